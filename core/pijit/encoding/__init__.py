@@ -1,0 +1,1 @@
+"""A tiled function as one relocatable block of bytes, and the tasks that it expands to."""

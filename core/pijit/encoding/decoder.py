@@ -1,0 +1,108 @@
+"""Reads a block of bytes back, checking each offset and index on the way."""
+
+import struct
+from typing import Any
+
+from pijit.encoding import schema
+from pijit.encoding.schema import TABLES, Field, ListOf, Ref, Scalar
+from pijit.errors import EncodingError
+from pijit.ir import symbolic
+from pijit.ir.symbolic import Dim
+from pijit.ir.types import DTYPES
+from pijit.tiling.program import TiledFunction
+
+
+class Block:
+    """The tables of an encoded function."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.directory = _read_directory(data)
+        self._records: dict[tuple[str, int], Any] = {}
+        self.expressions: list[Dim] = []
+        for index in range(self.directory["expressions"][1]):
+            self.expressions.append(self._expression(*self.words("expressions", index)))
+
+    def address(self, table: str, index: int, count: int = 1) -> int:
+        offset, rows = self.directory[table]
+        if index < 0 or count < 0 or index + count > rows:
+            raise EncodingError(f"row {index} is outside {table}, which has {rows}")
+        return offset + index * TABLES[table].row_size
+
+    def words(self, table: str, index: int, count: int = 1) -> tuple[int, ...]:
+        address = self.address(table, index, count)
+        return struct.unpack_from(f"<{len(TABLES[table].fields) * count}q", self.data, address)
+
+    def record(self, table: str, index: int) -> Any:
+        if (table, index) not in self._records:
+            _, record, fields = TABLES[table]
+            pairs = zip(fields.items(), self.words(table, index), strict=True)
+            values = {name: self.field(kind, word) for (name, kind), word in pairs}
+            self._records[table, index] = record(**values)
+        return self._records[table, index]
+
+    def field(self, kind: Field, word: int) -> Any:
+        match kind:
+            case Scalar.INT:
+                return word
+            case Scalar.BOOL:
+                return bool(word)
+            case Scalar.DIM:
+                return _pick(self.expressions, word >> 1, "expression") if word & 1 else word >> 1
+            case Scalar.TEXT:
+                return self.field(Scalar.BYTES, word).decode()
+            case Scalar.DTYPE:
+                return DTYPES[self.field(Scalar.TEXT, word)]
+            case Scalar.BYTES:
+                start, length = self.words("spans", word)
+                address = self.address("data", start, length)
+                return self.data[address : address + length]
+            case Ref(table, optional):
+                return None if optional and word == schema.ABSENT else self.record(table, word)
+            case ListOf(item):
+                words = self.words("lists", *self.words("spans", word))
+                return tuple(self.field(item, each) for each in words)
+        return _pick(list(kind), word, kind.__name__)
+
+    def _expression(self, name: int, left_word: int, right_word: int) -> Dim:
+        function = self.field(Scalar.TEXT, name)
+        left: Dim = self.field(Scalar.DIM, left_word)
+        right: Dim = self.field(Scalar.DIM, right_word)
+        if function in symbolic.FUNCTIONS:
+            return symbolic.call(function, left, right)
+        if function in ("+", "*"):
+            return left + right if function == "+" else left * right
+        return symbolic.symbol(function)
+
+
+def _pick(items: list[Any], index: int, what: str) -> Any:
+    if not 0 <= index < len(items):
+        raise EncodingError(f"there is no {what} {index}")
+    return items[index]
+
+
+def _read_directory(data: bytes) -> dict[str, tuple[int, int]]:
+    end = schema.HEADER.size + schema.DIRECTORY_ENTRY.size * len(TABLES)
+    if len(data) < end or not data.startswith(schema.MAGIC):
+        raise EncodingError("not an encoded function")
+    _, version, size = schema.HEADER.unpack_from(data)
+    if version != schema.VERSION:
+        raise EncodingError(f"the encoding has version {version}, not {schema.VERSION}")
+    if size != len(data):
+        raise EncodingError(f"the header says {size} bytes, but there are {len(data)}")
+    entries = schema.DIRECTORY_ENTRY.iter_unpack(data[schema.HEADER.size : end])
+    directory = dict(zip(TABLES, entries, strict=True))
+    for name, (offset, rows) in directory.items():
+        if offset < end or rows < 0 or offset + rows * TABLES[name].row_size > size:
+            raise EncodingError(f"the table {name} lies outside the block")
+    return directory
+
+
+def decode(data: bytes) -> TiledFunction:
+    try:
+        function: TiledFunction = Block(data).record("function", 0)
+    except EncodingError:
+        raise
+    except (KeyError, ValueError, ArithmeticError) as error:
+        raise EncodingError(f"a record is malformed: {error!r}") from None
+    return function

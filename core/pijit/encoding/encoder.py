@@ -1,0 +1,91 @@
+"""Writes a tiled function as bytes. Equal records are stored once, so equal kernels share code."""
+
+import struct
+from functools import reduce
+from typing import Any
+
+from pijit.encoding import schema
+from pijit.encoding.schema import TABLES, Field, ListOf, Ref, Scalar
+from pijit.ir.symbolic import Dim, Factor
+from pijit.ir.types import DTYPE_NAMES
+from pijit.tiling.program import TiledFunction
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.rows: dict[str, dict[tuple[int, ...], int]] = {name: {} for name in TABLES}
+        self.lists: list[int] = []
+        self.data = bytearray()
+        self.spans: dict[bytes | tuple[int, ...], int] = {}
+        self.seen: dict[int, int] = {}
+
+    def row(self, table: str, *words: int) -> int:
+        return self.rows[table].setdefault(words, len(self.rows[table]))
+
+    def record(self, table: str, value: Any) -> int:
+        if id(value) not in self.seen:
+            fields = TABLES[table].fields.items()
+            words = (self.field(kind, getattr(value, name)) for name, kind in fields)
+            self.seen[id(value)] = self.row(table, *words)
+        return self.seen[id(value)]
+
+    def span(self, items: bytes | tuple[int, ...]) -> int:
+        if items not in self.spans:
+            pool: Any = self.data if isinstance(items, bytes) else self.lists
+            self.spans[items] = self.row("spans", len(pool), len(items))
+            pool.extend(items)
+        return self.spans[items]
+
+    def field(self, kind: Field, value: Any) -> int:
+        match kind:
+            case Scalar.INT | Scalar.BOOL:
+                return int(value)
+            case Scalar.DIM:
+                return self.dim(value)
+            case Scalar.TEXT:
+                return self.span(value.encode("utf-8", "replace"))
+            case Scalar.DTYPE:
+                return self.field(Scalar.TEXT, DTYPE_NAMES[value])
+            case Scalar.BYTES:
+                return self.span(value)
+            case Ref(table):
+                return schema.ABSENT if value is None else self.record(table, value)
+            case ListOf(item):
+                return self.span(tuple(self.field(item, each) for each in value))
+        return list(kind).index(value)
+
+    def expression(self, function: str, left: int = 0, right: int = 0) -> int:
+        return 2 * self.row("expressions", self.field(Scalar.TEXT, function), left, right) + 1
+
+    def dim(self, value: Dim) -> int:
+        if isinstance(value, int):
+            return 2 * value
+        terms = []
+        for factors, coefficient in value.terms:
+            parts = [self.dim(coefficient)] if coefficient != 1 or not factors else []
+            parts += map(self.factor, factors)
+            terms.append(reduce(lambda a, b: self.expression("*", a, b), parts))
+        return reduce(lambda a, b: self.expression("+", a, b), terms)
+
+    def factor(self, factor: Factor) -> int:
+        if isinstance(factor, str):
+            return self.expression(factor)
+        return self.expression(factor.function, self.dim(factor.left), self.dim(factor.right))
+
+    def contents(self, table: str) -> bytes:
+        if table == "data":
+            return bytes(self.data)
+        words = self.lists if table == "lists" else [w for row in self.rows[table] for w in row]
+        return struct.pack(f"<{len(words)}q", *words)
+
+
+def encode(function: TiledFunction) -> bytes:
+    encoder = _Encoder()
+    encoder.record("function", function)
+    offset = schema.HEADER.size + schema.DIRECTORY_ENTRY.size * len(TABLES)
+    directory, tables = [], []
+    for table in TABLES.values():
+        tables.append(encoder.contents(table.name))
+        directory.append(schema.DIRECTORY_ENTRY.pack(offset, len(tables[-1]) // table.row_size))
+        offset += len(tables[-1])
+    return b"".join([schema.HEADER.pack(schema.MAGIC, schema.VERSION, offset), *directory, *tables])

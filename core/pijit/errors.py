@@ -1,0 +1,25 @@
+"""The errors that pijit raises on purpose."""
+
+
+class GraphBreakError(RuntimeError):
+    """A function jitted with ``fullgraph=True`` cannot be captured as one graph."""
+
+
+class PijitWarning(UserWarning):
+    """pijit gave something up, and the program goes on without it."""
+
+
+class IRError(ValueError):
+    """A graph, or its text or JSON, is malformed."""
+
+
+class EncodingError(ValueError):
+    """A block of bytes is not a valid encoded function."""
+
+
+class DeviceError(ValueError):
+    """A device description or a tile shape cannot be used."""
+
+
+class TraceError(Exception):
+    """A trace file cannot be read or written."""

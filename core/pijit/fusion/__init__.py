@@ -1,0 +1,1 @@
+"""Groups a graph's nodes into kernels, joined through reused workspaces."""

@@ -1,0 +1,1 @@
+"""The typed SSA graph that every stage shares. It knows no stage."""

@@ -1,0 +1,99 @@
+"""Nodes and graphs.
+
+A node that is not a view owns storage. A view is a window on its operand's storage, and
+``write`` stores through a window and yields the next version of that storage. A version is never
+used after it has been written, so every write happens in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeAlias
+
+from pijit.ir.types import Array, TensorType
+
+Attrs: TypeAlias = Mapping[str, Any]
+NO_ORIGIN = -1
+
+
+class Kind(Enum):
+    SOURCE = "source"
+    ELEMENTWISE = "elementwise"
+    REDUCTION = "reduction"
+    CONTRACTION = "contraction"
+    VIEW = "view"
+    WRITE = "write"
+    CONTROL = "control"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class OpDef:
+    """Everything that the stages need to know about an op, declared once."""
+
+    name: str
+    kind: Kind
+    arity: int
+    infer: Callable[[Sequence[TensorType], Attrs], TensorType] | None = None
+    """None where the type comes from elsewhere: an input, a write, a region."""
+    evaluate: Callable[..., Array] | None = None
+    """NumPy's answer, given the operands and then the attributes as keywords."""
+    attrs: tuple[str, ...] = ()
+    cost: int = 1
+    """The work per element, relative to an addition."""
+    combine: OpDef | None = None
+    """For a reduction, the elementwise op that joins two partial results."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    """One operation and its result. Passes keep ``id``; ``origin`` is the capture step."""
+
+    id: int
+    op: OpDef
+    inputs: tuple[Node, ...]
+    attrs: Attrs
+    type: TensorType
+    origin: int = NO_ORIGIN
+    regions: tuple[Graph, ...] = ()
+
+    @property
+    def root(self) -> Node:
+        """The version of the storage that this value lives in."""
+        node = self
+        while node.op.kind is Kind.VIEW:
+            node = node.inputs[0]
+        return node
+
+    def __repr__(self) -> str:
+        return f"%{self.id} {self.op.name}"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Graph:
+    """A function or a region. A region's nodes may use the values that precede its owner."""
+
+    name: str
+    inputs: tuple[Node, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+    def walk(self) -> Iterator[Node]:
+        """Every node in program order, with inputs and the contents of regions."""
+        yield from self.inputs
+        for node in self.nodes:
+            for region in node.regions:
+                yield from region.walk()
+            yield node
+
+    def storages(self) -> dict[Node, Node]:
+        """For each node, the first version of the storage that it lives in."""
+        first: dict[Node, Node] = {}
+        for node in self.walk():
+            shares = node.op.kind in (Kind.VIEW, Kind.WRITE)
+            first[node] = first[node.inputs[0]] if shares else node
+        return first

@@ -1,0 +1,106 @@
+"""Tensor types: a dtype, a shape, a memory layout, and whether the value is a NumPy scalar."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pijit.ir.symbolic import Dim, product, static_all
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[Dim, ...]
+
+DTYPES: dict[str, DType] = {
+    "bool": np.dtype(np.bool_),
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (32, 64)},
+}
+DTYPE_NAMES: dict[DType, str] = {dtype: name for name, dtype in DTYPES.items()}
+BOOL, INT64, FLOAT64 = DTYPES["bool"], DTYPES["i64"], DTYPES["f64"]
+
+
+def is_supported(dtype: DType) -> bool:
+    """Whether graphs can hold ``dtype``. Equality alone lets ``longlong`` pass for ``int64``."""
+    name = DTYPE_NAMES.get(dtype)
+    return name is not None and dtype.type is DTYPES[name].type and dtype.metadata is None
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """Strides count elements, and are 0 on every axis of length 1 so equal layouts are equal."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    scalar: bool = False
+
+    def __post_init__(self) -> None:
+        if 1 in self.shape:
+            pairs = zip(self.shape, self.strides, strict=True)
+            object.__setattr__(self, "strides", tuple(0 if n == 1 else s for n, s in pairs))
+
+    @staticmethod
+    def dense(dtype: DType, shape: Sequence[Dim], order: Sequence[int] | None = None) -> TensorType:
+        """A type with no gaps, whose axes lie in memory in ``order``, slowest first."""
+        strides: list[Dim] = [0] * len(shape)
+        step: Dim = 1
+        for axis in reversed(range(len(shape)) if order is None else order):
+            strides[axis] = step
+            step = step * shape[axis]
+        return TensorType(dtype, tuple(shape), tuple(strides))
+
+    @staticmethod
+    def of(value: Array | np.generic) -> TensorType:
+        strides = tuple(stride // value.itemsize for stride in value.strides)
+        return TensorType(value.dtype, value.shape, strides, isinstance(value, np.generic))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def is_c_contiguous(self) -> bool:
+        return self.strides == TensorType.dense(self.dtype, self.shape).strides
+
+    @property
+    def is_f_contiguous(self) -> bool:
+        order = range(self.rank)[::-1]
+        return self.strides == TensorType.dense(self.dtype, self.shape, order).strides
+
+    @property
+    def is_dense(self) -> bool:
+        remaining = [pair for pair in zip(self.shape, self.strides, strict=True) if pair[0] != 1]
+        step: Dim = 1
+        while axis := next((pair for pair in remaining if pair[1] == step), None):
+            remaining.remove(axis)
+            step = step * axis[0]
+        return not remaining
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.dtype.itemsize for stride in static_all(self.strides))
+
+    def allocate(self) -> Array:
+        """A new array of this type, which must be dense."""
+        shape = static_all(self.shape)
+        if self.is_c_contiguous:
+            return np.empty(shape, self.dtype)
+        return np.ndarray(shape, self.dtype, strides=self.byte_strides)
+
+    def __str__(self) -> str:
+        text = DTYPE_NAMES[self.dtype]
+        if not self.scalar:
+            text += f"[{','.join(map(str, self.shape))}]"
+        if not self.is_c_contiguous:
+            text += f"{{{','.join(map(str, self.strides))}}}"
+        return text

@@ -1,0 +1,246 @@
+"""Writes LLVM IR as text. Every value is a vector, and a scalar is a vector of one lane."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pijit.ir.types import BOOL, DType
+
+Index = int | str
+"""An i64: a constant or the name of a register."""
+
+
+def element_type(dtype: DType) -> str:
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
+
+
+def vector_type(dtype: DType, lanes: int) -> str:
+    return f"<{lanes} x {element_type(dtype)}>"
+
+
+def _literal(value: Any, dtype: DType) -> str:
+    if dtype.kind == "f":  # LLVM spells a float as the bits of the double with the same value.
+        return f"0x{struct.pack('>d', float(dtype.type(value))).hex()}"
+    return str(bool(value)).lower() if dtype == BOOL else str(int(value))
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """Operators emit code. A Python number becomes a constant of the same type."""
+
+    code: Code
+    name: str
+    dtype: DType
+    lanes: int
+
+    @property
+    def type(self) -> str:
+        return vector_type(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def like(self, other: Value | float) -> Value:
+        if isinstance(other, Value):
+            return other
+        return self.code.constant(other, self.dtype, self.lanes)
+
+    def emit(self, instruction: str, dtype: DType | None = None) -> Value:
+        return self.code.value(instruction, self.dtype if dtype is None else dtype, self.lanes)
+
+    def binary(self, opcode: str, other: Value | float) -> Value:
+        return self.emit(f"{opcode} {self}, {self.like(other).name}")
+
+    def _arithmetic(self, opcode: str, other: Value | float) -> Value:
+        return self.binary(f"f{opcode}" if self.dtype.kind == "f" else opcode, other)
+
+    def __add__(self, other: Value | float) -> Value:
+        return self._arithmetic("add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self._arithmetic("sub", other)
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self._arithmetic("mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.binary("fdiv", other)
+
+    def __neg__(self) -> Value:
+        return self.emit(f"fneg {self}") if self.dtype.kind == "f" else self.like(0) - self
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.binary("and", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.binary("or", other)
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.binary("xor", other)
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __lshift__(self, other: Value | int) -> Value:
+        return self.binary("shl", other)
+
+    def __rshift__(self, other: Value | int) -> Value:
+        return self.binary("ashr" if self.dtype.kind == "i" else "lshr", other)
+
+    def test(self, relation: str, other: Value | float) -> Value:
+        """Compare as NumPy does: with a NaN, only "ne" holds."""
+        if self.dtype.kind == "f":
+            predicate = "fcmp une" if relation == "ne" else f"fcmp o{relation}"
+        elif relation in ("eq", "ne"):
+            predicate = f"icmp {relation}"
+        else:
+            predicate = f"icmp {'s' if self.dtype.kind == 'i' else 'u'}{relation}"
+        return self.emit(f"{predicate} {self}, {self.like(other).name}", BOOL)
+
+    def select(self, if_true: Value | float, if_false: Value | float) -> Value:
+        model = if_true if isinstance(if_true, Value) else if_false
+        assert isinstance(model, Value)
+        return model.emit(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
+
+    def convert(self, opcode: str, dtype: DType) -> Value:
+        return self.emit(f"{opcode} {self} to {vector_type(dtype, self.lanes)}", dtype)
+
+    def reinterpret(self, dtype: Any) -> Value:
+        return self.convert("bitcast", np.dtype(dtype))
+
+    def intrinsic(self, name: str, *others: Value | float) -> Value:
+        operands = [self, *map(self.like, others)]
+        suffix = f"v{self.lanes}{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        callee = f"{self.type} @llvm.{name}.{suffix}"
+        self.code.define(callee, f"declare {callee}({', '.join(x.type for x in operands)})")
+        return self.emit(f"call {callee}({', '.join(map(str, operands))})")
+
+    def shuffle(self, lanes: list[int]) -> Value:
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        instruction = f"shufflevector {self}, {self.type} poison, {mask}"
+        return self.code.value(instruction, self.dtype, len(lanes))
+
+    def widen(self, lanes: int) -> Value:
+        if self.lanes == lanes:
+            return self
+        if not self.name.startswith("%"):
+            return Value(self.code, self.name, self.dtype, lanes)
+        return self.shuffle([0] * lanes)
+
+
+class Code:
+    """The body of one function. ``definitions`` is shared by all the functions of a module."""
+
+    def __init__(self, definitions: dict[str, str]) -> None:
+        self.definitions = definitions
+        self.lines = ["entry:"]
+        self.block = "entry"
+        self._names = 0
+
+    def define(self, key: str, text: str) -> None:
+        self.definitions.setdefault(key, text)
+
+    def fresh(self, prefix: str = "%v") -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def statement(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def register(self, instruction: str) -> str:
+        name = self.fresh()
+        self.statement(f"{name} = {instruction}")
+        return name
+
+    def value(self, instruction: str, dtype: DType, lanes: int) -> Value:
+        return Value(self, self.register(instruction), dtype, lanes)
+
+    def constant(self, value: Any, dtype: DType, lanes: int = 1) -> Value:
+        return Value(self, f"splat ({element_type(dtype)} {_literal(value, dtype)})", dtype, lanes)
+
+    def add(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return left + right
+        if 0 in (left, right):
+            return left or right
+        return self.register(f"add nsw i64 {left}, {right}")
+
+    def scale(self, index: Index, factor: Index) -> Index:
+        if isinstance(index, int) and isinstance(factor, int):
+            return index * factor
+        if factor in (0, 1):
+            return index if factor else 0
+        return self.register(f"mul nsw i64 {index}, {factor}")
+
+    def offset(self, pointer: str, byte_count: Index) -> str:
+        if byte_count == 0:
+            return pointer
+        return self.register(f"getelementptr i8, ptr {pointer}, i64 {byte_count}")
+
+    def load(self, pointer: str, dtype: DType, lanes: int, stride: int) -> Value:
+        """``stride`` is in bytes. Nothing is assumed about alignment."""
+        if dtype == BOOL:
+            return self.load(pointer, np.dtype(np.uint8), lanes, stride).test("ne", 0)
+        if lanes == 1 or stride == dtype.itemsize:
+            return self.value(f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+        result, element = Value(self, "poison", dtype, lanes), element_type(dtype)
+        for lane in range(lanes):
+            item = self.register(f"load {element}, ptr {self.offset(pointer, lane * stride)}, align 1")
+            result = result.emit(f"insertelement {result}, {element} {item}, i32 {lane}")
+        return result
+
+    def store(self, pointer: str, value: Value, stride: int) -> None:
+        if value.dtype == BOOL:
+            value = value.convert("zext", np.dtype(np.uint8))
+        if value.lanes == 1 or stride == value.dtype.itemsize:
+            self.statement(f"store {value}, ptr {pointer}, align 1")
+            return
+        for lane in range(value.lanes):
+            item = self.register(f"extractelement {value}, i32 {lane}")
+            address = self.offset(pointer, lane * stride)
+            self.statement(f"store {element_type(value.dtype)} {item}, ptr {address}, align 1")
+
+    def start_block(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.block = label
+
+    def loop(
+        self,
+        start: Index,
+        stop: Index,
+        step: int,
+        body: Callable[[Index, Value | None], Value | None],
+        carried: Value | None = None,
+    ) -> Value | None:
+        """Run ``body(index, carried)`` over a range, and give the last value that it carried."""
+        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+            return body(start, carried) if stop > start else carried
+        name = self.fresh("loop")
+        index, before = f"%{name}.index", self.block
+        self.statement(f"br label %{name}")
+        self.start_block(name)
+        phi_line = len(self.lines)
+        self.lines.append("")
+        current = carried and Value(self, f"%{name}.carried", carried.dtype, carried.lanes)
+        more = self.register(f"icmp slt i64 {index}, {stop}")
+        self.statement(f"br i1 {more}, label %{name}.body, label %{name}.end")
+        self.start_block(f"{name}.body")
+        updated = body(index, current)
+        phis = f"  {index} = phi i64 [{start}, %{before}], [{self.add(index, step)}, %{self.block}]"
+        if carried and current and updated:
+            incoming = f"[{carried.name}, %{before}], [{updated.name}, %{self.block}]"
+            phis += f"\n  {current.name} = phi {current.type} {incoming}"
+        self.lines[phi_line] = phis
+        self.statement(f"br label %{name}")
+        self.start_block(f"{name}.end")
+        return current
+
+    def function(self, signature: str) -> str:
+        return "\n".join([f"define {signature} nounwind {{", *self.lines, "}"])

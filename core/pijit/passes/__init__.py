@@ -1,0 +1,1 @@
+"""Graph-to-graph rewrites, and the driver that applies and records them."""

@@ -1,0 +1,126 @@
+"""Applies a rule to each node in turn. The driver, not the rule, keeps origins and the record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, Final, Literal, NamedTuple
+
+from pijit.ir import ops
+from pijit.ir.graph import NO_ORIGIN, Graph, Node, OpDef
+from pijit.ir.types import TensorType
+
+
+class Verdict(Enum):
+    REMOVE = "remove"
+
+
+REMOVE: Final = Verdict.REMOVE
+
+
+class Rewrite(NamedTuple):
+    """``node`` gave way to ``replacement``, or was removed if that is None."""
+
+    node: Node
+    replacement: Node | None
+
+
+class PassResult(NamedTuple):
+    name: str
+    graph: Graph
+    rewrites: list[Rewrite]
+
+
+class Rewriter:
+    """What a rule may use: facts about the graph, a memo, and a way to add nodes."""
+
+    def __init__(self, graph: Graph) -> None:
+        nodes = list(graph.walk())
+        regions = [graph, *(region for node in nodes for region in node.regions)]
+        self._written = {node.inputs[0].root.id for node in nodes if node.op is ops.WRITE}
+        self._returned = {node.root.id for region in regions for node in region.outputs}
+        self.memo: dict[Any, Node] = {}
+        self.rewrites: list[Rewrite] = []
+        self._current: dict[Node, Node] = {}
+        self._nodes: list[Node] = []
+        self._origin = NO_ORIGIN
+        self._next_id = max((node.id for node in nodes), default=-1) + 1
+
+    def is_written(self, node: Node) -> bool:
+        return node.root.id in self._written
+
+    def is_pinned(self, node: Node) -> bool:
+        """Whether the node's storage is written or returned, and so cannot be shared."""
+        return self.is_written(node) or node.root.id in self._returned
+
+    def emit(self, op: OpDef, *inputs: Node, type: TensorType | None = None, **attrs: Any) -> Node:
+        if type is None:
+            assert op.infer is not None
+            type = op.infer([operand.type for operand in inputs], attrs)
+        node = Node(self._next_id, op, inputs, attrs, type, self._origin)
+        self._next_id += 1
+        self._nodes.append(node)
+        return node
+
+    def rewrite(self, graph: Graph, rule: Rule) -> Graph:
+        outer_nodes, self._nodes = self._nodes, []
+        for original in graph.nodes:
+            node = self._updated(original, rule)
+            self._origin = node.origin
+            replacement = rule(node, self)
+            if replacement is None:
+                self._nodes.append(node)
+                self._current[original] = node
+            elif replacement is REMOVE:
+                self.rewrites.append(Rewrite(node, None))
+            else:
+                self.rewrites.append(Rewrite(node, replacement))
+                self._current[original] = replacement
+                for marked in (self._written, self._returned):
+                    if node.id in marked:
+                        marked.add(replacement.id)
+        nodes, self._nodes = self._nodes, outer_nodes
+        return Graph(graph.name, graph.inputs, tuple(nodes), self._lookup(graph.outputs))
+
+    def _lookup(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return tuple(self._current.get(node, node) for node in nodes)
+
+    def _updated(self, node: Node, rule: Rule) -> Node:
+        inputs = self._lookup(node.inputs)
+        if inputs == node.inputs and not node.regions:
+            return node
+        regions = []
+        for region in node.regions:
+            outer_memo = dict(self.memo)  # What a region defines is not visible after it.
+            regions.append(self.rewrite(region, rule))
+            self.memo = outer_memo
+        return replace(node, inputs=inputs, regions=tuple(regions))
+
+
+Rule = Callable[[Node, Rewriter], Node | Literal[Verdict.REMOVE] | None]
+
+
+def apply_rule(graph: Graph, rule: Rule) -> tuple[Graph, list[Rewrite]]:
+    """A rule answers each node with its replacement, ``REMOVE``, or None to keep it."""
+    rewriter = Rewriter(graph)
+    return rewriter.rewrite(graph, rule), rewriter.rewrites
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    apply: Callable[[Graph], tuple[Graph, list[Rewrite]]]
+
+    @staticmethod
+    def of_rule(name: str, rule: Rule) -> Pass:
+        return Pass(name, lambda graph: apply_rule(graph, rule))
+
+
+def run_passes(graph: Graph, passes: Sequence[Pass]) -> list[PassResult]:
+    """The graph after each pass."""
+    results = []
+    for step in passes:
+        graph, rewrites = step.apply(graph)
+        results.append(PassResult(step.name, graph, rewrites))
+    return results

@@ -1,0 +1,97 @@
+"""The passes that every graph goes through. None of them changes a result."""
+
+import numpy as np
+
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.printer import format_attrs
+from pijit.ir.windows import window
+from pijit.passes.driver import REMOVE, Pass, Rewrite, Rewriter, apply_rule
+
+MAX_FOLDED_SIZE = 64
+_COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION)
+
+
+def fold_constants(node: Node, rewriter: Rewriter) -> Node | None:
+    """Compute small results of constants now."""
+    size = node.type.size
+    if node.op.kind not in _COMPUTING or not isinstance(size, int) or size > MAX_FOLDED_SIZE:
+        return None
+    if rewriter.is_pinned(node) or any(operand.op is not ops.CONST for operand in node.inputs):
+        return None
+    assert node.op.evaluate is not None and ops.CONST.evaluate is not None
+    operands = [ops.CONST.evaluate(**operand.attrs) for operand in node.inputs]
+    with np.errstate(all="ignore"):
+        value = np.asarray(node.op.evaluate(*operands, **node.attrs))
+    return rewriter.emit(ops.CONST, type=node.type, **ops.const_attrs(value))
+
+
+def forward_writes(node: Node, rewriter: Rewriter) -> Node | None:
+    """Compute from the value just written to a window, instead of reading the window back."""
+    if node.op.kind not in _COMPUTING:
+        return None
+    inputs = tuple(_value_written_to(operand, rewriter) or operand for operand in node.inputs)
+    if inputs == node.inputs:
+        return None
+    return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs)
+
+
+def _value_written_to(view: Node, rewriter: Rewriter) -> Node | None:
+    if view.root.op is not ops.WRITE:
+        return None
+    target, value = view.root.inputs
+    unchanging = value.op.kind in _COMPUTING and not rewriter.is_written(value)
+    same = window(target) == window(view) and value.type.shape == view.type.shape
+    return value if unchanging and same else None
+
+
+def share_subexpressions(node: Node, rewriter: Rewriter) -> Node | None:
+    """Use an earlier node that computes the same thing."""
+    if node.op.kind in (Kind.WRITE, Kind.CONTROL):
+        return None
+    if node.op.kind is not Kind.VIEW and rewriter.is_pinned(node):
+        return None
+    # Attributes are compared as text, which tells 0.0 from -0.0 and makes NaN equal itself.
+    key = (node.op, node.inputs, format_attrs(node.attrs), node.type)
+    earlier = rewriter.memo.setdefault(key, node)
+    return None if earlier is node else earlier
+
+
+def remove_overwritten(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Drop a write that nothing reads before the same window is written again."""
+    read = {node.root.id for node in graph.outputs}
+    covered = set()
+    for node in graph.walk():
+        read.update(output.root.id for region in node.regions for output in region.outputs)
+        if node.op is ops.WRITE:
+            target, value = node.inputs
+            read.add(value.root.id)
+            if target.root.op is ops.WRITE and window(target.root.inputs[0]) == window(target):
+                covered.add(target.root.id)
+        elif node.op.kind is not Kind.VIEW:
+            read.update(operand.root.id for operand in node.inputs)
+    dead = covered - read
+    return apply_rule(graph, lambda node, _: node.inputs[0].root if node.id in dead else None)
+
+
+def _live_nodes(graph: Graph) -> set[Node]:
+    live = set(graph.outputs)
+    for node in reversed(list(graph.walk())):
+        if node in live:
+            live.update(node.inputs, *(region.outputs for region in node.regions))
+    return live
+
+
+def remove_dead_code(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Drop what no output needs. A written input is an output, so its writes stay."""
+    live = {node.id for node in _live_nodes(graph)}
+    return apply_rule(graph, lambda node, _: None if node.id in live else REMOVE)
+
+
+PASSES = (
+    Pass.of_rule("fold_constants", fold_constants),
+    Pass.of_rule("forward_writes", forward_writes),
+    Pass("remove_overwritten", remove_overwritten),
+    Pass.of_rule("share_subexpressions", share_subexpressions),
+    Pass("remove_dead_code", remove_dead_code),
+)

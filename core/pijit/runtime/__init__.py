@@ -1,0 +1,1 @@
+"""Wires the stages together: ``jit``, its cache, and the backends."""

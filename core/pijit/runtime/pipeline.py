@@ -1,0 +1,93 @@
+"""Takes a graph through the stages to something that runs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pijit.encoding.encoder import encode
+from pijit.fusion.kernels import Core, FusedGraph
+from pijit.fusion.legalize import legalizing_passes
+from pijit.fusion.workspaces import fuse
+from pijit.ir.graph import Graph
+from pijit.ir.types import Array
+from pijit.ir.verifier import verify
+from pijit.passes.driver import PassResult, run_passes
+from pijit.passes.simplify import PASSES
+from pijit.runtime.evaluator import EvaluatedFunction
+from pijit.simulator.machine import SimulatedFunction
+from pijit.targets import Target, load_target
+from pijit.tiling.tiler import Tiling, tile
+
+T = TypeVar("T")
+Executable = Callable[..., list[Array]]
+BACKENDS = ("native", "sim", "numpy")
+
+
+@dataclass
+class Stopwatch:
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def time(self, stage: str, function: Callable[..., T], *args: Any) -> T:
+        start = time.perf_counter()
+        result = function(*args)
+        self.seconds[stage] = self.seconds.get(stage, 0.0) + time.perf_counter() - start
+        return result
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """Each stage of one graph for one target."""
+
+    target: Target
+    passes: list[PassResult]
+    fused: FusedGraph
+    tiling: Tiling
+    encoded: bytes
+
+
+@dataclass(frozen=True)
+class CompiledGraph:
+    captured: Graph
+    passes: list[PassResult]
+    lowering: Lowering | None
+    run: Executable
+    clock: Stopwatch
+
+    @property
+    def optimized(self) -> Graph:
+        return self.passes[-1].graph
+
+    @property
+    def host_ops(self) -> int:
+        kernels = self.lowering.fused.kernels if self.lowering else []
+        return sum(kernel.core is Core.HOST for kernel in kernels)
+
+
+def lower(graph: Graph, target: Target, clock: Stopwatch) -> Lowering:
+    passes = clock.time("fusion", run_passes, graph, legalizing_passes(target))
+    if any(result.rewrites for result in passes):
+        clock.time("fusion", verify, passes[-1].graph)
+    fused = clock.time("fusion", fuse, passes[-1].graph, target)
+    tiling = clock.time("tiling", tile, fused, target)
+    return Lowering(target, passes, fused, tiling, clock.time("encoding", encode, tiling.function))
+
+
+def compile_graph(graph: Graph, backend: str, target: Target | None = None) -> CompiledGraph:
+    """``target`` is the CPU for the native backend and an NPU for the simulator."""
+    clock = Stopwatch()
+    clock.time("passes", verify, graph)
+    passes = clock.time("passes", run_passes, graph, PASSES)
+    clock.time("passes", verify, passes[-1].graph)
+    if backend == "numpy":
+        return CompiledGraph(graph, passes, None, EvaluatedFunction(passes[-1].graph), clock)
+    target = target or load_target("cpu" if backend == "native" else "npu-small")
+    lowering = lower(passes[-1].graph, target, clock)
+    run: Executable
+    if backend == "sim":
+        run = clock.time("scheduling", SimulatedFunction, lowering.encoded, target)
+    else:
+        from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
+
+        run = clock.time("codegen", NativeFunction, lowering.encoded)
+    return CompiledGraph(graph, passes, lowering, run, clock)

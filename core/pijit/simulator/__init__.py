@@ -1,0 +1,1 @@
+"""Runs an encoded function on a modelled NPU: real values, and cycles from an analytic model."""

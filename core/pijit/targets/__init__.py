@@ -1,0 +1,5 @@
+"""Device descriptions. A target is data: the NPUs and the CPU share one pipeline."""
+
+from pijit.targets.target import DEFAULT_DEVICE, Target, load_target, with_tiles
+
+__all__ = ["DEFAULT_DEVICE", "Target", "load_target", "with_tiles"]

@@ -1,0 +1,116 @@
+"""What a device description holds, and how one is loaded."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pijit.errors import DeviceError
+
+DEFAULT_DEVICE = "npu-small"
+_BUNDLED = Path(__file__).parent
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+Capacity = Annotated[int, msgspec.Meta(ge=4096)]
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Vector(_Table, frozen=True):
+    cores: Positive
+    ub: Capacity
+    """Bytes of on-core memory."""
+    alignment: Positive
+    tile_elements: Positive
+    """The size that tiles are grown to, if they fit."""
+    row_elements: Positive
+    """The shortest run along the fastest axis that is worth fetching."""
+    tile: tuple[Positive, ...] = ()
+    """Upper bounds on the trailing axes of a tile, which replace ``tile_elements``."""
+
+
+class Cube(_Table, frozen=True):
+    cores: Positive
+    dtypes: tuple[str, ...]
+    l1: Capacity
+    l0a: Capacity
+    l0b: Capacity
+    l0c: Capacity
+    alignment: Positive
+    tile: tuple[Positive, Positive, Positive]
+    """Upper bounds on a tile's m, k and n."""
+
+
+class Cycles(_Table, frozen=True):
+    dispatch: Positive
+    issue: Positive
+    global_latency: Positive
+    global_bytes_per_cycle: Positive
+    local_bytes_per_cycle: Positive
+    vector_bytes_per_cycle: Positive
+    cube_macs_per_cycle: Positive
+
+
+class Target(_Table, frozen=True):
+    name: str
+    vector: Vector
+    cube: Cube | None = None
+    cycles: Cycles | None = None
+    host_ops: tuple[str, ...] = ()
+    """Ops that are left to NumPy."""
+
+    @property
+    def longest_reduction(self) -> int:
+        """The most elements that one task reduces: room for 16 such rows of 8-byte values."""
+        return self.vector.ub // 128
+
+
+def load_target(device: str | os.PathLike[str]) -> Target:
+    """A bundled device by name, or the description in a TOML file."""
+    if device in _bundled_names():
+        return _load_bundled(str(device))
+    if not os.path.isfile(device):
+        names = ", ".join(name for name in _bundled_names() if name != "cpu")
+        raise DeviceError(f"unknown device {os.fspath(device)!r}: give {names} or a TOML file")
+    return _load_file(Path(device))
+
+
+@cache
+def _bundled_names() -> list[str]:
+    return sorted(path.stem for path in _BUNDLED.glob("*.toml"))
+
+
+@cache
+def _load_bundled(name: str) -> Target:
+    return _load_file(_BUNDLED / f"{name}.toml")
+
+
+def _load_file(path: Path) -> Target:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Target)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise DeviceError(f"{path}: {error}") from None
+
+
+def with_tiles(target: Target, tiles: Any) -> Target:
+    """Apply the ``tiles`` option: a vector tile shape, or ``{"vector": ..., "cube": ...}``."""
+    if tiles is None:
+        return target
+    shapes = tiles if isinstance(tiles, Mapping) else {"vector": tiles}
+    try:
+        if unknown := set(shapes) - {"vector", "cube"}:
+            raise msgspec.ValidationError(f"unknown key {unknown.pop()!r}")
+        vector = msgspec.convert(shapes.get("vector", ()), tuple[Positive, ...])
+        cube = msgspec.convert(shapes.get("cube"), tuple[Positive, Positive, Positive] | None)
+    except msgspec.ValidationError as error:
+        example = "(16, 64) or {'vector': (16, 64), 'cube': (32, 64, 32)}"
+        raise DeviceError(f"tiles={tiles!r}: {error}; give a shape such as {example}") from None
+    target = replace(target, vector=replace(target.vector, tile=vector))
+    return replace(target, cube=replace(target.cube, tile=cube)) if cube and target.cube else target

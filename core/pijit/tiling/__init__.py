@@ -1,0 +1,1 @@
+"""Turns each kernel into one tile program over logical tensors, and a grid to run it on."""
