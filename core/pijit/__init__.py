@@ -1,0 +1,34 @@
+"""pijit: a JIT for plain NumPy functions that remembers every decision it takes."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pijit.errors import GraphBreakError, PijitWarning
+
+if TYPE_CHECKING:
+    from pijit.capture.breaks import graph_break
+    from pijit.runtime.explain import explain
+    from pijit.runtime.jit import jit
+    from pijit.runtime.recording import record
+
+__all__ = ["GraphBreakError", "PijitWarning", "explain", "graph_break", "jit", "record"]
+
+# Loaded on first use, so that opening a trace imports neither NumPy nor the compiler.
+_HOMES = {
+    "explain": "pijit.runtime.explain",
+    "graph_break": "pijit.capture.breaks",
+    "jit": "pijit.runtime.jit",
+    "record": "pijit.runtime.recording",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pijit' has no attribute {name!r}")
+    for each in dict.fromkeys(["graph_break", name]):  # Capture must find that one already loaded.
+        globals()[each] = getattr(importlib.import_module(_HOMES[each]), each)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

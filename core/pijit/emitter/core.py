@@ -18,7 +18,11 @@ MAX_CONSTANT_SIZE = 4096
 
 
 class Unsupported(Exception):
-    """The operation has no exact form in a graph, or NumPy would refuse it."""
+    """The operation has no exact form in a graph. If ``invalid``, NumPy refuses it too."""
+
+    def __init__(self, message: str, invalid: bool = False) -> None:
+        super().__init__(message)
+        self.invalid = invalid
 
 
 @dataclass(eq=False, slots=True)
@@ -138,8 +142,8 @@ class Emitter:
 
     def write(self, target: Tensor, value: Tensor) -> None:
         """Store ``value``, cast and broadcast, as if all of it had been read first."""
-        if target.type.scalar or not target.writable or layout.may_overlap_itself(target.type):
-            raise Unsupported("the target is read-only or overlaps itself")
+        if target.type.scalar or not target.writable:
+            raise Unsupported("the target is read-only", invalid=True)
         extra = max(value.ndim - target.ndim, 0)
         if extra and value.shape[:extra] == (1,) * extra:
             value = self.reshape(value, value.shape[extra:])
@@ -210,7 +214,7 @@ def _infer(op: OpDef, operands: Sequence[Tensor], attrs: Attrs) -> TensorType:
     try:
         return op.infer([operand.type for operand in operands], attrs)
     except IRError as error:
-        raise Unsupported(f"{op.name}: {error}") from None
+        raise Unsupported(f"{op.name}: {error}", invalid=True) from None
 
 
 def _require_numbers(operand: Any) -> None:

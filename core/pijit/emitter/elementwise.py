@@ -127,7 +127,7 @@ def apply_ufunc(emitter: Emitter, ufunc: np.ufunc, *inputs: Any, out: Any = None
     try:
         *loop, result_dtype = ufunc.resolve_dtypes((*signature, out and out.dtype))
     except TypeError as error:
-        raise Unsupported(str(error)) from None
+        raise Unsupported(str(error), invalid=True) from None
     if not all(map(is_supported, [*loop, result_dtype])):
         raise Unsupported(f"{ufunc.__name__} works in {loop[0]} here, which graphs do not hold")
     if ufunc is np.power:

@@ -60,7 +60,7 @@ def as_ints(value: Any) -> tuple[int, ...]:
 def as_shape(value: Any) -> tuple[int, ...]:
     shape = as_ints(value)
     if any(size < 0 for size in shape):
-        raise Unsupported("a size is negative")
+        raise Unsupported("a size is negative", invalid=True)
     return shape
 
 
@@ -73,7 +73,7 @@ def as_flag(value: Any) -> bool:
 def as_axis(value: Any, rank: int) -> int:
     axis = as_int(value)
     if not -rank <= axis < rank:
-        raise Unsupported(f"axis {axis} is out of bounds for {rank} dimensions")
+        raise Unsupported(f"axis {axis} is out of bounds for {rank} dimensions", invalid=True)
     return axis % rank
 
 
@@ -83,12 +83,14 @@ def as_axes(value: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     axes = tuple(as_axis(axis, rank) for axis in (value if type(value) is tuple else (value,)))
     if len(set(axes)) != len(axes):
-        raise Unsupported("an axis is repeated")
+        raise Unsupported("an axis is repeated", invalid=True)
     return axes
 
 
 def as_dtype(value: Any) -> DType:
-    known = value in (bool, int, float) if type(value) is type else isinstance(value, str | np.dtype)
+    known = (
+        value in (bool, int, float) if type(value) is type else isinstance(value, str | np.dtype)
+    )
     if not known and not (type(value) is type and issubclass(value, np.generic)):
         raise Unsupported("the dtype is not a constant")
     try:

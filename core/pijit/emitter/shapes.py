@@ -43,7 +43,7 @@ def _select(emitter: Emitter, x: Tensor, index: Any) -> tuple[Tensor, bool]:
     ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
     spare = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
     if len(ellipses) > 1 or spare < 0:
-        raise Unsupported("there are too many indices")
+        raise Unsupported("there are too many indices", invalid=True)
     place = ellipses[0] if ellipses else len(items)
     items[place : place + 1] = [slice(None)] * spare
     ranges: list[range] = []
@@ -71,13 +71,15 @@ def _positions(item: Any, size: int) -> range:
     if type(item) is slice:
         parts = [None if p is None else as_int(p) for p in (item.start, item.stop, item.step)]
         if parts[2] == 0:
-            raise Unsupported("the slice step is zero")
+            raise Unsupported("the slice step is zero", invalid=True)
         return range(size)[slice(*parts)]
     if isinstance(item, Tensor | list | tuple | bool):
         raise Unsupported("indexing with arrays, lists or masks is not compiled")
     position = as_int(item)
     if not -size <= position < size:
-        raise Unsupported(f"index {position} is out of bounds for an axis of size {size}")
+        raise Unsupported(
+            f"index {position} is out of bounds for an axis of size {size}", invalid=True
+        )
     return range(position % size, position % size + 1)
 
 
@@ -194,7 +196,7 @@ def split(emitter: Emitter, ary: Any, indices_or_sections: Any, axis: Any = 0) -
     else:
         sections = as_int(indices_or_sections)
         if sections <= 0 or length % sections:
-            raise Unsupported("the split is not an equal division")
+            raise Unsupported("the split is not an equal division", invalid=True)
         edges = list(range(0, length + 1, length // sections))
     lead = (slice(None),) * axis
     return [get_item(emitter, ary, (*lead, slice(*edge))) for edge in pairwise(edges)]
@@ -207,7 +209,7 @@ def concatenate(emitter: Emitter, arrays: Any, /, axis: Any = 0) -> Tensor:
     parts = [as_array(part) for part in arrays]
     axis = as_axis(axis, parts[0].ndim)
     if len({(p.ndim, p.shape[:axis], p.shape[axis + 1 :]) for p in parts}) != 1:
-        raise Unsupported("the arrays' shapes do not match")
+        raise Unsupported("the arrays' shapes do not match", invalid=True)
     if not all(_in_c_order(part) for part in parts):
         raise Unsupported("concatenate is compiled for arrays in C order")
     shape = list(parts[0].shape)

@@ -93,7 +93,9 @@ def instantiate(function: TiledFunction, operations: range | None = None) -> Ins
     for (producer, consumer), edges in between.items():
         before, after = tasks[producer], tasks[consumer]
         limit = EDGES_PER_TASK_BEFORE_HUB * (len(before) + len(after))
-        found = [None if e.hazard is Hazard.BARRIER else _overlaps(function, e, limit) for e in edges]
+        found = [
+            None if e.hazard is Hazard.BARRIER else _overlaps(function, e, limit) for e in edges
+        ]
         if None in found:
             sources += [before, np.full(len(after), total)]
             targets += [np.full(len(before), total), after]

@@ -100,7 +100,9 @@ TABLES = {
             type=Ref("types", optional=True),
             data=Scalar.BYTES,
         ),
-        _table("types", TensorType, dtype=Scalar.DTYPE, shape=DIMS, strides=DIMS, scalar=Scalar.BOOL),
+        _table(
+            "types", TensorType, dtype=Scalar.DTYPE, shape=DIMS, strides=DIMS, scalar=Scalar.BOOL
+        ),
         _table(
             "operations",
             Operation,

@@ -186,7 +186,10 @@ class _Planner:
         itemsize = max(group.itemsize, *(value.type.dtype.itemsize for value in values))
         live = max(group.most_live, len(group.live) + len(member.operands)) + 1
         # Half the memory is held back for alignment and fragmentation.
-        if 2 * live * max(elements * itemsize, self.target.vector.alignment) > self.target.vector.ub:
+        if (
+            2 * live * max(elements * itemsize, self.target.vector.alignment)
+            > self.target.vector.ub
+        ):
             return f"{live} tiles of {elements} elements would not fit in a core's memory"
         return None
 

@@ -144,7 +144,12 @@ def _pow(base: Array, exponent: Array) -> Array:
 
 
 UFUNCS[np.power] = _declare(
-    "pow", Kind.ELEMENTWISE, 2, lambda t, _: _broadcast_result(t, _common_dtype(t, "f")), _pow, cost=24
+    "pow",
+    Kind.ELEMENTWISE,
+    2,
+    lambda t, _: _broadcast_result(t, _common_dtype(t, "f")),
+    _pow,
+    cost=24,
 )
 
 

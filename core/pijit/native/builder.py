@@ -189,10 +189,14 @@ class Code:
         if dtype == BOOL:
             return self.load(pointer, np.dtype(np.uint8), lanes, stride).test("ne", 0)
         if lanes == 1 or stride == dtype.itemsize:
-            return self.value(f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+            return self.value(
+                f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes
+            )
         result, element = Value(self, "poison", dtype, lanes), element_type(dtype)
         for lane in range(lanes):
-            item = self.register(f"load {element}, ptr {self.offset(pointer, lane * stride)}, align 1")
+            item = self.register(
+                f"load {element}, ptr {self.offset(pointer, lane * stride)}, align 1"
+            )
             result = result.emit(f"insertelement {result}, {element} {item}, i32 {lane}")
         return result
 

@@ -137,7 +137,9 @@ class _Generator:
         if op.opcode == COPY_IN:
             return self._load(op.operands[0], scope)
         if op.opcode == FILL:
-            return self.code.constant(np.frombuffer(op.value, result.raw.dtype)[0], result.raw.dtype)
+            return self.code.constant(
+                np.frombuffer(op.value, result.raw.dtype)[0], result.raw.dtype
+            )
         if op.opcode == IOTA:
             first = self.code.add(self._index(op.scalar), scope.indices.get(op.axis, 0))
             start = self.code.value(f"bitcast i64 {first} to <1 x i64>", INT64, 1).widen(lanes)
@@ -239,7 +241,9 @@ class _Generator:
                     self._store(result_of(sink), inner.values[sink.operands[0].magic], inner)
 
         axes = result_of(sweep.sinks[0]).axes - set(self.plan.outer)
-        self._nest(sorted(axes, key=lambda a: (a == self.plan.vector_axis, a)), scope, prepare, finish)
+        self._nest(
+            sorted(axes, key=lambda a: (a == self.plan.vector_axis, a)), scope, prepare, finish
+        )
         saved.update(self.slots.keys() & {result_of(op).magic for op in sweep.body + sweep.sinks})
 
     def generate(self) -> None:

@@ -35,7 +35,9 @@ class _Frame:
     """Workspaces and job state. A call takes one and gives it back, so threads never share."""
 
     def __init__(self, native: "NativeFunction") -> None:
-        self.owned = [memory.allocate(buffer) for buffer in native.function.buffers[native.passed :]]
+        self.owned = [
+            memory.allocate(buffer) for buffer in native.function.buffers[native.passed :]
+        ]
         self.addresses = np.array([0] * native.passed + list(map(address, self.owned)), np.uint64)
         self.scratch = np.empty((native.pool.threads, max(native.scratch_size, 1)), np.uint8)
         self.steps = [
@@ -63,7 +65,9 @@ class NativeFunction:
 
     def _compile(self) -> dict[int, tuple[int, int]]:
         """For each native operation, the addresses of its kernel and of its operand table."""
-        native = {i: o for i, o in enumerate(self.function.operations) if o.program.core is not Core.HOST}
+        native = {
+            i: o for i, o in enumerate(self.function.operations) if o.program.core is not Core.HOST
+        }
         programs = {id(operation.program): operation.program for operation in native.values()}
         names = {key: f"kernel{number}" for number, key in enumerate(programs)}
         definitions: dict[str, str] = {}
@@ -94,7 +98,9 @@ class NativeFunction:
                 steps += [operations[index] for index in indices]
                 continue
             programs = [operations[index].program for index in indices]
-            useful = min(sum(map(_work, programs)) // WORK_WORTH_SHARING, sum(map(task_count, programs)) - 1)
+            useful = min(
+                sum(map(_work, programs)) // WORK_WORTH_SHARING, sum(map(task_count, programs)) - 1
+            )
             instance = instantiate(self.function, range(indices[0], indices[-1] + 1))
             steps.append(TaskTable(instance, calls, min(useful, self.pool.threads - 1)))
         return steps

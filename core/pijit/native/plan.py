@@ -54,7 +54,9 @@ def _sinks(program: TileProgram) -> list[list[TileOp]]:
     return [[op] for op in program.ops if is_reduction(op)] + list(stores.values())
 
 
-def _sweeps(program: TileProgram, outer: frozenset[int]) -> tuple[list[Sweep], dict[int, LogicalTensor]]:
+def _sweeps(
+    program: TileProgram, outer: frozenset[int]
+) -> tuple[list[Sweep], dict[int, LogicalTensor]]:
     done: set[int] = set()
     kept = {}
     sweeps = []

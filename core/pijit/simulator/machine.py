@@ -52,7 +52,9 @@ class _BoundOperation:
                     position = loop_start
             else:
                 assert op.result is not None
-                result, *operands = (self._valid_part(t, symbols) for t in (op.result, *op.operands))
+                result, *operands = (
+                    self._valid_part(t, symbols) for t in (op.result, *op.operands)
+                )
                 result[...] = _compute(op, result, operands, symbols)
             position += 1
 

@@ -30,7 +30,9 @@ def _tile_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProg
 
 def tile(fused: FusedGraph, target: Target) -> Tiling:
     programs = [_tile_kernel(fused, kernel, target) for kernel in fused.kernels]
-    operations = tuple(Operation(k, built.program, built.operands) for k, built in enumerate(programs))
+    operations = tuple(
+        Operation(k, built.program, built.operands) for k, built in enumerate(programs)
+    )
     outputs = tuple(fused.homes[output] for output in fused.graph.outputs)
     buffers, edges = tuple(fused.buffers), find_edges(operations)
     return Tiling(TiledFunction(fused.graph.name, buffers, outputs, operations, edges), programs)

@@ -45,7 +45,9 @@ def _axis_groups(kernel: Kernel, target: Target) -> list[list[int]]:
     """The program's axes, slowest first. Each is one kernel axis, or several short ones merged."""
     computed = {member.node for member in kernel.members}
     values = [(_stored_view(m), m.axes) for m in kernel.members if m.stored]
-    values += [(x, axes) for m in kernel.members for x, axes in _operands(m) if x.root not in computed]
+    values += [
+        (x, axes) for m in kernel.members for x, axes in _operands(m) if x.root not in computed
+    ]
     strides = [_strides(kernel, value, axes) for value, axes in values]
     order = layout.iteration_order([TensorType(BOOL, tuple(kernel.extents), s) for s in strides])
     can_merge = not target.vector.tile and not any(

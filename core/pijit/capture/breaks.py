@@ -1,0 +1,129 @@
+"""Why capture stops: the reasons, their hints, and the exceptions that carry them."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from pijit.capture.instructions import Position
+
+
+class Reason(Enum):
+    """The values are stable codes, which ``docs/breaks.md`` explains."""
+
+    OPAQUE_CALL = "opaque-call"
+    DATA_DEPENDENT_BRANCH = "data-dependent-branch"
+    DATA_DEPENDENT_VALUE = "data-dependent-value"
+    UNSUPPORTED_NUMPY = "unsupported-numpy"
+    UNSUPPORTED_OBJECT = "unsupported-object"
+    UNSUPPORTED_INSTRUCTION = "unsupported-instruction"
+    OUTSIDE_ITERATOR = "outside-iterator"
+    ESCAPING_OBJECT = "escaping-object"
+    OVERLAPPING_ARRAYS = "overlapping-arrays"
+    FLOATING_POINT_ERRORS = "floating-point-errors"
+    FRAME_INSPECTION = "frame-inspection"
+    GENERATOR_FUNCTION = "generator-function"
+    LIMIT = "limit"
+    REQUESTED = "requested"
+    # Python must run these too, but they are no fault of the program and are not counted.
+    RAISES = "raises"
+    FOLLOWS = "follows"
+
+    @property
+    def is_counted(self) -> bool:
+        return self not in (Reason.RAISES, Reason.FOLLOWS)
+
+
+HINTS: dict[Reason, tuple[str, ...]] = {
+    Reason.OPAQUE_CALL: ("Move the call out of the jitted function, and pass its result in.",),
+    Reason.DATA_DEPENDENT_BRANCH: ("Compute both sides and choose with np.where(test, a, b).",),
+    Reason.DATA_DEPENDENT_VALUE: (
+        "Keep the value as a NumPy scalar, and convert or format it after the function returns.",
+    ),
+    Reason.UNSUPPORTED_NUMPY: (
+        "Use the operations that docs/numpy.md lists, or do this step outside the function.",
+    ),
+    Reason.UNSUPPORTED_OBJECT: (
+        "Take the arrays or numbers out of this object before the call, and pass those in.",
+    ),
+    Reason.UNSUPPORTED_INSTRUCTION: ("Move this statement out of the jitted function.",),
+    Reason.OUTSIDE_ITERATOR: ("Pass a list or a tuple instead of an iterator.",),
+    Reason.ESCAPING_OBJECT: ("Finish the iterator inside the function, for example with list().",),
+    Reason.OVERLAPPING_ARRAYS: ("Pass a copy, so that the arrays do not share memory.",),
+    Reason.FLOATING_POINT_ERRORS: (
+        "Call the function outside np.errstate, and test its result with np.isfinite.",
+    ),
+    Reason.FRAME_INSPECTION: ("Move the array work into a function of its own, and jit that.",),
+    Reason.GENERATOR_FUNCTION: ("Jit a plain function that the generator calls.",),
+    Reason.LIMIT: ("Jit the body of the loop or recursion, and keep the repetition outside.",),
+    Reason.REQUESTED: ("Remove the call of pijit.graph_break().",),
+}
+
+
+class Site(NamedTuple):
+    file: str
+    function: str
+    position: Position
+
+
+@dataclass(frozen=True)
+class GraphBreak:
+    """A place where a graph ends and Python takes over."""
+
+    reason: str
+    message: str
+    hints: tuple[str, ...]
+    stack: tuple[Site, ...]
+    """The inlined calls, outermost first. The last is the break itself."""
+    callee: str | None = None
+
+    @property
+    def file(self) -> str:
+        return self.stack[-1].file
+
+    @property
+    def line(self) -> int:
+        return self.stack[-1].position.line
+
+    @property
+    def columns(self) -> tuple[int | None, int | None]:
+        return self.stack[-1].position[2:]
+
+    @property
+    def key(self) -> tuple[str, Position]:
+        return self.file, self.stack[-1].position
+
+    @property
+    def is_counted(self) -> bool:
+        return Reason(self.reason).is_counted
+
+
+class Break(Exception):
+    """Raised while tracing: the current instruction of the outermost frame must run in Python.
+
+    ``move_to`` names an earlier step of that frame instead, the one that made something which
+    generated code cannot rebuild.
+    """
+
+    def __init__(
+        self, reason: Reason, message: str, callee: str | None = None, move_to: int | None = None
+    ) -> None:
+        self.reason, self.message, self.callee, self.move_to = reason, message, callee, move_to
+        self.stack: tuple[Site, ...] = ()
+        self.in_user_callee = False
+
+    def report(self) -> GraphBreak:
+        hints = HINTS.get(self.reason, ())
+        return GraphBreak(self.reason.value, self.message, hints, self.stack, self.callee)
+
+
+class TooMuch(Break):
+    """A budget of capture has run out, and the frame is better off as plain Python."""
+
+
+def raises(message: str) -> Break:
+    """Python will raise here, and does so best itself."""
+    return Break(Reason.RAISES, message)
+
+
+def graph_break() -> None:
+    """End the graph here and start another. Outside a capture, it does nothing."""

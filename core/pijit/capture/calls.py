@@ -1,0 +1,406 @@
+"""Calls: inlined, handed to the emitter, folded, or left to Python."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+import sys
+import types
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pijit.capture import arrays, attributes, cfg, data, folding, iteration, operators
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, raises
+from pijit.capture.decoder import decode
+from pijit.capture.describe import class_name, describe
+from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, builtin
+from pijit.emitter import library
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+Args = list[v.Value]
+Keywords = dict[str, v.Value]
+
+ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+_TRACED_LIBRARIES = {
+    *("abc", "collections", "contextlib", "copy", "dataclasses", "enum", "functools"),
+    *("operator", "types", "typing", "_collections_abc", "pijit"),
+}
+_CONVERTS = {float, int, bool, complex, str, repr, format, round, range, hash}
+_PLAIN_EXCEPTION_BASES = {
+    *(BaseException, Exception, ArithmeticError, AssertionError, LookupError, KeyError, IndexError),
+    *(ValueError, TypeError, RuntimeError, NotImplementedError, ZeroDivisionError, OverflowError),
+    *(FloatingPointError, StopIteration, GeneratorExit, AttributeError, NameError, EOFError),
+    *(Warning, UserWarning, KeyboardInterrupt, MemoryError, RecursionError, object),
+}
+
+
+def binds_itself(kind: type) -> bool:
+    """Whether a class's instances become bound methods, as functions do."""
+    return issubclass(kind, Wrapper) or class_name(kind) == "cython_function_or_method"
+
+
+def package_of(globals: dict[str, Any]) -> str:
+    name = globals.get("__name__")
+    return name.partition(".")[0] if isinstance(name, str) else ""
+
+
+def is_library(globals: dict[str, Any]) -> bool:
+    """Whether a module is pijit, NumPy or part of the standard library, and not a namesake."""
+    package = package_of(globals)
+    if package in ("pijit", "numpy"):
+        return ".tests." not in globals["__name__"]
+    file = globals.get("__file__") or _STANDARD_LIBRARY
+    return package in sys.stdlib_module_names and str(file).startswith(_STANDARD_LIBRARY)
+
+
+_STANDARD_LIBRARY = inspect.__file__.removesuffix("inspect.py")
+
+
+def call(t: Tracer, callee: v.Value, args: Args, kwargs: Keywords | None = None) -> v.Value:
+    callee, kwargs = t.read(callee), kwargs or {}
+    if isinstance(callee, v.FunctionValue):
+        return _call_function(t, callee, args, kwargs)
+    if isinstance(callee, v.MethodValue):
+        return call(t, callee.function, [callee.self, *args], kwargs)
+    if isinstance(callee, v.Const) and issubclass(callee.cls, type):
+        hook = t.read(attributes.find(t, callee.cls, "__call__") or v.NONE)
+        if not isinstance(hook, v.FunctionValue):
+            return _instantiate(t, callee, *args, **kwargs)
+    elif isinstance(callee, v.Const):
+        return _call_builtin(t, callee.value, args, kwargs)
+    if issubclass(callee.cls, Wrapper) and isinstance(callee, v.Object) and callee.source:
+        return call(
+            t,
+            t.world.part(
+                callee.real.__wrapped__, "{}.__wrapped__", callee.source, label=callee.source.label
+            ),
+            args,
+            kwargs,
+        )
+    if (method := attributes.special(t, callee, "__call__")) is None:
+        raise raises(f"a {class_name(callee.cls)} is not callable")
+    if isinstance(method, v.MethodValue) and isinstance(hook := t.read(method.function), v.Const):
+        if id(hook.value) not in BUILTINS and id(hook.value) not in POLYFILLS:
+            raise opaque(callee.source.label if callee.source else class_name(callee.cls))
+    return call(t, method, args, kwargs)
+
+
+def opaque(name: str) -> Break:
+    return Break(Reason.OPAQUE_CALL, f"{name} has to run in Python", name)
+
+
+def call_python(t: Tracer, function: Any, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    """Trace one of pijit's own Python functions."""
+    return call(t, t.world.known(function), list(args), kwargs)
+
+
+def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) -> v.Value:
+    code, globals = function.code, function.globals
+    if function.source is not None:
+        if id(function.real) in POLYFILLS or id(function.real) in BUILTINS:
+            t.world.guard(function.source, s.IS, function.real)
+            return _call_builtin(t, function.real, args, kwargs)
+        if globals is not t.frames[0].function.globals or not function.source.is_constant:
+            t.world.guard_on("{}.__globals__", function.source, s.IS, globals)
+    from_library = globals is not t.frames[0].function.globals and is_library(globals)
+    if from_library and package_of(globals) == "numpy":
+        name = f"np.{code.co_qualname}"
+        raise Break(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
+    if (
+        from_library and package_of(globals) not in _TRACED_LIBRARIES
+    ) or code.co_flags & ASYNC_FLAGS:
+        raise opaque(f"{globals.get('__name__')}.{code.co_qualname}")
+    if name_used := cfg.frame_inspection(code):
+        message = f"{code.co_qualname} may look at frames through {name_used}"
+        raise Break(Reason.FRAME_INSPECTION, message, code.co_qualname)
+    decoded = decode(code)
+    slots = _bind(t, function, args, kwargs)
+    slots += [v.UNBOUND] * (decoded.first_free - len(slots)) + closure_of(t, function)
+    # Generated code, such as a dataclass's methods, has no source to show.
+    is_hidden = from_library or (
+        code.co_filename == "<string>" != t.frames[0].decoded.code.co_filename
+    )
+    try:
+        return t.run(v.Frame(decoded, function, slots, is_library=is_hidden))
+    except Break as stop:
+        if from_library and package_of(globals) != "pijit" and stop.reason is Reason.OPAQUE_CALL:
+            if len(stop.stack) == len(t.sites()):
+                stop.callee = f"{globals['__name__']}.{code.co_qualname}"
+                stop.message = opaque(stop.callee).message
+        raise
+
+
+def function_part(t: Tracer, function: v.FunctionValue, name: str) -> v.Value:
+    if name not in function.parts and function.source is not None:
+        real = getattr(function.real, name)
+        function.parts[name] = t.world.part(real, f"{{}}.{name}", function.source)
+    return t.read(function.parts.get(name, v.NONE))
+
+
+def closure_of(t: Tracer, function: v.FunctionValue) -> Args:
+    names = function.code.co_freevars
+    if not names or function.source is None:
+        return list(t.world.items(function.parts["__closure__"])) if names else []  # type: ignore[arg-type]
+    derive, scope = t.world.guards.derive, function.source.scope | s.Scope.FREE
+    return [
+        v.Unread(
+            cell,
+            derive(f"{{}}.__closure__[{i}]", function.source, label=f"cell {name}", scope=scope),
+        )
+        for i, (name, cell) in enumerate(zip(names, function.real.__closure__, strict=True))
+    ]
+
+
+def _bind(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) -> Args:
+    """The parameters in the order of their slots. A call that does not fit is Python's to refuse."""
+    code = function.code
+    count, names = code.co_argcount, code.co_varnames
+    if len(args) == count and not kwargs and not code.co_kwonlyargcount and not code.co_flags & 12:
+        return list(args)
+    total = count + code.co_kwonlyargcount
+    slots = args[:count] + [v.UNBOUND] * (total - min(len(args), count))
+    extra = v.DictValue({})
+    refusal = raises(f"the arguments do not fit {code.co_qualname}")
+    for key, value in kwargs.items():
+        if key in names[code.co_posonlyargcount : total]:
+            if slots[names.index(key)] is not v.UNBOUND:
+                raise refusal
+            slots[names.index(key)] = value
+        else:
+            extra.items[key] = value
+    for index in (index for index in range(total) if slots[index] is v.UNBOUND):
+        defaults = function_part(t, function, "__defaults__" if index < count else "__kwdefaults__")
+        if isinstance(defaults, v.TupleValue) and count - index <= len(defaults.items):
+            slots[index] = defaults.items[index - count]
+        elif isinstance(defaults, v.DictValue) and (
+            found := t.world.lookup(defaults, names[index])
+        ):
+            slots[index] = found
+        else:
+            raise refusal
+    if code.co_flags & inspect.CO_VARARGS:
+        slots.append(v.TupleValue(args[count:]))
+    elif len(args) > count:
+        raise refusal
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        slots.append(extra)
+    elif extra.items:
+        raise refusal
+    return slots
+
+
+_signature = cache(inspect.signature)
+
+
+def _call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Value:
+    holder = getattr(function, "__objclass__", None)
+    if holder is not None and type(function) is not types.ClassMethodDescriptorType:
+        if not args or not data.inherits(t.world.class_of(args[0]), holder):
+            raise raises(f"{function.__qualname__} needs a {class_name(holder)}")
+        args = [t.read(args[0]), *args[1:]]
+    try:
+        if (handler := BUILTINS.get(id(function))) is not None:
+            try:
+                _signature(handler).bind(t, *args, **kwargs)
+            except TypeError:
+                raise Decline from None
+            return handler(t, *args, **kwargs) or v.NONE
+    except Decline:
+        pass
+    if id(function) in PURE or holder in _PURE_HOLDERS or _is_scalar_math(function, kwargs, args):
+        try:
+            return folding.fold(t, function, args, kwargs)
+        except Decline:
+            pass
+    if id(function) in POLYFILLS:
+        python, iterator = POLYFILLS[id(function)]
+        result = call_python(t, python, *args, **kwargs)
+        if iterator is not None and isinstance(result, v.GeneratorValue):
+            result.cls = iterator
+        return result
+    return _call_numpy(t, function, holder, args, kwargs)
+
+
+_PURE_HOLDERS = {*data.SCALARS, np.generic, range, slice, frozenset}
+
+
+def _is_scalar_math(function: Any, kwargs: Keywords, args: Args) -> bool:
+    if type(function) is np.ufunc:
+        is_numpy_own = getattr(np, function.__name__, None) is function
+        return (
+            is_numpy_own
+            and len(args) == function.nin
+            and not kwargs
+            and all(a.cls in data.SCALARS for a in args)
+        )
+    return (
+        type(function) is type
+        and function in data.NUMPY_SCALARS
+        and all(a.cls in data.SCALARS for a in args)
+    )
+
+
+def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywords) -> v.Value:
+    name = describe(v.Const(function))
+    if holder in (np.ndarray, np.generic):
+        lowering = library.METHODS.get(function.__name__)
+        if function.__name__ in ("item", "tolist"):
+            raise arrays.needs_value(name)
+    else:
+        lowering = library.FUNCTIONS.get(function) if type(function).__hash__ else None
+    if lowering is not None:
+        return arrays.call(t, name, lowering, args, kwargs)
+    if holder in (np.ndarray, np.generic, np.ufunc) or name.startswith("np."):
+        raise Break(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
+    module = getattr(function, "__module__", None)
+    if any(isinstance(t.read(a) if a.cls is np.ndarray else a, v.ArrayValue) for a in args):
+        if module == "math" or any(function is each for each in _CONVERTS):
+            raise arrays.needs_value(name)
+    prefix = f"{module}." if module and module != "builtins" and holder is None else ""
+    if type(function) is types.BuiltinFunctionType and (module or "").startswith("numpy"):
+        raise Break(Reason.UNSUPPORTED_NUMPY, f"np.{name} is not compiled", f"np.{name}")
+    raise opaque(prefix + name)
+
+
+@builtin(type.__call__)
+def _instantiate(t: Tracer, callee: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    assert isinstance(callee, v.Const)
+    cls = callee.value
+    if id(cls) in BUILTINS or id(cls) in POLYFILLS:
+        return _call_builtin(t, cls, list(args), kwargs)
+    if data.is_immutable_class(cls) and not issubclass(cls, _CONSTRUCTIBLE) and cls is not object:
+        return _call_builtin(t, cls, list(args), kwargs)
+    new = attributes.bind(t, attributes.find(t, cls, "__new__") or v.NONE, None, cls)
+    new = t.read(new)
+    if isinstance(new, v.Const) and id(new.value) not in BUILTINS:
+        if issubclass(cls, BaseException):
+            new = v.Const(BaseException.__new__)
+        else:
+            raise opaque(class_name(cls))
+    instance = t.read(call(t, new, [callee, *args], kwargs))
+    if not data.inherits(instance.cls, cls):
+        return instance
+    init = t.read(attributes.find(t, instance.cls, "__init__") or v.NONE)
+    if isinstance(init, v.Const) and init.value is object.__init__:
+        if (args or kwargs) and isinstance(new, v.Const) and new.value is object.__new__:
+            raise raises(f"{class_name(cls)}() takes no arguments")
+    elif not t.world.is_same(
+        call(t, attributes.bind(t, init, instance, cls), list(args), kwargs), None
+    ):
+        raise raises("__init__ should return None")
+    return instance
+
+
+_CONSTRUCTIBLE = (BaseException, list, dict, collections.deque, types.SimpleNamespace)
+
+
+def _class_to_make(t: Tracer, cls: v.Value, *layouts: type) -> type:
+    """A class whose instances are one of ``layouts`` and Python attributes, and no more."""
+    cls = t.read(cls)
+    if not isinstance(cls, v.Const) or not issubclass(cls.cls, type):
+        raise raises("__new__ needs a class")
+    made: type = cls.value
+    builtin_bases = [
+        base
+        for base in data.mro(made)
+        if data.is_immutable_class(base) or not _is_python_class(base)
+    ]
+    if not any(builtin_bases[0] is layout for layout in layouts) or attributes.find(
+        t, made, "__del__"
+    ):
+        raise opaque(class_name(made))
+    if not data.is_immutable_class(made):
+        is_abstract = t.world.guards.constant(inspect.isabstract)
+        test = t.world.guards.derive("{}({})", is_abstract, t.world.guards.constant(made))
+        t.world.guard(test, s.IS, inspect.isabstract(made))
+        if inspect.isabstract(made):
+            raise raises(f"{class_name(made)} is abstract")
+    return made
+
+
+def _is_python_class(cls: type) -> bool:
+    """A class written in C has no instance dict or slots of the kind that ``class`` makes."""
+    space = data.namespace(cls)
+    is_native = any(
+        type(each) in (types.WrapperDescriptorType, types.MethodDescriptorType)
+        and each.__objclass__ is cls
+        for each in space.values()
+    )
+    return not is_native or cls.__module__ == "typing"
+
+
+@builtin(object.__new__)
+def _new_object(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    made = _class_to_make(t, cls, object, *_GENERIC)
+    new = t.read(attributes.find(t, made, "__new__") or v.NONE)
+    if (args or kwargs) and not (isinstance(new, v.Const) and new.value is object.__new__):
+        raise raises("object.__new__ takes only a class")
+    return v.Object(made)
+
+
+_GENERIC = (sys.modules["typing"].Generic,)
+
+
+@builtin(types.SimpleNamespace.__new__)
+def _new_namespace(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    return v.Object(_class_to_make(t, cls, types.SimpleNamespace))
+
+
+@builtin(list.__new__, collections.deque.__new__)
+def _new_list(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    made = _class_to_make(t, cls, list, collections.deque)
+    if made is not collections.deque and issubclass(made, collections.deque):
+        raise opaque(class_name(made))
+    return v.ListValue([], made)
+
+
+@builtin(dict.__new__, collections.OrderedDict.__new__, collections.defaultdict.__new__)
+def _new_dict(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    return v.DictValue(
+        {}, _class_to_make(t, cls, dict, collections.OrderedDict, collections.defaultdict)
+    )
+
+
+@builtin(tuple.__new__)
+def _new_tuple(t: Tracer, cls: v.Value, items: v.Value | None = None, /) -> v.Value:
+    made = _class_to_make(t, cls, tuple)
+    return v.TupleValue([] if items is None else iteration.drain(t, items), made)
+
+
+@builtin(BaseException.__new__)
+def _new_exception(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    made = _class_to_make(t, cls, *_PLAIN_EXCEPTION_BASES)
+    if any(data.is_immutable_class(b) and b not in _PLAIN_EXCEPTION_BASES for b in data.mro(made)):
+        raise opaque(class_name(made))
+    return v.ExceptionValue(made, list(args))
+
+
+@builtin(
+    *(
+        vars(base)["__init__"]
+        for base in _PLAIN_EXCEPTION_BASES - {object}
+        if "__init__" in vars(base)
+    )
+)
+def _init_exception(t: Tracer, error: v.Value, /, *args: v.Value) -> None:
+    if not isinstance(error, v.ExceptionValue):
+        raise Decline
+    error.args = list(args)
+
+
+@builtin(object.__init__)
+def _init_object(t: Tracer, instance: v.Value, /) -> None:
+    return None
+
+
+def unpack_keywords(t: Tracer, mapping: v.Value) -> Keywords:
+    entries = operators.mapping_entries(t, mapping)
+    if not all(type(key) is str for key in entries):
+        raise raises("keywords must be strings")
+    return dict(entries)

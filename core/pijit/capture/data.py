@@ -1,0 +1,61 @@
+"""Which real objects are plain data, and how abstract values turn into such data and back."""
+
+import types
+from typing import Any
+
+import numpy as np
+
+from pijit.capture import values as v
+
+PYTHON_SCALARS = frozenset([bool, int, float, complex, str, bytes])
+NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
+SCALARS = PYTHON_SCALARS | NUMPY_SCALARS
+SINGLETONS = frozenset([type(None), type(...), type(NotImplemented)])
+IMMUTABLE_TYPE = 1 << 8
+"""``Py_TPFLAGS_IMMUTABLETYPE``."""
+
+
+def is_data(value: Any) -> bool:
+    """Whether a value is immutable all the way down, and no use of it runs the user's code."""
+    kind = type(value)
+    if id(kind) in _ATOMS:
+        return True
+    if kind is tuple or kind is frozenset:
+        return all(map(is_data, value))
+    if kind is slice:
+        return is_data((value.start, value.stop, value.step))
+    return issubclass(kind, np.dtype) and value.kind in "biufc" and value.metadata is None
+
+
+_ATOMS = frozenset(map(id, SCALARS | SINGLETONS | {range}))
+
+
+def is_immutable_class(cls: type) -> bool:
+    return bool(type.__dict__["__flags__"].__get__(cls) & IMMUTABLE_TYPE)
+
+
+def mro(cls: type) -> tuple[type, ...]:
+    bases: tuple[type, ...] = type.__dict__["__mro__"].__get__(cls)
+    return bases
+
+
+def namespace(cls: type) -> types.MappingProxyType[str, Any]:
+    proxy: types.MappingProxyType[str, Any] = type.__dict__["__dict__"].__get__(cls)
+    return proxy
+
+
+def inherits(cls: type, base: type) -> bool:
+    """``issubclass`` without the hooks of metaclasses."""
+    return type.__subclasscheck__(base, cls)
+
+
+def wrap(value: Any) -> v.Value:
+    """The abstract form of data, or of a new container of data."""
+    kind = type(value)
+    if kind is tuple:
+        return v.TupleValue([wrap(item) for item in value])
+    if kind is list:
+        return v.ListValue([wrap(item) for item in value])
+    if kind is dict:
+        return v.DictValue({key: wrap(item) for key, item in value.items()})
+    return v.Const(value)

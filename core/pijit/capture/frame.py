@@ -1,0 +1,244 @@
+"""Captures one frame, from its start or from a resume point, up to its return or first break.
+
+A break can come half-way through an instruction, deep in inlined calls. Nothing is undone: the
+frame is traced again, and stopped just before that instruction.
+"""
+
+import types
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pijit.capture.handlers  # noqa: F401 (fills the registry)
+from pijit.capture import calls, cfg, iteration
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.assembler import assemble_rest, assemble_step
+from pijit.capture.breaks import Break, GraphBreak, Reason, TooMuch
+from pijit.capture.decoder import decode
+from pijit.capture.describe import class_name, describe_real
+from pijit.capture.instructions import NULL
+from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
+from pijit.capture.sources import GuardSet, Scope
+from pijit.capture.tracer import Observer, Release, Stop, Tracer
+from pijit.capture.world import Effect
+
+ENTRY = -1
+"""The resume point of a call that is just starting. Its state holds only the parameters."""
+
+
+class Program:
+    """A code object, with the analyses and assembled code that all its resume points share."""
+
+    def __init__(self, code: types.CodeType) -> None:
+        self.decoded = decode(code)
+        self._assembled: dict[Any, types.CodeType] = {}
+
+    @cached_property
+    def live(self) -> list[int]:
+        return cfg.live_slots(self.decoded)
+
+    def _assemble(self, assemble: Callable[..., types.CodeType], *args: Any) -> types.CodeType:
+        if (assemble, *args) not in self._assembled:
+            self._assembled[assemble, *args] = assemble(self.decoded, *args)
+        return self._assembled[assemble, *args]
+
+    def step(self, index: int, depth: int, nulls: tuple[int, ...]) -> types.CodeType:
+        return self._assemble(assemble_step, index, depth, nulls)
+
+    def rest(self, index: int, state: list[Any]) -> types.CodeType:
+        stack = state[len(self.decoded.slots) :]
+        nulls = tuple(len(stack) - place for place, value in enumerate(stack) if value is NULL)
+        return self._assemble(assemble_rest, index, len(stack), nulls)
+
+
+@dataclass(frozen=True)
+class Capture:
+    guards: GuardSet
+    prelude: Prelude
+    effects: list[Effect]
+    stop: GraphBreak | None = None
+    step: types.CodeType | None = None
+    """Runs the breaking instruction on the state that the prelude gives."""
+    resume_at: int | None = None
+    """Where to go on from, if there is no instruction to run first."""
+    gave_up: bool = False
+    """Whether the prelude only checks the guards, and the frame then runs as plain Python."""
+    observer: Observer | None = None
+    steps_taken: int = 0
+
+
+@dataclass
+class Request:
+    program: Program
+    point: int
+    function: types.FunctionType
+    state: list[Any]
+    changing: Container[str] = ()
+    observe: Callable[[], Observer] | None = None
+
+    def __post_init__(self) -> None:
+        self.guards = GuardSet(describe_real)
+
+    def attempt(self, stop_at: int | None) -> tuple[Tracer, v.Frame]:
+        decoded, name = self.program.decoded, self.function.__code__.co_qualname
+        t = Tracer(name, self.guards, self.changing, stop_at, self.observe and self.observe())
+        source = self.guards.derive("function", label=name)
+        function = v.FunctionValue(decoded.code, self.function.__globals__, self.function, source)
+        values: list[v.Value] = [
+            v.Unread(real, self._source(index)) for index, real in enumerate(self.state)
+        ]
+        count = len(decoded.slots)
+        if self.point == ENTRY:
+            values += [v.UNBOUND] * (decoded.first_free - len(values)) + calls.closure_of(
+                t, function
+            )
+        else:
+            t.uncertain_slots = {value.source for value in values if value.source}
+        return t, v.Frame(decoded, function, values[:count], values[count:], max(self.point, 0))
+
+    def _source(self, index: int) -> s.Source:
+        decoded = self.program.decoded
+        slots, code = decoded.slots, decoded.code
+        scope = Scope.PARAMETER if self.point == ENTRY else Scope.RESUMED
+        if index < code.co_argcount + code.co_kwonlyargcount:
+            scope |= Scope.PARAMETER
+        label = slots[index] if index < len(slots) else f"stack[{index - len(slots)}]"
+        return self.guards.derive(f"state[{index}]", label=label, scope=scope)
+
+
+def capture(request: Request) -> Capture:
+    t, frame = request.attempt(None)
+    try:
+        return _finish_return(t, _run(t, frame))
+    except TooMuch as stop:
+        prelude = PreludeWriter(Tracer("", request.guards, ())).write([], lambda _: "return state")
+        return Capture(
+            request.guards,
+            prelude,
+            [],
+            stop.report(),
+            gave_up=True,
+            observer=t.observer,
+            steps_taken=t.steps_taken,
+        )
+    except Break as stop:
+        first, cause = t, stop.with_traceback(None)
+    stop_at = first.root_step if cause.move_to is None else cause.move_to
+    while True:
+        t, frame = request.attempt(stop_at)
+        try:
+            t.run(frame)
+        except Stop:
+            moved = stop_at != first.root_step
+            try:
+                _check_generators(t)
+                return _finish_break(request, t, frame, cause, moved, first)
+            except CannotRebuild as obstacle:
+                assert obstacle.born < stop_at
+                stop_at = obstacle.born
+        else:
+            raise AssertionError("a second attempt went past the first one's break")
+
+
+def _run(t: Tracer, frame: v.Frame) -> v.Value:
+    try:
+        result = t.run(frame)
+        _check_generators(t)
+        reachable([result, *(x for effect in t.world.effects for x in effect.operands)])
+    except v.Raised as raised:
+        error = raised.value
+        stop = Break(Reason.RAISES, f"{class_name(error.cls)} is raised", move_to=error.raised_at)
+        stop.stack = error.sites
+        raise stop from None
+    except CannotRebuild as obstacle:
+        message = f"a {class_name(obstacle.value.cls)} that is made here outlives the captured code"
+        reason = Reason.ESCAPING_OBJECT if obstacle.site else Reason.FOLLOWS
+        stop = Break(reason, message, move_to=obstacle.born)
+        stop.stack = (obstacle.site or t.locate()[0],)
+        raise stop from None
+    return result
+
+
+def _check_generators(t: Tracer) -> None:
+    for generator in filter(iteration.needs_cleanup, t.generators):
+        raise CannotRebuild(generator, generator.born, generator.site)
+
+
+def _finish_return(t: Tracer, result: v.Value) -> Capture:
+    t.world.guard_distinct_objects()
+    prelude = PreludeWriter(t).write([result], lambda names: f"return {names[0]}")
+    return Capture(
+        t.world.guards, prelude, t.world.effects, observer=t.observer, steps_taken=t.steps_taken
+    )
+
+
+def _finish_break(
+    request: Request, t: Tracer, frame: v.Frame, cause: Break, moved: bool, first: Tracer
+) -> Capture:
+    program, index = request.program, frame.next
+    instr = program.decoded.instructions[index]
+    is_release = isinstance(cause, Release) and not moved
+    operands = [] if is_release else frame.stack[len(frame.stack) - instr.recipe.consumes_null :]
+    t.last_site = t.last_site or cause.stack[0]
+    is_null = [t.world.is_same(operand, NULL) for operand in operands]
+    callee = is_null.index(False) if operands else None
+    sees_frame = callee is not None and _may_see_caller(t, operands[callee])
+    slots = [
+        value
+        if program.live[index] >> slot & 1 or _is_worth_keeping(value, sees_frame)
+        else v.UNBOUND
+        for slot, value in enumerate(frame.slots)
+    ]
+    values = slots + frame.stack
+
+    def ending(names: list[str]) -> str:
+        if (
+            callee is not None
+            and cause.in_user_callee
+            and not moved
+            and cause.reason is not Reason.RAISES
+        ):
+            place = len(names) - len(operands) + callee
+            names[place] = f"nested({names[place]})"
+        return f"return [{', '.join(names)}]"
+
+    t.world.guard_distinct_objects()
+    prelude = PreludeWriter(t).write(values, ending)
+    nulls = tuple(len(operands) - place for place, null in enumerate(is_null) if null)
+    return Capture(
+        request.guards,
+        prelude,
+        t.world.effects,
+        cause.report(),
+        step=None if is_release else program.step(index, len(frame.stack), nulls),
+        resume_at=index if is_release else None,
+        observer=(t if moved else first).observer,
+        steps_taken=first.steps_taken,
+    )
+
+
+def _may_see_caller(t: Tracer, callee: v.Value) -> bool:
+    """Python code can read its caller's variables, as ``pandas.eval`` does."""
+    while isinstance(callee, v.MethodValue):
+        callee = callee.function
+    real = getattr(callee, "real", None)
+    if callee.cls is types.FunctionType and real is not None:
+        return (
+            calls.package_of(real.__globals__) not in ("numpy", "pijit")
+            and cfg.frame_inspection(real.__code__) is not None
+        )
+    return False
+
+
+def _is_worth_keeping(value: v.Value, sees_frame: bool) -> bool:
+    """A dead local may still keep a resource open. It goes only if keeping it would cost work."""
+    try:
+        parts = reachable([value])
+    except CannotRebuild:
+        return False
+    is_computed = (
+        isinstance(part, v.ArrayValue) and not part.tensor.storage.is_input for part in parts
+    )
+    return sees_frame or not any(is_computed)

@@ -1,0 +1,347 @@
+"""Builtin functions that look at objects, and the lists of those that are pure."""
+
+from __future__ import annotations
+
+import abc
+import cmath
+import functools
+import math
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pijit.capture import attributes, calls, data, folding, iteration, operators, polyfills
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, graph_break, raises
+from pijit.capture.handlers.variables import cell_contents
+from pijit.capture.registry import Decline, builtin, pure
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+pure(
+    *(
+        f
+        for module in (math, cmath)
+        for f in vars(module).values()
+        if type(f) is types.BuiltinFunctionType
+    )
+)
+pure(int, float, complex, bytes, range, frozenset, round, divmod, pow, sum, min, max, any, all)
+pure(ord, chr, bin, hex, oct, hash, str, np.dtype, np.result_type, np.promote_types, np.can_cast)
+pure(np.issubdtype, np.isscalar, np.broadcast_shapes, np.iscomplexobj)
+
+
+@builtin(graph_break)
+def _graph_break(t: Tracer, /) -> None:
+    raise Break(Reason.REQUESTED, "pijit.graph_break() was called", "graph_break")
+
+
+builtin(len)(lambda t, value, /: v.Const(operators.length(t, value)))
+builtin(abs, operator.abs)(lambda t, value, /: operators.unary(t, "abs", value))
+builtin(bool, operator.truth)(lambda t, x=v.FALSE, /: v.boolean(operators.truth(t, x)))
+builtin(operator.not_)(lambda t, value, /: v.boolean(not operators.truth(t, value)))
+builtin(operator.index)(lambda t, value, /: v.Const(operators.integer(t, value)))
+builtin(operator.is_)(lambda t, a, b, /: v.boolean(operators.is_same(t, a, b)))
+builtin(operator.is_not)(lambda t, a, b, /: v.boolean(not operators.is_same(t, a, b)))
+builtin(operator.getitem)(lambda t, a, b, /: operators.get_item(t, a, b))
+builtin(operator.setitem)(lambda t, a, b, c, /: operators.set_item(t, a, b, c))
+builtin(operator.contains)(lambda t, a, b, /: operators.contains(t, a, b))
+builtin(type)(lambda t, value, /: v.Const(t.world.class_of(value)))
+builtin(str)(lambda t, x, /: operators.to_text(t, str, x))
+builtin(object.__str__)(lambda t, value, /: operators.to_text(t, repr, value))
+builtin(repr)(lambda t, value, /: operators.to_text(t, repr, value))
+builtin(format)(lambda t, value, spec=v.Const(""), /: operators.to_text(t, format, value, spec))
+builtin(callable)(lambda t, x, /: v.boolean(attributes.find(t, t.world.class_of(x), "__call__")))
+builtin(object.__lt__, object.__le__, object.__gt__, object.__ge__)(
+    lambda t, a, b, /: v.NOT_IMPLEMENTED
+)
+
+
+def _register_operator(name: str) -> None:
+    function = getattr(operator, f"__{name}__")
+    if name in ("neg", "pos", "invert"):
+        builtin(function)(lambda t, a, /: operators.unary(t, name, a))
+    elif name in operators.MIRRORED:
+        builtin(function)(lambda t, a, b, /: operators.compare(t, name, a, b))
+    else:
+        builtin(function)(lambda t, a, b, /: operators.binary(t, name, a, b))
+        in_place = getattr(operator, f"__i{name}__")
+        builtin(in_place)(lambda t, a, b, /: operators.binary(t, name, a, b, True))
+
+
+for _name in (*operators.SYMBOLS, "neg", "pos", "invert"):
+    _register_operator(_name)
+
+
+@builtin(pow)
+def _pow(t: Tracer, base: v.Value, exp: v.Value) -> v.Value:
+    return operators.binary(t, "pow", base, exp)
+
+
+def _conversion(name: str, result: type | None) -> Callable[..., v.Value]:
+    def convert(t: Tracer, value: v.Value, /) -> v.Value:
+        method = attributes.find(t, t.world.class_of(value), name)
+        if method is None or t.world.class_of(method) is not types.FunctionType:
+            raise Decline
+        answer = calls.call(t, method, [value])
+        if result is not None and t.world.class_of(answer) is not result:
+            raise attributes.unsupported(value, name)
+        return answer
+
+    return convert
+
+
+builtin(int)(_conversion("__int__", int))
+builtin(float)(_conversion("__float__", float))
+builtin(round)(_conversion("__round__", None))
+
+
+@builtin(object.__eq__)
+def _identical(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    return v.TRUE if operators.is_same(t, left, right) else v.NOT_IMPLEMENTED
+
+
+@builtin(object.__ne__)
+def _not_equal(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    equal = calls.call(t, attributes.special(t, left, "__eq__") or v.NONE, [right])
+    return (
+        equal
+        if t.world.is_same(equal, NotImplemented)
+        else v.boolean(not operators.truth(t, equal))
+    )
+
+
+@builtin(object.__format__)
+def _default_format(t: Tracer, value: v.Value, spec: v.Value, /) -> v.Value:
+    if t.world.class_of(spec) is not str or operators.truth(t, spec):
+        raise raises("the object has no format")
+    return operators.to_text(t, str, value)
+
+
+@builtin(slice)
+def _slice(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
+    if len(rest) > 2:
+        raise Decline
+    return v.SliceValue([first, *rest, v.NONE][:3] if rest else [v.NONE, first, v.NONE])
+
+
+@builtin(getattr)
+def _getattr(
+    t: Tracer, owner: v.Value, name: v.Value, default: v.Value | None = None, /
+) -> v.Value:
+    try:
+        return attributes.get(t, owner, attributes.name_of(t, name))
+    except v.Raised as raised:
+        if default is None or not issubclass(raised.value.cls, AttributeError):
+            raise
+        return default
+
+
+@builtin(hasattr)
+def _hasattr(t: Tracer, owner: v.Value, name: v.Value, /) -> v.Value:
+    return v.boolean(_getattr(t, owner, name, v.UNBOUND) is not v.UNBOUND)
+
+
+builtin(setattr)(
+    lambda t, x, name, value, /: attributes.put(t, x, attributes.name_of(t, name), value)
+)
+builtin(delattr)(lambda t, x, name, /: attributes.put(t, x, attributes.name_of(t, name), v.UNBOUND))
+builtin(globals)(lambda t, /: t.world.namespace_of(t.frames[-1].function.globals))
+
+
+@builtin(vars)
+def _vars(t: Tracer, owner: v.Value, /) -> v.Value:
+    if (found := _getattr(t, owner, v.Const("__dict__"), v.UNBOUND)) is v.UNBOUND:
+        raise raises("the object has no __dict__")
+    return found
+
+
+def _is_subclass(t: Tracer, cls: type, wanted: v.Value, hook: str) -> bool:
+    wanted = t.read(wanted)
+    if isinstance(wanted, v.Const) and wanted.cls is types.UnionType:
+        wanted = data.wrap(wanted.value.__args__)
+    if isinstance(wanted, v.TupleValue):
+        with t.nested():
+            return any(_is_subclass(t, cls, each, hook) for each in wanted.items)
+    if not isinstance(wanted, v.Const) or not issubclass(wanted.cls, type):
+        raise Decline
+    if data.namespace(next(b for b in data.mro(wanted.cls) if hook in data.namespace(b)))[
+        hook
+    ] not in (
+        vars(type)[hook],
+        vars(abc.ABCMeta)[hook],
+    ):
+        raise Decline
+    answer = issubclass(cls, wanted.value)
+    if not data.is_immutable_class(cls) or issubclass(wanted.cls, abc.ABCMeta):
+        guards = t.world.guards
+        test = guards.derive(
+            "issubclass({}, {})", guards.constant(cls), guards.constant(wanted.value)
+        )
+        t.world.guard(test, s.IS, answer)
+    return answer
+
+
+@builtin(isinstance)
+def _isinstance(t: Tracer, value: v.Value, wanted: v.Value, /) -> v.Value:
+    cls = t.world.class_of(value)
+    claimed = t.read(attributes.find(t, cls, "__class__") or v.NONE)
+    if not isinstance(claimed, v.Const) or claimed.value is not vars(object)["__class__"]:
+        raise Decline  # A proxy can claim another class.
+    return v.boolean(_is_subclass(t, cls, wanted, "__instancecheck__"))
+
+
+@builtin(issubclass)
+def _issubclass(t: Tracer, cls: v.Value, wanted: v.Value, /) -> v.Value:
+    cls = t.read(cls)
+    if not isinstance(cls, v.Const) or not issubclass(cls.cls, type):
+        raise Decline
+    return v.boolean(_is_subclass(t, cls.value, wanted, "__subclasscheck__"))
+
+
+@builtin(vars(type)["__or__"], vars(types.UnionType)["__or__"])
+def _union(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    sides = [t.read(left), t.read(right)]
+    if not all(
+        isinstance(x, v.Const) and x.cls in (type, types.UnionType, type(None)) for x in sides
+    ):
+        raise Decline
+    return v.Const(functools.reduce(operator.or_, (side.value for side in sides)))  # type: ignore[attr-defined]
+
+
+@builtin(super)
+def _super(t: Tracer, cls: v.Value | None = None, self_: v.Value | None = None, /) -> v.Value:
+    frame = t.frames[-1]
+    decoded, code = frame.decoded, frame.decoded.code
+    if cls is None and code.co_argcount and "__class__" in code.co_freevars:
+        cls = cell_contents(t, frame, decoded.first_free + code.co_freevars.index("__class__"))[1]
+        is_cell = code.co_varnames[0] in code.co_cellvars
+        self_ = cell_contents(t, frame, 0)[1] if is_cell else frame.slots[0]
+    if cls is None or self_ is None or not isinstance(cls := t.read(cls), v.Const):
+        raise Decline
+    self_ = t.read(self_)
+    if not issubclass(cls.cls, type):
+        raise Decline
+    is_class = (
+        isinstance(self_, v.Const)
+        and issubclass(self_.cls, type)
+        and data.inherits(self_.value, cls.value)
+    )
+    if not is_class and not data.inherits(self_.cls, cls.value):
+        raise Decline
+    return v.SuperValue(cls.value, self_)
+
+
+def _made_by_call(
+    cls: Any, args: tuple[v.Value, ...], kwargs: dict[str, v.Value], **fields: v.Value
+) -> v.Value:
+    made = v.Object(cls)
+    made.slots.update(fields)
+    made.constructor = (list(args), kwargs)
+    return made
+
+
+@builtin(functools.partial)
+def _partial(t: Tracer, function: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    kind = t.world.class_of(function)
+    if issubclass(kind, functools.partial) or not attributes.find(t, kind, "__call__"):
+        raise Decline
+    fields = {
+        "func": function,
+        "args": v.TupleValue(list(args)),
+        "keywords": v.DictValue(dict(kwargs)),
+    }
+    return _made_by_call(functools.partial, (function, *args), kwargs, **fields)
+
+
+@builtin(vars(functools.partial)["__call__"])
+def _call_partial(t: Tracer, partial: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    bound = iteration.drain(t, attributes.field(t, partial, "args"))
+    if any(t.world.is_same(arg, getattr(functools, "Placeholder", functools)) for arg in bound):
+        raise Decline
+    keywords = calls.unpack_keywords(t, attributes.field(t, partial, "keywords"))
+    return calls.call(t, attributes.field(t, partial, "func"), [*bound, *args], keywords | kwargs)
+
+
+def _register_getter(cls: Any, fetch: Callable[[Tracer, v.Value, v.Value], v.Value]) -> None:
+    @builtin(cls)
+    def make(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
+        if cls is operator.attrgetter and any(
+            t.world.class_of(x) is not str for x in (first, *rest)
+        ):
+            raise Decline
+        return _made_by_call(cls, (first, *rest), {})
+
+    @builtin(vars(cls)["__call__"])
+    def apply(t: Tracer, getter: v.Value, subject: v.Value, /) -> v.Value:
+        assert isinstance(getter, v.Object)
+        if getter.constructor is not None:
+            keys = getter.constructor[0]
+        else:
+            assert getter.source is not None
+            real = getter.real.__reduce__()[1]
+            keys = iteration.drain(t, t.world.part(real, "{}.__reduce__()[1]", getter.source))
+        found = [fetch(t, subject, key) for key in keys]
+        return found[0] if len(found) == 1 else v.TupleValue(found)
+
+
+def _dotted(t: Tracer, subject: v.Value, path: v.Value) -> v.Value:
+    for name in attributes.name_of(t, path).split("."):
+        subject = attributes.get(t, subject, name)
+    return subject
+
+
+_register_getter(operator.itemgetter, lambda t, subject, key: operators.get_item(t, subject, key))
+_register_getter(operator.attrgetter, _dotted)
+
+
+@builtin(str.join)
+def _join(t: Tracer, separator: v.Value, parts: v.Value, /) -> v.Value:
+    items = v.ListValue(iteration.drain(t, parts))
+    try:
+        return folding.fold(t, str.join, [separator, items])
+    except Decline:
+        raise attributes.unsupported(items, "joining") from None
+
+
+def _register_consumer(function: Any) -> None:
+    """For a function that uses up an iterable of numbers, whatever yields them."""
+
+    @builtin(function)
+    def consume(t: Tracer, iterable: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+        items = v.ListValue(iteration.drain(t, iterable))
+        try:
+            return folding.fold(t, function, [items, *args], kwargs)
+        except Decline:
+            if function is math.fsum or function is frozenset:
+                raise calls.opaque(function.__name__) from None
+            return calls.call_python(t, _ACCUMULATORS[function], items, *args, **kwargs)
+
+
+_ACCUMULATORS: dict[Any, Any] = {sum: polyfills.add_up, math.prod: polyfills.multiply_out}
+for _function in (sum, math.prod, math.fsum, frozenset):
+    _register_consumer(_function)
+
+
+def _register_limits(cls: Any) -> None:
+    @builtin(cls)
+    def limits(t: Tracer, dtype: v.Value, /) -> v.Value:
+        try:
+            real = cls(folding.constant(t, dtype))
+        except (TypeError, ValueError):
+            raise raises(f"np.{cls.__name__} refuses the dtype") from None
+        made = _made_by_call(cls, (dtype,), {})
+        assert isinstance(made, v.Object)
+        names = (name for name in _LIMITS if hasattr(real, name))
+        made.slots.update({name: v.Const(getattr(real, name)) for name in names})
+        return made
+
+
+_LIMITS = ("min", "max", "bits", "eps", "tiny", "smallest_normal", "resolution", "dtype")
+_register_limits(np.finfo)
+_register_limits(np.iinfo)

@@ -1,0 +1,97 @@
+"""Jumps, calls, returns, and the making of functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pijit.capture import calls, folding, iteration, operators
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason
+from pijit.capture.decoder import NAMES_ON_STACK
+from pijit.capture.instructions import NULL
+from pijit.capture.registry import instruction
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+
+@instruction("unknown")
+def _unknown(t: Tracer, frame: v.Frame, name: str) -> None:
+    raise Break(Reason.UNSUPPORTED_INSTRUCTION, f"{name} is not traced")
+
+
+@instruction("jump")
+def _jump(t: Tracer, frame: v.Frame, _: int) -> None:
+    frame.jump()
+
+
+@instruction("branch")
+def _branch(t: Tracer, frame: v.Frame, when: bool) -> None:
+    if operators.truth(t, frame.stack.pop()) == when:
+        frame.jump()
+
+
+@instruction("branch_or_pop")
+def _branch_or_pop(t: Tracer, frame: v.Frame, when: bool) -> None:
+    if operators.truth(t, frame.stack[-1]) == when:
+        frame.jump()
+    else:
+        frame.stack.pop()
+
+
+@instruction("branch_none")
+def _branch_none(t: Tracer, frame: v.Frame, when: bool) -> None:
+    if t.world.is_same(frame.stack.pop(), None) == when:
+        frame.jump()
+
+
+@instruction("return")
+def _return(t: Tracer, frame: v.Frame, _: None) -> v.Value:
+    return frame.stack.pop()
+
+
+def without_nulls(t: Tracer, slots: list[v.Value]) -> list[v.Value]:
+    """Two slots hold a callable and its first argument, or a callable and NULL in either order."""
+    return [slot for slot in slots if not t.world.is_same(slot, NULL)]
+
+
+@instruction("call")
+def _call(t: Tracer, frame: v.Frame, arg: tuple[int, Any]) -> None:
+    count, names = arg
+    if names is NAMES_ON_STACK:
+        names = folding.constant(t, frame.stack.pop())
+    args = frame.pop(count)
+    callee, *first = without_nulls(t, frame.pop(2))
+    split = count - len(names)
+    kwargs = dict(zip(names, args[split:], strict=True))
+    frame.stack.append(calls.call(t, callee, first + args[:split], kwargs))
+
+
+@instruction("call_unpacked")
+def _call_unpacked(t: Tracer, frame: v.Frame, has_keyword_slot: bool) -> None:
+    keywords = without_nulls(t, frame.pop(has_keyword_slot))
+    args = frame.stack.pop()
+    (callee,) = without_nulls(t, frame.pop(2))
+    kwargs = calls.unpack_keywords(t, keywords[0]) if keywords else {}
+    try:
+        positional = iteration.drain(t, args)
+    except v.Raised:
+        raise Break(Reason.RAISES, "unpacking the arguments raises") from None
+    frame.stack.append(calls.call(t, callee, positional, kwargs))
+
+
+@instruction("make_function")
+def _make_function(t: Tracer, frame: v.Frame, parts: tuple[str, ...]) -> None:
+    code = t.read(frame.stack.pop())
+    assert isinstance(code, v.Const)
+    function = v.FunctionValue(code.value, frame.function.globals)
+    function.parts = {name: t.read(frame.stack.pop()) for name in parts}
+    frame.stack.append(function)
+
+
+@instruction("set_function_part")
+def _set_function_part(t: Tracer, frame: v.Frame, name: str) -> None:
+    part, function = frame.pop(2)
+    assert isinstance(function, v.FunctionValue)
+    function.parts[name] = t.read(part)
+    frame.stack.append(function)

@@ -1,0 +1,135 @@
+"""Raising and handling exceptions, and ``with``.
+
+An exception that Python raised for real is handled for real too, since only the interpreter can
+make it the current one.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING
+
+from pijit.capture import attributes, calls, data, operators
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, raises
+from pijit.capture.describe import class_name
+from pijit.capture.handlers.control import without_nulls
+from pijit.capture.registry import Decline, builtin, instruction
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+
+def _real_handling() -> Break:
+    return Break(Reason.FOLLOWS, "an exception from Python is being handled")
+
+
+def _as_exception(t: Tracer, value: v.Value) -> v.ExceptionValue:
+    value = t.read(value)
+    if (
+        isinstance(value, v.Const)
+        and issubclass(value.cls, type)
+        and issubclass(value.value, BaseException)
+    ):
+        try:
+            value = calls.call(t, value, [])
+        except Break:
+            raise raises(f"{class_name(value.value)} is raised") from None  # type: ignore[attr-defined]
+    if not isinstance(value, v.ExceptionValue):
+        raise raises(f"{class_name(value.cls)} is raised")
+    return value
+
+
+@instruction("raise")
+def _raise(t: Tracer, frame: v.Frame, count: int) -> None:
+    if not count:
+        if (current := t.current_exception()) is None:
+            raise _real_handling()
+        raise v.Raised(current)
+    given, *cause = frame.pop(count)
+    error = _as_exception(t, given)
+    if error.raised_at is not None and t.current_exception() not in (None, error):
+        raise attributes.needs_real_exception(error)  # Its chain of contexts would be rewritten.
+    if cause:
+        is_none = t.world.is_same(cause[0], None)
+        error.fields["__cause__"] = v.NONE if is_none else _as_exception(t, cause[0])
+        error.fields["__suppress_context__"] = v.TRUE
+    raise v.Raised(error)
+
+
+@instruction("reraise")
+def _reraise(t: Tracer, frame: v.Frame, _: None) -> None:
+    error = frame.stack.pop()
+    raise v.Raised(error) if isinstance(error, v.ExceptionValue) else _real_handling()
+
+
+@instruction("push_exc_info")
+def _push_exc_info(t: Tracer, frame: v.Frame, _: None) -> None:
+    error = frame.stack[-1]
+    if not isinstance(error, v.ExceptionValue) or error.raised_at is None:
+        raise _real_handling()
+    saved = v.SavedException(object, error.raised_at)
+    saved.previous, t.handled[-1] = t.handled[-1], error
+    frame.stack.insert(-1, saved)
+
+
+@instruction("pop_except")
+def _pop_except(t: Tracer, frame: v.Frame, _: None) -> None:
+    saved = frame.stack.pop()
+    if not isinstance(saved, v.SavedException):
+        raise _real_handling()
+    t.handled[-1] = saved.previous
+
+
+@instruction("check_exc_match")
+def _check_exc_match(t: Tracer, frame: v.Frame, _: None) -> None:
+    wanted = t.read(frame.stack.pop())
+    classes = [
+        t.read(each) for each in (wanted.items if isinstance(wanted, v.TupleValue) else [wanted])
+    ]
+    if not all(
+        isinstance(c, v.Const) and issubclass(c.cls, type) and issubclass(c.value, BaseException)
+        for c in classes
+    ):
+        raise raises("only exception classes can be caught")
+    raised = t.world.class_of(frame.stack[-1])
+    frame.stack.append(v.boolean(any(data.inherits(raised, c.value) for c in classes)))  # type: ignore[attr-defined]
+
+
+def _context_method(t: Tracer, manager: v.Value, name: str) -> v.Value:
+    if (method := attributes.special(t, manager, name)) is None:
+        raise raises(f"a {class_name(manager.cls)} is not a context manager")
+    return method
+
+
+@instruction("before_with")
+def _before_with(t: Tracer, frame: v.Frame, _: None) -> None:
+    manager = frame.stack.pop()
+    enter, leave = (_context_method(t, manager, name) for name in ("__enter__", "__exit__"))
+    frame.stack += [leave, calls.call(t, enter, [])]
+
+
+@instruction("load_special")
+def _load_special(t: Tracer, frame: v.Frame, name: str) -> None:
+    frame.stack += [_context_method(t, frame.stack.pop(), name), v.UNBOUND]
+
+
+@instruction("with_except")
+def _with_except(t: Tracer, frame: v.Frame, slots: int) -> None:
+    error = frame.stack[-1]
+    if not isinstance(error, v.ExceptionValue) or error.raised_at is None:
+        raise _real_handling()
+    leave, *first = without_nulls(t, frame.stack[-3 - slots : -3])
+    traceback = v.Transient(types.TracebackType, error.raised_at)
+    frame.stack.append(calls.call(t, leave, [*first, v.Const(error.cls), error, traceback]))
+
+
+@builtin(BaseException.__str__, KeyError.__str__)
+def _message(t: Tracer, error: v.Value, /) -> v.Value:
+    if not isinstance(error, v.ExceptionValue):
+        raise Decline
+    if error.args is None:
+        raise attributes.needs_real_exception(error)
+    if len(error.args) == 1:
+        return operators.to_text(t, repr if issubclass(error.cls, KeyError) else str, error.args[0])
+    return operators.to_text(t, str, v.TupleValue(error.args)) if error.args else v.Const("")

@@ -1,0 +1,175 @@
+"""The methods of dicts and their views. Those that are made of these are polyfills."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pijit.capture import attributes, calls, iteration, operators
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason
+from pijit.capture.registry import Decline, builtin
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+
+def _both(name: str) -> list[Any]:
+    return [vars(cls)[name] for cls in (dict, OrderedDict) if name in vars(cls)]
+
+
+def _dict(mapping: v.Value) -> v.DictValue:
+    if not isinstance(mapping, v.DictValue):
+        raise Decline
+    return mapping
+
+
+def _key_error(key: v.Value) -> v.Raised:
+    return v.Raised(v.ExceptionValue(KeyError, [key]))
+
+
+@builtin(dict.get)
+def _get(t: Tracer, mapping: v.Value, key: v.Value, default: v.Value = v.NONE, /) -> v.Value:
+    return t.world.lookup(_dict(mapping), operators.key_of(t, key)) or default
+
+
+@builtin(dict.__contains__)
+def _contains(t: Tracer, mapping: v.Value, key: v.Value, /) -> v.Value:
+    return v.boolean(_get(t, mapping, key, v.UNBOUND) is not v.UNBOUND)
+
+
+@builtin(dict.__getitem__)
+def _get_item(t: Tracer, mapping: v.Value, key: v.Value, /) -> v.Value:
+    if (found := _get(t, mapping, key, v.UNBOUND)) is not v.UNBOUND:
+        return found
+    if (fallback := attributes.special(t, mapping, "__missing__")) is None:
+        raise _key_error(key)
+    return calls.call(t, fallback, [key])
+
+
+@builtin(*_both("__setitem__"))
+def _set_item(t: Tracer, mapping: v.Value, key: v.Value, value: v.Value, /) -> None:
+    t.world.store(_dict(mapping), operators.key_of(t, key), value)
+
+
+@builtin(*_both("pop"))
+def _pop(t: Tracer, mapping: v.Value, key: v.Value, default: v.Value | None = None, /) -> v.Value:
+    _require_plain(mapping)
+    if (found := _get(t, mapping, key, v.UNBOUND)) is not v.UNBOUND:
+        _set_item(t, mapping, key, v.UNBOUND)
+        return found
+    if default is None:
+        raise _key_error(key)
+    return default
+
+
+def _require_plain(mapping: v.Value) -> None:
+    """OrderedDict's methods call back into a subclass, which these handlers would not."""
+    if issubclass(mapping.cls, OrderedDict) and mapping.cls is not OrderedDict:
+        raise Decline
+
+
+@builtin(*_both("__delitem__"))
+def _delete_item(t: Tracer, mapping: v.Value, key: v.Value, /) -> None:
+    _pop(t, mapping, key)
+
+
+@builtin(*_both("setdefault"))
+def _set_default(
+    t: Tracer, mapping: v.Value, key: v.Value, default: v.Value = v.NONE, /
+) -> v.Value:
+    _require_plain(mapping)
+    if (found := _get(t, mapping, key, v.UNBOUND)) is not v.UNBOUND:
+        return found
+    _set_item(t, mapping, key, default)
+    return default
+
+
+builtin(dict.__len__)(lambda t, mapping, /: v.Const(len(t.world.entries(_dict(mapping)))))
+
+
+@builtin(*_both("clear"))
+def _clear(t: Tracer, mapping: v.Value, /) -> None:
+    for key in list(t.world.entries(_dict(mapping))):
+        t.world.store(_dict(mapping), key, v.UNBOUND)
+
+
+@builtin(*_both("copy"))
+def _copy(t: Tracer, mapping: v.Value, /) -> v.Value:
+    if mapping.cls not in (dict, OrderedDict):
+        raise Decline
+    return v.DictValue(dict(t.world.entries(_dict(mapping))), mapping.cls)
+
+
+@builtin(*_both("update"), *_both("__init__"))
+def _update(t: Tracer, mapping: v.Value, other: v.Value | None = None, /, **more: v.Value) -> None:
+    _require_plain(mapping)
+    if other is not None and attributes.find(t, t.world.class_of(other), "keys") is not None:
+        for key, value in dict(operators.mapping_entries(t, other)).items():
+            t.world.store(_dict(mapping), key, value)
+    elif other is not None:
+        for pair in (iteration.drain(t, item, 3) for item in iteration.drain(t, other)):
+            if len(pair) != 2:
+                raise Break(Reason.RAISES, "an item is not a pair")
+            _set_item(t, mapping, *pair)
+    for key, value in more.items():
+        t.world.store(_dict(mapping), key, value)
+
+
+@builtin(defaultdict.__init__)
+def _init_with_default(
+    t: Tracer, mapping: v.Value, factory: v.Value = v.NONE, /, *args: v.Value, **more: v.Value
+) -> None:
+    is_callable = attributes.find(t, t.world.class_of(factory), "__call__") is not None
+    if (
+        _dict(mapping).source
+        or len(args) > 1
+        or not (is_callable or t.world.is_same(factory, None))
+    ):
+        raise Decline
+    _dict(mapping).slots["default_factory"] = factory
+    _update(t, mapping, *args, **more)
+
+
+def _iterate(t: Tracer, mapping: v.DictValue, method: Any, backwards: bool = False) -> v.Value:
+    _require_plain(mapping)
+    entries, name = t.world.entries(mapping), method.__name__
+
+    def item(key: Any) -> v.Value:
+        if name == "items":
+            return v.TupleValue([t.world.known(key), entries[key]])
+        return t.world.known(key) if name == "keys" else entries[key]
+
+    sample = method(method.__objclass__())
+    cls = type(reversed(sample) if backwards else iter(sample))
+    return iteration.over_snapshot(t, cls, mapping, list(entries)[:: -1 if backwards else 1], item)
+
+
+def _register_views(cls: Any) -> None:
+    def view_of(method: Any) -> Callable[..., v.Value]:
+        return lambda t, mapping, /: v.DictView(_dict(mapping), method, type(method(cls())))
+
+    for method in (cls.keys, cls.values, cls.items):
+        builtin(method)(view_of(method))
+        view = type(method(cls()))
+        builtin(view.__iter__)(lambda t, x, /: _iterate(t, _view(x).mapping, _view(x).method))
+        builtin(view.__reversed__)(
+            lambda t, x, /: _iterate(t, _view(x).mapping, _view(x).method, True)
+        )
+        builtin(view.__len__)(lambda t, x, /: v.Const(len(t.world.entries(_view(x).mapping))))
+    builtin(type(cls().keys()).__contains__)(
+        lambda t, x, key, /: _contains(t, _view(x).mapping, key)
+    )
+    builtin(cls.__iter__)(lambda t, mapping, /: _iterate(t, _dict(mapping), cls.keys))
+    builtin(cls.__reversed__)(lambda t, mapping, /: _iterate(t, _dict(mapping), cls.keys, True))
+
+
+def _view(value: v.Value) -> v.DictView:
+    if not isinstance(value, v.DictView):
+        raise Decline
+    return value
+
+
+_register_views(dict)
+_register_views(OrderedDict)

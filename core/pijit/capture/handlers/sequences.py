@@ -1,0 +1,289 @@
+"""The methods of lists, tuples and deques. Each is done to a real list of abstract items."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pijit.capture import attributes, calls, folding, iteration, operators, polyfills
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, raises
+from pijit.capture.registry import Decline, builtin
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+MAX_REPEATED_ITEMS = 100_000
+
+
+def _items(t: Tracer, sequence: v.Value) -> list[v.Value]:
+    if not isinstance(sequence, v.TupleValue | v.ListValue):
+        raise Decline
+    return t.world.items(sequence)
+
+
+def _base(sequence: v.Value) -> Any:
+    return tuple if issubclass(sequence.cls, tuple) else deque if sequence.cls is deque else list
+
+
+def _like(sequence: v.Value, items: list[v.Value]) -> v.Value:
+    return v.TupleValue(items) if _base(sequence) is tuple else v.ListValue(items)
+
+
+def _position(t: Tracer, index: v.Value) -> int | slice:
+    index = t.read(index)
+    if isinstance(index, v.Const) and index.cls is slice:
+        parts = [v.Const(part) for part in (index.value.start, index.value.stop, index.value.step)]
+        index = v.SliceValue(list(parts))
+    if isinstance(index, v.SliceValue):
+        return slice(
+            *(None if t.world.is_same(p, None) else operators.integer(t, p) for p in index.parts)
+        )
+    return operators.integer(t, index)
+
+
+def _checked(sequence: v.Value, action: Callable[[Any], Any], items: list[v.Value]) -> Any:
+    """Act on a container of the real kind, so that an error has the real message."""
+    try:
+        return action(items if _base(sequence) is list else _base(sequence)(items))
+    except (IndexError, ValueError, TypeError, OverflowError) as error:
+        raise folding.reraise(error) from None
+
+
+@builtin(list.__getitem__, tuple.__getitem__, deque.__getitem__)
+def _get_item(t: Tracer, sequence: v.Value, index: v.Value, /) -> v.Value:
+    position = _position(t, index)
+    found = _checked(sequence, lambda items: items[position], _items(t, sequence))
+    return _like(sequence, list(found)) if isinstance(position, slice) else found  # type: ignore[no-any-return]
+
+
+builtin(list.__len__, tuple.__len__, deque.__len__)(lambda t, x, /: v.Const(len(_items(t, x))))
+builtin(list.copy)(lambda t, sequence, /: v.ListValue(list(_items(t, sequence))))
+
+
+def _max_length(t: Tracer, sequence: v.Value) -> Any:
+    return (
+        folding.constant(t, attributes.field(t, sequence, "maxlen"))
+        if sequence.cls is deque
+        else None
+    )
+
+
+def _mutate(t: Tracer, sequence: v.Value, name: str, *args: Any) -> Any:
+    """Call a method on the items, and log it. Abstract arguments stand for themselves."""
+    assert isinstance(sequence, v.ListValue)
+    method, limit = getattr(_base(sequence), name), _max_length(t, sequence)
+    is_blind = name in ("append", "extend") and limit is None  # These need not know the old items.
+    items = sequence.items if is_blind else t.world.items(sequence)
+    before = list(items) if sequence.source and not is_blind else []
+    working = items if _base(sequence) is list else deque(items, limit)
+    try:
+        result = method(working, *args)
+    except (IndexError, ValueError, TypeError, OverflowError) as error:
+        raise folding.reraise(error) from None
+    if working is not items:
+        items[:] = working
+    kept = set(map(id, items)) if before else set()
+    for dropped in (item for item in before if id(item) not in kept and item is not result):
+        t.world.check_release(dropped)
+    operands = [
+        a if isinstance(a, v.Value) else v.ListValue(a) if type(a) is list else v.Const(a)
+        for a in args
+    ]
+    t.world.change(sequence, method, sequence, *operands)
+    return result
+
+
+def _mutator(name: str, *converters: Callable[[Tracer, v.Value], Any], optional: int = 0) -> None:
+    def handler(t: Tracer, sequence: v.Value, /, *args: v.Value) -> Any:
+        if not len(converters) - optional <= len(args) <= len(converters):
+            raise raises(f"the arguments do not fit {name}")
+        converted = [convert(t, arg) for convert, arg in zip(converters, args, strict=False)]
+        return _mutate(t, sequence, name, *converted)
+
+    builtin(*(vars(cls)[name] for cls in (list, deque) if name in vars(cls)))(handler)
+
+
+def _itself(t: Tracer, value: v.Value) -> v.Value:
+    return value
+
+
+def _integer(t: Tracer, value: v.Value) -> int:
+    return operators.integer(t, value)
+
+
+_mutator("append", _itself)
+_mutator("appendleft", _itself)
+_mutator("insert", _integer, _itself)
+_mutator("pop", _integer, optional=1)
+_mutator("popleft")
+_mutator("rotate", _integer, optional=1)
+_mutator("clear")
+_mutator("reverse")
+_mutator("__delitem__", _position)
+
+
+@builtin(list.extend, deque.extend)
+def _extend(t: Tracer, sequence: v.Value, more: v.Value, /) -> None:
+    if t.world.class_of(more) in (list, tuple) or t.read(more) is sequence:
+        _mutate(t, sequence, "extend", iteration.drain(t, more))
+        return
+    iterator = iteration.get_iterator(t, more)  # A generator may look at the list as it grows.
+    try:
+        while True:
+            _mutate(t, sequence, "append", iteration.advance(t, iterator))
+    except iteration.Finished:
+        pass
+
+
+@builtin(list.__iadd__, deque.__iadd__)
+def _extend_in_place(t: Tracer, sequence: v.Value, more: v.Value, /) -> v.Value:
+    if attributes.find(t, t.world.class_of(more), "__radd__") is not None:
+        raise Decline  # Python offers the operation to the right operand first.
+    _extend(t, sequence, more)
+    return sequence
+
+
+@builtin(list.__setitem__, deque.__setitem__)
+def _set_item(t: Tracer, sequence: v.Value, index: v.Value, value: v.Value, /) -> None:
+    position = _position(t, index)
+    stored = iteration.drain(t, value) if isinstance(position, slice) else value
+    _mutate(t, sequence, "__setitem__", position, stored)
+
+
+@builtin(list.__init__)
+def _init_list(t: Tracer, sequence: v.Value, items: v.Value | None = None, /) -> None:
+    _mutate(t, sequence, "clear")
+    if items is not None:
+        _extend(t, sequence, items)
+
+
+@builtin(deque.__init__)
+def _init_deque(
+    t: Tracer, queue: v.Value, /, iterable: v.Value | None = None, maxlen: v.Value = v.NONE
+) -> None:
+    limit = None if t.world.is_same(maxlen, None) else operators.integer(t, maxlen)
+    if not isinstance(queue, v.ListValue) or queue.source or queue.items or (limit or 0) < 0:
+        raise Decline
+    queue.slots["maxlen"] = v.Const(limit)
+    if iterable is not None:
+        _extend(t, queue, iterable)
+
+
+@builtin(list.__add__, tuple.__add__)
+def _concatenate(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    if not issubclass(t.world.class_of(right), _base(left)):
+        return v.NOT_IMPLEMENTED
+    if attributes.find(t, right.cls, "__radd__") is not None:
+        raise Decline
+    return _like(left, _items(t, left) + _items(t, t.read(right)))
+
+
+@builtin(list.__mul__, list.__rmul__, tuple.__mul__, tuple.__rmul__)
+def _repeat(t: Tracer, sequence: v.Value, count: v.Value, /) -> v.Value:
+    if not isinstance(t.read(count), v.Const | v.Dynamic):
+        raise Decline
+    items, times = _items(t, sequence), operators.integer(t, count)
+    if max(len(items), 1) * abs(times) > MAX_REPEATED_ITEMS:
+        raise Break(Reason.LIMIT, f"the sequence has more than {MAX_REPEATED_ITEMS} items")
+    return _like(sequence, items * times)
+
+
+@builtin(tuple)
+def _tuple(t: Tracer, items: v.Value | None = None, /) -> v.Value:
+    if items is not None and t.world.class_of(items) is tuple:
+        return items
+    return v.TupleValue([] if items is None else iteration.drain(t, items))
+
+
+def _comparison(name: str) -> Callable[..., v.Value]:
+    def compare(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+        if not issubclass(t.world.class_of(right), _base(left)):
+            return v.NOT_IMPLEMENTED
+        first, second = _items(t, left), _items(t, t.read(right))
+        if name in ("eq", "ne") and len(first) != len(second) and _base(left) is not tuple:
+            return v.boolean(name == "ne")
+        with t.nested():
+            for a, b in zip(first, second, strict=False):
+                if not operators.equal_items(t, a, b):
+                    return (
+                        v.boolean(name == "ne")
+                        if name in ("eq", "ne")
+                        else operators.compare(t, name, a, b)
+                    )
+        return v.boolean(getattr(operator, name)(len(first), len(second)))
+
+    return compare
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    builtin(*(vars(cls)[f"__{_name}__"] for cls in (list, tuple, deque)))(_comparison(_name))
+
+
+def _find(t: Tracer, sequence: v.Value, wanted: v.Value) -> int | None:
+    items = _items(t, sequence)
+    return next((i for i, item in enumerate(items) if operators.equal_items(t, item, wanted)), None)
+
+
+@builtin(list.__contains__, tuple.__contains__, deque.__contains__)
+def _contains(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> v.Value:
+    return v.boolean(_find(t, sequence, wanted) is not None)
+
+
+@builtin(list.index, tuple.index, deque.index)
+def _index(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> v.Value:
+    if (position := _find(t, sequence, wanted)) is None:
+        raise v.Raised(v.ExceptionValue(ValueError, None))
+    return v.Const(position)
+
+
+@builtin(list.remove, deque.remove)
+def _remove(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> None:
+    _mutate(t, sequence, "__delitem__", folding.constant(t, _index(t, sequence, wanted)))
+
+
+@builtin(list.count, tuple.count, deque.count)
+def _count(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> v.Value:
+    return v.Const(sum(operators.equal_items(t, item, wanted) for item in _items(t, sequence)))
+
+
+class _SortKey:
+    """Lets Python's own sort choose which comparisons are traced, and in what order."""
+
+    def __init__(self, t: Tracer, key: v.Value) -> None:
+        self.t, self.key = t, key
+
+    def __lt__(self, other: _SortKey) -> bool:
+        return operators.truth(self.t, operators.compare(self.t, "lt", self.key, other.key))
+
+
+@builtin(list.sort)
+def _sort(
+    t: Tracer, sequence: v.Value, /, *, key: v.Value = v.NONE, reverse: v.Value = v.FALSE
+) -> None:
+    if t.world.class_of(reverse) not in (bool, int):
+        raise Decline
+    items = list(_items(t, sequence))
+    has_key = not t.world.is_same(key, None)
+    try:
+        keys = [_SortKey(t, calls.call(t, key, [item]) if has_key else item) for item in items]
+        order = sorted(range(len(items)), key=keys.__getitem__, reverse=operators.truth(t, reverse))
+    except v.Raised:
+        raise raises("the sort raises, and leaves the list in an order of its own") from None
+    _mutate(t, sequence, "__setitem__", slice(None), [items[index] for index in order])
+
+
+@builtin(list.__reversed__)
+def _reversed(t: Tracer, sequence: v.Value, /) -> v.Value:
+    items = _items(t, sequence)
+    last = len(items) - 1
+    return iteration.make_iterator(
+        t, type(reversed([])), lambda i: items[last - i] if 0 <= last - i < len(items) else None
+    )
+
+
+@builtin(polyfills.items_equal)
+def _items_equal(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    return v.boolean(operators.equal_items(t, left, right))

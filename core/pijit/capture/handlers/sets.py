@@ -1,0 +1,147 @@
+"""Sets of constants. A local set is a real one, so it iterates in the order that Python's would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pijit.capture import data, folding, iteration, operators
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.registry import Decline, builtin
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+_TAKE_AN_ITEM = ("add", "discard", "remove")
+_MUTATE = (
+    *("update", "difference_update", "intersection_update", "clear", "pop"),
+    *("__ior__", "__iand__", "__isub__", "__ixor__"),
+)
+_COMBINE = (
+    *("union", "intersection", "difference", "symmetric_difference", "copy"),
+    *("__or__", "__and__", "__sub__", "__xor__", "__ror__", "__rand__", "__rsub__", "__rxor__"),
+)
+_TEST = (
+    "issubset",
+    "issuperset",
+    "isdisjoint",
+    "__eq__",
+    "__ne__",
+    "__le__",
+    "__lt__",
+    "__ge__",
+    "__gt__",
+)
+
+
+class History(tuple[tuple[Any, tuple[Any, ...]], ...]):
+    """The calls that make a set out of an empty one."""
+
+    def replay(self) -> set[Any]:
+        result: set[Any] = set()
+        for method, args in self:
+            answer = method(result, *(a.replay() if isinstance(a, History) else a for a in args))
+            result = answer if type(answer) is set else result
+        return result
+
+
+def _local(value: v.Value) -> v.SetValue:
+    if not isinstance(value, v.SetValue) or value.source is not None:
+        raise Decline
+    return value
+
+
+def _operand(t: Tracer, method: Any, value: v.Value) -> Any:
+    value = t.read(value)
+    if method.__name__ in _TAKE_AN_ITEM:
+        return operators.key_of(t, value)
+    if isinstance(value, v.SetValue):
+        return History(_local(value).history)
+    if value.cls is frozenset:
+        return folding.constant(t, value)
+    if method.__name__.startswith("__") or issubclass(value.cls, set | frozenset | dict):
+        raise Decline
+    return [operators.key_of(t, item) for item in iteration.drain(t, value)]
+
+
+def apply(t: Tracer, target: v.Value, method: Any, *args: v.Value) -> v.Value:
+    if isinstance(target, v.SetValue) and target.source and method in (set.add, set.discard):
+        (key,) = [operators.key_of(t, arg) for arg in args]
+        target.history.append((method, (key,)))
+        t.world.change(target, method, target, t.world.known(key))
+        return v.NONE
+    target = _local(target)
+    operands = tuple(_operand(t, method, arg) for arg in args)
+    try:
+        result = method(
+            target.items, *(a.replay() if isinstance(a, History) else a for a in operands)
+        )
+    except (KeyError, TypeError) as error:
+        raise folding.reraise(error) from None
+    if method.__name__ in _COMBINE:
+        made = v.SetValue(result)
+        made.history = [*target.history, (method, operands)]
+        return made
+    if method.__name__ not in _TEST:
+        target.history.append((method, operands))
+        target.version += 1
+    return target if result is target.items else t.world.known(result)
+
+
+def _handler(method: Any) -> Callable[..., v.Value]:
+    def handle(t: Tracer, target: v.Value, /, *args: v.Value) -> v.Value:
+        if method.__name__ in _TAKE_AN_ITEM and len(args) != 1:
+            raise Decline
+        return apply(t, target, method, *args)
+
+    return handle
+
+
+for _name in (*_TAKE_AN_ITEM, *_MUTATE, *_COMBINE, *_TEST):
+    builtin(vars(set)[_name])(_handler(vars(set)[_name]))
+
+
+@builtin(set)
+def _set(t: Tracer, items: v.Value | None = None, /) -> v.Value:
+    made = v.SetValue(set())
+    if items is not None:
+        apply(t, made, set.update, items)
+    return made
+
+
+@builtin(set.__contains__)
+def _contains(t: Tracer, target: v.Value, item: v.Value, /) -> v.Value:
+    if not isinstance(target, v.SetValue) or t.world.class_of(item) is set:
+        raise Decline
+    key = operators.key_of(t, item)
+    if target.source is None:
+        return v.boolean(key in target.items)
+    for method, (changed,) in reversed(target.history):
+        if changed == key:
+            return v.boolean(method is set.add)
+    test = t.world.guards.derive("({} in {})", t.world.guards.constant(key), target.source)
+    t.world.guard(test, s.IS, key in target.real)
+    return v.boolean(key in target.real)
+
+
+def _members(t: Tracer, target: v.Value) -> list[Any]:
+    if not isinstance(target, v.SetValue) or (target.source and target.version):
+        raise Decline
+    if target.source is None:
+        return list(target.items)
+    members = list(target.real)
+    if not all(map(data.is_data, members)):
+        raise Decline
+    t.world.guard_on("list({})", target.source, s.SAME_DATA, members)
+    return members
+
+
+builtin(set.__len__)(lambda t, target, /: v.Const(len(_members(t, target))))
+
+
+@builtin(set.__iter__)
+def _iterate(t: Tracer, target: v.Value, /) -> v.Value:
+    members = _members(t, target)
+    assert isinstance(target, v.SetValue)
+    return iteration.over_snapshot(t, type(iter(set[int]())), target, members, t.world.known)

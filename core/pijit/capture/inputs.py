@@ -1,0 +1,122 @@
+"""Arrays and scalars that enter the graph, and the guards that keep writes to them safe."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason
+from pijit.capture.sources import Source
+from pijit.capture.world import World
+from pijit.emitter import Emitter, Tensor, Unsupported
+from pijit.emitter.core import Storage
+from pijit.ir.layout import may_overlap_itself
+from pijit.ir.types import Array, DType, TensorType, is_supported
+
+# NumPy keeps its error state in one object, which makes the usual case an identity test.
+_ERROR_STATE = getattr(np._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+_last_quiet_state: list[object] = [None]
+
+
+def floats_are_quiet() -> bool:
+    """Whether floating-point errors at most warn. Compiled code does not report them."""
+    state = _ERROR_STATE.get() if _ERROR_STATE else object()
+    if state is not _last_quiet_state[0]:
+        if not set(np.geterr().values()) <= {"ignore", "warn"}:
+            return False
+        _last_quiet_state[0] = state
+    return True
+
+
+class ArrayInputs:
+    def __init__(self, emitter: Emitter, world: Callable[[], World]) -> None:
+        self.emitter, self._world = emitter, world
+        self.sources: dict[Storage, Source] = {}
+        """How generated code fetches each input, in the graph's order."""
+        self._arrays: dict[Storage, Array] = {}
+        self._scalars: dict[Source, Tensor] = {}
+        self._checked: set[tuple[Storage, Storage]] = set()
+        self._written: list[Storage] = []
+        self.quiet: bool | None = None
+        emitter.before_write = self._before_write
+
+    def read(self, real: Array, source: Source) -> v.Value:
+        world = self._world()
+        dtype = world.guards.derive("{}.dtype", source)
+        world.guard(dtype, s.SAME_DTYPE, real.dtype)
+        if not is_supported(real.dtype):
+            return v.Object(np.ndarray, real, source)
+        shape = world.guards.derive("{}.shape", source)
+        world.guard(shape, s.SAME_SCALAR, real.shape)
+        if real.flags.c_contiguous:
+            world.guard(world.guards.derive("{}.flags.c_contiguous", source), s.IS, True)
+        else:
+            world.guard(world.guards.derive("{}.strides", source), s.SAME_SCALAR, real.strides)
+        if not real.size or any(stride % real.itemsize for stride in real.strides):
+            return v.Object(np.ndarray, real, source)
+        tensor = self.emitter.input(source.label, TensorType.of(real))
+        self.sources[tensor.storage], self._arrays[tensor.storage] = source, real
+        for written in self._written:
+            self._require_apart(written, tensor.storage)
+        return v.ArrayValue(tensor, source)
+
+    def real(self, storage: Storage) -> Array:
+        return self._arrays[storage]
+
+    def scalar(self, value: v.Dynamic, dtype: DType) -> Tensor:
+        """A changing scalar as an input. A value that does not fit ``dtype`` fails the guards."""
+        world = self._world()
+        constants = (world.guards.constant(np.array), world.guards.constant(dtype))
+        label = value.source.label
+        source = world.guards.derive(
+            "{1}({0}, {2})", value.source, *constants, label=f"{dtype}({label})"
+        )
+        if source not in self._scalars:
+            try:
+                np.array(value.example, dtype)
+            except (OverflowError, ValueError) as error:
+                world.pin(value)
+                raise Unsupported(str(error), invalid=True) from None
+            world.guard_type(source, np.ndarray)
+            tensor = self.emitter.input(label, TensorType(dtype, (), (), scalar=True))
+            self._scalars[source], self.sources[tensor.storage] = tensor, source
+        return self._scalars[source]
+
+    def require_quiet_floats(self) -> None:
+        if self.quiet is None:
+            world = self._world()
+            function = world.guards.constant(floats_are_quiet)
+            self.quiet = floats_are_quiet()
+            check = world.guards.derive("{}()", function, label="np.geterr() at most warns")
+            world.guard(check, s.IS, self.quiet)
+        if not self.quiet:
+            raise Break(Reason.FLOATING_POINT_ERRORS, "np.errstate asks for errors to be reported")
+
+    def _before_write(self, storage: Storage) -> None:
+        if storage not in self._arrays or storage in self._written:
+            return
+        world, writable = self._world(), self._arrays[storage].flags.writeable
+        world.guard(
+            world.guards.derive("{}.flags.writeable", self.sources[storage]), s.IS, writable
+        )
+        if not writable:
+            raise Unsupported("the array is read-only", invalid=True)
+        if may_overlap_itself(storage.first.type):
+            raise Unsupported("elements of the array share memory")
+        self._written.append(storage)
+        for other in self._arrays:
+            self._require_apart(storage, other)
+
+    def _require_apart(self, written: Storage, other: Storage) -> None:
+        if other is written or (other, written) in self._checked:
+            return
+        self._checked.add((written, other))
+        world, pair = self._world(), (self.sources[written], self.sources[other])
+        overlap: Any = np.may_share_memory(self._arrays[written], self._arrays[other])
+        test = world.guards.derive("{}({}, {})", world.guards.constant(np.may_share_memory), *pair)
+        world.guard(test, s.IS, overlap)
+        if overlap:
+            message = f"{pair[0].label} is written, and may share memory with {pair[1].label}"
+            raise Break(Reason.OVERLAPPING_ARRAYS, message)

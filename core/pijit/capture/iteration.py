@@ -1,0 +1,339 @@
+"""Iterators and generators. A generator is a suspended frame, so it stays lazy."""
+
+from __future__ import annotations
+
+import collections
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pijit.capture import arrays, attributes, calls, data, folding, polyfills
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, TooMuch, raises
+from pijit.capture.describe import class_name
+from pijit.capture.registry import Decline, builtin, instruction
+from pijit.capture.sources import Scope
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+MAX_TRIPS = 4096
+TRIAL_TRIPS = 16
+"""How much of a longer loop is traced, to learn whether it does any array work."""
+
+
+class Finished(Exception):
+    def __init__(self, value: v.Value = v.NONE) -> None:
+        self.value = value
+
+
+def make_iterator(
+    t: Tracer, cls: type, advance: Callable[[int], v.Value | None], length: int = 0
+) -> v.IteratorValue:
+    iterator = v.IteratorValue(cls, t.root_step, t.locate()[0])
+    iterator.advance, iterator.length, iterator.nodes_before = advance, length, len(t.emitter.nodes)
+    return iterator
+
+
+def over_snapshot(
+    t: Tracer, cls: type, owner: v.Object, items: Sequence[Any], wrap: Any
+) -> v.Value:
+    """An iterator over a container that Python does not let change meanwhile."""
+
+    def advance(index: int) -> v.Value | None:
+        if owner.shape_version != version:
+            raise Break(Reason.FOLLOWS, "the container changes during iteration", move_to=born)
+        return wrap(items[index]) if index < len(items) else None
+
+    version, born = owner.shape_version, t.root_step
+    return make_iterator(t, cls, advance, len(items))
+
+
+def _over_data(t: Tracer, sequence: Any) -> v.Value:
+    items = list(sequence) if type(sequence) is frozenset else sequence
+    size = (
+        len(items)
+        if type(items) is not range
+        else max(-((items.start - items.stop) // items.step), 0)
+    )
+    return make_iterator(
+        t, type(iter(sequence)), lambda i: data.wrap(items[i]) if i < size else None, size
+    )
+
+
+@builtin(list.__iter__, tuple.__iter__, collections.deque.__iter__)
+def _over_sequence(t: Tracer, sequence: v.Value, /) -> v.Value:
+    if not isinstance(sequence, v.TupleValue | v.ListValue):
+        return _over_data(t, folding.constant(t, sequence))
+    if sequence.cls is collections.deque:
+        return over_snapshot(
+            t, type(iter(collections.deque())), sequence, list(t.world.items(sequence)), lambda x: x
+        )
+    items = t.world.items(sequence)
+    cls = type(iter(() if isinstance(sequence, v.TupleValue) else []))
+    return make_iterator(t, cls, lambda i: items[i] if i < len(items) else None, len(items))
+
+
+@builtin(iter)
+def get_iterator(t: Tracer, iterable: v.Value, /) -> v.Value:
+    value = t.read(iterable)
+    if isinstance(value, v.IteratorValue | v.GeneratorValue):
+        return value
+    if value.cls is list or value.cls is tuple:
+        return _over_sequence(t, value)
+    if isinstance(value, v.Const | v.Dynamic) and value.cls in (range, str, bytes, frozenset):
+        return _over_data(t, folding.constant(t, value))
+    if isinstance(value, v.ArrayValue) and value.tensor.ndim:
+        size, array = value.tensor.shape[0], value
+        return make_iterator(
+            t,
+            type(iter(np.empty(1))),
+            lambda i: arrays.get_item(t, array, v.Const(i)) if i < size else None,
+            size,
+        )
+    method = attributes.special(t, value, "__iter__")
+    if (
+        method is None
+        and attributes.find(t, value.cls, "__getitem__")
+        and not data.is_immutable_class(value.cls)
+    ):
+        return calls.call_python(t, polyfills.iterate_by_index, value)
+    if method is None or t.world.is_same(method, None) or isinstance(value, v.ArrayValue):
+        raise v.Raised(v.ExceptionValue(TypeError, None))
+    if data.is_immutable_class(value.cls) and attributes.find(t, value.cls, "__next__"):
+        raise _outside(value)
+    iterator = calls.call(t, method, [])
+    if attributes.find(t, t.world.class_of(iterator), "__next__") is None:
+        raise raises("__iter__ should return an iterator")
+    return iterator
+
+
+def _outside(iterator: v.Value) -> Break:
+    scope = iterator.source.scope if iterator.source else Scope.LOCAL
+    if scope == Scope.RESUMED:  # It was made at an earlier break, which has been reported.
+        return Break(Reason.FOLLOWS, "the loop around a break runs in Python")
+    return Break(
+        Reason.OUTSIDE_ITERATOR,
+        f"advancing a {class_name(iterator.cls)} from outside cannot be undone",
+    )
+
+
+def advance(t: Tracer, iterator: v.Value) -> v.Value:
+    """The next item. Raises ``Finished`` at the end."""
+    iterator = t.read(iterator)
+    if isinstance(iterator, v.GeneratorValue):
+        return resume(t, iterator, v.NONE)
+    if isinstance(iterator, v.IteratorValue):
+        if iterator.position == (TRIAL_TRIPS if iterator.length > MAX_TRIPS else MAX_TRIPS + 1):
+            raise _too_long(t, iterator)
+        if (item := iterator.advance(iterator.position)) is None:
+            iterator.advance = lambda _: None
+            raise Finished
+        iterator.position += 1
+        return item
+    method = attributes.special(t, iterator, "__next__")
+    if method is None:
+        raise raises(f"a {class_name(iterator.cls)} is not an iterator")
+    if data.is_immutable_class(iterator.cls):
+        raise _outside(iterator)
+    try:
+        return calls.call(t, method, [])
+    except v.Raised as raised:
+        if issubclass(raised.value.cls, StopIteration):
+            raise Finished(attributes.get(t, raised.value, "value")) from None
+        raise
+
+
+def _too_long(t: Tracer, iterator: v.IteratorValue) -> Break:
+    message = f"the loop has more than {MAX_TRIPS} trips, too many to unroll"
+    if len(t.emitter.nodes) - iterator.nodes_before < TRIAL_TRIPS and len(t.frames) == 1:
+        return TooMuch(Reason.LIMIT, message)
+    return Break(Reason.LIMIT, message, move_to=iterator.born)
+
+
+def drain(t: Tracer, iterable: v.Value, limit: int | None = None) -> list[v.Value]:
+    value = t.read(iterable)
+    if isinstance(value, v.TupleValue | v.ListValue) and value.cls in (tuple, list):
+        return t.world.items(value)[:limit]
+    iterator = get_iterator(t, value)
+    items: list[v.Value] = []
+    try:
+        while len(items) != limit:
+            items.append(advance(t, iterator))
+    except Finished:
+        pass
+    return items
+
+
+def resume(t: Tracer, generator: v.GeneratorValue, sent: v.Value | v.Raised) -> v.Value:
+    frame = generator.frame
+    if generator.running:
+        raise raises("the generator is already running")
+    if frame is None:
+        raise sent if isinstance(sent, v.Raised) else Finished
+    generator.running = generator.started = True
+    frame.suspended = False
+    t.handled.append(generator.handled)
+    try:
+        if not isinstance(sent, v.Raised):
+            frame.stack.append(sent)
+        elif frame.decoded.instructions[frame.next - 2].op == "send":
+            raise Break(Reason.UNSUPPORTED_INSTRUCTION, "throwing into yield from is not traced")
+        elif not t.catch(frame, sent.value):
+            raise sent
+        result = t.run(frame)
+    except v.Raised as raised:
+        if generator.cls is not types.GeneratorType or issubclass(raised.value.cls, StopIteration):
+            # A builtin iterator lives on after an error, and StopIteration changes its type.
+            raise Break(Reason.FOLLOWS, "an iterator raises", move_to=generator.born) from None
+        raise
+    finally:
+        generator.handled, generator.running = t.handled.pop(), False
+        generator.frame = frame if frame.suspended else None
+    if generator.frame is None:
+        raise Finished(result)
+    return result
+
+
+def _stop_iteration(finished: Finished) -> v.Raised:
+    return v.Raised(
+        v.ExceptionValue(StopIteration, [] if finished.value is v.NONE else [finished.value])
+    )
+
+
+@builtin(next)
+def _next(t: Tracer, iterator: v.Value, default: v.Value | None = None, /) -> v.Value:
+    try:
+        return advance(t, iterator)
+    except Finished as finished:
+        if default is None:
+            raise _stop_iteration(finished) from None
+        return default
+
+
+@builtin(types.GeneratorType.__next__, types.GeneratorType.send)
+def _send(t: Tracer, generator: v.Value, sent: v.Value = v.NONE, /) -> v.Value:
+    if not isinstance(generator, v.GeneratorValue):
+        raise _outside(generator)
+    if not generator.started and not t.world.is_same(sent, None):
+        raise raises("a generator that has not started can only be sent None")
+    try:
+        return resume(t, generator, sent)
+    except Finished as finished:
+        raise _stop_iteration(finished) from None
+
+
+@builtin(types.GeneratorType.throw)
+def _throw(t: Tracer, generator: v.Value, first: v.Value, /, *rest: v.Value) -> v.Value:
+    if not isinstance(generator, v.GeneratorValue):
+        raise _outside(generator)
+    error = t.read(rest[0] if rest else first)
+    if not isinstance(error, v.ExceptionValue) or (rest and not t.world.is_same(first, error.cls)):
+        raise Decline
+    try:
+        return resume(t, generator, v.Raised(error))
+    except Finished as finished:
+        raise _stop_iteration(finished) from None
+
+
+@builtin(types.GeneratorType.close)
+def _close(t: Tracer, generator: v.Value, /) -> None:
+    if not isinstance(generator, v.GeneratorValue):
+        raise _outside(generator)
+    try:
+        resume(t, generator, v.Raised(v.ExceptionValue(GeneratorExit, [])))
+    except v.Raised as raised:
+        if not issubclass(raised.value.cls, GeneratorExit):
+            raise
+    except Finished as finished:
+        if finished.value is not v.NONE:
+            raise Decline from None
+    else:
+        raise raises("the generator ignored GeneratorExit")
+
+
+def needs_cleanup(generator: v.GeneratorValue) -> bool:
+    """Whether dropping a generator would run its ``finally`` or ``except`` blocks."""
+    frame = generator.frame
+    if frame is None or frame.current is None or frame.current.handler is None:
+        return False
+    handler = frame.decoded.instructions[frame.current.handler.target]
+    return handler.arg != "CLEANUP_THROW" or handler.handler is not None
+
+
+@instruction("get_iter")
+def _get_iter(t: Tracer, frame: v.Frame, slots: int) -> None:
+    frame.stack += [get_iterator(t, frame.stack.pop()), *[v.UNBOUND] * (slots - 1)]
+
+
+@instruction("for_iter")
+def _for_iter(t: Tracer, frame: v.Frame, arg: tuple[int, int]) -> None:
+    depth, pops = arg
+    try:
+        frame.stack.append(advance(t, frame.stack[-depth]))
+    except Finished:
+        frame.pop(pops)
+        frame.jump()
+
+
+@instruction("make_generator")
+def _make_generator(t: Tracer, frame: v.Frame, _: None) -> v.Value:
+    generator = v.GeneratorValue(types.GeneratorType, t.root_step, _creation_site(t))
+    generator.frame = frame
+    t.generators.append(generator)
+    return generator
+
+
+def _creation_site(t: Tracer) -> Any:
+    sites = t.sites()
+    return sites[-1] if t.frames[-1].is_library else sites[-2]
+
+
+@instruction("yield")
+def _yield(t: Tracer, frame: v.Frame, _: None) -> v.Value:
+    frame.suspended = True
+    return frame.stack.pop()
+
+
+@instruction("send")
+def _yield_from(t: Tracer, frame: v.Frame, arg: tuple[int, int]) -> None:
+    depth, pops = arg
+    sent = frame.stack.pop()
+    inner = t.read(frame.stack[-depth])
+    try:
+        if t.world.is_same(sent, None):
+            frame.stack.append(advance(t, inner))
+        elif isinstance(inner, v.GeneratorValue) and inner.cls is types.GeneratorType:
+            frame.stack.append(resume(t, inner, sent))
+        else:
+            raise attributes.unsupported(inner, "send")
+    except Finished as finished:
+        frame.pop(pops)
+        frame.stack.append(finished.value)
+        frame.jump()
+
+
+@instruction("end_send")
+def _end_send(t: Tracer, frame: v.Frame, slots: int) -> None:
+    del frame.stack[-1 - slots : -1]
+
+
+@instruction("unpack_sequence")
+def _unpack_sequence(t: Tracer, frame: v.Frame, count: int) -> None:
+    items = drain(t, frame.stack.pop(), count + 1)
+    if len(items) != count:
+        raise v.Raised(v.ExceptionValue(ValueError, None))
+    frame.stack += reversed(items)
+
+
+@instruction("unpack_ex")
+def _unpack_starred(t: Tracer, frame: v.Frame, arg: int) -> None:
+    before, items = arg & 0xFF, drain(t, frame.stack.pop())
+    rest_end = len(items) - (arg >> 8)
+    if rest_end < before:
+        raise v.Raised(v.ExceptionValue(ValueError, None))
+    frame.stack += reversed(
+        [*items[:before], v.ListValue(items[before:rest_end]), *items[rest_end:]]
+    )

@@ -1,0 +1,373 @@
+"""Operators, truth, identity and subscripts, by Python's own dispatch rules."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pijit.capture import arrays, attributes, calls, data, folding, polyfills
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, raises
+from pijit.capture.describe import class_name, describe
+from pijit.capture.registry import Decline
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{
+        "pow": "**",
+        "matmul": "@",
+        "and": "&",
+        "or": "|",
+        "xor": "^",
+        "lshift": "<<",
+        "rshift": ">>",
+    },
+    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">="},
+}
+MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
+_UNARY = {"neg": "(-{})", "pos": "(+{})", "invert": "(~{})", "abs": "abs({})"}
+_SCALAR = (v.Const, v.Dynamic)
+
+
+def _is_numpy(value: v.Value) -> bool:
+    return isinstance(value, v.ArrayValue) or value.cls is np.ndarray
+
+
+def _try_method(t: Tracer, value: v.Value, name: str, *args: v.Value) -> v.Value | None:
+    """The result of a special method, or None if there is none or it declines."""
+    method = attributes.special(t, value, name)
+    if method is None:
+        return None
+    if isinstance(value, _SCALAR) and (
+        data.is_immutable_class(value.cls) and not issubclass(value.cls, type)
+    ):
+        if value.cls in data.NUMPY_SCALARS or (name == "__mod__" and value.cls in (str, bytes)):
+            raise attributes.unsupported(args[0], "arithmetic")
+        is_foreign = not any(
+            issubclass(args[0].cls, kind) for kind in (*data.SCALARS, frozenset, set)
+        )
+        if is_foreign and value.cls in (*data.PYTHON_SCALARS, type(None)) and "mul" not in name:
+            return None  # Numbers and strings know only their own kind.
+        if value.cls in (bool, int, float, complex) and is_foreign:
+            return None
+    result = calls.call(t, method, list(args))
+    return None if t.world.is_same(result, NotImplemented) else result
+
+
+def _dispatch(
+    t: Tracer, left: v.Value, name: str, right: v.Value, reflected: str
+) -> v.Value | None:
+    attempts = [(left, name, right)]
+    is_comparison = reflected[2:-2] in MIRRORED
+    if right.cls is not left.cls or is_comparison:
+        attempts.append((right, reflected, left))
+    if right.cls is not left.cls and data.inherits(right.cls, left.cls):
+        own, inherited = (attributes.find(t, x.cls, reflected) for x in (right, left))
+        if is_comparison or _identity_of(own) is not _identity_of(inherited):
+            attempts.reverse()
+    for owner, method, other in attempts:
+        if _is_numpy(owner):
+            raise Break(
+                Reason.UNSUPPORTED_NUMPY,
+                f"an operand of type {class_name(other.cls)} is not compiled",
+            )
+        if (result := _try_method(t, owner, method, other)) is not None:
+            return result
+    return None
+
+
+def _identity_of(value: v.Value | None) -> Any:
+    return getattr(value, "value", None) or getattr(value, "real", value)
+
+
+def _fold_or_emit(
+    t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool
+) -> v.Value | None:
+    function = getattr(operator, f"__{name}__")
+    if _is_numpy(left) or (_is_numpy(right) and data.is_immutable_class(left.cls)):
+        if not (in_place and isinstance(left, v.ListValue)) and left.cls is not str:
+            return arrays.operate(t, function, [left, right], in_place)
+    # Containers keep the identity of their items, and so go through their methods.
+    is_container = isinstance(left, v.Object) or (
+        isinstance(right, v.Object) and left.cls is not str
+    )
+    if is_container and name not in MIRRORED:
+        return None
+    try:
+        return folding.fold(t, function, [left, right], template=f"({{}} {SYMBOLS[name]} {{}})")
+    except Decline:
+        return None
+
+
+def binary(t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool = False) -> v.Value:
+    left, right = t.read(left), t.read(right)
+    if (result := _fold_or_emit(t, name, left, right, in_place)) is not None:
+        return result
+    if in_place and (result := _try_method(t, left, f"__i{name}__", right)) is not None:
+        return result
+    if (result := _dispatch(t, left, f"__{name}__", right, f"__r{name}__")) is not None:
+        return result
+    raise raises(f"{SYMBOLS[name]} is not defined for these operands")
+
+
+def compare(t: Tracer, name: str, left: v.Value, right: v.Value) -> v.Value:
+    if name in ("eq", "ne") and all(t.world.class_of(x) in _NOT_DATA for x in (left, right)):
+        return v.boolean(is_same(t, left, right) == (name == "eq"))
+    left, right = t.read(left), t.read(right)
+    if (result := _fold_or_emit(t, name, left, right, False)) is not None:
+        return result
+    if (result := _dispatch(t, left, f"__{name}__", right, f"__{MIRRORED[name]}__")) is not None:
+        return result
+    if name in ("eq", "ne"):
+        return v.boolean(is_same(t, left, right) == (name == "eq"))
+    raise raises(f"{SYMBOLS[name]} is not defined for these operands")
+
+
+_NOT_DATA = (type, types.FunctionType, type(None))
+
+
+def unary(t: Tracer, name: str, operand: v.Value) -> v.Value:
+    operand, function = t.read(operand), getattr(operator, name)
+    if _is_numpy(operand):
+        return arrays.operate(t, function, [operand])
+    try:
+        return folding.fold(t, function, [operand], template=_UNARY[name])
+    except Decline:
+        if (method := attributes.special(t, operand, f"__{name}__")) is None:
+            raise raises(f"{name} is not defined for a {class_name(operand.cls)}") from None
+        return calls.call(t, method, [])
+
+
+def truth(t: Tracer, value: v.Value) -> bool:
+    value = t.read(value)
+    if isinstance(value, v.Const) and data.is_data(value.value):
+        return bool(value.value)
+    if isinstance(value, v.Dynamic):
+        test = (
+            value.source if value.cls is bool else t.world.guards.derive("bool({})", value.source)
+        )
+        t.world.guard(test, s.IS, bool(value.example))
+        return bool(value.example)
+    if _is_numpy(value):
+        message = f"the program branches on the contents of {describe(value, nested=True)}"
+        raise Break(Reason.DATA_DEPENDENT_BRANCH, message)
+    if (method := attributes.special(t, value, "__bool__")) is not None:
+        result = t.read(calls.call(t, method, []))
+        if result.cls is not bool:
+            raise raises("__bool__ should return a bool")
+        return truth(t, result)
+    return attributes.find(t, value.cls, "__len__") is None or length(t, value) > 0
+
+
+def length(t: Tracer, value: v.Value) -> int:
+    value = t.read(value)
+    if isinstance(value, v.ArrayValue) and value.tensor.ndim:
+        return value.tensor.shape[0]
+    if value.cls is np.ndarray and not isinstance(value, v.ArrayValue):
+        return integer(t, get_item(t, attributes.get(t, value, "shape"), v.Const(0)))
+    if (
+        isinstance(value, v.ArrayValue)
+        or (method := attributes.special(t, value, "__len__")) is None
+    ):
+        raise v.Raised(v.ExceptionValue(TypeError, None))
+    if (size := integer(t, calls.call(t, method, []))) < 0 or size >= 2**63:
+        raise raises("__len__ is out of range")
+    return size
+
+
+def integer(t: Tracer, value: v.Value) -> int:
+    """What ``operator.index`` gives."""
+    value = t.read(value)
+    if _is_numpy(value):
+        raise arrays.needs_value("an index")
+    if not isinstance(value, _SCALAR):
+        if (method := attributes.special(t, value, "__index__")) is None:
+            raise raises(f"a {class_name(value.cls)} is not an integer")
+        if t.world.class_of(value := calls.call(t, method, [])) is not int:
+            raise raises("__index__ should return an int")
+    if not issubclass(value.cls, int | np.integer):
+        raise raises(f"a {class_name(value.cls)} is not an integer")
+    return operator.index(folding.constant(t, value))
+
+
+def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
+    if left is right:
+        return True
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, v.Const) and (
+            one.cls in (*data.SINGLETONS, bool) or not data.is_data(one.value)
+        ):
+            if other.cls is bool and isinstance(t.read(other), v.Dynamic):
+                return one.cls is bool and truth(t, other) == one.value
+            return t.world.is_same(other, one.value)
+    if t.world.class_of(left) is not t.world.class_of(right):
+        return False
+    if left.source is not None and right.source is not None:
+        same = _real(t, left) is _real(t, right)
+        first, second = sorted([left.source, right.source], key=lambda source: source.is_constant)
+        t.world.guard(first, s.IS if same else s.IS_NOT, second)
+        return same
+    left, right = t.read(left), t.read(right)
+    if left is right or (
+        isinstance(left, v.Const)
+        and isinstance(right, v.Const)
+        and not left.source
+        and not right.source
+        and left.value is right.value
+    ):
+        return True
+    if left.cls in (*data.SINGLETONS, bool) or (
+        isinstance(left, v.Const) and not data.is_data(left.value)
+    ):
+        return (
+            folding.constant(t, left) is folding.constant(t, right)
+            if left.cls is bool
+            else is_same(t, left, right)
+        )
+    if (
+        isinstance(left, _SCALAR)
+        and not truth(t, compare(t, "eq", left, right))
+        and not truth(t, compare(t, "ne", left, left))
+    ):
+        return False
+    is_shared = isinstance(left, (*_SCALAR, v.Transient)) and not isinstance(
+        left, v.IteratorValue | v.GeneratorValue
+    )
+    if (
+        is_shared
+        or (isinstance(left, v.TupleValue) and left.cls is tuple)
+        or left.cls in data.NUMPY_SCALARS
+    ):
+        raise Break(
+            Reason.UNSUPPORTED_OBJECT,
+            f"only Python knows if two {class_name(left.cls)}s are one object",
+        )
+    return False
+
+
+def _real(t: Tracer, value: v.Value) -> Any:
+    if isinstance(value, v.Const):
+        return value.value
+    if isinstance(value, v.Dynamic):
+        return value.example
+    if isinstance(value, v.ArrayValue):
+        return t.arrays.real(value.tensor.storage)
+    if isinstance(value, v.Unread | v.Object):
+        return value.real
+    raise attributes.unsupported(value, "the identity")
+
+
+def equal_items(t: Tracer, left: v.Value, right: v.Value) -> bool:
+    """How containers compare their items: by identity, and then by ``==``."""
+    left, right = t.read(left), t.read(right)
+    if left is right:
+        return True
+    if not isinstance(left, (*_SCALAR, v.TupleValue)) and is_same(t, left, right):
+        return True
+    if truth(t, compare(t, "eq", left, right)):
+        return True
+    is_number = isinstance(left, _SCALAR) and left.cls is right.cls
+    return is_number and truth(t, compare(t, "ne", left, left)) and is_same(t, left, right)
+
+
+def key_of(t: Tracer, value: v.Value) -> Any:
+    """The real object that stands for a value as a dict key or a set member."""
+    value = t.read(value)
+    if isinstance(value, v.TupleValue) and value.cls is tuple:
+        return tuple(key_of(t, item) for item in value.items)
+    if isinstance(value, v.Const) and value.cls in (type, types.BuiltinFunctionType, np.ufunc):
+        return value.value
+    if isinstance(value, v.Object) and value.source is not None:
+        hooks = [
+            _identity_of(attributes.find(t, value.cls, name)) for name in ("__hash__", "__eq__")
+        ]
+        if hooks[0] in (object.__hash__, enum.Enum.__hash__) and hooks[1] is object.__eq__:
+            t.world.guard(value.source, s.IS, value.real)
+            return value.real
+    try:
+        key = folding.constant(t, value)
+        hash(key)
+    except Decline:
+        raise attributes.unsupported(value, "the hash") from None
+    except TypeError:
+        raise raises(f"a {class_name(value.cls)} is not hashable") from None
+    if key != key:
+        raise attributes.unsupported(value, "the hash of a NaN")
+    return key
+
+
+def mapping_entries(t: Tracer, mapping: v.Value) -> dict[Any, v.Value]:
+    """What ``**mapping`` gives."""
+    mapping = t.read(mapping)
+    if not isinstance(mapping, v.DictValue) or mapping.cls is not dict:
+        if attributes.find(t, mapping.cls, "keys") is None:
+            raise raises(f"a {class_name(mapping.cls)} is not a mapping")
+        mapping = calls.call_python(t, polyfills.mapping_to_dict, mapping)
+    assert isinstance(mapping, v.DictValue)
+    return t.world.entries(mapping)
+
+
+def contains(t: Tracer, container: v.Value, item: v.Value) -> v.Value:
+    container = t.read(container)
+    if _is_numpy(container):
+        raise arrays.needs_value("in")
+    if (method := attributes.special(t, container, "__contains__")) is None:
+        return calls.call_python(t, polyfills.contains, container, item)
+    return v.boolean(truth(t, calls.call(t, method, [item])))
+
+
+def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
+    container = t.read(container)
+    if isinstance(container, v.ArrayValue):
+        return arrays.get_item(t, container, index)
+    if container.cls in (tuple, list) and isinstance(index, v.Const) and index.cls is int:
+        items = t.world.items(container)  # type: ignore[arg-type]
+        if -len(items) <= index.value < len(items):
+            return items[index.value]  # type: ignore[no-any-return]
+    return _subscript(t, container, "__getitem__", index)
+
+
+def set_item(t: Tracer, container: v.Value, index: v.Value, value: v.Value) -> None:
+    container = t.read(container)
+    if isinstance(container, v.ArrayValue):
+        arrays.set_item(t, container, index, value)
+    else:
+        _subscript(t, container, "__setitem__", index, value)
+
+
+def delete_item(t: Tracer, container: v.Value, index: v.Value) -> None:
+    _subscript(t, t.read(container), "__delitem__", index)
+
+
+def _subscript(t: Tracer, container: v.Value, name: str, *args: v.Value) -> v.Value:
+    if (method := attributes.special(t, container, name)) is not None:
+        return calls.call(t, method, list(args))
+    if issubclass(container.cls, type):
+        raise attributes.unsupported(container, "a subscript")
+    raise raises(f"a {class_name(container.cls)} has no {name}")
+
+
+def to_text(t: Tracer, function: Any, value: v.Value, *spec: v.Value) -> v.Value:
+    """``str``, ``repr``, ``ascii`` or ``format``."""
+    value = t.read(value)
+    try:
+        return folding.fold(t, function, [value, *spec])
+    except Decline:
+        if _is_numpy(value):
+            raise arrays.needs_value(function.__name__) from None
+    if function is ascii or issubclass(value.cls, type):
+        raise attributes.unsupported(value, "the text")
+    method = attributes.special(t, value, f"__{function.__name__}__")
+    assert method is not None
+    result = calls.call(t, method, list(spec or [v.Const("")]) if function is format else [])
+    if t.world.class_of(result) is not str:
+        raise attributes.unsupported(value, "the text")
+    return result

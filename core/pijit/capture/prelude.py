@@ -1,0 +1,286 @@
+"""Generates the Python that replaces the captured instructions.
+
+It checks the guards, calls the graph, rebuilds the objects that the frame made, replays the side
+effects in order, and gives the return value or the frame's state.
+"""
+
+import collections
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pijit.capture import data
+from pijit.capture import values as v
+from pijit.capture.breaks import Site
+from pijit.capture.describe import describe_real
+from pijit.capture.handlers.sets import History
+from pijit.capture.instructions import NULL, Marker
+from pijit.capture.sources import Source
+from pijit.capture.tracer import Tracer
+from pijit.emitter.core import Storage, Tensor
+from pijit.ir.graph import Graph
+
+MISS = Marker("miss")
+
+
+class CannotRebuild(Exception):
+    def __init__(self, value: v.Value, born: int, site: Site | None) -> None:
+        self.value, self.born, self.site = value, born, site
+
+
+def parts_of(value: v.Value) -> list[v.Value]:
+    """What must be rebuilt for ``value`` to be."""
+    if value.source is not None:
+        return []
+    if isinstance(value, v.Transient):
+        raise CannotRebuild(value, value.born, value.site)
+    if isinstance(value, v.ExceptionValue) and value.raised_at is not None:
+        raise CannotRebuild(value, value.raised_at, None)  # It would lack its traceback.
+    match value:
+        case v.SliceValue():
+            return value.parts
+        case v.MethodValue():
+            return [value.function, value.self]
+        case v.DictView():
+            return [value.mapping]
+        case v.SuperValue():
+            return [value.self]
+        case v.Object(constructor=(args, kwargs)):
+            return [*args, *kwargs.values()]
+        case v.Object():
+            own = [*value.slots.values(), *([value.attributes] if value.attributes else [])]
+            return own + _contents(value)
+    return []
+
+
+def _contents(value: v.Object) -> list[v.Value]:
+    match value:
+        case v.TupleValue() | v.ListValue():
+            return value.items
+        case v.DictValue():
+            return list(value.items.values())
+        case v.CellValue(contents=v.Value() as contents):
+            return [contents]
+        case v.FunctionValue():
+            return list(value.parts.values())
+        case v.ExceptionValue():
+            return value.args or []
+    return []
+
+
+def reachable(roots: list[v.Value]) -> list[v.Value]:
+    found = {id(value): value for value in roots}
+    pending = list(found.values())
+    while pending:
+        for part in parts_of(pending.pop()):
+            if id(part) not in found:
+                found[id(part)] = part
+                pending.append(part)
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class Prelude:
+    graph: Graph | None
+    text: str
+    namespace: dict[str, Any]
+
+    def link(self, run_graph: Callable[..., Any] | None, nested: Callable[[Any], Any]) -> Any:
+        """The function of ``(function, state)``. It gives ``MISS`` if a guard fails."""
+        namespace = self.namespace | {"run_graph": run_graph, "nested": nested, "MISS": MISS}
+        exec(compile(self.text, "<pijit>", "exec"), namespace)
+        return namespace.pop("compiled")
+
+
+class PreludeWriter:
+    def __init__(self, t: Tracer) -> None:
+        self.t, self.guards = t, t.world.guards
+        self.fetches: list[str] = []
+        self.creations: list[str] = []
+        self.fillings: list[str] = []
+        self.results: dict[Storage, str] = {}
+        self._fetched: set[Source] = set()
+        self._names: dict[int, str] = {}
+        self._unfilled: list[v.Object] = []
+        self._dict_owners: dict[int, v.Object] = {}
+
+    def fetch(self, wanted: Source) -> str:
+        pending = [wanted]
+        while pending:
+            source = pending[-1]
+            missing = [p for p in source.parents if not p.is_constant and p not in self._fetched]
+            if missing:
+                pending += missing
+                continue
+            if not pending.pop().is_constant and source not in self._fetched:
+                self._fetched.add(source)
+                self.fetches.append(f"{source.variable} = {source.expression}")
+        return wanted.variable
+
+    def constant(self, value: Any) -> str:
+        return self.guards.constant(value).variable
+
+    def _call(self, function: Any, *args: str) -> str:
+        return f"{self.constant(function)}({', '.join(args)})"
+
+    def _define(self, key: object, expression: str) -> str:
+        name = self._names[id(key)] = f"o{len(self._names)}"
+        self.creations.append(f"{name} = {expression}")
+        return name
+
+    def name(self, value: v.Value) -> str:
+        """A variable that holds the value, or its empty shell until the fillings have run."""
+        if value.source is not None:
+            return self.fetch(value.source)
+        if isinstance(value, v.Const):
+            return self.constant(value.value)
+        if isinstance(value, v.ArrayValue):
+            return self._tensor(value.tensor)
+        if id(value) not in self._names:
+            self._define(value, self._create(value))
+            if isinstance(value, v.Object) and value.constructor is None:
+                self._unfilled.append(value)
+        return self._names[id(value)]
+
+    def _tensor(self, tensor: Tensor) -> str:
+        chain = []
+        while id(tensor) not in self._names and tensor.view:
+            chain.append(tensor)
+            tensor = tensor.view[0]
+        if id(tensor) not in self._names:
+            if tensor.storage.is_input:
+                name = self.fetch(self.t.arrays.sources[tensor.storage])
+            else:
+                name = self.results.setdefault(tensor.storage, f"r{len(self.results)}")
+            self._define(tensor, f"{name}[()]" if tensor.type.scalar else name)
+        name = self._names[id(tensor)]
+        for view in reversed(chain):  # NumPy makes the views, so that they alias as its own do.
+            assert view.view is not None
+            _, op, attrs = view.view
+            name = self._define(view, self._call(op.evaluate, name, f"**{self.constant(attrs)}"))
+        return name
+
+    def _create(self, value: v.Value) -> str:
+        cls = self.constant(value.cls)
+        match value:
+            case v.SliceValue():
+                return f"slice({self._list(value.parts)})"
+            case v.MethodValue():
+                return self._bound_method(value)
+            case v.DictView():
+                return self._call(value.method, self.name(value.mapping))
+            case v.SuperValue():
+                return f"super({self.constant(value.start)}, {self.name(value.self)})"
+            case v.Object(constructor=(args, kwargs)):
+                return f"{cls}({self._list(args)}**{self._display(kwargs)})"
+            case v.TupleValue():
+                items = f"({self._list(value.items)})"
+                return items if value.cls is tuple else f"tuple.__new__({cls}, {items})"
+            case v.ListValue() if value.cls is collections.deque:
+                return f"{cls}((), {self.name(value.slots['maxlen'])})"
+            case v.DictValue() if id(value) in self._dict_owners:
+                return f"object.__getattribute__({self.name(self._dict_owners[id(value)])}, '__dict__')"
+            case v.SetValue():
+                return self._call(History(value.history).replay)
+            case v.FunctionValue():
+                closure = self.name(value.parts.get("__closure__", v.NONE))
+                return f"{cls}({self.constant(value.code)}, {self.constant(value.globals)}, None, None, {closure})"
+        base = next(
+            base
+            for base in data.mro(value.cls)
+            if "__new__" in vars(base) and data.is_immutable_class(base)
+        )
+        return f"{self.constant(base)}.__new__({cls})"
+
+    def _bound_method(self, method: v.MethodValue) -> str:
+        function, self_ = self.name(method.function), self.name(method.self)
+        if method.function.cls is types.ClassMethodDescriptorType:
+            return f"{function}.__get__(None, {self_})"
+        if method.cls is types.BuiltinMethodType:
+            return (
+                f"{function}.__get__({self_})"
+                if method.self.cls is not type(None)
+                else f"getattr(None, {function}.__name__)"
+            )
+        return self._call(types.MethodType, function, self_)
+
+    def _list(self, values: list[v.Value]) -> str:
+        return "".join(f"{self.name(value)}, " for value in values)
+
+    def _display(self, entries: dict[Any, v.Value]) -> str:
+        return f"{{{', '.join(f'{self.constant(k)}: {self.name(x)}' for k, x in entries.items())}}}"
+
+    def _fill(self, value: v.Object) -> None:
+        name, lines = self.name(value), self.fillings
+        match value:
+            case v.ListValue() if value.items:
+                extend = collections.deque.extend if value.cls is collections.deque else list.extend
+                lines.append(self._call(extend, name, f"({self._list(value.items)})"))
+            case v.DictValue() if issubclass(value.cls, collections.OrderedDict):
+                store = collections.OrderedDict.__setitem__
+                lines += [
+                    self._call(store, name, self.constant(k), self.name(x))
+                    for k, x in value.items.items()
+                ]
+            case v.DictValue() if value.items:
+                lines.append(f"dict.update({name}, {self._display(value.items)})")
+            case v.CellValue(contents=v.Value() as contents) if contents is not v.UNBOUND:
+                held = self.name(contents)
+                lines.append(
+                    f"if {held} is not {self.constant(NULL)}: {name}.cell_contents = {held}"
+                )
+            case v.FunctionValue():
+                lines += [
+                    self._function_part(name, *part)
+                    for part in value.parts.items()
+                    if part[0] != "__closure__"
+                ]
+            case v.ExceptionValue():
+                base = next(base for base in data.mro(value.cls) if data.is_immutable_class(base))
+                lines.append(self._call(base.__init__, name, self._list(value.args or [])))  # type: ignore[misc]
+        for key, item in value.slots.items():
+            if key != "maxlen" and item is not v.UNBOUND:
+                slot = vars(collections.defaultdict)[key] if isinstance(key, str) else key
+                lines.append(f"{self.constant(slot)}.__set__({name}, {self.name(item)})")
+        if value.attributes is not None and value.attributes.items:
+            self.name(value.attributes)
+
+    def _function_part(self, function: str, name: str, part: v.Value) -> str:
+        value = self.name(part)
+        if name == "__annotations__" and part.cls is tuple:  # Names and annotations in turn.
+            value = f"dict(zip({value}[::2], {value}[1::2]))"
+        return f"{function}.{name} = {value}"
+
+    def write(self, values: list[v.Value], ending: Callable[[list[str]], str]) -> Prelude:
+        """``ending`` gives the last statement, from the variables that hold ``values``."""
+        effects = self.t.world.effects
+        for value in reachable(values + [x for effect in effects for x in effect.operands]):
+            if isinstance(value, v.Object) and value.source is None and value.attributes:
+                self._dict_owners[id(value.attributes)] = value
+        for guard in self.guards.guards:
+            self.fetch(guard.source), self.fetch(guard.expected)
+            comment = "".join(c if c.isprintable() else "?" for c in str(guard))
+            self.fetches.append(f"if not {guard.test}: return MISS  # {comment}")
+        replays = [
+            f"{self._call(e.function, *map(self.name, e.operands))}  # {describe_real(e.function)}"
+            for e in effects
+        ]
+        last = ending([self.name(value) for value in values])
+        while self._unfilled:
+            self._fill(self._unfilled.pop())
+        graph = self.t.emitter.finish(list(self.results))
+        run = []
+        if graph.outputs:
+            inputs = ", ".join(map(self.fetch, self.t.arrays.sources.values()))
+            outputs = [*self.results.values(), *["_"] * (len(graph.outputs) - len(self.results))]
+            run = [f"[{', '.join(outputs)}] = run_graph({inputs})"]
+        checks = [
+            "try:",
+            *(f"    {line}" for line in self.fetches or ["pass"]),
+            "except Exception:",
+            "    return MISS",
+        ]
+        body = [*checks, *run, *self.creations, *self.fillings, *replays, last]
+        text = "def compiled(function, state):\n" + "".join(f"    {line}\n" for line in body)
+        return Prelude(graph if graph.outputs else None, text, self.guards.namespace)

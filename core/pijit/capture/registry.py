@@ -1,0 +1,70 @@
+"""The tracer's tables: one handler for each instruction, and one for each known callable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pijit.capture.values import Frame, Value
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+INSTRUCTIONS: dict[str, Callable[[Tracer, Frame, Any], Value | None]] = {}
+"""A handler gets the instruction's argument. It gives a value only to leave the frame."""
+
+BUILTINS: dict[int, Callable[..., Value | None]] = {}
+"""By the callable's id. A handler gets abstract arguments, and None as its result means None."""
+
+POLYFILLS: dict[int, tuple[Callable[..., Any], type | None]] = {}
+"""By the callable's id: Python code that is traced in its place, and the class of its iterator."""
+
+PURE: set[int] = set()
+"""The ids of callables that may be run while tracing, when their arguments are data."""
+
+_KEPT_ALIVE: list[Any] = []
+
+
+def _ids(callables: tuple[Any, ...]) -> list[int]:
+    _KEPT_ALIVE.extend(callables)
+    return [id(each) for each in callables]
+
+
+def instruction(*names: str) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        INSTRUCTIONS.update(dict.fromkeys(names, handler))
+        return handler
+
+    return register
+
+
+def builtin(*callables: Any) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        BUILTINS.update(dict.fromkeys(_ids(callables), handler))
+        return handler
+
+    return register
+
+
+def polyfill(*callables: Any, iterator: type | None = None) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        POLYFILLS.update(dict.fromkeys(_ids(callables), (function, iterator)))
+        return function
+
+    return register
+
+
+def pure(*callables: Any) -> None:
+    PURE.update(_ids(callables))
+
+
+class Decline(Exception):
+    """Raised by a builtin's handler, to let the call be folded or polyfilled instead."""
+
+
+class Wrapper:
+    """The base of jitted callables. Capture looks straight through one, at ``__wrapped__``."""
+
+    __wrapped__: Callable[..., Any]

@@ -1,0 +1,190 @@
+"""Sources, which fetch a value again on a later call, and guards, which check it."""
+
+import enum
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pijit.capture.breaks import Site
+from pijit.capture.instructions import Marker
+
+ABSENT = Marker("absent")
+MAX_LABEL = 80
+
+
+class Scope(enum.Flag):
+    """Where an object can be reached from. Changes to a purely local one need no replay."""
+
+    LOCAL = 0
+    PARAMETER = enum.auto()
+    FREE = enum.auto()
+    GLOBAL = enum.auto()
+    RESUMED = enum.auto()
+
+
+@dataclass(eq=False, slots=True)
+class Source:
+    """A Python expression without side effects. ``template`` has a ``{}`` for each parent."""
+
+    variable: str
+    template: str
+    parents: tuple["Source", ...]
+    label: str
+    """The same thing in the user's own names."""
+    scope: Scope
+    is_constant: bool = False
+
+    @property
+    def expression(self) -> str:
+        return self.template.format(*(parent.variable for parent in self.parents))
+
+
+class Check(NamedTuple):
+    """``test`` is code over the source's value and the expected one."""
+
+    test: str
+    word: str
+    protects: bool
+    """Whether sources derived from this one are unsafe to evaluate when it fails."""
+
+
+IS = Check("{} is {}", "is", True)
+IS_NOT = Check("{} is not {}", "is not", True)
+EQUALS = Check("{} == {}", "==", True)
+SAME_DATA = Check("same_data({}, {})", "==", False)
+SAME_SCALAR = Check("{} == {}", "==", False)
+SAME_DTYPE = Check("({0} is {1} or same_data({0}, {1}))", "==", False)
+
+
+@dataclass(eq=False, slots=True)
+class Guard:
+    source: Source
+    check: Check
+    expected: Source
+    subject: Source
+    """The value that this guard is about, of which ``source`` may be the type or the length."""
+    site: Site
+    step: int
+
+    @property
+    def test(self) -> str:
+        return self.check.test.format(self.source.variable, self.expected.variable)
+
+    def __str__(self) -> str:
+        return f"{self.source.label} {self.check.word} {self.expected.label}"
+
+
+def same_data(left: Any, right: Any) -> bool:
+    """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0. ``right`` is plain data."""
+    kind = type(right)
+    if left is right:
+        return True
+    if type(left) is not kind:
+        return False
+    if kind in (tuple, list):
+        return len(left) == len(right) and all(map(same_data, left, right))
+    if kind is frozenset:
+        return same_data(list(left), list(right))
+    if kind in (slice, range):
+        return same_data((left.start, left.stop, left.step), (right.start, right.stop, right.step))
+    if kind in (float, complex):
+        bits = (struct.pack("dd", value.real, value.imag) for value in (left, right))
+        return next(bits) == next(bits)
+    if isinstance(right, np.generic):
+        return bool(left.dtype == right.dtype and left.tobytes() == right.tobytes())
+    if issubclass(kind, np.dtype):
+        return bool(left == right and left.metadata == right.metadata)
+    return kind in (int, str, bytes) and bool(left == right)
+
+
+def value_check(value: Any) -> Check:
+    """The cheapest exact test for a value whose type is guarded already."""
+    plain_float = type(value) is float and value != 0 and not math.isnan(value)
+    return SAME_SCALAR if plain_float or type(value) in (int, bool, str, bytes) else SAME_DATA
+
+
+class GuardSet:
+    """The sources and guards of one compile, in the order in which they are safe to evaluate."""
+
+    def __init__(self, describe: Callable[[Any], str]) -> None:
+        self.describe = describe
+        self.guards: list[Guard] = []
+        self.namespace: dict[str, Any] = {"same_data": same_data, "ABSENT": ABSENT}
+        self.proxies: dict[int, Any] = {}
+        """One view of each class's namespace, so that it has one source."""
+        self._sources: dict[Any, Source] = {}
+        self._seen: set[tuple[Source, Check, Source]] = set()
+
+    def constant(self, value: Any, label: str | None = None, scope: Scope = Scope.LOCAL) -> Source:
+        key = (type(value), value) if type(value) in (int, str) else id(value)
+        if key not in self._sources:
+            name = f"c{len(self._sources)}"
+            self.namespace[name] = value
+            if (
+                type(value) in (int, str, bool, type(None))
+                and len(text := self.describe(value)) < 30
+            ):
+                name = text if text[0] != "-" and "..." not in text else name
+            label = label or self.describe(value)
+            self._sources[key] = Source(name, "", (), label, scope, is_constant=True)
+        return self._sources[key]
+
+    def derive(
+        self, template: str, *parents: Source, label: str | None = None, scope: Scope | None = None
+    ) -> Source:
+        key = (template, parents)
+        if key not in self._sources:
+            if scope is None:
+                scope = Scope.LOCAL
+                for parent in parents:
+                    scope |= parent.scope
+            label = label or template.format(*(parent.label for parent in parents))
+            label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
+            self._sources[key] = Source(f"v{len(self._sources)}", template, parents, label, scope)
+        return self._sources[key]
+
+    def add(self, guard: Guard) -> None:
+        key = (guard.source, guard.check, guard.expected)
+        if not guard.source.is_constant and key not in self._seen:
+            self._seen.add(key)
+            self.guards.append(guard)
+
+
+class Failure(NamedTuple):
+    guard: Guard
+    actual: str
+
+
+def failed_guards(guards: GuardSet, function: Any, state: list[Any]) -> list[Failure]:
+    """Every guard that fails and can be evaluated without running the user's code."""
+    scope = guards.namespace | {"function": function, "state": state}
+    unsafe: set[Source] = set()
+    failures = []
+    for guard in guards.guards:
+        pending, order = [guard.source, guard.expected], []
+        while pending:
+            if not (source := pending.pop()).is_constant and source not in order:
+                order.append(source)
+                pending += source.parents if source.variable not in scope else ()
+        reached = {*order, *(parent for source in order for parent in source.parents)}
+        if reached & unsafe:
+            unsafe.add(guard.subject)
+            continue
+        try:
+            for source in sorted(order, key=lambda source: int(source.variable[1:])):
+                if source.variable not in scope:
+                    scope[source.variable] = eval(source.expression, scope)
+            if eval(guard.test, scope):
+                continue
+            actual = guards.describe(scope[guard.source.variable])
+        except Exception as error:
+            actual = f"raises {type(error).__name__}"
+        failures.append(Failure(guard, actual))
+        if guard.check.protects:
+            unsafe.add(guard.subject)
+    scope.clear()
+    return failures

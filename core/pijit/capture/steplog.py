@@ -1,0 +1,47 @@
+"""Notes the frame before each instruction, for a recording."""
+
+from types import CodeType
+from typing import NamedTuple
+
+from pijit.capture.describe import describe
+from pijit.capture.tracer import Tracer
+from pijit.capture.values import UNBOUND, Const, Value
+
+MAX_RECORDED_STEPS = 200_000
+
+
+class LoggedStep(NamedTuple):
+    frames: tuple[tuple[CodeType, int], ...]
+    """The code and offset of each frame, outermost first."""
+    stack: tuple[str, ...]
+    slots: tuple[str, ...]
+    nodes: int
+
+
+class StepLog:
+    def __init__(self) -> None:
+        self.steps: list[LoggedStep] = []
+        self.is_cut = False
+        self._constants: dict[Value, str] = {UNBOUND: ""}
+
+    def _describe(self, value: Value) -> str:
+        if type(value) is not Const:
+            return describe(value)
+        if value not in self._constants:
+            self._constants[value] = describe(value)
+        return self._constants[value]
+
+    def before_step(self, tracer: Tracer) -> None:
+        if len(self.steps) == MAX_RECORDED_STEPS:
+            self.is_cut = True
+            return
+        frame = tracer.frames[-1]
+        shown = (f for f in tracer.frames if not f.is_library)
+        self.steps.append(
+            LoggedStep(
+                tuple([(f.decoded.code, f.current.offset) for f in shown if f.current]),
+                tuple([self._describe(value) or "NULL" for value in frame.stack]),
+                tuple([self._describe(value) for value in frame.slots]),
+                tracer.emitter.node_count,
+            )
+        )

@@ -1,0 +1,158 @@
+"""The loop around the instruction handlers: frames, budgets, exceptions and the step log."""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, Site, TooMuch
+from pijit.capture.inputs import ArrayInputs
+from pijit.capture.registry import INSTRUCTIONS
+from pijit.capture.sources import GuardSet, Source
+from pijit.capture.world import World
+from pijit.emitter import Emitter
+
+MAX_STEPS = 400_000
+MAX_NODES = 50_000
+MAX_DEPTH = 48
+
+
+class Observer(Protocol):
+    def before_step(self, tracer: "Tracer") -> None: ...
+
+
+class Stop(Exception):
+    """The outermost frame has reached the step at which this attempt was told to stop."""
+
+
+class Tracer:
+    """One attempt at a frame. ``stop_at`` and ``root_step`` count the outermost frame's steps."""
+
+    def __init__(
+        self,
+        name: str,
+        guards: GuardSet,
+        changing: Container[str],
+        stop_at: int | None = None,
+        observer: Observer | None = None,
+    ) -> None:
+        self.emitter = Emitter(name)
+        self.arrays = ArrayInputs(self.emitter, lambda: self.world)
+        self.world: World = World(guards, changing, self.locate, self.arrays.read)
+        self.read = self.world.read
+        self.frames: list[v.Frame] = []
+        self.stop_at, self.observer = stop_at, observer
+        self.root_step = self.step = -1
+        """``step`` counts the steps that are shown, which leaves out library code."""
+        self.steps_taken = self._nesting = 0
+        self.handled: list[v.ExceptionValue | None] = [None]
+        """The exception being handled, at the outermost level and in each running generator."""
+        self.generators: list[v.GeneratorValue] = []
+        self.must_release = False
+        """Whether Python must get a turn, to finalize something that the frame has dropped."""
+        self.last_site: Site | None = None
+        self.uncertain_slots: set[Source] = set()
+        """The locals of a resumed frame, which may be unbound."""
+
+    def sites(self) -> tuple[Site, ...]:
+        return tuple(_site(frame) for frame in self.frames if not frame.is_library)
+
+    def locate(self) -> tuple[Site, int]:
+        for frame in reversed(self.frames):
+            if not frame.is_library:
+                self.last_site = _site(frame)
+                break
+        assert self.last_site is not None
+        return self.last_site, max(self.step, 0)
+
+    def run(self, frame: v.Frame) -> v.Value:
+        """Interpret a frame until it returns or yields."""
+        if len(self.frames) >= MAX_DEPTH:
+            raise Break(Reason.LIMIT, f"calls are nested more than {MAX_DEPTH} deep")
+        self.frames.append(frame)
+        try:
+            return self._interpret(frame)
+        except Break as stop:
+            if not stop.stack:
+                stop.stack = self.sites()
+                stop.in_user_callee = len(self.frames) > 1 and not self.frames[1].is_library
+            raise
+        finally:
+            self.frames.pop()
+            caller = next((each for each in reversed(self.frames) if not each.is_library), frame)
+            self.emitter.origin = caller.step
+
+    def _interpret(self, frame: v.Frame) -> v.Value:
+        instructions, is_root = frame.decoded.instructions, len(self.frames) == 1
+        while True:
+            instr = frame.current = instructions[frame.next]
+            if is_root:
+                self._begin_root_step(instr.resume_offset is not None)
+            self.steps_taken += 1
+            if not self.steps_taken & 1023:
+                self._check_budgets()
+            if not frame.is_library:
+                self.step += 1
+                if self.observer:
+                    self.observer.before_step(self)
+                self.emitter.origin = frame.step = self.step
+            frame.next += 1
+            try:
+                result = INSTRUCTIONS[instr.op](self, frame, instr.arg)
+            except v.Raised as raised:
+                if not self.catch(frame, raised.value):
+                    raise
+            else:
+                if result is not None:
+                    return result
+
+    def _begin_root_step(self, can_resume: bool) -> None:
+        self.root_step += 1
+        if self.root_step == self.stop_at:
+            raise Stop
+        if self.must_release and can_resume and self.stop_at is None:
+            raise Release(Reason.FOLLOWS, "an object that was dropped may have a finalizer")
+
+    def _check_budgets(self) -> None:
+        if self.steps_taken > MAX_STEPS:
+            raise TooMuch(Reason.LIMIT, f"the function runs more than {MAX_STEPS} instructions")
+        if self.emitter.node_count > MAX_NODES:
+            raise TooMuch(Reason.LIMIT, f"the graph has more than {MAX_NODES} nodes")
+
+    def catch(self, frame: v.Frame, error: v.ExceptionValue) -> bool:
+        """Unwind to the handler of the frame's current instruction, if it has one."""
+        if error.raised_at is None:
+            error.raised_at, error.sites = self.root_step, self.sites()
+            if (context := self.current_exception()) is not None and context is not error:
+                error.fields["__context__"] = context
+        handler = frame.current.handler if frame.current else None
+        if handler is None:
+            return False
+        del frame.stack[handler.depth :]
+        frame.stack += [v.Const(0), error] if handler.pushes_offset else [error]
+        frame.next = handler.target
+        return True
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Bounds a descent into containers, which may hold themselves."""
+        self._nesting += 1
+        try:
+            if self._nesting > MAX_DEPTH:
+                raise Break(Reason.LIMIT, f"containers are nested more than {MAX_DEPTH} deep")
+            yield
+        finally:
+            self._nesting -= 1
+
+    def current_exception(self) -> v.ExceptionValue | None:
+        return next(filter(None, reversed(self.handled)), None)
+
+
+class Release(Break):
+    """A stop between two instructions, with none to run in Python."""
+
+
+def _site(frame: v.Frame) -> Site:
+    code = frame.decoded.code
+    instr = frame.current or frame.decoded.instructions[frame.next]
+    return Site(code.co_filename, code.co_qualname, instr.position)

@@ -1,0 +1,243 @@
+"""Abstract objects: what the tracer knows about each value on the stack."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pijit.capture.instructions import NULL, Decoded, Instr
+from pijit.capture.sources import Scope, Source
+from pijit.emitter import Tensor
+
+if TYPE_CHECKING:
+    from pijit.capture.breaks import Site
+
+
+class Value:
+    """A value with a ``source`` came from outside, and generated code can fetch it again."""
+
+    source: Source | None = None
+    cls: type = object
+
+
+class Const(Value):
+    """Immutable data, or a class, module or C function that is known by identity."""
+
+    def __init__(self, value: Any, source: Source | None = None) -> None:
+        self.value, self.source, self.cls = value, source, type(value)
+
+
+NONE, TRUE, FALSE, UNBOUND = Const(None), Const(True), Const(False), Const(NULL)
+NOT_IMPLEMENTED = Const(NotImplemented)
+
+
+class Unread(Value):
+    """A value from outside that nothing has looked at. It needs no guard while that lasts."""
+
+    source: Source
+
+    def __init__(self, real: Any, source: Source) -> None:
+        self.real, self.source, self.cls = real, source, type(real)
+        self.read: Value | None = None
+
+
+class Dynamic(Value):
+    """A scalar that may differ on each call. Generated code computes it before the graph runs."""
+
+    source: Source
+
+    def __init__(self, example: Any, source: Source) -> None:
+        self.example, self.source, self.cls = example, source, type(example)
+
+
+class ArrayValue(Value):
+    def __init__(self, tensor: Tensor, source: Source | None = None) -> None:
+        self.tensor, self.source = tensor, source
+        self.cls = tensor.dtype.type if tensor.type.scalar else np.ndarray
+
+
+class SliceValue(Value):
+    cls = slice
+
+    def __init__(self, parts: list[Value]) -> None:
+        self.parts = parts
+
+
+class Object(Value):
+    """An object with an identity. Each change gives it a new version."""
+
+    def __init__(self, cls: type, real: Any = None, source: Source | None = None) -> None:
+        self.cls, self.real, self.source = cls, real, source
+        self.scope = source.scope if source else Scope.LOCAL
+        self.version = 0
+        self.attributes: DictValue | None = None
+        self.slots: dict[Any, Value] = {}
+        """By member descriptor, or by name for a class written in C. ``UNBOUND`` if empty."""
+        self.constructor: tuple[list[Value], dict[str, Value]] | None = None
+        """The arguments, for an unchanging object that is rebuilt by calling its class."""
+
+    @property
+    def shape_version(self) -> int:
+        """Counts the changes that would upset an iterator."""
+        return self.version
+
+
+class TupleValue(Object):
+    def __init__(self, items: list[Value], cls: type = tuple, *origin: Any) -> None:
+        super().__init__(cls, *origin)
+        self.items = items
+
+
+class ListValue(Object):
+    """A list or a deque. An outside one can be appended to before its items are ``loaded``."""
+
+    def __init__(self, items: list[Value], cls: type = list, *origin: Any) -> None:
+        super().__init__(cls, *origin)
+        self.items = items
+        self.loaded = self.source is None
+
+
+class DictValue(Object):
+    """Until an outside dict is ``loaded``, ``items`` has only the keys that were asked for.
+
+    There, ``UNBOUND`` marks a key that is absent.
+    """
+
+    def __init__(self, items: dict[Any, Value], cls: type = dict, *origin: Any) -> None:
+        super().__init__(cls, *origin)
+        self.items = items
+        self.loaded = self.source is None
+        self.changes: list[tuple[Any, Value]] = []
+        """The stores and deletions made before loading, which decide the order of keys."""
+        self.label: Callable[[Any], str] | None = None
+        self.owner: type | None = None
+        """The class, if this is a class's namespace."""
+        self.overwrites = 0
+
+    @property
+    def shape_version(self) -> int:
+        return self.version - self.overwrites
+
+
+class SetValue(Object):
+    """A set of constants. Its order depends on its history, so rebuilding repeats ``history``."""
+
+    def __init__(self, items: set[Any], *origin: Any) -> None:
+        super().__init__(set, *origin)
+        self.items = items
+        self.history: list[tuple[Any, tuple[Any, ...]]] = []
+
+
+class CellValue(Object):
+    def __init__(self, contents: Value | None, *origin: Any) -> None:
+        super().__init__(types.CellType, *origin)
+        self.contents = contents
+        """None until an outside cell is read."""
+
+
+class FunctionValue(Object):
+    def __init__(self, code: types.CodeType, globals: dict[str, Any], *origin: Any) -> None:
+        super().__init__(types.FunctionType, *origin)
+        self.code, self.globals = code, globals
+        self.parts: dict[str, Value] = {}
+        """The defaults, the closure and the annotations, by attribute name."""
+
+
+class MethodValue(Value):
+    def __init__(self, function: Value, self_: Value, source: Source | None = None) -> None:
+        self.function, self.self, self.source = function, self_, source
+        is_builtin = isinstance(function, Const) and hasattr(function.value, "__objclass__")
+        self.cls = types.BuiltinMethodType if is_builtin else types.MethodType
+
+
+class DictView(Value):
+    def __init__(self, mapping: DictValue, method: Any, cls: type) -> None:
+        self.mapping, self.method, self.cls = mapping, method, cls
+
+
+class SuperValue(Value):
+    cls = super
+
+    def __init__(self, start: type, self_: Value) -> None:
+        self.start, self.self = start, self_
+
+
+class Transient(Value):
+    """Something that generated code cannot rebuild. A break moves back to step ``born``."""
+
+    def __init__(self, cls: type, born: int, site: Site | None = None) -> None:
+        self.cls, self.born, self.site = cls, born, site
+
+
+class IteratorValue(Transient):
+    """``advance`` gives the item at a position, or None at the end."""
+
+    advance: Callable[[int], Value | None]
+    position = 0
+    nodes_before = 0
+    length = 0
+    """How many items there will be, where that is known."""
+
+
+class GeneratorValue(Transient):
+    """A suspended frame. Under another ``cls`` it stands in for a builtin iterator."""
+
+    frame: Frame | None
+    started = False
+    running = False
+    handled: ExceptionValue | None = None
+
+
+class SavedException(Transient):
+    """What ``except`` leaves on the stack, to restore the exception handled before it."""
+
+    previous: ExceptionValue | None
+
+
+class ExceptionValue(Object):
+    def __init__(self, cls: type, args: list[Value] | None) -> None:
+        super().__init__(cls)
+        self.args = args
+        """None where only the interpreter knows the message."""
+        self.fields: dict[str, Value] = {"__cause__": NONE, "__suppress_context__": FALSE}
+        self.raised_at: int | None = None
+        self.sites: tuple[Site, ...] = ()
+
+
+class Raised(Exception):
+    """An exception of the traced program, on its way to a handler."""
+
+    def __init__(self, value: ExceptionValue) -> None:
+        self.value = value
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    decoded: Decoded
+    function: FunctionValue
+    slots: list[Value]
+    stack: list[Value] = field(default_factory=list)
+    next: int = 0
+    current: Instr | None = None
+    is_library: bool = False
+    """Code of pijit or the standard library, whose breaks are charged to its caller."""
+    suspended: bool = False
+    step: int = 0
+
+    def pop(self, count: int) -> list[Value]:
+        start = len(self.stack) - count
+        values = self.stack[start:]
+        del self.stack[start:]
+        return values
+
+    def jump(self) -> None:
+        assert self.current is not None and self.current.target is not None
+        self.next = self.current.target
+
+
+def boolean(flag: object) -> Const:
+    return TRUE if flag else FALSE

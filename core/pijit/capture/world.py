@@ -1,0 +1,364 @@
+"""The tracer's view of everything outside the frame.
+
+Each read is guarded, and each write is logged instead of done, so tracing changes nothing.
+"""
+
+import collections
+import types
+import weakref
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pijit.capture import data
+from pijit.capture import sources as s
+from pijit.capture import values as v
+from pijit.capture.breaks import Break, Reason, Site
+from pijit.capture.instructions import NULL
+from pijit.capture.sources import ABSENT, Check, Guard, GuardSet, Scope, Source
+from pijit.emitter.library import FUNCTIONS
+
+_KNOWN_BY_IDENTITY = (
+    type,
+    types.ModuleType,
+    types.CodeType,
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    np.ufunc,
+    type(np.sum),
+)
+
+
+class Effect(NamedTuple):
+    """A call that generated code makes after the graph."""
+
+    function: Any
+    operands: tuple[v.Value, ...]
+    target: v.Object
+    step: int
+    site: Site
+
+
+class World:
+    def __init__(
+        self,
+        guards: GuardSet,
+        changing: Container[str],
+        locate: Callable[[], tuple[Site, int]],
+        read_array: Callable[[Any, Source], v.Value],
+    ) -> None:
+        self.guards = guards
+        self.changing = changing
+        """The labels of the scalars that have been seen to change."""
+        self.locate = locate
+        self.read_array = read_array
+        self.effects: list[Effect] = []
+        self.objects: dict[int, v.Value] = {}
+        """One abstract object for each real one, however it was reached."""
+        self._reals: list[Any] = []
+        self._namespaces: dict[int, v.DictValue] = {}
+
+    def guard(
+        self, source: Source, check: Check, expected: Any, subject: Source | None = None
+    ) -> None:
+        if not source.is_constant:
+            wanted = expected if isinstance(expected, Source) else self.guards.constant(expected)
+            self.guards.add(Guard(source, check, wanted, subject or source, *self.locate()))
+
+    def guard_on(self, template: str, subject: Source, check: Check, expected: Any) -> None:
+        self.guard(self.guards.derive(template, subject), check, expected, subject)
+
+    def guard_type(self, source: Source, cls: type) -> None:
+        if not source.is_constant:
+            self.guard_on("type({})", source, s.IS, cls)
+
+    def part(
+        self, real: Any, template: str, *parents: Source, label: str | None = None
+    ) -> v.Unread:
+        return v.Unread(real, self.guards.derive(template, *parents, label=label))
+
+    def known(self, real: Any) -> v.Value:
+        """An object that is the same on every call."""
+        if issubclass(type(real), _KNOWN_BY_IDENTITY) or data.is_data(real):
+            return data.wrap(real)
+        return v.Unread(real, self.guards.constant(real, scope=Scope.GLOBAL))
+
+    def read(self, value: v.Value) -> v.Value:
+        """Look at a value, and guard what that reveals."""
+        if type(value) is not v.Unread:
+            return value
+        if value.read is None:
+            value.read = self._read(value.real, value.source)
+        return value.read
+
+    def class_of(self, value: v.Value) -> type:
+        """A value's class, which needs no guard on its contents."""
+        if isinstance(value, v.Unread):
+            self.guard_type(value.source, value.cls)
+        return value.cls
+
+    def is_same(self, value: v.Value, real: Any) -> bool:
+        """Whether a value is one particular object, such as None."""
+        if isinstance(value, v.Unread) and value.read is None:
+            self.guard(value.source, s.IS if value.real is real else s.IS_NOT, real)
+            return value.real is real
+        value = self.read(value)
+        return isinstance(value, v.Const) and value.value is real
+
+    def pin(self, value: v.Dynamic) -> Any:
+        self.guard(value.source, s.value_check(value.example), value.example)
+        return value.example
+
+    def _read(self, real: Any, source: Source) -> v.Value:
+        kind = type(real)
+        if type(kind) is type and kind in data.SCALARS:
+            return self._read_scalar(real, source)
+        if real is None or real is NULL:
+            self.guard(source, s.IS, real)
+            return v.NONE if real is None else v.UNBOUND
+        if kind is not tuple and data.is_data(real):
+            self.guard(source, s.SAME_DATA, real)
+            return v.Const(real, source)
+        if kind is types.MethodType:
+            self.guard_type(source, kind)
+            function = self.part(real.__func__, "{}.__func__", source)
+            return v.MethodValue(function, self.part(real.__self__, "{}.__self__", source), source)
+        if kind is types.BuiltinMethodType and (method := self._read_builtin_method(real, source)):
+            return method
+        if issubclass(kind, _KNOWN_BY_IDENTITY) or _is_numpy_function(real):
+            self.guard(source, s.IS, real)
+            return v.Const(real, source)
+        return self._read_object(real, source)
+
+    def _read_scalar(self, real: Any, source: Source) -> v.Value:
+        if source.is_constant:
+            return v.Const(real, source)
+        self.guard_type(source, type(real))
+        is_data = isinstance(real, np.inexact) or Scope.RESUMED in source.scope
+        if is_data or source.label in self.changing:
+            return v.Dynamic(real, source)
+        self.guard(source, s.value_check(real), real)
+        return v.Const(real, source)
+
+    def _read_builtin_method(self, real: Any, source: Source) -> v.Value | None:
+        owner = real.__self__
+        if owner is None or issubclass(type(owner), types.ModuleType | type):
+            return None
+        spaces = (data.namespace(base) for base in data.mro(type(owner)))
+        for descriptor in (space.get(real.__name__) for space in spaces):
+            if type(descriptor) is types.MethodDescriptorType and descriptor.__get__(owner) == real:
+                self.guard_type(source, types.BuiltinMethodType)
+                self_ = self.part(owner, "{}.__self__", source)
+                self.guard_type(self_.source, type(owner))
+                bound = self.guards.derive(
+                    "{}.__get__({})", self.guards.constant(descriptor), self_.source
+                )
+                self.guard(source, s.EQUALS, bound)
+                return v.MethodValue(v.Const(descriptor), self_, source)
+        return None
+
+    def _read_object(self, real: Any, source: Source) -> v.Value:
+        if (known := self.objects.get(id(real))) is not None:
+            assert known.source is not None
+            if known.source is not source:
+                first, second = (
+                    (known.source, source) if source.is_constant else (source, known.source)
+                )
+                self.guard(first, s.IS, second)
+            if isinstance(known, v.Object):
+                known.scope |= source.scope
+            return known
+        self.guard_type(source, type(real))
+        value = self._new_object(real, type(real), source)
+        self.objects[id(real)] = value
+        self._reals.append(real)
+        return value
+
+    def _new_object(self, real: Any, kind: type, source: Source) -> v.Value:
+        if kind is np.ndarray:
+            return self.read_array(real, source)
+        if kind is types.FunctionType:
+            self.guard_on("{}.__code__", source, s.IS, real.__code__)
+            return v.FunctionValue(real.__code__, real.__globals__, real, source)
+        if kind is types.CellType:
+            return v.CellValue(None, real, source)
+        if kind is set:
+            return v.SetValue(set(), real, source)
+        if data.inherits(kind, tuple):
+            items = list(tuple.__iter__(real))
+            return v.TupleValue(self._read_items(items, tuple, kind, source), kind, real, source)
+        if data.inherits(kind, list) or kind is collections.deque:
+            return v.ListValue([], kind, real, source)
+        if data.inherits(kind, dict):
+            return v.DictValue({}, kind, real, source)
+        return v.Object(kind, real, source)
+
+    def _read_items(
+        self, items: list[Any], base: type, kind: type, source: Source
+    ) -> list[v.Value]:
+        length, item = "len({})", "{{}}[{}]"
+        if kind is not base:  # A subclass may define these itself.
+            length, item = (
+                f"{base.__name__}.__len__({{}})",
+                f"{base.__name__}.__getitem__({{{{}}}}, {{}})",
+            )
+        size = self.guards.derive(length, source, label=f"len({source.label})")
+        self.guard(size, s.EQUALS, len(items), source)
+        return [
+            self.part(real, item.format(index), source, label=f"{source.label}[{index}]")
+            for index, real in enumerate(items)
+        ]
+
+    def items(self, sequence: v.TupleValue | v.ListValue) -> list[v.Value]:
+        if isinstance(sequence, v.ListValue) and not sequence.loaded:
+            assert sequence.source is not None
+            base: Any = collections.deque if sequence.cls is collections.deque else list
+            real = list(base.__iter__(sequence.real))
+            sequence.items[:0] = self._read_items(real, base, sequence.cls, sequence.source)
+            sequence.loaded = True
+        return sequence.items
+
+    def _entry(self, mapping: v.DictValue, key: Any) -> v.Unread:
+        assert mapping.source is not None
+        wanted = self.guards.constant(key)
+        label = mapping.label(key) if mapping.label else f"{mapping.source.label}[{wanted.label}]"
+        if mapping.cls is dict:
+            real, template = mapping.real.get(key, ABSENT), "{}.get({}, ABSENT)"
+        else:
+            real, template = dict.get(mapping.real, key, ABSENT), "dict.get({}, {}, ABSENT)"
+        return self.part(real, template, mapping.source, wanted, label=label)
+
+    def lookup(self, mapping: v.DictValue, key: Any) -> v.Value | None:
+        if key not in mapping.items and not mapping.loaded:
+            entry = self._entry(mapping, key)
+            mapping.items[key] = v.UNBOUND if self.is_same(entry, ABSENT) else entry
+        found = mapping.items.get(key, v.UNBOUND)
+        return None if found is v.UNBOUND else found
+
+    def entries(self, mapping: v.DictValue) -> dict[Any, v.Value]:
+        """All of a dict, in order."""
+        if mapping.loaded:
+            return mapping.items
+        assert mapping.source is not None
+        base: Any = (
+            collections.OrderedDict if issubclass(mapping.cls, collections.OrderedDict) else dict
+        )
+        keys = list(dict.keys(mapping.real) if mapping.owner is None else mapping.real)
+        if mapping.owner or not all(data.is_data(key) or type(key) is type for key in keys):
+            raise Break(
+                Reason.UNSUPPORTED_OBJECT, f"{mapping.source.label} has keys that are objects"
+            )
+        keys, label = list(base.keys(mapping.real)), f"list({mapping.source.label})"
+        order = self.guards.derive(
+            "list({}({}))", self.guards.constant(base.keys), mapping.source, label=label
+        )
+        self.guard(order, s.SAME_DATA, keys, mapping.source)
+        items: dict[Any, v.Value] = {
+            k: mapping.items.get(k) or self._entry(mapping, k) for k in keys
+        }
+        for key, value in mapping.changes:
+            if value is v.UNBOUND:
+                del items[key]
+            else:
+                items[key] = value
+        mapping.items, mapping.loaded = items, True
+        return items
+
+    def store(self, mapping: v.DictValue, key: Any, value: v.Value) -> None:
+        """Set a key, or with ``UNBOUND`` delete one that is there."""
+        if mapping.source is not None:
+            old = mapping.items.get(key) or (None if mapping.loaded else self._entry(mapping, key))
+            self.check_release(old)
+        is_ordered = data.inherits(mapping.cls, collections.OrderedDict)
+        base: Any = type if mapping.owner else collections.OrderedDict if is_ordered else dict
+        name = f"__{'del' if value is v.UNBOUND else 'set'}{'attr' if mapping.owner else 'item'}__"
+        operands = [v.Const(mapping.owner) if mapping.owner else mapping, self.known(key), value]
+        self.change(mapping, vars(base)[name], *operands[: 2 if value is v.UNBOUND else 3])
+        if not mapping.loaded:
+            mapping.changes.append((key, value))
+        elif value is not v.UNBOUND and key in mapping.items:
+            mapping.overwrites += 1
+        if value is v.UNBOUND and mapping.loaded:
+            del mapping.items[key]
+        else:
+            mapping.items[key] = value
+
+    def change(self, target: v.Object, function: Any, *operands: v.Value) -> None:
+        """Note a new version of ``target``, which ``function(*operands)`` brings about."""
+        target.version += 1
+        for operand in operands:
+            if isinstance(operand, v.Object):
+                operand.scope |= target.scope
+        if target.source is not None:
+            site, step = self.locate()
+            self.effects.append(Effect(function, operands, target, step, site))
+
+    def check_release(self, old: v.Value | None) -> None:
+        if old is not None and self.may_finalize(old):
+            raise Break(Reason.FOLLOWS, "the object that is dropped here may have a finalizer")
+
+    def may_finalize(self, value: v.Value) -> bool:
+        """Whether code may run when the last reference to an outside value goes."""
+        if not isinstance(value, v.Unread | v.Object) or value.source is None:
+            return False
+        if value.cls is np.ndarray or issubclass(value.cls, (*_KNOWN_BY_IDENTITY, type(NULL))):
+            return False
+        if type(value.cls) is type and value.cls in (list, tuple):
+            return any(map(_has_finalizer, value.real[:16]))
+        return _has_finalizer(value.real)
+
+    def namespace_of(self, holder: Any) -> v.DictValue:
+        """The variables of a class, or those in a dict of globals."""
+        if id(holder) in self._namespaces:
+            return self._namespaces[id(holder)]
+        if type(holder) is dict:
+            module = holder.get("__name__", "globals()")
+            found = self._read_object(
+                holder, self.guards.constant(holder, f"vars({module})", Scope.GLOBAL)
+            )
+            assert isinstance(found, v.DictValue)
+        else:
+            name = self.guards.describe(holder)
+            proxy = self.guards.proxies.setdefault(id(holder), data.namespace(holder))
+            found = v.DictValue({}, dict, proxy, self.guards.constant(proxy, name, Scope.GLOBAL))
+            found.owner, found.label = holder, lambda key: f"{name}.{key}"
+        self._namespaces[id(holder)] = found
+        return found
+
+    def guard_distinct_objects(self) -> None:
+        """An object that was changed must not turn out to be one that was read under another name."""
+        groups: dict[int, list[v.Object]] = {}
+        for value in self.objects.values():
+            if isinstance(value, v.Object):
+                groups.setdefault(id(value.cls), []).append(value)
+        for group in (group for group in groups.values() if len(group) > 1):
+            changed = [value for value in group if value.version]
+            if len(changed) * len(group) > 12:
+                everyone = [value.source for value in group if value.source]
+                template = f"len({{{{{', '.join(['id({})'] * len(group))}}}}})"
+                count = self.guards.derive(
+                    template, *everyone, label="the number of distinct objects"
+                )
+                self.guard(count, s.EQUALS, len(group))
+                continue
+            for index, first in enumerate(group):
+                for second in group[:index]:
+                    if first.source and second.source and (first.version or second.version):
+                        a, b = sorted([first.source, second.source], key=lambda x: x.is_constant)
+                        self.guard(a, s.IS_NOT, b)
+
+
+def _has_finalizer(real: Any) -> bool:
+    if type(real) is np.ndarray or data.inherits(type(real), type):
+        return False
+    has_method = any("__del__" in data.namespace(base) for base in data.mro(type(real)))
+    return has_method or weakref.getweakrefcount(real) > 0
+
+
+def _is_numpy_function(real: Any) -> bool:
+    return type(real) is types.FunctionType and real in FUNCTIONS

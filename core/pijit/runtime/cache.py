@@ -1,0 +1,84 @@
+"""The compiled entries of each resume point, and the binding of arguments."""
+
+import inspect
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pijit.capture.frame import Capture, Program
+from pijit.capture.sources import Failure
+from pijit.runtime.pipeline import CompiledGraph
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """``run(function, state)`` gives ``MISS``, the frame's result, or its state at a break."""
+
+    run: Callable[[types.FunctionType, list[Any]], Any]
+    capture: Capture
+    graph: CompiledGraph | None
+    failures: list[Failure] | None
+    """For a recompile, the guards of the closest earlier entry that failed."""
+    changing: frozenset[str]
+    seconds: float
+    returns: bool
+    recorded: tuple[object, int] | None = None
+    """The recorder that has this entry, and its id there."""
+
+
+@dataclass(eq=False, slots=True)
+class Point:
+    index: int
+    entries: tuple[Entry, ...] = ()
+    """Newest first. Replaced whole, so that other threads can read it without a lock."""
+    changing: frozenset[str] = frozenset()
+    is_closed: bool = False
+    """Whether the point has stopped compiling, after an internal error or too many recompiles."""
+
+
+@dataclass(eq=False)
+class Unit:
+    """One code object, with one dict of globals."""
+
+    program: Program
+    globals: dict[str, Any]
+    points: dict[int, Point] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        code = self.program.decoded.code
+        has_more = code.co_kwonlyargcount or code.co_flags & (
+            inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+        )
+        self.simple_count = -1 if has_more else code.co_argcount
+        """How many positional arguments fill the parameters as they are."""
+        self._binder: types.CodeType | None = None
+
+    def point(self, index: int) -> Point:
+        return self.points.get(index) or self.points.setdefault(index, Point(index))
+
+    def bind(self, function: types.FunctionType, args: Any, kwargs: Any) -> list[Any] | None:
+        """The parameters' values, or None if the call does not fit."""
+        self._binder = self._binder or _binder_for(self.program.decoded.code)
+        binder = types.FunctionType(self._binder, {}, None, function.__defaults__)
+        binder.__kwdefaults__ = function.__kwdefaults__
+        try:
+            state: list[Any] = binder(*args, **kwargs)
+        except TypeError:
+            return None
+        return state
+
+
+def _binder_for(code: types.CodeType) -> types.CodeType:
+    """Code with the same signature that returns its parameters, so that Python does the binding."""
+    flags = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    count = code.co_argcount + code.co_kwonlyargcount + flags.bit_count()
+    names = ", ".join(f"p{index}" for index in range(count))
+    template: types.CodeType = eval(f"lambda {names}: [{names}]").__code__
+    return template.replace(
+        co_argcount=code.co_argcount,
+        co_posonlyargcount=code.co_posonlyargcount,
+        co_kwonlyargcount=code.co_kwonlyargcount,
+        co_varnames=code.co_varnames[:count],
+        co_flags=template.co_flags | flags,
+    )

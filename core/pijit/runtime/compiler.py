@@ -1,0 +1,183 @@
+"""Handles a cache miss: captures the frame and compiles its graph, or decides not to."""
+
+import linecache
+import os
+import threading
+import time
+import types
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pijit.capture.breaks import GraphBreak, Site
+from pijit.capture.frame import ENTRY, Capture, Request, capture
+from pijit.capture.sources import SAME_DATA, SAME_SCALAR, Failure, failed_guards
+from pijit.capture.steplog import StepLog
+from pijit.errors import DeviceError, GraphBreakError, PijitWarning
+from pijit.runtime import recording
+from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.options import Options, Stats, is_set
+from pijit.runtime.pipeline import compile_graph
+
+MAX_RECOMPILES = 8
+"""For each resume point."""
+
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Everything(frozenset[str]):
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+def format_break(stop: GraphBreak) -> str:
+    lines = [f"{stop.file}:{stop.line}: {stop.message} [{stop.reason}]"]
+    text = linecache.getline(stop.file, stop.line).rstrip()
+    if text:
+        line, end_line, start, end = stop.stack[-1].position
+        lines.append(f"    {text.lstrip()}")
+        if start is not None and end is not None and line == end_line:
+            before, span = (
+                len(text.encode()[a:b].decode(errors="ignore"))
+                for a, b in ((0, start), (start, end))
+            )
+            lines.append(" " * (4 + before - len(text) + len(text.lstrip())) + "^" * span)
+    lines += [
+        f"  inlined into {s.function} at {s.file}:{s.position.line}" for s in stop.stack[-2::-1]
+    ]
+    lines += [f"  hint: {hint}" for hint in stop.hints]
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+class Compiler:
+    """One for each jitted function. Its resume functions and the callees that break share it."""
+
+    def __init__(self, name: str, options: Options, nested: Callable[[Any], Any]) -> None:
+        self.name, self.options, self.nested = name, options, nested
+        self.stats = Stats()
+        self.breaks: dict[Any, GraphBreak] = {}
+        self.entries: list[Entry] = []
+        self.root: types.CodeType | None = None
+
+    def compile(
+        self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
+    ) -> Entry | None:
+        """An entry that fits ``state``, or None if the frame must run as plain Python."""
+        with _lock:
+            try:
+                return self._compile(unit, point, function, state)
+            except (GraphBreakError, DeviceError, PijitWarning):
+                raise
+            except RecursionError:  # The program is near the limit, and tracing needs more stack.
+                return None
+            except Exception as error:
+                if is_set("PIJIT_STRICT"):
+                    raise
+                message = (
+                    f"internal error, so it runs as plain Python: {type(error).__name__}: {error}"
+                )
+                self._close(unit, point, "internal-error", message)
+                return None
+
+    def _compile(
+        self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
+    ) -> Entry | None:
+        if point.is_closed:
+            return None
+        failures: list[Failure] | None = None
+        for entry in point.entries:
+            failed = failed_guards(entry.capture.guards, function, state)
+            if not failed:  # Another thread has just compiled it.
+                return entry
+            failures = failed if failures is None or len(failed) < len(failures) else failures
+        if failures and len(point.entries) > MAX_RECOMPILES:
+            guard, actual = failures[0]
+            message = (
+                f"it was recompiled {MAX_RECOMPILES} times, so other inputs run as plain Python. "
+                f"The guard that failed last: {guard}, but it was {actual}"
+            )
+            if self.options.fullgraph:
+                raise GraphBreakError(f"{self.name}: {message}")
+            self._close(unit, point, "recompile-limit", message)
+            return None
+        if failures and self.options.dynamic is not False:
+            changed = (f.guard for f in failures if f.guard.check in (SAME_SCALAR, SAME_DATA))
+            point.changing |= {guard.source.label for guard in changed}
+        return self._add_entry(unit, point, function, state, failures)
+
+    def _add_entry(
+        self,
+        unit: Unit,
+        point: Point,
+        function: types.FunctionType,
+        state: list[Any],
+        failures: list[Failure] | None,
+    ) -> Entry:
+        recorder = recording.current
+        changing = _Everything() if self.options.dynamic else point.changing
+        start = time.perf_counter()
+        captured = capture(
+            Request(unit.program, point.index, function, state, changing, recorder and StepLog)
+        )
+        seconds = time.perf_counter() - start
+        stop, prelude = captured.stop, captured.prelude
+        refused = self.options.fullgraph and stop is not None and stop.is_counted
+        graph = None
+        if prelude.graph is not None and not refused:
+            graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
+        run = prelude.link(graph and graph.run, self.nested)
+        # The log and the effects refer to the user's objects, which the cache must not keep alive.
+        kept = replace(captured, observer=None, effects=[])
+        entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
+        if recorder:
+            recorder.add_compile(self, unit, point, entry, captured, was_cached=False)
+        if stop is not None:
+            self.note_break(stop)
+        self.stats.compiles += 1
+        self.stats.recompiles += failures is not None
+        self.stats.graphs += graph is not None
+        self.stats.host_ops += graph.host_ops if graph else 0
+        self.entries.append(entry)
+        point.entries = (entry, *point.entries)
+        return entry
+
+    def note_break(self, stop: GraphBreak) -> None:
+        if stop.is_counted:
+            self.breaks.setdefault(stop.key, stop)
+            self.stats.breaks = len(self.breaks)
+            if self.options.fullgraph:
+                raise GraphBreakError(f"{self.name} is not one graph:\n{format_break(stop)}")
+
+    def record_cached(
+        self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
+    ) -> None:
+        """Trace a frame again for a recording that began after it was compiled."""
+        recorder = recording.current
+        for entry in point.entries:
+            if (
+                recorder
+                and not recorder.has(entry)
+                and not failed_guards(entry.capture.guards, function, state)
+            ):
+                with _lock, recorder.guarded():
+                    again: Capture = capture(
+                        Request(unit.program, point.index, function, state, entry.changing, StepLog)
+                    )
+                    recorder.add_compile(self, unit, point, entry, again, was_cached=True)
+                return
+
+    def _close(self, unit: Unit, point: Point, reason: str, message: str) -> None:
+        point.is_closed = True
+        decoded = unit.program.decoded
+        code, position = decoded.code, decoded.instructions[max(point.index, 0)].position
+        if recording.current:
+            recording.current.add_fallback(
+                self, reason, message, Site(code.co_filename, code.co_qualname, position)
+            )
+        line = code.co_firstlineno if point.index == ENTRY else position.line
+        warnings.warn_explicit(
+            f"pijit: {code.co_qualname}: {message}", PijitWarning, code.co_filename, line
+        )

@@ -1,0 +1,128 @@
+"""Runs a call: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
+
+import functools
+import inspect
+import types
+from typing import Any
+
+from pijit.capture import cfg
+from pijit.capture.assembler import bind_state
+from pijit.capture.breaks import Break, GraphBreak, Reason, Site
+from pijit.capture.calls import ASYNC_FLAGS
+from pijit.capture.data import mro, namespace
+from pijit.capture.frame import ENTRY, Program
+from pijit.capture.instructions import Position
+from pijit.capture.prelude import MISS
+from pijit.capture.registry import Wrapper
+from pijit.runtime import recording
+from pijit.runtime.cache import Entry, Unit
+from pijit.runtime.compiler import Compiler
+from pijit.runtime.options import Options
+
+
+def unwrap(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]] | None:
+    """The Python function that a call reaches, and the arguments that it gets first."""
+    if type(callee) is types.FunctionType:
+        return callee, ()
+    if type(callee) is types.MethodType and type(callee.__func__) is types.FunctionType:
+        return callee.__func__, (callee.__self__,)
+    for base in mro(type(callee)):
+        if (method := namespace(base).get("__call__")) is not None:
+            return (method, (callee,)) if type(method) is types.FunctionType else None
+    return None
+
+
+def why_plain(code: types.CodeType) -> GraphBreak | None:
+    """The reason, if the whole of a function must run as plain Python."""
+    if code.co_flags & (inspect.CO_GENERATOR | ASYNC_FLAGS):
+        stop = Break(
+            Reason.GENERATOR_FUNCTION, f"{code.co_qualname} is a generator or async function"
+        )
+    elif name := cfg.frame_inspection(code):
+        stop = Break(
+            Reason.FRAME_INSPECTION, f"{code.co_qualname} may look at frames through {name}"
+        )
+    else:
+        return None
+    line = code.co_firstlineno
+    stop.stack = (Site(code.co_filename, code.co_qualname, Position(line, line, None, None)),)
+    return stop.report()
+
+
+class Dispatcher:
+    def __init__(self, name: str, options: Options) -> None:
+        self.compiler = Compiler(name, options, self._nested)
+        self.stats = self.compiler.stats
+        self._units: dict[tuple[int, int], Unit | None] = {}
+        self._kept: list[types.CodeType] = []
+
+    def _nested(self, callee: Any) -> Any:
+        """A callee that has a break inside is captured as a frame of its own."""
+        found = unwrap(callee)
+        if found is None or issubclass(type(callee), Wrapper) or self._unit(found[0]) is None:
+            return callee
+        return functools.partial(self._call_nested, *found)
+
+    def _call_nested(
+        self, function: types.FunctionType, first: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        return self.run(function, first + args, kwargs, recording.trail())
+
+    def _unit(self, function: types.FunctionType) -> Unit | None:
+        code = function.__code__
+        key = (id(code), id(function.__globals__))
+        if key not in self._units:
+            self._kept.append(code)
+            self._units[key] = (
+                None if why_plain(code) else Unit(Program(code), function.__globals__)
+            )
+        return self._units[key]
+
+    def run(
+        self, function: types.FunctionType, args: Any, kwargs: Any, trail: list[Entry | None] | None
+    ) -> Any:
+        """Under recording, ``trail`` collects the entries that ran, and None for plain Python.
+
+        Each break returns to this loop, so the stack does not grow.
+        """
+        __tracebackhide__ = True
+        unit = self._units.get((id(function.__code__), id(function.__globals__))) or self._unit(
+            function
+        )
+        state: Any = None
+        if unit is not None:
+            is_simple = len(args) == unit.simple_count and not kwargs
+            state = [*args] if is_simple else unit.bind(function, args, kwargs)
+        if unit is None or state is None:
+            self.stats.fallbacks += unit is None
+            return function(*args, **kwargs)
+        point = unit.point(ENTRY)
+        entry: Entry | None
+        while True:
+            if trail is not None:
+                self.compiler.record_cached(unit, point, function, state)
+            for entry in point.entries:
+                if (result := entry.run(function, state)) is not MISS:
+                    break
+            else:
+                entry = self.compiler.compile(unit, point, function, state)
+                if entry is not None and (result := entry.run(function, state)) is MISS:
+                    entry = None  # The world changed while the frame was being compiled.
+            if trail is not None:
+                trail.append(entry)
+            if entry is not None and entry.returns:
+                return result
+            if entry is None or entry.capture.gave_up:
+                break
+            state = result
+            if entry.capture.step is not None:
+                result = None
+                state = bind_state(entry.capture.step, function, state)()
+                point = unit.point(state.pop())
+            else:
+                assert entry.capture.resume_at is not None
+                point = unit.point(entry.capture.resume_at)
+        self.stats.fallbacks += 1
+        if point.index == ENTRY:
+            return function(*args, **kwargs)
+        return bind_state(unit.program.rest(point.index, state), function, state)()

@@ -1,0 +1,97 @@
+"""Puts source files and code objects in a trace, each once, and turns positions into spans."""
+
+import dis
+import linecache
+import os
+from pathlib import Path
+from types import CodeType
+
+from pijit.capture import cfg, decoder
+from pijit.capture.breaks import Site
+from pijit.capture.describe import describe_real
+from pijit.capture.instructions import Position
+from pijit.trace import events
+from pijit.trace.writer import TraceWriter
+
+
+def _argument(instruction: dis.Instruction, code: CodeType) -> str:
+    if instruction.opname == "KW_NAMES" and instruction.arg is not None:
+        return describe_real(code.co_consts[instruction.arg])
+    if instruction.opcode in dis.hasconst:
+        return describe_real(instruction.argval)
+    if instruction.opcode in dis.hasjrel:
+        return f"to {instruction.argval}"
+    return instruction.argrepr or ("" if instruction.arg is None else str(instruction.arg))
+
+
+class Locations:
+    def __init__(self, writer: TraceWriter) -> None:
+        self.writer = writer
+        self._folder = Path.cwd()
+        self._files: dict[str, tuple[int, list[str]]] = {}
+        self._codes: dict[int, tuple[int, CodeType]] = {}
+
+    def _file(self, name: str) -> tuple[int, list[str]]:
+        """A file under the working folder gets a relative path, which also suits other machines."""
+        if name not in self._files:
+            linecache.checkcache(name)
+            lines, path = linecache.getlines(name), Path(name)
+            shown = (
+                path.relative_to(self._folder).as_posix()
+                if path.is_relative_to(self._folder)
+                else name
+            )
+            record = events.SourceFile(
+                self.writer.new_id(events.SourceFile), os.path.normpath(shown), "".join(lines)
+            )
+            self._files[name] = (self.writer.add(record), lines)
+        return self._files[name]
+
+    def span(self, file: str, position: Position) -> events.Span:
+        number, lines = self._file(file)
+
+        def characters(line: int, byte_count: int | None) -> int | None:
+            if byte_count is None or not 0 < line <= len(lines) or lines[line - 1].isascii():
+                return byte_count
+            return len(
+                lines[line - 1].encode(errors="replace")[:byte_count].decode(errors="ignore")
+            )
+
+        line, end_line, column, end_column = position
+        return events.Span(
+            number, line, end_line, characters(line, column), characters(end_line, end_column)
+        )
+
+    def site(self, site: Site) -> events.Span:
+        return self.span(site.file, site.position)
+
+    def listing(self, code: CodeType, block_starts: set[int]) -> list[events.Instruction]:
+        result = []
+        for each in dis.get_instructions(code):
+            at, span = each.positions, None
+            if at is not None and at.lineno:
+                position = Position(at.lineno, at.end_lineno or at.lineno, *at[2:])
+                span = self.span(code.co_filename, position)
+            starts = each.offset in block_starts or each.is_jump_target
+            result.append(
+                events.Instruction(each.offset, each.opname, _argument(each, code), span, starts)
+            )
+        return result
+
+    def code(self, code: CodeType) -> int:
+        if id(code) not in self._codes:
+            decoded = decoder.decode(code) if decoder.SUPPORTED else None
+            instructions = decoded.instructions if decoded else []
+            starts = {
+                instructions[block.start].resume_offset or 0 for block in cfg.blocks(instructions)
+            }
+            first = Position(code.co_firstlineno, code.co_firstlineno, None, None)
+            record = events.Code(
+                self.writer.new_id(events.Code),
+                code.co_qualname,
+                self.span(code.co_filename, first),
+                list(decoded.slots if decoded else ()),
+                self.listing(code, starts),
+            )
+            self._codes[id(code)] = (self.writer.add(record), code)
+        return self._codes[id(code)][0]

@@ -1,0 +1,272 @@
+"""Turns calls and compiles into trace events. It observes, and never stops the program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import sqlite3
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pijit.capture.breaks import GraphBreak, Site
+from pijit.capture.describe import describe, describe_real
+from pijit.capture.frame import ENTRY, Capture
+from pijit.capture.sources import IS_NOT, Failure
+from pijit.capture.steplog import StepLog
+from pijit.capture.values import Object, Value
+from pijit.errors import DeviceError, PijitWarning
+from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.locations import Locations
+from pijit.runtime.options import is_set
+from pijit.runtime.pipeline import CompiledGraph, Stopwatch, lower
+from pijit.runtime.snapshots import stage_snapshots, timeline
+from pijit.trace import events, format
+from pijit.trace.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from pijit.runtime.compiler import Compiler
+
+
+class _Call:
+    """The entries that one call runs, with None where it falls back to plain Python."""
+
+    def __init__(self, recorder: Recorder, compiler: Compiler) -> None:
+        self.recorder, self.compiler = recorder, compiler
+        self.trail: list[Entry | None] = []
+        self.outcome = "hit"
+
+    def __enter__(self) -> list[Entry | None]:
+        with self.recorder.lock:
+            self.recorder.call_counts[self.compiler] += 1
+            self.number = self.recorder.call_counts[self.compiler]
+        self.recorder.active_calls().append(self)
+        return self.trail
+
+    def __exit__(self, *_: object) -> None:
+        self.recorder.active_calls().pop()
+        self.recorder.add_call(self)
+
+
+class Recorder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        versions = {"python": platform.python_version(), "numpy": np.__version__}
+        self.writer = TraceWriter(path, {"source": "pijit", **versions})
+        self.places = Locations(self.writer)
+        self.lock = threading.RLock()
+        self.call_counts: Counter[Compiler] = Counter()
+        self._functions: dict[Compiler, int] = {}
+        self._fallbacks: set[tuple[Compiler, Site]] = set()
+        self._calls: list[events.Call] = []
+        self._threads = threading.local()
+        self._is_open = True
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """A failure ends the recording with one warning. What was committed stays readable."""
+        with self.lock:
+            try:
+                yield
+            except Exception as error:
+                if not self._is_open:
+                    return
+                if is_set("PIJIT_STRICT") and not isinstance(
+                    error, OSError | DeviceError | sqlite3.Error
+                ):
+                    raise
+                self._is_open = False
+                with contextlib.suppress(sqlite3.Error):
+                    self.writer.close(complete=False)
+                warnings.warn(
+                    f"pijit stopped recording {self.writer.path}: {error}",
+                    PijitWarning,
+                    stacklevel=1,
+                )
+
+    def close(self) -> None:
+        with self.guarded():
+            self._flush()
+            self.writer.close(complete=True)
+            self._is_open = False
+
+    def _flush(self) -> None:
+        calls, self._calls = self._calls, []
+        self.writer.extend(format.NO_OWNER, calls)
+        self.writer.commit()
+
+    def active_calls(self) -> list[_Call]:
+        calls: list[_Call] = vars(self._threads).setdefault("calls", [])
+        return calls
+
+    def call(self, compiler: Compiler) -> _Call:
+        return _Call(self, compiler)
+
+    def trail(self) -> list[Entry | None]:
+        calls = self.active_calls()
+        return calls[-1].trail if calls else []
+
+    def has(self, entry: Entry) -> bool:
+        return not self._is_open or (entry.recorded is not None and entry.recorded[0] is self)
+
+    def _function(self, compiler: Compiler) -> int:
+        if compiler not in self._functions:
+            assert compiler.root is not None
+            number, code = self.writer.new_id(events.Function), self.places.code(compiler.root)
+            record = events.Function(number, compiler.name, code, compiler.options.backend)
+            self._functions[compiler] = self.writer.add(record)
+        return self._functions[compiler]
+
+    def add_call(self, call: _Call) -> None:
+        ran = {
+            e.recorded[1]: None for e in call.trail if e and e.recorded and e.recorded[0] is self
+        }
+        is_plain = any(entry is None or entry.capture.gave_up for entry in call.trail)
+        outcome = "plain" if is_plain else call.outcome
+        if call.compiler not in self._functions:
+            with self.guarded():
+                self._function(call.compiler)
+        with self.lock:
+            if self._is_open:
+                self._calls.append(
+                    events.Call(self._functions[call.compiler], call.number, outcome, tuple(ran))
+                )
+        if len(self._calls) >= format.CHUNK_SIZE:
+            with self.guarded():
+                self._flush()
+
+    def _call_number(self, compiler: Compiler) -> int:
+        own = (call for call in reversed(self.active_calls()) if call.compiler is compiler)
+        return next((call.number for call in own), self.call_counts[compiler])
+
+    def add_fallback(self, compiler: Compiler, reason: str, message: str, site: Site) -> None:
+        with self.guarded():
+            if (compiler, site) not in self._fallbacks:
+                self._fallbacks.add((compiler, site))
+                number, function = self.writer.new_id(events.Fallback), self._function(compiler)
+                call, span = self._call_number(compiler), self.places.site(site)
+                self.writer.add(events.Fallback(number, function, call, reason, message, span))
+                self._flush()
+
+    def add_compile(
+        self,
+        compiler: Compiler,
+        unit: Unit,
+        point: Point,
+        entry: Entry,
+        captured: Capture,
+        was_cached: bool,
+    ) -> None:
+        if not self._is_open:
+            return
+        with self.guarded():
+            log, places, decoded = captured.observer, self.places, unit.program.decoded
+            assert isinstance(log, StepLog)
+            number, failures = (
+                self.writer.new_id(events.Compile),
+                None if was_cached else entry.failures,
+            )
+            record = events.Compile(
+                id=number,
+                function=self._function(compiler),
+                call=self._call_number(compiler),
+                code=places.code(decoded.code),
+                resume_offset=None
+                if point.index == ENTRY
+                else decoded.instructions[point.index].offset,
+                failed=None if failures is None else [self._failure(each) for each in failures],
+                steps=len(log.steps),
+                steps_cut=log.is_cut,
+                seconds=entry.seconds,
+                guards=[
+                    events.Guard(str(g), places.site(g.site), g.step)
+                    for g in captured.guards.guards
+                ],
+                effects=[
+                    events.Effect(
+                        f"{describe_real(e.function)}({', '.join(_operand(x) for x in e.operands)})",
+                        places.site(e.site),
+                        e.step,
+                    )
+                    for e in captured.effects
+                ],
+                stop=captured.stop and self._break(captured.stop),
+                graph=entry.graph and self._add_graph(compiler, number, entry.graph),
+                generated=captured.prelude.text,
+                breaking_code=places.listing(captured.step, set()) if captured.step else [],
+                was_cached=was_cached,
+            )
+            self.writer.extend(number, self._steps(log))
+            entry.recorded = (self, self.writer.add(record))
+            if (
+                not was_cached
+                and self.active_calls()
+                and self.active_calls()[-1].outcome != "recompile"
+            ):
+                self.active_calls()[-1].outcome = "compile" if failures is None else "recompile"
+            self._flush()
+
+    def _steps(self, log: StepLog) -> list[events.Step]:
+        steps = []
+        for frames, stack, slots, nodes in log.steps:
+            *callers, (code, offset) = [(self.places.code(code), offset) for code, offset in frames]
+            steps.append(events.Step(code, offset, tuple(callers), stack, slots, nodes))
+        return steps
+
+    def _failure(self, failure: Failure) -> events.FailedGuard:
+        guard = failure.guard
+        expected = "not " * (guard.check is IS_NOT) + guard.expected.label
+        return events.FailedGuard(
+            guard.source.label, expected, failure.actual, self.places.site(guard.site)
+        )
+
+    def _break(self, stop: GraphBreak) -> events.Break:
+        stack = [(site.function, self.places.site(site)) for site in stop.stack]
+        return events.Break(
+            stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
+        )
+
+    def _add_graph(self, compiler: Compiler, compile: int, graph: CompiledGraph) -> int:
+        """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
+        target, writer = compiler.options.npu, self.writer
+        is_simulated = compiler.options.backend == "sim"
+        npu = (
+            graph.lowering
+            if graph.lowering and is_simulated
+            else lower(graph.optimized, target, Stopwatch())
+        )
+        stages = [
+            events.Stage(each.name, writer.blob(each.lines), writer.blob(each.data), each.rewrites)
+            for each in stage_snapshots(graph, npu)
+        ]
+        number, schedule = writer.new_id(events.Graph), timeline(npu)
+        writer.extend(number, schedule.tasks)
+        return writer.add(
+            events.Graph(
+                id=number,
+                compile=compile,
+                name=graph.captured.name,
+                operations=len(graph.captured.nodes),
+                host_ops=graph.host_ops,
+                seconds=graph.clock.seconds,
+                stages=stages,
+                device=target.name,
+                lanes=schedule.lanes,
+                kernels=schedule.kernels,
+                tasks=schedule.count,
+                tasks_cut=schedule.is_cut,
+                makespan=schedule.makespan,
+            )
+        )
+
+
+def _operand(value: Value) -> str:
+    return (
+        value.source.label
+        if isinstance(value, Object) and value.source
+        else describe(value, nested=True)
+    )

@@ -1,0 +1,170 @@
+"""Each stage of a graph in the form that a trace stores: linked lines of text, and JSON."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pijit.encoding.decoder import Block, decode
+from pijit.encoding.disassembler import Row, disassemble
+from pijit.encoding.instance import HUB, instantiate
+from pijit.fusion.dump import Lines, fused_lines, fused_to_json
+from pijit.ir import printer
+from pijit.ir.graph import NO_ORIGIN, Graph
+from pijit.ir.serialize import graph_to_json
+from pijit.ir.symbolic import static_all
+from pijit.passes.driver import PassResult
+from pijit.runtime.pipeline import CompiledGraph, Lowering
+from pijit.simulator.scheduler import schedule
+from pijit.tiling.dump import memory_lines, memory_to_json, tiled_lines, tiled_to_json
+from pijit.trace import events
+from pijit.trace.events import Line
+
+MAX_RECORDED_TASKS = 1_000_000
+
+
+class Snapshot(NamedTuple):
+    name: str
+    lines: list[Line]
+    data: Any
+    rewrites: list[tuple[int, int | None]] | None = None
+
+
+def _linked(lines: Lines) -> list[Line]:
+    return [
+        Line(
+            text,
+            tuple(dict.fromkeys(node.origin for node in nodes if node.origin != NO_ORIGIN)),
+            nodes[0].id if len(nodes) == 1 else None,
+            kernel,
+        )
+        for text, nodes, kernel in lines
+    ]
+
+
+class _GraphSnapshots:
+    """A pass that changed nothing shares the snapshot before it."""
+
+    def __init__(self) -> None:
+        self.last: Snapshot | None = None
+
+    def of(self, name: str, graph: Graph) -> Snapshot:
+        lines = _linked(
+            (text, (node,) if node else (), None) for text, node in printer.lines(graph)
+        )
+        self.last = Snapshot(name, lines, graph_to_json(graph))
+        return self.last
+
+    def after(self, result: PassResult) -> Snapshot:
+        rewrites = [(old.id, new.id if new else None) for old, new in result.rewrites]
+        snapshot = self.of(result.name, result.graph) if rewrites or not self.last else self.last
+        return snapshot._replace(name=result.name, rewrites=rewrites)
+
+
+def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
+    """Kernels that share a record all count as its origin."""
+    block, origins = Block(lowering.encoded), {}
+    identify = {
+        id(block.record(r.table, r.number)): r
+        for r in rows
+        if r.table in _LINKED and r.number is not None
+    }
+    function = block.record("function", 0)
+    for operation, built in zip(function.operations, lowering.tiling.programs, strict=True):
+        pairs = [(operation, built.origins), (operation.program, built.origins)]
+        pairs += [
+            (op, (node,)) for op, node in zip(operation.program.ops, built.origins, strict=True)
+        ]
+        for record, nodes in pairs:
+            _, steps = origins.setdefault(identify[id(record)].start, (operation.kernel, {}))
+            steps.update(dict.fromkeys(node.origin for node in nodes))
+    for row in rows:
+        name = row.table if row.number is None else f"{row.table}[{row.number}]"
+        fields = " ".join(f"{key}={_plain(value)}" for key, value in row.fields.items())
+        kernel, steps = origins.get(row.start, (None, {}))
+        yield Line(f"{row.start:06x}  {name:<17} {fields}", tuple(steps), None, kernel)
+
+
+_LINKED = ("operations", "callees", "instructions")
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_plain, value))}]"
+    return "-" if value in (None, "") else str(value)
+
+
+def _encoded(lowering: Lowering) -> Snapshot:
+    rows = list(disassemble(lowering.encoded))
+    data = {
+        "size": len(lowering.encoded),
+        "base64": base64.b64encode(lowering.encoded).decode(),
+        "rows": [row._asdict() for row in rows],
+    }
+    return Snapshot("encoded", list(_encoded_lines(lowering, rows)), data)
+
+
+def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot]:
+    graphs = _GraphSnapshots()
+    yield graphs.of("captured", compiled.captured)
+    for result in compiled.passes:
+        yield (optimized := graphs.after(result))
+    yield optimized._replace(name="optimized", rewrites=None)
+    yield from map(graphs.after, npu.passes)
+    yield Snapshot("fused", _linked(fused_lines(npu.fused)), fused_to_json(npu.fused))
+    yield Snapshot("tiled", _linked(tiled_lines(npu.tiling)), tiled_to_json(npu.tiling))
+    lines = _linked(memory_lines(npu.fused, npu.tiling, npu.target))
+    yield Snapshot("memory", lines, memory_to_json(npu.fused, npu.tiling))
+    yield _encoded(npu)
+    if (cpu := compiled.lowering) is not None and cpu is not npu:
+        # The CPU has kernels of its own, whose numbers are not the NPU's.
+        for name, listing, data in (
+            ("cpu_fused", fused_lines(cpu.fused), fused_to_json(cpu.fused)),
+            ("cpu_tiled", tiled_lines(cpu.tiling), tiled_to_json(cpu.tiling)),
+        ):
+            yield Snapshot(name, _linked((text, nodes, None) for text, nodes, _ in listing), data)
+        text: str = getattr(compiled.run, "llvm_ir", "")
+        yield Snapshot("llvm", [Line(line) for line in text.splitlines()], {"text": text})
+
+
+class Timeline(NamedTuple):
+    lanes: list[str]
+    kernels: list[events.Kernel]
+    tasks: list[events.Task]
+    count: int
+    is_cut: bool
+    makespan: int
+
+
+def timeline(npu: Lowering) -> Timeline:
+    """The simulated schedule of one call, from the encoded bytes."""
+    function = decode(npu.encoded)
+    instance = instantiate(function)
+    timed = schedule(function, instance, npu.target)
+    operations, indices = instance.operation.tolist(), instance.index.tolist()
+    starts, successors = instance.successor_starts.tolist(), instance.successors.tolist()
+    tasks = [
+        events.Task(
+            *(
+                (None, indices[t], None)
+                if operations[t] == HUB
+                else (operations[t], indices[t], timed.lane[t])
+            ),
+            timed.ready[t],
+            timed.start[t],
+            timed.end[t],
+            [s for s in successors[starts[t] : starts[t + 1]] if s < MAX_RECORDED_TASKS],
+        )
+        for t in range(min(len(operations), MAX_RECORDED_TASKS))
+    ]
+    kernels = [
+        events.Kernel(
+            kernel.core.value,
+            [member.node.op.name for member in kernel.members],
+            list(dict.fromkeys(member.node.origin for member in kernel.members)),
+            list(static_all(operation.program.grid)),
+        )
+        for kernel, operation in zip(npu.fused.kernels, function.operations, strict=True)
+    ]
+    return Timeline(
+        timed.lanes, kernels, tasks, len(timed.order), len(tasks) < len(operations), timed.makespan
+    )

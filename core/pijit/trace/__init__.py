@@ -1,0 +1,1 @@
+"""The trace: typed events, and the one SQLite file that holds them. It knows no stage."""

@@ -1,0 +1,182 @@
+"""What a trace holds. ``docs/trace-format.md`` describes the file.
+
+Stored traces must keep opening, so a field is only ever added, at the end and with a default.
+"""
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True):
+    """A row of the ``records`` table. Ids count from 0 within each kind."""
+
+    id: int
+
+
+class SourceFile(Record, frozen=True):
+    path: str
+    text: str
+
+
+class Span(Struct, frozen=True, array_like=True):
+    """Columns count characters from 0, and the end is exclusive."""
+
+    file: int
+    line: int
+    end_line: int
+    column: int | None = None
+    end_column: int | None = None
+
+
+class Instruction(Struct, frozen=True, array_like=True):
+    offset: int
+    name: str
+    argument: str
+    span: Span | None
+    starts_block: bool
+
+
+class Code(Record, frozen=True):
+    name: str
+    span: Span
+    slots: list[str]
+    instructions: list[Instruction]
+
+
+class Function(Record, frozen=True):
+    name: str
+    code: int
+    backend: str
+
+
+class Guard(Struct, frozen=True):
+    text: str
+    span: Span
+    step: int
+
+
+class Effect(Struct, frozen=True):
+    text: str
+    span: Span
+    step: int
+
+
+class Break(Struct, frozen=True):
+    reason: str
+    message: str
+    hints: list[str]
+    stack: list[tuple[str, Span]]
+    """The inlined calls, outermost first. The last is the break itself."""
+    counted: bool
+    callee: str | None = None
+
+
+class FailedGuard(Struct, frozen=True):
+    guard: str
+    expected: str
+    actual: str
+    span: Span
+
+
+class Compile(Record, frozen=True):
+    function: int
+    call: int
+    code: int
+    resume_offset: int | None
+    """None at the start of a call."""
+    failed: list[FailedGuard] | None
+    """For a recompile, why the closest earlier compile did not fit."""
+    steps: int
+    steps_cut: bool
+    seconds: float
+    guards: list[Guard]
+    effects: list[Effect]
+    stop: Break | None
+    graph: int | None
+    generated: str
+    """The Python that stands in for the captured instructions."""
+    breaking_code: list[Instruction]
+    """The bytecode that runs the breaking instruction and says where to resume."""
+    was_cached: bool = False
+    """Whether it was compiled before the recording began."""
+
+
+class Fallback(Record, frozen=True):
+    function: int
+    call: int
+    reason: str
+    message: str
+    span: Span
+
+
+class Stage(Struct, frozen=True):
+    """``listing`` and ``data`` name blobs: a list of ``Line``, and the stage's JSON."""
+
+    name: str
+    listing: str
+    data: str
+    rewrites: list[tuple[int, int | None]] | None = None
+    """For a pass, each node that it replaced and the replacement, or None for a removal."""
+
+
+class Line(Struct, frozen=True, array_like=True):
+    text: str
+    steps: tuple[int, ...] = ()
+    """The capture steps that the line comes from."""
+    node: int | None = None
+    kernel: int | None = None
+
+
+class Kernel(Struct, frozen=True):
+    core: str
+    ops: list[str]
+    steps: list[int]
+    grid: list[int]
+
+
+class Graph(Record, frozen=True):
+    compile: int
+    name: str
+    operations: int
+    host_ops: int
+    seconds: dict[str, float]
+    stages: list[Stage]
+    device: str
+    lanes: list[str]
+    kernels: list[Kernel]
+    tasks: int
+    """Without hubs."""
+    tasks_cut: bool
+    makespan: int
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """A frame just before one instruction. ``nodes`` counts the graph so far."""
+
+    code: int
+    offset: int
+    callers: tuple[tuple[int, int], ...]
+    """The code and offset of each inlined call, outermost first."""
+    stack: tuple[str, ...]
+    slots: tuple[str, ...]
+    nodes: int
+
+
+class Call(Struct, frozen=True, array_like=True):
+    function: int
+    number: int
+    outcome: str
+    """hit, compile, recompile or plain."""
+    compiles: tuple[int, ...]
+    """The compiles that the call ran, in order."""
+
+
+class Task(Struct, frozen=True, array_like=True):
+    """Times are modelled cycles. A hub has no kernel and no lane."""
+
+    kernel: int | None
+    index: int
+    lane: int | None
+    ready: int
+    start: int
+    end: int
+    successors: list[int]

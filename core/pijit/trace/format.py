@@ -1,0 +1,27 @@
+"""The SQLite layout that the writer and the reader share."""
+
+import os
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"PJIT")
+CHUNK_SIZE = 1024
+NO_OWNER = -1
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE records (kind TEXT, id INTEGER, body BLOB NOT NULL, PRIMARY KEY (kind, id));
+CREATE TABLE chunks (
+    kind TEXT, owner INTEGER, first INTEGER, count INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (kind, owner, first)
+);
+CREATE TABLE blobs (hash TEXT PRIMARY KEY, body BLOB NOT NULL);
+"""
+
+
+def is_trace(path: str | os.PathLike[str]) -> bool:
+    """By the header alone: SQLite's magic string, and the application id at byte 68."""
+    with open(path, "rb") as file:
+        header = file.read(72)
+    return header[:16] == b"SQLite format 3\0" and header[68:] == APPLICATION_ID.to_bytes(4)
