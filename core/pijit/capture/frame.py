@@ -66,7 +66,8 @@ class Capture:
     gave_up: bool = False
     """Whether the prelude only checks the guards, and the frame then runs as plain Python."""
     observer: Observer | None = None
-    steps_taken: int = 0
+    root_steps: int = 0
+    """How many of the frame's own instructions the prelude stands in for."""
 
 
 @dataclass
@@ -121,7 +122,6 @@ def capture(request: Request) -> Capture:
             stop.report(),
             gave_up=True,
             observer=t.observer,
-            steps_taken=t.steps_taken,
         )
     except Break as stop:
         first, cause = t, stop.with_traceback(None)
@@ -170,7 +170,7 @@ def _finish_return(t: Tracer, result: v.Value) -> Capture:
     t.world.guard_distinct_objects()
     prelude = PreludeWriter(t).write([result], lambda names: f"return {names[0]}")
     return Capture(
-        t.world.guards, prelude, t.world.effects, observer=t.observer, steps_taken=t.steps_taken
+        t.world.guards, prelude, t.world.effects, observer=t.observer, root_steps=t.root_step + 1
     )
 
 
@@ -215,7 +215,7 @@ def _finish_break(
         step=None if is_release else program.step(index, len(frame.stack), nulls),
         resume_at=index if is_release else None,
         observer=(t if moved else first).observer,
-        steps_taken=first.steps_taken,
+        root_steps=t.root_step,
     )
 
 

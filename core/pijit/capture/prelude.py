@@ -197,7 +197,7 @@ class PreludeWriter:
         function, self_ = self.name(method.function), self.name(method.self)
         if method.function.cls is types.ClassMethodDescriptorType:
             return f"{function}.__get__(None, {self_})"
-        if method.cls is types.BuiltinMethodType:
+        if method.cls is not types.MethodType:
             return (
                 f"{function}.__get__({self_})"
                 if method.self.cls is not type(None)

@@ -150,8 +150,14 @@ class FunctionValue(Object):
 class MethodValue(Value):
     def __init__(self, function: Value, self_: Value, source: Source | None = None) -> None:
         self.function, self.self, self.source = function, self_, source
-        is_builtin = isinstance(function, Const) and hasattr(function.value, "__objclass__")
-        self.cls = types.BuiltinMethodType if is_builtin else types.MethodType
+        self.cls = _BOUND_KINDS.get(function.cls, types.MethodType)
+
+
+_BOUND_KINDS: dict[type, type] = {
+    types.MethodDescriptorType: types.BuiltinMethodType,
+    types.ClassMethodDescriptorType: types.BuiltinMethodType,
+    types.WrapperDescriptorType: types.MethodWrapperType,
+}
 
 
 class DictView(Value):

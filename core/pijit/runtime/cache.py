@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pijit.capture.frame import Capture, Program
+from pijit.capture.frame import ENTRY, Capture, Program
 from pijit.capture.sources import Failure
 from pijit.runtime.pipeline import CompiledGraph
 
@@ -52,6 +52,7 @@ class Unit:
         )
         self.simple_count = -1 if has_more else code.co_argcount
         """How many positional arguments fill the parameters as they are."""
+        self.entry = Point(ENTRY)
         self._binder: types.CodeType | None = None
 
     def point(self, index: int) -> Point:

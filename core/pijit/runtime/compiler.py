@@ -69,10 +69,8 @@ class Compiler:
         with _lock:
             try:
                 return self._compile(unit, point, function, state)
-            except (GraphBreakError, DeviceError, PijitWarning):
-                raise
-            except RecursionError:  # The program is near the limit, and tracing needs more stack.
-                return None
+            except (GraphBreakError, DeviceError, PijitWarning) as error:
+                raise error.with_traceback(None) from None  # The cause is not in these frames.
             except Exception as error:
                 if is_set("PIJIT_STRICT"):
                     raise
@@ -143,6 +141,11 @@ class Compiler:
         self.entries.append(entry)
         point.entries = (entry, *point.entries)
         return entry
+
+    def reject(self) -> None:
+        """A new entry has failed its own guards: another thread changed the world, or a bug."""
+        if is_set("PIJIT_STRICT") and all(t.daemon or t is threading.current_thread() for t in threading.enumerate()):
+            raise AssertionError(f"a new entry of {self.name} fails its own guards")
 
     def note_break(self, stop: GraphBreak) -> None:
         if stop.is_counted:

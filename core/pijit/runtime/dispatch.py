@@ -1,6 +1,5 @@
 """Runs a call: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
 
-import functools
 import inspect
 import types
 from typing import Any
@@ -10,11 +9,11 @@ from pijit.capture.assembler import bind_state
 from pijit.capture.breaks import Break, GraphBreak, Reason, Site
 from pijit.capture.calls import ASYNC_FLAGS
 from pijit.capture.data import mro, namespace
-from pijit.capture.frame import ENTRY, Program
+from pijit.capture.frame import Program
 from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
 from pijit.capture.registry import Wrapper
-from pijit.runtime import recording
+from pijit.runtime import recording, stack
 from pijit.runtime.cache import Entry, Unit
 from pijit.runtime.compiler import Compiler
 from pijit.runtime.options import Options
@@ -54,19 +53,28 @@ class Dispatcher:
         self.compiler = Compiler(name, options, self._nested)
         self.stats = self.compiler.stats
         self._units: dict[tuple[int, int], Unit | None] = {}
+        self._depth = 0
         self._kept: list[types.CodeType] = []
 
     def _nested(self, callee: Any) -> Any:
         """A callee that has a break inside is captured as a frame of its own."""
+        if issubclass(type(callee), Wrapper):
+            # Python calls a bound method without the C stack, of which a recursion has little.
+            is_captured = type(vars(type(callee))["__call__"]) is types.FunctionType
+            return callee.__call__ if is_captured else callee
         found = unwrap(callee)
-        if found is None or issubclass(type(callee), Wrapper) or self._unit(found[0]) is None:
+        if found is None or issubclass(type(found[1][0]) if found[1] else object, Wrapper):
             return callee
-        return functools.partial(self._call_nested, *found)
+        function, first = found
 
-    def _call_nested(
-        self, function: types.FunctionType, first: Any, /, *args: Any, **kwargs: Any
-    ) -> Any:
-        return self.run(function, first + args, kwargs, recording.trail())
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return self.run(function, first + args, kwargs, recording.trail())
+            except BaseException as error:
+                stack.hide_dispatch(error)
+                raise
+
+        return callee if self._unit(function) is None else call
 
     def _unit(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__
@@ -85,10 +93,8 @@ class Dispatcher:
 
         Each break returns to this loop, so the stack does not grow.
         """
-        __tracebackhide__ = True
-        unit = self._units.get((id(function.__code__), id(function.__globals__))) or self._unit(
-            function
-        )
+        key = (id(function.__code__), id(function.__globals__))
+        unit = self._units.get(key) or stack.with_room(self._unit, function)
         state: Any = None
         if unit is not None:
             is_simple = len(args) == unit.simple_count and not kwargs
@@ -96,33 +102,39 @@ class Dispatcher:
         if unit is None or state is None:
             self.stats.fallbacks += unit is None
             return function(*args, **kwargs)
-        point = unit.point(ENTRY)
+        point, compiler, is_deep = unit.entry, self.compiler, self._depth > stack.SHALLOW
         entry: Entry | None
-        while True:
-            if trail is not None:
-                self.compiler.record_cached(unit, point, function, state)
-            for entry in point.entries:
-                if (result := entry.run(function, state)) is not MISS:
+        self._depth += 1
+        if is_deep:
+            stack.add_room(stack.FRAMES_PER_CALL)
+        try:
+            while True:
+                if trail is not None:
+                    compiler.record_cached(unit, point, function, state)
+                for entry in point.entries:
+                    if (result := entry.run(function, state)) is not MISS:
+                        break
+                else:
+                    entry = stack.with_room(compiler.compile, unit, point, function, state)
+                    if entry is not None and (result := entry.run(function, state)) is MISS:
+                        compiler.reject()
+                        entry = None
+                if trail is not None:
+                    trail.append(entry)
+                if entry is not None and entry.returns:
+                    return result
+                if entry is None or entry.capture.gave_up:
                     break
-            else:
-                entry = self.compiler.compile(unit, point, function, state)
-                if entry is not None and (result := entry.run(function, state)) is MISS:
-                    entry = None  # The world changed while the frame was being compiled.
-            if trail is not None:
-                trail.append(entry)
-            if entry is not None and entry.returns:
-                return result
-            if entry is None or entry.capture.gave_up:
-                break
-            state = result
-            if entry.capture.step is not None:
-                result = None
-                state = bind_state(entry.capture.step, function, state)()
-                point = unit.point(state.pop())
-            else:
-                assert entry.capture.resume_at is not None
-                point = unit.point(entry.capture.resume_at)
-        self.stats.fallbacks += 1
-        if point.index == ENTRY:
-            return function(*args, **kwargs)
-        return bind_state(unit.program.rest(point.index, state), function, state)()
+                state, result = result, None
+                if entry.capture.step is not None:
+                    state = bind_state(entry.capture.step, function, state)()
+                point = unit.point(entry.capture.resume_at or state.pop())
+            self.stats.fallbacks += 1
+            if point is unit.entry:
+                return function(*args, **kwargs)
+            rest = stack.with_room(unit.program.rest, point.index, state)
+            return bind_state(rest, function, state)()
+        finally:
+            self._depth -= 1
+            if is_deep:
+                stack.add_room(-stack.FRAMES_PER_CALL)

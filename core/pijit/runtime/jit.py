@@ -12,7 +12,7 @@ from pijit.capture import decoder
 from pijit.capture.breaks import GraphBreak
 from pijit.capture.registry import Wrapper
 from pijit.errors import PijitWarning
-from pijit.runtime import recording
+from pijit.runtime import recording, stack
 from pijit.runtime.dispatch import Dispatcher, unwrap, why_plain
 from pijit.runtime.options import Options, Stats, is_set
 
@@ -45,26 +45,28 @@ class JitFunction(Wrapper, Generic[P, R]):
         self.stats = self._dispatcher.stats
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        __tracebackhide__ = True
         self.stats.calls += 1
-        recorder = recording.current
-        if recorder is None:
-            return self._dispatcher.run(self._function, self._first + args, kwargs, None)  # type: ignore[no-any-return]
-        with recorder.call(self._dispatcher.compiler) as trail:
-            return self._dispatcher.run(self._function, self._first + args, kwargs, trail)  # type: ignore[no-any-return]
+        dispatcher, recorder = self._dispatcher, recording.current
+        result: R
+        try:
+            if recorder is None:
+                result = dispatcher.run(self._function, self._first + args, kwargs, None)
+            else:
+                with recorder.call(dispatcher.compiler) as trail:
+                    result = dispatcher.run(self._function, self._first + args, kwargs, trail)
+        except BaseException as error:
+            stack.hide_dispatch(error)
+            raise
+        return result
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None or not self.binds:
+        if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
             return self
         return types.MethodType(self, instance)
-
-    @property
-    def binds(self) -> bool:
-        return isinstance(self.__wrapped__, types.FunctionType)
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":

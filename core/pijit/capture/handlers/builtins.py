@@ -238,7 +238,7 @@ def _super(t: Tracer, cls: v.Value | None = None, self_: v.Value | None = None, 
 
 
 def _made_by_call(
-    cls: Any, args: tuple[v.Value, ...], kwargs: dict[str, v.Value], **fields: v.Value
+    cls: Any, args: tuple[v.Value, ...], kwargs: dict[str, v.Value], /, **fields: v.Value
 ) -> v.Value:
     made = v.Object(cls)
     made.slots.update(fields)
