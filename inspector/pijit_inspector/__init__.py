@@ -1,0 +1,1 @@
+"""pijit-inspect: a time-travel debugger for pijit traces."""

@@ -1,0 +1,102 @@
+"""The commands. Each takes the parsed arguments and gives the exit status."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from pijit.errors import TraceError
+from pijit.trace.format import is_trace
+from pijit_inspector.cli.output import UsageError, tell, write_json, write_lines
+from pijit_inspector.queries.samples import sample
+from pijit_inspector.queries.stages import dump_json, dump_lines
+from pijit_inspector.queries.summary import NOTHING_JITTED, headline, summary_json, summary_lines
+from pijit_inspector.queries.trace import Trace
+
+
+def _has_terminal() -> bool:
+    streams = (sys.stdin, sys.stdout, sys.stderr)  # Textual draws on standard error.
+    return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
+
+
+def _show(opened: Trace) -> None:
+    if not _has_terminal():
+        write_lines(summary_lines(opened))
+        return
+    from pijit_inspector.views.app import InspectorApp
+
+    app = InspectorApp(opened)
+    app.run()
+    if app.damage:
+        raise app.damage
+    if app.return_code:
+        raise SystemExit(app.return_code)
+
+
+def open_trace(path: str | Path) -> int:
+    if Path(path).suffix == ".py" and os.path.isfile(path) and not _is_trace(str(path)):
+        advice = f"to record it, run: pijit-inspect trace {path}"
+        raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
+    with Trace(path) as opened:
+        _show(opened)
+    return 0
+
+
+def demo(options: Namespace) -> int:
+    return open_trace(sample(options.name))
+
+
+def summary(options: Namespace) -> int:
+    with Trace(options.file) as opened:
+        if options.json:
+            write_json(summary_json(opened))
+        else:
+            write_lines(summary_lines(opened))
+    return 0
+
+
+def dump(options: Namespace) -> int:
+    with Trace(options.file) as opened:
+        if options.format == "json":
+            write_json(dump_json(opened, options.stage, options.graph), options.out)
+        else:
+            write_lines(dump_lines(opened, options.stage, options.graph), options.out)
+    return 0
+
+
+def _is_trace(path: str) -> bool:
+    try:
+        return os.path.isfile(path) and is_trace(path)
+    except OSError:
+        return False
+
+
+def trace(options: Namespace) -> int:
+    from pijit_inspector.cli.launch import record_script
+
+    if options.file.endswith(".pijit") or _is_trace(options.file):
+        if options.out or options.functions or options.backend or options.script_arguments:
+            tell(f"{options.file} is already a trace, so the options for recording are not used")
+        if options.no_ui:
+            return summary(Namespace(file=options.file, json=False))
+        return open_trace(options.file)
+    if options.values:
+        tell("array values are not recorded yet, so the trace has everything but those")
+    out = options.out or f"{Path(options.file).stem}.pijit"
+    status, is_recorded = record_script(
+        options.file, options.script_arguments, out, options.functions, options.backend
+    )
+    if not is_recorded:
+        return status
+    try:
+        with Trace(out) as opened:
+            tell(f"wrote {out}: {headline(opened, 'calls', 'compiles', 'recompiles', 'breaks')}")
+            if not opened.functions:
+                tell(NOTHING_JITTED)
+            elif not options.no_ui:
+                _show(opened)
+    except TraceError as error:
+        if not status:
+            raise
+        tell(error)
+    return status

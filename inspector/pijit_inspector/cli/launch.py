@@ -1,0 +1,68 @@
+"""Starts a script in a process of its own, so that nothing it does can reach the inspector."""
+
+import ast
+import json
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+from pijit_inspector.cli.output import UsageError, cause
+from pijit_inspector.cli.targets import check_names
+
+_START = "from pijit_inspector.cli.script import main; main()"
+
+
+def _syntax(script: str) -> ast.Module | None:
+    """None for a script with a syntax error, which Python reports in its own words."""
+    try:
+        source = Path(script).read_bytes()
+    except OSError as error:
+        raise UsageError(f"{script}: {cause(error)}") from None
+    if not source:
+        raise UsageError(f"{script}: the file is empty")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, script)
+    except (SyntaxError, ValueError):
+        if b"\0" in source or Path(script).suffix not in (".py", ".pyw", ""):
+            raise UsageError(f"{script}: it is neither a Python script nor a pijit trace") from None
+        return None
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
+
+
+def _wait(child: "subprocess.Popen[bytes]") -> int:
+    """Ctrl-C reaches the script from the terminal; a request to end is passed on to it."""
+    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    terminate = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+    try:
+        status = child.wait()
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, terminate)
+    return status if status >= 0 else 128 - status
+
+
+def record_script(
+    script: str, arguments: list[str], out: str, functions: list[str], backend: str | None
+) -> tuple[int, bool]:
+    """The script's status, and whether a new trace was written."""
+    tree = _syntax(script)
+    if tree is not None:
+        check_names(functions, script, tree)
+    before = _identity(out)
+    job = json.dumps({"out": out, "functions": functions, "backend": backend})
+    # -P keeps the working folder off sys.path, as it is for `python script.py`.
+    command = [sys.executable, "-P", "-c", _START, job, script, *arguments]
+    environment = {name: value for name, value in os.environ.items() if name != "PIJIT_TRACE"}
+    status = _wait(subprocess.Popen(command, env=environment, close_fds=False))
+    return status, _identity(out) not in (None, before)

@@ -1,0 +1,115 @@
+"""``pijit-inspect``: reads the arguments, runs one command, and reports what went wrong."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pijit.errors import TraceError
+from pijit_inspector.cli import commands
+from pijit_inspector.cli.output import INTERRUPTED, WRONG_CALL, UsageError, tell
+from pijit_inspector.queries.samples import DEFAULT_SAMPLE, samples
+from pijit_inspector.queries.trace import QueryError
+
+COMMANDS = ("trace", "demo", "summary", "dump")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"pijit-inspect {version('pijit')}")
+        parser.exit()
+
+
+def _main_parser() -> _Parser:
+    parser = _Parser(
+        prog="pijit-inspect",
+        usage="pijit-inspect FILE\n       pijit-inspect COMMAND ...",
+        description="A time-travel debugger for pijit. Given a trace FILE, it opens it; "
+        "without a terminal, it prints the summary.",
+        epilog="To look around first, run: pijit-inspect demo",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", prog=parser.prog)
+
+    def command(name: str, purpose: str, usage: str | None = None) -> _Parser:
+        added = choices.add_parser(
+            name, help=purpose, description=purpose, usage=usage, allow_abbrev=False
+        )
+        added.set_defaults(run=getattr(commands, name))
+        return added
+
+    trace = command(
+        "trace",
+        "run a script, record it, and open the trace",
+        "%(prog)s FILE [-o OUT] [--no-ui] [-f FUNCTION]... [--backend B] [--values] [-- ARGS]",
+    )
+    trace.add_argument("file", metavar="FILE", help="a Python script, or a trace to open")
+    trace.add_argument("-o", dest="out", help="the trace to write (default: SCRIPT.pijit, here)")
+    trace.add_argument("--no-ui", action="store_true", help="record, but do not open the trace")
+    trace.add_argument(
+        "-f",
+        dest="functions",
+        metavar="FUNCTION",
+        action="append",
+        default=[],
+        help="jit this function of an unmodified script: name, Class.method or module:name",
+    )
+    trace.add_argument("--backend", metavar="B", help="native, sim or numpy, for every function")
+    trace.add_argument("--values", action="store_true", help="accepted, but no values are kept yet")
+
+    demo = command("demo", "open a bundled sample")
+    names = f"{', '.join(samples())} (default: {DEFAULT_SAMPLE})"
+    demo.add_argument("name", metavar="NAME", nargs="?", default=DEFAULT_SAMPLE, help=names)
+
+    summary = command("summary", "print the functions, breaks and recompiles of a trace")
+    summary.add_argument("file", metavar="FILE")
+    summary.add_argument("--json", action="store_true", help="print one JSON document")
+
+    dump = command("dump", "print one stage of the compiler")
+    dump.add_argument("file", metavar="FILE")
+    stages = "bytecode, captured, optimized, fused, tiled, encoded, schedule, or any in the summary"
+    dump.add_argument("--stage", required=True, help=stages)
+    dump.add_argument("--graph", metavar="N", type=int, help="from 0 (default: every graph)")
+    dump.add_argument("--format", choices=("ssa", "json"), default="ssa")
+    dump.add_argument("-o", dest="out", help="write to this file")
+    return parser
+
+
+def _run(words: list[str]) -> int:
+    script_arguments: list[str] = []
+    if words[:1] == ["trace"] and "--" in words:
+        split = words.index("--")
+        words, script_arguments = words[:split], words[split + 1 :]
+    parser = _main_parser()
+    if words and words[0] not in COMMANDS and not words[0].startswith("-"):
+        if words[1:] in (["-h"], ["--help"]):
+            return _run(words[1:])
+        if words[1:]:
+            parser.error(f"{words[0]!r} is not a command: choose from {', '.join(COMMANDS)}")
+        return commands.open_trace(words[0])
+    options = parser.parse_args(words, argparse.Namespace(script_arguments=script_arguments))
+    if "run" not in options:
+        parser.error(f"give a trace to open, or one of the commands {', '.join(COMMANDS)}")
+    status: int = options.run(options)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except (TraceError, QueryError, UsageError) as error:
+        tell(error)
+        return WRONG_CALL
+    except KeyboardInterrupt:
+        return INTERRUPTED

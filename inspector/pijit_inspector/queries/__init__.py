@@ -1,0 +1,1 @@
+"""Questions about a trace, shared by the views and the command line."""

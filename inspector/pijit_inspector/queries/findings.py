@@ -1,0 +1,80 @@
+"""What cost the program its speed: breaks, recompiles and fallbacks, each with its cause."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from pijit.trace.events import Break, Call, Compile, FailedGuard, Span
+from pijit_inspector.queries.capture import Moment, span_at, steps_by_line
+from pijit_inspector.queries.trace import Trace, remembered
+
+
+class BreakSite(NamedTuple):
+    stop: Break
+    compiles: list[int]
+
+    @property
+    def span(self) -> Span:
+        return self.stop.stack[-1][1]
+
+
+@remembered
+def break_sites(trace: Trace) -> list[BreakSite]:
+    """One for each source position, with the compiles that met it."""
+    sites: dict[Span, BreakSite] = {}
+    for compile in trace.compiles.values():
+        if (stop := compile.stop) and stop.counted:
+            sites.setdefault(stop.stack[-1][1], BreakSite(stop, [])).compiles.append(compile.id)
+    return list(sites.values())
+
+
+def recompiles(trace: Trace) -> list[Compile]:
+    return [compile for compile in trace.compiles.values() if compile.failed is not None]
+
+
+def failed_guards(compile: Compile) -> list[FailedGuard]:
+    distinct = {(each.guard, each.expected, each.actual): each for each in compile.failed or ()}
+    return list(distinct.values())
+
+
+def mismatch(failed: FailedGuard) -> str:
+    return f"{failed.guard}: expected {failed.expected}, got {failed.actual}"
+
+
+def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:
+    """The step of a recompile that asked what the failed guard asks."""
+    on_line = steps_by_line(trace, compile).get((span.file, span.line), [0])
+    moments = [Moment(compile, step) for step in on_line]
+    return next((at for at in moments if span_at(trace, at) == span), moments[0])
+
+
+def compiled_during(trace: Trace, call: Call) -> list[Compile]:
+    ran = (trace.compiles[number] for number in call.compiles)
+    return [each for each in ran if each.call == call.number and not each.was_cached]
+
+
+@remembered
+def outcomes(trace: Trace) -> dict[int, Counter[str]]:
+    """For each function, how many calls ended each way."""
+    counts: dict[int, Counter[str]] = {number: Counter() for number in trace.functions}
+    for call in trace.calls:
+        counts[call.function][call.outcome] += 1
+    return counts
+
+
+def ending(compile: Compile) -> str:
+    if compile.stop is None:
+        return "runs to the return"
+    verb = "breaks" if compile.stop.counted else "hands over to Python"
+    return f"{verb} at line {compile.stop.stack[-1][1].line}"
+
+
+def seconds_by_stage(trace: Trace) -> dict[str, float]:
+    """A compile's time includes its graph's stages, and what is left is capture."""
+    seconds: dict[str, float] = {"capture": 0.0} if trace.compiles else {}
+    for compile in trace.compiles.values():
+        graph = trace.graph_of(compile.id)
+        stages = graph.seconds if graph else {}
+        seconds["capture"] += max(compile.seconds - sum(stages.values()), 0)
+        for stage, spent in stages.items():
+            seconds[stage] = seconds.get(stage, 0) + spent
+    return seconds

@@ -1,0 +1,196 @@
+"""Each stage of a compile as linked lines of text, and as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pijit.trace.events import Graph, Instruction, Line, Stage
+from pijit_inspector.queries.capture import Moment, last_step, steps_of
+from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.trace import QueryError, Trace, remembered
+from pijit_inspector.queries.wording import MODEL_NOTE, counted, ranges
+
+BYTECODE, SCHEDULE = "bytecode", "schedule"
+_PURPOSES = {
+    BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
+    "captured": "the graph as capture built it; @N is the step that made a node",
+    "optimized": "the graph after the passes that every backend shares",
+    "fused": "nodes grouped into kernels for the simulated NPU",
+    "tiled": "each kernel as one program over tiles, run once for each task",
+    "memory": "where each value lives, in global and on-core memory",
+    "encoded": "the records of the block of bytes that the simulator runs",
+    SCHEDULE: f"when and where each task runs; {MODEL_NOTE}",
+    "cpu_fused": "nodes grouped into kernels for this CPU",
+    "cpu_tiled": "the tile programs for this CPU",
+    "llvm": "the LLVM IR of the native kernels",
+}
+
+
+def stages_of(trace: Trace, compile: int) -> list[str]:
+    graph = trace.graph_of(compile)
+    if graph is None:
+        return [BYTECODE]
+    names = [BYTECODE, *(stage.name for stage in graph.stages)]
+    names.insert(names.index("encoded") + 1 if "encoded" in names else len(names), SCHEDULE)
+    return names
+
+
+def stage_names(trace: Trace) -> list[str]:
+    return list(dict.fromkeys(name for each in trace.compiles for name in stages_of(trace, each)))
+
+
+def stored_stage(trace: Trace, compile: int, name: str) -> Stage | None:
+    graph = trace.graph_of(compile)
+    return next((each for each in graph.stages if each.name == name), None) if graph else None
+
+
+def purpose(trace: Trace, compile: int, name: str) -> str:
+    stage = stored_stage(trace, compile, name)
+    if stage is None or stage.rewrites is None:
+        return _PURPOSES.get(name, "")
+    changes = (
+        f"%{old} removed" if new is None else f"%{old} → %{new}" for old, new in stage.rewrites
+    )
+    return ", ".join(changes) or "this pass changed nothing"
+
+
+def instruction_text(instruction: Instruction) -> str:
+    return f"{instruction.offset:>4} {instruction.name:<16} {instruction.argument}".rstrip()
+
+
+@remembered
+def visited(trace: Trace, compile: int) -> dict[int, dict[int, list[int]]]:
+    """For each code that capture entered, the steps at each offset."""
+    codes: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    codes[trace.compiles[compile].code] = defaultdict(list)
+    for index, step in enumerate(steps_of(trace, compile)):
+        codes[step.code][step.offset].append(index)
+    return codes
+
+
+def _bytecode_lines(trace: Trace, compile: int) -> Iterator[Line]:
+    for number, steps in visited(trace, compile).items():
+        code, last_line = trace.codes[number], None
+        yield Line(f"# {code.name} ({trace.place(code.span)})")
+        for instruction in code.instructions:
+            line = instruction.span.line if instruction.span else last_line
+            margin = (
+                f"{'' if line == last_line else line:>4} {'>' if instruction.starts_block else ' '}"
+            )
+            yield Line(
+                margin + instruction_text(instruction), tuple(steps.get(instruction.offset, ()))
+            )
+            last_line = line
+
+
+def _schedule_lines(trace: Trace, graph: Graph) -> Iterator[Line]:
+    schedule = schedule_of(trace, graph.id)
+    totals = f"{counted(graph.tasks, 'task')} in {counted(graph.makespan, 'cycle')}"
+    yield Line(f"# {totals} on {graph.device}; {MODEL_NOTE}")
+    if graph.tasks_cut:
+        yield Line(f"# only the first {len(schedule.tasks):,} tasks were recorded")
+    origins = [tuple(kernel.steps) for kernel in graph.kernels]
+    for number, task in enumerate(schedule.tasks):
+        where = "hub"
+        if task.lane is not None:
+            where = f"kernel {task.kernel}[{task.index}] on {graph.lanes[task.lane]}"
+        text = f"task {number} = {where} ready={task.ready} start={task.start} end={task.end}"
+        text += f" -> {ranges(task.successors)}" if task.successors else ""
+        yield Line(text, () if task.kernel is None else origins[task.kernel], None, task.kernel)
+
+
+@remembered
+def listing(trace: Trace, compile: int, name: str) -> list[Line]:
+    """Empty if the compile has no such stage."""
+    if name == BYTECODE:
+        return list(_bytecode_lines(trace, compile))
+    graph, stage = trace.graph_of(compile), stored_stage(trace, compile, name)
+    if graph is None or stage is None:
+        return list(_schedule_lines(trace, graph)) if graph and name == SCHEDULE else []
+    lines: list[Line] = trace.reader.blob(stage.listing, list[Line])
+    trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
+    return lines
+
+
+def built_by(trace: Trace, at: Moment) -> list[Line]:
+    """The captured nodes up to and including those of one step. The last step has them all."""
+    nodes = [line for line in listing(trace, at.compile, "captured") if line.node is not None]
+    if at.step < last_step(trace, at.compile):
+        nodes = [line for line in nodes if min(line.steps, default=0) <= at.step]
+    return sorted(nodes, key=lambda line: min(line.steps, default=0))
+
+
+def _bytecode_json(trace: Trace, compile: int) -> Iterator[dict[str, Any]]:
+    for number, steps in visited(trace, compile).items():
+        code = trace.codes[number]
+        instructions = [
+            {
+                "offset": each.offset,
+                "name": each.name,
+                "argument": each.argument,
+                "line": each.span.line if each.span else None,
+                "starts_block": each.starts_block,
+                "steps": steps.get(each.offset, []),
+            }
+            for each in code.instructions
+        ]
+        path = trace.files[code.span.file].path
+        yield {"name": code.name, "file": path, "instructions": instructions}
+
+
+def _data(trace: Trace, compile: int, name: str) -> Any:
+    if stage := stored_stage(trace, compile, name):
+        return trace.reader.blob(stage.data)
+    graph = trace.graph_of(compile)
+    if graph is None or name == BYTECODE:
+        return {"functions": list(_bytecode_json(trace, compile))}
+    tasks = schedule_of(trace, graph.id).tasks
+    return {
+        "device": graph.device,
+        "note": MODEL_NOTE,
+        "cycles": graph.makespan,
+        "cut": graph.tasks_cut,
+        "lanes": graph.lanes,
+        "kernels": msgspec.to_builtins(graph.kernels),
+        "tasks": [msgspec.structs.asdict(task) for task in tasks],
+    }
+
+
+def _chosen(trace: Trace, stage: str, graph: int | None) -> list[int]:
+    """The compiles that a dump covers."""
+    compiles, owner = list(trace.compiles), "the trace"
+    if not compiles:
+        raise QueryError(f"{trace.path}: nothing was compiled, so there is no stage {stage!r}")
+    if graph is not None:
+        if graph not in trace.graphs:
+            known = f"choose from {ranges(trace.graphs)}" if trace.graphs else "it has no graphs"
+            raise QueryError(f"{trace.path}: there is no graph {graph}: {known}")
+        compiles, owner = [trace.graphs[graph].compile], f"graph {graph}"
+    if chosen := [each for each in compiles if stage in stages_of(trace, each)]:
+        return chosen
+    names = ", ".join(stage_names(trace) if graph is None else stages_of(trace, compiles[0]))
+    raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names}")
+
+
+def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
+    lines = []
+    for compile in _chosen(trace, stage, graph):
+        record = trace.compiles[compile]
+        name = "no graph" if record.graph is None else f"graph {record.graph}"
+        lines += ["", f"# {name}: {trace.title(compile)}, call {record.call}, stage {stage}"]
+        lines += [line.text for line in listing(trace, compile, stage)]
+    return lines[1:]
+
+
+def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
+    graphs = [
+        {
+            "graph": trace.compiles[compile].graph,
+            "name": trace.title(compile),
+            "data": _data(trace, compile, stage),
+        }
+        for compile in _chosen(trace, stage, graph)
+    ]
+    return {"stage": stage, "graphs": graphs}

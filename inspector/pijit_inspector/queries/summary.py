@@ -1,0 +1,140 @@
+"""A whole trace on one page, as JSON and as text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pijit.trace.events import Call
+from pijit_inspector.queries import findings
+from pijit_inspector.queries.stages import stage_names
+from pijit_inspector.queries.trace import Trace, source_line
+from pijit_inspector.queries.wording import counted, duration
+
+NOTHING_JITTED = "Nothing was jitted: no function wrapped by pijit.jit or named with -f was called."
+INCOMPLETE = "The recording did not finish, so its last calls may be missing."
+
+
+def counts(trace: Trace) -> dict[str, int]:
+    return {
+        "functions": len(trace.functions),
+        "calls": trace.reader.length(Call),
+        "compiles": len(trace.compiles),
+        "recompiles": len(findings.recompiles(trace)),
+        "graphs": len(trace.graphs),
+        "breaks": len(findings.break_sites(trace)),
+        "steps": sum(compile.steps for compile in trace.compiles.values()),
+        "operations": sum(graph.operations for graph in trace.graphs.values()),
+        "tasks": sum(graph.tasks for graph in trace.graphs.values()),
+    }
+
+
+def headline(trace: Trace, *names: str) -> str:
+    totals = counts(trace)
+    return " · ".join(counted(totals[name], name.removesuffix("s")) for name in names)
+
+
+def summary_json(trace: Trace) -> dict[str, Any]:
+    return {
+        "source": trace.reader.meta.get("source", "pijit"),
+        "format_version": trace.reader.version,
+        "complete": trace.is_complete,
+        "counts": counts(trace),
+        "breaks": [
+            {
+                "reason": site.stop.reason,
+                "message": site.stop.message,
+                "file": trace.files[site.span.file].path,
+                "line": site.span.line,
+                "count": len(site.compiles),
+                "hints": site.stop.hints,
+            }
+            for site in findings.break_sites(trace)
+        ],
+        "recompiles": [
+            {
+                "function": trace.functions[compile.function].name,
+                "call": compile.call,
+                "failed": [
+                    {"guard": each.guard, "expected": each.expected, "actual": each.actual}
+                    for each in findings.failed_guards(compile)
+                ],
+            }
+            for compile in findings.recompiles(trace)
+        ],
+        "fallbacks": [
+            {
+                "function": trace.functions[fallback.function].name,
+                "reason": fallback.reason,
+                "message": fallback.message,
+                "file": trace.files[fallback.span.file].path,
+                "line": fallback.span.line,
+            }
+            for fallback in trace.fallbacks.values()
+        ],
+        "stages": stage_names(trace),
+    }
+
+
+def function_line(trace: Trace, function: int) -> str:
+    """For example ``native backend · 3 calls: 1 compile, 2 hits``."""
+    outcomes = findings.outcomes(trace)[function]
+    parts = [
+        f"{count:,} in plain Python" if outcome == "plain" else counted(count, outcome)
+        for outcome, count in outcomes.items()
+    ]
+    calls = counted(outcomes.total(), "call") + (f": {', '.join(parts)}" if parts else "")
+    return f"{trace.functions[function].backend} backend · {calls}"
+
+
+def compile_line(trace: Trace, compile: int) -> str:
+    record, graph = trace.compiles[compile], trace.graph_of(compile)
+    made = f"graph {graph.id}, {counted(graph.operations, 'operation')}" if graph else "no graph"
+    return f"{findings.ending(record)} · {made} · {duration(record.seconds)}"
+
+
+def _function_lines(trace: Trace) -> Iterator[str]:
+    for function in trace.functions.values():
+        place = trace.place(trace.codes[function.code].span)
+        yield f"{function.name} ({place}) · {function_line(trace, function.id)}"
+        for compile in trace.compiles.values():
+            if compile.function == function.id:
+                title = trace.title(compile.id)
+                yield f"  call {compile.call}: {title} · {compile_line(trace, compile.id)}"
+
+
+def _break_lines(trace: Trace) -> Iterator[str]:
+    for site in findings.break_sites(trace):
+        met = counted(len(site.compiles), "compile")
+        yield f"{trace.place(site.span)}: {site.stop.message} ({site.stop.reason}, in {met})"
+        if line := source_line(trace, site.span).expandtabs().strip():
+            yield f"  | {line}"
+        yield from (f"  hint: {hint}" for hint in site.stop.hints)
+
+
+def _recompile_lines(trace: Trace) -> Iterator[str]:
+    for compile in findings.recompiles(trace):
+        yield f"call {compile.call}: {trace.title(compile.id)}"
+        yield from (f"  {findings.mismatch(each)}" for each in findings.failed_guards(compile))
+
+
+def summary_lines(trace: Trace) -> Iterator[str]:
+    totals = headline(trace, "functions", "calls", "compiles", "recompiles", "breaks")
+    yield f"{trace.path}: {totals}"
+    if not trace.is_complete:
+        yield INCOMPLETE
+    if not trace.functions:
+        yield NOTHING_JITTED
+        return
+    yield headline(trace, "steps", "graphs", "operations", "tasks") + " (simulated)"
+    sections = {
+        "Functions": list(_function_lines(trace)),
+        "Graph breaks": list(_break_lines(trace)),
+        "Recompiles": list(_recompile_lines(trace)),
+        "Fallbacks to plain Python": [
+            f"{trace.place(each.span)}: {each.message} ({each.reason})"
+            for each in trace.fallbacks.values()
+        ],
+        "Stages": [" ".join(stage_names(trace))] if trace.compiles else [],
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield from ("", title, *(f"  {line}" for line in lines))

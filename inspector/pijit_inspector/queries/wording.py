@@ -1,0 +1,39 @@
+"""Small pieces of text that every screen and command writes the same way."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+MODEL_NOTE = "cycles come from a model, not from hardware"
+
+_REORDERING = [0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_VISIBLE = {
+    **{code: 0x2400 + code for code in range(0x20)},
+    0x7F: 0x2421,
+    **dict.fromkeys([*range(0x80, 0xA0), *_REORDERING, *range(0xD800, 0xE000)], 0xFFFD),
+}
+
+
+def printable(text: str) -> str:
+    """Each control character becomes one visible character, so columns keep their meaning."""
+    return text if text.isprintable() else text.translate(_VISIBLE)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """For example ``0-3, 7``."""
+    ordered = enumerate(sorted(set(numbers)))
+    runs = ([n for _, n in run] for _, run in groupby(ordered, lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def abridged(items: Iterable[str], limit: int) -> str:
+    listed = list(items)
+    rest = len(listed) - limit
+    return ", ".join(listed[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,1 @@
+"""The terminal app: one view for each digit, all showing one selection."""
