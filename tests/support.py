@@ -36,8 +36,12 @@ def assert_same(actual, expected, exact=False, path="result", seen=None):
     elif isinstance(expected, BaseException):
         assert str(actual) == str(expected), path
         for link in ("__cause__", "__context__"):
-            assert_same(getattr(actual, link), getattr(expected, link), exact, f"{path}.{link}", seen)
-    elif isinstance(expected, types.FunctionType | type | types.ModuleType):
+            assert_same(
+                getattr(actual, link), getattr(expected, link), exact, f"{path}.{link}", seen
+            )
+    elif isinstance(expected, zip):
+        assert list(actual) == list(expected), path
+    elif isinstance(expected, types.FunctionType | type | types.BuiltinMethodType):
         assert actual.__name__ == expected.__name__, path
     elif hasattr(expected, "__dict__"):
         assert_same(vars(actual), vars(expected), exact, f"vars({path})", seen)

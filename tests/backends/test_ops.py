@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support import BACKENDS, assert_same, check
 
 import pijit
 from pijit.emitter.library import FUNCTIONS
@@ -10,6 +9,7 @@ from pijit.ir import ops
 from pijit.ir.graph import Kind
 from pijit.ir.types import DTYPES, is_supported
 from pijit.native.elementwise import EMITTERS
+from support import BACKENDS, assert_same, check
 
 UFUNCS = sorted({f for f in FUNCTIONS if isinstance(f, np.ufunc)} - {np.matmul}, key=str)
 ROUNDED = {f for f, op in ops.UFUNCS.items() if op.cost >= 12} - {np.floor_divide, np.remainder}
@@ -21,9 +21,14 @@ def special_values(dtype):
     if dtype.kind == "f":
         info = np.finfo(dtype)
         extremes = [info.max, info.min, info.tiny, info.smallest_subnormal]
-        return np.array([0, -0.0, 1, -1, 0.5, -2.5, 3, 88.5, -100, 1e-5, np.inf, -np.inf, np.nan, *extremes], dtype)
+        return np.array(
+            [0, -0.0, 1, -1, 0.5, -2.5, 3, 88.5, -100, 1e-5, np.inf, -np.inf, np.nan, *extremes],
+            dtype,
+        )
     info = np.iinfo(dtype)
-    return np.array([0, 1, 2, 7, 64, info.max, info.min, *([-1, -7] if dtype.kind == "i" else [])], dtype)
+    return np.array(
+        [0, 1, 2, 7, 64, info.max, info.min, *([-1, -7] if dtype.kind == "i" else [])], dtype
+    )
 
 
 def is_compiled(ufunc, dtype):
@@ -54,7 +59,9 @@ def test_ufunc(ufunc, backend):
         if ufunc in ROUNDED and expected.dtype.kind == "f":
             assert actual.dtype == expected.dtype
             np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
-            np.testing.assert_array_max_ulp(actual[~np.isnan(actual)], expected[~np.isnan(actual)], 4)
+            np.testing.assert_array_max_ulp(
+                actual[~np.isnan(actual)], expected[~np.isnan(actual)], 4
+            )
         elif ufunc in (np.maximum, np.minimum):  # Which zero wins a tie depends on the CPU.
             np.testing.assert_array_equal(actual, expected, strict=True)
         else:
@@ -74,7 +81,9 @@ def test_casts(source, backend):
             for dtype in DTYPES.values()
         ]
 
-    assert check(cast_all, values, in_range, backend=backend, exact=True, fullgraph=True).graphs == 1
+    assert (
+        check(cast_all, values, in_range, backend=backend, exact=True, fullgraph=True).graphs == 1
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+
 from support import BACKENDS, check
 
 SEEDS = range(int(os.environ.get("PIJIT_TEST_SEEDS", "60")))
@@ -19,9 +20,16 @@ def make_inputs(seed):
     arrays = []
     for _ in range(3):
         own = [size if rng.random() < 0.85 else 1 for size in shape][rng.choice([0, 0, 1]) :]
-        order, steps = rng.sample(range(len(own)), len(own)), [rng.choice([1, 1, 1, -1, 2]) for _ in own]
-        whole = np.random.default_rng(rng.getrandbits(32)).integers(-4, 5, [own[a] * abs(steps[a]) for a in order])
-        base = np.array(whole, rng.choice(["f4", "f8", "f8", "i8", "i2"])).transpose(np.argsort(order))
+        order, steps = (
+            rng.sample(range(len(own)), len(own)),
+            [rng.choice([1, 1, 1, -1, 2]) for _ in own],
+        )
+        whole = np.random.default_rng(rng.getrandbits(32)).integers(
+            -4, 5, [own[a] * abs(steps[a]) for a in order]
+        )
+        base = np.array(whole, rng.choice(["f4", "f8", "f8", "i8", "i2"])).transpose(
+            np.argsort(order)
+        )
         arrays.append(base[(*(slice(None, None, step) for step in steps), ...)])
     return arrays
 
@@ -30,12 +38,18 @@ def random_index(rng, shape):
     parts = []
     for size in shape:
         start = rng.randrange(size)
-        parts.append(rng.choice([":", ":", f"{start}", f"{start}:", f":{start + 1}", "::-1", "::2", ":, None"]))
+        parts.append(
+            rng.choice(
+                [":", ":", f"{start}", f"{start}:", f":{start + 1}", "::-1", "::2", ":, None"]
+            )
+        )
     return ", ".join(parts) or "..."
 
 
 def random_statement(rng, values, name):
-    a, b, c = (rng.choice(list(values)[-5:] if rng.random() < 0.7 else list(values)) for _ in range(3))
+    a, b, c = (
+        rng.choice(list(values)[-5:] if rng.random() < 0.7 else list(values)) for _ in range(3)
+    )
     shape = np.shape(values[a])
     axes = tuple(rng.sample(range(len(shape)), rng.randint(min(len(shape), 1), len(shape))))
     axis = rng.choice([axes[0], axes[0], axes, None]) if axes else None
@@ -49,16 +63,33 @@ def random_statement(rng, values, name):
             f"{a}.{rng.choice(REDUCTIONS)}(axis={axis}, keepdims={rng.random() < 0.5})",
             f"{a} - {a}.{rng.choice(REDUCTIONS[:3])}(axis={axis}, keepdims=True)",
             f"{a}[{random_index(rng, shape)}]",
-            rng.choice([f"{a}.T", f"{a}.reshape(-1)", f"{a}.ravel()", f"{a}.copy()", f"np.copy({a})"]),
-            rng.choice([f"{a}.astype(np.float64)", f"np.zeros_like({a})", f"{a}.reshape({shape[::-1]})"]),
+            rng.choice(
+                [f"{a}.T", f"{a}.reshape(-1)", f"{a}.ravel()", f"{a}.copy()", f"np.copy({a})"]
+            ),
+            rng.choice(
+                [f"{a}.astype(np.float64)", f"np.zeros_like({a})", f"{a}.reshape({shape[::-1]})"]
+            ),
             rng.choice([f"{a} @ {b}", f"{a} @ {b}.mT", f"np.concatenate([{a}, {b}], axis=-1)"]),
-            rng.choice([f"{a} + np.arange({shape[-1] if shape else 1})", f"np.broadcast_to({a}, {(2, *shape)})"]),
+            rng.choice(
+                [
+                    f"{a} + np.arange({shape[-1] if shape else 1})",
+                    f"np.broadcast_to({a}, {(2, *shape)})",
+                ]
+            ),
         ]
     )
     if rng.random() < 0.75:
         return f"{name} = {expression}"
     target = f"{a}[{random_index(rng, shape)}]"
-    return rng.choice([f"{target} = {expression}", f"{target} += {b}", f"{a} *= 2", f"{target} = 3", f"{a} -= {b}"])
+    return rng.choice(
+        [
+            f"{target} = {expression}",
+            f"{target} += {b}",
+            f"{a} *= 2",
+            f"{target} = 3",
+            f"{a} -= {b}",
+        ]
+    )
 
 
 def random_program(seed):
@@ -75,13 +106,22 @@ def random_program(seed):
         line = random_statement(rng, values, f"v{len(lines)}")
         try:
             tried = run([*lines, line])
-        except (ValueError, TypeError, IndexError, AttributeError, OverflowError, DeprecationWarning):
+        except (
+            ValueError,
+            TypeError,
+            IndexError,
+            AttributeError,
+            OverflowError,
+            DeprecationWarning,
+        ):
             continue
         if all(v.size < 10_000 and np.abs(v.astype(float)).max() < 2000 for v in tried.values()):
             lines.append(line)
             values = tried
     returned = {*list(values)[-2:], *rng.sample(list(values), 2)}
-    return "def program(x, y, z):\n" + "".join(f"    {line}\n" for line in [*lines, f"return {', '.join(sorted(returned))}"])
+    return "def program(x, y, z):\n" + "".join(
+        f"    {line}\n" for line in [*lines, f"return {', '.join(sorted(returned))}"]
+    )
 
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")

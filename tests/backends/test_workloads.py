@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from kernels import WORKLOADS
 from support import BACKENDS, check
 
@@ -23,7 +24,9 @@ def test_large_workload_matches_numpy_on_the_thread_pool(name):
     assert check(function, *args, backend="native", fullgraph=True).graphs == 1
 
 
-@pytest.mark.parametrize("options", [{"device": "npu-large"}, {"tiles": (3, 5)}, {"tiles": {"cube": (5, 7, 3)}}])
+@pytest.mark.parametrize(
+    "options", [{"device": "npu-large"}, {"tiles": (3, 5)}, {"tiles": {"cube": (5, 7, 3)}}]
+)
 def test_result_does_not_depend_on_device_or_tiles(options):
     function, make_args = WORKLOADS["transformer_block"]
     args = make_args("small", np.random.default_rng(0))

@@ -61,7 +61,9 @@ def run_module(name, excluded=()):
         report.fallbacks += jitted.stats.fallbacks > 0
         report.captured += sum(each.root_steps for each in captures)
         report.in_python += sum(each.step is not None for each in captures)
-        report.in_python += len(decode(function.__code__).instructions) * (jitted.stats.fallbacks > 0)
+        report.in_python += len(decode(function.__code__).instructions) * (
+            jitted.stats.fallbacks > 0
+        )
     return report
 
 

@@ -55,8 +55,9 @@ def unsupported(value: v.Value, what: str) -> Break:
 def find(t: Tracer, cls: type, name: str, after: type | None = None) -> v.Value | None:
     """A name in the namespaces of a class and its bases, or in those that follow ``after``."""
     bases, world = data.mro(cls), t.world
-    if not data.is_immutable_class(cls):
-        getter = world.guards.constant(type.__dict__["__mro__"].__get__)
+    if id(cls) not in world.ordered_classes and not data.is_immutable_class(cls):
+        world.ordered_classes.add(id(cls))
+        getter = world.guards.constant(data.mro)
         label = f"{class_name(cls)}.__mro__"
         order = world.guards.derive("{}({})", getter, world.guards.constant(cls), label=label)
         world.guard(order, s.IS, bases)

@@ -6,7 +6,6 @@ import collections
 import inspect
 import sys
 import types
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe
 from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, builtin
 from pijit.emitter import library
+from pijit.emitter.registry import binding_error
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -195,24 +195,18 @@ def _bind(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) ->
     return slots
 
 
-_signature = cache(inspect.signature)
-
-
 def _call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Value:
     holder = getattr(function, "__objclass__", None)
     if holder is not None and type(function) is not types.ClassMethodDescriptorType:
         if not args or not data.inherits(t.world.class_of(args[0]), holder):
             raise raises(f"{function.__qualname__} needs a {class_name(holder)}")
         args = [t.read(args[0]), *args[1:]]
-    try:
-        if (handler := BUILTINS.get(id(function))) is not None:
-            try:
-                _signature(handler).bind(t, *args, **kwargs)
-            except TypeError:
-                raise Decline from None
+    handler = BUILTINS.get(id(function))
+    if handler is not None and not binding_error(handler, len(args) + 1, tuple(kwargs)):
+        try:
             return handler(t, *args, **kwargs) or v.NONE
-    except Decline:
-        pass
+        except Decline:
+            pass
     if id(function) in PURE or holder in _PURE_HOLDERS or _is_scalar_math(function, kwargs, args):
         try:
             return folding.fold(t, function, args, kwargs)
@@ -286,14 +280,11 @@ def _instantiate(t: Tracer, callee: v.Value, /, *args: v.Value, **kwargs: v.Valu
     instance = t.read(call(t, new, [callee, *args], kwargs))
     if not data.inherits(instance.cls, cls):
         return instance
-    init = t.read(attributes.find(t, instance.cls, "__init__") or v.NONE)
-    if isinstance(init, v.Const) and init.value is object.__init__:
-        if (args or kwargs) and isinstance(new, v.Const) and new.value is object.__new__:
-            raise raises(f"{class_name(cls)}() takes no arguments")
-    elif not t.world.is_same(
-        call(t, attributes.bind(t, init, instance, cls), list(args), kwargs), None
-    ):
-        raise raises("__init__ should return None")
+    init = attributes.find(t, instance.cls, "__init__") or v.NONE
+    if not t.world.is_same(init, object.__init__):
+        result = call(t, attributes.bind(t, init, instance, instance.cls), list(args), kwargs)
+        if not t.world.is_same(result, None):
+            raise raises("__init__ should return None")
     return instance
 
 
@@ -338,9 +329,10 @@ def _is_python_class(cls: type) -> bool:
 @builtin(object.__new__)
 def _new_object(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
     made = _class_to_make(t, cls, object, *_GENERIC)
-    new = t.read(attributes.find(t, made, "__new__") or v.NONE)
-    if (args or kwargs) and not (isinstance(new, v.Const) and new.value is object.__new__):
-        raise raises("object.__new__ takes only a class")
+    if args or kwargs:  # These are allowed only if they are meant for the class's own __init__.
+        new, init = (attributes.find(t, made, name) or v.NONE for name in ("__new__", "__init__"))
+        if not t.world.is_same(new, object.__new__) or t.world.is_same(init, object.__init__):
+            raise raises(f"{class_name(made)}() takes no arguments")
     return v.Object(made)
 
 

@@ -1,6 +1,7 @@
 """Which real objects are plain data, and how abstract values turn into such data and back."""
 
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,17 +32,13 @@ _ATOMS = frozenset(map(id, SCALARS | SINGLETONS | {range}))
 
 
 def is_immutable_class(cls: type) -> bool:
-    return bool(type.__dict__["__flags__"].__get__(cls) & IMMUTABLE_TYPE)
+    return bool(_flags(cls) & IMMUTABLE_TYPE)
 
 
-def mro(cls: type) -> tuple[type, ...]:
-    bases: tuple[type, ...] = type.__dict__["__mro__"].__get__(cls)
-    return bases
-
-
-def namespace(cls: type) -> types.MappingProxyType[str, Any]:
-    proxy: types.MappingProxyType[str, Any] = type.__dict__["__dict__"].__get__(cls)
-    return proxy
+# These read a class's own fields, whatever its metaclass does with attributes.
+_flags: Callable[[type], int] = vars(type)["__flags__"].__get__
+mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+namespace: Callable[[type], types.MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
 
 
 def inherits(cls: type, base: type) -> bool:

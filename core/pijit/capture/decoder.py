@@ -31,8 +31,8 @@ NAMES_ON_STACK = None
 
 _BINARY = dict(
     zip(
-        "+ & // << @ * % | ** >> - / ^".split(),
-        "add and floordiv lshift matmul mul mod or pow rshift sub truediv xor".split(),
+        ["+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^"],
+        ["add", "and", "floordiv", "lshift", "matmul", "mul", "mod", "or", "pow", "rshift", "sub", "truediv", "xor"],
         strict=True,
     )
 )

@@ -1,6 +1,7 @@
 """Short descriptions of real and abstract values. No ``__repr__`` of the user's is ever run."""
 
 import types
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from pijit.capture import values as v
 from pijit.capture.instructions import Marker
 from pijit.capture.sources import Scope
-from pijit.ir.types import DTYPE_NAMES
+from pijit.ir.types import DTYPE_NAMES, is_supported
 
 MAX_TEXT = 60
 MAX_ITEMS = 4
@@ -57,7 +58,7 @@ def describe_real(value: Any, depth: int = 0) -> str:
     if kind is np.ndarray:
         return f"{DTYPE_NAMES.get(value.dtype, value.dtype)}[{','.join(map(str, value.shape))}]"
     if issubclass(kind, np.dtype):
-        return str(value)
+        return str(value.type.__name__ if is_supported(value) else value)
     if issubclass(kind, np.number | np.bool_) and kind.__module__ == "numpy":
         return repr(value)
     if issubclass(kind, type):
@@ -108,5 +109,9 @@ def describe(value: v.Value, nested: bool = False) -> str:
     if isinstance(value, v.TupleValue | v.FunctionValue):
         return _contents(value)
     version = value.version + (value.attributes.version if value.attributes else 0)
-    scopes = "+".join(str(scope.name).lower() for scope in Scope if scope & value.scope)
-    return f"{_contents(value)} v{version} {scopes or 'local'}"
+    return f"{_contents(value)} v{version} {_scope_names(value.scope)}"
+
+
+@cache
+def _scope_names(scopes: Scope) -> str:
+    return "+".join(str(scope.name).lower() for scope in scopes) or "local"

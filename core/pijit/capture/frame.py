@@ -15,14 +15,13 @@ from pijit.capture import calls, cfg, iteration
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.assembler import assemble_rest, assemble_step
-from pijit.capture.breaks import Break, GraphBreak, Reason, TooMuch
+from pijit.capture.breaks import Break, GraphBreak, Reason, Site, TooMuch
 from pijit.capture.decoder import decode
-from pijit.capture.describe import class_name, describe_real
+from pijit.capture.describe import class_name, describe, describe_real
 from pijit.capture.instructions import NULL
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
-from pijit.capture.world import Effect
 
 ENTRY = -1
 """The resume point of a call that is just starting. Its state holds only the parameters."""
@@ -57,7 +56,8 @@ class Program:
 class Capture:
     guards: GuardSet
     prelude: Prelude
-    effects: list[Effect]
+    effects: list[tuple[str, Site, int]]
+    """Under observation: each side effect's description, place and step."""
     stop: GraphBreak | None = None
     step: types.CodeType | None = None
     """Runs the breaking instruction on the state that the prelude gives."""
@@ -106,10 +106,35 @@ class Request:
         if index < code.co_argcount + code.co_kwonlyargcount:
             scope |= Scope.PARAMETER
         label = slots[index] if index < len(slots) else f"stack[{index - len(slots)}]"
+        if label == ".0":  # A comprehension's iterator is here because of a break in its body.
+            scope = Scope.RESUMED
         return self.guards.derive(f"state[{index}]", label=label, scope=scope)
 
 
 def capture(request: Request) -> Capture:
+    try:
+        return _capture(request)
+    finally:
+        request.guards.release()
+        vars(request).clear()
+
+
+def _effects(t: Tracer) -> list[tuple[str, Site, int]]:
+    def name(value: v.Value) -> str:
+        is_outside = isinstance(value, v.Object) and value.source is not None
+        return value.source.label if value.source and is_outside else describe(value, nested=True)
+
+    return [
+        (
+            f"{describe_real(each.function)}({', '.join(map(name, each.operands))})",
+            each.site,
+            each.step,
+        )
+        for each in (t.world.effects if t.observer else ())
+    ]
+
+
+def _capture(request: Request) -> Capture:
     t, frame = request.attempt(None)
     try:
         return _finish_return(t, _run(t, frame))
@@ -147,6 +172,10 @@ def _run(t: Tracer, frame: v.Frame) -> v.Value:
         result = t.run(frame)
         _check_generators(t)
         reachable([result, *(x for effect in t.world.effects for x in effect.operands)])
+    except RecursionError:
+        stop = Break(Reason.LIMIT, "objects refer to one another too deeply to trace")
+        stop.stack = (t.locate()[0],)
+        raise stop from None
     except v.Raised as raised:
         error = raised.value
         stop = Break(Reason.RAISES, f"{class_name(error.cls)} is raised", move_to=error.raised_at)
@@ -170,7 +199,7 @@ def _finish_return(t: Tracer, result: v.Value) -> Capture:
     t.world.guard_distinct_objects()
     prelude = PreludeWriter(t).write([result], lambda names: f"return {names[0]}")
     return Capture(
-        t.world.guards, prelude, t.world.effects, observer=t.observer, root_steps=t.root_step + 1
+        t.world.guards, prelude, _effects(t), observer=t.observer, root_steps=t.root_step + 1
     )
 
 
@@ -210,7 +239,7 @@ def _finish_break(
     return Capture(
         request.guards,
         prelude,
-        t.world.effects,
+        _effects(t),
         cause.report(),
         step=None if is_release else program.step(index, len(frame.stack), nulls),
         resume_at=index if is_release else None,

@@ -35,7 +35,7 @@ class ArrayInputs:
         self.emitter, self._world = emitter, world
         self.sources: dict[Storage, Source] = {}
         """How generated code fetches each input, in the graph's order."""
-        self._arrays: dict[Storage, Array] = {}
+        self._arrays: dict[Storage, v.Unread] = {}
         self._scalars: dict[Source, Tensor] = {}
         self._checked: set[tuple[Storage, Storage]] = set()
         self._written: list[Storage] = []
@@ -57,13 +57,14 @@ class ArrayInputs:
         if not real.size or any(stride % real.itemsize for stride in real.strides):
             return v.Object(np.ndarray, real, source)
         tensor = self.emitter.input(source.label, TensorType.of(real))
-        self.sources[tensor.storage], self._arrays[tensor.storage] = source, real
+        self.sources[tensor.storage], self._arrays[tensor.storage] = source, v.Unread(real, source)
         for written in self._written:
             self._require_apart(written, tensor.storage)
         return v.ArrayValue(tensor, source)
 
     def real(self, storage: Storage) -> Array:
-        return self._arrays[storage]
+        array: Array = self._arrays[storage].real
+        return array
 
     def scalar(self, value: v.Dynamic, dtype: DType) -> Tensor:
         """A changing scalar as an input. A value that does not fit ``dtype`` fails the guards."""
@@ -71,7 +72,7 @@ class ArrayInputs:
         constants = (world.guards.constant(np.array), world.guards.constant(dtype))
         label = value.source.label
         source = world.guards.derive(
-            "{1}({0}, {2})", value.source, *constants, label=f"{dtype}({label})"
+            "{1}({0}, {2})", value.source, *constants, label=f"{dtype.type.__name__}({label})"
         )
         if source not in self._scalars:
             try:
@@ -97,7 +98,7 @@ class ArrayInputs:
     def _before_write(self, storage: Storage) -> None:
         if storage not in self._arrays or storage in self._written:
             return
-        world, writable = self._world(), self._arrays[storage].flags.writeable
+        world, writable = self._world(), self.real(storage).flags.writeable
         world.guard(
             world.guards.derive("{}.flags.writeable", self.sources[storage]), s.IS, writable
         )
@@ -114,7 +115,7 @@ class ArrayInputs:
             return
         self._checked.add((written, other))
         world, pair = self._world(), (self.sources[written], self.sources[other])
-        overlap: Any = np.may_share_memory(self._arrays[written], self._arrays[other])
+        overlap: Any = np.may_share_memory(self.real(written), self.real(other))
         test = world.guards.derive("{}({}, {})", world.guards.constant(np.may_share_memory), *pair)
         world.guard(test, s.IS, overlap)
         if overlap:

@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
 SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
-    **{
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
+
         "pow": "**",
         "matmul": "@",
         "and": "&",
         "or": "|",
         "xor": "^",
         "lshift": "<<",
-        "rshift": ">>",
-    },
-    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">="},
+        "rshift": ">>"
+    ,
+    "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">=",
 }
 MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 _UNARY = {"neg": "(-{})", "pos": "(+{})", "invert": "(~{})", "abs": "abs({})"}
@@ -289,7 +289,10 @@ def key_of(t: Tracer, value: v.Value) -> Any:
         hooks = [
             _identity_of(attributes.find(t, value.cls, name)) for name in ("__hash__", "__eq__")
         ]
-        if hooks[0] in (object.__hash__, enum.Enum.__hash__) and hooks[1] is object.__eq__:
+        # The guard keeps the object alive, which only suits those that live on anyway.
+        is_lasting = issubclass(value.cls, enum.Enum) or s.Scope.GLOBAL in value.scope
+        is_by_identity = hooks[0] in (object.__hash__, enum.Enum.__hash__)
+        if is_lasting and is_by_identity and hooks[1] is object.__eq__:
             t.world.guard(value.source, s.IS, value.real)
             return value.real
     try:

@@ -39,7 +39,7 @@ def contains(container: Any, wanted: Any) -> bool:
 
 def mapping_to_dict(mapping: Any) -> dict[Any, Any]:
     if isinstance(mapping, dict) and type(mapping).__iter__ is dict.__iter__:
-        return {key: dict.__getitem__(mapping, key) for key in dict.keys(mapping)}  # noqa: SIM118
+        return {key: dict.__getitem__(mapping, key) for key in dict.keys(mapping)}
     return {key: mapping[key] for key in list(mapping.keys())}
 
 
@@ -179,9 +179,10 @@ def _reversed(sequence: Any, /) -> Any:
     return (sequence[index] for index in range(len(sequence) - 1, -1, -1))
 
 
-@polyfill(collections.deque.__reversed__)
+@polyfill(collections.deque.__reversed__, iterator=type(reversed(collections.deque[int]())))
 def _reversed_deque(queue: Any, /) -> Any:
-    return reversed(list(queue))
+    items = list(queue)
+    return (item if len(queue) == len(items) else refuse() for item in items[::-1])
 
 
 def _counting(number: Any, step: Any) -> Iterator[Any]:

@@ -106,7 +106,7 @@ class PreludeWriter:
         self._dict_owners: dict[int, v.Object] = {}
 
     def fetch(self, wanted: Source) -> str:
-        pending = [wanted]
+        pending = [] if wanted.is_constant or wanted in self._fetched else [wanted]
         while pending:
             source = pending[-1]
             missing = [p for p in source.parents if not p.is_constant and p not in self._fetched]
@@ -134,7 +134,8 @@ class PreludeWriter:
         if value.source is not None:
             return self.fetch(value.source)
         if isinstance(value, v.Const):
-            return self.constant(value.value)
+            is_text = value.cls is str  # Spelling it out would make equal strings one object.
+            return self.guards.name_of(value.value) if is_text else self.constant(value.value)
         if isinstance(value, v.ArrayValue):
             return self._tensor(value.tensor)
         if id(value) not in self._names:
@@ -258,10 +259,11 @@ class PreludeWriter:
         for value in reachable(values + [x for effect in effects for x in effect.operands]):
             if isinstance(value, v.Object) and value.source is None and value.attributes:
                 self._dict_owners[id(value.attributes)] = value
+        self.guards.drop_implied()
         for guard in self.guards.guards:
             self.fetch(guard.source), self.fetch(guard.expected)
-            comment = "".join(c if c.isprintable() else "?" for c in str(guard))
-            self.fetches.append(f"if not {guard.test}: return MISS  # {comment}")
+            comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
+            self.fetches.append(f"if not {guard.test}: return MISS{comment}")
         replays = [
             f"{self._call(e.function, *map(self.name, e.operands))}  # {describe_real(e.function)}"
             for e in effects

@@ -1,10 +1,11 @@
 """Sources, which fetch a value again on a later call, and guards, which check it."""
 
+import builtins
 import enum
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from pijit.capture.instructions import Marker
 
 ABSENT = Marker("absent")
 MAX_LABEL = 80
+BUILTINS = dict(vars(builtins))
+"""As they were at import. Generated code uses these, whatever the program rebinds."""
 
 
 class Scope(enum.Flag):
@@ -37,6 +40,8 @@ class Source:
     """The same thing in the user's own names."""
     scope: Scope
     is_constant: bool = False
+    readers: list[Any] = field(default_factory=list)
+    """While tracing, the abstract values that hold what was fetched, as ``real``."""
 
     @property
     def expression(self) -> str:
@@ -69,6 +74,7 @@ class Guard:
     """The value that this guard is about, of which ``source`` may be the type or the length."""
     site: Site
     step: int
+    excludes_marker: bool = False
 
     @property
     def test(self) -> str:
@@ -113,25 +119,33 @@ class GuardSet:
     def __init__(self, describe: Callable[[Any], str]) -> None:
         self.describe = describe
         self.guards: list[Guard] = []
-        self.namespace: dict[str, Any] = {"same_data": same_data, "ABSENT": ABSENT}
+        self.namespace: dict[str, Any] = {
+            "same_data": same_data,
+            "ABSENT": ABSENT,
+            "__builtins__": BUILTINS,
+        }
         self.proxies: dict[int, Any] = {}
         """One view of each class's namespace, so that it has one source."""
         self._sources: dict[Any, Source] = {}
+        self._names: dict[int, str] = {}
         self._seen: set[tuple[Source, Check, Source]] = set()
 
     def constant(self, value: Any, label: str | None = None, scope: Scope = Scope.LOCAL) -> Source:
-        key = (type(value), value) if type(value) in (int, str) else id(value)
+        """Short scalars are spelled out, which makes generated code readable."""
+        is_spelled = type(value) in (int, str, bool, type(None))
+        key = (type(value), value) if is_spelled else id(value)
         if key not in self._sources:
-            name = f"c{len(self._sources)}"
-            self.namespace[name] = value
-            if (
-                type(value) in (int, str, bool, type(None))
-                and len(text := self.describe(value)) < 30
-            ):
-                name = text if text[0] != "-" and "..." not in text else name
-            label = label or self.describe(value)
-            self._sources[key] = Source(name, "", (), label, scope, is_constant=True)
+            text = self.describe(value)
+            is_spelled = is_spelled and len(text) < 30 and text[0] not in "-<"
+            name = text if is_spelled else self.name_of(value)
+            self._sources[key] = Source(name, "", (), label or text, scope, is_constant=True)
         return self._sources[key]
+
+    def name_of(self, value: Any) -> str:
+        """A variable that holds this very object."""
+        name = self._names.setdefault(id(value), f"c{len(self._names)}")
+        self.namespace[name] = value
+        return name
 
     def derive(
         self, template: str, *parents: Source, label: str | None = None, scope: Scope | None = None
@@ -139,13 +153,25 @@ class GuardSet:
         key = (template, parents)
         if key not in self._sources:
             if scope is None:
-                scope = Scope.LOCAL
+                scope = parents[0].scope if parents else Scope.LOCAL
                 for parent in parents:
-                    scope |= parent.scope
+                    if parent.scope is not scope and parent.scope is not Scope.LOCAL:
+                        scope |= parent.scope
             label = label or template.format(*(parent.label for parent in parents))
             label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
             self._sources[key] = Source(f"v{len(self._sources)}", template, parents, label, scope)
         return self._sources[key]
+
+    def drop_implied(self) -> None:
+        """That a value is not None, or not absent, follows from a later guard on what it is."""
+        settled = {guard.subject for guard in self.guards if guard.check in (IS, SAME_DATA)}
+        self.guards = [g for g in self.guards if not (g.excludes_marker and g.source in settled)]
+
+    def release(self) -> None:
+        """Let go of the program's objects now, and not when the tracer's cycles are collected."""
+        for source in self._sources.values():
+            while source.readers:
+                source.readers.pop().real = None
 
     def add(self, guard: Guard) -> None:
         key = (guard.source, guard.check, guard.expected)
@@ -180,7 +206,8 @@ def failed_guards(guards: GuardSet, function: Any, state: list[Any]) -> list[Fai
                     scope[source.variable] = eval(source.expression, scope)
             if eval(guard.test, scope):
                 continue
-            actual = guards.describe(scope[guard.source.variable])
+            is_absent = scope.get(guard.subject.variable) is ABSENT
+            actual = guards.describe(ABSENT if is_absent else scope[guard.source.variable])
         except Exception as error:
             actual = f"raises {type(error).__name__}"
         failures.append(Failure(guard, actual))

@@ -51,6 +51,7 @@ class Tracer:
         self.must_release = False
         """Whether Python must get a turn, to finalize something that the frame has dropped."""
         self.last_site: Site | None = None
+        self._located: object = None
         self.uncertain_slots: set[Source] = set()
         """The locals of a resumed frame, which may be unbound."""
 
@@ -60,7 +61,8 @@ class Tracer:
     def locate(self) -> tuple[Site, int]:
         for frame in reversed(self.frames):
             if not frame.is_library:
-                self.last_site = _site(frame)
+                if frame.current is not self._located or self.last_site is None:
+                    self.last_site, self._located = _site(frame), frame.current
                 break
         assert self.last_site is not None
         return self.last_site, max(self.step, 0)

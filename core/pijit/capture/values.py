@@ -43,6 +43,7 @@ class Unread(Value):
     def __init__(self, real: Any, source: Source) -> None:
         self.real, self.source, self.cls = real, source, type(real)
         self.read: Value | None = None
+        source.readers.append(self)
 
 
 class Dynamic(Value):
@@ -74,6 +75,8 @@ class Object(Value):
         self.cls, self.real, self.source = cls, real, source
         self.scope = source.scope if source else Scope.LOCAL
         self.version = 0
+        if source:
+            source.readers.append(self)
         self.attributes: DictValue | None = None
         self.slots: dict[Any, Value] = {}
         """By member descriptor, or by name for a class written in C. ``UNBOUND`` if empty."""

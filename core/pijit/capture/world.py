@@ -15,7 +15,7 @@ from pijit.capture import data
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, Site
-from pijit.capture.instructions import NULL
+from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import ABSENT, Check, Guard, GuardSet, Scope, Source
 from pijit.emitter.library import FUNCTIONS
 
@@ -60,7 +60,8 @@ class World:
         self.effects: list[Effect] = []
         self.objects: dict[int, v.Value] = {}
         """One abstract object for each real one, however it was reached."""
-        self._reals: list[Any] = []
+        self.ordered_classes: set[int] = set()
+        """The ids of the classes whose order of bases has a guard."""
         self._namespaces: dict[int, v.DictValue] = {}
 
     def guard(
@@ -68,7 +69,9 @@ class World:
     ) -> None:
         if not source.is_constant:
             wanted = expected if isinstance(expected, Source) else self.guards.constant(expected)
-            self.guards.add(Guard(source, check, wanted, subject or source, *self.locate()))
+            excludes = check is s.IS_NOT and (expected is None or type(expected) is Marker)
+            site, step = self.locate()
+            self.guards.add(Guard(source, check, wanted, subject or source, site, step, excludes))
 
     def guard_on(self, template: str, subject: Source, check: Check, expected: Any) -> None:
         self.guard(self.guards.derive(template, subject), check, expected, subject)
@@ -176,7 +179,6 @@ class World:
         self.guard_type(source, type(real))
         value = self._new_object(real, type(real), source)
         self.objects[id(real)] = value
-        self._reals.append(real)
         return value
 
     def _new_object(self, real: Any, kind: type, source: Source) -> v.Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,7 @@ class Emitter:
         if order is not None:
             result = TensorType.dense(result.dtype, result.shape, order)
         if scalar and not result.shape:
-            result = replace(result, scalar=True)
+            result = TensorType(result.dtype, (), (), scalar=True)
         node = self._append(op, [self.read(operand) for operand in operands], attrs, result)
         return Tensor(result, Storage(node, node))
 
@@ -159,14 +160,12 @@ class Emitter:
 
     def constant(self, value: Any, dtype: DType | None = None) -> Tensor:
         """A constant operand. Copy it before writing to it or returning it."""
-        try:
-            with np.errstate(all="ignore"):
-                array = np.array(value, dtype)
-        except (OverflowError, TypeError, ValueError) as error:
-            raise Unsupported(str(error)) from None
-        if not is_supported(array.dtype) or array.size > MAX_CONSTANT_SIZE:
-            raise Unsupported(f"graphs do not hold a constant of {array.size} {array.dtype} values")
-        return self.emit(ops.CONST, **ops.const_attrs(array))
+        if type(value) in (int, float) and value:  # A zero's sign is not part of its hash.
+            attrs, result = _number(value, dtype)
+        else:
+            attrs, result = _constant(value, dtype)
+        node = self._append(ops.CONST, (), attrs, result)
+        return Tensor(result, Storage(node, node))
 
     def tensor(self, operand: Any, dtype: DType | None = None) -> Tensor:
         """Any operand as a tensor, in ``dtype`` if that is given."""
@@ -209,12 +208,34 @@ class Emitter:
         return Graph(self.name, tuple(self.inputs), tuple(self.nodes), outputs)
 
 
+def _constant(value: Any, dtype: DType | None) -> tuple[Attrs, TensorType]:
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(value, dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise Unsupported(str(error)) from None
+    if not is_supported(array.dtype) or array.size > MAX_CONSTANT_SIZE:
+        raise Unsupported(f"graphs do not hold a constant of {array.size} {array.dtype} values")
+    result = TensorType.dense(array.dtype, array.shape)
+    return ops.const_attrs(array), replace(result, scalar=not array.ndim)
+
+
+_number = lru_cache(1024, typed=True)(_constant)
+
+
 def _infer(op: OpDef, operands: Sequence[Tensor], attrs: Attrs) -> TensorType:
     assert op.infer is not None
+    types = tuple([operand.type for operand in operands])
     try:
-        return op.infer([operand.type for operand in operands], attrs)
+        return op.infer(types, attrs) if attrs else _infer_plain(op, types)
     except IRError as error:
         raise Unsupported(f"{op.name}: {error}", invalid=True) from None
+
+
+@lru_cache(1024)
+def _infer_plain(op: OpDef, types: tuple[TensorType, ...]) -> TensorType:
+    assert op.infer is not None
+    return op.infer(types, {})
 
 
 def _require_numbers(operand: Any) -> None:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,18 @@ def _strengthen(emitter: Emitter, operands: tuple[Any, ...]) -> list[Any]:
     return [item if weak_type(item) else emitter.tensor(item) for item in operands]
 
 
+@lru_cache(1024, typed=True)
+def _loop_dtypes(ufunc: np.ufunc, *signature: Any) -> tuple[DType, ...]:
+    """The dtypes to which NumPy casts the operands."""
+    try:
+        dtypes = ufunc.resolve_dtypes(signature)
+    except TypeError as error:
+        raise Unsupported(str(error), invalid=True) from None
+    if not all(map(is_supported, dtypes)):
+        raise Unsupported(f"{ufunc.__name__} works in {dtypes[0]} here, which graphs do not hold")
+    return dtypes[:-1]
+
+
 def apply_ufunc(emitter: Emitter, ufunc: np.ufunc, *inputs: Any, out: Any = None) -> Tensor:
     operands = _strengthen(emitter, inputs)
     if all(map(weak_type, operands)):
@@ -124,12 +137,7 @@ def apply_ufunc(emitter: Emitter, ufunc: np.ufunc, *inputs: Any, out: Any = None
     if out is not None and not isinstance(out, Tensor):
         raise Unsupported("out must be an array")
     signature = tuple(weak_type(operand) or operand.dtype for operand in operands)
-    try:
-        *loop, result_dtype = ufunc.resolve_dtypes((*signature, out and out.dtype))
-    except TypeError as error:
-        raise Unsupported(str(error), invalid=True) from None
-    if not all(map(is_supported, [*loop, result_dtype])):
-        raise Unsupported(f"{ufunc.__name__} works in {loop[0]} here, which graphs do not hold")
+    loop = _loop_dtypes(ufunc, *signature, out and out.dtype)
     if ufunc is np.power:
         result = _power(emitter, emitter.tensor(operands[0], loop[0]), inputs[1], operands[1])
     else:

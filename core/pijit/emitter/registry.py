@@ -36,14 +36,19 @@ def implements(
     return register
 
 
-_signature = cache(inspect.signature)
+@cache
+def binding_error(function: Callable[..., Any], count: int, names: tuple[str, ...]) -> str | None:
+    """Why a call with ``count`` positional arguments and these keywords would not bind."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 def invoke(lowering: Lowering, emitter: Emitter, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    try:
-        _signature(lowering).bind(emitter, *args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"this form of the call is not compiled ({error})") from None
+    if error := binding_error(lowering, len(args) + 1, tuple(kwargs)):
+        raise Unsupported(f"this form of the call is not compiled ({error})")
     return lowering(emitter, *args, **kwargs)
 
 

@@ -8,6 +8,8 @@ from pijit.ir.types import Shape, TensorType
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    if len(set(shapes) - {()}) <= 1:
+        return max(shapes, key=len)
     rank = max(map(len, shapes))
     result: list[Dim] = [1] * rank
     for shape in shapes:
@@ -26,8 +28,6 @@ def iteration_order(operands: Sequence[TensorType]) -> list[int]:
     along either axis has no say, and when operands disagree, C order stays.
     """
     rank = max(operand.rank for operand in operands)
-    if all(operand.is_c_contiguous for operand in operands):
-        return list(range(rank))
     strides = [(0,) * (rank - t.rank) + static_all(t.strides) for t in operands]
     fastest_first: list[int] = []
     for axis in reversed(range(rank)):

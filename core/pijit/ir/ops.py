@@ -28,8 +28,10 @@ def _require(condition: bool, problem: str) -> None:
 
 def _common_dtype(operands: Types, kinds: str = "biuf") -> DType:
     dtype = operands[0].dtype
-    _require(all(t.dtype == dtype for t in operands), "the operands' dtypes differ")
-    _require(dtype.kind in kinds, f"the op is not defined for {dtype}")
+    if operands[-1].dtype != dtype:
+        raise IRError("the operands' dtypes differ")
+    if dtype.kind not in kinds:
+        raise IRError(f"the op is not defined for {dtype}")
     return dtype
 
 
@@ -88,7 +90,8 @@ IOTA = _declare(
 
 def _broadcast_result(operands: Types, dtype: DType) -> TensorType:
     shape = layout.broadcast_shapes([t.shape for t in operands])
-    return TensorType.dense(dtype, shape, layout.iteration_order(operands))
+    in_c_order = all(t.is_c_contiguous for t in operands)
+    return TensorType.dense(dtype, shape, None if in_c_order else layout.iteration_order(operands))
 
 
 def _ufunc(name: str, ufunc: np.ufunc, kinds: str, cost: int = 1, test: bool = False) -> OpDef:

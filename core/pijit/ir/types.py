@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,13 +23,23 @@ DTYPES: dict[str, DType] = {
     **{f"f{bits}": np.dtype(f"float{bits}") for bits in (32, 64)},
 }
 DTYPE_NAMES: dict[DType, str] = {dtype: name for name, dtype in DTYPES.items()}
+_SCALAR_TYPES = {dtype.type for dtype in DTYPES.values()}
 BOOL, INT64, FLOAT64 = DTYPES["bool"], DTYPES["i64"], DTYPES["f64"]
 
 
 def is_supported(dtype: DType) -> bool:
     """Whether graphs can hold ``dtype``. Equality alone lets ``longlong`` pass for ``int64``."""
-    name = DTYPE_NAMES.get(dtype)
-    return name is not None and dtype.type is DTYPES[name].type and dtype.metadata is None
+    return dtype.type in _SCALAR_TYPES and dtype.isnative and dtype.metadata is None
+
+
+@lru_cache(4096)
+def _dense_strides(shape: Shape, order: tuple[int, ...] | None) -> Shape:
+    strides: list[Dim] = [0] * len(shape)
+    step: Dim = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = 0 if shape[axis] == 1 else step
+        step = step * shape[axis]
+    return tuple(strides)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +59,8 @@ class TensorType:
     @staticmethod
     def dense(dtype: DType, shape: Sequence[Dim], order: Sequence[int] | None = None) -> TensorType:
         """A type with no gaps, whose axes lie in memory in ``order``, slowest first."""
-        strides: list[Dim] = [0] * len(shape)
-        step: Dim = 1
-        for axis in reversed(range(len(shape)) if order is None else order):
-            strides[axis] = step
-            step = step * shape[axis]
-        return TensorType(dtype, tuple(shape), tuple(strides))
+        shape = tuple(shape)
+        return TensorType(dtype, shape, _dense_strides(shape, None if order is None else (*order,)))
 
     @staticmethod
     def of(value: Array | np.generic) -> TensorType:
@@ -70,7 +77,7 @@ class TensorType:
 
     @property
     def is_c_contiguous(self) -> bool:
-        return self.strides == TensorType.dense(self.dtype, self.shape).strides
+        return self.strides == _dense_strides(self.shape, None)
 
     @property
     def is_f_contiguous(self) -> bool:

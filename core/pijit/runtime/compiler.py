@@ -1,5 +1,6 @@
 """Handles a cache miss: captures the frame and compiles its graph, or decides not to."""
 
+import builtins
 import linecache
 import os
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 
 from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.frame import ENTRY, Capture, Request, capture
-from pijit.capture.sources import SAME_DATA, SAME_SCALAR, Failure, failed_guards
+from pijit.capture.sources import BUILTINS, SAME_DATA, SAME_SCALAR, Failure, failed_guards
 from pijit.capture.steplog import StepLog
 from pijit.errors import DeviceError, GraphBreakError, PijitWarning
 from pijit.runtime import recording
@@ -22,6 +23,19 @@ from pijit.runtime.pipeline import compile_graph
 
 MAX_RECOMPILES = 8
 """For each resume point."""
+MAX_COMPILES = 1024
+"""For a function with all its resume points."""
+_FREE_TO_REBIND = {
+    "print",
+    "input",
+    "open",
+    "breakpoint",
+    "__import__",
+    "exit",
+    "quit",
+    "help",
+    "_",
+}
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -31,6 +45,13 @@ if hasattr(os, "register_at_fork"):
 class _Everything(frozenset[str]):
     def __contains__(self, _: object) -> bool:
         return True
+
+
+def _builtins_are_rebound() -> bool:
+    """The compiler is written in Python too, and cannot trust itself if ``len`` lies."""
+    current = builtins.__dict__
+    changed = {name for name, value in BUILTINS.items() if current.get(name) is not value}
+    return not changed <= _FREE_TO_REBIND
 
 
 def format_break(stop: GraphBreak) -> str:
@@ -60,6 +81,7 @@ class Compiler:
         self.stats = Stats()
         self.breaks: dict[Any, GraphBreak] = {}
         self.entries: list[Entry] = []
+        self._warned: set[str] = set()
         self.root: types.CodeType | None = None
 
     def compile(
@@ -83,7 +105,13 @@ class Compiler:
     def _compile(
         self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
     ) -> Entry | None:
-        if point.is_closed:
+        if point.is_closed or _builtins_are_rebound():
+            return None
+        if self.stats.compiles >= MAX_COMPILES:
+            message = (
+                f"it was compiled {MAX_COMPILES} times in all, so the rest runs as plain Python"
+            )
+            self._close(unit, point, "recompile-limit", message)
             return None
         failures: list[Failure] | None = None
         for entry in point.entries:
@@ -127,7 +155,6 @@ class Compiler:
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
         run = prelude.link(graph and graph.run, self.nested)
-        # The log and the effects refer to the user's objects, which the cache must not keep alive.
         kept = replace(captured, observer=None, effects=[])
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:
@@ -144,7 +171,9 @@ class Compiler:
 
     def reject(self) -> None:
         """A new entry has failed its own guards: another thread changed the world, or a bug."""
-        if is_set("PIJIT_STRICT") and all(t.daemon or t is threading.current_thread() for t in threading.enumerate()):
+        if is_set("PIJIT_STRICT") and all(
+            t.daemon or t is threading.current_thread() for t in threading.enumerate()
+        ):
             raise AssertionError(f"a new entry of {self.name} fails its own guards")
 
     def note_break(self, stop: GraphBreak) -> None:
@@ -181,6 +210,9 @@ class Compiler:
                 self, reason, message, Site(code.co_filename, code.co_qualname, position)
             )
         line = code.co_firstlineno if point.index == ENTRY else position.line
+        if reason in self._warned:
+            return
+        self._warned.add(reason)
         warnings.warn_explicit(
             f"pijit: {code.co_qualname}: {message}", PijitWarning, code.co_filename, line
         )

@@ -2,6 +2,7 @@
 
 import inspect
 import types
+from builtins import id, len, type
 from typing import Any
 
 from pijit.capture import cfg

@@ -15,11 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pijit.capture.breaks import GraphBreak, Site
-from pijit.capture.describe import describe, describe_real
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure
 from pijit.capture.steplog import StepLog
-from pijit.capture.values import Object, Value
 from pijit.errors import DeviceError, PijitWarning
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.locations import Locations
@@ -187,12 +185,8 @@ class Recorder:
                     for g in captured.guards.guards
                 ],
                 effects=[
-                    events.Effect(
-                        f"{describe_real(e.function)}({', '.join(_operand(x) for x in e.operands)})",
-                        places.site(e.site),
-                        e.step,
-                    )
-                    for e in captured.effects
+                    events.Effect(text, places.site(site), step)
+                    for text, site, step in captured.effects
                 ],
                 stop=captured.stop and self._break(captured.stop),
                 graph=entry.graph and self._add_graph(compiler, number, entry.graph),
@@ -262,11 +256,3 @@ class Recorder:
                 makespan=schedule.makespan,
             )
         )
-
-
-def _operand(value: Value) -> str:
-    return (
-        value.source.label
-        if isinstance(value, Object) and value.source
-        else describe(value, nested=True)
-    )

@@ -13,7 +13,12 @@ FRAMES_PER_CALL = 2
 SHALLOW = 16
 """Nested calls up to this depth are not worth making up for."""
 
-_HIDDEN_MODULES = ("pijit.runtime.jit", "pijit.runtime.dispatch", "pijit.runtime.compiler", __name__)
+_HIDDEN_MODULES = (
+    "pijit.runtime.jit",
+    "pijit.runtime.dispatch",
+    "pijit.runtime.compiler",
+    __name__,
+)
 _lock = threading.RLock()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pijit.capture import attributes, calls, folding, iteration, operators, polyfills
@@ -73,7 +73,8 @@ def _max_length(t: Tracer, sequence: v.Value) -> Any:
 
 def _mutate(t: Tracer, sequence: v.Value, name: str, *args: Any) -> Any:
     """Call a method on the items, and log it. Abstract arguments stand for themselves."""
-    assert isinstance(sequence, v.ListValue)
+    if not isinstance(sequence, v.ListValue):
+        raise Decline
     method, limit = getattr(_base(sequence), name), _max_length(t, sequence)
     is_blind = name in ("append", "extend") and limit is None  # These need not know the old items.
     items = sequence.items if is_blind else t.world.items(sequence)
@@ -205,9 +206,13 @@ def _comparison(name: str) -> Callable[..., v.Value]:
         first, second = _items(t, left), _items(t, t.read(right))
         if name in ("eq", "ne") and len(first) != len(second) and _base(left) is not tuple:
             return v.boolean(name == "ne")
+        versions = [(x, x.version) for x in (left, t.read(right)) if isinstance(x, v.Object)]
         with t.nested():
             for a, b in zip(first, second, strict=False):
-                if not operators.equal_items(t, a, b):
+                equal = operators.equal_items(t, a, b)
+                for sequence, version in versions:
+                    _require_unchanged(sequence, version)
+                if not equal:
                     return (
                         v.boolean(name == "ne")
                         if name in ("eq", "ne")
@@ -222,9 +227,22 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     builtin(*(vars(cls)[f"__{_name}__"] for cls in (list, tuple, deque)))(_comparison(_name))
 
 
+def _matches(t: Tracer, sequence: v.Value, wanted: v.Value) -> Iterator[int]:
+    version = sequence.version if isinstance(sequence, v.Object) else 0
+    for position, item in enumerate(_items(t, sequence)):
+        found = operators.equal_items(t, item, wanted)
+        _require_unchanged(sequence, version)
+        if found:
+            yield position
+
+
+def _require_unchanged(sequence: v.Value, version: int) -> None:
+    if isinstance(sequence, v.Object) and sequence.version != version:
+        raise Break(Reason.UNSUPPORTED_OBJECT, "a comparison changes the sequence being compared")
+
+
 def _find(t: Tracer, sequence: v.Value, wanted: v.Value) -> int | None:
-    items = _items(t, sequence)
-    return next((i for i, item in enumerate(items) if operators.equal_items(t, item, wanted)), None)
+    return next(_matches(t, sequence, wanted), None)
 
 
 @builtin(list.__contains__, tuple.__contains__, deque.__contains__)
@@ -246,7 +264,7 @@ def _remove(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> None:
 
 @builtin(list.count, tuple.count, deque.count)
 def _count(t: Tracer, sequence: v.Value, wanted: v.Value, /) -> v.Value:
-    return v.Const(sum(operators.equal_items(t, item, wanted) for item in _items(t, sequence)))
+    return v.Const(len(list(_matches(t, sequence, wanted))))
 
 
 class _SortKey:

@@ -13,7 +13,7 @@ from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.decoder import BEFORE
 from pijit.capture.instructions import NULL
 from pijit.capture.registry import instruction
-from pijit.capture.sources import ABSENT, Scope
+from pijit.capture.sources import ABSENT, BUILTINS, Scope
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -165,16 +165,13 @@ def _load_global(t: Tracer, frame: v.Frame, arg: tuple[str, str | None]) -> None
     space = frame.function.globals
     if frame.is_library and calls.package_of(space) == "pijit":  # Nobody changes pijit's own.
         _push_loaded(
-            frame, t.world.known(space[name] if name in space else _BUILTINS[name]), null_side
+            frame, t.world.known(space[name] if name in space else BUILTINS[name]), null_side
         )
         return
     found = t.world.lookup(_variables(t, space), name) or t.world.lookup(_builtins(t, frame), name)
     if found is None:
         raise raises(f"the name {name} is not defined")
     _push_loaded(frame, attributes.defined(found), null_side)
-
-
-_BUILTINS = dict(vars(builtins))
 
 
 @instruction("load_builtin")
@@ -230,7 +227,7 @@ def _import_name(t: Tracer, frame: v.Frame, name: str) -> None:
     module = t.world.lookup(modules, name) if not level else None
     if module is not None and not names:
         module = t.world.lookup(modules, name.partition(".")[0])
-    if module and importer and t.world.is_same(importer, _BUILTINS["__import__"]):
+    if module and importer and t.world.is_same(importer, BUILTINS["__import__"]):
         module = t.read(module)
         space = attributes.instance_dict(t, module) if module.cls is types.ModuleType else None
         if space and all(t.world.lookup(space, each) for each in names or ()):

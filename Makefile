@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint samples bench
+
+demo: $(READY)
+	mkdir -p build
+	$(BIN)/pijit-inspect trace examples/attention.py -o build/demo.pijit
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+samples: $(READY)
+	$(BIN)/python examples/make_sample_traces.py
+
+bench: $(READY)
+	$(BIN)/python benchmarks/native_speed.py
+	$(BIN)/python benchmarks/capture_speed.py
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pijit needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,306 @@
+"""What a break reports, and what the program can and cannot notice about one."""
+
+import asyncio
+import inspect
+import io
+import sys
+import traceback
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import chatty_caller
+
+import pijit
+from pijit.capture import cfg, decoder
+from pijit.capture.breaks import HINTS, Reason
+from pijit.runtime import compiler
+from support import assert_same, check
+
+X = np.arange(1.0, 5.0)
+
+# For each hint: a program that breaks, the program rewritten as the hint says, and their calls.
+REWRITES = {
+    "opaque-call": (
+        "def f(x): return x * random.Random(1).random()\nresult = jit(f)(X)",
+        "def f(x, r): return x * r\nresult = jit(f)(X, random.Random(1).random())",
+    ),
+    "data-dependent-branch": (
+        "def f(x): return x + 1 if x.sum() > 0 else x - 1\nresult = jit(f)(X)",
+        "def f(x): return np.where(x.sum() > 0, x + 1, x - 1)\nresult = jit(f)(X)",
+    ),
+    "data-dependent-value": (
+        "def f(x): return float(x.sum())\nresult = jit(f)(X)",
+        "def f(x): return x.sum()\nresult = float(jit(f)(X))",
+    ),
+    "unsupported-numpy": (
+        "def f(x): return np.sort(-x)\nresult = jit(f)(X)",
+        "def f(x): return -x\nresult = np.sort(jit(f)(X))",
+    ),
+    "unsupported-object": (
+        "def f(x, m): return x * m.pos\nresult = jit(f)(X, re.compile('a').search('ba', 1))",
+        "def f(x, n): return x * n\nresult = jit(f)(X, re.compile('a').search('ba', 1).pos)",
+    ),
+    "unsupported-instruction": (
+        "sys.modules.pop('colorsys', None)\n"
+        "def f(x):\n  import colorsys\n  return x * colorsys.ONE_THIRD\nresult = jit(f)(X)",
+        "import colorsys\ndef f(x): return x * colorsys.ONE_THIRD\nresult = jit(f)(X)",
+    ),
+    "outside-iterator": (
+        "def f(xs): return sum(xs)\nresult = jit(f)(iter([X, X]))",
+        "def f(xs): return sum(xs)\nresult = jit(f)([X, X])",
+    ),
+    "escaping-object": (
+        "def f(x): return (x * k for k in (1, 2))\nresult = list(jit(f)(X))",
+        "def f(x): return list(x * k for k in (1, 2))\nresult = jit(f)(X)",
+    ),
+    "overlapping-arrays": (
+        "def f(a, b): a += b; return a\na = X.copy(); result = jit(f)(a, a[::-1])",
+        "def f(a, b): a += b; return a\na = X.copy(); result = jit(f)(a, a[::-1].copy())",
+    ),
+    "floating-point-errors": (
+        "def f(x): return 1 / x\nwith np.errstate(all='raise'): result = jit(f)(X)",
+        "def f(x): return 1 / x\nresult = jit(f)(X); assert np.isfinite(result).all()",
+    ),
+    "frame-inspection": (
+        "def f(x): return x + 1, sys._getframe().f_code.co_name\nresult = jit(f)(X)",
+        "def f(x): return jit(lambda x: x + 1)(x), sys._getframe().f_code.co_name\nresult = f(X)",
+    ),
+    "generator-function": (
+        "def f(x): yield x + 1\nresult = list(jit(f)(X))",
+        "def f(x): yield jit(lambda x: x + 1)(x)\nresult = list(f(X))",
+    ),
+    "limit": (
+        "def f(x):\n  for _ in range(4200): x = x + 1\n  return x\nresult = jit(f)(X)",
+        "step, result = jit(lambda x: x + 1), X\nfor _ in range(4200): result = step(result)",
+    ),
+    "requested": (
+        "def f(x): y = x + 1; pijit.graph_break(); return y\nresult = jit(f)(X)",
+        "def f(x): y = x + 1; return y\nresult = jit(f)(X)",
+    ),
+}
+
+
+def run(source, fullgraph):
+    made = []
+
+    def jit(function):
+        made.append(pijit.jit(function, backend="numpy", fullgraph=fullgraph))
+        return made[-1]
+
+    scope = {"jit": jit, "X": X, "np": np, "pijit": pijit}
+    exec(f"import random, re, sys\n{source}", scope)
+    return scope["result"], made[0].stats
+
+
+@pytest.mark.parametrize("reason", [reason for reason in Reason if reason.is_counted], ids=str)
+def test_following_the_hint_removes_the_break(reason):
+    before, after = REWRITES[reason.value]
+    with pytest.raises(pijit.GraphBreakError) as refusal:
+        run(before, fullgraph=True)
+    assert f"[{reason.value}]" in str(refusal.value)
+    assert HINTS[reason][0] in str(refusal.value)
+    (expected, broken), (actual, whole) = run(before, False), run(after, True)
+    assert_same(actual, expected)
+    assert broken.breaks >= 1
+    assert (whole.breaks, whole.graphs) == (0, 1)
+
+
+def test_every_reason_is_documented():
+    manual = (Path(__file__).parents[2] / "docs" / "breaks.md").read_text("utf-8")
+    assert [reason for reason in Reason if f"`{reason.value}`" not in manual] == []
+
+
+def test_a_break_names_its_span_callee_and_inlining_stack():
+    def outer(x):
+        return chatty_caller(x) + 1
+
+    explanation = pijit.explain(outer, X)
+    (stop,) = explanation.breaks
+    line = Path(stop.file).read_text("utf-8").splitlines()[stop.line - 1]
+    assert (stop.reason, stop.callee, line[slice(*stop.columns)]) == (
+        "opaque-call",
+        "print",
+        'print("inner")',
+    )
+    assert [site.function.rpartition(".")[2] for site in stop.stack] == [
+        "outer",
+        "chatty_caller",
+        "chatty",
+    ]
+    assert "^" * len('print("inner")') in str(explanation)
+    assert stop.hints[0] in str(explanation)
+    assert len(explanation.graphs) == 5
+
+
+def test_the_stack_does_not_grow_and_the_body_compiles_once():
+    depths = []
+
+    def depth():
+        depths.append(len(inspect.stack(0)))
+
+    def loop(x, trips):
+        for i in range(trips):
+            x = x + i
+            depth()
+            x = x * 0.5
+        return x
+
+    jitted = pijit.jit(loop, backend="numpy")
+    result = jitted(X, 200)
+    assert len(set(depths)) == 1
+    assert_same(result, loop(X, 200))
+    assert (jitted.stats.graphs, jitted.stats.breaks, jitted.stats.recompiles) == (2, 1, 0)
+
+
+def test_breaks_in_a_row_share_their_resume_points():
+    def choices(x, signs):
+        x = x + 1 if signs[0] > 0 else x - 1
+        x = x * 2 if signs[1] > 0 else x * 3
+        return x + 4 if signs[2] > 0 else x - 4
+
+    jitted = pijit.jit(choices, backend="numpy")
+    for bits in range(8):
+        signs = np.array([bits & 1, bits & 2, bits & 4], float)
+        assert_same(jitted(X, signs), choices(X, signs))
+    assert (jitted.stats.compiles, jitted.stats.breaks) == (7, 3)
+
+
+def test_a_recursion_that_fits_plain_fits_jitted():
+    def descend(x, n):
+        print(end="")
+        return x if n == 0 else descend(x + 1, n - 1)
+
+    depth = sys.getrecursionlimit() - len(inspect.stack(0)) - 100
+    limit, jitted = sys.getrecursionlimit(), pijit.jit(descend, backend="numpy")
+    assert_same(jitted(X, depth), X + depth)
+    descend = jitted
+    assert_same(jitted(X, depth), X + depth)
+    with pytest.raises(RecursionError):
+        jitted(X, -1)
+    assert (sys.getrecursionlimit(), jitted.stats.fallbacks) == (limit, 0)
+
+
+def test_a_traceback_is_the_plain_functions():
+    def inner(x):
+        print(end="")
+        return x + x[:3]
+
+    def outer(x):
+        try:
+            return inner(x * 2) - 1
+        finally:
+            x = None
+
+    def places(function):
+        with pytest.raises(ValueError, match="broadcast") as caught:
+            function(X)
+        return [(f.name, f.lineno, f.colno, f.end_colno) for f in traceback.extract_tb(caught.tb)]
+
+    jitted = pijit.jit(outer, backend="numpy")
+    assert places(jitted) == places(outer)
+    assert jitted.stats.graphs == 1
+
+
+def test_a_context_manager_written_in_c_is_left_on_an_error():
+    def read(x, opened):
+        with io.StringIO("no number") as file:
+            opened.append(file)
+            return (x + 1) * int(file.read())
+
+    jitted, opened = pijit.jit(read, backend="numpy"), []
+    with pytest.raises(ValueError, match="no number"):
+        jitted(X, opened)
+    assert opened[0].closed
+    assert (jitted.stats.graphs, jitted.stats.fallbacks) == (1, 0)
+
+
+def test_exception_groups():
+    def split(x, log):
+        try:
+            raise ExceptionGroup("both", [KeyError(1), ValueError(2)])
+        except* KeyError:
+            x = x + 1
+        except* ValueError as group:
+            log.append(group.exceptions)
+        return x * 2
+
+    stats = check(split, X, [])
+    assert (stats.graphs, stats.fallbacks) == (2, 0)
+
+
+def test_generator_and_async_functions_stay_what_they_are():
+    def numbers(x):
+        yield x + 1
+
+    async def later(x):
+        return x + 1
+
+    numbers, later = pijit.jit(numbers), pijit.jit(later)
+    assert inspect.isgeneratorfunction(numbers)
+    assert inspect.iscoroutinefunction(later)
+    assert isinstance(numbers(X), types.GeneratorType)
+    assert_same([*numbers(X), asyncio.run(later(X))], [X + 1, X + 1])
+    assert (numbers.stats.fallbacks, later.stats.fallbacks) == (2, 1)
+
+
+def test_frames_look_as_they_do_plain():
+    def caller_variables():
+        return sys._getframe(1).f_locals["dead"]
+
+    def seen_by_callee(x):
+        dead = x + 1
+        return caller_variables()
+
+    def sees_caller():
+        return sys._getframe(1).f_code.co_name
+
+    assert check(seen_by_callee, X).graphs == 1
+    assert pijit.jit(sees_caller)() == "test_frames_look_as_they_do_plain"
+
+
+def test_a_dead_array_does_not_leave_the_graph():
+    def dead_and_live(x):
+        dead = x + 1
+        live = dead * 2
+        print(end="")
+        return live
+
+    assert pijit.explain(dead_and_live, X).graphs[0].count("return %4\n") == 1
+    decoded = decoder.decode(dead_and_live.__code__)
+    call = [instr.op for instr in decoded.instructions].index("call")
+    assert cfg.live_slots(decoded)[call] == 1 << decoded.slots.index("live")
+
+
+def test_a_long_loop_of_plain_python_is_left_to_python():
+    def count(x):
+        total = 0
+        for i in range(100_000):
+            total += i
+        return x * total
+
+    stats = check(count, X)
+    assert (stats.compiles, stats.fallbacks) == (1, 2)
+
+
+def test_an_internal_error_warns_once_and_runs_plain(monkeypatch):
+    def broken(*_):
+        raise KeyError("planted")
+
+    monkeypatch.setattr(compiler, "compile_graph", broken)
+    with pytest.raises(KeyError, match="planted"):
+        pijit.jit(lambda x: x + 1)(X)
+    monkeypatch.delenv("PIJIT_STRICT")
+    jitted = pijit.jit(lambda x: x + 1)
+    with pytest.warns(pijit.PijitWarning, match="internal error.*planted") as seen:
+        assert_same([jitted(X), jitted(X)], [X + 1, X + 1])
+    assert (len(seen), jitted.stats.fallbacks, jitted.stats.compiles) == (1, 2, 0)
+
+
+def test_an_unknown_version_warns_and_runs_plain(monkeypatch):
+    monkeypatch.setattr(decoder, "SUPPORTED", False)
+    with pytest.warns(pijit.PijitWarning, match="does not know the bytecode"):
+        jitted = pijit.jit(lambda x: x + 1)
+    assert_same(jitted(X), X + 1)
+    assert (jitted.stats.calls, jitted.stats.compiles) == (1, 0)

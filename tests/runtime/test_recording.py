@@ -1,0 +1,143 @@
+import os
+import sqlite3
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import pijit
+from kernels import WORKLOADS
+from pijit.trace import events
+from pijit.trace.reader import TraceReader
+from pijit.trace.writer import TraceWriter
+from support import BACKENDS, assert_same
+
+X = np.arange(6.0).reshape(2, 3)
+
+
+def noisy(x, log):
+    y = np.exp(x)
+    log.append(1)
+    print(end="")
+    return y.sum(axis=1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_trace_holds_calls_compiles_and_every_stage(backend, tmp_path):
+    jitted = pijit.jit(noisy, backend=backend)
+    with pijit.record(tmp_path / "run.pijit"):
+        results = [jitted(x, []) for x in (X, X, X.astype(np.float32))]
+    assert_same(results[0], noisy(X, []))
+    assert [path.name for path in tmp_path.iterdir()] == ["run.pijit"]
+    trace = TraceReader(tmp_path / "run.pijit")
+    compiles = trace.records(events.Compile)
+    assert [(c.outcome, c.compiles) for c in trace.items(events.Call)] == [
+        ("compile", (0, 1)),
+        ("hit", (0, 1)),
+        ("recompile", (2, 3)),
+    ]
+    assert [(f.guard, f.expected, f.actual) for f in compiles[2].failed] == [
+        ("x.dtype", "float64", "float32")
+    ]
+    assert (compiles[0].stop.callee, [e.text for e in compiles[0].effects]) == (
+        "print",
+        ["list.append(log, 1)"],
+    )
+    assert "CALL" in [instruction.name for instruction in compiles[0].breaking_code]
+    for graph in trace.records(events.Graph).values():
+        names = {stage.name for stage in graph.stages}
+        assert {"captured", "fold_constants", "optimized", "fused", "tiled", "encoded"} <= names
+        assert ("llvm" in names) == (backend == "native")
+        assert graph.makespan == max(task.end for task in trace.items(events.Task, graph.id))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_every_kernel_and_tile_op_leads_back_to_a_source_line(name, tmp_path):
+    function, make_args = WORKLOADS[name]
+    with pijit.record(tmp_path / "run.pijit"):
+        pijit.jit(function, backend="numpy")(*make_args("small", np.random.default_rng(0)))
+    trace = TraceReader(tmp_path / "run.pijit")
+    (graph,), codes = trace.records(events.Graph).values(), trace.records(events.Code)
+    (source,) = trace.records(events.SourceFile).values()
+
+    def text(index):
+        step = trace.item(events.Step, graph.compile, index)
+        span = next(i.span for i in codes[step.code].instructions if i.offset == step.offset)
+        return source.text.splitlines()[span.line - 1][span.column : span.end_column]
+
+    tiled = trace.blob(
+        next(s.listing for s in graph.stages if s.name == "tiled"), list[events.Line]
+    )
+    ops = [(line.text, text(line.steps[0])) for line in tiled if "TILE_" in line.text]
+    assert ops
+    for op, written in ops:
+        for opcode, spelling in {
+            "TILE_EXP": "np.exp(",
+            "TILE_TANH": "np.tanh(",
+            "TILE_MATMUL": "@",
+        }.items():
+            assert opcode not in op or spelling in written
+    assert all(kernel.steps and min(kernel.steps) >= 0 for kernel in graph.kernels)
+
+
+def test_a_warm_cache_leaves_no_hole(tmp_path):
+    jitted, log = pijit.jit(noisy, backend="numpy"), []
+    jitted(X, log)
+    with pijit.record(tmp_path / "run.pijit"):
+        jitted(X, log)
+    trace = TraceReader(tmp_path / "run.pijit")
+    assert [
+        (c.was_cached, c.steps > 0, c.graph) for c in trace.records(events.Compile).values()
+    ] == [
+        (True, True, 0),
+        (True, True, 1),
+    ]
+    assert (log, jitted.stats.compiles) == ([1, 1], 2)
+
+
+def test_recording_runs_no_repr_of_the_programs(tmp_path):
+    class Loud:
+        rate = 2
+
+        def __repr__(self):
+            seen.append("repr")
+
+    seen, jitted = [], pijit.jit(lambda x, loud: x * loud[0].rate, backend="numpy")
+    with pijit.record(tmp_path / "run.pijit"):
+        jitted(X, [Loud()])
+    assert (seen, len(TraceReader(tmp_path / "run.pijit").records(events.Graph))) == ([], 1)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "missing/run.pijit", "."])
+def test_a_bad_path_warns_and_loses_nothing(name, tmp_path):
+    (tmp_path / "notes.txt").write_text("precious")
+    with pytest.warns(pijit.PijitWarning, match="not recording"), pijit.record(tmp_path / name):
+        assert_same(pijit.jit(noisy, backend="numpy")(X, []), noisy(X, []))
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("notes.txt", "precious")
+    ]
+
+
+def test_a_full_disk_warns_once_and_the_program_goes_on(tmp_path, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    jitted = pijit.jit(noisy, backend="numpy")
+    with (
+        pytest.warns(pijit.PijitWarning, match="disk is full") as seen,
+        pijit.record(tmp_path / "t"),
+    ):
+        monkeypatch.setattr(TraceWriter, "blob", full)
+        results = [jitted(X, []), jitted(X + 1, [])]
+    assert_same(results, [noisy(X, []), noisy(X + 1, [])])
+    assert (len(seen), "complete" in TraceReader(tmp_path / "t").meta) == (1, False)
+
+
+@pytest.mark.parametrize(("ending", "complete"), [("", True), ("os._exit(3)", False)])
+def test_the_environment_records_the_process_even_if_it_dies(ending, complete, tmp_path):
+    script = f"import os, numpy as np, pijit\npijit.jit(lambda x: x + 1, backend='sim')(np.ones(3))\n{ending}"
+    environment = os.environ | {"PIJIT_TRACE": "run.pijit"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, timeout=120)
+    trace = TraceReader(tmp_path / "run.pijit")
+    assert ("complete" in trace.meta, len(trace.records(events.Graph))) == (complete, 1)
