@@ -136,7 +136,8 @@ def test_a_full_disk_warns_once_and_the_program_goes_on(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("ending", "complete"), [("", True), ("os._exit(3)", False)])
 def test_the_environment_records_the_process_even_if_it_dies(ending, complete, tmp_path):
-    script = f"import os, numpy as np, pijit\npijit.jit(lambda x: x + 1, backend='sim')(np.ones(3))\n{ending}"
+    call = "pijit.jit(lambda x: x + 1, backend='sim')(np.ones(3))"
+    script = f"import os, numpy as np, pijit\n{call}\n{ending}"
     environment = os.environ | {"PIJIT_TRACE": "run.pijit"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, timeout=120)
     trace = TraceReader(tmp_path / "run.pijit")

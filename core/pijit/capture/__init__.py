@@ -1,1 +1,1 @@
-"""Interprets bytecode symbolically, to find a graph, its guards, its side effects and its breaks."""
+"""Interprets bytecode symbolically, to find graphs, guards, side effects and breaks."""

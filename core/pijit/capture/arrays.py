@@ -68,7 +68,7 @@ class _Operands:
 
 
 def _emit(t: Tracer, name: str, build: Callable[[_Operands], Any], late: bool = True) -> v.Value:
-    """Changing scalars become inputs if they can, and otherwise the graph is made for their values."""
+    """Changing scalars become inputs if they can. If not, the graph is made for their values."""
     t.arrays.require_quiet_floats()
     operands = _Operands(t, late)
     try:

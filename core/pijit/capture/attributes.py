@@ -20,7 +20,7 @@ from pijit.capture.sources import ABSENT
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
-_TUPLE_GETTER = type(collections.namedtuple("Sample", "field").field)
+_TUPLE_GETTER = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _BINDS_LIKE_A_FUNCTION = (types.MethodDescriptorType, types.WrapperDescriptorType)
 # Classes written in C whose ``__getattribute__`` is the ordinary one.
 _ORDINARY = {
@@ -128,9 +128,10 @@ def _is_python_slot(descriptor: Any, owner: v.Value) -> bool:
 
 def instance_dict(t: Tracer, owner: v.Value) -> v.DictValue | None:
     if isinstance(owner, v.Const) and issubclass(owner.cls, types.ModuleType):
-        found = t.world.namespace_of(types.ModuleType.__dict__["__dict__"].__get__(owner.value))
+        found = t.world.namespace_of(vars(types.ModuleType)["__dict__"].__get__(owner.value))
         if found.label is None and owner.source is not None:
-            found.label = lambda key, prefix=owner.source.label: f"{prefix}.{key}"  # type: ignore[misc]
+            prefix = owner.source.label
+            found.label = lambda key: f"{prefix}.{key}"
         return found
     if not type.__dict__["__dictoffset__"].__get__(owner.cls):
         return None

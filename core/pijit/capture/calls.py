@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import inspect
 import sys
 import types
@@ -10,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, attributes, cfg, data, folding, iteration, operators
+from pijit.capture import arrays, attributes, cfg, construction, data, folding, operators
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe
-from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, builtin
+from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, is_known
 from pijit.emitter import library
 from pijit.emitter.registry import binding_error
 
@@ -27,17 +26,12 @@ Args = list[v.Value]
 Keywords = dict[str, v.Value]
 
 ASYNC_FLAGS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _TRACED_LIBRARIES = {
     *("abc", "collections", "contextlib", "copy", "dataclasses", "enum", "functools"),
     *("operator", "types", "typing", "_collections_abc", "pijit"),
 }
 _CONVERTS = {float, int, bool, complex, str, repr, format, round, range, hash}
-_PLAIN_EXCEPTION_BASES = {
-    *(BaseException, Exception, ArithmeticError, AssertionError, LookupError, KeyError, IndexError),
-    *(ValueError, TypeError, RuntimeError, NotImplementedError, ZeroDivisionError, OverflowError),
-    *(FloatingPointError, StopIteration, GeneratorExit, AttributeError, NameError, EOFError),
-    *(Warning, UserWarning, KeyboardInterrupt, MemoryError, RecursionError, object),
-}
 
 
 def binds_itself(kind: type) -> bool:
@@ -71,24 +65,27 @@ def call(t: Tracer, callee: v.Value, args: Args, kwargs: Keywords | None = None)
     if isinstance(callee, v.Const) and issubclass(callee.cls, type):
         hook = t.read(attributes.find(t, callee.cls, "__call__") or v.NONE)
         if not isinstance(hook, v.FunctionValue):
-            return _instantiate(t, callee, *args, **kwargs)
+            return construction.instantiate(t, callee, *args, **kwargs)
     elif isinstance(callee, v.Const):
-        return _call_builtin(t, callee.value, args, kwargs)
+        return call_builtin(t, callee.value, args, kwargs)
     if issubclass(callee.cls, Wrapper) and isinstance(callee, v.Object) and callee.source:
+        real, source = callee.real.__wrapped__, callee.source
         return call(
-            t,
-            t.world.part(
-                callee.real.__wrapped__, "{}.__wrapped__", callee.source, label=callee.source.label
-            ),
-            args,
-            kwargs,
+            t, t.world.part(real, "{}.__wrapped__", source, label=source.label), args, kwargs
         )
     if (method := attributes.special(t, callee, "__call__")) is None:
         raise raises(f"a {class_name(callee.cls)} is not callable")
-    if isinstance(method, v.MethodValue) and isinstance(hook := t.read(method.function), v.Const):
-        if id(hook.value) not in BUILTINS and id(hook.value) not in POLYFILLS:
-            raise opaque(callee.source.label if callee.source else class_name(callee.cls))
+    hook = t.read(method.function) if isinstance(method, v.MethodValue) else method
+    if isinstance(hook, v.Const) and not is_known(hook.value):
+        raise _left_to_python(callee)
     return call(t, method, args, kwargs)
+
+
+def _left_to_python(callee: v.Value) -> Break:
+    """A callable object written in C, by its own name if it has one."""
+    name = callee.source.label if callee.source else class_name(callee.cls)
+    is_named = isinstance(callee, v.Object) and binds_itself(callee.cls)
+    return opaque(callee.real.__qualname__ if isinstance(callee, v.Object) and is_named else name)
 
 
 def opaque(name: str) -> Break:
@@ -103,9 +100,9 @@ def call_python(t: Tracer, function: Any, *args: v.Value, **kwargs: v.Value) -> 
 def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) -> v.Value:
     code, globals = function.code, function.globals
     if function.source is not None:
-        if id(function.real) in POLYFILLS or id(function.real) in BUILTINS:
+        if is_known(function.real):
             t.world.guard(function.source, s.IS, function.real)
-            return _call_builtin(t, function.real, args, kwargs)
+            return call_builtin(t, function.real, args, kwargs)
         if globals is not t.frames[0].function.globals or not function.source.is_constant:
             t.world.guard_on("{}.__globals__", function.source, s.IS, globals)
     from_library = globals is not t.frames[0].function.globals and is_library(globals)
@@ -129,10 +126,11 @@ def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Key
     try:
         return t.run(v.Frame(decoded, function, slots, is_library=is_hidden))
     except Break as stop:
-        if from_library and package_of(globals) != "pijit" and stop.reason is Reason.OPAQUE_CALL:
-            if len(stop.stack) == len(t.sites()):
-                stop.callee = f"{globals['__name__']}.{code.co_qualname}"
-                stop.message = opaque(stop.callee).message
+        # Name the library function that the program called, and not what that calls in turn.
+        is_inside = from_library and len(stop.stack) == len(t.sites())
+        if is_inside and package_of(globals) != "pijit" and stop.reason is Reason.OPAQUE_CALL:
+            stop.callee = f"{globals['__name__']}.{code.co_qualname}"
+            stop.message = opaque(stop.callee).message
         raise
 
 
@@ -158,10 +156,15 @@ def closure_of(t: Tracer, function: v.FunctionValue) -> Args:
 
 
 def _bind(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) -> Args:
-    """The parameters in the order of their slots. A call that does not fit is Python's to refuse."""
+    """The parameters in slot order. A call that does not fit is Python's to refuse."""
     code = function.code
     count, names = code.co_argcount, code.co_varnames
-    if len(args) == count and not kwargs and not code.co_kwonlyargcount and not code.co_flags & 12:
+    if (
+        len(args) == count
+        and not kwargs
+        and not code.co_kwonlyargcount
+        and not code.co_flags & _STARRED
+    ):
         return list(args)
     total = count + code.co_kwonlyargcount
     slots = args[:count] + [v.UNBOUND] * (total - min(len(args), count))
@@ -195,7 +198,7 @@ def _bind(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) ->
     return slots
 
 
-def _call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Value:
+def call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Value:
     holder = getattr(function, "__objclass__", None)
     if holder is not None and type(function) is not types.ClassMethodDescriptorType:
         if not args or not data.inherits(t.world.class_of(args[0]), holder):
@@ -247,148 +250,19 @@ def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywo
         if function.__name__ in ("item", "tolist"):
             raise arrays.needs_value(name)
     else:
-        lowering = library.FUNCTIONS.get(function) if type(function).__hash__ else None
+        lowering = library.FUNCTIONS.get(function)
     if lowering is not None:
         return arrays.call(t, name, lowering, args, kwargs)
     if holder in (np.ndarray, np.generic, np.ufunc) or name.startswith("np."):
         raise Break(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
     module = getattr(function, "__module__", None)
-    if any(isinstance(t.read(a) if a.cls is np.ndarray else a, v.ArrayValue) for a in args):
-        if module == "math" or any(function is each for each in _CONVERTS):
-            raise arrays.needs_value(name)
+    converts = module == "math" or any(function is each for each in _CONVERTS)
+    if converts and any(arg.cls is np.ndarray or isinstance(arg, v.ArrayValue) for arg in args):
+        raise arrays.needs_value(name)
     prefix = f"{module}." if module and module != "builtins" and holder is None else ""
     if type(function) is types.BuiltinFunctionType and (module or "").startswith("numpy"):
         raise Break(Reason.UNSUPPORTED_NUMPY, f"np.{name} is not compiled", f"np.{name}")
     raise opaque(prefix + name)
-
-
-@builtin(type.__call__)
-def _instantiate(t: Tracer, callee: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    assert isinstance(callee, v.Const)
-    cls = callee.value
-    if id(cls) in BUILTINS or id(cls) in POLYFILLS:
-        return _call_builtin(t, cls, list(args), kwargs)
-    if data.is_immutable_class(cls) and not issubclass(cls, _CONSTRUCTIBLE) and cls is not object:
-        return _call_builtin(t, cls, list(args), kwargs)
-    new = attributes.bind(t, attributes.find(t, cls, "__new__") or v.NONE, None, cls)
-    new = t.read(new)
-    if isinstance(new, v.Const) and id(new.value) not in BUILTINS:
-        if issubclass(cls, BaseException):
-            new = v.Const(BaseException.__new__)
-        else:
-            raise opaque(class_name(cls))
-    instance = t.read(call(t, new, [callee, *args], kwargs))
-    if not data.inherits(instance.cls, cls):
-        return instance
-    init = attributes.find(t, instance.cls, "__init__") or v.NONE
-    if not t.world.is_same(init, object.__init__):
-        result = call(t, attributes.bind(t, init, instance, instance.cls), list(args), kwargs)
-        if not t.world.is_same(result, None):
-            raise raises("__init__ should return None")
-    return instance
-
-
-_CONSTRUCTIBLE = (BaseException, list, dict, collections.deque, types.SimpleNamespace)
-
-
-def _class_to_make(t: Tracer, cls: v.Value, *layouts: type) -> type:
-    """A class whose instances are one of ``layouts`` and Python attributes, and no more."""
-    cls = t.read(cls)
-    if not isinstance(cls, v.Const) or not issubclass(cls.cls, type):
-        raise raises("__new__ needs a class")
-    made: type = cls.value
-    builtin_bases = [
-        base
-        for base in data.mro(made)
-        if data.is_immutable_class(base) or not _is_python_class(base)
-    ]
-    if not any(builtin_bases[0] is layout for layout in layouts) or attributes.find(
-        t, made, "__del__"
-    ):
-        raise opaque(class_name(made))
-    if not data.is_immutable_class(made):
-        is_abstract = t.world.guards.constant(inspect.isabstract)
-        test = t.world.guards.derive("{}({})", is_abstract, t.world.guards.constant(made))
-        t.world.guard(test, s.IS, inspect.isabstract(made))
-        if inspect.isabstract(made):
-            raise raises(f"{class_name(made)} is abstract")
-    return made
-
-
-def _is_python_class(cls: type) -> bool:
-    """A class written in C has no instance dict or slots of the kind that ``class`` makes."""
-    space = data.namespace(cls)
-    is_native = any(
-        type(each) in (types.WrapperDescriptorType, types.MethodDescriptorType)
-        and each.__objclass__ is cls
-        for each in space.values()
-    )
-    return not is_native or cls.__module__ == "typing"
-
-
-@builtin(object.__new__)
-def _new_object(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    made = _class_to_make(t, cls, object, *_GENERIC)
-    if args or kwargs:  # These are allowed only if they are meant for the class's own __init__.
-        new, init = (attributes.find(t, made, name) or v.NONE for name in ("__new__", "__init__"))
-        if not t.world.is_same(new, object.__new__) or t.world.is_same(init, object.__init__):
-            raise raises(f"{class_name(made)}() takes no arguments")
-    return v.Object(made)
-
-
-_GENERIC = (sys.modules["typing"].Generic,)
-
-
-@builtin(types.SimpleNamespace.__new__)
-def _new_namespace(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    return v.Object(_class_to_make(t, cls, types.SimpleNamespace))
-
-
-@builtin(list.__new__, collections.deque.__new__)
-def _new_list(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    made = _class_to_make(t, cls, list, collections.deque)
-    if made is not collections.deque and issubclass(made, collections.deque):
-        raise opaque(class_name(made))
-    return v.ListValue([], made)
-
-
-@builtin(dict.__new__, collections.OrderedDict.__new__, collections.defaultdict.__new__)
-def _new_dict(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    return v.DictValue(
-        {}, _class_to_make(t, cls, dict, collections.OrderedDict, collections.defaultdict)
-    )
-
-
-@builtin(tuple.__new__)
-def _new_tuple(t: Tracer, cls: v.Value, items: v.Value | None = None, /) -> v.Value:
-    made = _class_to_make(t, cls, tuple)
-    return v.TupleValue([] if items is None else iteration.drain(t, items), made)
-
-
-@builtin(BaseException.__new__)
-def _new_exception(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    made = _class_to_make(t, cls, *_PLAIN_EXCEPTION_BASES)
-    if any(data.is_immutable_class(b) and b not in _PLAIN_EXCEPTION_BASES for b in data.mro(made)):
-        raise opaque(class_name(made))
-    return v.ExceptionValue(made, list(args))
-
-
-@builtin(
-    *(
-        vars(base)["__init__"]
-        for base in _PLAIN_EXCEPTION_BASES - {object}
-        if "__init__" in vars(base)
-    )
-)
-def _init_exception(t: Tracer, error: v.Value, /, *args: v.Value) -> None:
-    if not isinstance(error, v.ExceptionValue):
-        raise Decline
-    error.args = list(args)
-
-
-@builtin(object.__init__)
-def _init_object(t: Tracer, instance: v.Value, /) -> None:
-    return None
 
 
 def unpack_keywords(t: Tracer, mapping: v.Value) -> Keywords:

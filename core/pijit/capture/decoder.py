@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pijit.capture.instructions import (
     EXHAUSTED,
     NULL,
+    SYMBOLS,
     Decoded,
     Handler,
     Instr,
@@ -18,6 +19,7 @@ from pijit.capture.instructions import (
     Push,
     Raw,
     Recipe,
+    Steps,
 )
 
 VERSION = sys.version_info[:2]
@@ -29,14 +31,7 @@ _NULL_SIDE = AFTER if VERSION >= (3, 13) else BEFORE
 _ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
 NAMES_ON_STACK = None
 
-_BINARY = dict(
-    zip(
-        ["+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^"],
-        ["add", "and", "floordiv", "lshift", "matmul", "mul", "mod", "or", "pow", "rshift", "sub", "truediv", "xor"],
-        strict=True,
-    )
-)
-_COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
+_OPERATORS = {symbol: name for name, symbol in SYMBOLS.items()}
 _CONVERSIONS = (None, str, repr, ascii)
 _FUNCTION_PARTS = {1: "__defaults__", 2: "__kwdefaults__", 4: "__annotations__", 8: "__closure__"}
 _INVISIBLE = {"NOP", "RESUME", "EXTENDED_ARG", "NOT_TAKEN", "PRECALL", "KW_NAMES", "COPY_FREE_VARS"}
@@ -180,25 +175,36 @@ def _branch(i: dis.Instruction, _: _Context) -> list[_Part]:
 def _compare(i: dis.Instruction, context: _Context) -> list[_Part]:
     # A jump tests truth itself, which keeps a comparison of arrays inside the graph.
     to_bool = "bool(" in i.argrepr and context.neighbour(1).opname not in _TESTS_TRUTH
-    return [_Part("compare", (_COMPARISONS[i.argval], to_bool))]
+    return [_Part("compare", (_OPERATORS[i.argval], to_bool))]
 
 
 def _binary(i: dis.Instruction, _: _Context) -> list[_Part]:
     if i.argrepr == "[]":
         return [_Part("get_item")]
-    return [_Part("binary", (_BINARY[i.argrepr.removesuffix("=")], i.argrepr.endswith("=")))]
+    return [_Part("binary", (_OPERATORS[i.argrepr.removesuffix("=")], i.argrepr.endswith("=")))]
 
 
 def _get_iter(i: dis.Instruction, _: _Context) -> list[_Part]:
-    steps = (Push(iter), Raw("SWAP", 2), *call_steps(0), *[Push(NULL)] * (_ITERATOR_SLOTS - 1))
+    steps: Steps = (
+        Push(iter),
+        Raw("SWAP", 2),
+        *call_steps(0),
+        *[Push(NULL)] * (_ITERATOR_SLOTS - 1),
+    )
     return [_Part("get_iter", _ITERATOR_SLOTS, Recipe(steps))]
 
 
 def _for_iter(i: dis.Instruction, _: _Context) -> list[_Part]:
     pops = int(VERSION < (3, 14))
-    steps = (
-        *(Push(next), Raw("COPY", _ITERATOR_SLOTS + 1), Push(EXHAUSTED), *call_steps(1)),
-        *(Raw("COPY", 1), Push(EXHAUSTED), Raw("IS_OP", 0), Raw(forward_jump(True), 0)),
+    steps: Steps = (
+        Push(next),
+        Raw("COPY", _ITERATOR_SLOTS + 1),
+        Push(EXHAUSTED),
+        *call_steps(1),
+        Raw("COPY", 1),
+        Push(EXHAUSTED),
+        Raw("IS_OP", 0),
+        Raw(forward_jump(True), 0),
     )
     recipe = Recipe(steps, on_jump=(Raw("POP_TOP"),) * (1 + pops))
     return [_Part("for_iter", (_ITERATOR_SLOTS, pops), recipe)]
@@ -209,7 +215,7 @@ def _self_or_null(self: object = NULL) -> object:
 
 
 def _load_special(i: dis.Instruction, _: _Context) -> list[_Part]:
-    steps = (_raw(i), Push(_self_or_null), Raw("SWAP", 2), *call_steps(0))
+    steps: Steps = (_raw(i), Push(_self_or_null), Raw("SWAP", 2), *call_steps(0))
     return [_Part("load_special", i.argrepr, Recipe(steps))]
 
 
@@ -220,7 +226,13 @@ def _call_exit(exit: Any, self: object, error: BaseException) -> object:
 def _with_except(i: dis.Instruction, _: _Context) -> list[_Part]:
     if VERSION < (3, 14):
         return [_Part("with_except", 1)]
-    steps = (Push(_call_exit), Raw("COPY", 6), Raw("COPY", 6), Raw("COPY", 4), *call_steps(2))
+    steps: Steps = (
+        Push(_call_exit),
+        Raw("COPY", 6),
+        Raw("COPY", 6),
+        Raw("COPY", 4),
+        *call_steps(2),
+    )
     return [_Part("with_except", 2, Recipe(steps))]
 
 
@@ -264,7 +276,7 @@ _SPECIAL: dict[str, Callable[[Any, _Context], list[_Part]]] = {
     "FORMAT_VALUE": lambda i, _: [_Part("format", (_CONVERSIONS[i.arg & 3], bool(i.arg & 4)))],
     "CONVERT_VALUE": lambda i, _: [_Part("convert", _CONVERSIONS[i.arg])],
     "MAKE_FUNCTION": lambda i, _: [_Part("make_function", _function_parts(i.arg))],
-    "SET_FUNCTION_ATTRIBUTE": lambda i, _: [_Part("set_function_part", *_function_parts(i.arg))],
+    "SET_FUNCTION_ATTRIBUTE": lambda i, _: [_Part("set_function_part", _function_parts(i.arg)[0])],
 }
 
 

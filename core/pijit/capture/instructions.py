@@ -19,6 +19,28 @@ NULL = Marker("NULL")
 """An unbound local, or the interpreter's NULL on the stack, wherever frame state is a list."""
 EXHAUSTED = Marker("exhausted")
 
+SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "matmul": "@",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "lshift": "<<",
+    "rshift": ">>",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+    "gt": ">",
+    "ge": ">=",
+}
+
 
 class Position(NamedTuple):
     line: int
@@ -44,6 +66,9 @@ class Push(NamedTuple):
     value: Any
 
 
+Steps = tuple[Raw | Push, ...]
+
+
 class Recipe(NamedTuple):
     """How generated code runs an instruction for real.
 
@@ -51,9 +76,9 @@ class Recipe(NamedTuple):
     is a jump, ``on_jump`` follows it when it is taken.
     """
 
-    steps: tuple[Raw | Push, ...]
+    steps: Steps
     consumes_null: int = 0
-    on_jump: tuple[Raw | Push, ...] = ()
+    on_jump: Steps = ()
 
 
 @dataclass(slots=True)

@@ -72,7 +72,7 @@ def _over_sequence(t: Tracer, sequence: v.Value, /) -> v.Value:
             t, type(iter(collections.deque())), sequence, list(t.world.items(sequence)), lambda x: x
         )
     items = t.world.items(sequence)
-    cls = type(iter(() if isinstance(sequence, v.TupleValue) else []))
+    cls: type = type(iter(() if isinstance(sequence, v.TupleValue) else []))
     return make_iterator(t, cls, lambda i: items[i] if i < len(items) else None, len(items))
 
 

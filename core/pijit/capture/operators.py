@@ -14,24 +14,12 @@ from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
+from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
-SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%",
-
-        "pow": "**",
-        "matmul": "@",
-        "and": "&",
-        "or": "|",
-        "xor": "^",
-        "lshift": "<<",
-        "rshift": ">>"
-    ,
-    "lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">=",
-}
 MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 _UNARY = {"neg": "(-{})", "pos": "(+{})", "invert": "(~{})", "abs": "abs({})"}
 _SCALAR = (v.Const, v.Dynamic)
@@ -92,9 +80,10 @@ def _fold_or_emit(
     t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool
 ) -> v.Value | None:
     function = getattr(operator, f"__{name}__")
-    if _is_numpy(left) or (_is_numpy(right) and data.is_immutable_class(left.cls)):
-        if not (in_place and isinstance(left, v.ListValue)) and left.cls is not str:
-            return arrays.operate(t, function, [left, right], in_place)
+    defers = data.is_immutable_class(left.cls) and left.cls is not str
+    extends = in_place and isinstance(left, v.ListValue)
+    if _is_numpy(left) or (_is_numpy(right) and defers and not extends):
+        return arrays.operate(t, function, [left, right], in_place)
     # Containers keep the identity of their items, and so go through their methods.
     is_container = isinstance(left, v.Object) or (
         isinstance(right, v.Object) and left.cls is not str

@@ -328,8 +328,8 @@ def _products(pools: list[Any]) -> Iterator[Any]:
 
 
 @polyfill(itertools.product, iterator=itertools.product)
-def _product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
-    return refuse() if repeat < 0 else _products([tuple(each) for each in iterables] * repeat)  # type: ignore[no-any-return]
+def _product(*iterables: Any, repeat: int = 1) -> Any:
+    return refuse() if repeat < 0 else _products([tuple(each) for each in iterables] * repeat)
 
 
 def _choosing(pool: Any, count: int, ordered: bool) -> Iterator[Any]:

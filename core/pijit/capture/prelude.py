@@ -181,12 +181,14 @@ class PreludeWriter:
             case v.ListValue() if value.cls is collections.deque:
                 return f"{cls}((), {self.name(value.slots['maxlen'])})"
             case v.DictValue() if id(value) in self._dict_owners:
-                return f"object.__getattribute__({self.name(self._dict_owners[id(value)])}, '__dict__')"
+                owner = self.name(self._dict_owners[id(value)])
+                return f"object.__getattribute__({owner}, '__dict__')"
             case v.SetValue():
                 return self._call(History(value.history).replay)
             case v.FunctionValue():
                 closure = self.name(value.parts.get("__closure__", v.NONE))
-                return f"{cls}({self.constant(value.code)}, {self.constant(value.globals)}, None, None, {closure})"
+                code, scope = self.constant(value.code), self.constant(value.globals)
+                return f"{cls}({code}, {scope}, None, None, {closure})"
         base = next(
             base
             for base in data.mro(value.cls)

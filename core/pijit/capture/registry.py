@@ -60,6 +60,10 @@ def pure(*callables: Any) -> None:
     PURE.update(_ids(callables))
 
 
+def is_known(callable: Any) -> bool:
+    return id(callable) in BUILTINS or id(callable) in POLYFILLS
+
+
 class Decline(Exception):
     """Raised by a builtin's handler, to let the call be folded or polyfilled instead."""
 

@@ -333,7 +333,7 @@ class World:
         return found
 
     def guard_distinct_objects(self) -> None:
-        """An object that was changed must not turn out to be one that was read under another name."""
+        """An object that was changed must not turn out to be one read under another name."""
         groups: dict[int, list[v.Object]] = {}
         for value in self.objects.values():
             if isinstance(value, v.Object):

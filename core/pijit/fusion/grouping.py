@@ -142,7 +142,7 @@ class _Planner:
         (axis,), (operand,) = node.attrs["axes"], node.inputs
         length, extents = static(operand.type.shape[axis]), group.kernel.extents
         if "chunk" in node.attrs:
-            return axes[axis]
+            return axes[int(axis)]
         if length == 1:
             return None
         free = [a for a, size in enumerate(extents) if size == length and a not in axes]

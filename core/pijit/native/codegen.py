@@ -97,7 +97,7 @@ class _Generator:
         return code.offset(base, code.add(offset, self._index(elements * raw.dtype.itemsize)))
 
     def _reserve(self, tensor: LogicalTensor) -> tuple[str, dict[int, int]]:
-        """Scratch memory for a kept tile: its address, and its byte stride along each inner axis."""
+        """Scratch memory for a kept tile: its address, and its inner axes' strides in bytes."""
         vector_axis, outer = self.plan.vector_axis, self.plan.outer
         size = tensor.raw.dtype.itemsize * (self.plan.lanes if vector_axis in outer else 1)
         strides = {}

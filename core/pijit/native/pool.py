@@ -99,7 +99,7 @@ def shared_pool() -> Pool:
 
 
 class TaskTable:
-    """The parts of a job that never change. ``calls`` gives each operation's kernel and operands."""
+    """The fixed parts of a job. ``calls`` gives each operation's kernel and operands."""
 
     def __init__(self, instance: Instance, calls: dict[int, tuple[int, int]], helpers: int) -> None:
         self.helpers = helpers

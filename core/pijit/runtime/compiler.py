@@ -146,7 +146,9 @@ class Compiler:
         changing = _Everything() if self.options.dynamic else point.changing
         start = time.perf_counter()
         captured = capture(
-            Request(unit.program, point.index, function, state, changing, recorder and StepLog)
+            Request(
+                unit.program, point.index, function, state, changing, StepLog if recorder else None
+            )
         )
         seconds = time.perf_counter() - start
         stop, prelude = captured.stop, captured.prelude
@@ -154,7 +156,7 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run = prelude.link(graph and graph.run, self.nested)
+        run = prelude.link(graph.run if graph else None, self.nested)
         kept = replace(captured, observer=None, effects=[])
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:

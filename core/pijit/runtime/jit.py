@@ -92,7 +92,7 @@ class _PlainFunction(JitFunction[P, R]):
     why: GraphBreak | None = None
 
     @property
-    def __call__(self) -> Callable[P, R]:  # type: ignore[override]
+    def __call__(self) -> Callable[P, R]:
         self.stats.calls += 1
         if self.why is not None:
             compiler = self._dispatcher.compiler

@@ -188,8 +188,8 @@ class Recorder:
                     events.Effect(text, places.site(site), step)
                     for text, site, step in captured.effects
                 ],
-                stop=captured.stop and self._break(captured.stop),
-                graph=entry.graph and self._add_graph(compiler, number, entry.graph),
+                stop=self._break(captured.stop) if captured.stop else None,
+                graph=self._add_graph(compiler, number, entry.graph) if entry.graph else None,
                 generated=captured.prelude.text,
                 breaking_code=places.listing(captured.step, set()) if captured.step else [],
                 was_cached=was_cached,
@@ -251,7 +251,7 @@ class Recorder:
                 device=target.name,
                 lanes=schedule.lanes,
                 kernels=schedule.kernels,
-                tasks=schedule.count,
+                tasks=schedule.work_tasks,
                 tasks_cut=schedule.is_cut,
                 makespan=schedule.makespan,
             )

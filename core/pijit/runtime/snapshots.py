@@ -62,7 +62,8 @@ class _GraphSnapshots:
 
 def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
     """Kernels that share a record all count as its origin."""
-    block, origins = Block(lowering.encoded), {}
+    block = Block(lowering.encoded)
+    origins: dict[int, tuple[int | None, dict[int, None]]] = {}
     identify = {
         id(block.record(r.table, r.number)): r
         for r in rows
@@ -130,7 +131,7 @@ class Timeline(NamedTuple):
     lanes: list[str]
     kernels: list[events.Kernel]
     tasks: list[events.Task]
-    count: int
+    work_tasks: int
     is_cut: bool
     makespan: int
 
@@ -144,11 +145,9 @@ def timeline(npu: Lowering) -> Timeline:
     starts, successors = instance.successor_starts.tolist(), instance.successors.tolist()
     tasks = [
         events.Task(
-            *(
-                (None, indices[t], None)
-                if operations[t] == HUB
-                else (operations[t], indices[t], timed.lane[t])
-            ),
+            None if operations[t] == HUB else operations[t],
+            indices[t],
+            None if operations[t] == HUB else timed.lane[t],
             timed.ready[t],
             timed.start[t],
             timed.end[t],

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pijit.fusion.kernels import Core
@@ -26,7 +26,8 @@ class DoesNotFit(Exception):
     """The tiles that are live together overflow one of the core's memories."""
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     """An axis of ``extent`` elements in tiles of ``size``. ``index`` says which tile."""
 
     extent: int

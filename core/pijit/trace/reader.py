@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import zlib
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ class TraceReader:
             message = f"it has format {self.version} and this pijit reads up to {format.VERSION}"
             raise TraceError(f"{self.path}: {message}, so upgrade pijit")
         self.meta: dict[str, str] = dict(self._query("SELECT key, value FROM meta"))
-        self._chunk = lru_cache(32)(self._load_chunk)
+        self._chunk: Callable[..., list[Any]] = lru_cache(32)(self._load_chunk)
 
     def _check_kind(self, path: Path) -> None:
         try:

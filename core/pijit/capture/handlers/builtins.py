@@ -18,6 +18,7 @@ from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, graph_break, raises
 from pijit.capture.handlers.variables import cell_contents
+from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline, builtin, pure
 
 if TYPE_CHECKING:
@@ -55,9 +56,9 @@ builtin(type)(lambda t, value, /: v.Const(t.world.class_of(value)))
 builtin(str)(lambda t, x, /: operators.to_text(t, str, x))
 builtin(object.__str__)(lambda t, value, /: operators.to_text(t, repr, value))
 builtin(repr)(lambda t, value, /: operators.to_text(t, repr, value))
-builtin(format)(lambda t, value, spec=v.Const(""), /: operators.to_text(t, format, value, spec))
+builtin(format)(lambda t, value, /, *spec: operators.to_text(t, format, value, *spec))
 builtin(callable)(lambda t, x, /: v.boolean(attributes.find(t, t.world.class_of(x), "__call__")))
-builtin(object.__lt__, object.__le__, object.__gt__, object.__ge__)(
+builtin(*(vars(object)[f"__{name}__"] for name in ("lt", "le", "gt", "ge")))(
     lambda t, a, b, /: v.NOT_IMPLEMENTED
 )
 
@@ -74,7 +75,7 @@ def _register_operator(name: str) -> None:
         builtin(in_place)(lambda t, a, b, /: operators.binary(t, name, a, b, True))
 
 
-for _name in (*operators.SYMBOLS, "neg", "pos", "invert"):
+for _name in (*SYMBOLS, "neg", "pos", "invert"):
     _register_operator(_name)
 
 
@@ -237,69 +238,6 @@ def _super(t: Tracer, cls: v.Value | None = None, self_: v.Value | None = None, 
     return v.SuperValue(cls.value, self_)
 
 
-def _made_by_call(
-    cls: Any, args: tuple[v.Value, ...], kwargs: dict[str, v.Value], /, **fields: v.Value
-) -> v.Value:
-    made = v.Object(cls)
-    made.slots.update(fields)
-    made.constructor = (list(args), kwargs)
-    return made
-
-
-@builtin(functools.partial)
-def _partial(t: Tracer, function: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    kind = t.world.class_of(function)
-    if issubclass(kind, functools.partial) or not attributes.find(t, kind, "__call__"):
-        raise Decline
-    fields = {
-        "func": function,
-        "args": v.TupleValue(list(args)),
-        "keywords": v.DictValue(dict(kwargs)),
-    }
-    return _made_by_call(functools.partial, (function, *args), kwargs, **fields)
-
-
-@builtin(vars(functools.partial)["__call__"])
-def _call_partial(t: Tracer, partial: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
-    bound = iteration.drain(t, attributes.field(t, partial, "args"))
-    if any(t.world.is_same(arg, getattr(functools, "Placeholder", functools)) for arg in bound):
-        raise Decline
-    keywords = calls.unpack_keywords(t, attributes.field(t, partial, "keywords"))
-    return calls.call(t, attributes.field(t, partial, "func"), [*bound, *args], keywords | kwargs)
-
-
-def _register_getter(cls: Any, fetch: Callable[[Tracer, v.Value, v.Value], v.Value]) -> None:
-    @builtin(cls)
-    def make(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
-        if cls is operator.attrgetter and any(
-            t.world.class_of(x) is not str for x in (first, *rest)
-        ):
-            raise Decline
-        return _made_by_call(cls, (first, *rest), {})
-
-    @builtin(vars(cls)["__call__"])
-    def apply(t: Tracer, getter: v.Value, subject: v.Value, /) -> v.Value:
-        assert isinstance(getter, v.Object)
-        if getter.constructor is not None:
-            keys = getter.constructor[0]
-        else:
-            assert getter.source is not None
-            real = getter.real.__reduce__()[1]
-            keys = iteration.drain(t, t.world.part(real, "{}.__reduce__()[1]", getter.source))
-        found = [fetch(t, subject, key) for key in keys]
-        return found[0] if len(found) == 1 else v.TupleValue(found)
-
-
-def _dotted(t: Tracer, subject: v.Value, path: v.Value) -> v.Value:
-    for name in attributes.name_of(t, path).split("."):
-        subject = attributes.get(t, subject, name)
-    return subject
-
-
-_register_getter(operator.itemgetter, lambda t, subject, key: operators.get_item(t, subject, key))
-_register_getter(operator.attrgetter, _dotted)
-
-
 @builtin(str.join)
 def _join(t: Tracer, separator: v.Value, parts: v.Value, /) -> v.Value:
     items = v.ListValue(iteration.drain(t, parts))
@@ -326,22 +264,3 @@ def _register_consumer(function: Any) -> None:
 _ACCUMULATORS: dict[Any, Any] = {sum: polyfills.add_up, math.prod: polyfills.multiply_out}
 for _function in (sum, math.prod, math.fsum, frozenset):
     _register_consumer(_function)
-
-
-def _register_limits(cls: Any) -> None:
-    @builtin(cls)
-    def limits(t: Tracer, dtype: v.Value, /) -> v.Value:
-        try:
-            real = cls(folding.constant(t, dtype))
-        except (TypeError, ValueError):
-            raise raises(f"np.{cls.__name__} refuses the dtype") from None
-        made = _made_by_call(cls, (dtype,), {})
-        assert isinstance(made, v.Object)
-        names = (name for name in _LIMITS if hasattr(real, name))
-        made.slots.update({name: v.Const(getattr(real, name)) for name in names})
-        return made
-
-
-_LIMITS = ("min", "max", "bits", "eps", "tiny", "smallest_normal", "resolution", "dtype")
-_register_limits(np.finfo)
-_register_limits(np.iinfo)

@@ -56,7 +56,7 @@ def _checked(sequence: v.Value, action: Callable[[Any], Any], items: list[v.Valu
 def _get_item(t: Tracer, sequence: v.Value, index: v.Value, /) -> v.Value:
     position = _position(t, index)
     found = _checked(sequence, lambda items: items[position], _items(t, sequence))
-    return _like(sequence, list(found)) if isinstance(position, slice) else found  # type: ignore[no-any-return]
+    return _like(sequence, list(found)) if isinstance(position, slice) else found
 
 
 builtin(list.__len__, tuple.__len__, deque.__len__)(lambda t, x, /: v.Const(len(_items(t, x))))
