@@ -27,6 +27,6 @@ def attention(x, wq, wk, wv):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    projections = rng.standard_normal((3, 128, 128), dtype=np.float32) / 16
-    for tokens in (512, 512, 768):  # The last has a new shape, so it is compiled again.
-        attention(rng.standard_normal((tokens, 128), dtype=np.float32), *projections)
+    projections = rng.standard_normal((3, 64, 64), dtype=np.float32) / 8
+    for tokens in (128, 128, 192):  # The last has a new shape, so it is compiled again.
+        attention(rng.standard_normal((tokens, 64), dtype=np.float32), *projections)

@@ -22,7 +22,7 @@ class Plate:
 
 
 if __name__ == "__main__":
-    plate = Plate(384)
+    plate = Plate(128)
     for _ in range(4):
         plate.advance(3)
     print(f"hottest inside: {plate.hottest:.2f}, mean: {plate.means[-1]:.3f}")

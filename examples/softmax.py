@@ -12,5 +12,5 @@ def softmax(x):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     for _ in range(3):
-        logits = rng.standard_normal((2048, 512), dtype=np.float32)
+        logits = rng.standard_normal((256, 512), dtype=np.float32)
         print("largest probability:", softmax(logits).max())

@@ -1,5 +1,6 @@
 """The commands. Each takes the parsed arguments and gives the exit status."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -26,6 +27,7 @@ def _show(opened: Trace) -> None:
     from pijit_inspector.views.app import InspectorApp
 
     app = InspectorApp(opened)
+    gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
     app.run()
     if app.damage:
         raise app.damage

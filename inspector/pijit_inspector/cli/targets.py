@@ -106,7 +106,7 @@ def resolve(request: str, script: str, tree: ast.Module) -> list[Target]:
     if matching(tree, name):
         return [Target("__main__", name)]
     beside = (each for each, parsed in _neighbours(script, tree) if matching(parsed, name))
-    found = list(imported(tree, name, None)) or [Target(each, name) for each in beside]
+    found = [*imported(tree, name, None), *(Target(each, name) for each in beside)]
     return found or ([Target(module, name)] if module == Path(script).stem else [])
 
 

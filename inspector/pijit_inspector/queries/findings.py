@@ -1,6 +1,7 @@
 """What cost the program its speed: breaks, recompiles and fallbacks, each with its cause."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pijit.trace.events import Break, Call, Compile, FailedGuard, Span
@@ -68,13 +69,11 @@ def ending(compile: Compile) -> str:
     return f"{verb} at line {compile.stop.stack[-1][1].line}"
 
 
-def seconds_by_stage(trace: Trace) -> dict[str, float]:
-    """A compile's time includes its graph's stages, and what is left is capture."""
-    seconds: dict[str, float] = {"capture": 0.0} if trace.compiles else {}
-    for compile in trace.compiles.values():
-        graph = trace.graph_of(compile.id)
-        stages = graph.seconds if graph else {}
-        seconds["capture"] += max(compile.seconds - sum(stages.values()), 0)
+def seconds_by_stage(trace: Trace, compiles: Iterable[int]) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+    for compile in compiles:
+        graph = trace.graph_of(compile)
+        stages = {"capture": trace.compiles[compile].seconds, **(graph.seconds if graph else {})}
         for stage, spent in stages.items():
             seconds[stage] = seconds.get(stage, 0) + spent
     return seconds

@@ -15,7 +15,7 @@ from pijit_inspector.queries.wording import MODEL_NOTE, counted, ranges
 BYTECODE, SCHEDULE = "bytecode", "schedule"
 _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
-    "captured": "the graph as capture built it; @N is the step that made a node",
+    "captured": "as capture built it; @N is a node's step",
     "optimized": "the graph after the passes that every backend shares",
     "fused": "nodes grouped into kernels for the simulated NPU",
     "tiled": "each kernel as one program over tiles, run once for each task",

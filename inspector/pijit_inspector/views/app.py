@@ -26,7 +26,12 @@ VIEWS = (Overview, CaptureView, GuardsView, IRView, MemoryView, EncodingView, Ti
 MOVES = {"s": capture.step, "n": capture.next_line, "r": capture.step_out, "c": capture.run_on}
 
 _THEME = Theme(
-    "pijit", primary="#6cb2f5", foreground="#d5dae3", background="#14171e", panel="#1f2430"
+    "pijit",
+    primary="#6cb2f5",
+    warning="#e8c070",
+    foreground="#d5dae3",
+    background="#14171e",
+    panel="#1f2430",
 )
 _HUES = [
     (240, 120, 125),
@@ -49,7 +54,7 @@ class InspectorApp(App[None]):
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
-    ALLOW_IN_MAXIMIZED_VIEW = "Bar"
+    ALLOW_IN_MAXIMIZED_VIEW = "#top, #bottom"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *((str(digit), f"view({view.TITLE.lower()!r})") for digit, view in enumerate(VIEWS, 1)),
@@ -77,11 +82,13 @@ class InspectorApp(App[None]):
         self.theme, self.ansi_theme_dark = _THEME.name, _PALETTE
 
     def compose(self) -> ComposeResult:
-        yield Bar("title", lambda width: bars.title(self.trace, self.selection, width))
-        yield Bar("tabs", lambda width: bars.tabs(self.views, self.current, width))
+        with Container(id="top"):
+            yield Bar("title", lambda width: bars.title(self.trace, self.selection, width))
+            yield Bar("tabs", lambda width: bars.tabs(self.views, self.current, width))
         yield Container(id="views")
-        yield Bar("breadcrumb", lambda width: bars.breadcrumb(self.crumbs, width))
-        yield Bar("keys", lambda width: bars.keys(self.current.KEYS, width))
+        with Container(id="bottom"):
+            yield Bar("breadcrumb", lambda width: bars.breadcrumb(self.crumbs, width))
+            yield Bar("keys", lambda width: bars.keys(self.current.KEYS, width))
 
     async def on_mount(self) -> None:
         await self.action_view("overview")

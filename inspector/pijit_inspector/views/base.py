@@ -65,4 +65,5 @@ class View(Container):
         if self.selection is None:
             return "Nothing was compiled: every call ran as plain Python. The overview says why."
         title = self.trace.title(self.selection.compile)
-        return f"{title} does no array work, so it has no graph. [ and ] choose another compile."
+        advice = "Press [ or ] for another compile."
+        return f"{title} has no graph, since it computes no array that is used. {advice}"

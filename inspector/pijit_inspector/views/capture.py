@@ -18,10 +18,8 @@ from pijit_inspector.views.source import SourcePane
 from pijit_inspector.widgets import paint
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
-from pijit_inspector.widgets.paint import GOOD, QUIET, WARNING, plain
+from pijit_inspector.widgets.paint import CHANGED, NEW, QUIET, WARNING, plain
 
-_NEW = plain(("+", f"bold {GOOD}"))
-_CHANGED = plain(("*", f"bold {WARNING}"))
 _PANES = {"bytecode": "Bytecode", "frame": "Frame", "graph": "Graph so far", "events": "Guards"}
 
 
@@ -39,9 +37,9 @@ def _slot_rows(title: str, slots: list[Slot]) -> list[Row]:
     width = min(max((len(slot.name) for slot in slots), default=0), 12)
     rows = [Row(plain((title, "bold magenta"), ("" if slots else " empty", QUIET)))]
     for slot in slots:
-        name = (f"{slot.name:<{width}} ", f"bold {WARNING}" if slot.changed else "")
+        name = (f" {slot.name:<{width}} ", f"bold {WARNING}" if slot.changed else "")
         rows.append(
-            Row(plain(name, paint.code(slot.value)), mark=_CHANGED if slot.changed else None)
+            Row(plain(name, paint.code(slot.value)), mark=CHANGED if slot.changed else None)
         )
     return rows
 
@@ -88,23 +86,22 @@ class CaptureView(View):
         self.pane("bytecode").show(f"Bytecode · {code.name}", len(code.instructions), row, cursor)
 
     def _draw_frame(self, chosen: Selection) -> None:
-        rows, frame = [], capture.frame_at(self.trace, chosen.at)
+        title, rows, frame = "Frame", [], capture.frame_at(self.trace, chosen.at)
         if frame:
-            (name, _), *callers = frame.calls
-            rows.append(Row(plain(("in ", QUIET), (name, "bold blue"))))
-            for name, span in callers:
+            title += f" · {frame.calls[0][0]}"
+            for name, span in frame.calls[1:]:
                 rows.append(Row(plain(("inlined into ", QUIET), name, (f":{span.line}", QUIET))))
             rows += _slot_rows("Stack", frame.stack) + _slot_rows("Locals", frame.locals)
         empty = "Capture stopped before the first instruction."
-        self.pane("frame").show("Frame before this step", len(rows), rows.__getitem__, empty=empty)
+        self.pane("frame").show(title, len(rows), rows.__getitem__, empty=empty)
 
     def _draw_graph(self, chosen: Selection) -> None:
         lines, pane = stages.built_by(self.trace, chosen.at), self.pane("graph")
 
         def row(index: int) -> Row:
             is_new = chosen.at.step in lines[index].steps
-            text = paint.code(lines[index].text.removeprefix("  "))
-            return Row(text, chosen.lights(lines[index]), _NEW if is_new else None)
+            text = paint.code(lines[index].text.removeprefix(" "))
+            return Row(text, chosen.lights(lines[index]), NEW if is_new else None)
 
         has_graph = self.trace.graph_of(chosen.compile) is not None
         empty = "No array work yet. Press s or n." if has_graph else self.why_no_graph()
@@ -123,9 +120,9 @@ class CaptureView(View):
 
         def row(index: int) -> Row:
             event, is_effect = events[index], events[index].kind == "effect"
-            text = plain((f"{event.kind:<6} ", "bold magenta" if is_effect else QUIET), event.text)
+            text = plain((f" {event.kind:<6} ", "bold magenta" if is_effect else QUIET), event.text)
             return Row(
-                text, event.step in chosen.steps, _NEW if event.step == chosen.at.step else None
+                text, event.step in chosen.steps, NEW if event.step == chosen.at.step else None
             )
 
         title, empty = "Guards and side effects", "Nothing assumed or changed yet."

@@ -24,7 +24,7 @@ def marked_source(trace: Trace, file: int, line: int, span: Span | None) -> Text
 
 def quoted(trace: Trace, span: Span) -> Text:
     text = marked_source(trace, span.file, span.line, span)
-    line = plain((f"{span.line} │ ", QUIET), text[len(text) - len(text.plain.lstrip()) :])
+    line = plain((f"{span.line:>3} │ ", QUIET), text[len(text) - len(text.plain.lstrip()) :])
     line.no_wrap, line.overflow = True, "ellipsis"
     return line
 

@@ -34,7 +34,7 @@ _SECTIONS = {
     },
     "Marks": {
         "▶  ┃": "the cursor; a relative of the selection",
-        "+  *": "made by this step; changed by the previous one",
+        "+  *": "made by this step; changed by the previous step, or by this pass",
         "●  ┌": "a line that breaks the graph; the start of a bytecode block",
     },
     "Terms": {

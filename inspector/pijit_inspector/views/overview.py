@@ -16,6 +16,7 @@ from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import counted, duration
 from pijit_inspector.views import explanations
 from pijit_inspector.views.base import View
+from pijit_inspector.views.source import SourcePane
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
 from pijit_inspector.widgets.paint import BAD, QUIET, WARNING, bar, plain
@@ -49,6 +50,7 @@ class Overview(View):
         with Container(id="lists"):
             yield Listing("findings")
             yield Listing("functions")
+            yield SourcePane(self)
         with Container(id="asides"):
             yield Notes("details")
             yield Listing("times")
@@ -123,9 +125,8 @@ class Overview(View):
     def _details(self, item: Item) -> tuple[str, list[Text]]:
         trace = self.trace
         if isinstance(item, BreakSite):
-            meaning = "The graph ends here, Python runs this part, and a new graph takes over."
-            met = f" Met by {counted(len(item.compiles), 'compile')}."
-            lines = [*explanations.break_lines(trace, item.stop), plain((meaning + met, QUIET))]
+            meaning = "The graph ends here, Python runs this, and a new graph takes over."
+            lines = [*explanations.break_lines(trace, item.stop), plain((meaning, QUIET))]
             return "Graph break", lines
         if isinstance(item, Fallback):
             meaning = "From here the call ran as plain Python, at plain Python's speed."
@@ -139,7 +140,7 @@ class Overview(View):
         ]
 
     def _draw_times(self) -> None:
-        seconds = list(findings.seconds_by_stage(self.trace).items())
+        seconds = list(findings.seconds_by_stage(self.trace, self.trace.compiles).items())
         longest, pane = (
             max((spent for _, spent in seconds), default=0),
             self.query_one("#times", Listing),
@@ -155,7 +156,7 @@ class Overview(View):
 
     def draw(self) -> None:
         found, functions = (self.query_one(f"#{name}", Listing) for name in self.items)
-        all_well = "No graph breaks, recompiles or fallbacks: every call ran compiled."
+        all_well = "None: no graph breaks, no recompiles and no fallbacks to plain Python."
         empty = all_well if self.trace.functions else summary.NOTHING_JITTED
         count, note = (
             len(self.items["findings"]),
@@ -174,6 +175,7 @@ class Overview(View):
         if cursor is not None:
             details = self._details(self.items[self.active][cursor])
         self.query_one(Notes).show(*details)
+        self.query_one(SourcePane).draw()
         self._draw_times()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

@@ -22,9 +22,7 @@ class SourcePane(Listing):
             return 0, 0
         line = lines[span.line - 1]
         end = span.end_column if span.end_line == span.line else None
-        return len(line[: span.column].expandtabs(4)) + margin, len(
-            line[:end].expandtabs(4)
-        ) + margin
+        return len(line[: span.column].expandtabs(4)), len(line[:end].expandtabs(4)) + margin
 
     def draw(self) -> None:
         trace, chosen = self.view.trace, self.view.selection
@@ -43,8 +41,8 @@ class SourcePane(Listing):
             line = index + 1
             number = (f"{line:>{digits}} ", "" if (span.file, line) in reached else QUIET)
             breaks = stop is not None and (stop.file, stop.line) == (span.file, line)
-            text = plain(number, marked_source(trace, span.file, line, span))
-            return Row(text, line in lit, plain(("●", WARNING)) if breaks else None)
+            text = marked_source(trace, span.file, line, span)
+            return Row(text, line in lit, plain(("●", WARNING)) if breaks else None, plain(number))
 
         self.show(
             f"Source · {trace.files[span.file].path}",

@@ -14,7 +14,7 @@ from pijit_inspector.views.base import Keys, View
 from pijit_inspector.views.source import SourcePane
 from pijit_inspector.widgets import paint
 from pijit_inspector.widgets.listing import Listing, Row
-from pijit_inspector.widgets.paint import QUIET, WARNING, plain
+from pijit_inspector.widgets.paint import CHANGED, QUIET, WARNING, plain
 
 
 class StageView(View):
@@ -53,10 +53,18 @@ class StageView(View):
         self._drawn = (chosen.compile, self.stage)
         graph = self.trace.compiles[chosen.compile].graph
         owner = self.trace.title(chosen.compile) + ("" if graph is None else f" (graph {graph})")
+        stage = stages.stored_stage(self.trace, chosen.compile, self.stage)
+        replacements = {new for _, new in (stage and stage.rewrites) or () if new is not None}
+
+        def row(index: int) -> Row:
+            line = lines[index]
+            mark = CHANGED if line.node in replacements else None
+            return Row(paint.code(line.text), chosen.lights(line), mark)
+
         pane.show(
             f"{self.stage} · {owner}",
             len(lines),
-            lambda index: Row(paint.code(lines[index].text), chosen.lights(lines[index])),
+            row,
             cursor,
             note=stages.purpose(self.trace, chosen.compile, self.stage),
         )
@@ -98,7 +106,7 @@ class IRView(StageView):
             return Row(plain((name, "bold")))
         if not stage.rewrites:
             return Row(plain((f" {name}", QUIET)))
-        return Row(plain(f" {name} ", (str(len(stage.rewrites)), f"bold {WARNING}")))
+        return Row(plain(f" {name} ", (str(len(stage.rewrites)), WARNING)), mark=CHANGED)
 
     def draw(self, keep_cursor: bool = False) -> None:
         names, compile = self._names(), self.selection.compile if self.selection else 0

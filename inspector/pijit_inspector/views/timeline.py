@@ -79,7 +79,7 @@ class TimelineView(View):
     def _kernel_row(self, schedule: Schedule, kernel: int) -> Row:
         tasks = counted(len(schedule.by_kernel[kernel]), "task")
         text = plain(
-            (f"▆ k{kernel} ", f"bold {kernel_colour(kernel)}"),
+            (f" ■ k{kernel:<2}", f"bold {kernel_colour(kernel)}"),
             (f"{tasks:>11} ", QUIET),
             abridged((op for op in schedule.graph.kernels[kernel].ops if op != "const"), 12),
         )
@@ -97,7 +97,7 @@ class TimelineView(View):
             (f", ready at {task.ready:,}" if task.start > task.ready else "", QUIET),
         )
         before, after = (_tasks(schedule.neighbours(number, way)) for way in (-1, 1))
-        yield plain(("after ", QUIET), before, (", before ", QUIET), after)
+        yield plain(("needs ", QUIET), before, (" · needed by ", QUIET), after)
         moments = (Moment(graph.compile, step) for step in graph.kernels[kernel].steps)
         spans = filter(None, (capture.span_at(self.trace, at) for at in moments))
         for span in {(span.file, span.line): span for span in spans}.values():
@@ -132,6 +132,7 @@ class TimelineView(View):
             return self._draw_nothing("This graph computes nothing, so it has no tasks.")
         if lanes.schedule is None or lanes.schedule.graph.id != graph.id:
             lanes.schedule = schedule
+            lanes.refresh(layout=True)
             self.action_fit()
         firsts = [
             task for kernel in sorted(chosen.kernels) for task in schedule.by_kernel[kernel][:1]

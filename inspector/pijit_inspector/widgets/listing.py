@@ -1,14 +1,16 @@
 """A list of any length with a cursor. Only the rows on screen are ever built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.cache import LRUCache
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -25,6 +27,8 @@ class Row(NamedTuple):
     """Whether it is a relative of the selection."""
     mark: Text | None = None
     """One character for the gutter."""
+    margin: Text | None = None
+    """What stays in place when the text is scrolled sideways."""
 
 
 class Listing(ScrollView, can_focus=True):
@@ -63,6 +67,8 @@ class Listing(ScrollView, can_focus=True):
         self.row: Callable[[int], Row] = lambda _: Row(Text())
         self.empty = ""
         self._shift = 0
+        self._backgrounds = (Style(), Style(), Style())
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(512)
         self._keep_visible = (0, 0)
 
     def show(
@@ -93,11 +99,11 @@ class Listing(ScrollView, can_focus=True):
         self._reveal_cursor()
 
     def _room(self) -> int:
-        return max(self.scrollable_content_region.width - GUTTER, 1)
+        return max(self.size.width - self.show_vertical_scrollbar - GUTTER, 1)
 
     def _reveal_columns(self) -> None:
         start, end = self._keep_visible
-        self._shift = max(0, min(start - 2, end + 1 - self._room()))
+        self._shift = max(0, min(start, end + 1 - self._room()))
 
     def _reveal_cursor(self) -> None:
         height, top = self.size.height, self.scroll_offset.y
@@ -107,7 +113,8 @@ class Listing(ScrollView, can_focus=True):
         if not top - 1 <= self.cursor <= top + height:
             top = self.cursor - height // 2
         top = max(min(top, self.cursor - margin), self.cursor + margin + 1 - height)
-        self.scroll_to(y=max(top, 0), animate=False, immediate=True, force=True)
+        if max(top, 0) != self.scroll_offset.y:
+            self.scroll_to(y=max(top, 0), animate=False, immediate=True, force=True)
 
     def move_to(self, index: int, chosen: bool = False) -> None:
         if self.count:
@@ -131,7 +138,8 @@ class Listing(ScrollView, can_focus=True):
     def action_shift(self, direction: int) -> None:
         top = self.scroll_offset.y
         visible = range(top, min(top + self.size.height, self.count))
-        widest = max((self.row(index).text.cell_len for index in visible), default=0)
+        rows = map(self.row, visible)
+        widest = max((row.text.cell_len + len(row.margin or "") for row in rows), default=0)
         self._shift = max(0, min(self._shift + direction * 12, widest - self._room()))
         self.refresh()
 
@@ -147,17 +155,31 @@ class Listing(ScrollView, can_focus=True):
         lines = plain((self.empty, f"italic {QUIET}")).wrap(self.app.console, self._room())
         return self._strip(plain(" ", lines[y] if y < len(lines) else ""))
 
-    def render_line(self, y: int) -> Strip:
-        index, room, style = self.scroll_offset.y + y, self._room(), self.rich_style
-        if index >= self.count:
-            line = Strip([]) if self.count else self._empty_line(y)
-            return line.adjust_cell_length(room + GUTTER).apply_style(style)
-        row, is_cursor = self.row(index), index == self.cursor
-        if is_cursor or row.lit:
-            style = self.get_component_rich_style(f"listing--{'cursor' if is_cursor else 'lit'}")
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual works styles out afresh each time they are read, so once a frame is enough."""
+        lit, cursor = (self.get_component_rich_style(f"listing--{n}") for n in ("lit", "cursor"))
+        self._backgrounds = (self.rich_style, lit, cursor)
+        return super().render_lines(crop)
+
+    def _paint(self, row: Row, is_cursor: bool, room: int) -> Strip:
         mark = row.mark or plain(("┃" if row.lit else " ", "blue"))
         gutter = self._strip(plain(("▶" if is_cursor else " ", "bold"), mark))
-        body = self._strip(row.text).crop(self._shift)
+        body = self._strip(row.margin or Text()) + self._strip(row.text).crop(self._shift)
         if body.cell_length > room:
             body = body.crop(0, room - 1) + Strip([Segment("…")])
-        return (gutter + body).adjust_cell_length(room + GUTTER).apply_style(style)
+        return (gutter + body).adjust_cell_length(room + GUTTER)
+
+    def render_line(self, y: int) -> Strip:
+        index, room = self.scroll_offset.y + y, self._room()
+        if index >= self.count:
+            line = Strip([]) if self.count else self._empty_line(y)
+            return line.adjust_cell_length(room + GUTTER).apply_style(self._backgrounds[0])
+        row, is_cursor = self.row(index), index == self.cursor
+        style = self._backgrounds[2 if is_cursor else row.lit]
+        texts = [
+            (text.plain, *text.spans) if text else () for text in (row.text, row.mark, row.margin)
+        ]
+        key = (*texts, row.lit, is_cursor, style, room, self._shift)
+        if (strip := self._strips.get(key)) is None:
+            self._strips[key] = strip = self._paint(row, is_cursor, room).apply_style(style)
+        return strip

@@ -14,6 +14,8 @@ from pijit_inspector.queries.wording import printable
 
 QUIET, GOOD, WARNING, BAD, NAME = "bright_black", "green", "yellow", "red", "bold"
 SPAN = "bold underline bright_yellow"
+NEW = Text.assemble(("+", f"bold {GOOD}"))
+CHANGED = Text.assemble(("*", f"bold {WARNING}"))
 MAX_HIGHLIGHTED_CHARACTERS = 200_000
 
 _PYTHON = {
@@ -62,8 +64,9 @@ def plain(*parts: str | tuple[str, str] | Text) -> Text:
     return text
 
 
+@lru_cache(1024)
 def code(line: str) -> Text:
-    """A line of any stage's listing, or the description of a value."""
+    """A line of any stage's listing, or the description of a value. Do not change the result."""
     text = plain(line)
     for match in _LISTING.finditer(text.plain[:2000]):
         text.stylize(_LISTING_STYLES[match.lastgroup or ""], *match.span())
@@ -89,6 +92,8 @@ def python(source: str) -> list[Text]:
 
 
 def untabbed(text: Text) -> Text:
+    if "\t" not in text.plain:
+        return text
     copy = text.copy()
     copy.expand_tabs(4)
     return copy

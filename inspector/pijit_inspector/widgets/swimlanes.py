@@ -6,6 +6,7 @@ from itertools import groupby
 
 from rich.text import Text
 from textual import events
+from textual.geometry import Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -15,6 +16,11 @@ from pijit_inspector.widgets.paint import QUIET, plain
 
 LABEL_WIDTH = 9
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan", "red")
+CHOSEN = "bright_white"
+MAX_LANE_HEIGHT = 4
+ROWS_LEFT_FOR_OTHERS = 14
+# The glyph that fills a task, and the narrower one that parts it from the next.
+_WHOLE, _TOP, _BODY = "▆▖", "▄▖", "█▌"
 Cell = tuple[str, str]
 
 
@@ -25,6 +31,18 @@ def kernel_colour(kernel: int) -> str:
 def _round_step(at_least: float) -> int:
     power = 10 ** math.floor(math.log10(max(at_least, 1)))
     return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))
+
+
+def _label(cells: list[Cell], kernels: list[int | None]) -> None:
+    """Name each kernel once in a lane, at the first place where its bar has room."""
+    named: set[int | None] = {None}
+    for start, kernel in enumerate(kernels):
+        label = f"k{kernel}"
+        under = slice(start, start + len(label))
+        has_room = kernel not in named and kernels[under] == [kernel] * len(label)
+        if has_room and all(glyph in "▆█" and style != CHOSEN for glyph, style in cells[under]):
+            cells[under] = [(letter, f"reverse {cells[start][1]}") for letter in label]
+            named.add(kernel)
 
 
 class Swimlanes(Widget, can_focus=True):
@@ -48,6 +66,12 @@ class Swimlanes(Widget, can_focus=True):
     @property
     def columns(self) -> int:
         return max(self.size.width - LABEL_WIDTH, 1)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Whole lanes and the axis, and no more."""
+        lanes = len(self.schedule.lanes) if self.schedule else 1
+        room = max(viewport.height - ROWS_LEFT_FOR_OTHERS, 2)
+        return (lanes * min(room // lanes, MAX_LANE_HEIGHT) or room) + 1
 
     def set_window(self, left: float, span: float) -> None:
         length = self.schedule.length if self.schedule else 1
@@ -76,7 +100,7 @@ class Swimlanes(Widget, can_focus=True):
         if len(lanes) > room and self.chosen is not None:
             place = lanes.index(schedule.lane_of(self.chosen))
             lanes = lanes[max(0, min(place - room // 2, len(lanes) - room)) :]
-        height = max(1, min(room // max(len(lanes), 1), 3))
+        height = max(1, min(room // max(len(lanes), 1), MAX_LANE_HEIGHT))
         return [(lane, row == height - 1) for lane in lanes for row in range(height)]
 
     def _column(self, time: float) -> int:
@@ -93,39 +117,40 @@ class Swimlanes(Widget, can_focus=True):
                 tasks[column] = self.chosen  # However short it is, it must be seen.
         return tasks
 
-    def _task_cells(self, schedule: Schedule, task: int, width: int, is_top: bool) -> list[Cell]:
+    def _task_cells(self, schedule: Schedule, task: int, width: int, shape: str) -> list[Cell]:
         kernel = schedule.kernel_of(task)
-        glyph, style = "▆" if is_top else "█", kernel_colour(kernel)
-        if task == self.chosen:
-            return [("◆", "bold reverse bright_white")] * width
+        body, end, style = shape[0], shape[1], kernel_colour(kernel)
         if self.hides_future and schedule.tasks[task].start > self.time:
             return [("·", style)] * width
-        if self.kernels and kernel not in self.kernels:
+        if task == self.chosen and not self.hides_future:
+            style = CHOSEN
+        elif self.kernels and kernel not in self.kernels:
             style += " dim"
-        return [(glyph, style)] * (width - 1) + [
-            ("▖" if is_top else "▌", style) if width > 2 else (glyph, style)
-        ]
+        return [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
 
     def _lane(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> list[Cell]:
         tasks, cells = self._tasks(schedule, lane), []
+        shape = _BODY if not is_top else _WHOLE if is_labelled else _TOP
         for task, run in groupby(tasks):
             width = len(list(run))
-            cells += (
-                [(" ", "")] * width
-                if task is None
-                else self._task_cells(schedule, task, width, is_top)
-            )
-        kernels, start = [None if task is None else schedule.kernel_of(task) for task in tasks], 0
-        for kernel, same in groupby(kernels if is_labelled else ()):
-            width, label = len(list(same)), f"k{kernel}"
-            covered = cells[start : start + len(label)]
-            if width > len(label) and all(glyph in "▆█" for glyph, _ in covered):
-                style = covered[0][1].removesuffix(" dim")
-                cells[start : start + len(label)] = [(letter, f"bold {style}") for letter in label]
-            start += width
+            if task is None:
+                cells += [(" ", "")] * width
+            else:
+                cells += self._task_cells(schedule, task, width, shape)
+        if (
+            is_labelled
+            and not self.hides_future
+            and self.chosen is not None
+            and self.chosen in tasks
+        ):
+            start, name = tasks.index(self.chosen), f"◆{self.chosen}"
+            name = name if tasks.count(self.chosen) > len(name) else name[0]
+            cells[start : start + len(name)] = [(letter, f"reverse {CHOSEN}") for letter in name]
         playhead = self._column(self.time)
-        if 0 <= playhead < len(cells) and cells[playhead][0] != "◆":
+        if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
             cells[playhead] = ("│", "bold bright_white")
+        if is_labelled:
+            _label(cells, [None if task is None else schedule.kernel_of(task) for task in tasks])
         return cells
 
     def _axis(self) -> list[Cell]:
