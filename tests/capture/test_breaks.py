@@ -1,6 +1,7 @@
 """What a break reports, and what the program can and cannot notice about one."""
 
 import asyncio
+import functools
 import inspect
 import io
 import sys
@@ -304,3 +305,37 @@ def test_an_unknown_version_warns_and_runs_plain(monkeypatch):
         jitted = pijit.jit(lambda x: x + 1)
     assert_same(jitted(X), X + 1)
     assert (jitted.stats.calls, jitted.stats.compiles) == (1, 0)
+
+
+def test_indexing_by_the_counter_of_a_broken_loop_does_not_pile_up_compiles():
+    def rows(x, out, table):
+        for i in range(len(x)):
+            print(end="")
+            out[i] = x[i] * 2 + 1
+            table[i] = out.sum()
+
+    stats = check(rows, np.arange(60.0).reshape(30, 2), np.zeros((30, 2)), {})
+    assert (stats.breaks, stats.fallbacks) == (1, 0)
+    assert stats.recompiles <= 3
+
+
+def test_a_constructor_and_a_partial_stay_compiled_around_their_breaks():
+    class Holder:
+        def __init__(self, x):
+            self.y = x + 1
+            print(end="")
+            self.z = self.y * 2
+
+    stats = check(lambda x: functools.partial(Holder, x)(), X)
+    assert (stats.graphs, stats.breaks, stats.fallbacks) == (2, 1, 0)
+
+
+@pytest.mark.parametrize("kind", [FileNotFoundError, ImportError, SystemError, StopIteration])
+def test_builtin_exceptions_are_made_and_caught_with_no_break(kind):
+    def attempt(x):
+        try:
+            raise kind("message")
+        except kind as error:
+            return x + len(error.args), kind("kept")
+
+    assert check(attempt, X, fullgraph=True).graphs == 1

@@ -14,15 +14,18 @@ from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.describe import class_name
 from pijit.capture.registry import Decline, builtin, is_known
+from pijit.capture.sources import BUILTINS
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
-_PLAIN_EXCEPTION_BASES = {
-    *(BaseException, Exception, ArithmeticError, AssertionError, LookupError, KeyError, IndexError),
-    *(ValueError, TypeError, RuntimeError, NotImplementedError, ZeroDivisionError, OverflowError),
-    *(FloatingPointError, StopIteration, GeneratorExit, AttributeError, NameError, EOFError),
-    *(Warning, UserWarning, KeyboardInterrupt, MemoryError, RecursionError, object),
+# These keep their arguments and nothing else. So does an OSError with just a message.
+_PLAIN_EXCEPTION_BASES = {object} | {
+    cls
+    for cls in BUILTINS.values()
+    if isinstance(cls, type)
+    and issubclass(cls, BaseException)
+    and not issubclass(cls, BaseExceptionGroup | SyntaxError | UnicodeError)
 }
 
 
@@ -36,7 +39,7 @@ def instantiate(t: Tracer, callee: v.Value, /, *args: v.Value, **kwargs: v.Value
         return calls.call_builtin(t, cls, list(args), kwargs)
     new = attributes.bind(t, attributes.find(t, cls, "__new__") or v.NONE, None, cls)
     new = t.read(new)
-    if isinstance(new, v.Const) and id(new.value) not in BUILTINS:
+    if isinstance(new, v.Const) and not is_known(new.value):
         if issubclass(cls, BaseException):
             new = v.Const(BaseException.__new__)
         else:
@@ -130,6 +133,8 @@ def _new_tuple(t: Tracer, cls: v.Value, items: v.Value | None = None, /) -> v.Va
 def _new_exception(t: Tracer, cls: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
     made = _class_to_make(t, cls, *_PLAIN_EXCEPTION_BASES)
     if any(data.is_immutable_class(b) and b not in _PLAIN_EXCEPTION_BASES for b in data.mro(made)):
+        raise calls.opaque(class_name(made))
+    if issubclass(made, OSError) and (len(args) > 1 or not data.is_immutable_class(made)):
         raise calls.opaque(class_name(made))
     return v.ExceptionValue(made, list(args))
 

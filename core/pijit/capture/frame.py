@@ -5,8 +5,8 @@ frame is traced again, and stopped just before that instruction.
 """
 
 import types
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from pijit.capture.instructions import NULL
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
+from pijit.capture.world import Changing
 
 ENTRY = -1
 """The resume point of a call that is just starting. Its state holds only the parameters."""
@@ -76,7 +77,7 @@ class Request:
     point: int
     function: types.FunctionType
     state: list[Any]
-    changing: Container[str] = ()
+    changing: Changing = field(default_factory=Changing)
     observe: Callable[[], Observer] | None = None
 
     def __post_init__(self) -> None:
@@ -139,7 +140,9 @@ def _capture(request: Request) -> Capture:
     try:
         return _finish_return(t, _run(t, frame))
     except TooMuch as stop:
-        prelude = PreludeWriter(Tracer("", request.guards, ())).write([], lambda _: "return state")
+        prelude = PreludeWriter(Tracer("", request.guards, Changing())).write(
+            [], lambda _: "return state"
+        )
         return Capture(
             request.guards,
             prelude,

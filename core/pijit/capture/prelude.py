@@ -194,7 +194,12 @@ class PreludeWriter:
             for base in data.mro(value.cls)
             if "__new__" in vars(base) and data.is_immutable_class(base)
         )
-        return f"{self.constant(base)}.__new__({cls})"
+        args = (
+            self._list(value.args or [])
+            if issubclass(value.cls, OSError) and isinstance(value, v.ExceptionValue)
+            else ""
+        )
+        return f"{self.constant(base)}.__new__({cls}, {args})"
 
     def _bound_method(self, method: v.MethodValue) -> str:
         function, self_ = self.name(method.function), self.name(method.self)

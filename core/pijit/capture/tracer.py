@@ -1,6 +1,6 @@
 """The loop around the instruction handlers: frames, budgets, exceptions and the step log."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from pijit.capture.breaks import Break, Reason, Site, TooMuch
 from pijit.capture.inputs import ArrayInputs
 from pijit.capture.registry import INSTRUCTIONS
 from pijit.capture.sources import GuardSet, Source
-from pijit.capture.world import World
+from pijit.capture.world import Changing, World
 from pijit.emitter import Emitter
 
 MAX_STEPS = 400_000
@@ -32,7 +32,7 @@ class Tracer:
         self,
         name: str,
         guards: GuardSet,
-        changing: Container[str],
+        changing: Changing,
         stop_at: int | None = None,
         observer: Observer | None = None,
     ) -> None:

@@ -6,7 +6,7 @@ Each read is guarded, and each write is logged instead of done, so tracing chang
 import collections
 import types
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,17 +44,24 @@ class Effect(NamedTuple):
     site: Site
 
 
+class Changing(NamedTuple):
+    """Which scalars are inputs instead of constants."""
+
+    seen: frozenset[str] = frozenset()
+    """The labels of those that have been seen to change."""
+    everything: bool = False
+
+
 class World:
     def __init__(
         self,
         guards: GuardSet,
-        changing: Container[str],
+        changing: Changing,
         locate: Callable[[], tuple[Site, int]],
         read_array: Callable[[Any, Source], v.Value],
     ) -> None:
         self.guards = guards
         self.changing = changing
-        """The labels of the scalars that have been seen to change."""
         self.locate = locate
         self.read_array = read_array
         self.effects: list[Effect] = []
@@ -114,6 +121,10 @@ class World:
         return isinstance(value, v.Const) and value.value is real
 
     def pin(self, value: v.Dynamic) -> Any:
+        """Specialise on a changing scalar, where only a constant will do."""
+        if value.source.scope is Scope.RESUMED and value.source.label in self.changing.seen:
+            # It is the counter of a loop around a break, say. A compile for each trip would not pay.
+            raise Break(Reason.FOLLOWS, f"{value.source.label} differs from one trip to the next")
         self.guard(value.source, s.value_check(value.example), value.example)
         return value.example
 
@@ -143,7 +154,7 @@ class World:
             return v.Const(real, source)
         self.guard_type(source, type(real))
         is_data = isinstance(real, np.inexact) or Scope.RESUMED in source.scope
-        if is_data or source.label in self.changing:
+        if is_data or self.changing.everything or source.label in self.changing.seen:
             return v.Dynamic(real, source)
         self.guard(source, s.value_check(real), real)
         return v.Const(real, source)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pijit.capture.frame import ENTRY, Capture, Program
 from pijit.capture.sources import Failure
+from pijit.capture.world import Changing
 from pijit.runtime.pipeline import CompiledGraph
 
 
@@ -20,7 +21,7 @@ class Entry:
     graph: CompiledGraph | None
     failures: list[Failure] | None
     """For a recompile, the guards of the closest earlier entry that failed."""
-    changing: frozenset[str]
+    changing: Changing
     seconds: float
     returns: bool
     recorded: tuple[object, int] | None = None

@@ -15,6 +15,7 @@ from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.frame import ENTRY, Capture, Request, capture
 from pijit.capture.sources import BUILTINS, SAME_DATA, SAME_SCALAR, Failure, failed_guards
 from pijit.capture.steplog import StepLog
+from pijit.capture.world import Changing
 from pijit.errors import DeviceError, GraphBreakError, PijitWarning
 from pijit.runtime import recording
 from pijit.runtime.cache import Entry, Point, Unit
@@ -40,11 +41,6 @@ _FREE_TO_REBIND = {
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-class _Everything(frozenset[str]):
-    def __contains__(self, _: object) -> bool:
-        return True
 
 
 def _builtins_are_rebound() -> bool:
@@ -143,7 +139,7 @@ class Compiler:
         failures: list[Failure] | None,
     ) -> Entry:
         recorder = recording.current
-        changing = _Everything() if self.options.dynamic else point.changing
+        changing = Changing(point.changing, everything=bool(self.options.dynamic))
         start = time.perf_counter()
         captured = capture(
             Request(

@@ -1,5 +1,7 @@
 """Runs a call: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
 
+import abc
+import functools
 import inspect
 import types
 from builtins import id, len, type
@@ -63,6 +65,10 @@ class Dispatcher:
             # Python calls a bound method without the C stack, of which a recursion has little.
             is_captured = type(vars(type(callee))["__call__"]) is types.FunctionType
             return callee.__call__ if is_captured else callee
+        if type(callee) is functools.partial:
+            return functools.partial(self._nested(callee.func), *callee.args, **callee.keywords)
+        if type(callee) in (type, abc.ABCMeta) and callee.__new__ is object.__new__:
+            return self._constructor(callee)
         found = unwrap(callee)
         if found is None or issubclass(type(found[1][0]) if found[1] else object, Wrapper):
             return callee
@@ -76,6 +82,21 @@ class Dispatcher:
                 raise
 
         return callee if self._unit(function) is None else call
+
+    def _constructor(self, cls: type) -> Any:
+        def construct(*args: Any, **kwargs: Any) -> Any:
+            try:
+                instance = object.__new__(cls)
+                result = self._nested(instance.__init__)(*args, **kwargs)  # type: ignore[misc]
+                if result is not None:
+                    raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+            except BaseException as error:
+                stack.hide_dispatch(error)
+                raise
+            return instance
+
+        has_hook = any("__getattribute__" in namespace(base) for base in mro(cls)[:-1])
+        return cls if has_hook else construct
 
     def _unit(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__

@@ -124,7 +124,7 @@ def _with_except(t: Tracer, frame: v.Frame, slots: int) -> None:
     frame.stack.append(calls.call(t, leave, [*first, v.Const(error.cls), error, traceback]))
 
 
-@builtin(BaseException.__str__, KeyError.__str__)
+@builtin(BaseException.__str__, KeyError.__str__, OSError.__str__)
 def _message(t: Tracer, error: v.Value, /) -> v.Value:
     if not isinstance(error, v.ExceptionValue):
         raise Decline
