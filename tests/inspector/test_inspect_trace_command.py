@@ -191,3 +191,12 @@ def test_a_killed_script_leaves_what_was_compiled(tmp_path):
     done = inspect("trace", "dies.py", "-f", "f", "--backend", "numpy", cwd=tmp_path)
     assert done.returncode == 128 + 9 and "did not finish" in done.stdout
     assert compiled(tmp_path / "dies.pijit") == ["f"]
+
+
+def test_ctrl_c_ends_the_script_and_finishes_the_trace(tmp_path):
+    source = "import signal, numpy as np\ndef f(x): return -x\nf(np.ones(2))\n"
+    write(tmp_path / "stops.py", source + "signal.default_int_handler(signal.SIGINT, None)\n")
+    done = record(tmp_path, "stops.py", "-f", "f")
+    assert done.returncode == 130 and "KeyboardInterrupt" in done.stderr
+    with Trace(tmp_path / "stops.pijit") as trace:
+        assert trace.is_complete and trace.graphs

@@ -116,6 +116,7 @@ def test_one_selection_from_a_node_to_its_tasks_and_back(attention, size):
         assert "TILE_EXP" in user.cursor("#lines")
         await user.press("5")
         assert "┃" in user.cursor("#lines") and "memory" in user.sees("#lines")
+        assert "    e = np.exp" in user.cursor("#source")
         await user.press("6")
         assert "opcode=exp" in user.cursor("#lines")
         await user.press("7")

@@ -55,6 +55,8 @@ class GuardsView(View):
             for fallback in trace.fallbacks.values():
                 if fallback.function == call.function and fallback.call <= call.number:
                     yield from explanations.fallback_lines(trace, fallback)
+            if call.compiles and (stop := trace.compiles[call.compiles[-1]].stop):
+                yield from explanations.break_lines(trace, stop)
         elif not made:
             yield plain("Every guard held, so nothing was compiled.")
         chosen = self.selection and self.selection.compile

@@ -125,7 +125,7 @@ class Overview(View):
     def _details(self, item: Item) -> tuple[str, list[Text]]:
         trace = self.trace
         if isinstance(item, BreakSite):
-            meaning = "The graph ends here, Python runs this, and a new graph takes over."
+            meaning = "The graph ends here, and Python runs until capture can resume."
             lines = [*explanations.break_lines(trace, item.stop), plain((meaning, QUIET))]
             return "Graph break", lines
         if isinstance(item, Fallback):

@@ -66,7 +66,7 @@ class Listing(ScrollView, can_focus=True):
         self.cursor: int | None = None
         self.row: Callable[[int], Row] = lambda _: Row(Text())
         self.empty = ""
-        self._shift = 0
+        self._chosen_shift: int | None = 0
         self._backgrounds = (Style(), Style(), Style())
         self._strips: LRUCache[Hashable, Strip] = LRUCache(512)
         self._keep_visible = (0, 0)
@@ -87,23 +87,25 @@ class Listing(ScrollView, can_focus=True):
         self.count, self.row, self.empty = count, row, empty
         self.cursor = cursor if cursor is not None and 0 <= cursor < count else None
         if columns is not None:
-            self._keep_visible = columns
-            self._reveal_columns()
+            self._keep_visible, self._chosen_shift = columns, None
         self.virtual_size = Size(0, count)
         self._reveal_cursor()
         self.call_after_refresh(self._reveal_cursor)  # How far it can scroll is known only then.
         self.refresh()
 
     def on_resize(self) -> None:
-        self._reveal_columns()
         self._reveal_cursor()
 
     def _room(self) -> int:
         return max(self.size.width - self.show_vertical_scrollbar - GUTTER, 1)
 
-    def _reveal_columns(self) -> None:
+    @property
+    def _shift(self) -> int:
+        """How far it is scrolled sideways: as the user left it, or just enough for ``columns``."""
+        if self._chosen_shift is not None:
+            return self._chosen_shift
         start, end = self._keep_visible
-        self._shift = max(0, min(start, end + 1 - self._room()))
+        return max(0, min(start, end + 1 - self._room()))
 
     def _reveal_cursor(self) -> None:
         height, top = self.size.height, self.scroll_offset.y
@@ -140,7 +142,7 @@ class Listing(ScrollView, can_focus=True):
         visible = range(top, min(top + self.size.height, self.count))
         rows = map(self.row, visible)
         widest = max((row.text.cell_len + len(row.margin or "") for row in rows), default=0)
-        self._shift = max(0, min(self._shift + direction * 12, widest - self._room()))
+        self._chosen_shift = max(0, min(self._shift + direction * 12, widest - self._room()))
         self.refresh()
 
     def on_click(self, event: events.Click) -> None:
