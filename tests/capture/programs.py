@@ -8,6 +8,7 @@ import enum
 import functools
 import io
 import itertools
+import json
 import math
 import operator
 import random
@@ -689,3 +690,101 @@ def long_loop(x, log):
 def input_and_output(x, log):
     file = io.StringIO("3")
     return x * int(file.read())
+
+
+class Level(enum.IntEnum):
+    HIGH = 3
+
+
+class Colour(str, enum.Enum):
+    RED = "red"
+
+
+class Lazy:
+    @functools.cached_property
+    def value(self):
+        return [2]
+
+
+def complains(x):
+    print("about to raise")
+    raise Failure(x.ndim)
+
+
+@whole
+def decorated_inside(x, log):
+    def twice(function):
+        @functools.wraps(function)
+        def wrapper(values: list[int]):
+            return function(function(values))
+
+        return wrapper
+
+    @twice
+    def step(values: dict[str, float]):
+        """Add one."""
+        return values + 1
+
+    return step(x), step.__name__, step.__doc__, step, twice(power).__qualname__
+
+
+@whole
+def enums_that_are_values(x, log):
+    small = x.astype(np.float32)
+    return (
+        small * Level.HIGH,
+        Level.HIGH - x,
+        1 + Level.HIGH,
+        Level.HIGH > 2,
+        Colour.RED == "red",
+        f"{Colour.RED.upper()}",
+    )
+
+
+@whole
+def quiet_error_state(x, log):
+    lazy = Lazy()
+    with np.errstate(divide="ignore"):
+        return (
+            x / (x - lazy.value[0]),
+            lazy.value is lazy.value,
+            np.issubdtype(x.dtype, np.floating),
+        )
+
+
+@whole
+def moving_keys(x, log):
+    ordered = collections.OrderedDict({1: "a", 2: "b", 3: "c"})
+    for _ in ordered:
+        ordered.move_to_end(3)
+    ordered.move_to_end(1.0), ordered.move_to_end(3, last=False)
+    return x + 1, ordered
+
+
+@breaks("opaque-call")
+def in_error_state(x, log):
+    with np.errstate(invalid="warn"):
+        x = x + 1
+        print("inside")
+    return x * 2
+
+
+@breaks("opaque-call", "opaque-call")
+def python_callee_raises_at_a_break(x, log):
+    try:
+        with contextlib.suppress(ValueError):
+            json.loads("no")
+        complains(x + 1)
+    except Failure:
+        x = x * 2
+    finally:
+        log.append("finally")
+    return x
+
+
+@breaks("opaque-call")
+def number_in_a_cell(x, log):
+    n = 2
+    scale = lambda: x * n
+    print(end="")
+    return scale()

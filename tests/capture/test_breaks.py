@@ -1,9 +1,11 @@
 """What a break reports, and what the program can and cannot notice about one."""
 
 import asyncio
+import collections
 import functools
 import inspect
 import io
+import itertools
 import sys
 import traceback
 import types
@@ -11,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import chatty_caller
+from programs import Noisy, chatty_caller
 
 import pijit
 from pijit.capture import cfg, decoder
 from pijit.capture.breaks import HINTS, Reason
-from pijit.runtime import compiler
+from pijit.runtime import compiler, evaluator
 from support import assert_same, check
 
 X = np.arange(1.0, 5.0)
@@ -339,3 +341,76 @@ def test_builtin_exceptions_are_made_and_caught_with_no_break(kind):
             return x + len(error.args), kind("kept")
 
     assert check(attempt, X, fullgraph=True).graphs == 1
+
+
+def test_a_refusal_inside_a_handler_is_not_caught_and_leaves_no_exception_behind():
+    def recover(x):
+        try:
+            try:
+                return x + x[:3]
+            except ValueError:
+                print(end="")
+        except Exception:
+            return None
+
+    with pytest.raises(pijit.GraphBreakError, match="print"):
+        pijit.jit(recover, fullgraph=True)(X)
+    assert sys.exception() is None
+
+
+def test_an_interrupt_during_a_graph_reaches_the_programs_handlers(monkeypatch):
+    def train(x, log):
+        try:
+            for _ in range(5):
+                print(end="")
+                x = x * 2
+        except KeyboardInterrupt:
+            log.append("saved")
+        return x
+
+    original, runs = evaluator.EvaluatedFunction.__call__, itertools.count()
+
+    def interrupted(self, *inputs):
+        if next(runs) == 2:
+            raise KeyboardInterrupt
+        return original(self, *inputs)
+
+    monkeypatch.setattr(evaluator.EvaluatedFunction, "__call__", interrupted)
+    log = []
+    assert_same([pijit.jit(train, backend="numpy")(X, log), log], [X * 4, ["saved"]])
+
+
+def test_a_growing_history_does_not_pile_up_compiles():
+    def converge(x, history, recent):
+        for _ in range(30):
+            x = x * 0.9
+            history.append(float(x.sum()))
+            recent.append(x)
+            if len(history) > 1 and history[-2] - history[-1] < 0.1:
+                break
+        return x, len(history)
+
+    stats = check(converge, X, [], collections.deque(maxlen=3))
+    assert (stats.breaks, stats.fallbacks) == (1, 0)
+    assert stats.recompiles <= 4
+
+
+def test_dropping_what_holds_a_finalizer_is_seen_at_once():
+    def drop(x, holder, log):
+        holder.inner = None
+        return x * len(log)
+
+    def arguments():
+        log = []
+        return X, types.SimpleNamespace(inner={"deep": [Noisy(log)]}), log
+
+    assert check(drop, make=arguments).graphs == 1
+
+
+def test_an_array_can_be_resized_in_place():
+    def grow(x):
+        y = x * 2
+        y.resize(6)
+        return y
+
+    assert check(grow, X).fallbacks == 2

@@ -76,6 +76,10 @@ CASES = {
         ["table['a'] = table.pop('a')", "table['z'] = 0"],
     ),
     "set": ("members.add(2); return x * (3 in members), 2 in members", ["members.add(3)"]),
+    "list that holds itself": (
+        "return x * items[-1][-1][0] if len(items) > 2 else x + 1",
+        ["items.append(items)", "items[0] = 5", "items[-1] = [[7]]"],
+    ),
     "length": ("return x * sum(items)", ["items.append(3)", "items.reverse()", "items = (1,)"]),
     "shadowed builtin": ("return abs(-x)", ["abs = lambda v: v", "del abs"]),
     "module attribute": ("return np.exp(x)", ["np = type(np)('fake'); np.exp = helper"]),
@@ -233,8 +237,15 @@ def test_guards_use_the_programs_own_names():
         lambda model: np.exp(model.layers[0]["weight"]) * model.rate, model
     ).guards
     assert {
-        "len(model.layers) == 1",
+        "has(model.layers[0]) is True",
         "model.layers[0]['weight'].shape == (3,)",
         "model.rate == 0.5",
         "np.exp is np.exp",
     } <= set(guards)
+
+
+def test_a_break_does_not_double_the_guards():
+    jitted = jit(lambda x: print(end=str(x.shape)) or x + 1)
+    jitted(X)
+    guards = [str(guard) for guard in jitted._dispatcher.compiler.entries[0].capture.guards.guards]
+    assert guards.count("x.shape == (3,)") == 1

@@ -27,7 +27,8 @@ np.arange(5), np.arange(9, 2, -3, dtype="f4"), np.array([[1, 2.5]]), np.array(x)
 np.asarray(x) is x, np.asarray(x.sum()), np.ascontiguousarray(x.T), np.float64(x[0, 0]), x.astype("f4", copy=False), x + 0
 np.shape(x), np.ndim(x), np.size(x), x.nbytes, x.itemsize, x.dtype.type(2), len(x), np.sqrt(4.0) * x
 np.add(x, 1, out=x), np.multiply(i, 2, i), np.exp(i, out=x)
-x.fill(2), i.__class__, x + 0
+x.fill(2), i.__class__, x + 0, np.int64(1).flatten(), x.sum().flatten(), x.sum().astype("f4")
+x.T + np.broadcast_to(i[:, 0], (4, 3)), np.broadcast_to(i.T, (2, 4, 3)).sum(1)
 """.strip().splitlines()
 
 STATEMENTS = [

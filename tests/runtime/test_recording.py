@@ -8,6 +8,7 @@ import pytest
 
 import pijit
 from kernels import WORKLOADS
+from pijit.runtime import compiler
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
 from pijit.trace.writer import TraceWriter
@@ -142,3 +143,22 @@ def test_the_environment_records_the_process_even_if_it_dies(ending, complete, t
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, timeout=120)
     trace = TraceReader(tmp_path / "run.pijit")
     assert ("complete" in trace.meta, len(trace.records(events.Graph))) == (complete, 1)
+
+
+def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
+    def spin(x):
+        for _ in range(50_000):
+            pass
+
+    monkeypatch.delenv("PIJIT_STRICT")
+    with pijit.record(tmp_path / "run.pijit"):
+        pijit.jit(spin)(X)
+        monkeypatch.setattr(compiler, "compile_graph", None)
+        with pytest.warns(pijit.PijitWarning, match="internal error"):
+            pijit.jit(lambda x: x + 1)(X)
+    trace = TraceReader(tmp_path / "run.pijit")
+    assert [f.reason for f in trace.records(events.Fallback).values()] == [
+        "limit",
+        "internal-error",
+    ]
+    assert [call.outcome for call in trace.items(events.Call)] == ["plain", "plain"]

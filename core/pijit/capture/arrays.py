@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import data
+from pijit.capture import data, folding
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
@@ -45,9 +45,11 @@ class _Operands:
             and depth < 32
         ):
             return value.cls(self.lower(item, False, depth + 1) for item in t.world.items(value))
+        if (number := folding.enum_value(t, value)).cls is int and isinstance(number, v.Const):
+            return np.array(number.value)[()]  # Only an exact int is weak.
         if value.cls is np.ndarray:
             raise Unsupported(
-                f"graphs do not hold {describe(value)}, which is empty or of another dtype"
+                f"{describe(value)} is empty, unaligned or of a dtype that graphs do not hold"
             )
         raise Unsupported(f"an operand of type {class_name(value.cls)} is not compiled")
 

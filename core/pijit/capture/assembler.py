@@ -117,6 +117,9 @@ def assemble_step(decoded: Decoded, index: int, depth: int, nulls: Sequence[int]
     size = slots + depth
     out = _Assembly(decoded, instr.position)
     out.unpack_state(size)
+    # The handler covers more than the instruction. An interrupt can come at any time, and from
+    # 3.13 an error out of an inlined call is looked up just before the call.
+    start = out.size
     for slot in range(slots):  # The stack keeps the state, and the locals only mirror it.
         out.add(Raw("COPY", size - slot))
         out.store_slot(slot)
@@ -125,7 +128,6 @@ def assemble_step(decoded: Decoded, index: int, depth: int, nulls: Sequence[int]
     last = steps[-1]
     if instr.target is not None and isinstance(last, Raw):
         steps = (*steps[:-1], Raw(last.name, out.length(*carry_on)))
-    start = out.size
     out.add(*steps)
     stop = out.size
     if not (isinstance(last, Raw) and last.name in _NEVER_RETURNS):

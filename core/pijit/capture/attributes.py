@@ -31,7 +31,6 @@ _UNUSUAL = (super, types.MethodType, types.GenericAlias, types.UnionType)
 # Descriptors written in C that only read a field.
 _READABLE: dict[type, set[str]] = {
     type: {"__name__", "__qualname__", "__module__", "__mro__", "__bases__", "__doc__"},
-    types.FunctionType: {"__name__", "__qualname__", "__module__", "__doc__"},
     np.ndarray: {"shape", "ndim", "size", "dtype"},
     property: {"fget", "fset", "fdel"},
     functools.partial: {"func", "args", "keywords"},
@@ -39,6 +38,17 @@ _READABLE: dict[type, set[str]] = {
     collections.deque: {"maxlen"},
     classmethod: {"__func__"},
     staticmethod: {"__func__"},
+}
+
+# What each may be set to. None allows anything.
+_FUNCTION_FIELDS: dict[str, tuple[type, ...] | None] = {
+    "__name__": (str,),
+    "__qualname__": (str,),
+    "__module__": None,
+    "__doc__": None,
+    "__annotations__": (dict,),
+    "__annotate__": (types.FunctionType, type(None)),
+    "__type_params__": (tuple,),
 }
 
 
@@ -82,10 +92,6 @@ def field(t: Tracer, owner: v.Value, name: str) -> v.Value:
     """A field of an object written in C, one that ``_READABLE`` lists."""
     if isinstance(owner, v.Object) and name in owner.slots:
         return owner.slots[name]
-    if isinstance(owner, v.FunctionValue) and owner.source is None and name != "__doc__":
-        names = {"__name__": owner.code.co_name, "__qualname__": owner.code.co_qualname}
-        if name in names:
-            return v.Const(names[name])
     real = owner.value if isinstance(owner, v.Const) else getattr(owner, "real", None)
     if real is None:
         raise unsupported(owner, f"the attribute {name}")
@@ -219,6 +225,8 @@ def _get_builtin_descriptor(t: Tracer, found: v.Value, instance: v.Value) -> v.V
         if (value := _slot(t, instance, descriptor)) is v.UNBOUND:
             raise missing()
         return value
+    if isinstance(instance, v.FunctionValue) and name in _FUNCTION_FIELDS:
+        return _function_field(t, instance, name)
     if name in _READABLE.get(descriptor.__objclass__, ()):
         return field(t, instance, name)
     if isinstance(instance, v.ExceptionValue):
@@ -235,6 +243,25 @@ def _get_builtin_descriptor(t: Tracer, found: v.Value, instance: v.Value) -> v.V
         ):
             return v.Const(instance.value.type)
         raise unsupported(instance, f"the attribute {name}") from None
+
+
+def _function_field(t: Tracer, function: v.FunctionValue, name: str) -> v.Value:
+    if function.source is not None:
+        if name == "__annotations__" and hasattr(function.real, "__annotate__"):
+            raise unsupported(function, "computing the annotations")
+        return t.world.part(getattr(function.real, name), f"{{}}.{name}", function.source)
+    if name == "__annotations__" and isinstance(given := function.parts.get(name), v.TupleValue):
+        names = [name_of(t, key) for key in given.items[::2]]
+        function.parts[name] = v.DictValue(dict(zip(names, given.items[1::2], strict=True)))
+    if name == "__annotations__" and "__annotate__" in function.parts:
+        raise unsupported(function, "computing the annotations")
+    if name not in function.parts:
+        cells = tuple(types.CellType() for _ in function.code.co_freevars)
+        fresh = getattr(types.FunctionType(function.code, function.globals, closure=cells), name)
+        if name != "__annotations__":
+            return data.wrap(fresh)
+        function.parts[name] = v.DictValue({})
+    return function.parts[name]
 
 
 def _exception_field(error: v.ExceptionValue, name: str) -> v.Value:
@@ -405,6 +432,13 @@ def _set_descriptor(t: Tracer, found: v.Value, owner: v.Value, name: str, value:
         method = vars(types.MemberDescriptorType)["__delete__" if deleting else "__set__"]
         t.world.change(owner, method, found, owner, *rest)
         owner.slots[found.value] = value
+    elif isinstance(owner, v.FunctionValue) and not owner.source and name in _FUNCTION_FIELDS:
+        allowed = _FUNCTION_FIELDS[name]
+        if deleting or (allowed and t.world.class_of(value) not in allowed):
+            raise unsupported(owner, f"setting {name}")
+        if name.startswith("__annotat"):  # Each of the two replaces the other.
+            owner.parts.pop("__annotate__", None), owner.parts.pop("__annotations__", None)
+        owner.parts[name] = value
     elif (
         isinstance(owner, v.ExceptionValue)
         and name == "__traceback__"

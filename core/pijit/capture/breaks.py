@@ -34,7 +34,7 @@ class Reason(Enum):
 
 
 HINTS: dict[Reason, tuple[str, ...]] = {
-    Reason.OPAQUE_CALL: ("Move the call out of the jitted function, and pass its result in.",),
+    Reason.OPAQUE_CALL: ("Make the call outside the jitted function, and pass in any result.",),
     Reason.DATA_DEPENDENT_BRANCH: ("Compute both sides and choose with np.where(test, a, b).",),
     Reason.DATA_DEPENDENT_VALUE: (
         "Keep the value as a NumPy scalar, and convert or format it after the function returns.",
@@ -117,7 +117,7 @@ class Break(Exception):
 
 
 class TooMuch(Break):
-    """A budget of capture has run out, and the frame is better off as plain Python."""
+    """The rest of the frame is better off as plain Python, as when a budget has run out."""
 
 
 def raises(message: str) -> Break:

@@ -12,7 +12,7 @@ import numpy as np
 from pijit.capture import arrays, attributes, cfg, construction, data, folding, operators
 from pijit.capture import sources as s
 from pijit.capture import values as v
-from pijit.capture.breaks import Break, Reason, raises
+from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe
 from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, is_known
@@ -100,7 +100,7 @@ def call_python(t: Tracer, function: Any, *args: v.Value, **kwargs: v.Value) -> 
 def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Keywords) -> v.Value:
     code, globals = function.code, function.globals
     if function.source is not None:
-        if is_known(function.real):
+        if is_known(function.real) or id(function.real) in PURE:
             t.world.guard(function.source, s.IS, function.real)
             return call_builtin(t, function.real, args, kwargs)
         if globals is not t.frames[0].function.globals or not function.source.is_constant:
@@ -204,13 +204,19 @@ def call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Va
         if not args or not data.inherits(t.world.class_of(args[0]), holder):
             raise raises(f"{function.__qualname__} needs a {class_name(holder)}")
         args = [t.read(args[0]), *args[1:]]
+        if holder in (int, str) and function.__name__ not in ("__str__", "__format__", "__hash__"):
+            args = [folding.enum_value(t, arg) for arg in args]
     handler = BUILTINS.get(id(function))
     if handler is not None and not binding_error(handler, len(args) + 1, tuple(kwargs)):
         try:
             return handler(t, *args, **kwargs) or v.NONE
         except Decline:
             pass
-    if id(function) in PURE or holder in _PURE_HOLDERS or _is_scalar_math(function, kwargs, args):
+    if (
+        id(function) in PURE
+        or _is_pure_method(function, holder)
+        or _is_scalar_math(function, kwargs, args)
+    ):
         try:
             return folding.fold(t, function, args, kwargs)
         except Decline:
@@ -225,6 +231,10 @@ def call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Va
 
 
 _PURE_HOLDERS = {*data.SCALARS, np.generic, range, slice, frozenset}
+
+
+def _is_pure_method(function: Any, holder: Any) -> bool:
+    return holder in _PURE_HOLDERS and function.__name__ not in ("tofile", "dump")
 
 
 def _is_scalar_math(function: Any, kwargs: Keywords, args: Args) -> bool:
@@ -247,6 +257,8 @@ def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywo
     name = describe(v.Const(function))
     if holder in (np.ndarray, np.generic):
         lowering = library.METHODS.get(function.__name__)
+        if function.__name__ == "resize":  # It counts references, and a break holds extra ones.
+            raise TooMuch(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
         if function.__name__ in ("item", "tolist"):
             raise arrays.needs_value(name)
     else:

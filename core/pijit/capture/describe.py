@@ -106,7 +106,7 @@ def describe(value: v.Value, nested: bool = False) -> str:
         return f"method {describe(value.function, nested=True).removeprefix('function ')}"
     if not isinstance(value, v.Object) or nested:
         return f"<{class_name(value.cls)}>"
-    if isinstance(value, v.TupleValue | v.FunctionValue):
+    if isinstance(value, v.TupleValue | v.FunctionValue) or value.cls is np.ndarray:
         return _contents(value)
     version = value.version + (value.attributes.version if value.attributes else 0)
     return f"{_contents(value)} v{version} {_scope_names(value.scope)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,6 +85,17 @@ def constant(t: Tracer, value: v.Value) -> Any:
     for each in reader.changing:
         t.world.pin(each)
     return result
+
+
+def enum_value(t: Tracer, value: v.Value) -> v.Value:
+    """The int or str that an enum's member also is. Any other value is given back."""
+    if issubclass(value.cls, enum.Enum) and issubclass(value.cls, int | str):
+        member = t.read(value)
+        if isinstance(member, v.Object) and member.source is not None:
+            t.world.guard(member.source, s.IS, member.real)
+            exact: Any = int.__int__ if issubclass(value.cls, int) else str.__str__
+            return v.Const(exact(member.real))
+    return value
 
 
 def new_exception(cls: type, *args: Any) -> v.Raised:

@@ -47,6 +47,15 @@ class Program:
     def step(self, index: int, depth: int, nulls: tuple[int, ...]) -> types.CodeType:
         return self._assemble(assemble_step, index, depth, nulls)
 
+    def unwind(self, index: int, state: list[Any], error: BaseException) -> int | None:
+        """Change ``state`` as an error at an instruction would, and give the handler if any."""
+        handler = self.decoded.instructions[index].handler if index != ENTRY else None
+        if handler is None or not state:
+            return None
+        del state[len(self.decoded.slots) + handler.depth :]
+        state += [0, error] if handler.pushes_offset else [error]
+        return handler.target
+
     def rest(self, index: int, state: list[Any]) -> types.CodeType:
         stack = state[len(self.decoded.slots) :]
         nulls = tuple(len(stack) - place for place, value in enumerate(stack) if value is NULL)
@@ -62,8 +71,8 @@ class Capture:
     stop: GraphBreak | None = None
     step: types.CodeType | None = None
     """Runs the breaking instruction on the state that the prelude gives."""
-    resume_at: int | None = None
-    """Where to go on from, if there is no instruction to run first."""
+    stop_index: int = ENTRY
+    """The instruction that the state belongs to. Without a ``step``, the frame resumes there."""
     gave_up: bool = False
     """Whether the prelude only checks the guards, and the frame then runs as plain Python."""
     observer: Observer | None = None
@@ -107,6 +116,9 @@ class Request:
         if index < code.co_argcount + code.co_kwonlyargcount:
             scope |= Scope.PARAMETER
         label = slots[index] if index < len(slots) else f"stack[{index - len(slots)}]"
+        following = decoded.instructions[self.point]
+        if index == len(self.state) - 1 >= len(slots) and following.op == "store_local":
+            label = slots[following.arg]
         if label == ".0":  # A comprehension's iterator is here because of a break in its body.
             scope = Scope.RESUMED
         return self.guards.derive(f"state[{index}]", label=label, scope=scope)
@@ -245,7 +257,7 @@ def _finish_break(
         _effects(t),
         cause.report(),
         step=None if is_release else program.step(index, len(frame.stack), nulls),
-        resume_at=index if is_release else None,
+        stop_index=index,
         observer=(t if moved else first).observer,
         root_steps=t.root_step,
     )

@@ -13,7 +13,7 @@ from pijit.capture import arrays, attributes, calls, data, folding, polyfills
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
-from pijit.capture.describe import class_name, describe
+from pijit.capture.describe import class_name
 from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline
 
@@ -76,11 +76,21 @@ def _identity_of(value: v.Value | None) -> Any:
     return getattr(value, "value", None) or getattr(value, "real", value)
 
 
+def _is_plain_int_enum(t: Tracer, value: v.Value, name: str) -> bool:
+    if not issubclass(value.cls, enum.IntEnum):
+        return False
+    return _identity_of(attributes.find(t, value.cls, f"__{name}__")) is getattr(
+        int, f"__{name}__", None
+    )
+
+
 def _fold_or_emit(
     t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool
 ) -> v.Value | None:
     function = getattr(operator, f"__{name}__")
-    defers = data.is_immutable_class(left.cls) and left.cls is not str
+    defers = (data.is_immutable_class(left.cls) and left.cls is not str) or _is_plain_int_enum(
+        t, left, name
+    )
     extends = in_place and isinstance(left, v.ListValue)
     if _is_numpy(left) or (_is_numpy(right) and defers and not extends):
         return arrays.operate(t, function, [left, right], in_place)
@@ -146,14 +156,21 @@ def truth(t: Tracer, value: v.Value) -> bool:
         t.world.guard(test, s.IS, bool(value.example))
         return bool(value.example)
     if _is_numpy(value):
-        message = f"the program branches on the contents of {describe(value, nested=True)}"
+        message = "which way this goes depends on the numbers in an array"
         raise Break(Reason.DATA_DEPENDENT_BRANCH, message)
     if (method := attributes.special(t, value, "__bool__")) is not None:
         result = t.read(calls.call(t, method, []))
         if result.cls is not bool:
             raise raises("__bool__ should return a bool")
         return truth(t, result)
-    return attributes.find(t, value.cls, "__len__") is None or length(t, value) > 0
+    return attributes.find(t, value.cls, "__len__") is None or truth(t, size_of(t, value))
+
+
+def size_of(t: Tracer, value: v.Value) -> v.Value:
+    """What ``len`` gives. The length of a list can be a changing scalar."""
+    if t.world.class_of(value) is list:
+        return calls.call(t, v.Const(list.__len__), [value])
+    return v.Const(length(t, value))
 
 
 def length(t: Tracer, value: v.Value) -> int:
@@ -278,10 +295,8 @@ def key_of(t: Tracer, value: v.Value) -> Any:
         hooks = [
             _identity_of(attributes.find(t, value.cls, name)) for name in ("__hash__", "__eq__")
         ]
-        # The guard keeps the object alive, which only suits those that live on anyway.
-        is_lasting = issubclass(value.cls, enum.Enum) or s.Scope.GLOBAL in value.scope
-        is_by_identity = hooks[0] in (object.__hash__, enum.Enum.__hash__)
-        if is_lasting and is_by_identity and hooks[1] is object.__eq__:
+        # The guard keeps the object alive, which only suits one that lives on anyway.
+        if issubclass(value.cls, enum.Enum) and hooks == [enum.Enum.__hash__, object.__eq__]:
             t.world.guard(value.source, s.IS, value.real)
             return value.real
     try:
@@ -320,6 +335,8 @@ def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
     container = t.read(container)
     if isinstance(container, v.ArrayValue):
         return arrays.get_item(t, container, index)
+    if isinstance(container, v.ListValue) and (item := t.world.peek(container, t.read(index))):
+        return item
     if container.cls in (tuple, list) and isinstance(index, v.Const) and index.cls is int:
         items = t.world.items(container)  # type: ignore[arg-type]
         if -len(items) <= index.value < len(items):
@@ -342,6 +359,14 @@ def delete_item(t: Tracer, container: v.Value, index: v.Value) -> None:
 def _subscript(t: Tracer, container: v.Value, name: str, *args: v.Value) -> v.Value:
     if (method := attributes.special(t, container, name)) is not None:
         return calls.call(t, method, list(args))
+    if isinstance(container, v.Const) and container.value in (list, dict, tuple, set, type):
+        parameters = t.read(args[0])
+        given = [
+            t.read(x) for x in (parameters.items if isinstance(parameters, v.TupleValue) else args)
+        ]
+        known = [x.value for x in given if isinstance(x, v.Const)]
+        if name == "__getitem__" and len(known) == len(given):
+            return v.Const(container.value[tuple(known)])
     if issubclass(container.cls, type):
         raise attributes.unsupported(container, "a subscript")
     raise raises(f"a {class_name(container.cls)} has no {name}")

@@ -404,9 +404,12 @@ def _pop_end(mapping: Any, /, last: bool = True) -> Any:
 
 @polyfill(OrderedDict.move_to_end)
 def _move_to_end(mapping: Any, /, key: Any, last: bool = True) -> None:
-    value = OrderedDict.pop(mapping, key)
-    others = [] if last else list(mapping)
-    mapping[key] = value
+    keys = list(mapping) if key in mapping else refuse()
+    if (place := keys.index(key)) == (len(keys) - 1 if last else 0):
+        return
+    key = keys[place]
+    others = [] if last else [other for other in keys if other != key]
+    mapping[key] = OrderedDict.pop(mapping, key)
     for other in others:
         mapping[other] = OrderedDict.pop(mapping, other)
 
@@ -423,6 +426,17 @@ def _make_default(mapping: Any, key: Any, /) -> Any:
 def _count_elements(counts: Any, items: Any, /) -> None:
     for item in items:
         counts[item] = counts.get(item, 0) + 1
+
+
+@polyfill(functools.cached_property.__get__)
+def _cached_property(self: Any, instance: Any, owner: Any = None) -> Any:
+    if instance is None:
+        return self
+    if self.attrname is None or not hasattr(instance, "__dict__"):
+        refuse()
+    if self.attrname not in vars(instance):
+        vars(instance)[self.attrname] = self.func(instance)
+    return vars(instance)[self.attrname]
 
 
 @polyfill(types.SimpleNamespace.__init__)

@@ -194,12 +194,13 @@ class PreludeWriter:
             for base in data.mro(value.cls)
             if "__new__" in vars(base) and data.is_immutable_class(base)
         )
-        args = (
-            self._list(value.args or [])
-            if issubclass(value.cls, OSError) and isinstance(value, v.ExceptionValue)
-            else ""
+        # An OSError reads its arguments when it is made, and not when it is initialised.
+        early = (
+            value.args
+            if isinstance(value, v.ExceptionValue) and issubclass(value.cls, OSError)
+            else None
         )
-        return f"{self.constant(base)}.__new__({cls}, {args})"
+        return f"{self.constant(base)}.__new__({cls}, {self._list(early or [])})"
 
     def _bound_method(self, method: v.MethodValue) -> str:
         function, self_ = self.name(method.function), self.name(method.self)
@@ -235,9 +236,13 @@ class PreludeWriter:
                 lines.append(f"dict.update({name}, {self._display(value.items)})")
             case v.CellValue(contents=v.Value() as contents) if contents is not v.UNBOUND:
                 held = self.name(contents)
-                lines.append(
-                    f"if {held} is not {self.constant(NULL)}: {name}.cell_contents = {held}"
+                # A value that a break left in a slot may be the mark of an unbound one.
+                test = (
+                    f"if {held} is not {self.constant(NULL)}: "
+                    if isinstance(contents, v.Unread)
+                    else ""
                 )
+                lines.append(f"{test}{name}.cell_contents = {held}")
             case v.FunctionValue():
                 lines += [
                     self._function_part(name, *part)

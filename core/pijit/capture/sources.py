@@ -128,7 +128,7 @@ class GuardSet:
         """One view of each class's namespace, so that it has one source."""
         self._sources: dict[Any, Source] = {}
         self._names: dict[int, str] = {}
-        self._seen: set[tuple[Source, Check, Source]] = set()
+        self._seen: set[tuple[Source, Check, Source | None]] = set()
 
     def constant(self, value: Any, label: str | None = None, scope: Scope = Scope.LOCAL) -> Source:
         """Short scalars are spelled out, which makes generated code readable."""
@@ -174,7 +174,9 @@ class GuardSet:
                 source.readers.pop().real = None
 
     def add(self, guard: Guard) -> None:
-        key = (guard.source, guard.check, guard.expected)
+        # A source has one value, though each attempt may bring its own copy of that.
+        is_unique = guard.expected.is_constant and guard.check is not IS_NOT
+        key = (guard.source, guard.check, None if is_unique else guard.expected)
         if not guard.source.is_constant and key not in self._seen:
             self._seen.add(key)
             self.guards.append(guard)

@@ -4,8 +4,9 @@ from types import CodeType
 from typing import NamedTuple
 
 from pijit.capture.describe import describe
+from pijit.capture.instructions import NULL
 from pijit.capture.tracer import Tracer
-from pijit.capture.values import UNBOUND, Const, Value
+from pijit.capture.values import UNBOUND, Const, Unread, Value
 
 MAX_RECORDED_STEPS = 200_000
 
@@ -25,6 +26,8 @@ class StepLog:
         self._constants: dict[Value, str] = {UNBOUND: ""}
 
     def _describe(self, value: Value) -> str:
+        if type(value) is Unread and value.real is NULL:
+            return ""
         if type(value) is not Const:
             return describe(value)
         if value not in self._constants:

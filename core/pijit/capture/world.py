@@ -4,6 +4,7 @@ Each read is guarded, and each write is logged instead of done, so tracing chang
 """
 
 import collections
+import gc
 import types
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from pijit.capture.breaks import Break, Reason, Site
 from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import ABSENT, Check, Guard, GuardSet, Scope, Source
 from pijit.emitter.library import FUNCTIONS
+
+MAX_SEARCHED_FOR_FINALIZERS = 64
 
 _KNOWN_BY_IDENTITY = (
     type,
@@ -123,7 +126,7 @@ class World:
     def pin(self, value: v.Dynamic) -> Any:
         """Specialise on a changing scalar, where only a constant will do."""
         if value.source.scope is Scope.RESUMED and value.source.label in self.changing.seen:
-            # It is the counter of a loop around a break, say. A compile for each trip would not pay.
+            # It may count the trips of a loop around a break. A compile for each would not pay.
             raise Break(Reason.FOLLOWS, f"{value.source.label} differs from one trip to the next")
         self.guard(value.source, s.value_check(value.example), value.example)
         return value.example
@@ -234,7 +237,40 @@ class World:
             real = list(base.__iter__(sequence.real))
             sequence.items[:0] = self._read_items(real, base, sequence.cls, sequence.source)
             sequence.loaded = True
+            if (
+                base is collections.deque and sequence.version
+            ):  # Appending may have pushed items out.
+                self.guard_on("{}.maxlen", sequence.source, s.SAME_DATA, sequence.real.maxlen)
+                sequence.items[:] = collections.deque(sequence.items, sequence.real.maxlen)
         return sequence.items
+
+    def peek(self, sequence: v.ListValue, index: v.Value) -> v.Value | None:
+        """One item of an outside list, with no guard on its length, which may well be growing."""
+        appended, source = sequence.items, sequence.source
+        if sequence.loaded or sequence.cls is not list or index.cls is not int or source is None:
+            return None
+        if isinstance(index, v.Dynamic) and not appended:
+            position, place = index.example, index.source
+        elif isinstance(index, v.Const):
+            if -len(appended) <= index.value < 0:
+                return appended[int(index.value)]
+            position = index.value + len(appended) * (index.value < 0)
+            place = self.guards.constant(position)
+        else:
+            return None
+        if not -len(sequence.real) <= position < len(sequence.real):
+            return None
+        self.guard(
+            self.guards.derive(
+                "(-len({0}) <= {1} < len({0}))",
+                source,
+                place,
+                label=f"has({source.label}[{place.label}])",
+            ),
+            s.IS,
+            True,
+        )
+        return self.part(sequence.real[position], "{}[{}]", source, place)
 
     def _entry(self, mapping: v.DictValue, key: Any) -> v.Unread:
         assert mapping.source is not None
@@ -321,9 +357,16 @@ class World:
             return False
         if value.cls is np.ndarray or issubclass(value.cls, (*_KNOWN_BY_IDENTITY, type(NULL))):
             return False
-        if type(value.cls) is type and value.cls in (list, tuple):
-            return any(map(_has_finalizer, value.real[:16]))
-        return _has_finalizer(value.real)
+        pending, seen = [value.real], 0
+        while pending and seen < MAX_SEARCHED_FOR_FINALIZERS:
+            real, seen = pending.pop(), seen + 1
+            if issubclass(type(real), (*_KNOWN_BY_IDENTITY, np.ndarray, types.FunctionType)):
+                continue
+            if _has_finalizer(real):
+                return True
+            if type(real) not in (list, tuple, dict) or len(real) < MAX_SEARCHED_FOR_FINALIZERS:
+                pending += gc.get_referents(real)
+        return False
 
     def namespace_of(self, holder: Any) -> v.DictValue:
         """The variables of a class, or those in a dict of globals."""
@@ -367,8 +410,6 @@ class World:
 
 
 def _has_finalizer(real: Any) -> bool:
-    if type(real) is np.ndarray or data.inherits(type(real), type):
-        return False
     has_method = any("__del__" in data.namespace(base) for base in data.mro(type(real)))
     return has_method or weakref.getweakrefcount(real) > 0
 

@@ -180,7 +180,14 @@ class Emitter:
         return result
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
-        return x if x.dtype == dtype else self.emit(ops.CAST, x, dtype=dtype)
+        """An operand in another dtype. One that is broadcast stays so, as layouts depend on it."""
+        if x.dtype == dtype:
+            return x
+        core = tuple(n if stride else 1 for n, stride in zip(x.shape, x.type.strides, strict=True))
+        if core == x.shape:
+            return self.emit(ops.CAST, x, dtype=dtype)
+        part = self.view(ops.SLICE, x, starts=(0,) * x.ndim, steps=(1,) * x.ndim, shape=core)
+        return self.view(ops.BROADCAST, self.emit(ops.CAST, part, dtype=dtype), shape=x.shape)
 
     def copy(self, x: Tensor, order: str = "K", dtype: DType | None = None) -> Tensor:
         """A new array, even for rank 0, laid out as NumPy's ``order`` argument says."""

@@ -117,9 +117,13 @@ implements(method="copy")(lambda emitter, a, /, order="C": emitter.copy(as_array
 
 @implements(method="astype")
 def astype(emitter: Emitter, a: Tensor, /, dtype: Any, *, copy: Any = True) -> Tensor:
-    wanted = as_dtype(dtype)
+    a, wanted = emitter.tensor(a), as_dtype(dtype)
     if a.type.scalar:
-        return emitter.cast(a, wanted)
+        return (
+            emitter.emit(ops.CAST, a, dtype=wanted)
+            if wanted != a.dtype
+            else emitter.emit(ops.COPY, a)
+        )
     return a if wanted == a.dtype and not as_flag(copy) else emitter.copy(a, dtype=wanted)
 
 
@@ -127,7 +131,7 @@ def astype(emitter: Emitter, a: Tensor, /, dtype: Any, *, copy: Any = True) -> T
 def fill(emitter: Emitter, a: Tensor, value: Any, /) -> None:
     if type(value) not in (bool, int, float) and not isinstance(value, LateScalar):
         raise Unsupported("fill is compiled for Python numbers")
-    emitter.write(a, emitter.tensor(value, a.dtype))
+    emitter.write(as_array(a), emitter.tensor(value, a.dtype))
 
 
 def _scalar_type(dtype: DType) -> Callable[..., Tensor]:

@@ -131,6 +131,7 @@ def reshape_method(emitter: Emitter, a: Tensor, first: Any, /, *rest: Any) -> Te
 
 @implements(method="flatten")
 def flatten(emitter: Emitter, a: Tensor, /) -> Tensor:
+    a = emitter.tensor(a)
     flat = emitter.emit(ops.EMPTY, dtype=a.dtype, shape=(a.type.size,))
     emitter.write(emitter.reshape(flat, a.shape), a)
     return flat

@@ -69,6 +69,13 @@ def format_break(stop: GraphBreak) -> str:
     return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
 
+class Refusal(BaseException):
+    """Carries an error of the compiler's past the jitted function's own handlers."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 class Compiler:
     """One for each jitted function. Its resume functions and the callees that break share it."""
 
@@ -88,10 +95,11 @@ class Compiler:
             try:
                 return self._compile(unit, point, function, state)
             except (GraphBreakError, DeviceError, PijitWarning) as error:
-                raise error.with_traceback(None) from None  # The cause is not in these frames.
+                error.__context__ = None  # The cause is not in the compiler's frames.
+                raise Refusal(error.with_traceback(None)) from None
             except Exception as error:
                 if is_set("PIJIT_STRICT"):
-                    raise
+                    raise Refusal(error) from None
                 message = (
                     f"internal error, so it runs as plain Python: {type(error).__name__}: {error}"
                 )
@@ -172,7 +180,7 @@ class Compiler:
         if is_set("PIJIT_STRICT") and all(
             t.daemon or t is threading.current_thread() for t in threading.enumerate()
         ):
-            raise AssertionError(f"a new entry of {self.name} fails its own guards")
+            raise Refusal(AssertionError(f"a new entry of {self.name} fails its own guards"))
 
     def note_break(self, stop: GraphBreak) -> None:
         if stop.is_counted:

@@ -3,6 +3,7 @@
 import abc
 import functools
 import inspect
+import sys
 import types
 from builtins import id, len, type
 from typing import Any
@@ -12,13 +13,13 @@ from pijit.capture.assembler import bind_state
 from pijit.capture.breaks import Break, GraphBreak, Reason, Site
 from pijit.capture.calls import ASYNC_FLAGS
 from pijit.capture.data import mro, namespace
-from pijit.capture.frame import Program
+from pijit.capture.frame import ENTRY, Program
 from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
 from pijit.capture.registry import Wrapper
 from pijit.runtime import recording, stack
 from pijit.runtime.cache import Entry, Unit
-from pijit.runtime.compiler import Compiler
+from pijit.runtime.compiler import Compiler, Refusal
 from pijit.runtime.options import Options
 
 
@@ -86,8 +87,8 @@ class Dispatcher:
     def _constructor(self, cls: type) -> Any:
         def construct(*args: Any, **kwargs: Any) -> Any:
             try:
-                instance = object.__new__(cls)
-                result = self._nested(instance.__init__)(*args, **kwargs)  # type: ignore[misc]
+                instance: Any = object.__new__(cls)
+                result = self._nested(instance.__init__)(*args, **kwargs)
                 if result is not None:
                     raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
             except BaseException as error:
@@ -125,32 +126,47 @@ class Dispatcher:
             self.stats.fallbacks += unit is None
             return function(*args, **kwargs)
         point, compiler, is_deep = unit.entry, self.compiler, self._depth > stack.SHALLOW
+        at, outer_exception = ENTRY, sys.exception()
         entry: Entry | None
+        refused: Exception | None = None
         self._depth += 1
         if is_deep:
             stack.add_room(stack.FRAMES_PER_CALL)
         try:
             while True:
-                if trail is not None:
-                    compiler.record_cached(unit, point, function, state)
-                for entry in point.entries:
-                    if (result := entry.run(function, state)) is not MISS:
+                try:
+                    if trail is not None:
+                        compiler.record_cached(unit, point, function, state)
+                    for entry in point.entries:
+                        if (result := entry.run(function, state)) is not MISS:
+                            break
+                    else:
+                        entry = stack.with_room(compiler.compile, unit, point, function, state)
+                        if entry is not None and (result := entry.run(function, state)) is MISS:
+                            compiler.reject()
+                            entry = None
+                    if trail is not None:
+                        trail.append(entry)
+                    if entry is not None and entry.returns:
+                        return result
+                    if entry is None or entry.capture.gave_up:
                         break
-                else:
-                    entry = stack.with_room(compiler.compile, unit, point, function, state)
-                    if entry is not None and (result := entry.run(function, state)) is MISS:
-                        compiler.reject()
-                        entry = None
-                if trail is not None:
-                    trail.append(entry)
-                if entry is not None and entry.returns:
-                    return result
-                if entry is None or entry.capture.gave_up:
+                    state, result, at = result, None, entry.capture.stop_index
+                    if entry.capture.step is not None:
+                        state = bind_state(entry.capture.step, function, state)()
+                        at = state.pop()
+                except Refusal as refusal:
+                    refused = refusal.error
                     break
-                state, result = result, None
-                if entry.capture.step is not None:
-                    state = bind_state(entry.capture.step, function, state)()
-                point = unit.point(entry.capture.resume_at or state.pop())
+                except BaseException as error:
+                    # An interrupt between the program's instructions still goes to its handlers.
+                    if (handler := unit.program.unwind(at, state, error)) is None:
+                        raise
+                    at = handler
+                point = unit.point(at)
+            if refused is not None:
+                stack.set_handled_exception(outer_exception)  # The frame may be inside ``except``.
+                raise refused
             self.stats.fallbacks += 1
             if point is unit.entry:
                 return function(*args, **kwargs)

@@ -195,6 +195,8 @@ class Recorder:
                 was_cached=was_cached,
             )
             self.writer.extend(number, self._steps(log))
+            if captured.gave_up and (stop := captured.stop):
+                self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
             entry.recorded = (self, self.writer.add(record))
             if (
                 not was_cached

@@ -1,5 +1,6 @@
 """Keeps pijit's own frames from counting against the program: in tracebacks, and in recursion."""
 
+import ctypes
 import sys
 import threading
 from collections.abc import Callable
@@ -38,6 +39,10 @@ def with_room(function: Callable[..., T], *args: Any) -> T:
         return function(*args)
     finally:
         add_room(-COMPILER_FRAMES)
+
+
+def set_handled_exception(error: BaseException | None) -> None:
+    ctypes.pythonapi.PyErr_SetHandledException(ctypes.py_object(error))
 
 
 def hide_dispatch(error: BaseException) -> None:

@@ -42,7 +42,7 @@ def _graph_break(t: Tracer, /) -> None:
     raise Break(Reason.REQUESTED, "pijit.graph_break() was called", "graph_break")
 
 
-builtin(len)(lambda t, value, /: v.Const(operators.length(t, value)))
+builtin(len)(lambda t, value, /: operators.size_of(t, value))
 builtin(abs, operator.abs)(lambda t, value, /: operators.unary(t, "abs", value))
 builtin(bool, operator.truth)(lambda t, x=v.FALSE, /: v.boolean(operators.truth(t, x)))
 builtin(operator.not_)(lambda t, value, /: v.boolean(not operators.truth(t, value)))

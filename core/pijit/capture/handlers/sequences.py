@@ -59,7 +59,19 @@ def _get_item(t: Tracer, sequence: v.Value, index: v.Value, /) -> v.Value:
     return _like(sequence, list(found)) if isinstance(position, slice) else found
 
 
-builtin(list.__len__, tuple.__len__, deque.__len__)(lambda t, x, /: v.Const(len(_items(t, x))))
+@builtin(list.__len__, tuple.__len__, deque.__len__)
+def _length(t: Tracer, sequence: v.Value, /) -> v.Value:
+    if isinstance(sequence, v.ListValue) and sequence.cls is list and not sequence.loaded:
+        assert sequence.source is not None
+        before = t.world.part(len(sequence.real), "len({})", sequence.source)
+        return (
+            operators.binary(t, "add", before, v.Const(len(sequence.items)))
+            if sequence.items
+            else before
+        )
+    return v.Const(len(_items(t, sequence)))
+
+
 builtin(list.copy)(lambda t, sequence, /: v.ListValue(list(_items(t, sequence))))
 
 
@@ -75,8 +87,9 @@ def _mutate(t: Tracer, sequence: v.Value, name: str, *args: Any) -> Any:
     """Call a method on the items, and log it. Abstract arguments stand for themselves."""
     if not isinstance(sequence, v.ListValue):
         raise Decline
-    method, limit = getattr(_base(sequence), name), _max_length(t, sequence)
-    is_blind = name in ("append", "extend") and limit is None  # These need not know the old items.
+    method = getattr(_base(sequence), name)
+    is_blind = name in ("append", "extend") and not sequence.loaded  # No need to know the items.
+    limit = None if is_blind else _max_length(t, sequence)
     items = sequence.items if is_blind else t.world.items(sequence)
     before = list(items) if sequence.source and not is_blind else []
     working = items if _base(sequence) is list else deque(items, limit)

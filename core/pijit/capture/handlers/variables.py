@@ -138,7 +138,7 @@ def _variables(t: Tracer, space: Any) -> v.DictValue:
     if type(space) is not dict:
         raise Break(Reason.UNSUPPORTED_OBJECT, "the function's globals are not a plain dict")
     found = t.world.namespace_of(space)
-    found.label = str
+    found.label = (lambda name: f"builtins.{name}") if space is vars(builtins) else str
     return found
 
 
