@@ -115,7 +115,10 @@ def random_program(seed):
             DeprecationWarning,
         ):
             continue
-        if all(v.size < 10_000 and np.abs(v.astype(float)).max() < 2000 for v in tried.values()):
+        if all(
+            v.size <= max(SIZES) ** 3 and np.abs(v.astype(float)).max() < 2000
+            for v in tried.values()
+        ):
             lines.append(line)
             values = tried
     returned = {*list(values)[-2:], *rng.sample(list(values), 2)}

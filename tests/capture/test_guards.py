@@ -237,7 +237,7 @@ def test_guards_use_the_programs_own_names():
         lambda model: np.exp(model.layers[0]["weight"]) * model.rate, model
     ).guards
     assert {
-        "has(model.layers[0]) is True",
+        "has(model.layers[0])",
         "model.layers[0]['weight'].shape == (3,)",
         "model.rate == 0.5",
         "np.exp is np.exp",

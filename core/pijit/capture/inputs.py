@@ -90,7 +90,7 @@ class ArrayInputs:
             world = self._world()
             function = world.guards.constant(floats_are_quiet)
             self.quiet = floats_are_quiet()
-            check = world.guards.derive("{}()", function, label="np.geterr() at most warns")
+            check = world.guards.derive("{}()", function, label="np.errstate at most warns")
             world.guard(check, s.IS, self.quiet)
         if not self.quiet:
             raise Break(Reason.FLOATING_POINT_ERRORS, "np.errstate asks for errors to be reported")

@@ -81,6 +81,8 @@ class Guard:
         return self.check.test.format(self.source.variable, self.expected.variable)
 
     def __str__(self) -> str:
+        if self.check is IS and self.expected.variable in ("True", "False"):
+            return "not " * (self.expected.variable == "False") + self.source.label
         return f"{self.source.label} {self.check.word} {self.expected.label}"
 
 
