@@ -788,3 +788,34 @@ def number_in_a_cell(x, log):
     scale = lambda: x * n
     print(end="")
     return scale()
+
+
+ALLOWED = {1, 2, 3}
+
+
+@whole
+def objects_as_keys(x, log):
+    fresh = Square(1)
+    state = {layer: x * layer.scale for layer in [*LAYERS, fresh]}
+    state[LAYERS[0]] += 1
+    return list(state.values()), fresh in state, Square(1) in state, [key.scale for key in state]
+
+
+@whole
+def more_of_the_library(x, log):
+    with contextlib.ExitStack() as stack:
+        stack.callback(log.append, "callback")
+        k = stack.enter_context(Tracked(log))
+    groups = [
+        (key, list(group)) for key, group in itertools.groupby([1, 3, 2, 4, 5], lambda n: n % 2)
+    ]
+    return (
+        operator.methodcaller("sum", axis=0)(x * k),
+        groups,
+        [key for key, _ in itertools.groupby("aabca")],
+        collections.Counter("abbccc").most_common(2),
+        f"{dataclasses.replace(Config(), rate=1)}",
+        {1} <= ALLOWED,
+        ALLOWED.isdisjoint([4]),
+        sys.exc_info(),
+    )

@@ -414,3 +414,45 @@ def test_an_array_can_be_resized_in_place():
         return y
 
     assert check(grow, X).fallbacks == 2
+
+
+class Noted:
+    """Each method does array work on both sides of a break."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def work(self, other=1):
+        y = self.x + 1
+        print(end="")
+        return y * other
+
+    def store(self, *key_and_value):
+        y = key_and_value[-1] * 2
+        print(end="")
+        self.x = y + 1
+
+    def decline(self, other):
+        y = self.x + 1
+        print(end="")
+        self.x = y * 2
+        return NotImplemented
+
+    value = property(work, store)
+    __add__ = __rmul__ = __getitem__ = __neg__ = work
+    __setitem__ = store
+    __sub__ = __rsub__ = decline
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *("return o.value", "o.value = x", "return o + x", "return 2 * o", "return o[3]"),
+        *("o[0] = x", "return -o", "return o - 1", "return 1 - o", "return o - o"),
+    ],
+)
+def test_a_property_or_operator_stays_compiled_around_its_break(statement):
+    scope = {}
+    exec(f"def f(o, x): {statement}", scope)
+    stats = check(scope["f"], Noted(X), X)
+    assert (stats.graphs, stats.breaks, stats.fallbacks) == (2, 1, 0)

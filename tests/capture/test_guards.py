@@ -26,6 +26,7 @@ class Model(Base): pass
 class Other(Base): rate = 7
 class Slotted: __slots__ = ("rate",)
 class Sub(np.ndarray): pass
+twin = Model()
 model, slotted, table, items, other, members = Model(), Slotted(), {"a": 1, "b": 2}, [1, 2], [3], {1}
 """
 
@@ -79,6 +80,14 @@ CASES = {
     "list that holds itself": (
         "return x * items[-1][-1][0] if len(items) > 2 else x + 1",
         ["items.append(items)", "items[0] = 5", "items[-1] = [[7]]"],
+    ),
+    "objects as keys": (
+        "state = {model: 1, twin: 2}; return x * state[model] * len(state)",
+        ["twin = model", "twin = Model()"],
+    ),
+    "outside dict with objects as keys": (
+        "table[model] = table.get(model, 0) + 1; return x * sum(table.values())",
+        ["", "model = Model()", "table = {model: 5}"],
     ),
     "length": ("return x * sum(items)", ["items.append(3)", "items.reverse()", "items = (1,)"]),
     "shadowed builtin": ("return abs(-x)", ["abs = lambda v: v", "del abs"]),

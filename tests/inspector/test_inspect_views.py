@@ -21,7 +21,7 @@ def test_overview_leads_to_each_cause(attention, size):
         assert "Hint:" in user.sees("#details") and "capture" in user.sees("#times")
         await user.press("enter")
         assert 'print("strongest' in user.cursor("#source")
-        assert "Hint: Move the call" in user.sees("#stop")
+        assert "Hint: Make the call" in user.sees("#stop")
         assert "run_graph" in user.cursor("#generated")
         await user.press("g")
         assert "reduce_max" in user.cursor("#graph")

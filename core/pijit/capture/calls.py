@@ -105,6 +105,11 @@ def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Key
             return call_builtin(t, function.real, args, kwargs)
         if globals is not t.frames[0].function.globals or not function.source.is_constant:
             t.world.guard_on("{}.__globals__", function.source, s.IS, globals)
+    if package_of(globals) in ("dataclasses", "reprlib") and "user_function" in code.co_freevars:
+        # This wrapper only stops a repr that holds itself, and here the limit on depth does that.
+        cell = t.read(closure_of(t, function)[code.co_freevars.index("user_function")])
+        assert isinstance(cell, v.Object) and cell.source is not None
+        return call(t, t.world.part(cell.real.cell_contents, "{}.cell_contents", cell.source), args)
     from_library = globals is not t.frames[0].function.globals and is_library(globals)
     if from_library and package_of(globals) == "numpy":
         name = f"np.{code.co_qualname}"

@@ -2,6 +2,7 @@
 
 import types
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,10 @@ def _contents(value: v.Object) -> str:
         text = _joined(parts, len(value.items), "()" if isinstance(value, v.TupleValue) else "[]")
         return text if value.cls in (tuple, list) else class_name(value.cls) + text
     if isinstance(value, v.DictValue) and value.loaded:
-        keys = [describe_real(key) for key, _ in zip(value.items, range(MAX_ITEMS), strict=False)]
+        keys = [
+            describe(key, True) if isinstance(key, v.Value) else describe_real(key)
+            for key in islice(value.items, MAX_ITEMS)
+        ]
         return class_name(value.cls) + _joined(keys, len(value.items), "{}")
     if isinstance(value, v.FunctionValue):
         return f"function {value.code.co_qualname}"

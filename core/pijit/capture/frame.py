@@ -18,7 +18,7 @@ from pijit.capture.assembler import assemble_rest, assemble_step
 from pijit.capture.breaks import Break, GraphBreak, Reason, Site, TooMuch
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe, describe_real
-from pijit.capture.instructions import NULL
+from pijit.capture.instructions import NULL, Instr
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
@@ -238,14 +238,14 @@ def _finish_break(
     values = slots + frame.stack
 
     def ending(names: list[str]) -> str:
-        if (
-            callee is not None
-            and cause.in_user_callee
-            and not moved
-            and cause.reason is not Reason.RAISES
-        ):
-            place = len(names) - len(operands) + callee
-            names[place] = f"nested({names[place]})"
+        if cause.in_user_callee and not moved and cause.reason is not Reason.RAISES:
+            if callee is not None:
+                place = len(names) - len(operands) + callee
+                names[place] = f"nesting.callee({names[place]})"
+            elif owner := _owner_of_callee(instr, frame.stack):
+                place, name, others = owner
+                arguments = [names[place], repr(name), *(names[other] for other in others)]
+                names[place] = f"nesting.owner({', '.join(arguments)})"
         return f"return [{', '.join(names)}]"
 
     t.world.guard_distinct_objects()
@@ -261,6 +261,22 @@ def _finish_break(
         observer=(t if moved else first).observer,
         root_steps=t.root_step,
     )
+
+
+def _owner_of_callee(instr: Instr, stack: list[v.Value]) -> tuple[int, str, list[int]] | None:
+    """Whose method an instruction calls: its place on the stack, the name, and any rival."""
+    match instr.op, instr.arg:
+        case ("load_attr", (name, _)) | ("store_attr", name) if not name.startswith("__"):
+            return -1, name, []
+        case "get_item" | "set_item", _:
+            return -2, f"__{instr.op.replace('_', '')}__", []
+        case "unary", name:
+            return -1, f"__{name}__", []
+        case "binary", (name, False) if stack[-2].cls in (int, float):
+            return -1, f"__r{name}__", []
+        case "binary", (name, False):
+            return -2, f"__{name}__", [-1]
+    return None
 
 
 def _may_see_caller(t: Tracer, callee: v.Value) -> bool:

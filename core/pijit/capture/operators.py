@@ -284,8 +284,18 @@ def equal_items(t: Tracer, left: v.Value, right: v.Value) -> bool:
     return is_number and truth(t, compare(t, "ne", left, left)) and is_same(t, left, right)
 
 
+def dict_key(t: Tracer, value: v.Value) -> Any:
+    value = t.read(value)
+    if isinstance(value, v.Object) and value.constructor is None:
+        hooks = [attributes.find(t, value.cls, name) for name in ("__hash__", "__eq__")]
+        if [*map(_identity_of, hooks)] == [object.__hash__, object.__eq__]:
+            value.is_key = True
+            return value
+    return key_of(t, value)
+
+
 def key_of(t: Tracer, value: v.Value) -> Any:
-    """The real object that stands for a value as a dict key or a set member."""
+    """The real object that stands for a value as a key or a set member."""
     value = t.read(value)
     if isinstance(value, v.TupleValue) and value.cls is tuple:
         return tuple(key_of(t, item) for item in value.items)

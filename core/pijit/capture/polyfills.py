@@ -6,6 +6,7 @@ Where the original would raise an error of its own, these call ``refuse``, and t
 import builtins
 import collections
 import functools
+import heapq
 import itertools
 import operator
 import types
@@ -116,6 +117,16 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any
     result = list(items)
     result.sort(key=key, reverse=reverse)
     return result
+
+
+@polyfill(heapq.nlargest)
+def _largest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[:n] if n > 0 else refuse()
+
+
+@polyfill(heapq.nsmallest)
+def _smallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[:n] if n > 0 else refuse()
 
 
 @polyfill(functools.reduce)
@@ -299,6 +310,40 @@ def _dropping(test: Any, iterator: Any) -> Iterator[Any]:
 @polyfill(itertools.dropwhile, iterator=itertools.dropwhile)
 def _dropwhile(test: Any, items: Any, /) -> Iterator[Any]:
     return _dropping(test, iter(items))
+
+
+class _Groups:
+    """The item that ``groupby`` has read ahead, which its groups share."""
+
+    def __init__(self, iterator: Any, key: Any) -> None:
+        self.iterator, self.key_of = iterator, key
+        self.item = self.key = self.target = MISSING
+        self.number = 0
+
+    def fill(self) -> bool:
+        if self.item is MISSING and (item := next(self.iterator, MISSING)) is not MISSING:
+            self.item, self.key = item, item if self.key_of is None else self.key_of(item)
+        return self.item is not MISSING
+
+    def members(self, number: int) -> Iterator[Any]:
+        while self.number == number and self.fill() and items_equal(self.target, self.key):
+            item, self.item = self.item, MISSING
+            yield item
+
+    def groups(self) -> Iterator[Any]:
+        while True:
+            self.number += 1
+            while self.fill() and self.target is not MISSING and items_equal(self.target, self.key):
+                self.item = MISSING
+            if self.item is MISSING:
+                return
+            self.target = self.key
+            yield self.key, self.members(self.number)
+
+
+@polyfill(itertools.groupby, iterator=itertools.groupby)
+def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
+    return _Groups(iter(iterable), key).groups()
 
 
 def _zipped_longest(iterators: list[Any], fill: Any) -> Iterator[Any]:

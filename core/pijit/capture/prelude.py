@@ -59,7 +59,10 @@ def _contents(value: v.Object) -> list[v.Value]:
         case v.TupleValue() | v.ListValue():
             return value.items
         case v.DictValue():
-            return list(value.items.values())
+            return [
+                *(key for key in value.items if isinstance(key, v.Value)),
+                *value.items.values(),
+            ]
         case v.CellValue(contents=v.Value() as contents):
             return [contents]
         case v.FunctionValue():
@@ -86,9 +89,9 @@ class Prelude:
     text: str
     namespace: dict[str, Any]
 
-    def link(self, run_graph: Callable[..., Any] | None, nested: Callable[[Any], Any]) -> Any:
+    def link(self, run_graph: Callable[..., Any] | None, nesting: object) -> Any:
         """The function of ``(function, state)``. It gives ``MISS`` if a guard fails."""
-        namespace = self.namespace | {"run_graph": run_graph, "nested": nested, "MISS": MISS}
+        namespace = self.namespace | {"run_graph": run_graph, "nesting": nesting, "MISS": MISS}
         exec(compile(self.text, "<pijit>", "exec"), namespace)
         return namespace.pop("compiled")
 
@@ -217,8 +220,11 @@ class PreludeWriter:
     def _list(self, values: list[v.Value]) -> str:
         return "".join(f"{self.name(value)}, " for value in values)
 
+    def _key(self, key: Any) -> str:
+        return self.name(key) if isinstance(key, v.Value) else self.constant(key)
+
     def _display(self, entries: dict[Any, v.Value]) -> str:
-        return f"{{{', '.join(f'{self.constant(k)}: {self.name(x)}' for k, x in entries.items())}}}"
+        return f"{{{', '.join(f'{self._key(k)}: {self.name(x)}' for k, x in entries.items())}}}"
 
     def _fill(self, value: v.Object) -> None:
         name, lines = self.name(value), self.fillings
@@ -229,7 +235,7 @@ class PreludeWriter:
             case v.DictValue() if issubclass(value.cls, collections.OrderedDict):
                 store = collections.OrderedDict.__setitem__
                 lines += [
-                    self._call(store, name, self.constant(k), self.name(x))
+                    self._call(store, name, self._key(k), self.name(x))
                     for k, x in value.items.items()
                 ]
             case v.DictValue() if value.items:

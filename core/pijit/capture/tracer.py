@@ -1,5 +1,6 @@
 """The loop around the instruction handlers: frames, budgets, exceptions and the step log."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -47,6 +48,8 @@ class Tracer:
         self.steps_taken = self._nesting = 0
         self.handled: list[v.ExceptionValue | None] = [None]
         """The exception being handled, at the outermost level and in each running generator."""
+        self.outer_exception: object = None if sys.exception() is None else BaseException
+        """Stands for what Python was handling when the frame was entered."""
         self.generators: list[v.GeneratorValue] = []
         self.must_release = False
         """Whether Python must get a turn, to finalize something that the frame has dropped."""

@@ -75,6 +75,8 @@ class Object(Value):
         self.cls, self.real, self.source = cls, real, source
         self.scope = source.scope if source else Scope.LOCAL
         self.version = 0
+        self.is_key = False
+        """An object that hashes by identity stands for itself among a dict's keys."""
         if source:
             source.readers.append(self)
         self.attributes: DictValue | None = None
@@ -82,6 +84,11 @@ class Object(Value):
         """By member descriptor, or by name for a class written in C. ``UNBOUND`` if empty."""
         self.constructor: tuple[list[Value], dict[str, Value]] | None = None
         """The arguments, for an unchanging object that is rebuilt by calling its class."""
+
+    @property
+    def must_be_distinct(self) -> bool:
+        """Whether it would matter if another name for an object turned out to mean this one."""
+        return self.is_key or self.version > 0
 
     @property
     def shape_version(self) -> int:

@@ -4,8 +4,10 @@ Each read is guarded, and each write is logged instead of done, so tracing chang
 """
 
 import collections
+import enum
 import gc
 import types
+import typing
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -96,7 +98,9 @@ class World:
         return v.Unread(real, self.guards.derive(template, *parents, label=label))
 
     def known(self, real: Any) -> v.Value:
-        """An object that is the same on every call."""
+        """An object that is the same on every call, or the value that a dict's key stands for."""
+        if issubclass(type(real), v.Value):
+            return typing.cast(v.Value, real)
         if issubclass(type(real), _KNOWN_BY_IDENTITY) or data.is_data(real):
             return data.wrap(real)
         return v.Unread(real, self.guards.constant(real, scope=Scope.GLOBAL))
@@ -274,7 +278,11 @@ class World:
 
     def _entry(self, mapping: v.DictValue, key: Any) -> v.Unread:
         assert mapping.source is not None
-        wanted = self.guards.constant(key)
+        if isinstance(key, v.Object):
+            assert key.source is not None
+            wanted, key = key.source, key.real
+        else:
+            wanted = self.guards.constant(key)
         label = mapping.label(key) if mapping.label else f"{mapping.source.label}[{wanted.label}]"
         if mapping.cls is dict:
             real, template = mapping.real.get(key, ABSENT), "{}.get({}, ABSENT)"
@@ -283,7 +291,7 @@ class World:
         return self.part(real, template, mapping.source, wanted, label=label)
 
     def lookup(self, mapping: v.DictValue, key: Any) -> v.Value | None:
-        if key not in mapping.items and not mapping.loaded:
+        if key not in mapping.items and _may_hold(mapping, key):
             entry = self._entry(mapping, key)
             mapping.items[key] = v.UNBOUND if self.is_same(entry, ABSENT) else entry
         found = mapping.items.get(key, v.UNBOUND)
@@ -297,16 +305,19 @@ class World:
         base: Any = (
             collections.OrderedDict if issubclass(mapping.cls, collections.OrderedDict) else dict
         )
-        keys = list(dict.keys(mapping.real) if mapping.owner is None else mapping.real)
-        if mapping.owner or not all(data.is_data(key) or type(key) is type for key in keys):
-            raise Break(
-                Reason.UNSUPPORTED_OBJECT, f"{mapping.source.label} has keys that are objects"
-            )
+        assert mapping.owner is None
+        present = dict.keys(mapping.real)
+        if not all(_is_lasting_key(key) or _hashes_by_identity(type(key)) for key in present):
+            message = f"{mapping.source.label} has keys with a hash of their own"
+            raise Break(Reason.UNSUPPORTED_OBJECT, message)
         keys, label = list(base.keys(mapping.real)), f"list({mapping.source.label})"
         order = self.guards.derive(
             "list({}({}))", self.guards.constant(base.keys), mapping.source, label=label
         )
-        self.guard(order, s.SAME_DATA, keys, mapping.source)
+        if all(map(_is_lasting_key, keys)):
+            self.guard(order, s.SAME_DATA, keys, mapping.source)
+        else:
+            keys = [self._read_key(key) for key in self._read_items(keys, list, list, order)]
         items: dict[Any, v.Value] = {
             k: mapping.items.get(k) or self._entry(mapping, k) for k in keys
         }
@@ -318,10 +329,22 @@ class World:
         mapping.items, mapping.loaded = items, True
         return items
 
+    def _read_key(self, key: v.Value) -> Any:
+        assert isinstance(key, v.Unread)
+        if _is_lasting_key(key.real):
+            self.guard(key.source, s.SAME_DATA, key.real)
+            return key.real
+        if not isinstance(found := self.read(key), v.Object):
+            raise Break(Reason.UNSUPPORTED_OBJECT, f"the key {key.source.label} is not traced")
+        found.is_key = True
+        return found
+
     def store(self, mapping: v.DictValue, key: Any, value: v.Value) -> None:
         """Set a key, or with ``UNBOUND`` delete one that is there."""
         if mapping.source is not None:
-            old = mapping.items.get(key) or (None if mapping.loaded else self._entry(mapping, key))
+            old = mapping.items.get(key) or (
+                self._entry(mapping, key) if _may_hold(mapping, key) else None
+            )
             self.check_release(old)
         is_ordered = data.inherits(mapping.cls, collections.OrderedDict)
         base: Any = type if mapping.owner else collections.OrderedDict if is_ordered else dict
@@ -393,7 +416,7 @@ class World:
             if isinstance(value, v.Object):
                 groups.setdefault(id(value.cls), []).append(value)
         for group in (group for group in groups.values() if len(group) > 1):
-            changed = [value for value in group if value.version]
+            changed = [value for value in group if value.must_be_distinct]
             if len(changed) * len(group) > 12:
                 everyone = [value.source for value in group if value.source]
                 template = f"len({{{{{', '.join(['id({})'] * len(group))}}}}})"
@@ -404,9 +427,29 @@ class World:
                 continue
             for index, first in enumerate(group):
                 for second in group[:index]:
-                    if first.source and second.source and (first.version or second.version):
+                    if (
+                        first.source
+                        and second.source
+                        and (first.must_be_distinct or second.must_be_distinct)
+                    ):
                         a, b = sorted([first.source, second.source], key=lambda x: x.is_constant)
                         self.guard(a, s.IS_NOT, b)
+
+
+def _may_hold(mapping: v.DictValue, key: Any) -> bool:
+    """Whether the real dict has yet to be asked. It cannot hold an object that the frame made."""
+    return not mapping.loaded and not (isinstance(key, v.Object) and key.source is None)
+
+
+def _is_lasting_key(key: Any) -> bool:
+    """Whether a guard may hold on to the key."""
+    return data.is_data(key) or type(key) is type or issubclass(type(key), enum.Enum)
+
+
+def _hashes_by_identity(cls: type) -> bool:
+    return not any(
+        {"__hash__", "__eq__"} & data.namespace(base).keys() for base in data.mro(cls)[:-1]
+    )
 
 
 def _has_finalizer(real: Any) -> bool:

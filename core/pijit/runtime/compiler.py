@@ -7,7 +7,6 @@ import threading
 import time
 import types
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -79,8 +78,8 @@ class Refusal(BaseException):
 class Compiler:
     """One for each jitted function. Its resume functions and the callees that break share it."""
 
-    def __init__(self, name: str, options: Options, nested: Callable[[Any], Any]) -> None:
-        self.name, self.options, self.nested = name, options, nested
+    def __init__(self, name: str, options: Options, nesting: object) -> None:
+        self.name, self.options, self.nesting = name, options, nesting
         self.stats = Stats()
         self.breaks: dict[Any, GraphBreak] = {}
         self.entries: list[Entry] = []
@@ -160,7 +159,7 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run = prelude.link(graph.run if graph else None, self.nested)
+        run = prelude.link(graph.run if graph else None, self.nesting)
         kept = replace(captured, observer=None, effects=[])
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:

@@ -1,38 +1,23 @@
 """Runs a call: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
 
-import abc
-import functools
 import inspect
 import sys
 import types
-from builtins import id, len, type
+from builtins import id, len
 from typing import Any
 
 from pijit.capture import cfg
 from pijit.capture.assembler import bind_state
 from pijit.capture.breaks import Break, GraphBreak, Reason, Site
 from pijit.capture.calls import ASYNC_FLAGS
-from pijit.capture.data import mro, namespace
 from pijit.capture.frame import ENTRY, Program
 from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
-from pijit.capture.registry import Wrapper
-from pijit.runtime import recording, stack
+from pijit.runtime import stack
 from pijit.runtime.cache import Entry, Unit
 from pijit.runtime.compiler import Compiler, Refusal
+from pijit.runtime.nesting import Nesting
 from pijit.runtime.options import Options
-
-
-def unwrap(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]] | None:
-    """The Python function that a call reaches, and the arguments that it gets first."""
-    if type(callee) is types.FunctionType:
-        return callee, ()
-    if type(callee) is types.MethodType and type(callee.__func__) is types.FunctionType:
-        return callee.__func__, (callee.__self__,)
-    for base in mro(type(callee)):
-        if (method := namespace(base).get("__call__")) is not None:
-            return (method, (callee,)) if type(method) is types.FunctionType else None
-    return None
 
 
 def why_plain(code: types.CodeType) -> GraphBreak | None:
@@ -54,50 +39,11 @@ def why_plain(code: types.CodeType) -> GraphBreak | None:
 
 class Dispatcher:
     def __init__(self, name: str, options: Options) -> None:
-        self.compiler = Compiler(name, options, self._nested)
+        self.compiler = Compiler(name, options, Nesting(self.run, self._unit))
         self.stats = self.compiler.stats
         self._units: dict[tuple[int, int], Unit | None] = {}
         self._depth = 0
         self._kept: list[types.CodeType] = []
-
-    def _nested(self, callee: Any) -> Any:
-        """A callee that has a break inside is captured as a frame of its own."""
-        if issubclass(type(callee), Wrapper):
-            # Python calls a bound method without the C stack, of which a recursion has little.
-            is_captured = type(vars(type(callee))["__call__"]) is types.FunctionType
-            return callee.__call__ if is_captured else callee
-        if type(callee) is functools.partial:
-            return functools.partial(self._nested(callee.func), *callee.args, **callee.keywords)
-        if type(callee) in (type, abc.ABCMeta) and callee.__new__ is object.__new__:
-            return self._constructor(callee)
-        found = unwrap(callee)
-        if found is None or issubclass(type(found[1][0]) if found[1] else object, Wrapper):
-            return callee
-        function, first = found
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return self.run(function, first + args, kwargs, recording.trail())
-            except BaseException as error:
-                stack.hide_dispatch(error)
-                raise
-
-        return callee if self._unit(function) is None else call
-
-    def _constructor(self, cls: type) -> Any:
-        def construct(*args: Any, **kwargs: Any) -> Any:
-            try:
-                instance: Any = object.__new__(cls)
-                result = self._nested(instance.__init__)(*args, **kwargs)
-                if result is not None:
-                    raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
-            except BaseException as error:
-                stack.hide_dispatch(error)
-                raise
-            return instance
-
-        has_hook = any("__getattribute__" in namespace(base) for base in mro(cls)[:-1])
-        return cls if has_hook else construct
 
     def _unit(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__

@@ -13,7 +13,8 @@ from pijit.capture.breaks import GraphBreak
 from pijit.capture.registry import Wrapper
 from pijit.errors import PijitWarning
 from pijit.runtime import recording, stack
-from pijit.runtime.dispatch import Dispatcher, unwrap, why_plain
+from pijit.runtime.dispatch import Dispatcher, why_plain
+from pijit.runtime.nesting import unwrap
 from pijit.runtime.options import Options, Stats, is_set
 
 P = ParamSpec("P")

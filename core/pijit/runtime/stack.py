@@ -18,6 +18,7 @@ _HIDDEN_MODULES = (
     "pijit.runtime.jit",
     "pijit.runtime.dispatch",
     "pijit.runtime.compiler",
+    "pijit.runtime.nesting",
     __name__,
 )
 _lock = threading.RLock()

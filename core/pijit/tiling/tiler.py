@@ -8,7 +8,7 @@ from pijit.targets import Target
 from pijit.tiling.builder import BuiltProgram, DoesNotFit
 from pijit.tiling.dependencies import find_edges
 from pijit.tiling.matmul import tile_cube_op, tile_host_op
-from pijit.tiling.program import Operation, TiledFunction
+from pijit.tiling.program import Operation, TiledFunction, TileProgram
 from pijit.tiling.vector import tile_vector_kernel
 
 
@@ -30,8 +30,10 @@ def _tile_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProg
 
 def tile(fused: FusedGraph, target: Target) -> Tiling:
     programs = [_tile_kernel(fused, kernel, target) for kernel in fused.kernels]
+    shared: dict[TileProgram, TileProgram] = {}
     operations = tuple(
-        Operation(k, built.program, built.operands) for k, built in enumerate(programs)
+        Operation(kernel, shared.setdefault(built.program, built.program), built.operands)
+        for kernel, built in enumerate(programs)
     )
     outputs = tuple(fused.homes[output] for output in fused.graph.outputs)
     buffers, edges = tuple(fused.buffers), find_edges(operations)

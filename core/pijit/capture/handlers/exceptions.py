@@ -6,6 +6,7 @@ make it the current one.
 
 from __future__ import annotations
 
+import sys
 import types
 from typing import TYPE_CHECKING
 
@@ -122,6 +123,24 @@ def _with_except(t: Tracer, frame: v.Frame, slots: int) -> None:
     leave, *first = without_nulls(t, frame.stack[-3 - slots : -3])
     traceback = v.Transient(types.TracebackType, error.raised_at)
     frame.stack.append(calls.call(t, leave, [*first, v.Const(error.cls), error, traceback]))
+
+
+@builtin(sys.exception)
+def _exception(t: Tracer, /) -> v.Value:
+    if (current := t.current_exception()) is not None:
+        return current
+    getter = t.world.guards.constant(sys.exception)
+    if not t.world.is_same(t.world.part(t.outer_exception, "{}()", getter), None):
+        raise Decline
+    return v.NONE
+
+
+@builtin(sys.exc_info)
+def _exc_info(t: Tracer, /) -> v.Value:
+    error = _exception(t)
+    if not isinstance(error, v.ExceptionValue):
+        return v.TupleValue([v.NONE] * 3)
+    return v.TupleValue([v.Const(error.cls), error, attributes.get(t, error, "__traceback__")])
 
 
 @builtin(BaseException.__str__, KeyError.__str__, OSError.__str__)

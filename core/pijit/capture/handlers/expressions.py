@@ -111,7 +111,7 @@ def _build_set(t: Tracer, frame: v.Frame, count: int) -> None:
 
 def _build_dict(t: Tracer, keys: list[v.Value], values: list[v.Value]) -> v.Value:
     return v.DictValue(
-        {operators.key_of(t, k): value for k, value in zip(keys, values, strict=True)}
+        {operators.dict_key(t, k): value for k, value in zip(keys, values, strict=True)}
     )
 
 

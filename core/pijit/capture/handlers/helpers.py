@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,27 @@ def _register_getter(cls: Any, fetch: Callable[[Tracer, v.Value, v.Value], v.Val
             keys = iteration.drain(t, t.world.part(real, "{}.__reduce__()[1]", getter.source))
         found = [fetch(t, subject, key) for key in keys]
         return found[0] if len(found) == 1 else v.TupleValue(found)
+
+
+@builtin(operator.methodcaller)
+def _method_caller(t: Tracer, name: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+    attributes.name_of(t, name)
+    return _made_by_call(operator.methodcaller, (name, *args), kwargs)
+
+
+@builtin(vars(operator.methodcaller)["__call__"])
+def _call_method(t: Tracer, caller: v.Value, subject: v.Value, /) -> v.Value:
+    if not isinstance(caller, v.Object) or caller.constructor is None:
+        raise Decline
+    (name, *args), kwargs = caller.constructor
+    return calls.call(t, attributes.get(t, subject, attributes.name_of(t, name)), args, kwargs)
+
+
+@builtin(types.MethodType)
+def _method(t: Tracer, function: v.Value, self_: v.Value, /) -> v.Value:
+    if t.world.class_of(function) is not types.FunctionType or t.world.is_same(self_, None):
+        raise Decline
+    return v.MethodValue(function, self_)
 
 
 def _dotted(t: Tracer, subject: v.Value, path: v.Value) -> v.Value:

@@ -31,7 +31,7 @@ def _key_error(key: v.Value) -> v.Raised:
 
 @builtin(dict.get)
 def _get(t: Tracer, mapping: v.Value, key: v.Value, default: v.Value = v.NONE, /) -> v.Value:
-    return t.world.lookup(_dict(mapping), operators.key_of(t, key)) or default
+    return t.world.lookup(_dict(mapping), operators.dict_key(t, key)) or default
 
 
 @builtin(dict.__contains__)
@@ -50,7 +50,7 @@ def _get_item(t: Tracer, mapping: v.Value, key: v.Value, /) -> v.Value:
 
 @builtin(*_both("__setitem__"))
 def _set_item(t: Tracer, mapping: v.Value, key: v.Value, value: v.Value, /) -> None:
-    t.world.store(_dict(mapping), operators.key_of(t, key), value)
+    t.world.store(_dict(mapping), operators.dict_key(t, key), value)
 
 
 @builtin(*_both("pop"))

@@ -56,6 +56,8 @@ def _operand(t: Tracer, method: Any, value: v.Value) -> Any:
     value = t.read(value)
     if method.__name__ in _TAKE_AN_ITEM:
         return operators.key_of(t, value)
+    if isinstance(value, v.SetValue) and value.source and method.__name__ in _TEST:
+        return frozenset(_members(t, value))  # A test does not depend on the order.
     if isinstance(value, v.SetValue):
         return History(_local(value).history)
     if value.cls is frozenset:
@@ -71,6 +73,8 @@ def apply(t: Tracer, target: v.Value, method: Any, *args: v.Value) -> v.Value:
         target.history.append((method, (key,)))
         t.world.change(target, method, target, t.world.known(key))
         return v.NONE
+    if target.source and method.__name__ in _TEST:
+        target = v.SetValue(set(_members(t, target)))
     target = _local(target)
     operands = tuple(_operand(t, method, arg) for arg in args)
     try:
