@@ -258,3 +258,22 @@ def test_a_break_does_not_double_the_guards():
     jitted(X)
     guards = [str(guard) for guard in jitted._dispatcher.compiler.entries[0].capture.guards.guards]
     assert guards.count("x.shape == (3,)") == 1
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, data: x * np.mean(data), lambda x, data: x * sum(data)]
+)
+def test_a_long_list_is_not_guarded_item_by_item(function):
+    jitted = jit(function)
+    for length in range(5000, 5012):
+        data = [float(length)] * length
+        assert_same(jitted(X, data), function(X, data))
+    assert (jitted.stats.recompiles, jitted.stats.fallbacks) == (0, 0)
+    assert max(len(e.capture.guards.guards) for e in jitted._dispatcher.compiler.entries) < 20
+
+
+def test_a_list_of_changing_numbers_breaks_instead_of_recompiling_for_ever():
+    jitted = jit(lambda x, a, b: x + np.array([a, b, 1.0]))
+    for i in range(12):
+        assert_same(jitted(X, i / 2, -i / 4), X + np.array([i / 2, -i / 4, 1.0]))
+    assert (jitted.stats.recompiles, jitted.stats.breaks, jitted.stats.fallbacks) == (1, 1, 0)

@@ -2,16 +2,19 @@ import os
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pijit
 from kernels import WORKLOADS
-from pijit.runtime import compiler
+from pijit.capture import steplog
+from pijit.runtime import compiler, snapshots
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
 from pijit.trace.writer import TraceWriter
+from pijit_inspector.cli.main import main
 from support import BACKENDS, assert_same
 
 X = np.arange(6.0).reshape(2, 3)
@@ -162,3 +165,37 @@ def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
         "internal-error",
     ]
     assert [call.outcome for call in trace.items(events.Call)] == ["plain", "plain"]
+
+
+def test_a_record_past_its_budget_is_cut_and_marked(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(steplog, "MAX_RECORDED_STEPS", 3)
+    monkeypatch.setattr(snapshots, "MAX_RECORDED_TASKS", 2)
+    with pijit.record(tmp_path / "run.pijit"):
+        pijit.jit(lambda x: np.exp(x + 1).sum(), backend="numpy")(np.ones(9000))
+    trace = TraceReader(tmp_path / "run.pijit")
+    (compile,), (graph,) = (trace.records(kind).values() for kind in (events.Compile, events.Graph))
+    assert (compile.steps_cut, trace.length(events.Step, 0)) == (True, 3)
+    assert (graph.tasks_cut, trace.length(events.Task, 0), graph.tasks) == (True, 2, 7)
+    for stage in ("bytecode", "captured", "schedule"):
+        assert main(["dump", str(tmp_path / "run.pijit"), "--stage", stage]) == 0
+        assert capsys.readouterr().out
+
+
+def test_a_trace_of_format_1_opens_whole():
+    """The file is frozen. Never regenerate it: add another when the format changes."""
+    trace = TraceReader(Path(__file__).with_name("format1.pijit"))
+    compiles, graphs = trace.records(events.Compile), trace.records(events.Graph)
+    assert (trace.version, len(compiles), len(graphs), len(trace.items(events.Call))) == (
+        1,
+        4,
+        4,
+        3,
+    )
+    assert (compiles[0].stop.callee, compiles[2].failed[0].actual) == ("print", "(192, 64)")
+    for compile in compiles.values():
+        assert len(trace.items(events.Step, compile.id)) == compile.steps
+    for graph in graphs.values():
+        tasks = trace.items(events.Task, graph.id)
+        assert sum(task.kernel is not None for task in tasks) == graph.tasks
+        for stage in graph.stages:
+            assert trace.blob(stage.listing, list[events.Line]) and trace.blob(stage.data)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pijit.capture import data, folding
+from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
@@ -17,6 +18,13 @@ from pijit.ir.types import is_supported
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
+
+
+MAX_GUARDED_NUMBERS = 8
+
+
+def _is_long_and_flat(items: list[Any]) -> bool:
+    return len(items) > MAX_GUARDED_NUMBERS and type(items[0]) is not np.ndarray
 
 
 class _Operands:
@@ -35,6 +43,10 @@ class _Operands:
             return value.tensor
         if isinstance(value, v.Const) and (data.is_data(value.value) or value.cls is type):
             return value.value
+        if isinstance(value, v.Dynamic) and depth and not issubclass(value.cls, int | np.integer):
+            raise Unsupported("the sequence holds numbers that change from call to call")
+        if isinstance(value, v.ListValue) and value.cls is list and self._is_data_list(value):
+            raise Unsupported("a long list of numbers is not compiled")
         if isinstance(value, v.Dynamic):
             return self._scalar(value) if late and self.late else t.world.pin(value)
         if isinstance(value, v.SliceValue):
@@ -52,6 +64,20 @@ class _Operands:
                 f"{describe(value)} is empty, unaligned or of a dtype that graphs do not hold"
             )
         raise Unsupported(f"an operand of type {class_name(value.cls)} is not compiled")
+
+    def _is_data_list(self, value: v.ListValue) -> bool:
+        """Guarding each number of a long list from outside would cost more than NumPy's work."""
+        if value.loaded or value.source is None or not _is_long_and_flat(value.real):
+            return False
+        guards = self.t.world.guards
+        test = guards.derive(
+            "{}({})",
+            guards.constant(_is_long_and_flat),
+            value.source,
+            label=f"is_long({value.source.label})",
+        )
+        self.t.world.guard(test, s.IS, True)
+        return True
 
     def _scalar(self, value: v.Dynamic) -> Any:
         self.has_late = True

@@ -36,6 +36,8 @@ class _Assembly:
         self.consts = list(decoded.code.co_consts)
         self.items: list[ConcreteInstr] = []
         self.handlers: list[ExceptionTableEntry] = []
+        self._pushed: dict[int, int] = {}
+        self._assembled: dict[Raw, list[ConcreteInstr]] = {}
         self.size = 0
         """In code units, as jumps and handlers count."""
         has_columns = position.column is not None and position.end_column is not None
@@ -44,16 +46,18 @@ class _Assembly:
     def add(self, *steps: Raw | Push) -> None:
         for step in steps:
             if isinstance(step, Push):
-                index = next((i for i, c in enumerate(self.consts) if c is step.value), None)
-                if index is None:
-                    index = len(self.consts)
+                if id(step.value) not in self._pushed:
+                    self._pushed[id(step.value)] = len(self.consts)
                     self.consts.append(step.value)
-                step = Raw("LOAD_CONST", index)
-            arg: Any = UNSET if step.arg is None else step.arg
-            item = ConcreteInstr(step.name, arg, location=self.location)
-            caches = item.use_cache_opcodes()
-            self.items += [item, *(ConcreteInstr("CACHE", 0, location=self.location),) * caches]
-            self.size += item.size // 2 + caches
+                step = Raw("LOAD_CONST", self._pushed[id(step.value)])
+            if step not in self._assembled:
+                arg: Any = UNSET if step.arg is None else step.arg
+                item = ConcreteInstr(step.name, arg, location=self.location)
+                cache = ConcreteInstr("CACHE", 0, location=self.location)
+                self._assembled[step] = [item, *[cache] * item.use_cache_opcodes()]
+            items = self._assembled[step]
+            self.items += items
+            self.size += items[0].size // 2 + len(items) - 1
 
     def length(self, *steps: Raw | Push) -> int:
         count, size = len(self.items), self.size

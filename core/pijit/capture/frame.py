@@ -24,6 +24,7 @@ from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
 from pijit.capture.world import Changing
 
+GUARDS_KEPT_ON_GIVING_UP = 64
 ENTRY = -1
 """The resume point of a call that is just starting. Its state holds only the parameters."""
 
@@ -152,6 +153,8 @@ def _capture(request: Request) -> Capture:
     try:
         return _finish_return(t, _run(t, frame))
     except TooMuch as stop:
+        # Plain Python is right for any input, so these only need to spare the clearly different.
+        del request.guards.guards[GUARDS_KEPT_ON_GIVING_UP:]
         prelude = PreludeWriter(Tracer("", request.guards, Changing())).write(
             [], lambda _: "return state"
         )

@@ -13,7 +13,6 @@ from typing import Any
 from pijit.capture import data
 from pijit.capture import values as v
 from pijit.capture.breaks import Site
-from pijit.capture.describe import describe_real
 from pijit.capture.handlers.sets import History
 from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import Source
@@ -128,7 +127,7 @@ class PreludeWriter:
         return f"{self.constant(function)}({', '.join(args)})"
 
     def _define(self, key: object, expression: str) -> str:
-        name = self._names[id(key)] = f"o{len(self._names)}"
+        name = self._names[id(key)] = f"made{len(self._names)}"
         self.creations.append(f"{name} = {expression}")
         return name
 
@@ -138,7 +137,9 @@ class PreludeWriter:
             return self.fetch(value.source)
         if isinstance(value, v.Const):
             is_text = value.cls is str  # Spelling it out would make equal strings one object.
-            return self.guards.name_of(value.value) if is_text else self.constant(value.value)
+            return (
+                self.guards.name_of(value.value, "text") if is_text else self.constant(value.value)
+            )
         if isinstance(value, v.ArrayValue):
             return self._tensor(value.tensor)
         if id(value) not in self._names:
@@ -156,8 +157,10 @@ class PreludeWriter:
             if tensor.storage.is_input:
                 name = self.fetch(self.t.arrays.sources[tensor.storage])
             else:
-                name = self.results.setdefault(tensor.storage, f"r{len(self.results)}")
-            self._define(tensor, f"{name}[()]" if tensor.type.scalar else name)
+                name = self.results.setdefault(tensor.storage, f"result{len(self.results)}")
+            if tensor.type.scalar:
+                name = self._define(tensor, f"{name}[()]")
+            self._names[id(tensor)] = name
         name = self._names[id(tensor)]
         for view in reversed(chain):  # NumPy makes the views, so that they alias as its own do.
             assert view.view is not None
@@ -282,10 +285,7 @@ class PreludeWriter:
             self.fetch(guard.source), self.fetch(guard.expected)
             comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
             self.fetches.append(f"if not {guard.test}: return MISS{comment}")
-        replays = [
-            f"{self._call(e.function, *map(self.name, e.operands))}  # {describe_real(e.function)}"
-            for e in effects
-        ]
+        replays = [self._call(e.function, *map(self.name, e.operands)) for e in effects]
         last = ending([self.name(value) for value in values])
         while self._unfilled:
             self._fill(self._unfilled.pop())

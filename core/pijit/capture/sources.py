@@ -3,6 +3,7 @@
 import builtins
 import enum
 import math
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -115,6 +116,14 @@ def value_check(value: Any) -> Check:
     return SAME_SCALAR if plain_float or type(value) in (int, bool, str, bytes) else SAME_DATA
 
 
+_WORD = re.compile(r"[A-Za-z]\w*", re.ASCII)
+
+
+def _variable(label: str, suffix: object) -> str:
+    """A unique name that recalls what it holds."""
+    return f"{'_'.join(_WORD.findall(label)[-2:])}_{suffix}"
+
+
 class GuardSet:
     """The sources and guards of one compile, in the order in which they are safe to evaluate."""
 
@@ -139,13 +148,13 @@ class GuardSet:
         if key not in self._sources:
             text = self.describe(value)
             is_spelled = is_spelled and len(text) < 30 and text[0] not in "-<"
-            name = text if is_spelled else self.name_of(value)
+            name = text if is_spelled else self.name_of(value, label or text)
             self._sources[key] = Source(name, "", (), label or text, scope, is_constant=True)
         return self._sources[key]
 
-    def name_of(self, value: Any) -> str:
+    def name_of(self, value: Any, label: str) -> str:
         """A variable that holds this very object."""
-        name = self._names.setdefault(id(value), f"c{len(self._names)}")
+        name = self._names.setdefault(id(value), _variable(label, f"c{len(self._names)}"))
         self.namespace[name] = value
         return name
 
@@ -161,7 +170,9 @@ class GuardSet:
                         scope |= parent.scope
             label = label or template.format(*(parent.label for parent in parents))
             label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
-            self._sources[key] = Source(f"v{len(self._sources)}", template, parents, label, scope)
+            self._sources[key] = Source(
+                _variable(label, len(self._sources)), template, parents, label, scope
+            )
         return self._sources[key]
 
     def drop_implied(self) -> None:
@@ -205,7 +216,7 @@ def failed_guards(guards: GuardSet, function: Any, state: list[Any]) -> list[Fai
             unsafe.add(guard.subject)
             continue
         try:
-            for source in sorted(order, key=lambda source: int(source.variable[1:])):
+            for source in sorted(order, key=lambda source: int(source.variable.rpartition("_")[2])):
                 if source.variable not in scope:
                     scope[source.variable] = eval(source.expression, scope)
             if eval(guard.test, scope):

@@ -14,6 +14,7 @@ from pijit.capture.world import Changing, World
 from pijit.emitter import Emitter
 
 MAX_STEPS = 400_000
+MAX_IDLE_STEPS = 100_000
 MAX_NODES = 50_000
 MAX_DEPTH = 48
 
@@ -46,6 +47,8 @@ class Tracer:
         self.root_step = self.step = -1
         """``step`` counts the steps that are shown, which leaves out library code."""
         self.steps_taken = self._nesting = 0
+        self._last_growth = (0, 0)
+        """The size of the graph, and the step at which it was first seen to have that size."""
         self.handled: list[v.ExceptionValue | None] = [None]
         """The exception being handled, at the outermost level and in each running generator."""
         self.outer_exception: object = None if sys.exception() is None else BaseException
@@ -121,6 +124,13 @@ class Tracer:
     def _check_budgets(self) -> None:
         if self.steps_taken > MAX_STEPS:
             raise TooMuch(Reason.LIMIT, f"the function runs more than {MAX_STEPS} instructions")
+        if self.emitter.node_count != self._last_growth[0]:
+            self._last_growth = (self.emitter.node_count, self.steps_taken)
+        if self.steps_taken - self._last_growth[1] > MAX_IDLE_STEPS:
+            message = (
+                f"the function runs more than {MAX_IDLE_STEPS} instructions with no array work"
+            )
+            raise TooMuch(Reason.LIMIT, message)
         if self.emitter.node_count > MAX_NODES:
             raise TooMuch(Reason.LIMIT, f"the graph has more than {MAX_NODES} nodes")
 

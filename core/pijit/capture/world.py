@@ -22,6 +22,7 @@ from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import ABSENT, Check, Guard, GuardSet, Scope, Source
 from pijit.emitter.library import FUNCTIONS
 
+MAX_ITEMS = 4096
 MAX_SEARCHED_FOR_FINALIZERS = 64
 
 _KNOWN_BY_IDENTITY = (
@@ -228,11 +229,17 @@ class World:
                 f"{base.__name__}.__getitem__({{{{}}}}, {{}})",
             )
         size = self.guards.derive(length, source, label=f"len({source.label})")
+        self._require_short(size, len(items), source.label)
         self.guard(size, s.EQUALS, len(items), source)
         return [
             self.part(real, item.format(index), source, label=f"{source.label}[{index}]")
             for index, real in enumerate(items)
         ]
+
+    def _require_short(self, size: Source, length: int, label: str) -> None:
+        if length > MAX_ITEMS:
+            self.guard_on(f"({{}} > {MAX_ITEMS})", size, s.IS, True)
+            raise Break(Reason.LIMIT, f"{label} has more than {MAX_ITEMS} items, too many to guard")
 
     def items(self, sequence: v.TupleValue | v.ListValue) -> list[v.Value]:
         if isinstance(sequence, v.ListValue) and not sequence.loaded:
@@ -307,6 +314,10 @@ class World:
         )
         assert mapping.owner is None
         present = dict.keys(mapping.real)
+        size = self.guards.derive(
+            "dict.__len__({})", mapping.source, label=f"len({mapping.source.label})"
+        )
+        self._require_short(size, len(present), mapping.source.label)
         if not all(_is_lasting_key(key) or _hashes_by_identity(type(key)) for key in present):
             message = f"{mapping.source.label} has keys with a hash of their own"
             raise Break(Reason.UNSUPPORTED_OBJECT, message)
