@@ -16,7 +16,7 @@ from kernels import WORKLOADS
 from pijit.capture.frame import ENTRY, Program, Request, capture
 from pijit.capture.steplog import StepLog
 
-ROUNDS = 7
+ROUNDS = 21
 
 
 @dataclasses.dataclass

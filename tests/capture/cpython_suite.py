@@ -43,12 +43,12 @@ def _failure(test):
     return next((text for _, text in result.errors + result.failures), None)
 
 
-def run_module(name, excluded=()):
+def run_module(name):
     module, report = importlib.import_module(f"test.{name}"), Report()
     for test in _flatten(unittest.TestLoader().loadTestsFromModule(module)):
         method = test._testMethodName
         function = inspect.getattr_static(type(test), method, None)
-        if type(function) is not types.FunctionType or method in excluded or method == "runTest":
+        if type(function) is not types.FunctionType or method == "runTest":
             continue
         if _failure(test) is not None:  # It fails here without pijit too.
             continue

@@ -34,8 +34,11 @@ _NAMED = (
 )
 
 
+_NAME = vars(type)["__name__"]
+
+
 def class_name(cls: type) -> str:
-    name: str = type.__dict__["__name__"].__get__(cls)
+    name: str = _NAME.__get__(cls)
     return name
 
 
@@ -46,6 +49,8 @@ def _joined(parts: list[str], total: int, brackets: str) -> str:
 
 def describe_real(value: Any, depth: int = 0) -> str:
     kind = type(value)
+    if kind is type:
+        return class_name(value)
     if kind in _SELF_DESCRIBING or (kind is int and value.bit_length() < 200):
         return repr(value)
     if kind in (str, bytes):

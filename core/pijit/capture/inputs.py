@@ -45,7 +45,7 @@ class ArrayInputs:
     def read(self, real: Array, source: Source) -> v.Value:
         world = self._world()
         dtype = world.guards.derive("{}.dtype", source)
-        world.guard(dtype, s.SAME_DTYPE, real.dtype)
+        world.guard(dtype, s.SAME_DATA, real.dtype)
         if not is_supported(real.dtype):
             return v.Object(np.ndarray, real, source)
         shape = world.guards.derive("{}.shape", source)

@@ -274,17 +274,33 @@ class PreludeWriter:
             value = f"dict(zip({value}[::2], {value}[1::2]))"
         return f"{function}.{name} = {value}"
 
+    def _write_guards(self) -> None:
+        self.guards.drop_implied()
+        guards = self.guards.guards
+        uses = collections.Counter(guard.source for guard in guards)
+        for guard in guards:
+            source, expected = guard.source, self.fetch(guard.expected)
+            if (
+                uses[source] == 1
+                and not source.has_children
+                and source.parents
+                and not source.readers
+            ):
+                for parent in source.parents:  # Nothing else needs it, so it gets no variable.
+                    self.fetch(parent)
+                test = guard.check.test.format(source.expression, expected)
+            else:
+                test = guard.check.test.format(self.fetch(source), expected)
+            comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
+            self.fetches.append(f"if not {test}: return MISS{comment}")
+
     def write(self, values: list[v.Value], ending: Callable[[list[str]], str]) -> Prelude:
         """``ending`` gives the last statement, from the variables that hold ``values``."""
         effects = self.t.world.effects
         for value in reachable(values + [x for effect in effects for x in effect.operands]):
             if isinstance(value, v.Object) and value.source is None and value.attributes:
                 self._dict_owners[id(value.attributes)] = value
-        self.guards.drop_implied()
-        for guard in self.guards.guards:
-            self.fetch(guard.source), self.fetch(guard.expected)
-            comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
-            self.fetches.append(f"if not {guard.test}: return MISS{comment}")
+        self._write_guards()
         replays = [self._call(e.function, *map(self.name, e.operands)) for e in effects]
         last = ending([self.name(value) for value in values])
         while self._unfilled:

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Source:
     """The same thing in the user's own names."""
     scope: Scope
     is_constant: bool = False
+    has_children: bool = False
     readers: list[Any] = field(default_factory=list)
     """While tracing, the abstract values that hold what was fetched, as ``real``."""
 
@@ -63,7 +65,6 @@ IS_NOT = Check("{} is not {}", "is not", True)
 EQUALS = Check("{} == {}", "==", True)
 SAME_DATA = Check("same_data({}, {})", "==", False)
 SAME_SCALAR = Check("{} == {}", "==", False)
-SAME_DTYPE = Check("({0} is {1} or same_data({0}, {1}))", "==", False)
 
 
 @dataclass(eq=False, slots=True)
@@ -89,9 +90,9 @@ class Guard:
 
 def same_data(left: Any, right: Any) -> bool:
     """Equality that tells 1 from 1.0 and True, and 0.0 from -0.0. ``right`` is plain data."""
-    kind = type(right)
     if left is right:
         return True
+    kind = type(right)
     if type(left) is not kind:
         return False
     if kind in (tuple, list):
@@ -119,9 +120,10 @@ def value_check(value: Any) -> Check:
 _WORD = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 
-def _variable(label: str, suffix: object) -> str:
-    """A unique name that recalls what it holds."""
-    return f"{'_'.join(_WORD.findall(label)[-2:])}_{suffix}"
+@lru_cache(4096)
+def _stem(label: str) -> str:
+    """The part of a variable's name that recalls what it holds."""
+    return "_".join(_WORD.findall(label)[-2:])
 
 
 class GuardSet:
@@ -154,7 +156,7 @@ class GuardSet:
 
     def name_of(self, value: Any, label: str) -> str:
         """A variable that holds this very object."""
-        name = self._names.setdefault(id(value), _variable(label, f"c{len(self._names)}"))
+        name = self._names.setdefault(id(value), f"{_stem(label)}_c{len(self._names)}")
         self.namespace[name] = value
         return name
 
@@ -163,6 +165,8 @@ class GuardSet:
     ) -> Source:
         key = (template, parents)
         if key not in self._sources:
+            for parent in parents:
+                parent.has_children = True
             if scope is None:
                 scope = parents[0].scope if parents else Scope.LOCAL
                 for parent in parents:
@@ -171,7 +175,7 @@ class GuardSet:
             label = label or template.format(*(parent.label for parent in parents))
             label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
             self._sources[key] = Source(
-                _variable(label, len(self._sources)), template, parents, label, scope
+                f"{_stem(label)}_{len(self._sources)}", template, parents, label, scope
             )
         return self._sources[key]
 

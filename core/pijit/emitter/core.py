@@ -169,15 +169,14 @@ class Emitter:
 
     def tensor(self, operand: Any, dtype: DType | None = None) -> Tensor:
         """Any operand as a tensor, in ``dtype`` if that is given."""
+        if type(operand) is Tensor:
+            return operand if dtype is None else self.cast(operand, dtype)
         if isinstance(operand, LateScalar):
             return operand.bind(np.dtype(operand.type) if dtype is None else dtype)
         if type(operand) in (bool, int, float):
             return self.constant(operand, dtype)
-        if not isinstance(operand, Tensor):
-            _require_numbers(operand)
-            operand = self.constant(operand)
-        result: Tensor = operand if dtype is None else self.cast(operand, dtype)
-        return result
+        _require_numbers(operand)
+        return self.tensor(self.constant(operand), dtype)
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
         """An operand in another dtype. One that is broadcast stays so, as layouts depend on it."""
@@ -231,18 +230,17 @@ _number = lru_cache(1024, typed=True)(_constant)
 
 
 def _infer(op: OpDef, operands: Sequence[Tensor], attrs: Attrs) -> TensorType:
-    assert op.infer is not None
     types = tuple([operand.type for operand in operands])
     try:
-        return op.infer(types, attrs) if attrs else _infer_plain(op, types)
+        return _infer_cached(op, types, *attrs.items())
     except IRError as error:
         raise Unsupported(f"{op.name}: {error}", invalid=True) from None
 
 
 @lru_cache(1024)
-def _infer_plain(op: OpDef, types: tuple[TensorType, ...]) -> TensorType:
+def _infer_cached(op: OpDef, types: tuple[TensorType, ...], *attrs: tuple[str, Any]) -> TensorType:
     assert op.infer is not None
-    return op.infer(types, {})
+    return op.infer(types, dict(attrs))
 
 
 def _require_numbers(operand: Any) -> None:

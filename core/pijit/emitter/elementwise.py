@@ -110,8 +110,8 @@ _DECOMPOSED: dict[np.ufunc, Callable[..., Tensor]] = {
 
 def weak_type(operand: Any) -> type | None:
     """``int`` or ``float`` for a Python number, which adapts to the other operands' dtype."""
-    kind = operand.type if isinstance(operand, LateScalar) else type(operand)
-    return kind if kind in (int, float) else None
+    kind = operand.type if type(operand) is LateScalar else type(operand)
+    return kind if kind is float or kind is int else None
 
 
 def _strengthen(emitter: Emitter, operands: tuple[Any, ...]) -> list[Any]:

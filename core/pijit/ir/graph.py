@@ -49,7 +49,7 @@ class OpDef:
         return self.name
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # Never changed, but a frozen class is slow to make.
 class Node:
     """One operation and its result. Passes keep ``id``; ``origin`` is the capture step."""
 
