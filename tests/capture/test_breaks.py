@@ -9,6 +9,7 @@ import itertools
 import sys
 import traceback
 import types
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -456,3 +457,22 @@ def test_a_property_or_operator_stays_compiled_around_its_break(statement):
     exec(f"def f(o, x): {statement}", scope)
     stats = check(scope["f"], Noted(X), X)
     assert (stats.graphs, stats.breaks, stats.fallbacks) == (2, 1, 0)
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_a_warning_points_where_it_does_plain(level):
+    def deprecated(x):
+        warnings.warn("old", stacklevel=level)
+        return x + 1
+
+    def caller(x):
+        return deprecated(x * 2)
+
+    def place(function):
+        with pytest.warns(UserWarning, match="old") as seen:
+            function(X)
+        return seen[0].filename, seen[0].lineno
+
+    jitted = pijit.jit(caller, backend="numpy")
+    assert place(jitted) == place(caller)
+    assert (jitted.stats.graphs, jitted.stats.breaks) == (2, 1)

@@ -41,7 +41,7 @@ _READABLE: dict[type, set[str]] = {
 }
 
 # What each may be set to. None allows anything.
-_FUNCTION_FIELDS: dict[str, tuple[type, ...] | None] = {
+FUNCTION_FIELDS: dict[str, tuple[type, ...] | None] = {
     "__name__": (str,),
     "__qualname__": (str,),
     "__module__": None,
@@ -114,7 +114,7 @@ def field(t: Tracer, owner: v.Value, name: str) -> v.Value:
     )
 
 
-def _slot(t: Tracer, owner: v.Object, descriptor: Any) -> v.Value:
+def slot(t: Tracer, owner: v.Object, descriptor: Any) -> v.Value:
     if descriptor not in owner.slots:
         if owner.source is None:
             return v.UNBOUND
@@ -134,7 +134,7 @@ def _read_slot(descriptor: Any, owner: Any) -> Any:
         return ABSENT
 
 
-def _is_python_slot(descriptor: Any, owner: v.Value) -> bool:
+def is_python_slot(descriptor: Any, owner: v.Value) -> bool:
     if type(descriptor) is not types.MemberDescriptorType or not isinstance(owner, v.Object):
         return False
     holder = descriptor.__objclass__
@@ -229,12 +229,12 @@ def _get_builtin_descriptor(t: Tracer, found: v.Value, instance: v.Value) -> v.V
         and (space := instance_dict(t, instance))
     ):
         return space
-    if _is_python_slot(descriptor, instance):
+    if is_python_slot(descriptor, instance):
         assert isinstance(instance, v.Object)
-        if (value := _slot(t, instance, descriptor)) is v.UNBOUND:
+        if (value := slot(t, instance, descriptor)) is v.UNBOUND:
             raise missing()
         return value
-    if isinstance(instance, v.FunctionValue) and name in _FUNCTION_FIELDS:
+    if isinstance(instance, v.FunctionValue) and name in FUNCTION_FIELDS:
         return _function_field(t, instance, name)
     if name in _READABLE.get(descriptor.__objclass__, ()):
         return field(t, instance, name)
@@ -289,7 +289,7 @@ def needs_real_exception(error: v.ExceptionValue) -> Break:
     return Break(Reason.FOLLOWS, "the program looks inside an exception", move_to=error.raised_at)
 
 
-def _is_data_descriptor(t: Tracer, found: v.Value) -> bool:
+def is_data_descriptor(t: Tracer, found: v.Value) -> bool:
     kind = t.world.class_of(found)
     return any(find(t, kind, name) is not None for name in ("__set__", "__delete__"))
 
@@ -306,7 +306,7 @@ def _generic_get(t: Tracer, owner: v.Value, name: v.Value | str, /) -> v.Value:
     owner, text = t.read(owner), name if isinstance(name, str) else name_of(t, name)
     found = find(t, owner.cls, text)
     has_getter = found is not None and find(t, t.world.class_of(found), "__get__") is not None
-    if found is not None and has_getter and _is_data_descriptor(t, found):
+    if found is not None and has_getter and is_data_descriptor(t, found):
         return bind(t, found, owner, owner.cls)
     if (space := instance_dict(t, owner)) and (own := t.world.lookup(space, text)) is not None:
         return defined(own)
@@ -326,7 +326,7 @@ def defined(value: v.Value) -> v.Value:
 
 def _class_get(t: Tracer, owner: v.Const, name: str) -> v.Value:
     on_metaclass = find(t, owner.cls, name)
-    if on_metaclass is not None and _is_data_descriptor(t, on_metaclass):
+    if on_metaclass is not None and is_data_descriptor(t, on_metaclass):
         return bind(t, on_metaclass, owner, owner.cls)
     if (found := find(t, owner.value, name)) is not None:
         return bind(t, found, None, owner.value)
@@ -381,81 +381,3 @@ def get(t: Tracer, owner: v.Value, name: str) -> v.Value:
         if not is_missing or (fallback := special(t, owner, "__getattr__")) is None:
             raise
     return calls.call(t, fallback, [v.Const(name)])
-
-
-def put(t: Tracer, owner: v.Value, name: str, value: v.Value) -> None:
-    """Set an attribute, or with ``UNBOUND`` delete it."""
-    owner = t.read(owner)
-    if isinstance(owner, v.Object) and owner.constructor:
-        raise unsupported(owner, f"setting {name}")
-    hook = t.read(
-        find(t, owner.cls, "__delattr__" if value is v.UNBOUND else "__setattr__") or v.NONE
-    )
-    if isinstance(hook, v.FunctionValue):
-        calls.call(t, hook, [owner, v.Const(name), *([] if value is v.UNBOUND else [value])])
-        return
-    holder = getattr(hook.value, "__objclass__", None) if isinstance(hook, v.Const) else None
-    if holder is type and isinstance(owner, v.Const) and not data.is_immutable_class(owner.value):
-        if name.startswith("__") or find(t, owner.cls, name) is not None:
-            raise unsupported(owner, f"setting {name}")
-        _store(t, t.world.namespace_of(owner.value), name, value)
-    elif holder in (object, BaseException, types.ModuleType, types.SimpleNamespace):
-        _generic_put(t, owner, v.Const(name), value)
-    else:
-        raise unsupported(owner, f"setting {name}")
-
-
-def _store(t: Tracer, space: v.DictValue, name: str, value: v.Value) -> None:
-    if value is v.UNBOUND and t.world.lookup(space, name) is None:
-        raise raises(f"there is no attribute {name}")
-    t.world.store(space, name, value)
-
-
-@builtin(object.__setattr__, object.__delattr__)
-def _generic_put(t: Tracer, owner: v.Value, name: v.Value, value: v.Value = v.UNBOUND, /) -> None:
-    owner, text = t.read(owner), name_of(t, name)
-    found = find(t, owner.cls, text)
-    if found is not None and _is_data_descriptor(t, found):
-        _set_descriptor(t, t.read(found), owner, text, value)
-    elif not issubclass(owner.cls, type) and (space := instance_dict(t, owner)):
-        _store(t, space, text, value)
-    else:
-        raise raises(f"the attribute {text} cannot be set")
-
-
-def _set_descriptor(t: Tracer, found: v.Value, owner: v.Value, name: str, value: v.Value) -> None:
-    deleting = value is v.UNBOUND
-    rest = [] if deleting else [value]
-    setter = t.read(find(t, found.cls, "__delete__" if deleting else "__set__") or v.NONE)
-    if isinstance(setter, v.FunctionValue):
-        calls.call(t, setter, [found, owner, *rest])
-    elif found.cls is property:
-        function = field(t, found, "fdel" if deleting else "fset")
-        if t.world.is_same(function, None):
-            raise missing()
-        calls.call(t, function, [owner, *rest])
-    elif isinstance(found, v.Const) and _is_python_slot(found.value, owner):
-        assert isinstance(owner, v.Object)
-        if deleting and _slot(t, owner, found.value) is v.UNBOUND:
-            raise missing()
-        method = vars(types.MemberDescriptorType)["__delete__" if deleting else "__set__"]
-        t.world.change(owner, method, found, owner, *rest)
-        owner.slots[found.value] = value
-    elif isinstance(owner, v.FunctionValue) and not owner.source and name in _FUNCTION_FIELDS:
-        allowed = _FUNCTION_FIELDS[name]
-        if deleting or (allowed and t.world.class_of(value) not in allowed):
-            raise unsupported(owner, f"setting {name}")
-        if name.startswith("__annotat"):  # Each of the two replaces the other.
-            owner.parts.pop("__annotate__", None), owner.parts.pop("__annotations__", None)
-        owner.parts[name] = value
-    elif (
-        isinstance(owner, v.ExceptionValue)
-        and name == "__traceback__"
-        and value.cls is types.TracebackType
-    ):
-        if (
-            owner.raised_at is None
-        ):  # Once raised, an exception is never rebuilt, so this is unseen.
-            raise unsupported(owner, f"setting {name}")
-    else:
-        raise unsupported(owner, f"setting {name}")

@@ -241,7 +241,8 @@ def _finish_break(
     values = slots + frame.stack
 
     def ending(names: list[str]) -> str:
-        if cause.in_user_callee and not moved and cause.reason is not Reason.RAISES:
+        needs_stand_in = cause.in_user_callee or cause.callee == "_warnings.warn"
+        if needs_stand_in and not moved and cause.reason is not Reason.RAISES:
             if callee is not None:
                 place = len(names) - len(operands) + callee
                 names[place] = f"nesting.callee({names[place]})"

@@ -8,6 +8,7 @@ import abc
 import functools
 import operator
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,8 @@ class Nesting:
             # Python calls a bound method without the C stack, of which a recursion has little.
             is_captured = type(_lookup(type(callee), "__call__")) is types.FunctionType
             return callee.__call__ if is_captured else callee
+        if callee is warnings.warn:
+            return _unseen(stack.warn)
         if type(callee) is functools.partial:
             return functools.partial(self.callee(callee.func), *callee.args, **callee.keywords)
         if type(callee) in (type, abc.ABCMeta) and callee.__new__ is object.__new__:

@@ -1,9 +1,12 @@
-"""Keeps pijit's own frames from counting against the program: in tracebacks, and in recursion."""
+"""Keeps pijit's own frames from counting against the program: tracebacks, warnings, recursion."""
 
 import ctypes
+import operator
 import sys
 import threading
+import warnings
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -46,9 +49,22 @@ def set_handled_exception(error: BaseException | None) -> None:
     ctypes.pythonapi.PyErr_SetHandledException(ctypes.py_object(error))
 
 
+def _is_hidden(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") in _HIDDEN_MODULES
+
+
+def warn(message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **more: Any) -> None:
+    """``warnings.warn``, where ``stacklevel`` counts only the program's frames."""
+    frame: FrameType | None = sys._getframe()
+    level, remaining = 0, max(operator.index(stacklevel), 1)
+    while frame is not None and remaining:
+        level, remaining, frame = level + 1, remaining - (not _is_hidden(frame)), frame.f_back
+    warnings.warn(message, category, level + remaining, *rest, **more)
+
+
 def hide_dispatch(error: BaseException) -> None:
     """Drop the leading frames of pijit's, so that the traceback is the plain function's."""
     entry = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
-    while entry is not None and entry.tb_frame.f_globals.get("__name__") in _HIDDEN_MODULES:
+    while entry is not None and _is_hidden(entry.tb_frame):
         entry = entry.tb_next
     BaseException.with_traceback(error, entry)

@@ -13,7 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import attributes, calls, data, folding, iteration, operators, polyfills
+from pijit.capture import (
+    assignment,
+    attributes,
+    calls,
+    data,
+    folding,
+    iteration,
+    operators,
+    polyfills,
+)
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, graph_break, raises
@@ -149,9 +158,9 @@ def _hasattr(t: Tracer, owner: v.Value, name: v.Value, /) -> v.Value:
 
 
 builtin(setattr)(
-    lambda t, x, name, value, /: attributes.put(t, x, attributes.name_of(t, name), value)
+    lambda t, x, name, value, /: assignment.put(t, x, attributes.name_of(t, name), value)
 )
-builtin(delattr)(lambda t, x, name, /: attributes.put(t, x, attributes.name_of(t, name), v.UNBOUND))
+builtin(delattr)(lambda t, x, name, /: assignment.put(t, x, attributes.name_of(t, name), v.UNBOUND))
 builtin(globals)(lambda t, /: t.world.namespace_of(t.frames[-1].function.globals))
 
 

@@ -7,7 +7,7 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import attributes, calls, data, folding
+from pijit.capture import assignment, attributes, calls, data, folding
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.decoder import BEFORE
@@ -210,12 +210,12 @@ def _load_super_attr(t: Tracer, frame: v.Frame, arg: tuple[str, str | None]) -> 
 @instruction("store_attr")
 def _store_attr(t: Tracer, frame: v.Frame, name: str) -> None:
     value, owner = frame.pop(2)
-    attributes.put(t, owner, name, value)
+    assignment.put(t, owner, name, value)
 
 
 @instruction("delete_attr")
 def _delete_attr(t: Tracer, frame: v.Frame, name: str) -> None:
-    attributes.put(t, frame.stack.pop(), name, v.UNBOUND)
+    assignment.put(t, frame.stack.pop(), name, v.UNBOUND)
 
 
 @instruction("import_name")
