@@ -21,6 +21,7 @@ from pijit.runtime.pipeline import compile_graph
 from pijit.simulator.machine import SimulatedFunction
 from pijit.targets import load_target, with_tiles
 from pijit.tiling.builder import capacity
+from support import check
 
 SMALL = load_target("npu-small")
 
@@ -187,3 +188,13 @@ def test_a_bad_device_file_is_refused_by_its_key(edit, problem, tmp_path):
     (tmp_path / "device.toml").write_text(source.replace(*edit), "utf-8")
     with pytest.raises(DeviceError, match=rf"device\.toml.*{problem}"):
         pijit.jit(device=tmp_path / "device.toml")
+
+
+def test_tiles_that_wait_for_in_place_stores_count_against_the_cores_memory():
+    def scatter(x, outs):
+        centred = x - x.mean(axis=1, keepdims=True)
+        for k, out in enumerate(outs):
+            out[...] = centred * k
+
+    x, outs = np.arange(3000.0).reshape(2, 1500), [np.zeros((2, 1500)) for _ in range(30)]
+    assert check(scatter, x, outs, backend="sim", fullgraph=True).graphs == 1

@@ -819,3 +819,16 @@ def more_of_the_library(x, log):
         ALLOWED.isdisjoint([4]),
         sys.exc_info(),
     )
+
+
+@whole
+def fine_print(x, log):
+    def annotated(values: list[int] | None = None):
+        return values
+
+    pair = (x + 1, [])
+    try:
+        Square(1).absent
+    except AttributeError as error:
+        log += [str(error), error.name]
+    return pair[:] is pair, pair + () is pair, pair * 1 is pair, pair, annotated()

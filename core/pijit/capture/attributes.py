@@ -314,7 +314,12 @@ def _generic_get(t: Tracer, owner: v.Value, name: v.Value | str, /) -> v.Value:
         return bind(t, found, owner, owner.cls)
     if space and issubclass(owner.cls, types.ModuleType) and t.world.lookup(space, "__getattr__"):
         raise unsupported(owner, f"the computed attribute {text}")
-    raise missing()
+    if data.is_immutable_class(owner.cls) or not isinstance(owner, v.Object):
+        raise missing()
+    message = f"'{class_name(owner.cls)}' object has no attribute '{text}'"
+    error = v.ExceptionValue(AttributeError, [v.Const(message)])
+    error.fields |= {"name": v.Const(text), "obj": owner}
+    raise v.Raised(error)
 
 
 def defined(value: v.Value) -> v.Value:

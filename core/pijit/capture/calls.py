@@ -276,10 +276,10 @@ def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywo
     converts = module == "math" or any(function is each for each in _CONVERTS)
     if converts and any(arg.cls is np.ndarray or isinstance(arg, v.ArrayValue) for arg in args):
         raise arrays.needs_value(name)
-    prefix = f"{module}." if module and module != "builtins" and holder is None else ""
+    prefix = f"{module.lstrip('_')}." if module and module != "builtins" and holder is None else ""
     if type(function) is types.BuiltinFunctionType and (module or "").startswith("numpy"):
         raise Break(Reason.UNSUPPORTED_NUMPY, f"np.{name} is not compiled", f"np.{name}")
-    raise opaque(prefix + name)
+    raise opaque("a class statement" if name == "__build_class__" else prefix + name)
 
 
 def unpack_keywords(t: Tracer, mapping: v.Value) -> Keywords:

@@ -241,7 +241,7 @@ def _finish_break(
     values = slots + frame.stack
 
     def ending(names: list[str]) -> str:
-        needs_stand_in = cause.in_user_callee or cause.callee == "_warnings.warn"
+        needs_stand_in = cause.in_user_callee or cause.callee == "warnings.warn"
         if needs_stand_in and not moved and cause.reason is not Reason.RAISES:
             if callee is not None:
                 place = len(names) - len(operands) + callee

@@ -157,7 +157,7 @@ class PreludeWriter:
             if tensor.storage.is_input:
                 name = self.fetch(self.t.arrays.sources[tensor.storage])
             else:
-                name = self.results.setdefault(tensor.storage, f"result{len(self.results)}")
+                name = self.results.setdefault(tensor.storage, f"out{len(self.results)}")
             if tensor.type.scalar:
                 name = self._define(tensor, f"{name}[()]")
             self._names[id(tensor)] = name

@@ -208,6 +208,7 @@ class _Planner:
         group.most_live = max(group.most_live, len(group.live) + len(member.operands))
         group.live.discard((node, member.axes))
         if node.op is ops.WRITE:
+            group.live.add((node, member.axes))  # Its tile is held until all reads are done.
             self.overwriters[node.inputs[0].root] = (group, member)
             self.uses[node.inputs[0].root].append(_Use(group, None, "it is updated in place"))
         self._note_layout(group, node.inputs[0] if node.op is ops.WRITE else node, member.axes)

@@ -214,12 +214,13 @@ def _issubclass(t: Tracer, cls: v.Value, wanted: v.Value, /) -> v.Value:
     return v.boolean(_is_subclass(t, cls.value, wanted, "__subclasscheck__"))
 
 
-@builtin(vars(type)["__or__"], vars(types.UnionType)["__or__"])
+_UNITABLE = (type, types.UnionType, types.GenericAlias)
+
+
+@builtin(*(vars(cls)["__or__"] for cls in _UNITABLE))
 def _union(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
     sides = [t.read(left), t.read(right)]
-    if not all(
-        isinstance(x, v.Const) and x.cls in (type, types.UnionType, type(None)) for x in sides
-    ):
+    if not all(isinstance(x, v.Const) and x.cls in (*_UNITABLE, type(None)) for x in sides):
         raise Decline
     return v.Const(functools.reduce(operator.or_, (side.value for side in sides)))  # type: ignore[attr-defined]
 

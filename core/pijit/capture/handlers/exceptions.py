@@ -6,6 +6,7 @@ make it the current one.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import types
 from typing import TYPE_CHECKING
@@ -125,6 +126,12 @@ def _with_except(t: Tracer, frame: v.Frame, slots: int) -> None:
     frame.stack.append(calls.call(t, leave, [*first, v.Const(error.cls), error, traceback]))
 
 
+@builtin(*filter(None, [vars(contextlib).get("_lookup_special")]))
+def _lookup_special(t: Tracer, owner: v.Value, name: v.Value, default: v.Value, /) -> v.Value:
+    """Where ``ExitStack`` has this helper, it goes through ``inspect``, which is not traced."""
+    return attributes.special(t, owner, attributes.name_of(t, name)) or default
+
+
 @builtin(sys.exception)
 def _exception(t: Tracer, /) -> v.Value:
     if (current := t.current_exception()) is not None:
@@ -143,7 +150,7 @@ def _exc_info(t: Tracer, /) -> v.Value:
     return v.TupleValue([v.Const(error.cls), error, attributes.get(t, error, "__traceback__")])
 
 
-@builtin(BaseException.__str__, KeyError.__str__, OSError.__str__)
+@builtin(*(cls.__str__ for cls in (BaseException, KeyError, OSError, AttributeError)))
 def _message(t: Tracer, error: v.Value, /) -> v.Value:
     if not isinstance(error, v.ExceptionValue):
         raise Decline

@@ -29,6 +29,8 @@ def _base(sequence: v.Value) -> Any:
 
 
 def _like(sequence: v.Value, items: list[v.Value]) -> v.Value:
+    if isinstance(sequence, v.TupleValue) and sequence.cls is tuple and items == sequence.items:
+        return sequence  # Python does not copy a whole tuple.
     return v.TupleValue(items) if _base(sequence) is tuple else v.ListValue(items)
 
 
@@ -56,6 +58,8 @@ def _checked(sequence: v.Value, action: Callable[[Any], Any], items: list[v.Valu
 def _get_item(t: Tracer, sequence: v.Value, index: v.Value, /) -> v.Value:
     position = _position(t, index)
     found = _checked(sequence, lambda items: items[position], _items(t, sequence))
+    if isinstance(position, slice) and _base(sequence) is tuple and position.step not in (None, 1):
+        return v.TupleValue(list(found))
     return _like(sequence, list(found)) if isinstance(position, slice) else found
 
 
