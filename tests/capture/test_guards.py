@@ -240,6 +240,21 @@ def test_a_rebound_builtin_misleads_neither_the_program_nor_the_compiler():
     assert (jitted.stats.graphs, jitted.stats.fallbacks) == (1, 1)
 
 
+def test_a_function_may_rebind_a_builtin_before_a_break():
+    def rebind(x):
+        original, builtins.len = len, lambda _: 10
+        try:
+            x = x + 1
+            print(end="")
+            return x * len(x)
+        finally:
+            builtins.len = original
+
+    jitted = jit(rebind)
+    assert_same(jitted(X), (X + 1) * 10)
+    assert (len(X), jitted.stats.graphs, jitted.stats.fallbacks) == (3, 1, 1)
+
+
 def test_guards_use_the_programs_own_names():
     model = types.SimpleNamespace(layers=[{"weight": X}], rate=0.5)
     guards = pijit.explain(

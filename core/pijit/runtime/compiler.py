@@ -42,11 +42,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def _builtins_are_rebound() -> bool:
+def _rebound_builtins() -> dict[str, Any]:
     """The compiler is written in Python too, and cannot trust itself if ``len`` lies."""
     current = builtins.__dict__
     changed = {name for name, value in BUILTINS.items() if current.get(name) is not value}
-    return not changed <= _FREE_TO_REBIND
+    return {name: current[name] for name in changed - _FREE_TO_REBIND if name in current}
+
+
+def assemble_rest(unit: Unit, point: Point, state: list[Any]) -> types.CodeType:
+    """Plain code from a resume point. There is no way on without it, so it gets true builtins."""
+    with _lock:
+        rebound = _rebound_builtins()
+        builtins.__dict__.update({name: BUILTINS[name] for name in rebound})
+        try:
+            return unit.program.rest(point.index, state)
+        finally:
+            builtins.__dict__.update(rebound)
 
 
 def format_break(stop: GraphBreak) -> str:
@@ -108,7 +119,7 @@ class Compiler:
     def _compile(
         self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
     ) -> Entry | None:
-        if point.is_closed or _builtins_are_rebound():
+        if point.is_closed or _rebound_builtins():
             return None
         if self.stats.compiles >= MAX_COMPILES:
             message = (

@@ -15,7 +15,7 @@ from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
 from pijit.runtime import stack
 from pijit.runtime.cache import Entry, Unit
-from pijit.runtime.compiler import Compiler, Refusal
+from pijit.runtime.compiler import Compiler, Refusal, assemble_rest
 from pijit.runtime.nesting import Nesting
 from pijit.runtime.options import Options
 
@@ -116,7 +116,7 @@ class Dispatcher:
             self.stats.fallbacks += 1
             if point is unit.entry:
                 return function(*args, **kwargs)
-            rest = stack.with_room(unit.program.rest, point.index, state)
+            rest = stack.with_room(assemble_rest, unit, point, state)
             return bind_state(rest, function, state)()
         finally:
             self._depth -= 1
