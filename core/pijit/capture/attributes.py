@@ -62,17 +62,14 @@ def unsupported(value: v.Value, what: str) -> Break:
     return Break(Reason.UNSUPPORTED_OBJECT, f"{what} of a {class_name(value.cls)} is not traced")
 
 
-@functools.lru_cache(4096)
-def _builtin_attribute(cls: type, name: str) -> Any:
-    spaces = map(data.namespace, data.mro(cls))
-    return next((space[name] for space in spaces if name in space), ABSENT)
+_builtin_attribute = functools.lru_cache(4096)(data.class_attribute)
 
 
 def find(t: Tracer, cls: type, name: str, after: type | None = None) -> v.Value | None:
     """A name in the namespaces of a class and its bases, or in those that follow ``after``."""
     bases, world = data.mro(cls), t.world
     if after is None and data.is_immutable_class(cls) and type(cls) is type:
-        real = _builtin_attribute(cls, name)
+        real = _builtin_attribute(cls, name, ABSENT)
         return None if real is ABSENT else world.known(real)
     if id(cls) not in world.ordered_classes and not data.is_immutable_class(cls):
         world.ordered_classes.add(id(cls))

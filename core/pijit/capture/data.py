@@ -41,6 +41,11 @@ mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 namespace: Callable[[type], types.MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
 
 
+def class_attribute(cls: type, name: str, default: Any = None) -> Any:
+    """A name in the namespaces of a class and its bases, with no descriptor or hook run."""
+    return next((space[name] for space in map(namespace, mro(cls)) if name in space), default)
+
+
 def inherits(cls: type, base: type) -> bool:
     """``issubclass`` without the hooks of metaclasses."""
     return type.__subclasscheck__(base, cls)

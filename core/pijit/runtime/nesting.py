@@ -12,14 +12,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from pijit.capture.data import mro, namespace
+from pijit.capture.data import class_attribute
 from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Wrapper
 from pijit.runtime import recording, stack
-
-
-def _lookup(cls: type, name: str) -> Any:
-    return next((space[name] for space in map(namespace, mro(cls)) if name in space), None)
 
 
 def unwrap(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]] | None:
@@ -28,7 +24,7 @@ def unwrap(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]] | None:
         return callee, ()
     if type(callee) is types.MethodType and type(callee.__func__) is types.FunctionType:
         return callee.__func__, (callee.__self__,)
-    method = _lookup(type(callee), "__call__")
+    method = class_attribute(type(callee), "__call__")
     return (method, (callee,)) if type(method) is types.FunctionType else None
 
 
@@ -50,14 +46,14 @@ class Nesting:
     def callee(self, callee: Any) -> Any:
         if issubclass(type(callee), Wrapper):
             # Python calls a bound method without the C stack, of which a recursion has little.
-            is_captured = type(_lookup(type(callee), "__call__")) is types.FunctionType
+            is_captured = type(class_attribute(type(callee), "__call__")) is types.FunctionType
             return callee.__call__ if is_captured else callee
         if callee is warnings.warn:
             return _unseen(stack.warn)
         if type(callee) is functools.partial:
             return functools.partial(self.callee(callee.func), *callee.args, **callee.keywords)
         if type(callee) in (type, abc.ABCMeta) and callee.__new__ is object.__new__:
-            is_python = type(_lookup(callee, "__init__")) is types.FunctionType
+            is_python = type(class_attribute(callee, "__init__")) is types.FunctionType
             return functools.partial(_unseen(self._construct), callee) if is_python else callee
         # A function that keeps its frame must not find one of pijit's above it.
         if (found := unwrap(callee)) is None or not self.can_capture(found[0]):
@@ -75,17 +71,21 @@ class Nesting:
 
     def _construct(self, cls: type, /, *args: Any, **kwargs: Any) -> Any:
         instance: Any = object.__new__(cls)
-        result = self.run(_lookup(cls, "__init__"), (instance, *args), kwargs, recording.trail())
+        result = self.run(
+            class_attribute(cls, "__init__"), (instance, *args), kwargs, recording.trail()
+        )
         if result is not None:
             raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
         return instance
 
     def owner(self, target: Any, name: str, *others: Any) -> Any:
         """``name`` is the special method that the instruction calls first, or an attribute's."""
-        cls, found = type(target), _lookup(type(target), name)
+        cls, found = type(target), class_attribute(type(target), name)
         if type(found) is property:
             hooks = ("__getattribute__", "__getattr__", "__setattr__")
-            is_ordinary = all(_lookup(cls, hook) is _lookup(object, hook) for hook in hooks)
+            is_ordinary = all(
+                class_attribute(cls, hook) is class_attribute(object, hook) for hook in hooks
+            )
             return _Owner(self, target, found) if is_ordinary else target
         # An operand of a subclass may get the first turn.
         yields = any(type(other) is not cls and issubclass(type(other), cls) for other in others)
@@ -123,7 +123,7 @@ def _binary(name: str, is_right: bool) -> Callable[..., Any]:
         if (result := self.call(other)) is not NotImplemented:
             return result
         kinds = [type(self.target), type(other)][:: -1 if is_right else 1]
-        if not is_right and kinds[0] is not kinds[1] and _lookup(kinds[1], f"__r{name}__"):
+        if not is_right and kinds[0] is not kinds[1] and class_attribute(kinds[1], f"__r{name}__"):
             result = getattr(other, f"__r{name}__")(self.target)
         if result is NotImplemented:
             symbol = "** or pow()" if name == "pow" else SYMBOLS[name]
