@@ -23,3 +23,14 @@ class DeviceError(ValueError):
 
 class TraceError(Exception):
     """A trace file cannot be read or written."""
+
+
+class CheckFailed(ValueError):
+    """A graph stopped because something that it relies on does not hold for these inputs."""
+
+    def __init__(self, that: str, node: int) -> None:
+        super().__init__(that, node)
+        self.that, self.node = that, node
+
+    def __str__(self) -> str:
+        return f"%{self.node} failed to confirm that {self.that}"

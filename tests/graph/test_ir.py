@@ -16,20 +16,21 @@ from pijit.runtime.pipeline import compile_graph
 
 BRANCHING = """\
 graph 'branching' {
-  %0 = input name='a : @1 "b"' : f32[s0,2*s1]
+  %0 = input name='a : @1 "b"' : f32[s0,s1]
   %1 = input name='flag' : bool
   %2 = const value=[-0.0,nan,-inf] : f64[3] @4
-  %3 = transpose %0 axes=[1,0] : f32[2*s1,s0]{1,2*s1}
-  %6 = if %1 : f32[s0,2*s1]
+  %3 = transpose %0 axes=[1,0] : f32[s1,s0]{1,s1}
+  %6 = if %1 : none
     graph 'then' {
-      %4 = neg %0 : f32[s0,2*s1]
+      %4 = neg %0 : f32[s0,s1]
       return %4
     }
     graph 'else' {
-      %5 = mul %0, %0 : f32[s0,2*s1]
+      %5 = mul %0, %0 : f32[s0,s1]
       return %5
     }
-  return %6
+  %7 = result %6 index=0 : f32[s0,s1]
+  return %7
 }
 """
 
@@ -51,8 +52,7 @@ def test_text_and_json_read_back(name):
 
 
 def test_the_numpy_backend_runs_one_arm_of_a_region():
-    text = BRANCHING.replace("2*s1", "2").replace("s0", "1").replace("f32[2,1]{1,2}", "f32[2,1]")
-    run, x = compile_graph(parse_graph(text), "numpy").run, np.array([[2, 3]], np.float32)
+    run, x = compile_graph(parse_graph(BRANCHING), "numpy").run, np.array([[2, 3]], np.float32)
     assert [run(x, np.array(flag))[0].tolist() for flag in (True, False)] == [[[-2, -3]], [[4, 9]]]
 
 

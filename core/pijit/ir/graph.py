@@ -3,6 +3,9 @@
 A node that is not a view owns storage. A view is a window on its operand's storage, and
 ``write`` stores through a window and yields the next version of that storage. A version is never
 used after it has been written, so every write happens in place.
+
+An op with regions, and a host op, has no value itself: one ``result`` node follows it for each of
+its results. ``ops`` describes how storage passes through regions.
 """
 
 from __future__ import annotations
@@ -12,10 +15,12 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
 
+from pijit.ir.symbolic import symbols_in
 from pijit.ir.types import Array, TensorType
 
 Attrs: TypeAlias = Mapping[str, Any]
 NO_ORIGIN = -1
+ANY_NUMBER = -1
 
 
 class Kind(Enum):
@@ -23,9 +28,12 @@ class Kind(Enum):
     ELEMENTWISE = "elementwise"
     REDUCTION = "reduction"
     CONTRACTION = "contraction"
+    MOVEMENT = "movement"
     VIEW = "view"
     WRITE = "write"
     CONTROL = "control"
+    HOST = "host"
+    RESULT = "result"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -69,6 +77,17 @@ class Node:
             node = node.inputs[0]
         return node
 
+    @property
+    def symbols_used(self) -> set[str]:
+        skipped = ("value",) if self.op.name == "const" else ()
+        attrs = tuple(value for name, value in self.attrs.items() if name not in skipped)
+        return symbols_in((attrs, self.type.shape, self.type.strides))
+
+    @property
+    def symbols_defined(self) -> tuple[str, ...]:
+        """A loop's symbol is visible inside it, and any other until the end of its region."""
+        return (self.attrs["symbol"],) if "symbol" in self.attrs else self.attrs.get("symbols", ())
+
     def __repr__(self) -> str:
         return f"%{self.id} {self.op.name}"
 
@@ -91,9 +110,33 @@ class Graph:
             yield node
 
     def storages(self) -> dict[Node, Node]:
-        """For each node, the first version of the storage that it lives in."""
-        first: dict[Node, Node] = {}
-        for node in self.walk():
-            shares = node.op.kind in (Kind.VIEW, Kind.WRITE)
-            first[node] = first[node.inputs[0]] if shares else node
+        """For each node, the first version of the storage that it lives in.
+
+        What a loop carries counts as the storage that it started in, though trips may exchange
+        those. A result that each arm of an ``if`` makes for itself is a storage of its own.
+        """
+        first = {node: node for node in self.inputs}
+        _find_storages(self, first)
         return first
+
+    def results(self) -> dict[Node, list[Node]]:
+        """The ``result`` nodes of each node that has any, in order."""
+        found: dict[Node, list[Node]] = {}
+        for node in self.walk():
+            if node.op.kind is Kind.RESULT:
+                found.setdefault(node.inputs[0], []).append(node)
+        return found
+
+
+def _find_storages(graph: Graph, first: dict[Node, Node]) -> None:
+    for node in graph.nodes:
+        for region in node.regions:
+            first.update(zip(region.inputs, (first[x] for x in node.inputs), strict=False))
+            _find_storages(region, first)
+        first[node] = first[node.inputs[0]] if node.op.kind in (Kind.VIEW, Kind.WRITE) else node
+        if node.op.kind is Kind.RESULT and (regions := node.inputs[0].regions):
+            index = node.attrs["index"]
+            if len(regions) == 1:
+                first[node] = first[node.inputs[0].inputs[index]]
+            elif (shared := first[regions[0].outputs[index]]) is first[regions[1].outputs[index]]:
+                first[node] = shared

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pijit.errors import IRError
-from pijit.ir.symbolic import Dim, static_all
+from pijit.ir.symbolic import Dim, exact_quotient, magnitude, static_all
 from pijit.ir.types import Shape, TensorType
 
 
@@ -28,12 +28,13 @@ def iteration_order(operands: Sequence[TensorType]) -> list[int]:
     along either axis has no say, and when operands disagree, C order stays.
     """
     rank = max(operand.rank for operand in operands)
-    strides = [(0,) * (rank - t.rank) + static_all(t.strides) for t in operands]
+    strides = [(0,) * (rank - t.rank) + t.strides for t in operands]
     fastest_first: list[int] = []
     for axis in reversed(range(rank)):
         place = len(fastest_first)
         for index, other in reversed(list(enumerate(fastest_first))):
-            votes = [abs(s[other]) > abs(s[axis]) for s in strides if s[other] and s[axis]]
+            moving = [(s[other], s[axis]) for s in strides if s[other] and s[axis]]
+            votes = [magnitude(slower) > magnitude(faster) for slower, faster in moving]
             if not all(votes):
                 break
             if votes:
@@ -51,12 +52,11 @@ def copy_order(source: TensorType, order: str) -> list[int]:
         return axes[::-1]
     if order == "A":
         return axes
-    strides = static_all(source.strides)
-    return sorted(axes, key=lambda axis: -abs(strides[axis]))
+    return sorted(axes, key=lambda axis: magnitude(source.strides[axis]), reverse=True)
 
 
 def reshaped_strides(source: TensorType, shape: Shape) -> Shape | None:
-    """The strides of ``source`` seen with ``shape``, or None if that takes a copy."""
+    """The strides of ``source`` seen with ``shape``, or None if that may take a copy."""
     if source.is_c_contiguous:
         return TensorType.dense(source.dtype, shape).strides
     # Axes that follow one another in memory form a run, and a new axis must stay inside one.
@@ -73,11 +73,13 @@ def reshaped_strides(source: TensorType, shape: Shape) -> Shape | None:
         if size == 1:
             strides.append(0)
             continue
+        if not runs:
+            return None
         length, stride = runs.pop()
         if length != size:
-            if length % size != 0:
+            if (rest := exact_quotient(length, size)) is None:
                 return None
-            runs.append((length // size, stride * size))
+            runs.append((rest, stride * size))
         strides.append(stride)
     return tuple(reversed(strides))
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from pijit.errors import IRError
 from pijit.ir import layout
-from pijit.ir.graph import Attrs, Kind, OpDef
-from pijit.ir.symbolic import ceil_div, product
-from pijit.ir.types import BOOL, INT64, Array, DType, TensorType
+from pijit.ir.graph import ANY_NUMBER, Attrs, Kind, Node, OpDef
+from pijit.ir.symbolic import Dim, ceil_div, product
+from pijit.ir.types import BOOL, INT64, Array, DType, Shape, TensorType
 
 Types = Sequence[TensorType]
 OPS: dict[str, OpDef] = {}
@@ -26,7 +27,7 @@ def _require(condition: bool, problem: str) -> None:
         raise IRError(problem)
 
 
-def _common_dtype(operands: Types, kinds: str = "biuf") -> DType:
+def _common_dtype(operands: Types, kinds: str = "biufc") -> DType:
     dtype = operands[0].dtype
     if operands[-1].dtype != dtype:
         raise IRError("the operands' dtypes differ")
@@ -44,7 +45,8 @@ def _infer_declared(_: Types, attrs: Attrs) -> TensorType:
 
 def _infer_const(operands: Types, attrs: Attrs) -> TensorType:
     count = len(attrs["value"]) if isinstance(attrs["value"], tuple) else 1
-    _require(count == product(attrs["shape"]), "the values do not fill the shape")
+    parts = 2 if attrs["dtype"].kind == "c" else 1
+    _require(count == parts * product(attrs["shape"]), "the values do not fill the shape")
     return _infer_declared(operands, attrs)
 
 
@@ -53,25 +55,42 @@ def _infer_iota(_: Types, attrs: Attrs) -> TensorType:
     return TensorType.dense(INT64, attrs["shape"])
 
 
+def part_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's real part. Any other dtype is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
 def const_attrs(array: Array) -> Attrs:
-    """The attributes of a constant. A float32 is kept in its shortest exact spelling."""
-    values = array.ravel().tolist()
-    if array.dtype == np.float32:
-        short = [float(str(item)) for item in array.ravel()]
+    """The attributes of a constant.
+
+    A float32 is kept in its shortest exact spelling, and a complex number as its two parts.
+    """
+    flat = array.ravel().view(part_dtype(array.dtype))
+    values = flat.tolist()
+    if flat.dtype == np.float32:
+        short = [float(str(item)) for item in flat]
         values = [s if float(np.float32(s)) == v else v for s, v in zip(short, values, strict=True)]
-    value = tuple(values) if array.ndim else values[0]
+    value = tuple(values) if array.ndim or len(values) > 1 else values[0]
     return {"value": value, "dtype": array.dtype, "shape": array.shape}
 
 
+def _const(value: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
+    if dtype.kind == "c":
+        return np.array(value, part_dtype(dtype)).view(dtype).reshape(shape).copy()
+    return np.array(value, dtype).reshape(shape)
+
+
 INPUT = _declare("input", Kind.SOURCE, 0, attrs=("name",))
-CONST = _declare(
-    "const",
+CONST = _declare("const", Kind.SOURCE, 0, _infer_const, _const, ("value", "dtype", "shape"))
+SCALAR = _declare(
+    "scalar",
     Kind.SOURCE,
     0,
-    _infer_const,
-    lambda value, dtype, shape: np.array(value, dtype).reshape(shape),
-    ("value", "dtype", "shape"),
+    lambda *_: TensorType.dense(INT64, ()),
+    lambda value: np.array(value, INT64),
+    ("value",),
 )
+"""The value of a symbolic expression."""
 EMPTY = _declare(
     "empty",
     Kind.SOURCE,
@@ -94,25 +113,28 @@ def _broadcast_result(operands: Types, dtype: DType) -> TensorType:
     return TensorType.dense(dtype, shape, None if in_c_order else layout.iteration_order(operands))
 
 
-def _ufunc(name: str, ufunc: np.ufunc, kinds: str, cost: int = 1, test: bool = False) -> OpDef:
+def _ufunc(
+    name: str, ufunc: np.ufunc, kinds: str, cost: int = 1, test: bool = False, real: bool = False
+) -> OpDef:
     def infer(operands: Types, _: Attrs) -> TensorType:
         dtype = _common_dtype(operands, kinds)
-        return _broadcast_result(operands, BOOL if test else dtype)
+        return _broadcast_result(operands, BOOL if test else part_dtype(dtype) if real else dtype)
 
     UFUNCS[ufunc] = _declare(name, Kind.ELEMENTWISE, ufunc.nin, infer, ufunc, cost=cost)
     return UFUNCS[ufunc]
 
 
-ADD = _ufunc("add", np.add, "biuf")
-SUB = _ufunc("sub", np.subtract, "iuf")
-MUL = _ufunc("mul", np.multiply, "biuf")
-DIV = _ufunc("div", np.divide, "f", cost=3)
+ADD = _ufunc("add", np.add, "biufc")
+SUB = _ufunc("sub", np.subtract, "iufc")
+MUL = _ufunc("mul", np.multiply, "biufc")
+DIV = _ufunc("div", np.divide, "fc", cost=3)
 MAXIMUM = _ufunc("maximum", np.maximum, "biuf")
 MINIMUM = _ufunc("minimum", np.minimum, "biuf")
 _ufunc("floordiv", np.floor_divide, "iuf", cost=12)
 _ufunc("mod", np.remainder, "iuf", cost=12)
-_ufunc("neg", np.negative, "iuf")
-_ufunc("abs", np.absolute, "biuf")
+_ufunc("fmod", np.fmod, "f", cost=12)
+_ufunc("neg", np.negative, "iufc")
+_ufunc("abs", np.absolute, "biufc", real=True)
 _ufunc("sqrt", np.sqrt, "f", cost=4)
 _ufunc("and", np.bitwise_and, "biu")
 _ufunc("or", np.bitwise_or, "biu")
@@ -128,18 +150,24 @@ for _name, _test in [
     ("eq", np.equal),
     ("ne", np.not_equal),
 ]:
-    _ufunc(_name, _test, "biuf", test=True)
+    _ufunc(_name, _test, "biufc" if _name in ("eq", "ne") else "biuf", test=True)
 for _name in ("floor", "ceil", "trunc", "rint", "copysign"):
     _ufunc(_name, getattr(np, _name), "f")
 for _name in (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh"),
+    *("arcsinh", "arccosh", "arctanh", "cbrt"),
 ):
     _ufunc(_name, getattr(np, _name), "f", cost=12)
 
 
 def _pow(base: Array, exponent: Array) -> Array:
-    """C's ``pow``. NumPy takes shortcuts for a lone exponent, which the emitter spells out."""
+    """C's ``pow``. NumPy takes shortcuts for a lone exponent, which the emitter spells out.
+
+    An integer exponent must not be negative. A check says so, and may come after the op.
+    """
+    if exponent.dtype.kind == "i":
+        exponent = np.maximum(exponent, 0)
     spread = np.broadcast_arrays(base, exponent)
     padded = [np.append(operand, operand.dtype.type(1)) for operand in spread]
     result: Array = np.power(*padded)[:-1].reshape(spread[0].shape)
@@ -150,7 +178,7 @@ UFUNCS[np.power] = _declare(
     "pow",
     Kind.ELEMENTWISE,
     2,
-    lambda t, _: _broadcast_result(t, _common_dtype(t, "f")),
+    lambda t, _: _broadcast_result(t, _common_dtype(t, "iuf")),
     _pow,
     cost=24,
 )
@@ -168,9 +196,32 @@ CAST = _declare(
     Kind.ELEMENTWISE,
     1,
     lambda operands, attrs: _broadcast_result(operands, attrs["dtype"]),
-    lambda x, dtype: x.astype(dtype),
+    lambda x, dtype: (x if dtype.kind in "bc" else x.real).astype(dtype),
     ("dtype",),
 )
+
+
+def _infer_complex(operands: Types, _: Attrs) -> TensorType:
+    size = _common_dtype(operands, "f").itemsize
+    _require(size > 2, "there is no complex dtype of float16")
+    return _broadcast_result(operands, np.dtype(f"c{2 * size}"))
+
+
+def _complex(real: Array, imag: Array) -> Array:
+    result = np.empty(np.broadcast_shapes(real.shape, imag.shape), f"c{2 * real.itemsize}")
+    result.real, result.imag = real, imag
+    return result
+
+
+COMPLEX = _declare("complex", Kind.ELEMENTWISE, 2, _infer_complex, _complex)
+MUL_ADD = _declare(
+    "mul_add",
+    Kind.ELEMENTWISE,
+    4,
+    lambda t, _: _broadcast_result(t, _common_dtype(t, "f")),
+    lambda a, b, c, d: np.multiply(_complex(a, c), _complex(d, b)).imag,
+)
+"""``a * b + c * d``, rounded as in NumPy's complex product, which fuses where the CPU can."""
 
 
 # Reductions. With ``chunk``, each run of that many elements gives one partial result.
@@ -220,6 +271,70 @@ def _infer_matmul(operands: Types, _: Attrs) -> TensorType:
 MATMUL = _declare("matmul", Kind.CONTRACTION, 2, _infer_matmul, np.matmul)
 
 
+# Movement. Indices are int64, one tensor for each axis, and checks have kept them in range.
+
+
+def index_shape(source: TensorType, indices: Types) -> Shape:
+    _require(len(indices) == source.rank > 0, "each axis needs one index")
+    _require(all(index.dtype == INT64 for index in indices), "indices must be i64")
+    return layout.broadcast_shapes([index.shape for index in indices])
+
+
+def unmasked_shape(source: TensorType, mask: TensorType) -> Shape:
+    """The axes after those that a mask covers."""
+    fits = mask.dtype == BOOL and mask.rank > 0 and source.shape[: mask.rank] == mask.shape
+    _require(fits, "the mask must be bools over the leading axes")
+    return source.shape[mask.rank :]
+
+
+def _infer_scan(operands: Types, attrs: Attrs) -> TensorType:
+    (source,) = operands
+    _require(0 <= attrs["axis"] < source.rank, f"bad axis {attrs['axis']}")
+    check_combiner(attrs["combine"], source.dtype)
+    return TensorType.dense(source.dtype, source.shape, layout.iteration_order(operands))
+
+
+def check_combiner(name: str, dtype: DType) -> None:
+    """A scan or a scatter joins values with a ufunc that keeps their dtype."""
+    op, scalar = OPS.get(name), TensorType.dense(dtype, ())
+    if op is None or op.infer is None or not isinstance(op.evaluate, np.ufunc) or op.arity != 2:
+        raise IRError(f"{name!r} cannot combine two values")
+    fits = op.infer([scalar, scalar], {}).dtype == dtype and (dtype.kind != "c" or op in (ADD, SUB))
+    _require(fits, f"{name} cannot combine {dtype} values")
+
+
+def _combiner(name: str) -> Any:
+    return OPS[name].evaluate
+
+
+GATHER = _declare(
+    "gather",
+    Kind.MOVEMENT,
+    ANY_NUMBER,
+    lambda t, _: TensorType.dense(t[0].dtype, index_shape(t[0], t[1:])),
+    lambda source, *indices: source[indices],
+    cost=4,
+)
+COMPRESS = _declare(
+    "compress",
+    Kind.MOVEMENT,
+    2,
+    lambda t, attrs: TensorType.dense(t[0].dtype, (attrs["count"], *unmasked_shape(*t))),
+    lambda source, mask, count: source[mask],
+    ("count",),
+)
+"""``source[mask]``, where ``count`` is the number of true values in the mask."""
+SCAN = _declare(
+    "scan",
+    Kind.MOVEMENT,
+    1,
+    _infer_scan,
+    lambda x, axis, combine: _combiner(combine).accumulate(x, axis, x.dtype),
+    ("axis", "combine"),
+)
+"""Running results, strictly from the first element to the last."""
+
+
 # Views
 
 
@@ -227,7 +342,7 @@ def _infer_slice(operands: Types, attrs: Attrs) -> TensorType:
     (source,), starts, steps, shape = operands, attrs["starts"], attrs["steps"], attrs["shape"]
     _require(len(starts) == len(steps) == len(shape) == source.rank, "a slice keeps the rank")
     for start, step, count, size in zip(starts, steps, shape, source.shape, strict=True):
-        for end in (start, start + step * (count - 1)):
+        for end in (start, start + step * (count - 1)) if isinstance(count, int) and count else ():
             known = isinstance(end, int) and isinstance(size, int)
             _require(not known or 0 <= end < size, f"index {end} is outside an axis of {size}")
     strides = tuple(step * stride for step, stride in zip(steps, source.strides, strict=True))
@@ -238,7 +353,7 @@ def _slice(x: Array, starts: Sequence[int], steps: Sequence[int], shape: Sequenc
     index: list[Any] = []
     for start, step, count in zip(starts, steps, shape, strict=True):
         stop = start + step * count
-        index.append(slice(start, stop if stop >= 0 else None, step))
+        index.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
     return x[(*index, ...)]
 
 
@@ -258,11 +373,51 @@ def _infer_broadcast(operands: Types, attrs: Attrs) -> TensorType:
 
 def _infer_reshape(operands: Types, attrs: Attrs) -> TensorType:
     (source,), shape = operands, attrs["shape"]
-    _require(product(shape) == source.size, f"shape {source.shape} cannot become {shape}")
+    fits = _may_be_equal(product(shape), source.size)
+    _require(fits, f"shape {source.shape} cannot become {shape}")
     strides = layout.reshaped_strides(source, shape)
     if strides is None:
         raise IRError(f"{source} cannot be seen as {shape} without a copy")
     return TensorType(source.dtype, shape, strides)
+
+
+def _may_be_equal(left: Dim, right: Dim) -> bool:
+    """Between symbolic sizes, a guard or an ``assume`` has settled what inference cannot."""
+    return not isinstance(gap := left - right, int) or gap == 0
+
+
+def _infer_conform(operands: Types, attrs: Attrs) -> TensorType:
+    (source,), shape = operands, attrs["shape"]
+    fits = len(shape) == source.rank and all(
+        _may_be_equal(old, new) and (old == 1) == (new == 1)
+        for old, new in zip(source.shape, shape, strict=True)
+    )
+    _require(fits, f"shape {source.shape} is not {shape}")
+    if source.is_dense:
+        return TensorType.dense(source.dtype, shape, layout.copy_order(source, "K"))
+    return TensorType(source.dtype, shape, source.strides)
+
+
+def _infer_walk(operands: Types, attrs: Attrs) -> TensorType:
+    (source,), moves = operands, attrs["moves"]
+    fits = len(moves) == len(attrs["shape"]) and all(len(move) == source.rank for move in moves)
+    _require(fits, "each axis needs one move along each of the operand's axes")
+    return TensorType(source.dtype, attrs["shape"], _walked(source.strides, moves))
+
+
+def _walked(strides: Sequence[Dim], moves: Sequence[Sequence[int]]) -> tuple[Any, ...]:
+    return tuple(sum(n * s for n, s in zip(move, strides, strict=True)) for move in moves)
+
+
+def _infer_part(operands: Types, _: Attrs) -> TensorType:
+    dtype, (source,) = part_dtype(_common_dtype(operands, "c")), operands
+    return TensorType(dtype, source.shape, tuple(2 * stride for stride in source.strides))
+
+
+def _infer_reinterpret(operands: Types, attrs: Attrs) -> TensorType:
+    (source,), dtype = operands, attrs["dtype"]
+    _require(dtype.itemsize == source.dtype.itemsize, "the dtypes differ in size")
+    return TensorType(dtype, source.shape, source.strides)
 
 
 def _view(name: str, infer: Callable[..., TensorType], evaluate: Any, *attrs: str) -> OpDef:
@@ -273,6 +428,72 @@ SLICE = _view("slice", _infer_slice, _slice, "starts", "steps", "shape")
 TRANSPOSE = _view("transpose", _infer_transpose, lambda x, axes: x.transpose(axes), "axes")
 BROADCAST = _view("broadcast", _infer_broadcast, np.broadcast_to, "shape")
 RESHAPE = _view("reshape", _infer_reshape, lambda x, shape: x.reshape(shape), "shape")
+CONFORM = _view("conform", _infer_conform, lambda x, shape: x, "shape")
+"""The same elements under other names for their sizes, which are known to be equal."""
+WALK = _view(
+    "walk",
+    _infer_walk,
+    lambda x, moves, shape: as_strided(x, shape, _walked(x.strides, moves)),
+    "moves",
+    "shape",
+)
+"""A step along axis ``a`` moves by ``moves[a]`` in the operand: diagonals, sliding windows."""
+REAL = _view("real", _infer_part, lambda x: x.real)
+IMAG = _view("imag", _infer_part, lambda x: x.imag)
+REINTERPRET = _view("reinterpret", _infer_reinterpret, lambda x, dtype: x.view(dtype), "dtype")
 
-WRITE = _declare("write", Kind.WRITE, 2)
+
+# Writes. The operands are a window, a value that is broadcast, and what says where it goes. The
+# result is the next version of the window's whole storage, in which no other operand may live.
+
+
+def _scatter(target: Array, value: Array, *indices: Array, combine: str = "") -> Any:
+    *spread, value = (np.ravel(each) for each in np.broadcast_arrays(*indices, value))
+    if combine:
+        _combiner(combine).at(target, tuple(spread), value)
+    else:
+        target[tuple(spread)] = value
+
+
+WRITE = _declare("write", Kind.WRITE, 2, None, np.copyto)
+SCATTER = _declare("scatter", Kind.WRITE, ANY_NUMBER, None, _scatter)
+"""Stores in the indices' C order. With ``combine``, an op's name, it joins old and new instead."""
+PLACE = _declare("place", Kind.WRITE, 3, None, lambda x, value, mask: x.__setitem__(mask, value))
+"""``window[mask] = value``."""
+
+
+# Control. A failed ``check`` or ``assume`` abandons the run, and so does a host op that raises.
+
+EXTRACT = _declare("extract", Kind.CONTROL, 1, attrs=("symbol",))
+"""Gives a symbol the value of an int64 of rank 0."""
+CHECK = _declare("check", Kind.CONTROL, 1, attrs=("that",))
+"""One bool must be true. ``that`` says in words what it means."""
+ASSUME = _declare("assume", Kind.CONTROL, 0, attrs=("at_least_zero", "that"))
 IF = _declare("if", Kind.CONTROL, 1)
+"""Runs its first region if one bool is true, and otherwise its second.
+
+For each result, the arms return either versions of one storage from outside, which is how their
+writes to it get out, or each a storage of its own making.
+"""
+FOR = _declare("for", Kind.CONTROL, ANY_NUMBER, attrs=("symbol", "start", "stop", "step"))
+"""Runs its region for each value of ``range(start, stop, step)``, where the step is a constant.
+
+A loop takes over its operands, which are whole storages. Its region gets them as ``carried``
+inputs, writes to nothing else from outside, and returns one distinct storage of the same type for
+each: any of those that it got, or one that it made, in which case the one that it drops is none
+of the graph's inputs. With ``breaks``, it also ends before a trip whose first value is false.
+"""
+WHILE = _declare("while", Kind.CONTROL, ANY_NUMBER)
+"""Carries values as ``for`` does, for as long as the first of them is true."""
+CARRIED = _declare("carried", Kind.SOURCE, 0)
+HOST = _declare("host", Kind.HOST, ANY_NUMBER, attrs=("call",))
+"""A call of a pure function, as ``host`` describes. ``symbols`` are sizes of its results."""
+RESULT = _declare("result", Kind.RESULT, 1, attrs=("index",))
+
+LOOPS = (FOR, WHILE)
+FALLIBLE = (CHECK, ASSUME, HOST)
+
+
+def is_conditional_loop(node: Node) -> bool:
+    """Whether the first value that a loop carries says if it goes on."""
+    return node.op is WHILE or bool(node.attrs.get("breaks"))

@@ -9,7 +9,7 @@ from pijit.errors import IRError
 from pijit.ir import ops, symbolic
 from pijit.ir.graph import NO_ORIGIN, Graph, Node
 from pijit.ir.printer import IMPLIED_BY_TYPE
-from pijit.ir.types import DTYPES, TensorType
+from pijit.ir.types import DTYPES, NOTHING, PYTHON_DTYPES, TensorType
 
 _HEADER = re.compile(r"graph (?P<name>.+) \{")
 _NODE = re.compile(
@@ -43,7 +43,12 @@ def _value(tree: ast.expr) -> Any:
     return symbolic.from_syntax(tree)
 
 
+_NAMED_TYPES = {str(each): each for each in (NOTHING, *map(TensorType.of_python, PYTHON_DTYPES))}
+
+
 def parse_type(text: str) -> TensorType:
+    if text in _NAMED_TYPES:
+        return _NAMED_TYPES[text]
     match = _TYPE.fullmatch(text)
     if not match or match["dtype"] not in DTYPES:
         raise IRError(f"not a type: {text!r}")
@@ -97,8 +102,8 @@ class _Parser:
         outputs = self.operands(line)
         if self.take() != "}":
             raise IRError("expected: }")
-        inputs = tuple(node for node in nodes if node.op is ops.INPUT)
-        body = tuple(node for node in nodes if node.op is not ops.INPUT)
+        inputs = tuple(node for node in nodes if node.op in (ops.INPUT, ops.CARRIED))
+        body = tuple(node for node in nodes if node.op not in (ops.INPUT, ops.CARRIED))
         return Graph(parse_value(header["name"]), inputs, body, tuple(outputs))
 
     def node(self, line: str) -> Node:

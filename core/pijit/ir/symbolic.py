@@ -10,7 +10,8 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +42,9 @@ FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "mod": operator.mod,
     "min": np.minimum,
     "max": np.maximum,
+    "wrap": lambda index, size: index + size * (index < 0),  # A negative index counts from the end.
 }
+_FOR_INTEGERS = FUNCTIONS | {"min": min, "max": max}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,13 @@ class Sym:
     """A sum of products, each with a non-zero coefficient. Never constant."""
 
     terms: tuple[tuple[Product, int], ...]
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash(self.terms))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     def __add__(self, other: Dim) -> Dim:
         return _collect([*self.terms, *_terms(other)])
@@ -117,13 +127,136 @@ def symbol(name: str) -> Sym:
 def call(function: str, left: Dim, right: Dim) -> Dim:
     """Apply one of ``FUNCTIONS``, simplifying where the answer is the same for all values."""
     if isinstance(left, int) and isinstance(right, int):
-        return int(FUNCTIONS[function](left, right))
+        return int(_FOR_INTEGERS[function](left, right))
     if function in ("min", "max"):
         if isinstance(gap := left - right, int):
             return left if (gap <= 0) == (function == "min") else right
-    elif isinstance(right, int) and right and all(c % right == 0 for _, c in _terms(left)):
-        return 0 if function == "mod" else _collect((f, c // right) for f, c in _terms(left))
+        left, right = sorted((left, right), key=lambda dim: (isinstance(dim, Sym), str(dim)))
+    elif function == "wrap":
+        if isinstance(left, int):
+            return left + right if left < 0 else left
+    elif (quotient := exact_quotient(left, right)) is not None:
+        return 0 if function == "mod" else quotient
+    elif isinstance(right, int) and right:
+        whole = _collect((f, c // right) for f, c in _terms(left) if f and c % right == 0)
+        if whole != 0:
+            return call(function, left - whole * right, right) + whole * (function == "div")
     return Sym((((Call(function, left, right),), 1),))
+
+
+def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """The polynomial that ``divisor`` multiplies into ``dividend``, if there is one."""
+
+    def leading(dim: Dim) -> tuple[Product, int]:
+        return min(_terms(dim), key=lambda term: (-len(term[0]), [str(f) for f in term[0]]))
+
+    if divisor == 0:
+        return None
+    quotient: Dim = 0
+    factors, coefficient = leading(divisor)
+    while dividend != 0:
+        remaining, count = leading(dividend)
+        for factor in factors:
+            if factor not in remaining:
+                return None
+            place = remaining.index(factor)
+            remaining = remaining[:place] + remaining[place + 1 :]
+        if count % coefficient:
+            return None
+        term = _collect([(remaining, count // coefficient)])
+        quotient, dividend = quotient + term, dividend - term * divisor
+    return quotient
+
+
+def split(dim: Dim, factor: Factor) -> tuple[Dim, Dim]:
+    """``a`` and ``b`` such that ``dim`` is ``a * factor + b``, where ``b`` lacks the factor."""
+    having = [
+        (f[: f.index(factor)] + f[f.index(factor) + 1 :], c) for f, c in _terms(dim) if factor in f
+    ]
+    return _collect(having), _collect(term for term in _terms(dim) if factor not in term[0])
+
+
+def constant_term(dim: Dim) -> int:
+    return next((coefficient for factors, coefficient in _terms(dim) if not factors), 0)
+
+
+def magnitude(stride: Dim) -> tuple[int, int]:
+    """Orders strides. One that is a product of more sizes is the larger, whatever their values."""
+    return max((len(factors), abs(coefficient)) for factors, coefficient in _terms(stride))
+
+
+def symbols_in(value: object) -> set[str]:
+    """The names in an expression, or in a tuple of anything."""
+    if isinstance(value, tuple):
+        return {name for item in value if type(item) is not int for name in symbols_in(item)}
+    names: set[str] = set()
+    for factors, _ in value.terms if isinstance(value, Sym) else ():
+        for factor in factors:
+            names |= (
+                {factor} if isinstance(factor, str) else symbols_in((factor.left, factor.right))
+            )
+    return names
+
+
+def name_of(dim: Dim) -> str | None:
+    """The name, if the expression is one symbol and nothing else."""
+    match _terms(dim):
+        case (((str(name),), 1),):
+            return name
+    return None
+
+
+def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
+    """Replace some of the symbols."""
+
+    def replaced(factor: Factor) -> Dim:
+        if isinstance(factor, str):
+            return values.get(factor, symbol(factor))
+        return call(factor.function, *(substitute(x, values) for x in (factor.left, factor.right)))
+
+    if isinstance(dim, int):
+        return dim
+    return sum(product(map(replaced, factors)) * coefficient for factors, coefficient in dim.terms)
+
+
+def to_python(dim: Dim, spell: Callable[[str], str]) -> str:
+    """A Python expression over integers. ``spell`` gives the code for a symbol."""
+
+    def of(factor: Factor) -> str:
+        if isinstance(factor, str):
+            return spell(factor)
+        sides = (to_python(side, spell) for side in (factor.left, factor.right))
+        return _SPELLINGS[factor.function].format(*sides)
+
+    parts = [
+        " * ".join([*([str(count)] if count != 1 or not factors else []), *map(of, factors)])
+        for factors, count in _terms(dim)
+    ]
+    text = " + ".join(parts).replace("+ -1 * ", "- ").replace("+ -", "- ")
+    return text if name_of(dim) or isinstance(dim, int) else f"({text})"
+
+
+_SPELLINGS = {
+    "div": "({} // {})",
+    "mod": "({} % {})",
+    "min": "min({}, {})",
+    "max": "max({}, {})",
+    "wrap": "({0} + {1} * ({0} < 0))",
+}
+
+
+@lru_cache(4096)
+def _evaluator(dim: Sym) -> Callable[[Mapping[str, int]], int]:
+    # Names go in as quoted keys, so nothing that a file holds is ever run.
+    text = to_python(dim, lambda name: f"values[{name!r}]")
+    return eval(f"lambda values: {text}", {"__builtins__": {"min": min, "max": max}})  # type: ignore[no-any-return]
+
+
+def resolve(value: Any, values: Mapping[str, int]) -> Any:
+    """An expression's value, or a tuple with each expression evaluated. Others stay as they are."""
+    if type(value) is Sym:
+        return _evaluator(value)(values)
+    return tuple([resolve(item, values) for item in value]) if type(value) is tuple else value
 
 
 def product(dims: Iterable[Dim]) -> Dim:

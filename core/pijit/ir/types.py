@@ -1,8 +1,8 @@
-"""Tensor types: a dtype, a shape, a memory layout, and whether the value is a NumPy scalar."""
+"""Tensor types: a dtype, a shape, a memory layout, and what kind of scalar a value is."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pijit.ir.symbolic import Dim, product, static_all
+from pijit.ir.symbolic import Dim, product, resolve, static_all
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -20,11 +20,14 @@ DTYPES: dict[str, DType] = {
     "bool": np.dtype(np.bool_),
     **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (32, 64)},
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"c{bits}": np.dtype(f"complex{bits}") for bits in (64, 128)},
 }
 DTYPE_NAMES: dict[DType, str] = {dtype: name for name, dtype in DTYPES.items()}
 _SCALAR_TYPES = {dtype.type for dtype in DTYPES.values()}
 BOOL, INT64, FLOAT64 = DTYPES["bool"], DTYPES["i64"], DTYPES["f64"]
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: DTYPES["c128"]}
+_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_DTYPES.items()}
 
 
 def is_supported(dtype: DType) -> bool:
@@ -35,7 +38,7 @@ def is_supported(dtype: DType) -> bool:
 @lru_cache(4096)
 def _dense_strides(shape: Shape, order: tuple[int, ...] | None) -> Shape:
     strides: list[Dim] = [0] * len(shape)
-    step: Dim = 1
+    step: Dim = 0 if 0 in shape else 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = 0 if shape[axis] == 1 else step
         step = step * shape[axis]
@@ -44,15 +47,19 @@ def _dense_strides(shape: Shape, order: tuple[int, ...] | None) -> Shape:
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
-    """Strides count elements, and are 0 on every axis of length 1 so equal layouts are equal."""
+    """Strides count elements. Those that mean nothing are 0, so that equal layouts are equal."""
 
     dtype: DType
     shape: Shape
     strides: Shape
     scalar: bool = False
+    python: bool = False
+    """Whether the scalar is a Python number, which adapts to the dtype of what it meets."""
 
     def __post_init__(self) -> None:
-        if 1 in self.shape:
+        if 0 in self.shape:
+            object.__setattr__(self, "strides", (0,) * len(self.shape))
+        elif 1 in self.shape:
             pairs = zip(self.shape, self.strides, strict=True)
             object.__setattr__(self, "strides", tuple(0 if n == 1 else s for n, s in pairs))
 
@@ -66,6 +73,22 @@ class TensorType:
     def of(value: Array | np.generic) -> TensorType:
         strides = tuple(stride // value.itemsize for stride in value.strides)
         return TensorType(value.dtype, value.shape, strides, isinstance(value, np.generic))
+
+    @staticmethod
+    def of_python(cls: type) -> TensorType:
+        return TensorType(PYTHON_DTYPES[cls], (), (), scalar=True, python=True)
+
+    @property
+    def cls(self) -> type:
+        """The class of the object that a program would hold."""
+        if self.python:
+            return _PYTHON_CLASSES[self.dtype]
+        return self.dtype.type if self.scalar else np.ndarray
+
+    def at(self, symbols: Mapping[str, int]) -> TensorType:
+        """The type with its sizes evaluated."""
+        shape, strides = resolve((self.shape, self.strides), symbols)
+        return TensorType(self.dtype, shape, strides, self.scalar, self.python)
 
     @property
     def rank(self) -> int:
@@ -91,7 +114,7 @@ class TensorType:
         while axis := next((pair for pair in remaining if pair[1] == step), None):
             remaining.remove(axis)
             step = step * axis[0]
-        return not remaining
+        return not remaining or 0 in self.shape
 
     @property
     def byte_strides(self) -> tuple[int, ...]:
@@ -105,9 +128,15 @@ class TensorType:
         return np.ndarray(shape, self.dtype, strides=self.byte_strides)
 
     def __str__(self) -> str:
+        if self.python or self == NOTHING:
+            return f"py.{self.cls.__name__}" if self.python else "none"
         text = DTYPE_NAMES[self.dtype]
         if not self.scalar:
             text += f"[{','.join(map(str, self.shape))}]"
         if not self.is_c_contiguous:
             text += f"{{{','.join(map(str, self.strides))}}}"
         return text
+
+
+NOTHING = TensorType(np.dtype(np.void), (), ())
+"""The type of a node that acts, or whose results are picked out by the nodes after it."""

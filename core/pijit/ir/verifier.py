@@ -2,9 +2,10 @@
 
 from pijit.errors import IRError
 from pijit.ir import layout, ops
-from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.graph import ANY_NUMBER, Graph, Kind, Node
 from pijit.ir.printer import format_node
-from pijit.ir.types import BOOL
+from pijit.ir.signature import input_symbols
+from pijit.ir.types import BOOL, INT64, NOTHING, DType, Shape, TensorType
 
 
 def verify(graph: Graph) -> None:
@@ -12,74 +13,156 @@ def verify(graph: Graph) -> None:
     ids = [node.id for node in graph.walk()]
     if len(set(ids)) != len(ids):
         raise IRError(f"two nodes of {graph.name!r} have one id")
-    _verify_region(graph, set(), set())
+    symbols = set(input_symbols([node.type for node in graph.inputs]))
+    _Verifier(graph).region(graph, symbols)
     storages = graph.storages()
-    returned = [storages[node] for node in graph.outputs]
-    if len(set(returned)) != len(returned) or any(n.op.kind is Kind.VIEW for n in graph.outputs):
-        raise IRError("each output must be the whole of a storage of its own")
-    written = [storages[node] for node in graph.walk() if node.op is ops.WRITE]
-    if any(storage.op is ops.CONST for storage in returned + written):
-        raise IRError("a constant must be copied before it is written or returned")
+    for region in (graph, *(region for node in graph.walk() for region in node.regions)):
+        returned = [storages[node] for node in region.outputs]
+        if len(set(returned)) != len(returned) or any(map(_is_view, region.outputs)):
+            raise IRError("each output must be the whole of a storage of its own")
+        written = [storages[x] for node in region.nodes for x in _consumed(node)]
+        if any(storage.op is ops.CONST for storage in returned + written):
+            raise IRError("a constant must be copied before it is written or returned")
 
 
-def _verify_region(graph: Graph, defined: set[Node], overwritten: set[Node]) -> None:
-    for node in graph.inputs + graph.nodes:
-        try:
-            for operand in node.inputs:
-                _verify_use(operand, defined, overwritten)
-            for region in node.regions:
-                _verify_region(region, set(defined), overwritten)
-            _verify_type(node)
-        except IRError as error:
-            raise IRError(f"{format_node(node)}: {error}") from None
-        defined.add(node)
-        if node.op is ops.WRITE:
-            overwritten.add(node.inputs[0].root)
-    for output in graph.outputs:
-        _verify_use(output, defined, overwritten)
+def _is_view(node: Node) -> bool:
+    return node.op.kind is Kind.VIEW
 
 
-def _verify_use(value: Node, defined: set[Node], overwritten: set[Node]) -> None:
-    if value not in defined:
-        raise IRError(f"%{value.id} is not defined here")
-    if value.root in overwritten:
-        raise IRError(f"%{value.id} is used after its storage was written")
+def _consumed(node: Node) -> tuple[Node, ...]:
+    """The versions that end at a node, leaving aside what its regions do."""
+    if node.op.kind is Kind.WRITE:
+        return (node.inputs[0].root,)
+    return node.inputs if node.op in ops.LOOPS else ()
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise IRError(problem)
+
+
+class _Verifier:
+    def __init__(self, graph: Graph) -> None:
+        self.results = graph.results()
+        self.defined: set[Node] = set()
+        self.overwritten: set[Node] = set()
+
+    def region(self, graph: Graph, symbols: set[str]) -> set[Node]:
+        """Gives the versions from outside that the region ends."""
+        ended: set[Node] = set()
+        for node in graph.inputs + graph.nodes:
+            try:
+                ended |= (now := self._node(node, symbols))
+            except IRError as error:
+                raise IRError(f"{format_node(node)}: {error}") from None
+            self.defined.add(node)
+            self.overwritten |= now
+        for output in graph.outputs:
+            self._use(output)
+        own = {*graph.inputs, *graph.nodes}
+        self.defined -= own
+        self.overwritten -= ended
+        return ended - own
+
+    def _use(self, value: Node) -> None:
+        if value not in self.defined:
+            raise IRError(f"%{value.id} is not defined here")
+        if value.root in self.overwritten:
+            raise IRError(f"%{value.id} is used after its storage was written")
+
+    def _node(self, node: Node, symbols: set[str]) -> set[Node]:
+        for operand in node.inputs:
+            self._use(operand)
+        if unknown := node.symbols_used - symbols:
+            raise IRError(f"the symbol {min(unknown)} is not defined here")
+        _verify_type(node)
+        _require(symbols.isdisjoint(node.symbols_defined), "a symbol is defined twice")
+        indices = [result.attrs["index"] for result in self.results.get(node, ())]
+        _require(indices == list(range(len(indices))), "its results must all follow, in order")
+        if node.op is ops.IF:
+            return self._branch(node, symbols)
+        if node.op in ops.LOOPS:
+            return self._loop(node, symbols | set(node.symbols_defined))
+        _require(not node.regions, f"{node.op.name} has no regions")
+        symbols.update(node.symbols_defined)
+        return set(_consumed(node))
+
+    def _result_types(self, node: Node) -> list[TensorType]:
+        return [result.type for result in self.results.get(node, ())]
+
+    def _branch(self, node: Node, symbols: set[str]) -> set[Node]:
+        _require_one(node.inputs[0], BOOL, "the condition must be one bool")
+        types = self._result_types(node)
+        returned = [[value.type for value in arm.outputs] for arm in node.regions]
+        _require(
+            returned == [types] * 2, f"two arms must each return ({', '.join(map(str, types))})"
+        )
+        ended = set[Node]().union(*(self.region(arm, set(symbols)) for arm in node.regions))
+        return ended | {x for arm in node.regions for x in arm.outputs if x in self.defined}
+
+    def _loop(self, node: Node, symbols: set[str]) -> set[Node]:
+        _require(len(node.regions) == 1, "a loop has one region")
+        (body,), types = node.regions, self._result_types(node)
+        for values in (node.inputs, body.inputs, body.outputs):
+            _require([x.type for x in values] == types, "what is carried must keep its type")
+        is_whole = len(set(node.inputs)) == len(types) and not any(map(_is_view, node.inputs))
+        _require(is_whole, "each operand must be the whole of a storage of its own")
+        if ops.is_conditional_loop(node):
+            _require(types, "the loop needs a condition")
+            _require_one(node.inputs[0], BOOL, "the condition must be one bool")
+        step = node.attrs.get("step", 1)
+        _require(type(step) is int and step, "the step must be a constant other than 0")
+        self.overwritten.update(node.inputs)
+        reaches_out = self.region(body, symbols) or self.defined.intersection(body.outputs)
+        _require(not reaches_out, "the body writes or returns storage that it does not carry")
+        return set(node.inputs)
+
+
+def _require_one(value: Node, dtype: DType, problem: str) -> None:
+    _require(value.type.dtype == dtype and not value.type.shape, problem)
 
 
 def _verify_type(node: Node) -> None:
     op, declared = node.op, node.type
-    if len(node.inputs) != op.arity:
+    if op.arity not in (ANY_NUMBER, len(node.inputs)):
         raise IRError(f"{op.name} takes {op.arity} operands")
     if missing := [name for name in op.attrs if name not in node.attrs]:
         raise IRError(f"{op.name} needs the attribute {missing[0]}")
-    if op is ops.WRITE:
-        _verify_write(node)
-    elif op is ops.IF:
-        _verify_if(node)
-    elif op.infer is not None:
+    if op.infer is not None:
+        _require(node.inputs or not op.arity, f"{op.name} needs operands")
         inferred = op.infer([operand.type for operand in node.inputs], node.attrs)
         # A new array may have any dense layout, while a view's follows from its operand.
         laid_out = declared == inferred if op.kind is Kind.VIEW else declared.is_dense
         if (declared.dtype, declared.shape) != (inferred.dtype, inferred.shape) or not laid_out:
             raise IRError(f"the type should be {inferred}")
+    elif op.kind is Kind.WRITE:
+        _verify_write(node)
+    elif op.kind in (Kind.CONTROL, Kind.HOST):
+        _require(declared == NOTHING, "the type should be none")
+    if op is ops.EXTRACT:
+        _require_one(node.inputs[0], INT64, "the operand must be one i64")
+    elif op is ops.CHECK:
+        _require_one(node.inputs[0], BOOL, "the operand must be one bool")
+    elif op is ops.RESULT:
+        owner = node.inputs[0]
+        _require(owner.regions or owner.op is ops.HOST, f"%{owner.id} has no results")
 
 
 def _verify_write(node: Node) -> None:
-    target, value = (operand.type for operand in node.inputs)
-    root = node.inputs[0].root
-    if value.dtype != target.dtype:
-        raise IRError("the value's dtype is not the target's")
-    if layout.broadcast_shapes([target.shape, value.shape]) != target.shape:
-        raise IRError("the value does not fit the target")
-    if node.inputs[1].root is root:
+    _require(len(node.inputs) >= 2, f"{node.op.name} needs a window and a value")
+    target, value, *places = (operand.type for operand in node.inputs)
+    root, shape = node.inputs[0].root, target.shape
+    if node.op is ops.SCATTER:
+        shape = ops.index_shape(target, places)
+        if "combine" in node.attrs:
+            ops.check_combiner(node.attrs["combine"], target.dtype)
+    elif node.op is ops.PLACE:
+        rest: Shape = ops.unmasked_shape(target, *places)
+        shape = (value.shape[0] if value.rank > len(rest) else 1, *rest)
+    _require(value.dtype == target.dtype, "the value's dtype is not the target's")
+    fits = layout.broadcast_shapes([shape, value.shape]) == shape
+    _require(fits, "the value does not fit the target")
+    if any(operand.root is root for operand in node.inputs[1:]):
         raise IRError("the value lives in the storage being written, so it needs a copy")
     if node.type != root.type:
         raise IRError(f"the type should be {root.type}")
-
-
-def _verify_if(node: Node) -> None:
-    condition = node.inputs[0].type
-    if condition.dtype != BOOL or condition.shape:
-        raise IRError("the condition must be one bool")
-    if [[value.type for value in arm.outputs] for arm in node.regions] != [[node.type]] * 2:
-        raise IRError(f"two arms must each return one {node.type}")

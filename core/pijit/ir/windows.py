@@ -5,13 +5,15 @@ from typing import NamedTuple
 from pijit.ir import ops
 from pijit.ir.graph import Kind, Node
 from pijit.ir.symbolic import Dim
-from pijit.ir.types import Shape
+from pijit.ir.types import DType, Shape
 
 
 class Window(NamedTuple):
-    """Counted in elements from the storage's first element. Equal windows hold the same cells."""
+    """Equal windows on one storage hold the same cells."""
 
     offset: Dim
+    """In bytes from the storage's first element."""
+    dtype: DType
     shape: Shape
     strides: Shape
 
@@ -23,6 +25,8 @@ def window(node: Node) -> Window:
         source = view.inputs[0]
         if view.op is ops.SLICE:
             for start, stride in zip(view.attrs["starts"], source.type.strides, strict=True):
-                offset = offset + start * stride
+                offset = offset + start * stride * source.type.dtype.itemsize
+        elif view.op is ops.IMAG:
+            offset = offset + view.type.dtype.itemsize
         view = source
-    return Window(offset, node.type.shape, node.type.strides)
+    return Window(offset, node.type.dtype, node.type.shape, node.type.strides)

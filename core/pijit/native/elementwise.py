@@ -100,8 +100,8 @@ def _method(name: str, first: str) -> Callable[..., Value]:
 
 _C_NAMES = {
     **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p", "hypot", "pow")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh")},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "fmod", "cbrt")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }
 
 EMITTERS: dict[str, Callable[..., Value]] = {

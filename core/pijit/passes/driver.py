@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, Final, Literal, NamedTuple
 
 from pijit.ir import ops
-from pijit.ir.graph import NO_ORIGIN, Graph, Node, OpDef
+from pijit.ir.graph import NO_ORIGIN, Graph, Kind, Node, OpDef
 from pijit.ir.types import TensorType
 
 
@@ -38,10 +38,12 @@ class Rewriter:
     def __init__(self, graph: Graph) -> None:
         nodes = list(graph.walk())
         regions = [graph, *(region for node in nodes for region in node.regions)]
-        self._written = {node.inputs[0].root.id for node in nodes if node.op is ops.WRITE}
+        self._written = {node.inputs[0].root.id for node in nodes if node.op.kind is Kind.WRITE}
+        self._written |= {x.id for node in nodes if node.op in ops.LOOPS for x in node.inputs}
         self._returned = {node.root.id for region in regions for node in region.outputs}
         self.memo: dict[Any, Node] = {}
         self.rewrites: list[Rewrite] = []
+        self.loop_depth = 0
         self._current: dict[Node, Node] = {}
         self._nodes: list[Node] = []
         self._origin = NO_ORIGIN
@@ -91,10 +93,12 @@ class Rewriter:
         if inputs == node.inputs and not node.regions:
             return node
         regions = []
+        self.loop_depth += node.op in ops.LOOPS
         for region in node.regions:
             outer_memo = dict(self.memo)  # What a region defines is not visible after it.
             regions.append(self.rewrite(region, rule))
             self.memo = outer_memo
+        self.loop_depth -= node.op in ops.LOOPS
         return replace(node, inputs=inputs, regions=tuple(regions))
 
 

@@ -6,7 +6,8 @@ from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.printer import format_attrs
 from pijit.ir.windows import window
-from pijit.passes.driver import REMOVE, Pass, Rewrite, Rewriter, apply_rule
+from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
+from pijit.passes.liveness import remove_dead_code
 
 MAX_FOLDED_SIZE = 64
 _COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION)
@@ -47,7 +48,7 @@ def _value_written_to(view: Node, rewriter: Rewriter) -> Node | None:
 
 def share_subexpressions(node: Node, rewriter: Rewriter) -> Node | None:
     """Use an earlier node that computes the same thing."""
-    if node.op.kind in (Kind.WRITE, Kind.CONTROL):
+    if node.op.kind in (Kind.WRITE, Kind.HOST, Kind.RESULT) or node.regions:
         return None
     if node.op.kind is not Kind.VIEW and rewriter.is_pinned(node):
         return None
@@ -72,20 +73,6 @@ def remove_overwritten(graph: Graph) -> tuple[Graph, list[Rewrite]]:
             read.update(operand.root.id for operand in node.inputs)
     dead = covered - read
     return apply_rule(graph, lambda node, _: node.inputs[0].root if node.id in dead else None)
-
-
-def _live_nodes(graph: Graph) -> set[Node]:
-    live = set(graph.outputs)
-    for node in reversed(list(graph.walk())):
-        if node in live:
-            live.update(node.inputs, *(region.outputs for region in node.regions))
-    return live
-
-
-def remove_dead_code(graph: Graph) -> tuple[Graph, list[Rewrite]]:
-    """Drop what no output needs. A written input is an output, so its writes stay."""
-    live = {node.id for node in _live_nodes(graph)}
-    return apply_rule(graph, lambda node, _: None if node.id in live else REMOVE)
 
 
 PASSES = (

@@ -1,55 +1,116 @@
 """The ``numpy`` backend: runs a graph one node at a time. It is the oracle for the others."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from pijit.ir import ops
+from pijit.errors import CheckFailed
+from pijit.ir import host, ops, signature
 from pijit.ir.graph import Graph, Kind, Node
-from pijit.ir.types import Array, TensorType
+from pijit.ir.symbolic import resolve
+from pijit.ir.types import Array
+
+
+class _Run:
+    """The values and symbols of one call. A node with results holds a list of them."""
+
+    def __init__(self, function: "EvaluatedFunction", symbols: dict[str, int]) -> None:
+        self.function, self.symbols = function, symbols
+        self.values: dict[Node, Array] = {}
+        self.results: dict[Node, list[Array]] = {}
+
+    def region(self, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+        values, freed_after = self.values, self.function.freed_after
+        values.update(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            if node.op is ops.RESULT:
+                values[node] = self.results[node.inputs[0]].pop(0)
+            elif act := _ACTIONS.get(node.op):
+                self.results[node] = act(self, node, [values[x] for x in node.inputs]) or []
+            else:
+                values[node] = self._compute(node, [values[x] for x in node.inputs])
+            for dead in freed_after.get(node, ()):
+                values.pop(dead, None)
+        return [values[output] for output in graph.outputs]
+
+    def _compute(self, node: Node, operands: list[Array]) -> Array:
+        assert node.op.evaluate is not None
+        attrs, type = node.attrs, node.type
+        if is_symbolic := node in self.function.symbolic:
+            attrs = {name: resolve(value, self.symbols) for name, value in attrs.items()}
+        result = node.op.evaluate(*operands, **attrs)
+        if node.op.kind is Kind.WRITE:
+            return self.values[node.inputs[0].root]
+        if node.op.kind is Kind.VIEW or not type.shape:
+            return np.asarray(result)
+        return host.laid_out(result, type.at(self.symbols) if is_symbolic else type)
+
+    def extract(self, node: Node, operands: list[Array]) -> None:
+        self.symbols[node.attrs["symbol"]] = int(operands[0])
+
+    def check(self, node: Node, operands: list[Array]) -> None:
+        if not (
+            operands[0] if operands else resolve(node.attrs["at_least_zero"], self.symbols) >= 0
+        ):
+            raise CheckFailed(node.attrs["that"], node.id)
+
+    def branch(self, node: Node, operands: list[Array]) -> list[Array]:
+        return self.region(node.regions[0 if operands[0] else 1], ())
+
+    def loop(self, node: Node, carried: list[Array]) -> list[Array]:
+        trips: Iterable[int] = itertools.count()
+        if node.op is ops.FOR:
+            trips = range(
+                *(resolve(node.attrs[k], self.symbols) for k in ("start", "stop", "step"))
+            )
+        is_conditional, names = ops.is_conditional_loop(node), node.symbols_defined
+        for index in trips:
+            if is_conditional and not carried[0]:
+                break
+            self.symbols.update(dict.fromkeys(names, index))
+            carried = self.region(node.regions[0], carried)
+        return carried
+
+    def call(self, node: Node, operands: list[Array]) -> list[Array]:
+        types = [result.type for result in self.function.results.get(node, ())]
+        call, defined = node.attrs["call"], node.symbols_defined
+        return host.run(node.id, call, operands, types, defined, self.symbols)
+
+
+_ACTIONS: dict[object, Callable[[_Run, Node, list[Array]], list[Array] | None]] = {
+    ops.EXTRACT: _Run.extract,
+    ops.CHECK: _Run.check,
+    ops.ASSUME: _Run.check,
+    ops.IF: _Run.branch,
+    ops.FOR: _Run.loop,
+    ops.WHILE: _Run.loop,
+    ops.HOST: _Run.call,
+}
 
 
 class EvaluatedFunction:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.results = graph.results()
+        self.symbolic = {node for node in graph.walk() if node.symbols_used}
+        self.freed_after: dict[Node, list[Node]] = {}
+        self._origins = signature.input_symbols([node.type for node in graph.inputs])
+        self._plan_frees(graph)
+
+    def _plan_frees(self, graph: Graph) -> set[Node]:
+        """Note where each of a region's values is last used. Gives those it takes from outside."""
         last_user: dict[Node, Node] = {}
         for node in graph.nodes:
-            inner = [each for region in node.regions for each in region.walk()]
-            results = [out for each in (node, *inner) for r in each.regions for out in r.outputs]
-            last_user.update({x: node for each in (node, *inner) for x in each.inputs})
-            last_user.update(dict.fromkeys(results, node))
-            if node.op is ops.WRITE:
-                last_user[node.inputs[0].root] = node
-        self._freed_after: dict[Node, list[Node]] = {}
-        for value in last_user.keys() - set(graph.outputs):
-            self._freed_after.setdefault(last_user[value], []).append(value)
+            used = [*node.inputs, *(x for region in node.regions for x in self._plan_frees(region))]
+            if node.op.kind is Kind.WRITE:
+                used.append(node.inputs[0].root)
+            last_user.update(dict.fromkeys(used, node))
+        own = {*graph.inputs, *graph.nodes}
+        for value in (last_user.keys() & own) - set(graph.outputs):
+            self.freed_after.setdefault(last_user[value], []).append(value)
+        return {*last_user, *graph.outputs} - own
 
     def __call__(self, *inputs: Array) -> list[Array]:
         with np.errstate(all="ignore"):
-            return self._run(self.graph, dict(zip(self.graph.inputs, inputs, strict=True)))
-
-    def _run(self, graph: Graph, values: dict[Node, Array]) -> list[Array]:
-        for node in graph.nodes:
-            operands = [values[operand] for operand in node.inputs]
-            if node.op is ops.WRITE:
-                operands[0][...] = operands[1]
-                values[node] = values[node.inputs[0].root]
-            elif node.op is ops.IF:
-                (values[node],) = self._run(node.regions[0 if operands[0] else 1], values)
-            else:
-                values[node] = _evaluate(node, operands)
-            for dead in self._freed_after.get(node, ()):
-                values.pop(dead, None)
-        return [values[output] for output in graph.outputs]
-
-
-def _evaluate(node: Node, operands: Sequence[Array]) -> Array:
-    assert node.op.evaluate is not None
-    result = np.asarray(node.op.evaluate(*operands, **node.attrs))
-    if node.op.kind is Kind.VIEW:
-        return result
-    if result.flags.owndata and TensorType.of(result).strides == node.type.strides:
-        return result
-    laid_out = node.type.allocate()
-    laid_out[...] = result
-    return laid_out
+            return _Run(self, signature.bind(self._origins, inputs)).region(self.graph, inputs)

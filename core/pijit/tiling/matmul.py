@@ -15,7 +15,7 @@ from pijit.tiling.program import LogicalTensor, Memory, Operand
 def _window(
     builder: ProgramBuilder, fused: FusedGraph, value: Node, strides: Sequence[Dim], cuts: list[Cut]
 ) -> LogicalTensor:
-    operand = Operand(fused.homes[value], window(value).offset * value.type.dtype.itemsize)
+    operand = Operand(fused.homes[value], window(value).offset)
     return builder.window(value.type.dtype, operand, strides, cuts)
 
 

@@ -141,7 +141,7 @@ class _Lowering:
 
     def _window(self, value: Node, axes: AxisMap, cuts: list[Cut]) -> LogicalTensor:
         strides = _strides(self.kernel, value, axes)
-        offset = window(value).offset * value.type.dtype.itemsize
+        offset = window(value).offset
         operand = Operand(self.fused.homes[value], offset)
         merged = [strides[group[-1]] for group in self.groups]
         return self.builder.window(value.type.dtype, operand, merged, cuts)

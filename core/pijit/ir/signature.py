@@ -1,0 +1,33 @@
+"""The symbols that a graph's inputs define."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pijit.ir.symbolic import name_of
+from pijit.ir.types import Array, TensorType
+
+
+class Origin(NamedTuple):
+    """The size or the stride of one axis of one input."""
+
+    input: int
+    axis: int
+    is_stride: bool
+
+
+def input_symbols(types: Sequence[TensorType]) -> dict[str, Origin]:
+    """Where each symbol first stands alone, as a size if it is one anywhere."""
+    found: dict[str, Origin] = {}
+    for is_stride in (False, True):
+        for index, type in enumerate(types):
+            for axis, dim in enumerate(type.strides if is_stride else type.shape):
+                if name := name_of(dim):
+                    found.setdefault(name, Origin(index, axis, is_stride))
+    return found
+
+
+def bind(origins: dict[str, Origin], inputs: Sequence[Array]) -> dict[str, int]:
+    return {
+        name: inputs[i].strides[axis] // inputs[i].itemsize if is_stride else inputs[i].shape[axis]
+        for name, (i, axis, is_stride) in origins.items()
+    }
