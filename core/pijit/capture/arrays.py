@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,7 +83,8 @@ class _Operands:
     def _scalar(self, value: v.Dynamic) -> Any:
         self.has_late = True
         if value.cls in (bool, int, float):
-            return LateScalar(value.cls, lambda dtype: self.t.arrays.scalar(value, dtype))
+            pin = partial(self.t.world.pin, value)
+            return LateScalar(value.cls, partial(self.t.arrays.scalar, value), pin, pin)
         if value.cls in data.NUMPY_SCALARS and is_supported(np.dtype(value.cls)):
             return self.t.arrays.scalar(value, np.dtype(value.cls))
         return self.t.world.pin(value)

@@ -33,7 +33,7 @@ def make_iterator(
     t: Tracer, cls: type, advance: Callable[[int], v.Value | None], length: int = 0
 ) -> v.IteratorValue:
     iterator = v.IteratorValue(cls, t.root_step, t.locate()[0])
-    iterator.advance, iterator.length, iterator.nodes_before = advance, length, len(t.emitter.nodes)
+    iterator.advance, iterator.length, iterator.nodes_before = advance, length, t.emitter.node_count
     return iterator
 
 
@@ -148,7 +148,7 @@ def advance(t: Tracer, iterator: v.Value) -> v.Value:
 
 def _too_long(t: Tracer, iterator: v.IteratorValue) -> Break:
     message = f"the loop has more than {MAX_TRIPS} trips, too many to unroll"
-    if len(t.emitter.nodes) - iterator.nodes_before < TRIAL_TRIPS and len(t.frames) == 1:
+    if t.emitter.node_count - iterator.nodes_before < TRIAL_TRIPS and len(t.frames) == 1:
         return TooMuch(Reason.LIMIT, message)
     return Break(Reason.LIMIT, message, move_to=iterator.born)
 

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pijit.emitter.core import Emitter, Unsupported
+from pijit.emitter.core import Emitter, LateScalar, Tensor, Unsupported
+from pijit.ir.symbolic import Dim, Sym
 from pijit.ir.types import DType, is_supported
 
 Lowering = Callable[..., Any]
@@ -55,7 +56,22 @@ def invoke(lowering: Lowering, emitter: Emitter, args: list[Any], kwargs: dict[s
 def as_int(value: Any) -> int:
     if type(value) is int or isinstance(value, np.integer):
         return int(value)
-    raise Unsupported("a size, axis or index must be an integer that does not depend on array data")
+    if isinstance(value, LateScalar) and value.type is int:
+        return int(value.pin())
+    raise Unsupported("this argument must be an integer that does not depend on array data")
+
+
+def as_dim(emitter: Emitter, value: Any) -> Dim:
+    """A size or an index, which may be one that only the call or the running graph knows."""
+    if isinstance(value, Sym):
+        return value
+    if isinstance(value, LateScalar) and value.type is int:
+        return value.dim()
+    if isinstance(value, Tensor) and not value.ndim and value.dtype.kind in "iu":
+        return emitter.extract(value)
+    if type(value) is int or isinstance(value, np.integer):
+        return int(value)
+    raise Unsupported("a size or an index must be an integer")
 
 
 def as_ints(value: Any) -> tuple[int, ...]:

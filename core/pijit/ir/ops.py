@@ -244,7 +244,8 @@ def _reduction(name: str, combine: OpDef) -> OpDef:
     def evaluate(x: Array, axes: tuple[int, ...], keepdims: bool, chunk: int = 0) -> Any:
         if chunk:
             return ufunc.reduceat(x, np.arange(0, x.shape[axes[0]], chunk), axes[0], x.dtype)
-        return ufunc.reduce(x, axes, x.dtype, keepdims=keepdims)
+        start = {} if x.size else {"initial": identity(OPS[name], x.dtype)}
+        return ufunc.reduce(x, axes, x.dtype, keepdims=keepdims, **start)
 
     attrs = ("axes", "keepdims")
     return _declare(name, Kind.REDUCTION, 1, _infer_reduce, evaluate, attrs, combine=combine)
@@ -254,6 +255,16 @@ REDUCE_SUM = _reduction("reduce_sum", ADD)
 REDUCE_PROD = _reduction("reduce_prod", MUL)
 REDUCE_MAX = _reduction("reduce_max", MAXIMUM)
 REDUCE_MIN = _reduction("reduce_min", MINIMUM)
+
+
+def identity(reduction: OpDef, dtype: DType) -> float:
+    """The value that a reduction starts from, and so its result over nothing."""
+    if reduction in (REDUCE_SUM, REDUCE_PROD):
+        return int(reduction is REDUCE_PROD)
+    lowest, highest = -np.inf, np.inf
+    if dtype.kind != "f":
+        lowest, highest = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return lowest if reduction is REDUCE_MAX else highest
 
 
 def _infer_matmul(operands: Types, _: Attrs) -> TensorType:
