@@ -1,4 +1,4 @@
-"""Hands operations on arrays to the emitter."""
+"""Hands operations on arrays, and on the numbers that come out of them, to the emitter."""
 
 from __future__ import annotations
 
@@ -8,62 +8,75 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import data, folding
+from pijit.capture import data, folding, regions
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
-from pijit.emitter import Tensor, Unsupported, library
-from pijit.emitter.core import LateScalar
-from pijit.ir.types import is_supported
+from pijit.emitter import library, scalars
+from pijit.emitter.registry import as_dim
+from pijit.emitter.tensor import LateScalar, Retired, Tensor, Unsupported
+from pijit.ir.symbolic import Dim, Sym
+from pijit.ir.types import FLOAT64, PYTHON_DTYPES, DType, is_supported
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
 
 MAX_GUARDED_NUMBERS = 8
+Variants = dict[v.Mixed, Tensor]
+"""For some of the numbers that have one of two types, which one to take."""
 
 
 def _is_long_and_flat(items: list[Any]) -> bool:
     return len(items) > MAX_GUARDED_NUMBERS and type(items[0]) is not np.ndarray
 
 
+class _TypeMatters(Exception):
+    def __init__(self, value: v.Mixed) -> None:
+        self.value = value
+
+
 class _Operands:
     """Converts arguments for the emitter, and results back, keeping each array's identity."""
 
-    def __init__(self, t: Tracer, late: bool) -> None:
-        self.t, self.late = t, late
-        self.given: dict[Tensor, v.ArrayValue] = {}
+    def __init__(self, t: Tracer, late: bool, variants: Variants) -> None:
+        self.t, self.late, self.variants = t, late, variants
+        self.given: dict[Tensor, v.Value] = {}
         self.has_late = False
 
-    def lower(self, value: v.Value, late: bool = True, depth: int = 0) -> Any:
+    def lower(self, value: v.Value, depth: int = 0, is_index: bool = False) -> Any:
         t = self.t
         value = t.read(value)
         if isinstance(value, v.ArrayValue):
             self.given[value.tensor] = value
             return value.tensor
-        if isinstance(value, v.Const) and (data.is_data(value.value) or value.cls is type):
+        if isinstance(value, v.Const) and (data.is_data(value.value) or value.cls in (type, np.ufunc)):
             return value.value
-        if isinstance(value, v.Dynamic) and depth and not issubclass(value.cls, int | np.integer):
-            raise Unsupported("the sequence holds numbers that change from call to call")
+        if isinstance(value, v.Computed):
+            return value.number
+        if isinstance(value, v.Mixed):
+            if value not in self.variants and not (is_index and value.weak.dtype.kind == "i" and value.is_exact):
+                raise _TypeMatters(value)
+            return self.variants.get(value, value.strong)
         if isinstance(value, v.ListValue) and value.cls is list and self._is_data_list(value):
             raise Unsupported("a long list of numbers is not compiled")
         if isinstance(value, v.Dynamic):
-            return self._scalar(value) if late and self.late else t.world.pin(value)
+            if not self.late and depth and not issubclass(value.cls, int | np.integer):
+                raise Unsupported("the sequence holds numbers that change from call to call")
+            return self._scalar(value) if self.late else t.world.pin(value)
         if isinstance(value, v.SliceValue):
-            return slice(*(self.lower(part, False, depth + 1) for part in value.parts))
-        if (
-            isinstance(value, v.TupleValue | v.ListValue)
-            and value.cls in (tuple, list)
-            and depth < 32
-        ):
-            return value.cls(self.lower(item, False, depth + 1) for item in t.world.items(value))
+            return slice(*(self.lower(part, depth + 1, True) for part in value.parts))
+        if isinstance(value, v.RangeValue):
+            return range(*(t.emitter.sizes.pin(dim_of(t, part)) for part in value.parts))
+        is_sequence = isinstance(value, v.TupleValue | v.ListValue) and value.cls in (tuple, list)
+        if is_sequence and depth < 32:
+            items = t.world.items(value)  # type: ignore[arg-type]
+            return value.cls(self.lower(item, depth + 1, is_index) for item in items)
         if (number := folding.enum_value(t, value)).cls is int and isinstance(number, v.Const):
             return np.array(number.value)[()]  # Only an exact int is weak.
         if value.cls is np.ndarray:
-            raise Unsupported(
-                f"{describe(value)} is empty, unaligned or of a dtype that graphs do not hold"
-            )
+            raise Unsupported(f"{describe(value)} is unaligned or of a dtype that graphs do not hold")
         raise Unsupported(f"an operand of type {class_name(value.cls)} is not compiled")
 
     def _is_data_list(self, value: v.ListValue) -> bool:
@@ -81,80 +94,180 @@ class _Operands:
         return True
 
     def _scalar(self, value: v.Dynamic) -> Any:
-        self.has_late = True
-        if value.cls in (bool, int, float):
-            pin = partial(self.t.world.pin, value)
-            return LateScalar(value.cls, partial(self.t.arrays.scalar, value), pin, pin)
+        t, self.has_late = self.t, True
+        if value.cls in PYTHON_DTYPES:
+            bind, pin = partial(t.arrays.scalar, value), partial(t.world.pin, value)
+            return LateScalar(value.cls, bind, partial(t.symbols.dim_of, value), pin)
         if value.cls in data.NUMPY_SCALARS and is_supported(np.dtype(value.cls)):
-            return self.t.arrays.scalar(value, np.dtype(value.cls))
-        return self.t.world.pin(value)
+            return t.arrays.scalar(value, np.dtype(value.cls))
+        return t.world.pin(value)
 
     def lift(self, result: Any) -> v.Value:
         if isinstance(result, Tensor):
-            return self.given.get(result) or v.ArrayValue(result)
-        if type(result) is list:
-            return v.ListValue([self.lift(item) for item in result])
+            return self.given.get(result) or v.of_tensor(result)
+        if type(result) is Sym:
+            return self.t.symbols.value_of(result)
+        if isinstance(result, tuple | list):
+            items = [self.lift(item) for item in result]
+            return v.ListValue(items) if type(result) is list else v.TupleValue(items, type(result))
+        if isinstance(result, LateScalar):
+            return self.lift(result.dim() if result.type is int else result.pin())
         return data.wrap(result)
 
 
-def _emit(t: Tracer, name: str, build: Callable[[_Operands], Any], late: bool = True) -> v.Value:
+Build = Callable[[_Operands], Any]
+
+
+def emit(
+    t: Tracer, name: str, build: Build, late: bool = True, variants: Variants | None = None
+) -> v.Value:
     """Changing scalars become inputs if they can. If not, the graph is made for their values."""
-    t.arrays.require_quiet_floats()
-    operands = _Operands(t, late)
+    operands, written = _Operands(t, late, variants or {}), t.arrays.writes
     try:
         return operands.lift(build(operands))
+    except _TypeMatters as split:
+        return _both_ways(t, name, build, late, operands.variants, split.value)
+    except Retired as error:
+        raise t.aliases.refuse_exchange(error.tensor) from None
     except Unsupported as error:
-        if operands.has_late:
-            return _emit(t, name, build, late=False)
+        if operands.has_late and t.arrays.writes == written:
+            return emit(t, name, build, False, variants)
         if error.invalid:
             raise raises(f"{name}: {error}") from None
         raise Break(Reason.UNSUPPORTED_NUMPY, f"{name}: {error}", name) from None
 
 
-def call(
-    t: Tracer, name: str, lowering: Any, args: list[v.Value], kwargs: dict[str, v.Value]
+def _both_ways(
+    t: Tracer, name: str, build: Build, late: bool, variants: Variants, value: v.Mixed
 ) -> v.Value:
+    ways = [partial(emit, t, name, build, late, variants | {value: x}) for x in (value.weak, value.strong)]
+    written = t.arrays.writes
+    try:
+        if result := regions.choose(t, value.is_weak, ways):
+            return result
+    except Break as stop:
+        if stop.reason is not Reason.RAISES or t.arrays.writes != written:
+            raise
+    if t.arrays.writes != written:
+        raise needs_value(f"the type of {name}")
+    that = f"a number is {value.strong.type}, and not {value.weak.type}"
+    t.emitter.check(scalars.negate(t.emitter, value.is_weak), that)
+    return ways[1]()
+
+
+def _emit_numpy(t: Tracer, name: str, build: Build, variants: Variants | None = None) -> v.Value:
+    t.arrays.require_quiet_floats()
+    return emit(t, name, build, variants=variants)
+
+
+def _invoking(t: Tracer, lowering: Any, args: list[v.Value], kwargs: dict[str, v.Value]) -> Build:
     def build(operands: _Operands) -> Any:
         keywords = {key: operands.lower(value) for key, value in kwargs.items()}
         return library.invoke(lowering, t.emitter, [operands.lower(arg) for arg in args], keywords)
 
-    return _emit(t, name, build)
+    return build
+
+
+def call(
+    t: Tracer, name: str, lowering: Any, args: list[v.Value], kwargs: dict[str, v.Value]
+) -> v.Value:
+    return _emit_numpy(t, name, _invoking(t, lowering, args, kwargs))
+
+
+def convert(t: Tracer, name: str, lowering: Any, args: list[v.Value]) -> v.Value:
+    """A function such as ``float`` or ``math.sqrt``, which only an operand's value can affect."""
+    exact = {x: x.strong for x in args if isinstance(x, v.Mixed) and x.is_exact}
+    return emit(t, name, _invoking(t, lowering, args, {}), variants=exact)
+
+
+def _is_enough(value: v.Mixed, dtype: DType) -> bool:
+    """Whether the strong variant will do for either, where both would be cast to ``dtype``."""
+    return dtype == value.strong.dtype or value.is_exact
+
+
+def _numpy_dtype(value: v.Value) -> DType | None:
+    if isinstance(value, v.ArrayValue):
+        return value.tensor.dtype
+    return np.dtype(value.cls) if value.cls in data.NUMPY_SCALARS else None
 
 
 def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = False) -> v.Value:
+    name = function.__name__.strip("_")
+    variants: Variants = {}
+    for value, other in zip(args, reversed(args), strict=True):
+        if isinstance(value, v.Mixed) and name != "pow" and (dtype := _numpy_dtype(other)) is not None:
+            kinds = (x.type.cls(0) for x in (value.weak, value.strong))
+            first, second = (np.result_type(dtype, kind) for kind in kinds)
+            if first == second and _is_enough(value, first):
+                variants[value] = value.strong
+
     def build(operands: _Operands) -> Any:
         lowered = [operands.lower(arg) for arg in args]
+        if len(args) == 2 and _python_goes_first(*lowered):
+            lowered[1] = scalars.to_float(t.emitter, lowered[1])
+        if all(map(scalars.class_of, lowered)):
+            return scalars.apply(t.emitter, name, *lowered)
+        t.arrays.require_quiet_floats()
         return library.apply_operator(t.emitter, function, lowered, in_place)
 
-    return _emit(t, f"np.{library.OPERATORS[function].__name__}", build)
+    return emit(t, f"np.{library.OPERATORS[function].__name__}", build, variants=variants)
+
+
+def _python_goes_first(left: Any, right: Any) -> bool:
+    """``np.float64`` inherits from ``float``, so ``complex`` does the arithmetic by its own rules."""
+    is_double = isinstance(right, np.float64) or (
+        isinstance(right, Tensor) and right.type.cls is np.float64
+    )
+    return is_double and scalars.class_of(left) is complex
+
+
+def condition(t: Tracer, value: v.Value) -> bool | Tensor:
+    """The truth of an array, or of a number that the graph computes."""
+    exact = {value: value.strong} if isinstance(value, v.Mixed) and value.is_exact else {}
+    result = emit(t, "a test", lambda operands: scalars.truth(t.emitter, operands.lower(value)), variants=exact)
+    if isinstance(result, v.Const):
+        return bool(result.value)
+    assert isinstance(result, v.Computed) and isinstance(result.number, Tensor)
+    return result.number
+
+
+def dim_of(t: Tracer, value: v.Value) -> Dim:
+    found: list[Dim] = []
+    emit(t, "range", lambda each: found.append(as_dim(t.emitter, each.lower(value, is_index=True))))
+    if len(found) != 1:
+        raise needs_value("a range")
+    return found[0]
 
 
 def get_item(t: Tracer, array: v.ArrayValue, index: v.Value) -> v.Value:
     def build(operands: _Operands) -> Any:
-        return library.get_item(t.emitter, array.tensor, operands.lower(index, late=False))
+        return library.get_item(t.emitter, array.tensor, operands.lower(index, is_index=True))
 
-    return _emit(t, "indexing", build)
+    return _emit_numpy(t, "indexing", build)
 
 
 def set_item(t: Tracer, array: v.ArrayValue, index: v.Value, value: v.Value) -> None:
     def build(operands: _Operands) -> None:
-        where = operands.lower(index, late=False)
+        where = operands.lower(index, is_index=True)
         library.set_item(t.emitter, array.tensor, where, operands.lower(value))
 
-    _emit(t, "assignment", build)
+    variants: Variants = {}
+    if isinstance(value, v.Mixed) and (value.strong.dtype == array.tensor.dtype or (value.is_exact and array.tensor.dtype == FLOAT64)):
+        variants[value] = value.strong
+    _emit_numpy(t, "assignment", build, variants)
 
 
-def get_attribute(t: Tracer, array: v.ArrayValue, name: str) -> v.Value | None:
-    """None for a method, or for a name that arrays lack."""
-    if name not in library.ATTRIBUTES:
-        return None
-    lowering = library.ATTRIBUTES[name]
-    operands = _Operands(t, late=False)
-    try:
-        return operands.lift(lowering(t.emitter, array.tensor))
-    except Unsupported as error:
-        raise Break(Reason.UNSUPPORTED_NUMPY, f"ndarray.{name}: {error}", name) from None
+def get_attribute(t: Tracer, value: v.ArrayValue | v.Computed | v.Mixed, name: str) -> v.Value | None:
+    """None for a method, or for a name that the value lacks."""
+    if isinstance(value, v.ArrayValue):
+        if (lowering := library.ATTRIBUTES.get(name)) is None:
+            return None
+        return emit(t, f"ndarray.{name}", lambda each: lowering(t.emitter, each.lower(value)))
+    if value.cls is not complex or name not in ("real", "imag"):
+        raise needs_value(f"the attribute {name}")
+    return emit(t, name, lambda each: scalars.part(t.emitter, each.lower(value), name))
 
 
 def needs_value(what: str) -> Break:
-    return Break(Reason.DATA_DEPENDENT_VALUE, f"{what} needs the contents of an array", what)
+    message = f"{what} needs a number that is known only when the graph runs"
+    return Break(Reason.DATA_DEPENDENT_VALUE, message, what)

@@ -85,6 +85,7 @@ def _set_descriptor(t: Tracer, found: v.Value, owner: v.Value, name: str, value:
             raise attributes.unsupported(owner, f"setting {name}")
         if name.startswith("__annotat"):  # Each of the two replaces the other.
             owner.parts.pop("__annotate__", None), owner.parts.pop("__annotations__", None)
+        t.before_change(owner)
         owner.parts[name] = value
     elif (
         isinstance(owner, v.ExceptionValue)

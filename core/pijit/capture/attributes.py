@@ -57,6 +57,8 @@ def missing() -> v.Raised:
 
 
 def unsupported(value: v.Value, what: str) -> Break:
+    if isinstance(value, v.Computed | v.Mixed | v.RangeValue):
+        return arrays.needs_value(what)
     if value.cls is np.ndarray or isinstance(value, v.ArrayValue):
         return Break(Reason.UNSUPPORTED_NUMPY, f"{what} of {describe(value, True)} is not compiled")
     return Break(Reason.UNSUPPORTED_OBJECT, f"{what} of a {class_name(value.cls)} is not traced")
@@ -151,6 +153,7 @@ def instance_dict(t: Tracer, owner: v.Value) -> v.DictValue | None:
         raise unsupported(owner, "an attribute")
     if owner.attributes is None:
         owner.attributes = v.DictValue({}) if owner.source is None else _outside_dict(t, owner)
+        owner.attributes.serial, owner.attributes.is_attributes = owner.serial, True
     return owner.attributes
 
 
@@ -354,7 +357,7 @@ def _super_get(t: Tracer, proxy: v.SuperValue, name: str) -> v.Value:
 
 def get(t: Tracer, owner: v.Value, name: str) -> v.Value:
     owner = t.read(owner)
-    if isinstance(owner, v.ArrayValue) and (found := arrays.get_attribute(t, owner, name)):
+    if isinstance(owner, v.IN_GRAPH) and (found := arrays.get_attribute(t, owner, name)):
         return found
     if isinstance(owner, v.Object) and owner.constructor and name in owner.slots:
         return owner.slots[name]

@@ -16,7 +16,7 @@ from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe
 from pijit.capture.registry import BUILTINS, POLYFILLS, PURE, Decline, Wrapper, is_known
-from pijit.emitter import library
+from pijit.emitter import library, scalars
 from pijit.emitter.registry import binding_error
 
 if TYPE_CHECKING:
@@ -232,6 +232,8 @@ def call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Va
         if iterator is not None and isinstance(result, v.GeneratorValue):
             result.cls = iterator
         return result
+    if function in scalars.FUNCTIONS and not kwargs and any(isinstance(t.read(x), v.IN_GRAPH) for x in args):
+        return arrays.convert(t, describe(v.Const(function)), scalars.FUNCTIONS[function], args)
     return _call_numpy(t, function, holder, args, kwargs)
 
 
@@ -261,20 +263,20 @@ def _is_scalar_math(function: Any, kwargs: Keywords, args: Args) -> bool:
 def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywords) -> v.Value:
     name = describe(v.Const(function))
     if holder in (np.ndarray, np.generic):
-        lowering = library.METHODS.get(function.__name__)
         if function.__name__ == "resize":  # It counts references, and a break holds extra ones.
             raise TooMuch(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
+        if function.__name__ == "item" and len(args) == 1:
+            return arrays.convert(t, name, scalars.item, args)
         if function.__name__ in ("item", "tolist"):
             raise arrays.needs_value(name)
-    else:
-        lowering = library.FUNCTIONS.get(function)
-    if lowering is not None:
+    if (lowering := library.find(function, holder)) is not None:
         return arrays.call(t, name, lowering, args, kwargs)
     if holder in (np.ndarray, np.generic, np.ufunc) or name.startswith("np."):
         raise Break(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
     module = getattr(function, "__module__", None)
     converts = module == "math" or any(function is each for each in _CONVERTS)
-    if converts and any(arg.cls is np.ndarray or isinstance(arg, v.ArrayValue) for arg in args):
+    converts |= holder in _PURE_HOLDERS
+    if converts and any(arg.cls is np.ndarray or isinstance(arg, v.IN_GRAPH) for arg in args):
         raise arrays.needs_value(name)
     prefix = f"{module.lstrip('_')}." if module and module != "builtins" and holder is None else ""
     if type(function) is types.BuiltinFunctionType and (module or "").startswith("numpy"):

@@ -20,11 +20,11 @@ _KEEPS_FRAME = {
 class Block:
     start: int
     stop: int
-    successors: tuple[int, ...]
+    following: tuple[int, ...]
     """The first instruction of each block that can follow, handlers included."""
 
 
-def _successors(instr: Instr, index: int) -> set[int]:
+def successors(instr: Instr, index: int) -> set[int]:
     following = set() if instr.op in _NO_FALL_THROUGH else {index + 1}
     return following | ({instr.target} if instr.target is not None else set())
 
@@ -33,13 +33,13 @@ def blocks(instructions: list[Instr]) -> list[Block]:
     starts = {0, len(instructions)}
     for index, instr in enumerate(instructions):
         if instr.target is not None or instr.op in _NO_FALL_THROUGH:
-            starts |= {index + 1} | _successors(instr, index)
+            starts |= {index + 1} | successors(instr, index)
         if instr.handler:
             starts.add(instr.handler.target)
     result = []
     for start, stop in pairwise(sorted(starts)):
         handlers = {instr.handler.target for instr in instructions[start:stop] if instr.handler}
-        following = _successors(instructions[stop - 1], stop - 1) - {len(instructions)}
+        following = successors(instructions[stop - 1], stop - 1) - {len(instructions)}
         result.append(Block(start, stop, tuple(sorted(following | handlers))))
     return result
 
@@ -55,7 +55,7 @@ def live_slots(decoded: Decoded) -> list[int]:
         changed = False
         for block in backwards:
             mask = always
-            for successor in _successors(instructions[block.stop - 1], block.stop - 1):
+            for successor in successors(instructions[block.stop - 1], block.stop - 1):
                 mask |= live[successor]
             for index in range(block.stop - 1, block.start - 1, -1):
                 instr = instructions[index]

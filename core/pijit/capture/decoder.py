@@ -343,13 +343,13 @@ def _decode(code: CodeType) -> list[Instr]:
     return instructions
 
 
-_cache: dict[int, tuple[weakref.ref[CodeType], list[Instr]]] = {}
+_cache: dict[int, tuple[weakref.ref[CodeType], list[Instr], dict[Any, Any]]] = {}
 
 
 def decode(code: CodeType) -> Decoded:
     """Cached by identity, since code objects from different files can compare equal."""
     key = id(code)
     if key not in _cache:
-        _cache[key] = (weakref.ref(code, lambda _, drop=_cache.pop: drop(key, None)), _decode(code))  # type: ignore[misc]
+        _cache[key] = (weakref.ref(code, lambda _, drop=_cache.pop: drop(key, None)), _decode(code), {})  # type: ignore[misc]
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
-    return Decoded(code, _cache[key][1], code.co_varnames + cells + code.co_freevars)
+    return Decoded(code, _cache[key][1], code.co_varnames + cells + code.co_freevars, _cache[key][2])

@@ -10,6 +10,7 @@ import numpy as np
 from pijit.capture import values as v
 from pijit.capture.instructions import Marker
 from pijit.capture.sources import Scope
+from pijit.ir.symbolic import Sym
 from pijit.ir.types import DTYPE_NAMES, is_supported
 
 MAX_TEXT = 60
@@ -111,6 +112,14 @@ def describe(value: v.Value, nested: bool = False) -> str:
             return str(tensor.type)
         producer = node.attrs.get("name", node.op.name)
         return f"{tensor.type} {'view of ' * bool(tensor.view)}%{node.id} {producer}"
+    if isinstance(value, v.Computed):
+        number = value.number
+        if nested:
+            return f"a Python {class_name(value.cls)}"
+        return f"{class_name(value.cls)} {number if isinstance(number, Sym) else f'%{number.storage.latest.id}'}"
+    if isinstance(value, v.Mixed):
+        weak, strong = value.weak, value.strong
+        return f"{weak.type} or {strong.type}" + f" %{strong.storage.latest.id}" * (not nested)
     if isinstance(value, v.MethodValue):
         return f"method {describe(value.function, nested=True).removeprefix('function ')}"
     if not isinstance(value, v.Object) or nested:

@@ -49,6 +49,8 @@ class _Reader:
             return kind([self.read(item, depth + 1) for item in self.t.world.items(value)])
         if isinstance(value, v.SliceValue):
             return slice(*(self.read(part, depth + 1) for part in value.parts))
+        if isinstance(value, v.RangeValue):
+            return range(*(self.read(part, depth + 1) for part in value.parts))
         if isinstance(value, v.DictValue) and kind is dict:
             entries = self.t.world.entries(value)
             if all(map(data.is_data, entries)):
@@ -67,6 +69,8 @@ class _Reader:
             return value.source
         if isinstance(value, v.Const):
             return guards.constant(value.value)
+        if isinstance(value, v.RangeValue):
+            return guards.derive("range({}, {}, {})", *map(self.source, value.parts))
         if isinstance(value, v.TupleValue | v.ListValue):
             items = "{}, " * len(value.items)
             template = f"({items})" if value.cls is tuple else f"[{items}]"
@@ -133,7 +137,7 @@ def fold(
     if reader.changing and type(result) in data.SCALARS:
         source = _call_source(reader, function, args, kwargs, template)
         t.world.guard_type(source, type(result))  # This also fails the call if it raises.
-        return v.Dynamic(result, source)
+        return v.Dynamic(result, source, any(each.is_changing for each in reader.changing))
     is_fresh = type(result) in (list, tuple) and all(map(data.is_data, result))
     if not data.is_data(result) and not (is_fresh and not reader.has_mutable_item):
         raise Decline

@@ -5,9 +5,8 @@ frame is traced again, and stopped just before that instruction.
 """
 
 import types
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pijit.capture.handlers  # noqa: F401 (fills the registry)
@@ -19,12 +18,16 @@ from pijit.capture.breaks import Break, GraphBreak, Reason, Site, TooMuch
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe, describe_real
 from pijit.capture.instructions import NULL, Instr
+from pijit.capture.layouts import Layout
+from pijit.capture.plans import Declined, Plans, Retrace
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
 from pijit.capture.world import Changing
+from pijit.ir.types import Array
 
 GUARDS_KEPT_ON_GIVING_UP = 64
+_MAY_WANT_A_CONSTANT = (Reason.DATA_DEPENDENT_VALUE, Reason.DATA_DEPENDENT_BRANCH, Reason.UNSUPPORTED_NUMPY, Reason.UNSUPPORTED_OBJECT, Reason.OPAQUE_CALL)
 ENTRY = -1
 """The resume point of a call that is just starting. Its state holds only the parameters."""
 
@@ -36,9 +39,9 @@ class Program:
         self.decoded = decode(code)
         self._assembled: dict[Any, types.CodeType] = {}
 
-    @cached_property
+    @property
     def live(self) -> list[int]:
-        return cfg.live_slots(self.decoded)
+        return self.decoded.analysis(cfg.live_slots)
 
     def _assemble(self, assemble: Callable[..., types.CodeType], *args: Any) -> types.CodeType:
         if (assemble, *args) not in self._assembled:
@@ -79,6 +82,10 @@ class Capture:
     observer: Observer | None = None
     root_steps: int = 0
     """How many of the frame's own instructions the prelude stands in for."""
+    declined: Sequence[Declined] = ()
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+    examples: Sequence[Array] = ()
+    """The graph's inputs on this call."""
 
 
 @dataclass
@@ -91,11 +98,12 @@ class Request:
     observe: Callable[[], Observer] | None = None
 
     def __post_init__(self) -> None:
-        self.guards = GuardSet(describe_real)
+        self.guards, self.plans = GuardSet(describe_real), Plans()
 
     def attempt(self, stop_at: int | None) -> tuple[Tracer, v.Frame]:
         decoded, name = self.program.decoded, self.function.__code__.co_qualname
-        t = Tracer(name, self.guards, self.changing, stop_at, self.observe and self.observe())
+        observer = self.observe and self.observe()
+        t = self.latest = Tracer(name, self.guards, self.changing, stop_at, observer, self.plans)
         source = self.guards.derive("function", label=name)
         function = v.FunctionValue(decoded.code, self.function.__globals__, self.function, source)
         values: list[v.Value] = [
@@ -127,7 +135,16 @@ class Request:
 
 def capture(request: Request) -> Capture:
     try:
-        return _capture(request)
+        while True:
+            try:
+                captured, arrays = _capture(request), request.latest.arrays
+            except Retrace:
+                request.guards.release()
+                request.guards = GuardSet(describe_real)
+                request.plans.attempts += 1
+            else:
+                declined = request.plans.declined()
+                return replace(captured, declined=declined, layouts=arrays.layouts, examples=arrays.examples)
     finally:
         request.guards.release()
         vars(request).clear()
@@ -168,6 +185,8 @@ def _capture(request: Request) -> Capture:
         )
     except Break as stop:
         first, cause = t, stop.with_traceback(None)
+    if cause.reason in _MAY_WANT_A_CONSTANT and cause.stack:
+        request.plans.reconsider(cause.stack[-1], cause.message, first.unrollable)
     stop_at = first.root_step if cause.move_to is None else cause.move_to
     while True:
         t, frame = request.attempt(stop_at)
@@ -298,11 +317,11 @@ def _may_see_caller(t: Tracer, callee: v.Value) -> bool:
 
 def _is_worth_keeping(value: v.Value, sees_frame: bool) -> bool:
     """A dead local may still keep a resource open. It goes only if keeping it would cost work."""
+    if isinstance(value, v.Unusable):
+        return sees_frame
     try:
-        parts = reachable([value])
+        parts = [part for part in reachable([value]) if isinstance(part, v.IN_GRAPH)]
     except CannotRebuild:
         return False
-    is_computed = (
-        isinstance(part, v.ArrayValue) and not part.tensor.storage.is_input for part in parts
-    )
+    is_computed = (not (isinstance(x, v.ArrayValue) and x.tensor.storage.is_input) for x in parts)
     return sees_frame or not any(is_computed)

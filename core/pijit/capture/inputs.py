@@ -10,8 +10,9 @@ from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
 from pijit.capture.sources import Source
 from pijit.capture.world import World
-from pijit.emitter import Emitter, Tensor, Unsupported
-from pijit.emitter.core import Storage
+from pijit.capture.layouts import guard_layout, merged_layout
+from pijit.capture.symbols import Symbols
+from pijit.emitter.core import Emitter, Storage, Tensor, Unsupported
 from pijit.ir.layout import may_overlap_itself
 from pijit.ir.types import Array, DType, TensorType, is_supported
 
@@ -33,31 +34,32 @@ def floats_are_quiet() -> bool:
 class ArrayInputs:
     def __init__(self, emitter: Emitter, world: Callable[[], World]) -> None:
         self.emitter, self._world = emitter, world
+        self.symbols = Symbols(emitter, world, self.scalar)
         self.sources: dict[Storage, Source] = {}
         """How generated code fetches each input, in the graph's order."""
+        self.examples: list[Array] = []
+        """Each input on the call that is being compiled."""
+        self.layouts: dict[str, tuple[int | None, ...]] = {}
+        self.writes = 0
+        self.quiet: bool | None = None
         self._arrays: dict[Storage, v.Unread] = {}
         self._scalars: dict[Source, Tensor] = {}
         self._checked: set[tuple[Storage, Storage]] = set()
         self._written: list[Storage] = []
-        self.quiet: bool | None = None
-        emitter.before_write = self._before_write
 
     def read(self, real: Array, source: Source) -> v.Value:
         world = self._world()
-        dtype = world.guards.derive("{}.dtype", source)
-        world.guard(dtype, s.SAME_DATA, real.dtype)
+        world.guard(world.guards.derive("{}.dtype", source), s.SAME_DATA, real.dtype)
         if not is_supported(real.dtype):
             return v.Object(np.ndarray, real, source)
-        shape = world.guards.derive("{}.shape", source)
-        world.guard(shape, s.SAME_SCALAR, real.shape)
-        if real.flags.c_contiguous:
-            world.guard(world.guards.derive("{}.flags.c_contiguous", source), s.IS, True)
-        else:
-            world.guard(world.guards.derive("{}.strides", source), s.SAME_SCALAR, real.strides)
-        if not real.size or any(stride % real.itemsize for stride in real.strides):
+        earlier = world.changing.layouts.get(source.label)
+        self.layouts[source.label] = layout = merged_layout(earlier, real)
+        type = guard_layout(world, self.symbols, real, source, layout)
+        if type is None:
             return v.Object(np.ndarray, real, source)
-        tensor = self.emitter.input(source.label, TensorType.of(real))
+        tensor = self.emitter.input(source.label, type)
         self.sources[tensor.storage], self._arrays[tensor.storage] = source, v.Unread(real, source)
+        self.examples.append(real)
         for written in self._written:
             self._require_apart(written, tensor.storage)
         return v.ArrayValue(tensor, source)
@@ -76,13 +78,15 @@ class ArrayInputs:
         )
         if source not in self._scalars:
             try:
-                np.array(value.example, dtype)
-            except (OverflowError, ValueError) as error:
+                with np.errstate(all="ignore"):
+                    example = np.array(value.example, dtype)
+            except (OverflowError, ValueError, TypeError) as error:
                 world.pin(value)
                 raise Unsupported(str(error), invalid=True) from None
             world.guard_type(source, np.ndarray)
             tensor = self.emitter.input(label, TensorType(dtype, (), (), scalar=True))
             self._scalars[source], self.sources[tensor.storage] = tensor, source
+            self.examples.append(example)
         return self._scalars[source]
 
     def require_quiet_floats(self) -> None:
@@ -95,7 +99,8 @@ class ArrayInputs:
         if not self.quiet:
             raise Break(Reason.FLOATING_POINT_ERRORS, "np.errstate asks for errors to be reported")
 
-    def _before_write(self, storage: Storage) -> None:
+    def before_write(self, storage: Storage) -> None:
+        self.writes += 1
         if storage not in self._arrays or storage in self._written:
             return
         world, writable = self._world(), self.real(storage).flags.writeable
@@ -104,7 +109,7 @@ class ArrayInputs:
         )
         if not writable:
             raise Unsupported("the array is read-only", invalid=True)
-        if may_overlap_itself(storage.first.type):
+        if may_overlap_itself(TensorType.of(self.real(storage))):
             raise Unsupported("elements of the array share memory")
         self._written.append(storage)
         for other in self._arrays:

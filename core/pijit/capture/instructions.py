@@ -1,8 +1,11 @@
 """The small instruction set that every CPython version is decoded into."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 
 class Marker:
@@ -102,6 +105,14 @@ class Decoded:
     instructions: list[Instr]
     slots: tuple[str, ...]
     """The names of the locals, then the cells, then the free variables."""
+    analyses: dict[Any, Any] = field(default_factory=dict)
+    """What has been worked out about the code, by the function that does so."""
+
+    def analysis(self, analyse: Callable[["Decoded"], T]) -> T:
+        if analyse not in self.analyses:
+            self.analyses[analyse] = analyse(self)
+        found: T = self.analyses[analyse]
+        return found
 
     @property
     def first_free(self) -> int:

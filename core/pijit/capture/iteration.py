@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, attributes, calls, data, folding, polyfills
+from pijit.capture import arrays, attributes, calls, data, folding, polyfills, ranges, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.describe import class_name
 from pijit.capture.registry import Decline, builtin, instruction
 from pijit.capture.sources import Scope
+from pijit.emitter import scalars
+from pijit.emitter.sizes import LARGEST_SYMBOL
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -48,10 +50,16 @@ def over_snapshot(
         return wrap(items[index]) if index < len(items) else None
 
     version, born = owner.shape_version, t.root_step
-    return make_iterator(t, cls, advance, len(items))
+    made = make_iterator(t, cls, advance, len(items))
+    made.sources = [owner]
+    return made
 
 
 def _over_data(t: Tracer, sequence: Any) -> v.Value:
+    if type(sequence) is range:
+        bounds = (sequence.start, sequence.stop, sequence.step)
+        if max(map(abs, bounds)) <= LARGEST_SYMBOL:
+            return ranges.over_range(t, *bounds)
     items = list(sequence) if type(sequence) is frozenset else sequence
     size = (
         len(items)
@@ -73,7 +81,9 @@ def _over_sequence(t: Tracer, sequence: v.Value, /) -> v.Value:
         )
     items = t.world.items(sequence)
     cls: type = type(iter(() if isinstance(sequence, v.TupleValue) else []))
-    return make_iterator(t, cls, lambda i: items[i] if i < len(items) else None, len(items))
+    made = make_iterator(t, cls, lambda i: items[i] if i < len(items) else None, len(items))
+    made.sources = [sequence]
+    return made
 
 
 @builtin(iter)
@@ -85,14 +95,10 @@ def get_iterator(t: Tracer, iterable: v.Value, /) -> v.Value:
         return _over_sequence(t, value)
     if isinstance(value, v.Const | v.Dynamic) and value.cls in (range, str, bytes, frozenset):
         return _over_data(t, folding.constant(t, value))
+    if isinstance(value, v.RangeValue):
+        return ranges.over_range_value(t, value)
     if isinstance(value, v.ArrayValue) and value.tensor.ndim:
-        size, array = value.tensor.shape[0], value
-        return make_iterator(
-            t,
-            type(iter(np.empty(1))),
-            lambda i: arrays.get_item(t, array, v.Const(i)) if i < size else None,
-            size,
-        )
+        return ranges.over_array(t, value)
     method = attributes.special(t, value, "__iter__")
     if (
         method is None
@@ -126,6 +132,8 @@ def advance(t: Tracer, iterator: v.Value) -> v.Value:
     if isinstance(iterator, v.GeneratorValue):
         return resume(t, iterator, v.NONE)
     if isinstance(iterator, v.IteratorValue):
+        if t.benches:
+            t.before_change(iterator)
         if iterator.position == (TRIAL_TRIPS if iterator.length > MAX_TRIPS else MAX_TRIPS + 1):
             raise _too_long(t, iterator)
         if (item := iterator.advance(iterator.position)) is None:
@@ -148,6 +156,8 @@ def advance(t: Tracer, iterator: v.Value) -> v.Value:
 
 def _too_long(t: Tracer, iterator: v.IteratorValue) -> Break:
     message = f"the loop has more than {MAX_TRIPS} trips, too many to unroll"
+    if iterator.why_unrolled:
+        message += f", and it cannot join the graph: {iterator.why_unrolled}"
     if t.emitter.node_count - iterator.nodes_before < TRIAL_TRIPS and len(t.frames) == 1:
         return TooMuch(Reason.LIMIT, message)
     return Break(Reason.LIMIT, message, move_to=iterator.born)
@@ -169,6 +179,8 @@ def drain(t: Tracer, iterable: v.Value, limit: int | None = None) -> list[v.Valu
 
 def resume(t: Tracer, generator: v.GeneratorValue, sent: v.Value | v.Raised) -> v.Value:
     frame = generator.frame
+    if t.benches:
+        t.before_change(generator)
     if generator.running:
         raise raises("the generator is already running")
     if frame is None:
@@ -269,13 +281,31 @@ def _get_iter(t: Tracer, frame: v.Frame, slots: int) -> None:
 
 
 @instruction("for_iter")
-def _for_iter(t: Tracer, frame: v.Frame, arg: tuple[int, int]) -> None:
+def _for_iter(t: Tracer, frame: v.Frame, arg: tuple[int, int]) -> v.Value | None:
     depth, pops = arg
-    try:
-        frame.stack.append(advance(t, frame.stack[-depth]))
-    except Finished:
+    iterator = frame.stack[-depth]
+
+    def finish() -> None:
         frame.pop(pops)
         frame.jump()
+
+    if isinstance(iterator, v.IteratorValue) and iterator.bounds and not iterator.why_unrolled:
+        start, stop, step = iterator.remaining_bounds()
+        if t.emitter.sizes.decide(room := (stop - start if step > 0 else start - stop) - 1) is None:
+            # This trip is peeled from a loop that may have none. Its arm comes back here, sure of it.
+            def go(has_trip: bool) -> None:
+                if has_trip:
+                    frame.next -= 1
+                else:
+                    finish()
+
+            has_trip = scalars.apply(t.emitter, "ge", room, 0)
+            return regions.branch(t, frame, has_trip, go, room)
+    try:
+        frame.stack.append(advance(t, iterator))
+    except Finished:
+        finish()
+    return None
 
 
 @instruction("make_generator")

@@ -16,6 +16,8 @@ from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name
 from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline
+from pijit.emitter import scalars
+from pijit.emitter.tensor import Tensor
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -27,6 +29,10 @@ _SCALAR = (v.Const, v.Dynamic)
 
 def _is_numpy(value: v.Value) -> bool:
     return isinstance(value, v.ArrayValue) or value.cls is np.ndarray
+
+
+def _is_in_graph(value: v.Value) -> bool:
+    return isinstance(value, v.IN_GRAPH) or value.cls is np.ndarray
 
 
 def _try_method(t: Tracer, value: v.Value, name: str, *args: v.Value) -> v.Value | None:
@@ -92,8 +98,13 @@ def _fold_or_emit(
         t, left, name
     )
     extends = in_place and isinstance(left, v.ListValue)
+    defers |= isinstance(left, v.Mixed)
     if _is_numpy(left) or (_is_numpy(right) and defers and not extends):
         return arrays.operate(t, function, [left, right], in_place)
+    if isinstance(left, v.Computed | v.Mixed) or isinstance(right, v.Computed | v.Mixed):
+        if all(isinstance(x, v.NUMBERS) and x.cls not in (str, bytes, type(None)) for x in (left, right)):
+            return arrays.operate(t, function, [left, right])
+        raise arrays.needs_value(SYMBOLS[name])
     # Containers keep the identity of their items, and so go through their methods.
     is_container = isinstance(left, v.Object) or (
         isinstance(right, v.Object) and left.cls is not str
@@ -101,9 +112,14 @@ def _fold_or_emit(
     if is_container and name not in MIRRORED:
         return None
     try:
-        return folding.fold(t, function, [left, right], template=f"({{}} {SYMBOLS[name]} {{}})")
+        result = folding.fold(t, function, [left, right], template=f"({{}} {SYMBOLS[name]} {{}})")
     except Decline:
         return None
+    if isinstance(result, v.Dynamic) and left.cls is right.cls is int:
+        is_division = name in ("floordiv", "mod") and isinstance(right, v.Const)
+        if is_division or name in ("add", "sub", "mul"):
+            t.symbols.formulas[result.source] = (function, left, right)
+    return result
 
 
 def binary(t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool = False) -> v.Value:
@@ -118,7 +134,9 @@ def binary(t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool =
 
 
 def compare(t: Tracer, name: str, left: v.Value, right: v.Value) -> v.Value:
-    if name in ("eq", "ne") and all(t.world.class_of(x) in _NOT_DATA for x in (left, right)):
+    if name in ("eq", "ne") and all(
+        x.cls in _NOT_DATA and t.world.class_of(x) for x in (left, right)
+    ):
         return v.boolean(is_same(t, left, right) == (name == "eq"))
     left, right = t.read(left), t.read(right)
     if (result := _fold_or_emit(t, name, left, right, False)) is not None:
@@ -135,7 +153,7 @@ _NOT_DATA = (type, types.FunctionType, type(None))
 
 def unary(t: Tracer, name: str, operand: v.Value) -> v.Value:
     operand, function = t.read(operand), getattr(operator, name)
-    if _is_numpy(operand):
+    if _is_in_graph(operand):
         return arrays.operate(t, function, [operand])
     try:
         return folding.fold(t, function, [operand], template=_UNARY[name])
@@ -146,6 +164,20 @@ def unary(t: Tracer, name: str, operand: v.Value) -> v.Value:
 
 
 def truth(t: Tracer, value: v.Value) -> bool:
+    """The truth of a value, where tracing cannot go both ways."""
+    if isinstance(answer := condition(t, value), bool):
+        return answer
+    raise Break(Reason.DATA_DEPENDENT_BRANCH, "which way this goes depends on an array's numbers")
+
+
+def to_bool(t: Tracer, value: v.Value, negated: bool = False) -> v.Value:
+    if isinstance(answer := condition(t, value), bool):
+        return v.boolean(answer != negated)
+    return v.Computed(scalars.negate(t.emitter, answer) if negated else answer)
+
+
+def condition(t: Tracer, value: v.Value) -> bool | Tensor:
+    """The truth of a value, as a tensor if only the graph can tell."""
     value = t.read(value)
     if isinstance(value, v.Const) and data.is_data(value.value):
         return bool(value.value)
@@ -155,28 +187,30 @@ def truth(t: Tracer, value: v.Value) -> bool:
         )
         t.world.guard(test, s.IS, bool(value.example))
         return bool(value.example)
-    if _is_numpy(value):
-        message = "which way this goes depends on the numbers in an array"
-        raise Break(Reason.DATA_DEPENDENT_BRANCH, message)
+    if _is_in_graph(value):
+        return arrays.condition(t, value)
     if (method := attributes.special(t, value, "__bool__")) is not None:
         result = t.read(calls.call(t, method, []))
         if result.cls is not bool:
             raise raises("__bool__ should return a bool")
-        return truth(t, result)
-    return attributes.find(t, value.cls, "__len__") is None or truth(t, size_of(t, value))
+        return condition(t, result)
+    return attributes.find(t, value.cls, "__len__") is None or condition(t, size_of(t, value))
 
 
 def size_of(t: Tracer, value: v.Value) -> v.Value:
     """What ``len`` gives. The length of a list can be a changing scalar."""
     if t.world.class_of(value) is list:
         return calls.call(t, v.Const(list.__len__), [value])
+    value = t.read(value)
+    if isinstance(value, v.ArrayValue) and value.tensor.ndim:
+        return t.symbols.value_of(value.tensor.shape[0])
     return v.Const(length(t, value))
 
 
 def length(t: Tracer, value: v.Value) -> int:
     value = t.read(value)
     if isinstance(value, v.ArrayValue) and value.tensor.ndim:
-        return value.tensor.shape[0]
+        return integer(t, size_of(t, value))
     if value.cls is np.ndarray and not isinstance(value, v.ArrayValue):
         return integer(t, get_item(t, attributes.get(t, value, "shape"), v.Const(0)))
     if (
@@ -192,8 +226,8 @@ def length(t: Tracer, value: v.Value) -> int:
 def integer(t: Tracer, value: v.Value) -> int:
     """What ``operator.index`` gives."""
     value = t.read(value)
-    if _is_numpy(value):
-        raise arrays.needs_value("an index")
+    if _is_in_graph(value):
+        raise arrays.needs_value("an index into a Python sequence")
     if not isinstance(value, _SCALAR):
         if (method := attributes.special(t, value, "__index__")) is None:
             raise raises(f"a {class_name(value.cls)} is not an integer")
@@ -207,6 +241,8 @@ def integer(t: Tracer, value: v.Value) -> int:
 def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
     if left is right:
         return True
+    if _may_be_one_unawares(t, left, right) or _may_be_one_unawares(t, right, left):
+        raise arrays.needs_value("is")
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Const) and (
             one.cls in (*data.SINGLETONS, bool) or not data.is_data(one.value)
@@ -257,6 +293,15 @@ def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
             f"only Python knows if two {class_name(left.cls)}s are one object",
         )
     return False
+
+
+def _may_be_one_unawares(t: Tracer, value: v.Value, other: v.Value) -> bool:
+    if isinstance(value, v.Computed | v.Mixed):
+        return other.cls in data.SCALARS or isinstance(other, v.Mixed)
+    if not isinstance(value, v.ArrayValue) or other.cls is not np.ndarray:
+        return False
+    storage = value.tensor.storage
+    return storage in t.aliases.exchanged_at or bool(t.aliases.twins.get(storage))
 
 
 def _real(t: Tracer, value: v.Value) -> Any:
@@ -388,7 +433,7 @@ def to_text(t: Tracer, function: Any, value: v.Value, *spec: v.Value) -> v.Value
     try:
         return folding.fold(t, function, [value, *spec])
     except Decline:
-        if _is_numpy(value):
+        if _is_in_graph(value):
             raise arrays.needs_value(function.__name__) from None
     if function is ascii or issubclass(value.cls, type):
         raise attributes.unsupported(value, "the text")

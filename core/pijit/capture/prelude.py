@@ -18,7 +18,9 @@ from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import Source
 from pijit.capture.tracer import Tracer
 from pijit.emitter.core import Storage, Tensor
+from pijit.ir import ops
 from pijit.ir.graph import Graph
+from pijit.ir.symbolic import Sym, symbols_in
 
 MISS = Marker("miss")
 
@@ -32,43 +34,14 @@ def parts_of(value: v.Value) -> list[v.Value]:
     """What must be rebuilt for ``value`` to be."""
     if value.source is not None:
         return []
-    if isinstance(value, v.Transient):
+    if isinstance(v.usable(value), v.Transient):
+        assert isinstance(value, v.Transient)
         raise CannotRebuild(value, value.born, value.site)
     if isinstance(value, v.ExceptionValue) and value.raised_at is not None:
         raise CannotRebuild(value, value.raised_at, None)  # It would lack its traceback.
-    match value:
-        case v.SliceValue():
-            return value.parts
-        case v.MethodValue():
-            return [value.function, value.self]
-        case v.DictView():
-            return [value.mapping]
-        case v.SuperValue():
-            return [value.self]
-        case v.Object(constructor=(args, kwargs)):
-            return [*args, *kwargs.values()]
-        case v.Object():
-            own = [*value.slots.values(), *([value.attributes] if value.attributes else [])]
-            return own + _contents(value)
-    return []
-
-
-def _contents(value: v.Object) -> list[v.Value]:
-    match value:
-        case v.TupleValue() | v.ListValue():
-            return value.items
-        case v.DictValue():
-            return [
-                *(key for key in value.items if isinstance(key, v.Value)),
-                *value.items.values(),
-            ]
-        case v.CellValue(contents=v.Value() as contents):
-            return [contents]
-        case v.FunctionValue():
-            return list(value.parts.values())
-        case v.ExceptionValue():
-            return value.args or []
-    return []
+    if isinstance(value, v.Object) and value.constructor:
+        return [*value.constructor[0], *value.constructor[1].values()]
+    return list(value.held())
 
 
 def reachable(roots: list[v.Value]) -> list[v.Value]:
@@ -104,6 +77,7 @@ class PreludeWriter:
         self.results: dict[Storage, str] = {}
         self._fetched: set[Source] = set()
         self._names: dict[int, str] = {}
+        self._computed: dict[Sym, Tensor] = {}
         self._unfilled: list[v.Object] = []
         self._dict_owners: dict[int, v.Object] = {}
 
@@ -142,6 +116,8 @@ class PreludeWriter:
             )
         if isinstance(value, v.ArrayValue):
             return self._tensor(value.tensor)
+        if isinstance(value, v.Computed):
+            return self._number(value.number)
         if id(value) not in self._names:
             self._define(value, self._create(value))
             if isinstance(value, v.Object) and value.constructor is None:
@@ -154,25 +130,68 @@ class PreludeWriter:
             chain.append(tensor)
             tensor = tensor.view[0]
         if id(tensor) not in self._names:
-            if tensor.storage.is_input:
-                name = self.fetch(self.t.arrays.sources[tensor.storage])
-            else:
-                name = self.results.setdefault(tensor.storage, f"out{len(self.results)}")
-            if tensor.type.scalar:
-                name = self._define(tensor, f"{name}[()]")
-            self._names[id(tensor)] = name
+            self._names[id(tensor)] = self._base(tensor)
         name = self._names[id(tensor)]
         for view in reversed(chain):  # NumPy makes the views, so that they alias as its own do.
             assert view.view is not None
             _, op, attrs = view.view
-            name = self._define(view, self._call(op.evaluate, name, f"**{self.constant(attrs)}"))
+            settings = (f"{key}={self._attribute(value)}" for key, value in attrs.items())
+            name = self._define(view, self._call(op.evaluate, name, *settings))
+            if not view.writable:
+                self.creations.append(f"{name}.flags.writeable = False")
         return name
+
+    def _base(self, tensor: Tensor) -> str:
+        storage, t = tensor.storage, self.t
+        is_retired = tensor in t.emitter.retired
+        if storage.is_input and (is_retired or not storage.is_exchanged):
+            name = self.fetch(t.arrays.sources[storage])
+        elif is_retired:
+            raise t.aliases.refuse_exchange(tensor)
+        elif storage.first.op is ops.CONST:
+            name = self._result(t.emitter.copy(tensor).storage)
+        else:
+            name = self._result(storage)
+        if choice := t.aliases.before_escape(storage, self.results):
+            tag = self._tensor(choice.tag)
+            for number in sorted(choice.numbers):
+                name = f"{self._tensor(t.aliases.originals[number - 1])} if {tag} == {number} else {name}"
+            return self._define(tensor, name)
+        if tensor.type.scalar:
+            return self._define(tensor, f"{name}.item()" if tensor.type.python else f"{name}[()]")
+        if not tensor.writable and not storage.is_input:
+            self.creations.append(f"{name}.flags.writeable = False")
+        return name
+
+    def _result(self, storage: Storage) -> str:
+        return self.results.setdefault(storage, f"out{len(self.results)}")
+
+    def _number(self, number: Sym | Tensor) -> str:
+        if isinstance(number, Sym) and self.t.emitter.sizes.is_backed(number):
+            return self.fetch(self.t.symbols.source_of(number))
+        if isinstance(number, Sym):
+            if number not in self._computed:
+                self._computed[number] = self.t.emitter.emit(ops.SCALAR, value=number, python=True)
+            number = self._computed[number]
+        return self._tensor(number)
+
+    def _attribute(self, value: Any) -> str:
+        if not symbols_in(value):
+            return self.constant(value)
+        if isinstance(value, Sym):
+            return self._number(value)
+        return f"({''.join(f'{self._attribute(item)}, ' for item in value)})"
 
     def _create(self, value: v.Value) -> str:
         cls = self.constant(value.cls)
         match value:
             case v.SliceValue():
                 return f"slice({self._list(value.parts)})"
+            case v.RangeValue():
+                return f"range({self._list(value.parts)})"
+            case v.Mixed():
+                weak, strong, is_weak = map(self._tensor, (value.weak, value.strong, value.is_weak))
+                return f"{weak} if {is_weak} else {strong}"
             case v.MethodValue():
                 return self._bound_method(value)
             case v.DictView():
@@ -305,9 +324,13 @@ class PreludeWriter:
         last = ending([self.name(value) for value in values])
         while self._unfilled:
             self._fill(self._unfilled.pop())
+        for storage in self.t.aliases.exchanged_at:
+            if storage.is_exchanged:  # It may hold an input's memory, so its writes must stay.
+                self._result(storage)
         graph = self.t.emitter.finish(list(self.results))
+        has_work = bool(graph.outputs) or any(node.op in ops.FALLIBLE for node in graph.walk())
         run = []
-        if graph.outputs:
+        if has_work:
             inputs = ", ".join(map(self.fetch, self.t.arrays.sources.values()))
             outputs = [*self.results.values(), *["_"] * (len(graph.outputs) - len(self.results))]
             run = [f"[{', '.join(outputs)}] = run_graph({inputs})"]
@@ -319,4 +342,4 @@ class PreludeWriter:
         ]
         body = [*checks, *run, *self.creations, *self.fillings, *replays, last]
         text = "def compiled(function, state):\n" + "".join(f"    {line}\n" for line in body)
-        return Prelude(graph if graph.outputs else None, text, self.guards.namespace)
+        return Prelude(graph if has_work else None, text, self.guards.namespace)

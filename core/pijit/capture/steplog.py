@@ -34,6 +34,9 @@ class StepLog:
             self._constants[value] = describe(value)
         return self._constants[value]
 
+    def forget_after(self, step: int) -> None:
+        del self.steps[step + 1 :]
+
     def before_step(self, tracer: Tracer) -> None:
         if len(self.steps) == MAX_RECORDED_STEPS:
             self.is_cut = True

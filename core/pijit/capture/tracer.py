@@ -3,15 +3,23 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from pijit.capture import cfg
 from pijit.capture import values as v
+from pijit.capture.aliasing import Aliases
+from pijit.capture.flow import Flow
+from pijit.capture.plans import Place, Plans
 from pijit.capture.breaks import Break, Reason, Site, TooMuch
+from pijit.capture.describe import class_name
 from pijit.capture.inputs import ArrayInputs
 from pijit.capture.registry import INSTRUCTIONS
 from pijit.capture.sources import GuardSet, Source
 from pijit.capture.world import Changing, World
-from pijit.emitter import Emitter
+from pijit.emitter.core import Emitter, Storage
+
+if TYPE_CHECKING:
+    from pijit.capture.regions import Workbench
 
 MAX_STEPS = 400_000
 MAX_IDLE_STEPS = 100_000
@@ -21,6 +29,8 @@ MAX_DEPTH = 48
 
 class Observer(Protocol):
     def before_step(self, tracer: "Tracer") -> None: ...
+
+    def forget_after(self, step: int) -> None: ...
 
 
 class Stop(Exception):
@@ -37,11 +47,19 @@ class Tracer:
         changing: Changing,
         stop_at: int | None = None,
         observer: Observer | None = None,
+        plans: Plans | None = None,
     ) -> None:
         self.emitter = Emitter(name)
+        self.emitter.before_write = self._before_write
         self.arrays = ArrayInputs(self.emitter, lambda: self.world)
         self.world: World = World(guards, changing, self.locate, self.arrays.read)
         self.read = self.world.read
+        self.symbols, self.aliases, self.plans = self.arrays.symbols, Aliases(self), plans or Plans()
+        self.benches: list[Workbench] = []
+        """The branches and loops that are being traced into the graph, outermost first."""
+        self.unrollable: list[Place] = []
+        """Rolled loops that leave numbers which unrolling would have made constants."""
+        self.world.before_change = self.before_change
         self.frames: list[v.Frame] = []
         self.stop_at, self.observer = stop_at, observer
         self.root_step = self.step = -1
@@ -61,6 +79,39 @@ class Tracer:
         self.uncertain_slots: set[Source] = set()
         """The locals of a resumed frame, which may be unbound."""
 
+    def _before_write(self, storage: Storage) -> None:
+        self.aliases.before_write(storage)
+        self.arrays.before_write(storage)
+
+    def before_change(self, value: v.Object | v.Transient) -> None:
+        """The graph can repeat or skip only its own work."""
+        if not all(bench.may_change(value) for bench in self.benches):
+            is_named = value.source is not None and isinstance(value, v.ListValue | v.SetValue)
+            what = value.source.label if value.source and is_named else f"a {class_name(value.cls)}"
+            if isinstance(value, v.DictValue) and (value.label or value.is_attributes):
+                what = "an attribute or a global variable"
+            verb = "changes" if isinstance(value, v.Object) else "advances"
+            raise Break(Reason.FOLLOWS, f"it {verb} {what}")
+
+    @staticmethod
+    def peek(value: v.Value) -> v.Value:
+        """The value as it has been read, if it has."""
+        return value.read or value if type(value) is v.Unread else value
+
+    @staticmethod
+    def flow(frame: v.Frame) -> Flow:
+        return frame.decoded.analysis(Flow)
+
+    @staticmethod
+    def live_slots(frame: v.Frame) -> list[int]:
+        return frame.decoded.analysis(cfg.live_slots)
+
+    def rewind(self, step: int) -> None:
+        """Show no step after this one, since a loop's body is about to be traced again."""
+        self.step = step
+        if self.observer:
+            self.observer.forget_after(step)
+
     def sites(self) -> tuple[Site, ...]:
         return tuple(_site(frame) for frame in self.frames if not frame.is_library)
 
@@ -79,7 +130,9 @@ class Tracer:
             raise Break(Reason.LIMIT, f"calls are nested more than {MAX_DEPTH} deep")
         self.frames.append(frame)
         try:
-            return self._interpret(frame)
+            result = self.interpret(frame)
+            assert result is not None
+            return result
         except Break as stop:
             if not stop.stack:
                 stop.stack = self.sites()
@@ -90,12 +143,23 @@ class Tracer:
             caller = next((each for each in reversed(self.frames) if not each.is_library), frame)
             self.emitter.origin = caller.step
 
-    def _interpret(self, frame: v.Frame) -> v.Value:
-        instructions, is_root = frame.decoded.instructions, len(self.frames) == 1
-        while True:
-            instr = frame.current = instructions[frame.next]
+    def interpret(self, frame: v.Frame, is_entering: bool = False) -> v.Value | None:
+        """Gives None on leaving ``frame.within``. ``is_entering`` starts a loop's body at its head."""
+        instructions, loops, within = frame.decoded.instructions, self.flow(frame).loops, frame.within
+        is_root = len(self.frames) == 1 and within is None
+        while within is None or frame.next in within or is_entering:
+            previous, instr = frame.current, instructions[frame.next]
+            frame.current = instr
             if is_root:
                 self._begin_root_step(instr.resume_offset is not None)
+            if is_entering:
+                is_entering = False
+            elif frame.next in loops and (
+                result := INSTRUCTIONS["loop_head"](self, frame, (loops[frame.next], previous))
+            ):
+                if result is v.MOVED:
+                    continue
+                return result
             self.steps_taken += 1
             if not self.steps_taken & 1023:
                 self._check_budgets()
@@ -108,11 +172,12 @@ class Tracer:
             try:
                 result = INSTRUCTIONS[instr.op](self, frame, instr.arg)
             except v.Raised as raised:
-                if not self.catch(frame, raised.value):
+                if within is not None or not self.catch(frame, raised.value):
                     raise
             else:
                 if result is not None:
                     return result
+        return None
 
     def _begin_root_step(self, can_resume: bool) -> None:
         self.root_step += 1

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,15 @@ import numpy as np
 
 from pijit.capture.instructions import NULL, Decoded, Instr
 from pijit.capture.sources import Scope, Source
-from pijit.emitter import Tensor
+from pijit.emitter.tensor import Tensor
+from pijit.ir.symbolic import Dim, Sym
+from pijit.ir.types import FLOAT64
 
 if TYPE_CHECKING:
     from pijit.capture.breaks import Site
+
+serials = itertools.count()
+"""Orders the making of objects, so that a loop or a branch can tell which are its own."""
 
 
 class Value:
@@ -22,6 +28,10 @@ class Value:
 
     source: Source | None = None
     cls: type = object
+
+    def held(self) -> Iterable[Value]:
+        """The values that can be reached from this one, as far as tracing has seen."""
+        return ()
 
 
 class Const(Value):
@@ -33,6 +43,8 @@ class Const(Value):
 
 NONE, TRUE, FALSE, UNBOUND = Const(None), Const(True), Const(False), Const(NULL)
 NOT_IMPLEMENTED = Const(NotImplemented)
+MOVED = Value()
+"""From a handler: the frame has been put at some other instruction."""
 
 
 class Unread(Value):
@@ -45,14 +57,19 @@ class Unread(Value):
         self.read: Value | None = None
         source.readers.append(self)
 
+    def held(self) -> Iterable[Value]:
+        return [self.read] if self.read else []
+
 
 class Dynamic(Value):
     """A scalar that may differ on each call. Generated code computes it before the graph runs."""
 
     source: Source
 
-    def __init__(self, example: Any, source: Source) -> None:
+    def __init__(self, example: Any, source: Source, is_changing: bool = False) -> None:
         self.example, self.source, self.cls = example, source, type(example)
+        self.is_changing = is_changing
+        """Whether it is expected to differ, which makes it worth a symbol where it is a size."""
 
 
 class ArrayValue(Value):
@@ -61,11 +78,75 @@ class ArrayValue(Value):
         self.cls = tensor.dtype.type if tensor.type.scalar else np.ndarray
 
 
+class Computed(Value):
+    """A Python number that the graph computes."""
+
+    def __init__(self, number: Sym | Tensor) -> None:
+        self.number, self.cls = number, int if isinstance(number, Sym) else number.type.cls
+
+
+class Mixed(Value):
+    """A number whose type depends on the way that the graph took, as after ``max(0, x[i])``.
+
+    If ``is_weak``, it is the Python number ``weak``, and ``strong`` holds that converted.
+    """
+
+    class Number:
+        """Stands for its class."""
+
+    cls = Number
+
+    def __init__(self, weak: Tensor, strong: Tensor, is_weak: Tensor) -> None:
+        self.weak, self.strong, self.is_weak = weak, strong, is_weak
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the conversion keeps every value."""
+        weak, strong = self.weak.dtype, self.strong.dtype
+        return weak.kind == "b" or strong.kind in "iu" or weak == strong == FLOAT64
+
+
+class Unusable(Value):
+    """A variable that a branch or a loop left with no single form. Using it undoes that."""
+
+    def __init__(self, objection: Callable[[], Exception]) -> None:
+        self.objection = objection
+
+
+def usable(value: Value) -> Value:
+    if type(value) is Unusable:
+        raise value.objection()
+    return value
+
+
+def of_tensor(tensor: Tensor) -> Value:
+    return Computed(tensor) if tensor.type.python else ArrayValue(tensor)
+
+
+IN_GRAPH = (ArrayValue, Computed, Mixed)
+NUMBERS = (Const, Dynamic, *IN_GRAPH)
+
+
 class SliceValue(Value):
-    cls = slice
+    cls: type = slice
 
     def __init__(self, parts: list[Value]) -> None:
         self.parts = parts
+
+    def held(self) -> Iterable[Value]:
+        return self.parts
+
+
+class RangeValue(Value):
+    """A range whose start, stop or step is not a constant."""
+
+    cls = range
+
+    def __init__(self, parts: list[Value]) -> None:
+        self.parts = parts
+
+    def held(self) -> Iterable[Value]:
+        return self.parts
 
 
 class Object(Value):
@@ -75,6 +156,7 @@ class Object(Value):
         self.cls, self.real, self.source = cls, real, source
         self.scope = source.scope if source else Scope.LOCAL
         self.version = 0
+        self.serial = next(serials)
         self.is_key = False
         """An object that hashes by identity stands for itself among a dict's keys."""
         if source:
@@ -84,6 +166,15 @@ class Object(Value):
         """By member descriptor, or by name for a class written in C. ``UNBOUND`` if empty."""
         self.constructor: tuple[list[Value], dict[str, Value]] | None = None
         """The arguments, for an unchanging object that is rebuilt by calling its class."""
+
+    def held(self) -> Iterable[Value]:
+        args, kwargs = self.constructor or ([], {})
+        own = [self.attributes] if self.attributes else []
+        return [*own, *self.slots.values(), *args, *kwargs.values(), *self.contained()]
+
+    def contained(self) -> Iterable[Value]:
+        """What a container has in it."""
+        return ()
 
     @property
     def must_be_distinct(self) -> bool:
@@ -101,6 +192,9 @@ class TupleValue(Object):
         super().__init__(cls, *origin)
         self.items = items
 
+    def contained(self) -> Iterable[Value]:
+        return self.items
+
 
 class ListValue(Object):
     """A list or a deque. An outside one can be appended to before its items are ``loaded``."""
@@ -109,6 +203,9 @@ class ListValue(Object):
         super().__init__(cls, *origin)
         self.items = items
         self.loaded = self.source is None
+
+    def contained(self) -> Iterable[Value]:
+        return self.items
 
 
 class DictValue(Object):
@@ -127,6 +224,10 @@ class DictValue(Object):
         self.owner: type | None = None
         """The class, if this is a class's namespace."""
         self.overwrites = 0
+        self.is_attributes = False
+
+    def contained(self) -> Iterable[Value]:
+        return [*(key for key in self.items if isinstance(key, Value)), *self.items.values()]
 
     @property
     def shape_version(self) -> int:
@@ -148,6 +249,9 @@ class CellValue(Object):
         self.contents = contents
         """None until an outside cell is read."""
 
+    def contained(self) -> Iterable[Value]:
+        return [self.contents] if self.contents else []
+
 
 class FunctionValue(Object):
     def __init__(self, code: types.CodeType, globals: dict[str, Any], *origin: Any) -> None:
@@ -156,11 +260,17 @@ class FunctionValue(Object):
         self.parts: dict[str, Value] = {}
         """The defaults, the closure and the annotations, by attribute name."""
 
+    def contained(self) -> Iterable[Value]:
+        return self.parts.values()
+
 
 class MethodValue(Value):
     def __init__(self, function: Value, self_: Value, source: Source | None = None) -> None:
         self.function, self.self, self.source = function, self_, source
         self.cls = _BOUND_KINDS.get(function.cls, types.MethodType)
+
+    def held(self) -> Iterable[Value]:
+        return [self.function, self.self]
 
 
 _BOUND_KINDS: dict[type, type] = {
@@ -174,6 +284,9 @@ class DictView(Value):
     def __init__(self, mapping: DictValue, method: Any, cls: type) -> None:
         self.mapping, self.method, self.cls = mapping, method, cls
 
+    def held(self) -> Iterable[Value]:
+        return [self.mapping]
+
 
 class SuperValue(Value):
     cls = super
@@ -181,12 +294,16 @@ class SuperValue(Value):
     def __init__(self, start: type, self_: Value) -> None:
         self.start, self.self = start, self_
 
+    def held(self) -> Iterable[Value]:
+        return [self.self]
+
 
 class Transient(Value):
     """Something that generated code cannot rebuild. A break moves back to step ``born``."""
 
     def __init__(self, cls: type, born: int, site: Site | None = None) -> None:
         self.cls, self.born, self.site = cls, born, site
+        self.serial = next(serials)
 
 
 class IteratorValue(Transient):
@@ -197,6 +314,19 @@ class IteratorValue(Transient):
     nodes_before = 0
     length = 0
     """How many items there will be, where that is known."""
+    bounds: tuple[Dim, Dim, int] | None = None
+    """The range that it runs over, if ``item`` can give what it yields for any number of that."""
+    item: Callable[[Dim], Value]
+    why_unrolled: str | None = None
+    sources: Iterable[Value] = ()
+
+    def remaining_bounds(self) -> tuple[Dim, Dim, int]:
+        assert self.bounds is not None
+        start, stop, step = self.bounds
+        return start + self.position * step, stop, step
+
+    def held(self) -> Iterable[Value]:
+        return self.sources
 
 
 class GeneratorValue(Transient):
@@ -206,6 +336,9 @@ class GeneratorValue(Transient):
     started = False
     running = False
     handled: ExceptionValue | None = None
+
+    def held(self) -> Iterable[Value]:
+        return [*self.frame.slots, *self.frame.stack] if self.frame else []
 
 
 class SavedException(Transient):
@@ -222,6 +355,9 @@ class ExceptionValue(Object):
         self.fields: dict[str, Value] = {"__cause__": NONE, "__suppress_context__": FALSE}
         self.raised_at: int | None = None
         self.sites: tuple[Site, ...] = ()
+
+    def contained(self) -> Iterable[Value]:
+        return self.args or []
 
 
 class Raised(Exception):
@@ -243,6 +379,10 @@ class Frame:
     """Code of pijit or the standard library, whose breaks are charged to its caller."""
     suspended: bool = False
     step: int = 0
+    within: frozenset[int] | None = None
+    """The instructions of the arm or the loop body that is being traced. It ends at any other."""
+    trips: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For each ``while`` loop, its trips so far and the size of the graph before the first."""
 
     def pop(self, count: int) -> list[Value]:
         start = len(self.stack) - count

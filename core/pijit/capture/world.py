@@ -9,7 +9,7 @@ import gc
 import types
 import typing
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,11 +51,13 @@ class Effect(NamedTuple):
 
 
 class Changing(NamedTuple):
-    """Which scalars are inputs instead of constants."""
+    """Which scalars and sizes are inputs instead of constants."""
 
     seen: frozenset[str] = frozenset()
     """The labels of those that have been seen to change."""
     everything: bool = False
+    layouts: Mapping[str, tuple[int | None, ...]] = types.MappingProxyType({})
+    """The shape and then the strides of each array in earlier compiles, with None where they vary."""
 
 
 class World:
@@ -70,6 +72,7 @@ class World:
         self.changing = changing
         self.locate = locate
         self.read_array = read_array
+        self.before_change: Callable[[v.Object], None] = lambda target: None
         self.effects: list[Effect] = []
         self.objects: dict[int, v.Value] = {}
         """One abstract object for each real one, however it was reached."""
@@ -118,6 +121,9 @@ class World:
         """A value's class, which needs no guard on its contents."""
         if isinstance(value, v.Unread):
             self.guard_type(value.source, value.cls)
+        elif isinstance(value, v.Mixed):
+            message = "the type of this number depends on the way that the graph takes"
+            raise Break(Reason.DATA_DEPENDENT_VALUE, message)
         return value.cls
 
     def is_same(self, value: v.Value, real: Any) -> bool:
@@ -126,6 +132,8 @@ class World:
             self.guard(value.source, s.IS if value.real is real else s.IS_NOT, real)
             return value.real is real
         value = self.read(value)
+        if type(real) is bool and isinstance(value, v.Computed | v.Mixed):
+            raise Break(Reason.DATA_DEPENDENT_VALUE, "is needs a bool that the graph computes")
         return isinstance(value, v.Const) and value.value is real
 
     def pin(self, value: v.Dynamic) -> Any:
@@ -162,8 +170,9 @@ class World:
             return v.Const(real, source)
         self.guard_type(source, type(real))
         is_data = isinstance(real, np.inexact) or Scope.RESUMED in source.scope
-        if is_data or self.changing.everything or source.label in self.changing.seen:
-            return v.Dynamic(real, source)
+        is_changing = self.changing.everything or source.label in self.changing.seen
+        if is_data or is_changing:
+            return v.Dynamic(real, source, is_changing)
         self.guard(source, s.value_check(real), real)
         return v.Const(real, source)
 
@@ -373,6 +382,7 @@ class World:
 
     def change(self, target: v.Object, function: Any, *operands: v.Value) -> None:
         """Note a new version of ``target``, which ``function(*operands)`` brings about."""
+        self.before_change(target)
         target.version += 1
         for operand in operands:
             if isinstance(operand, v.Object):

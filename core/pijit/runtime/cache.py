@@ -2,11 +2,12 @@
 
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from pijit.capture.frame import ENTRY, Capture, Program
+from pijit.capture.layouts import Layout
 from pijit.capture.sources import Failure
 from pijit.capture.world import Changing
 from pijit.runtime.pipeline import CompiledGraph
@@ -34,6 +35,7 @@ class Point:
     entries: tuple[Entry, ...] = ()
     """Newest first. Replaced whole, so that other threads can read it without a lock."""
     changing: frozenset[str] = frozenset()
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
     is_closed: bool = False
     """Whether the point has stopped compiling, after an internal error or too many recompiles."""
 

@@ -15,11 +15,12 @@ from pijit.capture.frame import ENTRY, Capture, Request, capture
 from pijit.capture.sources import BUILTINS, SAME_DATA, SAME_SCALAR, Failure, failed_guards
 from pijit.capture.steplog import StepLog
 from pijit.capture.world import Changing
-from pijit.errors import DeviceError, GraphBreakError, PijitWarning
+from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
 from pijit.runtime import recording
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.pipeline import compile_graph
+from pijit.runtime.transaction import undoable
 
 MAX_RECOMPILES = 8
 """For each resume point."""
@@ -157,7 +158,7 @@ class Compiler:
         failures: list[Failure] | None,
     ) -> Entry:
         recorder = recording.current
-        changing = Changing(point.changing, everything=bool(self.options.dynamic))
+        changing = Changing(point.changing, bool(self.options.dynamic), point.layouts)
         start = time.perf_counter()
         captured = capture(
             Request(
@@ -170,8 +171,8 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run = prelude.link(graph.run if graph else None, self.nesting)
-        kept = replace(captured, observer=None, effects=[])
+        run = prelude.link(graph and undoable(graph.optimized, graph.run), self.nesting)
+        kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:
             recorder.add_compile(self, unit, point, entry, captured, was_cached=False)
@@ -181,6 +182,8 @@ class Compiler:
         self.stats.recompiles += failures is not None
         self.stats.graphs += graph is not None
         self.stats.host_ops += graph.host_ops if graph else 0
+        if self.options.dynamic is not False:
+            point.layouts = {**point.layouts, **captured.layouts}
         self.entries.append(entry)
         point.entries = (entry, *point.entries)
         return entry
@@ -191,6 +194,10 @@ class Compiler:
             t.daemon or t is threading.current_thread() for t in threading.enumerate()
         ):
             raise Refusal(AssertionError(f"a new entry of {self.name} fails its own guards"))
+
+    def note_failure(self, entry: Entry, failure: CheckFailed) -> None:
+        if recording.current:
+            recording.current.add_failure(self, entry, failure)
 
     def note_break(self, stop: GraphBreak) -> None:
         if stop.is_counted:

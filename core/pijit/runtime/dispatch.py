@@ -18,6 +18,7 @@ from pijit.runtime.cache import Entry, Unit
 from pijit.runtime.compiler import Compiler, Refusal, assemble_rest
 from pijit.runtime.nesting import Nesting
 from pijit.runtime.options import Options
+from pijit.runtime.transaction import Abandoned
 
 
 def why_plain(code: types.CodeType) -> GraphBreak | None:
@@ -73,7 +74,7 @@ class Dispatcher:
             return function(*args, **kwargs)
         point, compiler, is_deep = unit.entry, self.compiler, self._depth > stack.SHALLOW
         at, outer_exception = ENTRY, sys.exception()
-        entry: Entry | None
+        entry: Entry | None = None
         refused: Exception | None = None
         self._depth += 1
         if is_deep:
@@ -101,6 +102,12 @@ class Dispatcher:
                     if entry.capture.step is not None:
                         state = bind_state(entry.capture.step, function, state)()
                         at = state.pop()
+                except Abandoned as abandoned:
+                    assert entry is not None
+                    compiler.note_failure(entry, abandoned.failure)
+                    if trail is not None:
+                        trail += [entry, None]
+                    break
                 except Refusal as refusal:
                     refused = refusal.error
                     break

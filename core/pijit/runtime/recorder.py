@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pijit.capture.breaks import GraphBreak, Site
+from pijit.capture.decoder import decode
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure
 from pijit.capture.steplog import StepLog
-from pijit.errors import DeviceError, PijitWarning
+from pijit.errors import CheckFailed, DeviceError, PijitWarning
+from pijit.ir import ops
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.locations import Locations
 from pijit.runtime.options import is_set
@@ -60,6 +62,7 @@ class Recorder:
         self.call_counts: Counter[Compiler] = Counter()
         self._functions: dict[Compiler, int] = {}
         self._fallbacks: set[tuple[Compiler, Site]] = set()
+        self._check_sites: dict[Entry, dict[int, Site]] = {}
         self._calls: list[events.Call] = []
         self._threads = threading.local()
         self._is_open = True
@@ -150,6 +153,20 @@ class Recorder:
                 self.writer.add(events.Fallback(number, function, call, reason, message, span))
                 self._flush()
 
+    def add_failure(self, compiler: Compiler, entry: Entry, failure: CheckFailed) -> None:
+        if site := self._check_sites.get(entry, {}).get(failure.node):
+            message = f"the graph needs that {failure.that}, which was not so on this call"
+            self.add_fallback(compiler, "failed-check", message, site)
+
+    def _note_checks(self, entry: Entry, log: StepLog) -> None:
+        """Where each thing that can fail comes from, since the steps are not kept."""
+        sites = self._check_sites[entry] = {}
+        for node in entry.graph.optimized.walk() if entry.graph and log.steps else ():
+            if node.op in ops.FALLIBLE:
+                code, offset = log.steps[min(node.origin, len(log.steps) - 1)].frames[-1]
+                instr = next(i for i in decode(code).instructions if i.offset == offset)
+                sites[node.id] = Site(code.co_filename, code.co_qualname, instr.position)
+
     def add_compile(
         self,
         compiler: Compiler,
@@ -168,6 +185,7 @@ class Recorder:
                 self.writer.new_id(events.Compile),
                 None if was_cached else entry.failures,
             )
+            last_step = max(len(log.steps) - 1, 0)  # A loop's body may have been traced twice.
             record = events.Compile(
                 id=number,
                 function=self._function(compiler),
@@ -181,7 +199,7 @@ class Recorder:
                 steps_cut=log.is_cut,
                 seconds=entry.seconds,
                 guards=[
-                    events.Guard(str(g), places.site(g.site), g.step)
+                    events.Guard(str(g), places.site(g.site), min(g.step, last_step))
                     for g in captured.guards.guards
                 ],
                 effects=[
@@ -193,7 +211,12 @@ class Recorder:
                 generated=captured.prelude.text,
                 breaking_code=places.listing(captured.step, set()) if captured.step else [],
                 was_cached=was_cached,
+                declined=[
+                    events.Declined(what, message, places.site(site))
+                    for what, message, site in captured.declined
+                ],
             )
+            self._note_checks(entry, log)
             self.writer.extend(number, self._steps(log))
             if captured.gave_up and (stop := captured.stop):
                 self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])

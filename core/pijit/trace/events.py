@@ -77,6 +77,14 @@ class FailedGuard(Struct, frozen=True):
     span: Span
 
 
+class Declined(Struct, frozen=True):
+    """A ``loop`` that was not rolled, or a ``branch`` that did not join the graph, and why."""
+
+    what: str
+    message: str
+    span: Span
+
+
 class Compile(Record, frozen=True):
     function: int
     call: int
@@ -98,6 +106,7 @@ class Compile(Record, frozen=True):
     """The bytecode that runs the breaking instruction and says where to resume."""
     was_cached: bool = False
     """Whether it was compiled before the recording began."""
+    declined: list[Declined] = []
 
 
 class Fallback(Record, frozen=True):

@@ -1,5 +1,6 @@
 """The handlers of instructions and builtins. Importing this package fills the registry."""
 
+from pijit.capture import loops
 from pijit.capture.handlers import (
     builtins,
     control,
@@ -15,6 +16,7 @@ from pijit.capture.handlers import (
 )
 
 __all__ = [
+    "loops",
     "builtins",
     "control",
     "exceptions",

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pijit.capture import (
+    arrays,
     assignment,
     attributes,
     calls,
@@ -29,6 +30,7 @@ from pijit.capture.breaks import Break, Reason, graph_break, raises
 from pijit.capture.handlers.variables import cell_contents
 from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline, builtin, pure
+from pijit.ir.symbolic import Sym
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -53,9 +55,11 @@ def _graph_break(t: Tracer, /) -> None:
 
 builtin(len)(lambda t, value, /: operators.size_of(t, value))
 builtin(abs, operator.abs)(lambda t, value, /: operators.unary(t, "abs", value))
-builtin(bool, operator.truth)(lambda t, x=v.FALSE, /: v.boolean(operators.truth(t, x)))
-builtin(operator.not_)(lambda t, value, /: v.boolean(not operators.truth(t, value)))
-builtin(operator.index)(lambda t, value, /: v.Const(operators.integer(t, value)))
+builtin(bool, operator.truth)(lambda t, x=v.FALSE, /: operators.to_bool(t, x))
+builtin(operator.not_)(lambda t, value, /: operators.to_bool(t, value, negated=True))
+builtin(operator.index)(
+    lambda t, x, /: x if isinstance(x, v.Computed) and x.cls is int else v.Const(operators.integer(t, x))
+)
 builtin(operator.is_)(lambda t, a, b, /: v.boolean(operators.is_same(t, a, b)))
 builtin(operator.is_not)(lambda t, a, b, /: v.boolean(not operators.is_same(t, a, b)))
 builtin(operator.getitem)(lambda t, a, b, /: operators.get_item(t, a, b))
@@ -93,8 +97,37 @@ def _pow(t: Tracer, base: v.Value, exp: v.Value) -> v.Value:
     return operators.binary(t, "pow", base, exp)
 
 
+@builtin(divmod)
+def _divmod(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
+    sides = [t.read(left), t.read(right)]
+    if not any(isinstance(x, v.IN_GRAPH) for x in sides) or not all(isinstance(x, v.NUMBERS) for x in sides):
+        raise Decline
+    return v.TupleValue([operators.binary(t, name, *sides) for name in ("floordiv", "mod")])
+
+
+def _extreme(name: str) -> Callable[..., v.Value]:
+    def of_sizes(t: Tracer, first: v.Value, second: v.Value, /) -> v.Value:
+        """Between sizes it is a size again, about which more can be proved than about a tensor."""
+        sides = [t.read(first), t.read(second)]
+        numbers = [x.number for x in sides if isinstance(x, v.Computed)]
+        if not numbers or not all(isinstance(number, Sym) for number in numbers):
+            raise Decline
+        if first.cls is not int or second.cls is not int:
+            raise Decline
+        dims = (arrays.dim_of(t, side) for side in sides)
+        return t.symbols.value_of(getattr(t.emitter.sizes, name)(*dims))
+
+    return of_sizes
+
+
+builtin(min)(_extreme("minimum"))
+builtin(max)(_extreme("maximum"))
+
+
 def _conversion(name: str, result: type | None) -> Callable[..., v.Value]:
     def convert(t: Tracer, value: v.Value, /) -> v.Value:
+        if isinstance(value, v.IN_GRAPH):
+            raise Decline
         method = attributes.find(t, t.world.class_of(value), name)
         if method is None or t.world.class_of(method) is not types.FunctionType:
             raise Decline

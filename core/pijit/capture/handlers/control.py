@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import calls, folding, iteration, operators
+from pijit.capture import calls, folding, iteration, operators, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
 from pijit.capture.decoder import NAMES_ON_STACK
@@ -26,17 +26,23 @@ def _jump(t: Tracer, frame: v.Frame, _: int) -> None:
 
 
 @instruction("branch")
-def _branch(t: Tracer, frame: v.Frame, when: bool) -> None:
-    if operators.truth(t, frame.stack.pop()) == when:
-        frame.jump()
+def _branch(t: Tracer, frame: v.Frame, when: bool, keeps: bool = False) -> v.Value | None:
+    """With ``keeps``, the value stays on the stack if the jump is taken."""
+
+    def go(truth: bool) -> None:
+        if truth != when or not keeps:
+            frame.stack.pop()
+        if truth == when:
+            frame.jump()
+
+    condition = operators.condition(t, frame.stack[-1])
+    if not isinstance(condition, bool):
+        return regions.branch(t, frame, condition, go)
+    go(condition)
+    return None
 
 
-@instruction("branch_or_pop")
-def _branch_or_pop(t: Tracer, frame: v.Frame, when: bool) -> None:
-    if operators.truth(t, frame.stack[-1]) == when:
-        frame.jump()
-    else:
-        frame.stack.pop()
+instruction("branch_or_pop")(lambda t, frame, when: _branch(t, frame, when, keeps=True))
 
 
 @instruction("branch_none")

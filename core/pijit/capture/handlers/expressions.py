@@ -23,7 +23,7 @@ def _binary(t: Tracer, frame: v.Frame, arg: tuple[str, bool]) -> None:
 @instruction("compare")
 def _compare(t: Tracer, frame: v.Frame, arg: tuple[str, bool]) -> None:
     result = operators.compare(t, arg[0], *frame.pop(2))
-    frame.stack.append(v.boolean(operators.truth(t, result)) if arg[1] else result)
+    frame.stack.append(operators.to_bool(t, result) if arg[1] else result)
 
 
 @instruction("unary")
@@ -33,12 +33,12 @@ def _unary(t: Tracer, frame: v.Frame, name: str) -> None:
 
 @instruction("not")
 def _not(t: Tracer, frame: v.Frame, _: None) -> None:
-    frame.stack.append(v.boolean(not operators.truth(t, frame.stack.pop())))
+    frame.stack.append(operators.to_bool(t, frame.stack.pop(), negated=True))
 
 
 @instruction("to_bool")
 def _to_bool(t: Tracer, frame: v.Frame, _: None) -> None:
-    frame.stack.append(v.boolean(operators.truth(t, frame.stack.pop())))
+    frame.stack.append(operators.to_bool(t, frame.stack.pop()))
 
 
 @instruction("is")

@@ -52,7 +52,7 @@ def _swap(t: Tracer, frame: v.Frame, depth: int) -> None:
 
 
 def _bound(t: Tracer, frame: v.Frame, slot: int) -> v.Value:
-    value = frame.slots[slot]
+    value = v.usable(frame.slots[slot])
     may_be_unbound = type(value) is v.Unread and value.source in t.uncertain_slots
     if value is v.UNBOUND or (may_be_unbound and t.world.is_same(value, NULL)):
         raise raises(f"{frame.decoded.slots[slot]} has no value")
@@ -102,7 +102,7 @@ def cell_contents(t: Tracer, frame: v.Frame, slot: int) -> tuple[v.CellValue, v.
         reader, name = t.world.guards.constant(_read_cell), frame.decoded.slots[slot]
         entry = t.world.part(_read_cell(cell.real), "{}({})", reader, cell.source, label=name)
         cell.contents = v.UNBOUND if t.world.is_same(entry, ABSENT) else entry
-    return cell, cell.contents
+    return cell, v.usable(cell.contents)
 
 
 @instruction("load_cell")

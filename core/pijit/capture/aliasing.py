@@ -1,0 +1,134 @@
+"""Keeps NumPy's aliasing where a branch or a loop decides which array a name means.
+
+The graph gives such a name a copy. The copy and the original are then *twins*: in the program they
+may be one array. That cannot be seen until one is written while the other can still be reached, or
+both leave the frame. Two arrays that trade names are not copied: their memory is exchanged.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from pijit.capture import values as v
+from pijit.capture.plans import Place, Retrace
+from pijit.emitter.control import is_whole
+from pijit.emitter.core import Storage, Tensor
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+Exchange = dict[Storage, Storage]
+"""Each key takes the memory of its value."""
+
+
+class Choice(NamedTuple):
+    """A copy stands for the input that ``tag`` numbers from 1, or with 0 for itself."""
+
+    tag: Tensor
+    numbers: frozenset[int]
+
+
+def is_outside(storage: Storage) -> bool:
+    return storage.is_input or storage.is_exchanged
+
+
+def tensors_in(roots: Iterable[v.Value]) -> Iterator[v.ArrayValue | v.Computed | v.Mixed]:
+    """The graph's values among all that can be reached from ``roots``."""
+    pending, seen = list(roots), set()
+    while pending:
+        if id(value := pending.pop()) not in seen:
+            seen.add(id(value))
+            if isinstance(value, v.ArrayValue | v.Computed | v.Mixed):
+                yield value
+            else:
+                pending += value.held()
+
+
+class Aliases:
+    def __init__(self, t: Tracer) -> None:
+        self.t = t
+        self.twins: dict[Storage, dict[Storage, Place]] = defaultdict(dict)
+        self.choices: dict[Storage, Choice] = {}
+        self.originals: list[Tensor] = []
+        self.exchanged_at: dict[Storage, Place] = {}
+
+    def link(self, first: Storage, second: Storage, place: Place) -> None:
+        if first is not second:
+            self.twins[first][second] = self.twins[second][first] = place
+
+    def family(self, storage: Storage) -> set[Storage]:
+        return {storage, *self.twins.get(storage, ())}
+
+    def number(self, original: Tensor) -> int:
+        if original not in self.originals:
+            self.originals.append(original)
+        return self.originals.index(original) + 1
+
+    def before_write(self, storage: Storage) -> None:
+        if not (twins := self.twins.get(storage)):
+            return
+        reachable = {x.tensor.storage for x in tensors_in(self._roots()) if type(x) is v.ArrayValue}
+        for twin, place in twins.items():
+            if is_outside(twin) or twin in reachable:
+                why = "an array that it may or may not replace is written afterwards"
+                raise self.t.plans.unsettled(place, why)
+
+    def _roots(self) -> Iterator[v.Value]:
+        for frame in self.t.frames:
+            live = self.t.live_slots(frame)
+            mask = live[frame.next] | live[max(frame.next - 1, 0)]
+            yield from (value for slot, value in enumerate(frame.slots) if mask >> slot & 1)
+            yield from frame.stack
+        for effect in self.t.world.effects:
+            yield from effect.operands
+
+    def before_escape(self, storage: Storage, others: Iterable[Storage]) -> Choice | None:
+        """Gives what tells whether the copy stands for an input, if it may."""
+        choice = self.choices.get(storage)
+        for twin, place in self.twins.get(storage, {}).items():
+            if (choice is None) if is_outside(twin) else twin in others:
+                why = "an array that it may or may not replace is also used outside the graph"
+                raise self.t.plans.unsettled(place, why)
+        return choice
+
+    def refuse_exchange(self, tensor: Tensor) -> Retrace:
+        why = "an array that it swaps with another is also used under a third name"
+        return self.t.plans.refuse(self.exchanged_at[tensor.storage], why)
+
+    def find_exchange(self, pairs: Iterable[tuple[v.Value, v.Value]]) -> Exchange:
+        """The arrays that the second of each pair holds in place of the first, if they only trade."""
+        top, moves = self.t.emitter.top, dict[Storage, Storage]()
+        for old, new in pairs:
+            if _is_whole_array(old) and _is_whole_array(new) and old is not new:
+                assert isinstance(old, v.ArrayValue) and isinstance(new, v.ArrayValue)
+                if old.tensor.type == new.tensor.type:
+                    moves.setdefault(old.tensor.storage, new.tensor.storage)
+        while stray := moves.keys() - set(moves.values()):
+            moves = {key: value for key, value in moves.items() if key not in stray}
+        if any(map(is_outside, moves)) and any(storage.region is not top for storage in moves):
+            return {}  # The caller's memory would be dropped with the region.
+        return moves
+
+    def rename(self, values: Sequence[v.Value], exchange: Exchange, place: Place) -> list[v.Value]:
+        """The values as they are once the memory has moved. Any other name for it goes stale."""
+        reaches_outside = any(map(is_outside, exchange))
+        renamed = {}
+        for storage, source in exchange.items():
+            self.t.emitter.before_write(storage)
+            storage.is_exchanged |= reaches_outside
+            self.exchanged_at[storage] = place
+            renamed[source] = v.ArrayValue(Tensor(storage.first.type, storage))
+        old = {
+            x: x.tensor
+            for x in values
+            if isinstance(x, v.ArrayValue) and _is_whole_array(x) and x.tensor.storage in renamed
+            if x.tensor not in self.t.emitter.retired
+        }
+        self.t.emitter.retire(set(old.values()))
+        return [renamed[old[x].storage] if x in old else x for x in values]  # type: ignore[index]
+
+
+def _is_whole_array(value: v.Value) -> bool:
+    return isinstance(value, v.ArrayValue) and is_whole(value.tensor) and not value.tensor.type.scalar

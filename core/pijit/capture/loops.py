@@ -1,0 +1,260 @@
+"""Rolls a Python loop into a graph loop.
+
+The body is traced with a tensor for each variable that changes. If it ends with other types than
+it began with, the forms widen and it is traced again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pijit.capture import iteration, merging, regions
+from pijit.capture import values as v
+from pijit.capture.aliasing import Exchange
+from pijit.capture.flow import Loop
+from pijit.capture.instructions import Instr
+from pijit.capture.merging import IGNORED, Candidate, Clash, Form, Same
+from pijit.capture.plans import Retrace
+from pijit.capture.regions import Exit, State, Workbench
+from pijit.capture.registry import instruction
+from pijit.emitter import control, scalars
+from pijit.emitter.tensor import Region, Tensor, Unsupported
+from pijit.ir import ops
+from pijit.ir.graph import Kind
+from pijit.ir.symbolic import Dim
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+SHORT = 4
+"""A loop of no more trips than this is unrolled, which lets its trips fuse."""
+MAX_ROUNDS = 6
+
+
+@instruction("loop_head")
+def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Value | None:
+    """Gives None to go on with this trip as written, and ``MOVED`` after a whole loop."""
+    loop, previous = arg
+    header = frame.decoded.instructions[loop.header]
+    iterator = frame.stack[-header.arg[0]] if header.op == "for_iter" else None
+    if iterator is not None:
+        if not isinstance(iterator, v.IteratorValue) or iterator.bounds is None or iterator.why_unrolled:
+            return None
+        remaining = t.emitter.sizes.trip_count(*iterator.remaining_bounds())
+        if isinstance(remaining, int) and (remaining + iterator.position <= SHORT or remaining < 2):
+            return None
+        trips = iterator.position
+    else:
+        is_new = previous is None or previous.offset not in loop.offsets
+        trips, nodes = (0, t.emitter.node_count) if is_new else frame.trips.get(loop.header, (0, 0))
+        frame.trips[loop.header] = (trips + 1, nodes)
+    plan = t.plans.of(place := regions.place_here(t, frame, (loop.header,), True))
+    if plan.refusal is None and (frame.is_library or loop.obstacle):
+        plan.refusal = loop.obstacle or "it is inside a library function"
+        plan.is_worth_telling = False
+    if isinstance(iterator, v.IteratorValue):
+        iterator.why_unrolled = plan.refusal
+    elif not plan.is_wanted or plan.refusal:
+        # A branch inside the loop that is still open here has decided whether the loop goes on.
+        forks = [b for b in t.benches if b.frame is frame and b.place.key[-2][0] in loop.body]
+        if forks and plan.refusal:
+            raise t.plans.refuse(forks[-1].place, plan.refusal)
+        if not plan.refusal and (forks or (trips > SHORT and t.emitter.node_count > nodes)):
+            plan.is_wanted = True
+            raise Retrace
+        return None
+    if plan.refusal or trips < plan.peels:
+        return None
+    bench = Workbench(t, frame, place)
+    bench.step = t.step + 1
+    with bench.attempt():
+        state = _Roller(bench, loop, iterator).roll()
+    return regions.settle(bench, state) or v.MOVED
+
+
+class _Roller:
+    def __init__(self, bench: Workbench, loop: Loop, iterator: v.IteratorValue | None) -> None:
+        self.t, self.bench, self.loop, self.iterator = bench.t, bench, loop, iterator
+        self.before = bench.save()
+        self.bounds = iterator.remaining_bounds() if iterator else None
+        self.trip_count: Dim | None = None
+        self.runs = True
+        """Whether there is sure to be a first trip."""
+        if self.bounds:
+            start, stop, step = self.bounds
+            self.trip_count = self.t.emitter.sizes.trip_count(*self.bounds)
+            self.runs = self.t.emitter.sizes.proves((stop - start if step > 0 else start - stop) - 1)
+        self.needed = bench.mask(loop.header + (iterator is not None))
+        """What a trip may look at, of that which it starts with."""
+        self.ends: list[tuple[State, Region]] = []
+        self.exchanged: Exchange = {}
+
+    def _is_stored(self, position: int) -> bool:
+        slots = self.bench.frame.slots
+        if position < len(slots):
+            return position in self.loop.stored and slots[position] not in self.bench.cells
+        cells = self.bench.cells[position - len(slots) : position - len(slots) + 1]
+        return any(slots[slot] in cells for slot in self.loop.stored)
+
+    def _head_form(self, position: int) -> Form:
+        value, is_stored = self.before.values[position], self._is_stored(position)
+        if not self.needed >> position & 1:
+            return Same(IGNORED if is_stored else value)
+        given = [Candidate(value, None), *(Candidate(s.seen(position), r) for s, r in self.ends)]
+        return merging.form_of(self.t, self.bench.name(position), given, changes=is_stored)
+
+    def _head(self) -> tuple[list[Form], merging.Peers]:
+        forms = [self._head_form(position) for position in range(len(self.before.values))]
+        states = [[s.seen(p) for p in range(len(forms))] for s, _ in self.ends]
+        return forms, merging.find_peers(self.t, forms, [self.before.values, *states])
+
+    def roll(self) -> State:
+        t, first_step = self.t, self.t.step
+        head = self._head()
+        for _ in range(MAX_ROUNDS):
+            t.rewind(first_step)
+            t.emitter.origin = self.bench.step
+            graph_loop = control.Loop(t.emitter, self.bounds)
+            exchanged = set(self.exchanged)
+            with t.emitter.inside(graph_loop.body):
+                end, exchange = self._trip(graph_loop, *head)
+            if set(self.exchanged) != exchanged:
+                continue
+            self.ends.append((end, graph_loop.body))
+            previous, head = head, self._head()
+            if head == previous:
+                self.bench.resume_origin()
+                return self._close(graph_loop, head[0], end, exchange)
+        raise Unsupported("the types of its variables do not settle")
+
+    def _trip(
+        self, graph_loop: control.Loop, forms: list[Form], peers: merging.Peers
+    ) -> tuple[State, Exchange]:
+        """The state after one trip, in which swapped arrays go by the names that they began with."""
+        t, bench, place = self.t, self.bench, self.bench.place
+        values = [f.build(t, map(graph_loop.carry, f.types()), place, f) for f in forms]
+        merging.link_peers(t, forms, values, peers, place)
+        if self.exchanged:
+            values = t.aliases.rename(list(map(t.peek, values)), self.exchanged, place)
+        bench.restore(replace(self.before, values=values), self.loop.header)
+        stand_in = None
+        if self.iterator is not None:
+            item = self.iterator.item
+            stand_in = iteration.make_iterator(t, self.iterator.cls, lambda _: item(graph_loop.index))
+            bench.frame.stack[:] = [stand_in if x is self.iterator else x for x in bench.frame.stack]
+        end = bench.run(self.loop.body - {self.loop.header}, is_entering=True)
+        end.values = [self.iterator if self.iterator and x is stand_in else x for x in end.values]
+        for each in end.exits.values():
+            each.iterators.pop(stand_in, None)  # type: ignore[arg-type]
+        pairs = [(t.peek(value), t.peek(end.seen(p))) for p, value in enumerate(values)]
+        exchange = t.aliases.find_exchange(
+            pair for pair, form in zip(pairs, forms, strict=True) if isinstance(form, Same)
+        )
+        if exchange.keys() - self.exchanged.keys():
+            self.exchanged |= {storage: storage for storage in exchange}
+        elif self.exchanged:
+            exchange = self.exchanged | exchange
+            renamed = t.aliases.rename(list(map(t.peek, end.values)), exchange, place)
+            first = {x.tensor.storage: x for x in map(t.peek, self.before.values) if _is_base(x)}  # type: ignore[attr-defined]
+            end.values = [
+                first[new.tensor.storage] if new is not t.peek(old) else old  # type: ignore[attr-defined]
+                for old, new in zip(end.values, renamed, strict=True)
+            ]
+        return end, exchange
+
+    def _close(self, graph_loop: control.Loop, head: list[Form], end: State, exchange: Exchange) -> State:
+        t, bench, loop, body = self.t, self.bench, self.loop, graph_loop.body
+        self._require_array_work(body)
+        exits = {index: each for index, each in end.exits.items() if index != loop.header}
+        goes_on = end.exits[loop.header].flag if loop.header in end.exits else v.FALSE
+        if self.iterator is not None:
+            header = bench.frame.decoded.instructions[loop.header]
+            assert header.target is not None
+            _, depth, iterators = self.before.exits[loop.header]
+            progress = {**iterators, self.iterator: None}
+            exits = {i: each._replace(iterators=each.iterators | progress) for i, each in exits.items()}
+            exits[header.target] = Exit(goes_on, depth - header.arg[1], progress)
+        if not exits:
+            raise Unsupported("it never ends")
+        live = 0
+        for index, each in exits.items():
+            live |= bench.mask(index) & (1 << bench.result + 1 + each.depth) - 1
+        count = max(len(end.values), len(head))
+        starts = [self.before.seen(position) for position in range(count)]
+        finals = [end.seen(position) for position in range(count)]
+        if len(exits) > 1:
+            starts += [v.boolean(each.flag is goes_on) for each in exits.values()]
+            finals += [each.flag for each in exits.values()]
+            live |= (1 << len(exits)) - 1 << count
+        forms, known = [], []
+        for position, (start, final) in enumerate(zip(starts, finals, strict=True)):
+            given = [*([] if self.runs else [Candidate(start, None)]), Candidate(final, body)]
+            form = head[position] if position < len(head) else Same(IGNORED)
+            is_open = isinstance(form, Clash) or form == Same(IGNORED)
+            is_open |= isinstance(form, Same) and final is not IGNORED and not self.needed >> position & 1
+            if is_open and not live >> position & 1:
+                given = []
+            known.append(merging.form_of(t, bench.name(position), given) if is_open or form.types() else form)
+            forms.append(known[-1] if is_open else form)
+            if is_open and self.runs:
+                starts[position] = IGNORED
+            if is_open:
+                for type in forms[-1].types():
+                    graph_loop.carry(type)
+        late = [p for p, form in enumerate(forms) if p >= len(head) or form is not head[p]]
+        order = [p for p in range(len(forms)) if p not in late] + late
+        initial = [part for p in order for part in forms[p].parts(t, starts[p])]
+        with t.emitter.inside(body):
+            following = [part for p in order for part in forms[p].parts(t, finals[p])]
+            again = None if goes_on is v.TRUE else _as_tensor(t, goes_on)
+        condition = None if again is None else (t.emitter.constant(True), again)
+        results = iter(graph_loop.close(initial, following, condition, exchange))
+        built = {p: forms[p].build(t, results, bench.place, known[p]) for p in order}
+        values = [built[position] for position in range(len(forms))]
+        peers = merging.find_peers(t, forms, [finals] if self.runs else [starts, finals])
+        merging.link_peers(t, forms, values, peers, bench.place)
+        if self.exchanged:
+            values = self._renewed(values)
+        self._note_constants_lost([x for p, x in enumerate(values[:count]) if live >> p & 1], starts)
+        flags = values[count:] or [v.TRUE]
+        exits = {i: e._replace(flag=flag) for (i, e), flag in zip(exits.items(), flags, strict=True)}
+        return State(values[:count], live & (1 << count) - 1, exits)
+
+    def _renewed(self, values: list[v.Value]) -> list[v.Value]:
+        """The names from before the loop have gone stale, except where the loop took them over."""
+        fresh = {s: v.ArrayValue(Tensor(s.first.type, s)) for s in self.exchanged}
+        bases = [self.t.peek(value) for value in values]
+        return [
+            fresh.get(base.tensor.storage, value) if _is_base(base) else value  # type: ignore[attr-defined]
+            for value, base in zip(values, bases, strict=True)
+        ]
+
+    def _could_unroll(self) -> bool:
+        count = self.trip_count
+        return isinstance(count, int) and count <= iteration.MAX_TRIPS
+
+    def _require_array_work(self, body: Region) -> None:
+        nodes = (each for node in body.nodes for r in node.regions for each in r.walk())
+        values = (x for node in (*body.nodes, *nodes) for x in (node, *node.inputs))
+        plain = (ops.CONST, ops.SCALAR, ops.INPUT)
+        if self._could_unroll() and all(
+            x.type.python or x.op.kind is Kind.CONTROL or (x.op in plain and x.type.scalar) for x in values
+        ) and not any(isinstance(x, v.Computed | v.Mixed) for x in self.before.values):
+            raise self.t.plans.refuse(self.bench.place, "it does no array work", False)
+
+    def _note_constants_lost(self, values: list[v.Value], starts: list[v.Value]) -> None:
+        is_new = any(isinstance(x, v.Computed) and x not in starts for x in values)
+        if is_new and (self.iterator is None or self._could_unroll()):
+            self.t.unrollable.append(self.bench.place)
+
+
+def _is_base(value: v.Value) -> bool:
+    return isinstance(value, v.ArrayValue) and value.tensor.view is None
+
+
+def _as_tensor(t: Tracer, flag: v.Value) -> Tensor:
+    if isinstance(flag, v.Computed):
+        assert isinstance(flag.number, Tensor)
+        return flag.number
+    return scalars.as_python(t.emitter.constant(flag is v.TRUE))

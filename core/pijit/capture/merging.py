@@ -1,0 +1,357 @@
+"""How the values that one name may have, after a branch or round a loop, become one.
+
+A *form* says which tensors pass through the graph for the name, how to take them from each of the
+values, and how to make a value of them again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pijit.capture import aliasing, data
+from pijit.capture import values as v
+from pijit.capture.aliasing import Choice
+from pijit.capture.describe import describe
+from pijit.capture.plans import Place
+from pijit.capture.sources import same_data
+from pijit.emitter.control import Given
+from pijit.emitter.tensor import Region, Storage, Tensor
+from pijit.ir import layout
+from pijit.ir.symbolic import Sym, symbols_in
+from pijit.ir.types import PYTHON_DTYPES, TensorType, is_supported
+
+if TYPE_CHECKING:
+    from pijit.capture.tracer import Tracer
+
+IGNORED = v.Const(object())
+"""Stands for a value on a path where nothing will look at it."""
+_FLAG, _TAG = TensorType.of_python(bool), TensorType.of_python(int)
+
+
+class Candidate(NamedTuple):
+    value: v.Value
+    region: Region | None
+    """Where it was found. None for the value before a loop."""
+
+
+class Form:
+    def types(self) -> list[TensorType]:
+        return []
+
+    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        return []
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        """``known`` is the form of just the values that can arrive here."""
+        raise NotImplementedError
+
+    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        return [None] * len(self.types()) if value is IGNORED else self.take(t, t.read(value))
+
+
+@dataclass(frozen=True)
+class Same(Form):
+    value: v.Value
+
+    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        return []
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Clash(Form):
+    why: str | v.Unusable = field(compare=False)
+    """In words, or as a value that an earlier branch or loop has spoilt."""
+
+    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        return []
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        why = self.why
+        return v.Unusable(lambda: t.plans.unsettled(place, why)) if isinstance(why, str) else why
+
+
+@dataclass(frozen=True)
+class Number(Form):
+    type: TensorType
+
+    def types(self) -> list[TensorType]:
+        return [self.type]
+
+    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        return [_tensor_of(t, value, self.type)]
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        return v.of_tensor(next(tensors))
+
+
+@dataclass(frozen=True)
+class EitherNumber(Form):
+    weak: TensorType
+    strong: TensorType
+
+    def types(self) -> list[TensorType]:
+        return [self.weak, self.strong, _FLAG]
+
+    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        if isinstance(value, v.Mixed):
+            return [value.weak, value.strong, value.is_weak]
+        if _number_types(value) == [self.strong]:
+            strong = _tensor_of(t, value, self.strong)
+            return [t.emitter.constant(0, self.weak.dtype), strong, t.emitter.constant(False)]
+        weak, strong = (_tensor_of(t, value, type) for type in (self.weak, self.strong))
+        return [weak, strong, t.emitter.constant(True)]
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        weak, strong, is_weak = next(tensors), next(tensors), next(tensors)
+        if isinstance(known, Number):
+            return v.of_tensor(weak if known.type == self.weak else strong)
+        return v.Mixed(weak, strong, is_weak)
+
+
+@dataclass(frozen=True)
+class Array(Form):
+    type: TensorType
+    writable: bool
+    twins: frozenset[Storage]
+    originals: frozenset[int]
+    """The inputs that it may be. Empty also if it may be one that cannot be named afterwards."""
+
+    def types(self) -> list[TensorType]:
+        return [self.type, _TAG] if self.originals else [self.type]
+
+    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        assert isinstance(value, v.ArrayValue)
+        x = value.tensor
+        if not self.originals:
+            return [x]
+        if choice := t.aliases.choices.get(x.storage):
+            return [x, choice.tag]
+        return [x, t.emitter.constant(t.aliases.number(x) if x.storage.is_input else 0)]
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        x, form = next(tensors), known if isinstance(known, Array) else self
+        x.writable = self.writable
+        for twin in form.twins:
+            t.aliases.link(x.storage, twin, place)
+        if self.originals:
+            t.aliases.choices[x.storage] = Choice(next(tensors), self.originals)
+        return v.ArrayValue(x)
+
+
+@dataclass(frozen=True)
+class Items(Form):
+    cls: type
+    forms: tuple[Form, ...]
+
+    def types(self) -> list[TensorType]:
+        return [type for form in self.forms for type in form.types()]
+
+    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        pairs = zip(self.forms, _items(value), strict=True)
+        return [part for form, item in pairs for part in form.parts(t, item)]
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        inner = known.forms if isinstance(known, Items) else self.forms
+        items = [f.build(t, tensors, place, k) for f, k in zip(self.forms, inner, strict=True)]
+        return v.ListValue(items) if self.cls is list else v.TupleValue(items, self.cls)
+
+
+def _items(value: v.Value) -> list[v.Value]:
+    value = getattr(value, "read", None) or value
+    assert isinstance(value, v.TupleValue | v.ListValue)
+    return value.items
+
+
+def _tensor_of(t: Tracer, value: v.Value, type: TensorType) -> Tensor:
+    if isinstance(value, v.Dynamic):
+        return t.arrays.scalar(value, type.dtype)
+    operand: Any = getattr(value, "number", None) or getattr(value, "tensor", None)
+    if isinstance(operand, Tensor) and operand.dtype == type.dtype:
+        return operand
+    return t.emitter.tensor(value.value if isinstance(value, v.Const) else operand, type.dtype)
+
+
+def _number_types(value: v.Value) -> list[TensorType]:
+    if isinstance(value, v.Mixed):
+        return [value.weak.type, value.strong.type]
+    if not isinstance(value, v.Const | v.Dynamic | v.Computed | v.ArrayValue):
+        return []
+    if value.cls in PYTHON_DTYPES:
+        is_huge = value.cls is int and abs(getattr(value, "value", 0)) >= 2**63
+        return [] if is_huge else [TensorType.of_python(value.cls)]
+    if value.cls in data.NUMPY_SCALARS and is_supported(dtype := np.dtype(value.cls)):
+        return [TensorType(dtype, (), (), scalar=True)]
+    return []
+
+
+def _is_same(left: v.Value, right: v.Value) -> bool:
+    match left, right:
+        case v.Const(), v.Const():
+            is_data = data.is_data(right.value)
+            return same_data(left.value, right.value) if is_data else left.value is right.value
+        case v.Dynamic(), v.Dynamic():
+            return left.source is right.source
+        case v.Computed(), v.Computed():
+            return left.number == right.number
+        case v.ArrayValue(), v.ArrayValue():
+            return left.tensor is right.tensor
+    return left is right
+
+
+def _symbols_of(x: Tensor) -> set[str]:
+    names = symbols_in((x.shape, x.type.strides))
+    while x.view:
+        names |= symbols_in(tuple(x.view[2].values()))
+        x = x.view[0]
+    return names
+
+
+def _outlives(value: v.Value, region: Region | None) -> bool:
+    """Whether a value still means something after the region in which it was found."""
+    for part in aliasing.tensors_in([value]) if region else ():
+        assert region is not None
+        held = part.number if isinstance(part, v.Computed) else getattr(part, "tensor", None)
+        held = part.strong if isinstance(part, v.Mixed) else held
+        assert held is not None
+        is_inner = isinstance(held, Tensor) and held.storage.region is region
+        if is_inner or region.symbols & (symbols_in(held) if isinstance(held, Sym) else _symbols_of(held)):
+            return False
+    return region is None or not isinstance(value, v.Transient) or not region.is_loop
+
+
+def form_of(
+    t: Tracer, name: str, given: Sequence[Candidate], changes: bool = False, may_be_list: bool = False
+) -> Form:
+    """With ``changes``, a number gets a tensor even if just one value is known for it so far."""
+    given = [each for each in given if each.value is not IGNORED]
+    if not given:
+        return Same(IGNORED)
+    first = given[0].value
+    is_one = all(each.value is first for each in given)
+    if not is_one or (changes and isinstance(first, v.Unread)):
+        given = [Candidate(t.read(value), region) for value, region in given]
+    values = [each.value for each in given]
+    is_one = all(_is_same(value, values[0]) for value in values)
+    types = [_number_types(value) for value in values]
+    is_split = changes and (all(types) or values[0].cls is tuple)
+    # What two different places hold, or one did before the loop, was made outside the region.
+    is_shared = len(given) > 1 or given[0].region is None
+    if is_one and not is_split and (is_shared or _outlives(*given[0])):
+        return Same(first)
+    for value in values:
+        if isinstance(value, v.Unusable):
+            return Clash(value)
+    if all(types):
+        form = _number_form({type for each in types for type in each})
+    elif all(isinstance(value, v.ArrayValue) and value.cls is np.ndarray for value in values):
+        form = _array_form(t, given)
+    else:
+        form = _items_form(t, name, given, changes, may_be_list)
+    kinds = dict.fromkeys("nothing" if x is v.UNBOUND else describe(x, True) for x in values)
+    return form or Clash(f"{name} may be {' or '.join(kinds)}, which a graph cannot hold as one")
+
+
+def _number_form(types: set[TensorType]) -> Form | None:
+    def rank(type: TensorType) -> tuple[int, bool]:
+        return "bifc".index(type.dtype.kind.replace("u", "i")), not type.python
+
+    weak, *rest = sorted(types, key=rank)
+    if not rest:
+        return Number(weak)
+    return EitherNumber(weak, rest[0]) if weak.python and len(rest) == 1 else None
+
+
+def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
+    tensors = [value.tensor for value, _ in given if isinstance(value, v.ArrayValue)]
+    regions = {region for _, region in given if region}
+    first, sizes = tensors[0], t.emitter.sizes
+    inner = {name for region in regions for name in region.symbols}
+    orders = {
+        tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1) for x in tensors
+    }
+    for x in tensors:
+        if (x.dtype, x.ndim, x.writable) != (first.dtype, first.ndim, first.writable):
+            return None
+        if inner & symbols_in(x.shape) or not all(map(sizes.equal, x.shape, first.shape)):
+            return None
+    if len(orders) > 1:
+        return None
+    families = [t.aliases.family(x.storage) for x in tensors]
+    twins = frozenset(s for family in families for s in family if _is_open(t, s.region))
+    numbers: set[int] = set()
+    for x, family in zip(tensors, families, strict=True):
+        if x.storage in t.aliases.choices and x.view is None:
+            numbers |= t.aliases.choices[x.storage].numbers
+        elif x.storage.is_input and not x.storage.is_exchanged and _symbols_of(x) <= sizes.hints.keys():
+            numbers.add(t.aliases.number(x))
+        elif any(map(aliasing.is_outside, family)):
+            numbers.clear()
+            break
+    type = TensorType.dense(first.dtype, first.shape, layout.copy_order(first.type, "K"))
+    return Array(type, first.writable, twins, frozenset(numbers))
+
+
+def _is_open(t: Tracer, region: Region) -> bool:
+    current: Region | None = t.emitter.region
+    while current is not None and current is not region:
+        current = current.parent
+    return current is region
+
+
+def _items_form(
+    t: Tracer, name: str, given: Sequence[Candidate], changes: bool, may_be_list: bool
+) -> Form | None:
+    values = [each.value for each in given]
+    for value in values:
+        is_list = may_be_list and value.cls is list and value.source is None
+        is_tuple = isinstance(value, v.TupleValue) and not (value.attributes and value.attributes.items)
+        if not (is_list or is_tuple) or value.cls is not values[0].cls:
+            return None
+    if len({len(_items(value)) for value in values}) > 1:
+        return None
+    with t.nested():
+        columns = zip(*([Candidate(x, r) for x in _items(value)] for value, r in given), strict=True)
+        forms = [form_of(t, f"{name}[{i}]", column, changes) for i, column in enumerate(columns)]
+    # Only a variable is checked before each use, so an item must be usable.
+    clashes = (form for form in forms if isinstance(form, Clash))
+    return next(clashes, None) or Items(values[0].cls, tuple(forms))
+
+
+def _arrays(form: Form, value: v.Value) -> Iterator[Storage | None]:
+    if isinstance(form, Array):
+        value = getattr(value, "read", None) or value
+        yield value.tensor.storage if isinstance(value, v.ArrayValue) else None
+    elif isinstance(form, Items):
+        items = [IGNORED] * len(form.forms) if value is IGNORED else _items(value)
+        for pair in zip(form.forms, items, strict=True):
+            yield from _arrays(*pair)
+
+
+Peers = frozenset[tuple[int, int]]
+"""Pairs of arrays, numbered in the order of their forms, that may be one array."""
+
+
+def find_peers(t: Tracer, forms: Sequence[Form], states: Sequence[Sequence[v.Value]]) -> Peers:
+    found: set[tuple[int, int]] = set()
+    for values in states:
+        arrays = [s for pair in zip(forms, values, strict=True) for s in _arrays(*pair)]
+        pairs = combinations(enumerate(arrays), 2)
+        found.update((i, j) for (i, a), (j, b) in pairs if a and b in t.aliases.family(a))
+    return frozenset(found)
+
+
+def link_peers(
+    t: Tracer, forms: Sequence[Form], values: Sequence[v.Value], peers: Peers, place: Place
+) -> None:
+    arrays = [s for pair in zip(forms, values, strict=True) for s in _arrays(*pair)]
+    for first, second in ((arrays[i], arrays[j]) for i, j in peers):
+        assert first is not None and second is not None
+        t.aliases.link(first, second, place)

@@ -1,0 +1,98 @@
+"""What earlier attempts at a frame have learnt about its loops and branches.
+
+Capture first tries to put each one in the graph. When that turns out badly, the lesson is noted
+here and the frame is traced again from its start.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pijit.capture.breaks import Site
+
+MAX_ATTEMPTS = 100
+MAX_PEELS = 2
+
+
+class Retrace(Exception):
+    """A plan has changed."""
+
+
+class Place(NamedTuple):
+    """A loop or a branch, as reached through one chain of calls."""
+
+    key: tuple[Any, ...]
+    site: Site
+    is_loop: bool
+    inside: tuple[Any, ...]
+    """The keys of the graph loops around it."""
+
+
+@dataclass
+class Plan:
+    place: Place
+    refusal: str | None = None
+    is_worth_telling: bool = True
+    peels: int = 0
+    """How many trips are traced before the loop starts, to let what it carries settle."""
+    is_wanted: bool = False
+    """Whether a ``while`` loop has proved to be long, or to depend on data."""
+    assumed: bool | None = None
+    """For a branch, the way that it must go, since the other way raises."""
+    blamed_for: Any = None
+    """The break that unrolling the loop might avoid. ``False`` once that has been disproved."""
+
+
+class Declined(NamedTuple):
+    """Why a loop was unrolled, or a branch left to Python."""
+
+    what: str
+    message: str
+    site: Site
+
+
+class Plans:
+    def __init__(self) -> None:
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self.attempts = 0
+
+    def of(self, place: Place) -> Plan:
+        if place.key not in self._plans:
+            self._plans[place.key] = Plan(place)
+            if self.attempts >= MAX_ATTEMPTS:
+                self._plans[place.key].refusal = "too many others could not join the graph"
+        return self._plans[place.key]
+
+    def refuse(self, place: Place, why: str, is_worth_telling: bool = True) -> Retrace:
+        plan = self.of(place)
+        assert plan.refusal is None, why
+        plan.place, plan.refusal, plan.is_worth_telling = place, why, is_worth_telling
+        if self.attempts < MAX_ATTEMPTS:  # What failed inside may work with a constant index.
+            self._plans = {k: p for k, p in self._plans.items() if place.key not in p.place.inside}
+        return Retrace()
+
+    def unsettled(self, place: Place, why: str) -> Retrace:
+        """What a loop's first trips do unlike the later ones can be done before it starts."""
+        plan = self.of(place)
+        if not place.is_loop or plan.peels == MAX_PEELS:
+            return self.refuse(place, why)
+        plan.peels += 1
+        return Retrace()
+
+    def reconsider(self, cause: Any, message: str, unrollable: list[Place]) -> None:
+        """A break may be for want of a number that an unrolled loop would leave constant."""
+        in_vain = [plan for plan in self._plans.values() if plan.blamed_for == cause]
+        for plan in in_vain:
+            plan.refusal, plan.blamed_for = None, False
+        suspects = [plan for plan in map(self.of, unrollable) if plan.blamed_for is None]
+        for plan in suspects:
+            plan.refusal, plan.blamed_for = f"a number that it computes is needed: {message}", cause
+        if in_vain or suspects:
+            raise Retrace
+
+    def declined(self) -> list[Declined]:
+        found = (
+            Declined("loop" if plan.place.is_loop else "branch", plan.refusal, plan.place.site)
+            for plan in self._plans.values()
+            if plan.refusal and plan.is_worth_telling
+        )
+        return list({each.site: each for each in found}.values())
