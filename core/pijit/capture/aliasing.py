@@ -98,7 +98,7 @@ class Aliases:
         return self.t.plans.refuse(self.exchanged_at[tensor.storage], why)
 
     def find_exchange(self, pairs: Iterable[tuple[v.Value, v.Value]]) -> Exchange:
-        """The arrays that the second of each pair holds in place of the first, if they only trade."""
+        """What the second of each pair holds in place of the first, where arrays only trade."""
         top, moves = self.t.emitter.top, dict[Storage, Storage]()
         for old, new in pairs:
             if _is_whole_array(old) and _is_whole_array(new) and old is not new:
@@ -127,8 +127,10 @@ class Aliases:
             if x.tensor not in self.t.emitter.retired
         }
         self.t.emitter.retire(set(old.values()))
-        return [renamed[old[x].storage] if x in old else x for x in values]  # type: ignore[index]
+        return [renamed[old[x].storage] if x in old else x for x in values]
 
 
 def _is_whole_array(value: v.Value) -> bool:
-    return isinstance(value, v.ArrayValue) and is_whole(value.tensor) and not value.tensor.type.scalar
+    return (
+        isinstance(value, v.ArrayValue) and is_whole(value.tensor) and not value.tensor.type.scalar
+    )

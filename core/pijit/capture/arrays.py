@@ -51,12 +51,16 @@ class _Operands:
         if isinstance(value, v.ArrayValue):
             self.given[value.tensor] = value
             return value.tensor
-        if isinstance(value, v.Const) and (data.is_data(value.value) or value.cls in (type, np.ufunc)):
+        if isinstance(value, v.Const) and (
+            data.is_data(value.value) or value.cls in (type, np.ufunc)
+        ):
             return value.value
         if isinstance(value, v.Computed):
             return value.number
         if isinstance(value, v.Mixed):
-            if value not in self.variants and not (is_index and value.weak.dtype.kind == "i" and value.is_exact):
+            if value not in self.variants and not (
+                is_index and value.weak.dtype.kind == "i" and value.is_exact
+            ):
                 raise _TypeMatters(value)
             return self.variants.get(value, value.strong)
         if isinstance(value, v.ListValue) and value.cls is list and self._is_data_list(value):
@@ -76,7 +80,9 @@ class _Operands:
         if (number := folding.enum_value(t, value)).cls is int and isinstance(number, v.Const):
             return np.array(number.value)[()]  # Only an exact int is weak.
         if value.cls is np.ndarray:
-            raise Unsupported(f"{describe(value)} is unaligned or of a dtype that graphs do not hold")
+            raise Unsupported(
+                f"{describe(value)} is unaligned or of a dtype that graphs do not hold"
+            )
         raise Unsupported(f"an operand of type {class_name(value.cls)} is not compiled")
 
     def _is_data_list(self, value: v.ListValue) -> bool:
@@ -140,7 +146,10 @@ def emit(
 def _both_ways(
     t: Tracer, name: str, build: Build, late: bool, variants: Variants, value: v.Mixed
 ) -> v.Value:
-    ways = [partial(emit, t, name, build, late, variants | {value: x}) for x in (value.weak, value.strong)]
+    ways = [
+        partial(emit, t, name, build, late, variants | {value: x})
+        for x in (value.weak, value.strong)
+    ]
     written = t.arrays.writes
     try:
         if result := regions.choose(t, value.is_weak, ways):
@@ -195,7 +204,11 @@ def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = Fals
     name = function.__name__.strip("_")
     variants: Variants = {}
     for value, other in zip(args, reversed(args), strict=True):
-        if isinstance(value, v.Mixed) and name != "pow" and (dtype := _numpy_dtype(other)) is not None:
+        if (
+            isinstance(value, v.Mixed)
+            and name != "pow"
+            and (dtype := _numpy_dtype(other)) is not None
+        ):
             kinds = (x.type.cls(0) for x in (value.weak, value.strong))
             first, second = (np.result_type(dtype, kind) for kind in kinds)
             if first == second and _is_enough(value, first):
@@ -214,7 +227,7 @@ def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = Fals
 
 
 def _python_goes_first(left: Any, right: Any) -> bool:
-    """``np.float64`` inherits from ``float``, so ``complex`` does the arithmetic by its own rules."""
+    """``np.float64`` inherits from ``float``, so ``complex`` does this by its own rules."""
     is_double = isinstance(right, np.float64) or (
         isinstance(right, Tensor) and right.type.cls is np.float64
     )
@@ -224,7 +237,12 @@ def _python_goes_first(left: Any, right: Any) -> bool:
 def condition(t: Tracer, value: v.Value) -> bool | Tensor:
     """The truth of an array, or of a number that the graph computes."""
     exact = {value: value.strong} if isinstance(value, v.Mixed) and value.is_exact else {}
-    result = emit(t, "a test", lambda operands: scalars.truth(t.emitter, operands.lower(value)), variants=exact)
+    result = emit(
+        t,
+        "a test",
+        lambda operands: scalars.truth(t.emitter, operands.lower(value)),
+        variants=exact,
+    )
     if isinstance(result, v.Const):
         return bool(result.value)
     assert isinstance(result, v.Computed) and isinstance(result.number, Tensor)
@@ -252,12 +270,17 @@ def set_item(t: Tracer, array: v.ArrayValue, index: v.Value, value: v.Value) -> 
         library.set_item(t.emitter, array.tensor, where, operands.lower(value))
 
     variants: Variants = {}
-    if isinstance(value, v.Mixed) and (value.strong.dtype == array.tensor.dtype or (value.is_exact and array.tensor.dtype == FLOAT64)):
+    if isinstance(value, v.Mixed) and (
+        value.strong.dtype == array.tensor.dtype
+        or (value.is_exact and array.tensor.dtype == FLOAT64)
+    ):
         variants[value] = value.strong
     _emit_numpy(t, "assignment", build, variants)
 
 
-def get_attribute(t: Tracer, value: v.ArrayValue | v.Computed | v.Mixed, name: str) -> v.Value | None:
+def get_attribute(
+    t: Tracer, value: v.ArrayValue | v.Computed | v.Mixed, name: str
+) -> v.Value | None:
     """None for a method, or for a name that the value lacks."""
     if isinstance(value, v.ArrayValue):
         if (lowering := library.ATTRIBUTES.get(name)) is None:

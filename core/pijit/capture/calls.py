@@ -232,7 +232,11 @@ def call_builtin(t: Tracer, function: Any, args: Args, kwargs: Keywords) -> v.Va
         if iterator is not None and isinstance(result, v.GeneratorValue):
             result.cls = iterator
         return result
-    if function in scalars.FUNCTIONS and not kwargs and any(isinstance(t.read(x), v.IN_GRAPH) for x in args):
+    if (
+        function in scalars.FUNCTIONS
+        and not kwargs
+        and any(isinstance(t.read(x), v.IN_GRAPH) for x in args)
+    ):
         return arrays.convert(t, describe(v.Const(function)), scalars.FUNCTIONS[function], args)
     return _call_numpy(t, function, holder, args, kwargs)
 

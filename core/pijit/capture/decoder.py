@@ -350,6 +350,9 @@ def decode(code: CodeType) -> Decoded:
     """Cached by identity, since code objects from different files can compare equal."""
     key = id(code)
     if key not in _cache:
-        _cache[key] = (weakref.ref(code, lambda _, drop=_cache.pop: drop(key, None)), _decode(code), {})  # type: ignore[misc]
+        watcher = weakref.ref(code, lambda _, drop=_cache.pop: drop(key, None))  # type: ignore[misc]
+        _cache[key] = (watcher, _decode(code), {})
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
-    return Decoded(code, _cache[key][1], code.co_varnames + cells + code.co_freevars, _cache[key][2])
+    return Decoded(
+        code, _cache[key][1], code.co_varnames + cells + code.co_freevars, _cache[key][2]
+    )

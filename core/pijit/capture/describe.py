@@ -116,7 +116,8 @@ def describe(value: v.Value, nested: bool = False) -> str:
         number = value.number
         if nested:
             return f"a Python {class_name(value.cls)}"
-        return f"{class_name(value.cls)} {number if isinstance(number, Sym) else f'%{number.storage.latest.id}'}"
+        name = number if isinstance(number, Sym) else f"%{number.storage.latest.id}"
+        return f"{class_name(value.cls)} {name}"
     if isinstance(value, v.Mixed):
         weak, strong = value.weak, value.strong
         return f"{weak.type} or {strong.type}" + f" %{strong.storage.latest.id}" * (not nested)

@@ -27,7 +27,13 @@ from pijit.capture.world import Changing
 from pijit.ir.types import Array
 
 GUARDS_KEPT_ON_GIVING_UP = 64
-_MAY_WANT_A_CONSTANT = (Reason.DATA_DEPENDENT_VALUE, Reason.DATA_DEPENDENT_BRANCH, Reason.UNSUPPORTED_NUMPY, Reason.UNSUPPORTED_OBJECT, Reason.OPAQUE_CALL)
+_MAY_WANT_A_CONSTANT = (
+    Reason.DATA_DEPENDENT_VALUE,
+    Reason.DATA_DEPENDENT_BRANCH,
+    Reason.UNSUPPORTED_NUMPY,
+    Reason.UNSUPPORTED_OBJECT,
+    Reason.OPAQUE_CALL,
+)
 ENTRY = -1
 """The resume point of a call that is just starting. Its state holds only the parameters."""
 
@@ -144,7 +150,9 @@ def capture(request: Request) -> Capture:
                 request.plans.attempts += 1
             else:
                 declined = request.plans.declined()
-                return replace(captured, declined=declined, layouts=arrays.layouts, examples=arrays.examples)
+                return replace(
+                    captured, declined=declined, layouts=arrays.layouts, examples=arrays.examples()
+                )
     finally:
         request.guards.release()
         vars(request).clear()

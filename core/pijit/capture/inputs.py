@@ -8,10 +8,10 @@ import numpy as np
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
-from pijit.capture.sources import Source
-from pijit.capture.world import World
 from pijit.capture.layouts import guard_layout, merged_layout
+from pijit.capture.sources import Source
 from pijit.capture.symbols import Symbols
+from pijit.capture.world import World
 from pijit.emitter.core import Emitter, Storage, Tensor, Unsupported
 from pijit.ir.layout import may_overlap_itself
 from pijit.ir.types import Array, DType, TensorType, is_supported
@@ -37,13 +37,12 @@ class ArrayInputs:
         self.symbols = Symbols(emitter, world, self.scalar)
         self.sources: dict[Storage, Source] = {}
         """How generated code fetches each input, in the graph's order."""
-        self.examples: list[Array] = []
-        """Each input on the call that is being compiled."""
         self.layouts: dict[str, tuple[int | None, ...]] = {}
         self.writes = 0
         self.quiet: bool | None = None
         self._arrays: dict[Storage, v.Unread] = {}
         self._scalars: dict[Source, Tensor] = {}
+        self._scalar_values: dict[Storage, Array] = {}
         self._checked: set[tuple[Storage, Storage]] = set()
         self._written: list[Storage] = []
 
@@ -59,7 +58,6 @@ class ArrayInputs:
             return v.Object(np.ndarray, real, source)
         tensor = self.emitter.input(source.label, type)
         self.sources[tensor.storage], self._arrays[tensor.storage] = source, v.Unread(real, source)
-        self.examples.append(real)
         for written in self._written:
             self._require_apart(written, tensor.storage)
         return v.ArrayValue(tensor, source)
@@ -67,6 +65,10 @@ class ArrayInputs:
     def real(self, storage: Storage) -> Array:
         array: Array = self._arrays[storage].real
         return array
+
+    def examples(self) -> list[Array]:
+        """Each input on the call that is being compiled."""
+        return [self.real(s) if s in self._arrays else self._scalar_values[s] for s in self.sources]
 
     def scalar(self, value: v.Dynamic, dtype: DType) -> Tensor:
         """A changing scalar as an input. A value that does not fit ``dtype`` fails the guards."""
@@ -86,7 +88,7 @@ class ArrayInputs:
             world.guard_type(source, np.ndarray)
             tensor = self.emitter.input(label, TensorType(dtype, (), (), scalar=True))
             self._scalars[source], self.sources[tensor.storage] = tensor, source
-            self.examples.append(example)
+            self._scalar_values[tensor.storage] = example
         return self._scalars[source]
 
     def require_quiet_floats(self) -> None:

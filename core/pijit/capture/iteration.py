@@ -7,9 +7,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from pijit.capture import arrays, attributes, calls, data, folding, polyfills, ranges, regions
+from pijit.capture import attributes, calls, data, folding, polyfills, ranges, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.describe import class_name
@@ -292,7 +290,7 @@ def _for_iter(t: Tracer, frame: v.Frame, arg: tuple[int, int]) -> v.Value | None
     if isinstance(iterator, v.IteratorValue) and iterator.bounds and not iterator.why_unrolled:
         start, stop, step = iterator.remaining_bounds()
         if t.emitter.sizes.decide(room := (stop - start if step > 0 else start - stop) - 1) is None:
-            # This trip is peeled from a loop that may have none. Its arm comes back here, sure of it.
+            # A trip is peeled from a loop that may have none. Its arm comes back here, sure of it.
             def go(has_trip: bool) -> None:
                 if has_trip:
                     frame.next -= 1

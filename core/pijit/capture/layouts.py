@@ -1,4 +1,4 @@
-"""An input array's type, with symbols for the sizes that change, and the guards that keep it true."""
+"""An input array's type, with symbols for sizes that change, and the guards that keep it true."""
 
 from itertools import pairwise
 
@@ -28,7 +28,9 @@ def guard_layout(
     derive, is_aligned = world.guards.derive, not any(n % real.itemsize for n in real.strides)
     if world.changing.everything:
         layout = (None,) * len(layout)
-    varies = [old is None and 2 <= n <= LARGEST_SYMBOL for old, n in zip(layout, real.shape, strict=False)]
+    varies = [
+        old is None and 2 <= n <= LARGEST_SYMBOL for old, n in zip(layout, real.shape, strict=False)
+    ]
     pitch_varies = not real.flags.c_contiguous and None in layout[real.ndim :]
     shape = derive("{}.shape", source)
     if is_aligned and real.size and (any(varies) or pitch_varies) and _is_nested(real):

@@ -39,7 +39,11 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
     header = frame.decoded.instructions[loop.header]
     iterator = frame.stack[-header.arg[0]] if header.op == "for_iter" else None
     if iterator is not None:
-        if not isinstance(iterator, v.IteratorValue) or iterator.bounds is None or iterator.why_unrolled:
+        if (
+            not isinstance(iterator, v.IteratorValue)
+            or iterator.bounds is None
+            or iterator.why_unrolled
+        ):
             return None
         remaining = t.emitter.sizes.trip_count(*iterator.remaining_bounds())
         if isinstance(remaining, int) and (remaining + iterator.position <= SHORT or remaining < 2):
@@ -84,7 +88,9 @@ class _Roller:
         if self.bounds:
             start, stop, step = self.bounds
             self.trip_count = self.t.emitter.sizes.trip_count(*self.bounds)
-            self.runs = self.t.emitter.sizes.proves((stop - start if step > 0 else start - stop) - 1)
+            self.runs = self.t.emitter.sizes.proves(
+                (stop - start if step > 0 else start - stop) - 1
+            )
         self.needed = bench.mask(loop.header + (iterator is not None))
         """What a trip may look at, of that which it starts with."""
         self.ends: list[tuple[State, Region]] = []
@@ -131,7 +137,7 @@ class _Roller:
     def _trip(
         self, graph_loop: control.Loop, forms: list[Form], peers: merging.Peers
     ) -> tuple[State, Exchange]:
-        """The state after one trip, in which swapped arrays go by the names that they began with."""
+        """The state after one trip, in which swapped arrays go by their first names."""
         t, bench, place = self.t, self.bench, self.bench.place
         values = [f.build(t, map(graph_loop.carry, f.types()), place, f) for f in forms]
         merging.link_peers(t, forms, values, peers, place)
@@ -141,8 +147,12 @@ class _Roller:
         stand_in = None
         if self.iterator is not None:
             item = self.iterator.item
-            stand_in = iteration.make_iterator(t, self.iterator.cls, lambda _: item(graph_loop.index))
-            bench.frame.stack[:] = [stand_in if x is self.iterator else x for x in bench.frame.stack]
+            stand_in = iteration.make_iterator(
+                t, self.iterator.cls, lambda _: item(graph_loop.index)
+            )
+            bench.frame.stack[:] = [
+                stand_in if x is self.iterator else x for x in bench.frame.stack
+            ]
         end = bench.run(self.loop.body - {self.loop.header}, is_entering=True)
         end.values = [self.iterator if self.iterator and x is stand_in else x for x in end.values]
         for each in end.exits.values():
@@ -163,7 +173,9 @@ class _Roller:
             ]
         return end, exchange
 
-    def _close(self, graph_loop: control.Loop, head: list[Form], end: State, exchange: Exchange) -> State:
+    def _close(
+        self, graph_loop: control.Loop, head: list[Form], end: State, exchange: Exchange
+    ) -> State:
         t, bench, loop, body = self.t, self.bench, self.loop, graph_loop.body
         self._require_array_work(body)
         exits = {index: each for index, each in end.exits.items() if index != loop.header}
@@ -173,7 +185,9 @@ class _Roller:
             assert header.target is not None
             _, depth, iterators = self.before.exits[loop.header]
             progress = {**iterators, self.iterator: None}
-            exits = {i: each._replace(iterators=each.iterators | progress) for i, each in exits.items()}
+            exits = {
+                i: each._replace(iterators=each.iterators | progress) for i, each in exits.items()
+            }
             exits[header.target] = Exit(goes_on, depth - header.arg[1], progress)
         if not exits:
             raise Unsupported("it never ends")
@@ -192,10 +206,14 @@ class _Roller:
             given = [*([] if self.runs else [Candidate(start, None)]), Candidate(final, body)]
             form = head[position] if position < len(head) else Same(IGNORED)
             is_open = isinstance(form, Clash) or form == Same(IGNORED)
-            is_open |= isinstance(form, Same) and final is not IGNORED and not self.needed >> position & 1
+            is_open |= (
+                isinstance(form, Same) and final is not IGNORED and not self.needed >> position & 1
+            )
             if is_open and not live >> position & 1:
                 given = []
-            known.append(merging.form_of(t, bench.name(position), given) if is_open or form.types() else form)
+            known.append(
+                merging.form_of(t, bench.name(position), given) if is_open or form.types() else form
+            )
             forms.append(known[-1] if is_open else form)
             if is_open and self.runs:
                 starts[position] = IGNORED
@@ -216,9 +234,13 @@ class _Roller:
         merging.link_peers(t, forms, values, peers, bench.place)
         if self.exchanged:
             values = self._renewed(values)
-        self._note_constants_lost([x for p, x in enumerate(values[:count]) if live >> p & 1], starts)
+        self._note_constants_lost(
+            [x for p, x in enumerate(values[:count]) if live >> p & 1], starts
+        )
         flags = values[count:] or [v.TRUE]
-        exits = {i: e._replace(flag=flag) for (i, e), flag in zip(exits.items(), flags, strict=True)}
+        exits = {
+            i: e._replace(flag=flag) for (i, e), flag in zip(exits.items(), flags, strict=True)
+        }
         return State(values[:count], live & (1 << count) - 1, exits)
 
     def _renewed(self, values: list[v.Value]) -> list[v.Value]:
@@ -238,9 +260,14 @@ class _Roller:
         nodes = (each for node in body.nodes for r in node.regions for each in r.walk())
         values = (x for node in (*body.nodes, *nodes) for x in (node, *node.inputs))
         plain = (ops.CONST, ops.SCALAR, ops.INPUT)
-        if self._could_unroll() and all(
-            x.type.python or x.op.kind is Kind.CONTROL or (x.op in plain and x.type.scalar) for x in values
-        ) and not any(isinstance(x, v.Computed | v.Mixed) for x in self.before.values):
+        if (
+            self._could_unroll()
+            and all(
+                x.type.python or x.op.kind is Kind.CONTROL or (x.op in plain and x.type.scalar)
+                for x in values
+            )
+            and not any(isinstance(x, v.Computed | v.Mixed) for x in self.before.values)
+        ):
             raise self.t.plans.refuse(self.bench.place, "it does no array work", False)
 
     def _note_constants_lost(self, values: list[v.Value], starts: list[v.Value]) -> None:

@@ -222,13 +222,19 @@ def _outlives(value: v.Value, region: Region | None) -> bool:
         held = part.strong if isinstance(part, v.Mixed) else held
         assert held is not None
         is_inner = isinstance(held, Tensor) and held.storage.region is region
-        if is_inner or region.symbols & (symbols_in(held) if isinstance(held, Sym) else _symbols_of(held)):
+        if is_inner or region.symbols & (
+            symbols_in(held) if isinstance(held, Sym) else _symbols_of(held)
+        ):
             return False
     return region is None or not isinstance(value, v.Transient) or not region.is_loop
 
 
 def form_of(
-    t: Tracer, name: str, given: Sequence[Candidate], changes: bool = False, may_be_list: bool = False
+    t: Tracer,
+    name: str,
+    given: Sequence[Candidate],
+    changes: bool = False,
+    may_be_list: bool = False,
 ) -> Form:
     """With ``changes``, a number gets a tensor even if just one value is known for it so far."""
     given = [each for each in given if each.value is not IGNORED]
@@ -275,7 +281,8 @@ def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
     first, sizes = tensors[0], t.emitter.sizes
     inner = {name for region in regions for name in region.symbols}
     orders = {
-        tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1) for x in tensors
+        tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1)
+        for x in tensors
     }
     for x in tensors:
         if (x.dtype, x.ndim, x.writable) != (first.dtype, first.ndim, first.writable):
@@ -290,7 +297,11 @@ def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
     for x, family in zip(tensors, families, strict=True):
         if x.storage in t.aliases.choices and x.view is None:
             numbers |= t.aliases.choices[x.storage].numbers
-        elif x.storage.is_input and not x.storage.is_exchanged and _symbols_of(x) <= sizes.hints.keys():
+        elif (
+            x.storage.is_input
+            and not x.storage.is_exchanged
+            and _symbols_of(x) <= sizes.hints.keys()
+        ):
             numbers.add(t.aliases.number(x))
         elif any(map(aliasing.is_outside, family)):
             numbers.clear()
@@ -312,13 +323,17 @@ def _items_form(
     values = [each.value for each in given]
     for value in values:
         is_list = may_be_list and value.cls is list and value.source is None
-        is_tuple = isinstance(value, v.TupleValue) and not (value.attributes and value.attributes.items)
+        is_tuple = isinstance(value, v.TupleValue) and not (
+            value.attributes and value.attributes.items
+        )
         if not (is_list or is_tuple) or value.cls is not values[0].cls:
             return None
     if len({len(_items(value)) for value in values}) > 1:
         return None
     with t.nested():
-        columns = zip(*([Candidate(x, r) for x in _items(value)] for value, r in given), strict=True)
+        columns = zip(
+            *([Candidate(x, r) for x in _items(value)] for value, r in given), strict=True
+        )
         forms = [form_of(t, f"{name}[{i}]", column, changes) for i, column in enumerate(columns)]
     # Only a variable is checked before each use, so an item must be usable.
     clashes = (form for form in forms if isinstance(form, Clash))

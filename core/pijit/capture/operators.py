@@ -102,7 +102,10 @@ def _fold_or_emit(
     if _is_numpy(left) or (_is_numpy(right) and defers and not extends):
         return arrays.operate(t, function, [left, right], in_place)
     if isinstance(left, v.Computed | v.Mixed) or isinstance(right, v.Computed | v.Mixed):
-        if all(isinstance(x, v.NUMBERS) and x.cls not in (str, bytes, type(None)) for x in (left, right)):
+        if all(
+            isinstance(x, v.NUMBERS) and x.cls not in (str, bytes, type(None))
+            for x in (left, right)
+        ):
             return arrays.operate(t, function, [left, right])
         raise arrays.needs_value(SYMBOLS[name])
     # Containers keep the identity of their items, and so go through their methods.

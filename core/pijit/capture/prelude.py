@@ -155,7 +155,8 @@ class PreludeWriter:
         if choice := t.aliases.before_escape(storage, self.results):
             tag = self._tensor(choice.tag)
             for number in sorted(choice.numbers):
-                name = f"{self._tensor(t.aliases.originals[number - 1])} if {tag} == {number} else {name}"
+                original = self._tensor(t.aliases.originals[number - 1])
+                name = f"{original} if {tag} == {number} else {name}"
             return self._define(tensor, name)
         if tensor.type.scalar:
             return self._define(tensor, f"{name}.item()" if tensor.type.python else f"{name}[()]")

@@ -30,7 +30,9 @@ def _counted(
     def advance(position: int) -> v.Value | None:
         has_more = sizes.decide(count - position - 1)
         if has_more is None:
-            why = f", and it cannot join the graph: {made.why_unrolled}" if made.why_unrolled else ""
+            why = (
+                f", and it cannot join the graph: {made.why_unrolled}" if made.why_unrolled else ""
+            )
             message = f"the number of trips depends on an array's numbers{why}"
             raise Break(Reason.DATA_DEPENDENT_VALUE, message)
         if made.why_unrolled and sizes.is_backed(count):
@@ -77,14 +79,21 @@ def _range(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
     if is_zero:
         raise raises("the step of a range is zero")
     if is_zero is None:
-        arrays.emit(t, "range", lambda _: t.emitter.require(stride - 1, "a step is positive", False))
+        arrays.emit(
+            t, "range", lambda _: t.emitter.require(stride - 1, "a step is positive", False)
+        )
     return v.RangeValue([start, stop, step])
 
 
 def _iterator(t: Tracer, iterable: v.Value) -> v.IteratorValue:
     """A new iterator that nothing else can advance."""
     value = t.read(iterable)
-    if isinstance(value, v.IteratorValue) and value.bounds and value.cls in (zip, enumerate) and not value.position:
+    if (
+        isinstance(value, v.IteratorValue)
+        and value.bounds
+        and value.cls in (zip, enumerate)
+        and not value.position
+    ):
         return _taken_over(value)
     is_array = isinstance(value, v.ArrayValue) and value.tensor.ndim
     if not is_array and value.cls is not range and value.cls is not list and value.cls is not tuple:
@@ -95,7 +104,7 @@ def _iterator(t: Tracer, iterable: v.Value) -> v.IteratorValue:
 
 
 def _taken_over(iterator: v.IteratorValue) -> v.IteratorValue:
-    """For ``enumerate(zip(...))``. If the program does keep the inner one, Python must make both."""
+    """For ``enumerate(zip(...))``. If the program keeps the inner one, Python must make both."""
 
     def refuse(_: int) -> v.Value:
         raise Break(Reason.FOLLOWS, "two iterators advance together", move_to=iterator.born)
@@ -106,7 +115,10 @@ def _taken_over(iterator: v.IteratorValue) -> v.IteratorValue:
 
 
 def _combined(
-    t: Tracer, cls: type, parts: list[v.IteratorValue], pack: Callable[[Dim, list[v.Value]], v.Value]
+    t: Tracer,
+    cls: type,
+    parts: list[v.IteratorValue],
+    pack: Callable[[Dim, list[v.Value]], v.Value],
 ) -> v.Value:
     if any(part.bounds is None for part in parts):
 

@@ -2,7 +2,7 @@
 
 Each arm runs for as long as it meets only instructions that the other cannot reach. Where the arms
 stop at different places, flags say which was reached, and tracing forks again on those. So ``and``,
-``or``, ``break``, ``continue`` and ``return`` need no rules of their own, and no code is traced twice.
+``or``, ``break``, ``continue`` and ``return`` need no rules of their own.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.merging import IGNORED, Candidate, Form
 from pijit.capture.plans import Place, Retrace
 from pijit.emitter import control, scalars
-from pijit.emitter.tensor import Region, Retired, Tensor, Unsupported
+from pijit.emitter.tensor import Region, Retired, Storage, Tensor, Unsupported
 from pijit.ir.symbolic import Dim
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Exit(NamedTuple):
 
 @dataclass(eq=False)
 class State(v.Value):
-    """A frame at one of ``exits``. ``values`` are its slots, the cells, its result and its stack."""
+    """A frame at one of ``exits``. ``values`` are its slots, the cells, its result, its stack."""
 
     values: list[v.Value]
     live: int
@@ -74,7 +74,9 @@ class Workbench:
             return slots[position]
         if position < self.result:
             cell = self.cells[position - len(slots)]
-            return next(f.decoded.slots[f.slots.index(cell)] for f in self.t.frames if cell in f.slots)
+            return next(
+                f.decoded.slots[f.slots.index(cell)] for f in self.t.frames if cell in f.slots
+            )
         return "the result" if position == self.result else "a value"
 
     def mask(self, index: int) -> int:
@@ -132,7 +134,11 @@ class Workbench:
             site = (stop.stack or t.sites())[-1]
             where = "" if site == self.place.site else f" (line {site.position.line})"
             where = where if site.file == self.place.site.file else f" (in {site.function})"
-            why = stop.message if isinstance(stop, TooMuch) or "(line" in stop.message else stop.message + where
+            why = (
+                stop.message
+                if isinstance(stop, TooMuch) or "(line" in stop.message
+                else stop.message + where
+            )
             raise t.plans.refuse(self.place, why) from None
         finally:
             t.benches.pop()
@@ -173,7 +179,7 @@ def _merge(
     columns: Sequence[tuple[str, v.Value, v.Value]],
     lists: int = -1,
 ) -> list[v.Value]:
-    """Attach the arms, and give one value for each name with its two. Only one may be a new list."""
+    """Attach the arms, and make one value of each name's two. Column ``lists`` may hold lists."""
     made: dict[tuple[int, int], v.Value] = {}
     forms: dict[tuple[int, int], Form] = {}
     pairs = []
@@ -191,7 +197,9 @@ def _merge(
     states, parts = [[pair[side] for pair in pairs] for side in (0, 1)], []
     for arm, values in zip(arms, states, strict=True):
         with t.emitter.inside(arm):
-            parts.append([p for f, x in zip(forms.values(), values, strict=True) for p in f.parts(t, x)])
+            parts.append(
+                [p for f, x in zip(forms.values(), values, strict=True) for p in f.parts(t, x)]
+            )
     types = [type for form in forms.values() for type in form.types()]
     has_work = types or any(arm.nodes or arm.retired for arm in arms)
     results = iter(control.branch(t.emitter, condition, arms, parts, types) if has_work else ())
@@ -230,20 +238,24 @@ def _exchange_arrays(bench: Workbench, arms: Sequence[Region], states: Sequence[
         second.values = t.aliases.rename(list(map(t.peek, second.values)), exchange, bench.place)
         if exchange != in_place:
             control.exchange_now(t.emitter, exchange)
-    names = {}
+    stale, names = arms[0].retired | arms[1].retired, dict[Storage, v.Value]()
     for state in states:
         for position, x in enumerate(state.values):
-            if isinstance(x, v.ArrayValue) and x.tensor.storage in exchange and not x.tensor.view:
-                if not any(x.tensor in arm.retired for arm in arms):
-                    state.values[position] = names.setdefault(x.tensor.storage, x)
+            is_base = isinstance(x, v.ArrayValue) and not x.tensor.view and x.tensor not in stale
+            if isinstance(x, v.ArrayValue) and is_base and x.tensor.storage in exchange:
+                state.values[position] = names.setdefault(x.tensor.storage, x)
 
 
-def _join(bench: Workbench, condition: Tensor, arms: Sequence[Region], states: Sequence[State]) -> State:
+def _join(
+    bench: Workbench, condition: Tensor, arms: Sequence[Region], states: Sequence[State]
+) -> State:
     _exchange_arrays(bench, arms, states)
     first, second = states
     columns = []
     for position in range(max(len(first.values), len(second.values))):
-        held = [each.values[position] if position < len(each.values) else IGNORED for each in states]
+        held = [
+            each.values[position] if position < len(each.values) else IGNORED for each in states
+        ]
         pair = held if held[0] is held[1] else [each.seen(position) for each in states]
         columns.append((bench.name(position), pair[0], pair[1]))
     indices = list(first.exits | second.exits)
@@ -275,7 +287,9 @@ def _only(state: State, indices: Sequence[int], bench: Workbench) -> State:
     return State(list(state.values), state.live & live, exits)
 
 
-def _fork(bench: Workbench, condition: Tensor, starts: Sequence[State], fact: Dim = 0) -> State | bool:
+def _fork(
+    bench: Workbench, condition: Tensor, starts: Sequence[State], fact: Dim = 0
+) -> State | bool:
     """Trace from each of two states. Gives instead the way to take, if the other can only raise."""
     t, frame, plan = bench.t, bench.frame, bench.t.plans.of(bench.place)
     flow = t.flow(frame)
@@ -288,7 +302,9 @@ def _fork(bench: Workbench, condition: Tensor, starts: Sequence[State], fact: Di
         t.emitter.sizes.learn(fact if way else 0)
         return way
     if plan.refusal is not None:
-        message = f"the branch depends on an array's numbers, and cannot join the graph: {plan.refusal}"
+        message = (
+            f"the branch depends on an array's numbers, and cannot join the graph: {plan.refusal}"
+        )
         raise Break(Reason.DATA_DEPENDENT_BRANCH, message)
     arms, ends = [Region(t.emitter.region) for _ in starts], []
     try:
@@ -321,13 +337,18 @@ def settle(bench: Workbench, state: State) -> v.Value | None:
     """
     t, frame = bench.t, bench.frame
     while len(state.exits) > 1:
-        ahead = [i for i in state.exits if i != RETURN and (frame.within is None or i in frame.within)]
+        ahead = [
+            i for i in state.exits if i != RETURN and (frame.within is None or i in frame.within)
+        ]
         if not ahead:
             return state
         origin = bench.place.key[-2][0]
         index = t.flow(frame).first(ahead, origin)
         flag = state.exits[index].flag
-        starts = [_only(state, [index], bench), _only(state, [i for i in state.exits if i != index], bench)]
+        starts = [
+            _only(state, [index], bench),
+            _only(state, [i for i in state.exits if i != index], bench),
+        ]
         assert isinstance(flag, v.Computed) and isinstance(flag.number, Tensor)
         bench.resume_origin()
         inner = Workbench(t, frame, place_here(t, frame, (origin, index), False))
@@ -340,7 +361,9 @@ def settle(bench: Workbench, state: State) -> v.Value | None:
     return bench.restore(state, next(iter(state.exits)))
 
 
-def branch(t: Tracer, frame: v.Frame, condition: Tensor, go: Callable[[bool], None], fact: Dim = 0) -> v.Value | None:
+def branch(
+    t: Tracer, frame: v.Frame, condition: Tensor, go: Callable[[bool], None], fact: Dim = 0
+) -> v.Value | None:
     """``go`` moves the frame on from the current instruction, as it would for a known condition.
 
     Where the condition holds, ``fact >= 0``.

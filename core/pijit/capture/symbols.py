@@ -36,7 +36,7 @@ class Symbols:
         return size
 
     def of_input(self, source: Source, hint: int) -> Sym:
-        """A size or a stride in an input's type. Sizes of 0 and 1 behave apart, so stay constant."""
+        """A size or a stride in an input's type. Sizes of 0 and 1 behave apart, so get none."""
         return self._define(self.emitter.sizes.new("s", 2, hint=hint), source, 2)
 
     def dim_of(self, value: v.Value) -> Dim:

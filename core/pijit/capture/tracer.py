@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Protocol
 from pijit.capture import cfg
 from pijit.capture import values as v
 from pijit.capture.aliasing import Aliases
-from pijit.capture.flow import Flow
-from pijit.capture.plans import Place, Plans
 from pijit.capture.breaks import Break, Reason, Site, TooMuch
 from pijit.capture.describe import class_name
+from pijit.capture.flow import Flow
 from pijit.capture.inputs import ArrayInputs
+from pijit.capture.plans import Place, Plans
 from pijit.capture.registry import INSTRUCTIONS
 from pijit.capture.sources import GuardSet, Source
 from pijit.capture.world import Changing, World
@@ -54,7 +54,11 @@ class Tracer:
         self.arrays = ArrayInputs(self.emitter, lambda: self.world)
         self.world: World = World(guards, changing, self.locate, self.arrays.read)
         self.read = self.world.read
-        self.symbols, self.aliases, self.plans = self.arrays.symbols, Aliases(self), plans or Plans()
+        self.symbols, self.aliases, self.plans = (
+            self.arrays.symbols,
+            Aliases(self),
+            plans or Plans(),
+        )
         self.benches: list[Workbench] = []
         """The branches and loops that are being traced into the graph, outermost first."""
         self.unrollable: list[Place] = []
@@ -144,8 +148,12 @@ class Tracer:
             self.emitter.origin = caller.step
 
     def interpret(self, frame: v.Frame, is_entering: bool = False) -> v.Value | None:
-        """Gives None on leaving ``frame.within``. ``is_entering`` starts a loop's body at its head."""
-        instructions, loops, within = frame.decoded.instructions, self.flow(frame).loops, frame.within
+        """Gives None on leaving ``frame.within``. ``is_entering`` starts a loop's body."""
+        instructions, loops, within = (
+            frame.decoded.instructions,
+            self.flow(frame).loops,
+            frame.within,
+        )
         is_root = len(self.frames) == 1 and within is None
         while within is None or frame.next in within or is_entering:
             previous, instr = frame.current, instructions[frame.next]

@@ -57,7 +57,7 @@ class Changing(NamedTuple):
     """The labels of those that have been seen to change."""
     everything: bool = False
     layouts: Mapping[str, tuple[int | None, ...]] = types.MappingProxyType({})
-    """The shape and then the strides of each array in earlier compiles, with None where they vary."""
+    """Each array's shape and strides in earlier compiles, with None where they vary."""
 
 
 class World:

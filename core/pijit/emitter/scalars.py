@@ -4,6 +4,8 @@ An int stays a symbolic expression while it cannot overflow, and is otherwise an
 Python would raise, or give an int beyond that range, a check fails instead.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable
@@ -50,7 +52,9 @@ class _Math:
 
     def check(self, x: Tensor, relation: str, bound: float, that: str) -> None:
         known = x.storage.first
-        if known.op is not ops.CONST or not getattr(operator, relation)(known.attrs["value"], bound):
+        if known.op is not ops.CONST or not getattr(operator, relation)(
+            known.attrs["value"], bound
+        ):
             self.emitter.check(self(relation, x, bound), that)
 
     def finite(self, x: Tensor, what: str) -> Tensor:
@@ -73,7 +77,9 @@ def apply(emitter: Emitter, name: str, *operands: Any) -> Any:
         if result is not None and max(map(abs, emitter.sizes.interval(result))) < 2**63:
             return result
     op, tensors = _Math(emitter), [emitter.tensor(operand) for operand in operands]
-    if any(x.dtype != PYTHON_DTYPES[class_of(y) or int] for x, y in zip(tensors, operands, strict=True)):
+    if any(
+        x.dtype != PYTHON_DTYPES[class_of(y) or int] for x, y in zip(tensors, operands, strict=True)
+    ):
         raise Unsupported(f"it is not so that {_FITS}")
     squares = name == "pow" and type(operands[1]) in (int, float) and operands[1] == 2
     if complex in kinds:
@@ -291,7 +297,13 @@ _OP_NAMES = {
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "hypot", "pow", "fmod")},
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "sinh", "cosh", "tanh")},
 }
-_TOTAL = {"fabs": "abs", "copysign": "copysign", "tanh": "tanh", "atan": "arctan", "atan2": "arctan2"}
+_TOTAL = {
+    "fabs": "abs",
+    "copysign": "copysign",
+    "tanh": "tanh",
+    "atan": "arctan",
+    "atan2": "arctan2",
+}
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     float: to_float,

@@ -171,7 +171,7 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run = prelude.link(graph and undoable(graph.optimized, graph.run), self.nesting)
+        run = prelude.link(undoable(graph.optimized, graph.run) if graph else None, self.nesting)
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:

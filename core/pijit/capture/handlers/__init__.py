@@ -16,13 +16,13 @@ from pijit.capture.handlers import (
 )
 
 __all__ = [
-    "loops",
     "builtins",
     "control",
     "exceptions",
     "expressions",
     "helpers",
     "iterators",
+    "loops",
     "mappings",
     "patterns",
     "sequences",

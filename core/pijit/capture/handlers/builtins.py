@@ -58,7 +58,9 @@ builtin(abs, operator.abs)(lambda t, value, /: operators.unary(t, "abs", value))
 builtin(bool, operator.truth)(lambda t, x=v.FALSE, /: operators.to_bool(t, x))
 builtin(operator.not_)(lambda t, value, /: operators.to_bool(t, value, negated=True))
 builtin(operator.index)(
-    lambda t, x, /: x if isinstance(x, v.Computed) and x.cls is int else v.Const(operators.integer(t, x))
+    lambda t, x, /: (
+        x if isinstance(x, v.Computed) and x.cls is int else v.Const(operators.integer(t, x))
+    )
 )
 builtin(operator.is_)(lambda t, a, b, /: v.boolean(operators.is_same(t, a, b)))
 builtin(operator.is_not)(lambda t, a, b, /: v.boolean(not operators.is_same(t, a, b)))
@@ -100,9 +102,11 @@ def _pow(t: Tracer, base: v.Value, exp: v.Value) -> v.Value:
 @builtin(divmod)
 def _divmod(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
     sides = [t.read(left), t.read(right)]
-    if not any(isinstance(x, v.IN_GRAPH) for x in sides) or not all(isinstance(x, v.NUMBERS) for x in sides):
+    if not any(isinstance(x, v.IN_GRAPH) for x in sides) or not all(
+        isinstance(x, v.NUMBERS) for x in sides
+    ):
         raise Decline
-    return v.TupleValue([operators.binary(t, name, *sides) for name in ("floordiv", "mod")])
+    return v.TupleValue([operators.binary(t, name, left, right) for name in ("floordiv", "mod")])
 
 
 def _extreme(name: str) -> Callable[..., v.Value]:
