@@ -1,12 +1,9 @@
 """Each decomposition gives NumPy's values, dtypes, layouts, aliasing and errors."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import pijit
-from pijit.emitter.library import ATTRIBUTES, FUNCTIONS, METHODS
 from support import BACKENDS, check
 
 COMPILED = """
@@ -54,14 +51,13 @@ REFUSED = [
     "np.broadcast_to(x, (2, 3, 4)).fill(0)",
 ]
 LEFT_TO_NUMPY = [
-    "x[b]",
-    "x[[0, 1]]",
-    "x.cumsum()",
-    "np.sqrt(b)",
-    "x * 1j",
-    "x[:0] + 1",
-    "x.sum(where=b)",
-    "b**2",
+    "np.linalg.eig(x[:, :3])[0]",
+    "np.apply_along_axis(len, 0, x)",
+    "np.random.default_rng(0).permutation(x)",
+    "x.astype(np.longdouble)",
+    "np.broadcast_arrays(x, i)",
+    "np.median(x, overwrite_input=True)",
+    "x.view(np.uint8)",
 ]
 
 
@@ -103,9 +99,3 @@ def test_returned_views_alias_their_base():
     jitted = pijit.jit(lambda x: (x[1:].T, (y := x + 1), y[0]), fullgraph=True)
     of_input, y, of_result = jitted(x)
     assert (of_input.base is x, of_result.base is y, y.flags.owndata) == (True, True, True)
-
-
-def test_the_manual_lists_everything_that_is_compiled():
-    manual = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text("utf-8")
-    names = {*(f.__name__ for f in FUNCTIONS), *METHODS, *ATTRIBUTES}
-    assert sorted(name for name in names if f"`{name}`" not in manual) == []

@@ -14,7 +14,7 @@ from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
 from pijit.emitter import library, scalars
-from pijit.emitter.registry import as_dim
+from pijit.emitter.arguments import as_dim
 from pijit.emitter.tensor import LateScalar, Retired, Tensor, Unsupported
 from pijit.ir.symbolic import Dim, Sym
 from pijit.ir.types import FLOAT64, PYTHON_DTYPES, DType, is_supported

@@ -319,6 +319,8 @@ class Emitter:
     def _assignable(self, target: Tensor, value: Tensor, shape: Shape) -> Tensor:
         if target.type.scalar or not target.writable:
             raise Unsupported("the target is read-only", invalid=True)
+        if _may_repeat_cells(target):
+            raise Unsupported("elements of the target may share memory")
         extra = max(value.ndim - len(shape), 0)
         if extra:
             value = self.conform(value, (1,) * extra + value.shape[extra:])
@@ -437,6 +439,19 @@ class Emitter:
         self.region.symbols.update(names)
         results = (self.append(ops.RESULT, [owner], {"index": i}, t) for i, t in enumerate(types))
         return [self.owning(result) for result in results]
+
+
+def _may_repeat_cells(x: Tensor) -> bool:
+    """Whether it is a view whose axes do not each walk along axes of their own."""
+    while x.view:
+        base, op, attrs = x.view
+        if op is ops.WALK:
+            moves = [move for move, n in zip(attrs["moves"], x.shape, strict=True) if n != 1]
+            is_shared = any(sum(map(bool, steps)) > 1 for steps in zip(*moves, strict=True))
+            if is_shared or not all(map(any, moves)):
+                return True
+        x = base
+    return False
 
 
 def _fingerprint(node: Node, depth: int) -> Any:

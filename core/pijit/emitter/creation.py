@@ -1,150 +1,393 @@
 """Functions that make new arrays, copy them or change their dtype."""
 
-from collections.abc import Callable
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pijit.emitter.core import Emitter, LateScalar, Tensor, Unsupported
-from pijit.emitter.registry import as_dtype, as_flag, as_int, as_shape, implements
-from pijit.emitter.shapes import as_array
+from pijit.emitter.arguments import (
+    ABSENT,
+    SEQUENCES,
+    as_choice,
+    as_dim,
+    as_dtype,
+    as_flag,
+    as_int,
+    as_shape,
+    as_size,
+    is_integer,
+    optional_dtype,
+)
+from pijit.emitter.core import Emitter
+from pijit.emitter.indexing import assign, larger, nonzero
+from pijit.emitter.operands import (
+    as_array,
+    as_assigned,
+    as_target,
+    as_tensor,
+    band,
+    common_dtype,
+    converted,
+    empty,
+    inexact_dtype,
+    iota,
+    is_array,
+    is_contiguous,
+    require_quiet_cast,
+    strengthen,
+    weak_type,
+)
+from pijit.emitter.registry import NumPy, implements
+from pijit.emitter.shapes import at_least, diagonal, diagonal_view
+from pijit.emitter.tensor import LateScalar, Tensor, Unsupported
 from pijit.ir import layout, ops
-from pijit.ir.types import DTYPES, FLOAT64, INT64, DType
+from pijit.ir.symbolic import Dim
+from pijit.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Shape
 
 
-def _dtype_or(dtype: Any, default: DType) -> DType:
-    return default if dtype is None else as_dtype(dtype)
+def _new(emitter: Emitter, shape: Shape, dtype: DType, value: Any, order: list[int]) -> Tensor:
+    """A Python int must fit the dtype, while any other value is cast without a check."""
+    if value is ABSENT:
+        return empty(emitter, shape, dtype, order)
+    filler = emitter.tensor(value, dtype) if weak_type(value) is int else as_tensor(emitter, value)
+    return emitter.fill(shape, converted(emitter, filler, dtype), order)
 
 
-def _new(emitter: Emitter, shape: Any, dtype: DType, value: Any, order: Any = None) -> Tensor:
-    if value is None:
-        return emitter.emit(ops.EMPTY, order=order, scalar=False, dtype=dtype, shape=shape)
-    return emitter.fill(shape, emitter.tensor(value, dtype), order)
+def _filled(
+    value: Any, emitter: Emitter, shape: Any, dtype: Any = None, order: Any = "C"
+) -> Tensor:
+    sizes = as_shape(emitter, shape)
+    axes = list(range(len(sizes)))[:: -1 if as_choice(order, "C", "F") == "F" else 1]
+    return _new(emitter, sizes, as_dtype(dtype, FLOAT64), value, axes)
 
 
-def _filled(value: int | None) -> Callable[..., Tensor]:
-    def lower(emitter: Emitter, shape: Any, dtype: Any = None) -> Tensor:
-        return _new(emitter, as_shape(shape), _dtype_or(dtype, FLOAT64), value)
-
-    return lower
-
-
-def _like(emitter: Emitter, a: Any, value: Any, dtype: Any) -> Tensor:
-    model = emitter.tensor(a).type
-    order = layout.copy_order(model, "K")
-    return _new(emitter, model.shape, _dtype_or(dtype, model.dtype), value, order)
-
-
-implements(np.empty)(_filled(None))
-implements(np.zeros)(_filled(0))
-implements(np.ones)(_filled(1))
-implements(np.empty_like)(lambda emitter, a, /, dtype=None: _like(emitter, a, None, dtype))
-implements(np.zeros_like)(lambda emitter, a, dtype=None: _like(emitter, a, 0, dtype))
-implements(np.ones_like)(lambda emitter, a, dtype=None: _like(emitter, a, 1, dtype))
+def _like(
+    value: Any, emitter: Emitter, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
+) -> Tensor:
+    model, order = as_tensor(emitter, a).type, as_choice(order, *"CFAK")
+    sizes = model.shape if shape is None else as_shape(emitter, shape)
+    axes = layout.copy_order(model, order)
+    if len(sizes) != model.rank:
+        is_reversed = order == "F" or (order == "A" and axes != sorted(axes))
+        axes = list(range(len(sizes)))[:: -1 if is_reversed else 1]
+    elif shape is not None and order == "K" and 1 in model.shape and not model.is_c_contiguous:
+        raise Unsupported("graphs do not keep the stride of an axis that has no second element")
+    return _new(emitter, sizes, as_dtype(dtype, model.dtype), value, axes)
 
 
-def _fill_value(emitter: Emitter, value: Any, dtype: DType | None) -> Tensor:
-    """A Python int must fit the dtype, while anything else is cast without a check."""
-    is_int = type(value) is int or (isinstance(value, LateScalar) and value.type is int)
-    return emitter.tensor(value, dtype if is_int else None)
+for _name, _value in (("empty", ABSENT), ("zeros", 0), ("ones", 1)):
+    implements(getattr(np, _name))(partial(_filled, _value))
+    implements(getattr(np, f"{_name}_like"))(partial(_like, _value))
 
 
 @implements(np.full)
-def full(emitter: Emitter, shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    value = _fill_value(emitter, fill_value, None if dtype is None else as_dtype(dtype))
-    return _new(emitter, as_shape(shape), _dtype_or(dtype, value.dtype), value)
+def full(
+    emitter: Emitter, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C"
+) -> Tensor:
+    if dtype is None:
+        dtype = (fill_value := as_tensor(emitter, fill_value)).dtype
+    return _filled(fill_value, emitter, shape, dtype, order)
 
 
 @implements(np.full_like)
-def full_like(emitter: Emitter, a: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    value = _fill_value(emitter, fill_value, _dtype_or(dtype, as_array(a).dtype))
-    return _like(emitter, a, value, dtype)
+def full_like(
+    emitter: Emitter,
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    *,
+    shape: Any = None,
+) -> Tensor:
+    return _like(fill_value, emitter, a, dtype, order, shape=shape)
 
 
-@implements(np.arange)
-def arange(emitter: Emitter, first: Any, /, *rest: Any, dtype: Any = None) -> Tensor:
-    bounds = [first, *rest]
-    if len(bounds) > 3 or any(type(b) is not int or abs(b) >= 2**24 for b in bounds):
-        raise Unsupported("arange is compiled for constant integers below 2**24")
-    if bounds[2:] == [0]:
-        raise Unsupported("the step is zero")
-    values, result_dtype = range(*map(as_int, bounds)), _dtype_or(dtype, INT64)
-    if result_dtype.itemsize < 4 or (result_dtype.kind == "u" and min(bounds) < 0):
-        raise Unsupported(f"arange may overflow {result_dtype}")
-    result = emitter.emit(ops.IOTA, shape=(len(values),))
-    if values.step != 1:
-        result = emitter.emit(ops.MUL, result, emitter.constant(values.step, INT64))
-    if values.start != 0:
-        result = emitter.emit(ops.ADD, result, emitter.constant(values.start, INT64))
-    return emitter.cast(result, result_dtype)
+@implements(np.arange, sized_by_data=True)
+def arange(
+    emitter: Emitter, first: Any, /, *rest: Any, step: Any = None, dtype: Any = None
+) -> Tensor:
+    if len(rest) + (step is not None) > 2 or (step is not None and not rest):
+        raise Unsupported("this form of the call is not compiled")
+    start, stop, step = (first, *rest, 1 if step is None else step)[:3] if rest else (0, first, 1)
+    bounds = [start, stop, step]
+    dtypes = [np.dtype(weak_type(x) or as_tensor(emitter, x).dtype) for x in bounds]
+    if all(map(is_integer, bounds)) and np.uint64 not in dtypes:
+        if sum(each != INT64 for each in dtypes) > (start == 0):
+            raise Unsupported("NumPy works out the length in the narrow dtypes of these bounds")
+        start, stop, step = (as_dim(emitter, x) for x in bounds)
+        return _integer_range(emitter, start, stop, step, as_dtype(dtype, INT64))
+    if not set(dtypes) <= {INT64, FLOAT64} or any(
+        type(x) in SEQUENCES or is_array(x) for x in bounds
+    ):
+        raise Unsupported("arange is compiled for int64 and float64 bounds")
+    return _float_range(emitter, bounds, as_dtype(dtype, FLOAT64))
+
+
+def _integer_range(emitter: Emitter, start: Dim, stop: Dim, step: Dim, dtype: DType) -> Tensor:
+    if (step := emitter.sizes.pin(step)) == 0 or dtype.kind == "b":
+        raise Unsupported("the step is zero, or the dtype is bool")
+    if dtype.kind in "iu":
+        low, high = max(np.iinfo(dtype).min, -(2**52)), min(np.iinfo(dtype).max, 2**52)
+    else:
+        low = -(high := 2 ** min(int(np.finfo(dtype).nmant), 51))
+    for end in (start, stop - (1 if step > 0 else -1), start + step):
+        for room in (end - low, high - end):
+            emitter.require(room, f"{dtype} holds every value of a range", invalid=False)
+    span = larger(emitter, stop - start if step > 0 else start - stop, 0)
+    xp, result = NumPy(emitter), iota(emitter, (span + abs(step) - 1) // abs(step))
+    result = result if step == 1 else xp.multiply(result, step)
+    return emitter.cast(result if start == 0 else xp.add(result, start), dtype)
+
+
+def _float_range(emitter: Emitter, bounds: list[Any], dtype: DType) -> Tensor:
+    """NumPy rounds the first two values to the dtype, and steps by their difference."""
+    xp = NumPy(emitter)
+    if dtype.kind != "f" or dtype.itemsize == 2:
+        raise Unsupported("a range of floats is compiled for float32 and float64")
+    start, stop, step = (emitter.tensor(x, FLOAT64) for x in bounds)
+    if not any(
+        isinstance(x, Tensor | LateScalar) or (type(x) is not int and is_integer(x)) for x in bounds
+    ):
+        ratio = (float(bounds[1]) - float(bounds[0])) / float(bounds[2]) if bounds[2] else math.nan
+        if not 0 < ratio < 2**31:
+            raise Unsupported("the range is empty or endless")
+        count: Dim = math.ceil(ratio)
+    else:
+        steps = xp.divide(xp.subtract(stop, start), step)
+        is_ordinary = xp.logical_or(xp.not_equal(steps, 0), xp.equal(start, stop))
+        emitter.check(
+            xp.logical_and(is_ordinary, xp.less(xp.abs(steps), 2**31 - 1)), "a range ends"
+        )
+        count = emitter.extract(emitter.cast(xp.maximum(xp.ceil(steps), 0), INT64), (0, 2**31 - 1))
+    first, second = emitter.cast(start, dtype), emitter.cast(xp.add(start, step), dtype)
+    places = iota(emitter, count)
+    later = xp.add(first, xp.multiply(emitter.cast(places, dtype), xp.subtract(second, first)))
+    return xp.where(xp.less(places, 2), xp.where(xp.equal(places, 0), first, second), later)
+
+
+@implements(np.linspace)
+def linspace(
+    emitter: Emitter,
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+) -> Any:
+    xp, ends = NumPy(emitter), strengthen(emitter, [start, stop])
+    working = inexact_dtype(common_dtype([*ends, 1.0]))
+    first, last = (emitter.tensor(end, working) for end in ends)
+    count = as_size(emitter, num)
+    gaps = count - as_flag(endpoint)
+    if first.ndim or last.ndim:
+        raise Unsupported("linspace is compiled between two numbers")
+    emitter.require(gaps - 1, "linspace has a step", invalid=False)
+    width, places = xp.subtract(last, first), iota(emitter, count)
+    step, counts = xp.divide(width, gaps), emitter.cast(places, working)
+    if working.itemsize == 2:
+        emitter.require(2048 - count, "float16 holds every position", invalid=False)
+    finely = xp.multiply(xp.divide(counts, gaps), width)  # For a step too small to hold.
+    values = xp.add(xp.where(xp.equal(step, 0), finely, xp.multiply(counts, step)), first)
+    if as_flag(endpoint):
+        values = xp.where(xp.equal(places, gaps), last, values)
+    if (wanted := as_dtype(dtype, working)).kind in "iu":
+        values = xp.floor(values)
+    values = converted(emitter, values, wanted)
+    return (values, step) if as_flag(retstep) else values
+
+
+def _offsets(emitter: Emitter, rows: Dim, columns: Dim) -> Tensor:
+    """How far each cell of a matrix lies above the main diagonal."""
+    return NumPy(emitter).subtract(iota(emitter, columns, 1, 2), iota(emitter, rows, 0, 2))
+
+
+def _pattern(
+    relation: str, emitter: Emitter, N: Any, M: Any = None, k: Any = 0, dtype: Any = None
+) -> Tensor:
+    offsets = _offsets(emitter, as_size(emitter, N), as_size(emitter, N if M is None else M))
+    chosen = getattr(NumPy(emitter), relation)(offsets, as_dim(emitter, k))
+    return emitter.cast(chosen, as_dtype(dtype, FLOAT64))
+
+
+implements(np.eye)(partial(_pattern, "equal"))
+implements(np.tri)(partial(_pattern, "less_equal"))
+implements(np.identity)(lambda emitter, n, dtype=None: _pattern("equal", emitter, n, dtype=dtype))
+
+
+def _triangle(relation: str, emitter: Emitter, m: Any, k: Any = 0) -> Tensor:
+    if not (x := as_tensor(emitter, m)).ndim:
+        raise Unsupported("the operand has no axis")
+    kept = _pattern(relation, emitter, x.shape[-2:][0], x.shape[-1], k, BOOL)
+    return emitter.emit(ops.WHERE, kept, x, emitter.constant(0, x.dtype))
+
+
+def _triangle_indices(
+    relation: str, emitter: Emitter, n: Any, k: Any = 0, m: Any = None
+) -> tuple[Tensor, ...]:
+    return tuple(nonzero(emitter, _pattern(relation, emitter, n, m, k, BOOL)))
+
+
+for _name, _relation in (("tril", "less_equal"), ("triu", "greater_equal")):
+    implements(getattr(np, _name))(partial(_triangle, _relation))
+    implements(getattr(np, f"{_name}_indices"))(partial(_triangle_indices, _relation))
+
+
+@implements(np.diag)
+def diag(emitter: Emitter, v: Any, k: Any = 0) -> Tensor:
+    x, offset = as_array(emitter, v), as_dim(emitter, k)
+    if x.ndim == 2:
+        return diagonal(emitter, x, offset)
+    if x.ndim != 1:
+        raise Unsupported("the operand must be a vector or a matrix", invalid=True)
+    size = x.shape[0] + larger(emitter, offset, -offset)
+    result = emitter.fill((size, size), emitter.constant(0, x.dtype))
+    emitter.write(diagonal_view(emitter, result, offset, 0, 1), x)
+    return result
+
+
+@implements(np.diag_indices)
+def diag_indices(emitter: Emitter, n: Any, ndim: Any = 2) -> tuple[Tensor, ...]:
+    return (arange(emitter, n),) * as_int(ndim)
+
+
+@implements(np.fill_diagonal, pure=False)
+def fill_diagonal(emitter: Emitter, a: Any, val: Any) -> None:
+    x = as_target(a)
+    value = as_assigned(emitter, val, x.dtype)
+    if x.ndim != 2 or value.ndim > 1 or (is_array(val) and val.storage is x.storage):
+        raise Unsupported("fill_diagonal is compiled for a matrix, and a number or a vector")
+    cells = diagonal_view(emitter, x, 0, 0, 1)
+    if value.ndim and value.shape != (1,):
+        emitter.require(value.shape[0] - cells.shape[0], "the values fill the diagonal", False)
+        value = band(emitter, value, 0, 0, cells.shape[0])
+    emitter.write(cells, value)
+
+
+@implements(np.indices)
+def indices(emitter: Emitter, dimensions: Any, dtype: Any = None) -> Tensor:
+    if type(dimensions) not in SEQUENCES or (wanted := as_dtype(dtype, INT64)).itemsize < 4:
+        raise Unsupported("this form of the call is not compiled")
+    shape = as_shape(emitter, dimensions)
+    result = empty(emitter, (len(shape), *shape), wanted)
+    for axis, size in enumerate(shape):
+        emitter.write(band(emitter, result, 0, axis, 1), iota(emitter, size, axis, len(shape)))
+    return result
 
 
 @implements(np.array)
-def array(emitter: Emitter, object: Any, dtype: Any = None) -> Tensor:
-    wanted = None if dtype is None else as_dtype(dtype)
-    if isinstance(object, Tensor):
-        _check_scalar_cast(object, wanted)
-        return emitter.copy(object, dtype=wanted)
-    source = emitter.tensor(object, wanted if isinstance(object, LateScalar) else None)
-    if wanted is not None and wanted != source.dtype:
-        source = emitter.constant(object, wanted)  # Converts each number as NumPy does.
-    return emitter.copy(source)
-
-
-def _check_scalar_cast(x: Tensor, dtype: DType | None) -> None:
-    narrows = dtype is not None and dtype.kind in "iu" and not np.can_cast(x.dtype, dtype)
-    if x.type.scalar and narrows:
-        raise Unsupported("NumPy may check the range of a scalar that becomes an integer")
+def array(
+    emitter: Emitter,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
+) -> Tensor:
+    wanted, order = optional_dtype(dtype), as_choice("K" if order is None else order, *"CFAK")
+    copies, _ = None if copy is None else as_flag(copy), as_flag(subok)
+    keeps_dtype = is_array(object) and (wanted is None or wanted == object.dtype)
+    if not copies and keeps_dtype and (order in "KA" or is_contiguous(emitter, object, order)):
+        x: Tensor = object
+    elif copies is False:
+        raise Unsupported("a copy cannot be avoided", invalid=True)
+    else:
+        is_cast = wanted is None or (isinstance(object, Tensor) and not object.type.python)
+        x = as_tensor(emitter, object) if is_cast else as_assigned(emitter, object, wanted)  # type: ignore[arg-type]
+        require_quiet_cast(x.dtype, wanted or x.dtype)
+        if order == "A" and not keeps_dtype and is_array(object):
+            raise Unsupported("this form of the call is not compiled")
+        x = emitter.copy(x, order, wanted)
+    extra = as_int(ndmin) - x.ndim
+    return emitter.reshape(x, (1,) * extra + x.shape) if extra > 0 else x
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(emitter: Emitter, a: Any, dtype: Any = None) -> Tensor:
-    if isinstance(a, Tensor) and not a.type.scalar and _dtype_or(dtype, a.dtype) == a.dtype:
-        return a
-    return array(emitter, a, dtype)
+def asarray(
+    emitter: Emitter, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None
+) -> Tensor:
+    return array(emitter, a, dtype, copy=copy, order=order)
 
 
-@implements(np.ascontiguousarray)
-def ascontiguousarray(emitter: Emitter, a: Any) -> Tensor:
-    if not as_array(a).ndim:
-        raise Unsupported("the operand has no axis")
-    return as_array(a) if a.type.is_c_contiguous else emitter.copy(a, "C")
+def _laid_out(order: str, emitter: Emitter, a: Any, dtype: Any = None) -> Tensor:
+    return at_least(1, emitter, asarray(emitter, a, dtype, order))
 
 
-implements(np.copy)(lambda emitter, a, order="K": emitter.copy(as_array(a), order))
-implements(method="copy")(lambda emitter, a, /, order="C": emitter.copy(as_array(a), order))
+implements(np.ascontiguousarray)(partial(_laid_out, "C"))
+implements(np.asfortranarray)(partial(_laid_out, "F"))
+implements(np.copy)(lambda emitter, a, order="K": array(emitter, a, order=order))
+
+
+@implements(method="copy")
+def copy_method(emitter: Emitter, a: Tensor, /, order: Any = "C") -> Tensor:
+    result = emitter.copy(a, as_choice(order, *"CFAK"))
+    return emitter.emit(ops.COPY, a) if a.type.scalar else result
 
 
 @implements(method="astype")
-def astype(emitter: Emitter, a: Tensor, /, dtype: Any, *, copy: Any = True) -> Tensor:
-    a, wanted = emitter.tensor(a), as_dtype(dtype)
-    if a.type.scalar:
-        return (
-            emitter.emit(ops.CAST, a, dtype=wanted)
-            if wanted != a.dtype
-            else emitter.emit(ops.COPY, a)
-        )
-    return a if wanted == a.dtype and not as_flag(copy) else emitter.copy(a, dtype=wanted)
+def astype(
+    emitter: Emitter,
+    a: Tensor,
+    /,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: Any = True,
+) -> Tensor:
+    wanted, order = as_dtype(dtype), as_choice(order, *"CFK")
+    rule: Any = as_choice(casting, "no", "equiv", "safe", "same_kind", "unsafe")
+    if not np.can_cast(a.dtype, wanted, rule):
+        raise Unsupported(f"{a.dtype} cannot be cast to {wanted}", invalid=True)
+    require_quiet_cast(a.dtype, wanted)
+    result = array(emitter, a, wanted, copy=as_flag(copy) or None, order=order)
+    return emitter.emit(ops.COPY, result) if a.type.scalar else result
 
 
-@implements(method="fill")
+@implements(np.astype)
+def astype_function(emitter: Emitter, x: Any, dtype: Any, /, *, copy: Any = True) -> Tensor:
+    if not isinstance(x, Tensor) or x.type.python:
+        raise Unsupported("the operand is not an array or a NumPy scalar")
+    return astype(emitter, x, dtype, copy=copy)
+
+
+@implements(method="fill", pure=False)
 def fill(emitter: Emitter, a: Tensor, value: Any, /) -> None:
-    if type(value) not in (bool, int, float) and not isinstance(value, LateScalar):
-        raise Unsupported("fill is compiled for Python numbers")
-    emitter.write(as_array(a), emitter.tensor(value, a.dtype))
+    if (filler := as_assigned(emitter, value, as_target(a).dtype)).ndim:
+        raise Unsupported("an array is filled with one number")
+    emitter.write(a, filler)
 
 
-def _scalar_type(dtype: DType) -> Callable[..., Tensor]:
-    def lower(emitter: Emitter, value: Any, /) -> Tensor:
-        if isinstance(value, LateScalar):
-            return value.bind(dtype)
-        if not isinstance(value, Tensor) or not value.type.scalar:
-            raise Unsupported(f"{dtype}() is compiled for scalars")
-        _check_scalar_cast(value, dtype)
-        return emitter.cast(value, dtype)
+@implements(np.copyto, pure=False)
+def copyto(
+    emitter: Emitter, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
+) -> None:
+    target, (source,) = as_target(dst), strengthen(emitter, [src])
+    if weak_type(source):
+        source = emitter.tensor(source, common_dtype([target, source]))
+    rule: Any = as_choice(casting, "safe", "same_kind", "unsafe")
+    if not np.can_cast(source.dtype, target.dtype, rule):
+        raise Unsupported(f"{source.dtype} cannot be cast to {target.dtype}", invalid=True)
+    value = converted(emitter, source, target.dtype)
+    if where is not True:
+        if (mask := as_tensor(emitter, where)).dtype != BOOL or mask.storage is target.storage:
+            raise Unsupported("where must be bools that lie apart from the target")
+        chosen = (emitter.fit(x, target.shape) for x in (mask, value))
+        value = emitter.emit(ops.WHERE, *chosen, target)
+    assign(emitter, target, value, source)
 
-    return lower
+
+def _scalar_type(dtype: DType, emitter: Emitter, value: Any = 0, /) -> Tensor:
+    if isinstance(value, LateScalar):
+        return value.bind(dtype)
+    if is_array(value) and value.ndim and value.dtype == dtype:
+        return as_array(emitter, value)
+    result = array(emitter, value, dtype)
+    return result if result.ndim else emitter.emit(ops.COPY, result)
 
 
 for _dtype in DTYPES.values():
-    implements(_dtype.type)(_scalar_type(_dtype))
+    implements(_dtype.type)(partial(_scalar_type, _dtype))

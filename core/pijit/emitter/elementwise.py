@@ -1,17 +1,33 @@
 """Ufuncs and operators, with NumPy 2's dtype rules."""
 
-import math
 import operator
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from pijit.emitter.core import Emitter, LateScalar, Tensor, Unsupported
-from pijit.emitter.registry import FUNCTIONS, implements
-from pijit.ir import ops
-from pijit.ir.types import BOOL, FLOAT64, DType, is_supported
+from pijit.emitter import formulas, hosting
+from pijit.emitter.arguments import SEQUENCES, as_choice, as_flag, optional_dtype
+from pijit.emitter.core import Emitter
+from pijit.emitter.formulas import FORMULAS, UINT64, Primitives
+from pijit.emitter.operands import (
+    as_target,
+    as_tensor,
+    in_order,
+    is_array,
+    promote,
+    require_quiet_cast,
+    strengthen,
+    weak_type,
+)
+from pijit.emitter.registry import FUNCTIONS, Entry, public_name
+from pijit.emitter.tensor import Tensor, Unsupported
+from pijit.errors import IRError
+from pijit.ir import layout, ops
+from pijit.ir.graph import OpDef
+from pijit.ir.types import BOOL, FLOAT64, INT64, DType, TensorType, is_supported
 
 OPERATORS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -20,6 +36,7 @@ OPERATORS: dict[Any, np.ufunc] = {
     operator.truediv: np.divide,
     operator.floordiv: np.floor_divide,
     operator.mod: np.remainder,
+    divmod: np.divmod,
     operator.pow: np.power,
     operator.matmul: np.matmul,
     operator.and_: np.bitwise_and,
@@ -38,222 +55,289 @@ OPERATORS: dict[Any, np.ufunc] = {
     operator.invert: np.invert,
     operator.abs: np.absolute,
 }
-
-
-def _call(emitter: Emitter, name: str, *operands: Any) -> Tensor:
-    """A primitive on operands of one dtype. A Python number takes that dtype."""
-    dtype = next(operand.dtype for operand in operands if isinstance(operand, Tensor))
-    return emitter.emit(ops.OPS[name], *(emitter.tensor(operand, dtype) for operand in operands))
-
-
-def _same(emitter: Emitter, x: Tensor) -> Tensor:
-    return emitter.emit(ops.COPY, x)
-
-
-def _truth(emitter: Emitter, name: str, *operands: Tensor) -> Tensor:
-    return _call(emitter, name, *(emitter.cast(operand, BOOL) for operand in operands))
-
-
-def _sign(emitter: Emitter, x: Tensor) -> Tensor:
-    above, below = (emitter.cast(_call(emitter, test, x, 0), x.dtype) for test in ("gt", "lt"))
-    sign = _call(emitter, "sub", above, below)
-    return emitter.emit(ops.WHERE, _call(emitter, "ne", x, x), x, sign)
-
-
-def _is_finite(emitter: Emitter, x: Tensor) -> Tensor:
-    if x.dtype.kind != "f":
-        return _call(emitter, "eq", x, x)
-    return _call(emitter, "lt", _call(emitter, "abs", x), math.inf)
-
-
-def _is_infinite(emitter: Emitter, x: Tensor) -> Tensor:
-    if x.dtype.kind != "f":
-        return _call(emitter, "ne", x, x)
-    return _call(emitter, "eq", _call(emitter, "abs", x), math.inf)
-
-
-def _scale(numerator: float, denominator: float) -> Callable[[Emitter, Tensor], Tensor]:
-    def scale(emitter: Emitter, x: Tensor) -> Tensor:
-        return _call(emitter, "mul", x, x.dtype.type(numerator) / x.dtype.type(denominator))
-
-    return scale
-
-
-def _rounding(name: str) -> Callable[[Emitter, Tensor], Tensor]:
-    return lambda emitter, x: _call(emitter, name, x) if x.dtype.kind == "f" else _same(emitter, x)
-
-
-# Each takes operands that are already in the dtypes of NumPy's loop.
-_DECOMPOSED: dict[np.ufunc, Callable[..., Tensor]] = {
-    np.positive: _same,
-    np.square: lambda emitter, x: _call(emitter, "mul", x, x),
-    np.reciprocal: lambda emitter, x: _call(emitter, "div", 1, x),
-    np.fabs: lambda emitter, x: _call(emitter, "abs", x),
-    np.sign: _sign,
-    np.isnan: lambda emitter, x: _call(emitter, "ne", x, x),
-    np.isfinite: _is_finite,
-    np.isinf: _is_infinite,
-    np.logical_and: lambda emitter, x, y: _truth(emitter, "and", x, y),
-    np.logical_or: lambda emitter, x, y: _truth(emitter, "or", x, y),
-    np.logical_xor: lambda emitter, x, y: _truth(emitter, "xor", x, y),
-    np.logical_not: lambda emitter, x: _truth(emitter, "not", x),
-    np.radians: _scale(math.pi, 180),
-    np.deg2rad: _scale(math.pi, 180),
-    np.degrees: _scale(180, math.pi),
-    np.rad2deg: _scale(180, math.pi),
-    np.floor: _rounding("floor"),
-    np.ceil: _rounding("ceil"),
-    np.trunc: _rounding("trunc"),
-    np.matmul: lambda emitter, x, y: emitter.emit(ops.MATMUL, x, y),
-}
-
-
-def weak_type(operand: Any) -> type | None:
-    """``int`` or ``float`` for a Python number, which adapts to the other operands' dtype."""
-    kind = operand.type if type(operand) is LateScalar else type(operand)
-    return kind if kind is float or kind is int else None
-
-
-def _strengthen(emitter: Emitter, operands: tuple[Any, ...]) -> list[Any]:
-    return [item if weak_type(item) else emitter.tensor(item) for item in operands]
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_POWER_SHORTCUTS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+"""What the operator calls instead of ``np.power``, for an exponent that is a Python number."""
 
 
 @lru_cache(1024, typed=True)
-def _loop_dtypes(ufunc: np.ufunc, *signature: Any) -> tuple[DType, ...]:
-    """The dtypes to which NumPy casts the operands."""
+def loop_dtypes(
+    ufunc: np.ufunc, dtype: DType | None, casting: Any, *given: Any
+) -> tuple[DType, ...]:
+    """The dtypes of the operands and results of the loop that NumPy runs."""
+    fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
     try:
-        dtypes = ufunc.resolve_dtypes(signature)
+        dtypes = ufunc.resolve_dtypes(given, casting=casting, **fixed)
     except TypeError as error:
-        raise Unsupported(str(error), invalid=True) from None
+        raise Unsupported(str(error), invalid=ufunc not in (np.equal, np.not_equal)) from None
+    if ufunc in _COMPARISONS and dtypes[0].kind in "iu":
+        dtypes = tuple(np.dtype(each.str) for each in dtypes)  # One loop is named for longlong.
     if not all(map(is_supported, dtypes)):
         raise Unsupported(f"{ufunc.__name__} works in {dtypes[0]} here, which graphs do not hold")
-    return dtypes[:-1]
+    return dtypes
 
 
-def apply_ufunc(emitter: Emitter, ufunc: np.ufunc, *inputs: Any, out: Any = None) -> Tensor:
-    operands = _strengthen(emitter, inputs)
-    if all(map(weak_type, operands)):
-        operands = [emitter.tensor(operand) for operand in operands]
-    if out is not None and not isinstance(out, Tensor):
-        raise Unsupported("out must be an array")
-    signature = tuple(weak_type(operand) or operand.dtype for operand in operands)
-    loop = _loop_dtypes(ufunc, *signature, out and out.dtype)
-    if ufunc is np.power:
-        result = _power(emitter, emitter.tensor(operands[0], loop[0]), inputs[1], operands[1])
-    else:
-        tensors = [emitter.tensor(*pair) for pair in zip(operands, loop, strict=True)]
-        decompose = _DECOMPOSED.get(ufunc)
-        result = (
-            decompose(emitter, *tensors) if decompose else emitter.emit(ops.UFUNCS[ufunc], *tensors)
-        )
-    if out is None:
-        return result
-    if result.ndim > out.ndim or (ufunc is np.matmul and result.shape != out.shape):
-        raise Unsupported("the result does not fit out")
-    emitter.write(out, result)
-    return out
+@lru_cache(1024)
+def primitive_for(ufunc: np.ufunc, dtype: DType) -> OpDef | None:
+    op = ops.UFUNCS.get(ufunc)
+    try:
+        if op is not None and op.infer is not None:
+            op.infer([TensorType.dense(dtype, ())] * op.arity, {})
+    except IRError:
+        return None
+    return op
 
 
-def _power(emitter: Emitter, base: Tensor, given: Any, exponent: Any) -> Tensor:
-    """NumPy's loop turns a few scalar exponents into exact operations, and so must we."""
-    constant = type(given) in (bool, int, float) or isinstance(given, np.generic)
-    exponent = emitter.tensor(exponent, base.dtype)
-    if base.dtype.kind != "f":
-        if not constant or given < 0:
-            raise Unsupported("an integer power needs a constant exponent that is not negative")
-        return _integer_power(emitter, base, int(given))
-    exact: dict[float, Callable[[], Tensor]] = {
-        2: lambda: _call(emitter, "mul", base, base),
-        0.5: lambda: _call(emitter, "sqrt", base),
-        -1: lambda: _call(emitter, "div", 1, base),
-    }
-    if constant and given in exact:
-        return exact[given]()
-    result = _call(emitter, "pow", base, exponent)
-    if not constant and not any(exponent.type.strides):
+@cache
+def _limits(dtype: DType) -> range:
+    """The Python ints that NumPy converts to a dtype."""
+    limits = np.iinfo(INT64 if dtype == BOOL else dtype)
+    return range(limits.min, limits.max + 1)
+
+
+def loop_operands(emitter: Emitter, operands: Sequence[Any], loop: Sequence[DType]) -> list[Tensor]:
+    for operand, dtype in zip(operands, loop, strict=False):
+        if type(operand) is Tensor:
+            require_quiet_cast(operand.dtype, dtype)
+        elif type(operand) is int and dtype.kind in "biu" and operand not in _limits(dtype):
+            raise Unsupported(f"Python integer {operand} is out of bounds for {dtype}", True)
+    return [emitter.tensor(*pair) for pair in zip(operands, loop, strict=False)]
+
+
+def _compare_integers(emitter: Emitter, ufunc: np.ufunc, operands: list[Any]) -> Tensor:
+    """Integers compare by value, whatever their dtypes."""
+    p, name = Primitives(emitter), ops.UFUNCS[ufunc].name
+    for side, (number, x) in enumerate((operands, operands[::-1])):
+        if type(number) is int:
+            if number in _limits(x.dtype):
+                return p(name, *operands)
+            signs = [(1 if number > 0 else -1) * (place == side) for place in range(2)]
+            return p("eq" if ufunc(*signs) else "ne", x, x)
+    tensors = [emitter.tensor(operand) for operand in operands]
+    if (common := np.result_type(*(x.dtype for x in tensors))) != FLOAT64:
+        return p(name, *(emitter.cast(x, common) for x in tensors))
+    signs = [-(x.dtype.kind == "i") for x in tensors]
+    signed, unsigned = (
+        tensors[signs.index(-1)],
+        p(name, *(emitter.cast(x, UINT64) for x in tensors)),
+    )
+    if ufunc(*signs):
+        return p("or", p("lt", signed, 0), unsigned)
+    return p("and", p("ge", signed, 0), unsigned)
+
+
+def _is_constant(value: Any) -> bool:
+    return type(value) in (bool, int, float, complex) or isinstance(value, np.generic)
+
+
+def _power(emitter: Emitter, base: Tensor, exponent: Tensor, given: Any) -> Tensor | None:
+    """NumPy's loop turns a few lone exponents into exact operations, and so must we."""
+    p, kind = Primitives(emitter), base.dtype.kind
+    with np.errstate(all="ignore"):
+        constant = np.array(given).astype(base.dtype).item() if _is_constant(given) else None
+    if kind == "c":
+        small = next((n for n in (2, 3) if n == constant), None)
+        return None if small is None else formulas.small_complex_power(p, base, small)
+    if kind != "f":
+        if constant is not None and constant >= 0:
+            return formulas.integer_power(p, base, constant)
+        if kind == "i":
+            emitter.check(p("ge", exponent, 0), "an integer's exponent is not negative")
+        return p("pow", base, exponent)
+    if base.dtype.itemsize == 2:
+        return p("pow", base, exponent)
+    if constant in (2, -1):
+        return p("mul", base, base) if constant == 2 else p("div", 1, base)
+    if constant == 0.5:
+        return p("sqrt", base)
+    result = p("pow", base, exponent)
+    if constant is None and not any(exponent.type.strides):
         # Of the exact forms, only the square root differs from pow by more than rounding.
-        result = emitter.emit(ops.WHERE, _call(emitter, "eq", exponent, 0.5), exact[0.5](), result)
+        result = p.where(p("eq", exponent, 0.5), p("sqrt", base), result)
     return result
 
 
-def _integer_power(emitter: Emitter, base: Tensor, exponent: int) -> Tensor:
-    if exponent == 0:
-        return emitter.cast(_call(emitter, "eq", base, base), base.dtype)
-    result = _same(emitter, base)
-    for bit in bin(exponent)[3:]:
-        result = _call(emitter, "mul", result, result)
-        if bit == "1":
-            result = _call(emitter, "mul", result, base)
-    return result
+def _on_host(
+    emitter: Emitter, ufunc: np.ufunc, tensors: list[Tensor], dtypes: Sequence[DType]
+) -> list[Tensor]:
+    shape = layout.broadcast_shapes([x.shape for x in emitter.agree(*tensors)])
+    order = layout.iteration_order([x.type for x in tensors])
+    types = [replace(TensorType.dense(dtype, shape, order), scalar=not shape) for dtype in dtypes]
+    return hosting.call_typed(emitter, ufunc_name(ufunc), ufunc, tensors, types)
 
 
-def apply_operator(emitter: Emitter, function: Any, operands: list[Any], in_place: bool) -> Tensor:
-    """A Python operator with at least one tensor among its operands."""
-    has_array = any(isinstance(item, Tensor) and not item.type.scalar for item in operands)
-    left, right = operands[0], operands[-1]
-    in_place = in_place and isinstance(left, Tensor) and not left.type.scalar
-    if not has_array and any(type(item) in (list, tuple, range) for item in operands):
+def _compute(
+    emitter: Emitter, ufunc: np.ufunc, operands: list[Any], loop: Sequence[DType], last: Any
+) -> Sequence[Tensor]:
+    """``last`` is the last operand as it was given."""
+    kind = loop[0].kind
+    results: Any = None
+    is_mixed = ufunc in _COMPARISONS and kind in "iu"
+    if is_mixed and all((weak_type(x) or x.dtype.kind) in (int, "i", "u") for x in operands):
+        tensors = [x for x in operands if not weak_type(x)]
+        results = _compare_integers(emitter, ufunc, operands)
+    else:
+        tensors = loop_operands(emitter, operands, loop)
+        if ufunc is np.power:
+            results = _power(emitter, tensors[0], tensors[1], last)
+        elif op := primitive_for(ufunc, loop[0]):
+            return [emitter.emit(op, *tensors)]
+        elif (formula := FORMULAS.get(ufunc)) and kind in formula.kinds:
+            results = formula.build(Primitives(emitter), *tensors)
+    if results is None:
+        if loop_dtypes(ufunc, None, "same_kind", *loop[: ufunc.nin], *[None] * ufunc.nout) != loop:
+            raise Unsupported("the operands alone do not choose this loop")
+        return _on_host(emitter, ufunc, tensors, loop[ufunc.nin :])
+    order = layout.iteration_order([x.type for x in tensors])
+    return [in_order(emitter, x, order) for x in (results if ufunc.nout > 1 else [results])]
+
+
+def apply_ufunc(
+    emitter: Emitter,
+    ufunc: np.ufunc,
+    inputs: Sequence[Any],
+    outs: Sequence[Tensor | None] = (),
+    mask: Tensor | None = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> Any:
+    operands, outs = strengthen(emitter, inputs), outs or (None,) * ufunc.nout
+    if all(map(weak_type, operands)):
+        if dtype is not None or any(type(x) is int and x not in _limits(INT64) for x in operands):
+            raise Unsupported("NumPy has rules of its own for these Python numbers")
+        operands = [emitter.tensor(operand) for operand in operands]
+    given = [weak_type(operand) or operand.dtype for operand in operands]
+    loop = loop_dtypes(ufunc, dtype, casting, *given, *[out and out.dtype for out in outs])
+    results = list(_compute(emitter, ufunc, operands, loop, inputs[-1]))
+    if any(outs):
+        _write_results(emitter, results, outs, mask)
+        results = [out or result for out, result in zip(outs, results, strict=True)]
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _write_results(
+    emitter: Emitter, results: list[Tensor], outs: Sequence[Tensor | None], mask: Tensor | None
+) -> None:
+    if len(outs) > 1 and len({out and out.storage for out in outs} - {None}) < len(outs):
+        raise Unsupported("out must name a separate array for each result")
+    if mask is not None and any(out and out.storage is mask.storage for out in outs[:-1]):
+        mask = emitter.copy(mask)
+    for result, out in zip(results, outs, strict=True):
+        assert out is not None
+        require_quiet_cast(result.dtype, out.dtype)
+        if max(result.ndim, mask.ndim if mask else 0) > out.ndim:
+            raise Unsupported("the result does not fit out", invalid=True)
+        if out.shape != outs[0].shape:  # type: ignore[union-attr]
+            raise Unsupported("the arrays in out differ in shape")
+        if mask is not None:
+            chosen = (emitter.fit(x, out.shape) for x in (mask, emitter.cast(result, out.dtype)))
+            result = emitter.emit(ops.WHERE, *chosen, out)
+        emitter.write(out, result)
+
+
+def as_mask(emitter: Emitter, where: Any) -> Tensor | None:
+    """A ``where`` argument. None if it lets everything through."""
+    if where is True:
+        return None
+    if (mask := as_tensor(emitter, where)).dtype != BOOL:
+        raise Unsupported("where must be made of bools")
+    return mask
+
+
+def call_ufunc(
+    ufunc: np.ufunc,
+    emitter: Emitter,
+    /,
+    *operands: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    subok: Any = True,
+) -> Any:
+    inputs, outs = operands[: ufunc.nin], operands[ufunc.nin :]
+    if out is not None:
+        outs += out if type(out) is tuple else (out,)
+    if len(inputs) < ufunc.nin or len(outs) not in (0, ufunc.nout) or out == ():
+        raise Unsupported(f"{ufunc.__name__} takes {ufunc.nin} operands")
+    if out is None and outs and ufunc in (np.maximum, np.minimum):
+        _require_no_warning(ufunc)
+    mask, targets = as_mask(emitter, where), [x if x is None else as_target(x) for x in outs]
+    if (mask is not None and not any(targets)) or type(subok) is not bool or not as_flag(subok):
+        raise Unsupported("where needs out, and subok must be true")
+    casting = as_choice(casting, "same_kind", "unsafe")
+    return apply_ufunc(emitter, ufunc, inputs, targets, mask, optional_dtype(dtype), casting)
+
+
+def _require_no_warning(ufunc: np.ufunc) -> None:
+    if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        raise Unsupported(f"NumPy warns of a third positional argument of {ufunc.__name__}")
+
+
+def ufunc_name(ufunc: np.ufunc) -> str:
+    is_own = getattr(np, ufunc.__name__, None) is ufunc
+    return public_name(ufunc) if is_own else f"ufunc.{ufunc.__name__}"
+
+
+def is_decomposed(ufunc: np.ufunc) -> bool:
+    return ufunc in ops.UFUNCS or ufunc in FORMULAS
+
+
+@cache
+def ufunc_entry(ufunc: np.ufunc) -> Entry | None:
+    """Any ufunc on numbers is taken to be pure. One that calls Python works on objects."""
+    if not ufunc.__name__.isidentifier() or (ufunc.types and all("O" in t for t in ufunc.types)):
+        return None
+    return Entry(ufunc_name(ufunc), ufunc, None if ufunc.signature else partial(call_ufunc, ufunc))
+
+
+for _ufunc in vars(np).values():
+    if isinstance(_ufunc, np.ufunc) and _ufunc is not np.isnat and (_entry := ufunc_entry(_ufunc)):
+        FUNCTIONS[_ufunc] = _entry
+
+
+def apply_operator(emitter: Emitter, function: Any, operands: list[Any], in_place: bool) -> Any:
+    """A Python operator with at least one array or NumPy scalar among its operands."""
+    ufunc, left, right = OPERATORS[function], operands[0], operands[-1]
+    outs = (left,) if in_place and is_array(left) else ()
+    if not is_array(left) and not is_array(right):
+        if (result := _between_scalars(emitter, ufunc, operands)) is not None:
+            return result
+    elif ufunc is np.power and is_array(left) and weak_type(right):
+        kind = left.dtype.kind
+        if not _is_constant(right):
+            if kind in "bc" or left.dtype == np.float16:
+                raise Unsupported(
+                    f"how a power of {left.dtype} is computed depends on the exponent"
+                )
+        elif (quick := _POWER_SHORTCUTS.get((type(right), right))) and (kind in "fc" or right == 2):
+            return apply_ufunc(emitter, quick, [left], outs)
+    if ufunc is np.matmul:
+        return FUNCTIONS[np.matmul](emitter, left, right, *outs)
+    return apply_ufunc(emitter, ufunc, operands, outs)
+
+
+def _between_scalars(emitter: Emitter, ufunc: np.ufunc, operands: list[Any]) -> Tensor | None:
+    """Where scalars have arithmetic of their own. None if it is the same as that of arrays."""
+    if any(type(item) in SEQUENCES for item in operands):
         raise Unsupported("a NumPy scalar may repeat a sequence instead of multiplying it")
-    ufunc = OPERATORS[function]
-    if ufunc is np.power and not has_array:
-        base, exponent = promote(emitter, left, right)
-        if base.dtype.kind == "f":
-            return _call(emitter, "pow", base, exponent)  # Scalars take no shortcuts.
-    if ufunc is np.power and isinstance(left, Tensor) and left.dtype == BOOL:
-        raise Unsupported("the dtype of a power of bools depends on the exponent")
-    return apply_ufunc(emitter, ufunc, *operands, out=left if in_place else None)
+    if ufunc not in (np.power, np.multiply, np.absolute):
+        return None
+    p, strong = Primitives(emitter), strengthen(emitter, operands)
+    kinds = {weak_type(x) or x.dtype.kind for x in strong}
+    if ufunc is np.power:
+        is_real = kinds & {float, "f"} and not kinds & {complex, "c"}
+        # With no operand of the result's dtype, scalars hand the work to the ufunc.
+        if is_real and _is_scalar_math(strong, (both := promote(emitter, *strong))[0].dtype):
+            return p("pow", *both)
+    elif kinds & {complex, "c"}:
+        both = promote(emitter, *strong)
+        if ufunc is np.absolute:
+            return p("hypot", *p.parts(both[0]))
+        if _is_scalar_math(strong, both[0].dtype):
+            return formulas.plain_product(p, *both)
+    return None
 
 
-def promote(emitter: Emitter, *inputs: Any) -> list[Tensor]:
-    """The operands in their common dtype."""
-    operands = _strengthen(emitter, inputs)
-    dtype: DType = np.result_type(*(w(0) if (w := weak_type(x)) else x.dtype for x in operands))
-    return [emitter.tensor(operand, dtype) for operand in operands]
-
-
-def _ufunc_lowering(ufunc: np.ufunc) -> Callable[..., Tensor]:
-    def lower(emitter: Emitter, /, *operands: Any, out: Any = None) -> Tensor:
-        if len(operands) == ufunc.nin + 1 and out is None:
-            operands, out = operands[:-1], operands[-1]
-        if len(operands) != ufunc.nin:
-            raise Unsupported(f"{ufunc.__name__} takes {ufunc.nin} operands")
-        return apply_ufunc(emitter, ufunc, *operands, out=out)
-
-    return lower
-
-
-FUNCTIONS.update({ufunc: _ufunc_lowering(ufunc) for ufunc in [*ops.UFUNCS, *_DECOMPOSED]})
-
-
-@implements(np.where)
-def where(emitter: Emitter, condition: Any, x: Any, y: Any, /) -> Tensor:
-    test = emitter.cast(emitter.tensor(condition), BOOL)
-    return emitter.emit(ops.WHERE, test, *promote(emitter, x, y), scalar=False)
-
-
-@implements(np.clip, method="clip")
-def clip(emitter: Emitter, a: Any, low: Any, high: Any, /) -> Tensor:
-    x = emitter.tensor(a)
-    if low is None and high is None:
-        raise Unsupported("clip has no bound")
-    if low is None or high is None:
-        ufunc = np.minimum if low is None else np.maximum
-        return apply_ufunc(emitter, ufunc, x, high if low is None else low)
-    x, low, high = promote(emitter, x, low, high)
-    # A value that equals its bound keeps its own sign of zero, unless the bounds are arrays.
-    if low.type.size == high.type.size == 1:
-        return _call(emitter, "minimum", high, _call(emitter, "maximum", low, x))
-    return _call(emitter, "minimum", _call(emitter, "maximum", x, low), high)
-
-
-@implements(np.dot, method="dot")
-def dot(emitter: Emitter, a: Any, b: Any, /) -> Tensor:
-    left, right = emitter.tensor(a), emitter.tensor(b)
-    if not {left.ndim, right.ndim} <= {1, 2}:
-        raise Unsupported("dot is compiled for vectors and matrices")
-    return apply_ufunc(emitter, np.matmul, left, right)
-
-
-def float_dtype(dtype: DType) -> DType:
-    """The dtype in which NumPy averages values of ``dtype``."""
-    return dtype if dtype.kind == "f" else FLOAT64
+def _is_scalar_math(operands: list[Any], dtype: DType) -> bool:
+    return any(not weak_type(x) and x.dtype == dtype for x in operands)

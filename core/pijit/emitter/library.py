@@ -1,13 +1,24 @@
 """Everything that capture needs from the emitter, with all decompositions registered."""
 
+import importlib
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pijit.emitter import creation, reductions
-from pijit.emitter.elementwise import OPERATORS, apply_operator
-from pijit.emitter.registry import ATTRIBUTES, FUNCTIONS, METHODS, Lowering, invoke
-from pijit.emitter.shapes import get_item, set_item
+from pijit.emitter.core import Emitter
+from pijit.emitter.elementwise import OPERATORS, apply_operator, ufunc_entry
+from pijit.emitter.indexing import get_item, set_item
+from pijit.emitter.registry import (
+    ATTRIBUTES,
+    FUNCTIONS,
+    METHODS,
+    UFUNC_METHODS,
+    Lowering,
+    invoke,
+)
+from pijit.emitter.tensor import Tensor, Unsupported
+from pijit.ir import ops
 
 __all__ = [
     "ATTRIBUTES",
@@ -15,17 +26,36 @@ __all__ = [
     "METHODS",
     "OPERATORS",
     "apply_operator",
-    "creation",
     "find",
     "get_item",
     "invoke",
-    "reductions",
     "set_item",
 ]
 
+for _name in ("choosing", "creation", "hosted", "joining", "products", "shapes", "statistics"):
+    importlib.import_module(f"pijit.emitter.{_name}")  # Each fills the tables as it loads.
+
 
 def find(function: Any, holder: type | None) -> Lowering | None:
-    """The decomposition of a function, or of a method that is written in C for ``holder``."""
+    """What a graph does for a function, or for a method that is written in C for ``holder``."""
     if holder in (np.ndarray, np.generic):
-        return METHODS.get(function.__name__)
-    return FUNCTIONS.get(function)
+        method = METHODS.get(function.__name__)
+        return method and partial(_call_method, method, holder)
+    if holder is np.ufunc:
+        return UFUNC_METHODS.get(function.__name__)
+    return ufunc_entry(function) if _is_foreign_ufunc(function) else FUNCTIONS.get(function)
+
+
+def _call_method(
+    method: Lowering, holder: type, emitter: Emitter, /, *args: Any, **kwargs: Any
+) -> Any:
+    receiver = args[0] if args else None
+    if isinstance(receiver, np.generic):
+        receiver = emitter.emit(ops.COPY, emitter.constant(receiver))
+    if not isinstance(receiver, Tensor) or not issubclass(receiver.type.cls, holder):
+        raise Unsupported(f"the receiver is not a {holder.__name__}", invalid=True)
+    return method(emitter, receiver, *args[1:], **kwargs)
+
+
+def _is_foreign_ufunc(function: Any) -> bool:
+    return isinstance(function, np.ufunc) and function not in FUNCTIONS

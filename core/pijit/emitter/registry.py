@@ -1,123 +1,164 @@
-"""The tables that map NumPy's functions, methods and attributes to their decompositions.
+"""The tables that map NumPy's functions, methods and attributes to what a graph does for them.
 
 A decomposition takes the emitter and then NumPy's own parameters. It leaves out the parameters
-that it does not support, so a call that uses one does not bind and is left to NumPy.
+that it does not support, so a call that uses one does not bind. Such a call of a pure function
+becomes a host op, and any other is left to NumPy.
 """
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from pijit.emitter.core import Emitter, LateScalar, Tensor, Unsupported
-from pijit.ir.symbolic import Dim, Sym
-from pijit.ir.types import DType, is_supported
+from pijit.emitter import hosting
+from pijit.emitter.arguments import NeedsConstant, map_leaves
+from pijit.emitter.core import Emitter
+from pijit.emitter.tensor import Retired, Tensor, Unsupported
+from pijit.ir.symbolic import Sym
 
 Lowering = Callable[..., Any]
 F = TypeVar("F", bound=Lowering)
 
-FUNCTIONS: dict[Any, Lowering] = {}
-METHODS: dict[str, Lowering] = {}
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One function or method. Call it with the emitter and then NumPy's arguments."""
+
+    name: str
+    function: Callable[..., Any]
+    decompose: Lowering | None = None
+    is_pure: bool = True
+    """Whether a host op may stand in for a form that is not decomposed."""
+    is_sized_by_data: bool = False
+
+    def __call__(self, emitter: Emitter, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            if self.decompose is None:
+                return self._on_host(emitter, args, kwargs)
+            return self._decomposed(self.decompose, emitter, args, kwargs)
+        except NeedsConstant as need:
+            if not isinstance(wanted := need.value, Sym):
+                raise
+            value = emitter.sizes.pin(wanted)
+            given = (args, tuple(kwargs.values()))
+            pinned = map_leaves(lambda x: value if x is wanted else x, given)
+            if pinned == given:
+                raise
+            return self(emitter, *pinned[0], **dict(zip(kwargs, pinned[1], strict=True)))
+
+    def _decomposed(
+        self, decompose: Lowering, emitter: Emitter, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        try:
+            names = tuple(kwargs)
+            error = binding_error(decompose, len(args) + 1, names)
+            if error or (names and (error := binding_error(self.function, len(args), names))):
+                raise Unsupported(f"this form of the call is not compiled ({error})")
+            return decompose(emitter, *args, **kwargs)
+        except Unsupported as refusal:
+            if refusal.invalid or not self.is_pure or isinstance(refusal, Retired | NeedsConstant):
+                raise
+            try:
+                return self._on_host(emitter, args, kwargs)
+            except (Retired, NeedsConstant):
+                raise
+            except Unsupported as second:
+                raise (second if second.invalid else refusal) from None
+
+    def _on_host(self, emitter: Emitter, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return hosting.call(emitter, self.name, self.function, args, kwargs, self.is_sized_by_data)
+
+
+FUNCTIONS: dict[Any, Entry] = {}
+METHODS: dict[str, Entry] = {}
+UFUNC_METHODS: dict[str, Lowering] = {}
 ATTRIBUTES: dict[str, Lowering] = {}
 
 
+def public_name(function: Any) -> str:
+    module = getattr(function, "__module__", None) or "numpy"
+    if getattr(np, function.__name__, None) is function:
+        module = "numpy"
+    return f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
+
+
+def _method_caller(name: str) -> Callable[..., Any]:
+    def call(receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(receiver, name)(*args, **kwargs)
+
+    call.__wrapped__ = getattr(np.ndarray, name)  # type: ignore[attr-defined]
+    return call
+
+
+def register(
+    functions: tuple[Any, ...],
+    method: str | None,
+    decompose: Lowering | None,
+    pure: bool = True,
+    sized_by_data: bool = False,
+) -> None:
+    for function in functions:
+        FUNCTIONS[function] = Entry(public_name(function), function, decompose, pure, sized_by_data)
+    if method:
+        caller = _method_caller(method)
+        METHODS[method] = Entry(f"ndarray.{method}", caller, decompose, pure, sized_by_data)
+
+
 def implements(
-    *functions: Any, method: str | None = None, attribute: str | None = None
+    *functions: Any,
+    method: str | None = None,
+    attribute: str | None = None,
+    pure: bool = True,
+    sized_by_data: bool = False,
 ) -> Callable[[F], F]:
-    def register(lowering: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(functions, lowering))
-        if method:
-            METHODS[method] = lowering
+    def decorate(lowering: F) -> F:
+        register(functions, method, lowering, pure, sized_by_data)
         if attribute:
             ATTRIBUTES[attribute] = lowering
         return lowering
 
-    return register
+    return decorate
+
+
+class NumPy:
+    """NumPy's namespace over tensors: ``xp.add(x, 1)`` emits what ``np.add(x, 1)`` computes."""
+
+    def __init__(self, emitter: Emitter, module: Any = np) -> None:
+        self._emitter, self._module = emitter, module
+
+    @property
+    def linalg(self) -> "NumPy":
+        return NumPy(self._emitter, np.linalg)
+
+    @property
+    def fft(self) -> "NumPy":
+        return NumPy(self._emitter, np.fft)
+
+    def __getattr__(self, name: str) -> Callable[..., Tensor]:
+        function = getattr(self._module, name)
+        if not callable(function) or function not in FUNCTIONS:
+            raise AttributeError(f"{self._module.__name__}.{name} cannot be part of a graph")
+        return partial(FUNCTIONS[function], self._emitter)
 
 
 @cache
 def binding_error(function: Callable[..., Any], count: int, names: tuple[str, ...]) -> str | None:
     """Why a call with ``count`` positional arguments and these keywords would not bind."""
+    if (signature := hosting.signature_of(function)) is None:
+        return None
     try:
-        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
+        signature.bind(*range(count), **dict.fromkeys(names))
     except TypeError as error:
         return str(error)
     return None
 
 
 def invoke(lowering: Lowering, emitter: Emitter, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if error := binding_error(lowering, len(args) + 1, tuple(kwargs)):
+    if inspect.isfunction(lowering) and (
+        error := binding_error(lowering, len(args) + 1, tuple(kwargs))
+    ):
         raise Unsupported(f"this form of the call is not compiled ({error})")
     return lowering(emitter, *args, **kwargs)
-
-
-def as_int(value: Any) -> int:
-    if type(value) is int or isinstance(value, np.integer):
-        return int(value)
-    if isinstance(value, LateScalar) and value.type is int:
-        return int(value.pin())
-    raise Unsupported("this argument must be an integer that does not depend on array data")
-
-
-def as_dim(emitter: Emitter, value: Any) -> Dim:
-    """A size or an index, which may be one that only the call or the running graph knows."""
-    if isinstance(value, Sym):
-        return value
-    if isinstance(value, LateScalar) and value.type is int:
-        return value.dim()
-    if isinstance(value, Tensor) and not value.ndim and value.dtype.kind in "iu":
-        return emitter.extract(value)
-    if type(value) is int or isinstance(value, np.integer):
-        return int(value)
-    raise Unsupported("a size or an index must be an integer")
-
-
-def as_ints(value: Any) -> tuple[int, ...]:
-    return tuple(map(as_int, value)) if type(value) in (tuple, list) else (as_int(value),)
-
-
-def as_shape(value: Any) -> tuple[int, ...]:
-    shape = as_ints(value)
-    if any(size < 0 for size in shape):
-        raise Unsupported("a size is negative", invalid=True)
-    return shape
-
-
-def as_flag(value: Any) -> bool:
-    if type(value) not in (bool, int):
-        raise Unsupported("a flag must be a constant bool")
-    return bool(value)
-
-
-def as_axis(value: Any, rank: int) -> int:
-    axis = as_int(value)
-    if not -rank <= axis < rank:
-        raise Unsupported(f"axis {axis} is out of bounds for {rank} dimensions", invalid=True)
-    return axis % rank
-
-
-def as_axes(value: Any, rank: int) -> tuple[int, ...]:
-    """Distinct axes in the order given. None means all."""
-    if value is None:
-        return tuple(range(rank))
-    axes = tuple(as_axis(axis, rank) for axis in (value if type(value) is tuple else (value,)))
-    if len(set(axes)) != len(axes):
-        raise Unsupported("an axis is repeated", invalid=True)
-    return axes
-
-
-def as_dtype(value: Any) -> DType:
-    known = (
-        value in (bool, int, float) if type(value) is type else isinstance(value, str | np.dtype)
-    )
-    if not known and not (type(value) is type and issubclass(value, np.generic)):
-        raise Unsupported("the dtype is not a constant")
-    try:
-        dtype: DType = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError) as error:
-        raise Unsupported(str(error)) from None
-    if not is_supported(dtype):
-        raise Unsupported(f"graphs do not hold {dtype} values")
-    return dtype

@@ -1,0 +1,61 @@
+"""The pure functions that have no decomposition, and so are host ops.
+
+Left out, and so breaks: those that call back into Python, that read or write files or the random
+state, that answer with text, and those whose result's dtype depends on data, such as ``eig``.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pijit.emitter.core import Emitter
+from pijit.emitter.operands import as_target
+from pijit.emitter.registry import FUNCTIONS, implements, register
+from pijit.emitter.tensor import Unsupported
+
+_SIZED_BY_SHAPES = {
+    np: """
+        argpartition argsort array_equiv bartlett blackman block choose convolve corrcoef correlate
+        cov diag_indices_from diagflat digitize ediff1d geomspace gradient hamming hanning i0 interp
+        iscomplex isin isneginf isposinf isreal kaiser kron lexsort logspace median nanargmax
+        nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar packbits
+        partition percentile polyadd polyder polyfit polyint polysub polyval quantile
+        ravel_multi_index resize searchsorted sinc sort sort_complex trapezoid tril_indices_from
+        triu_indices_from unpackbits unwrap vander
+    """,
+    np.linalg: """
+        cholesky cond cross det eigh eigvalsh inv matrix_norm matrix_power matrix_rank multi_dot
+        outer pinv qr slogdet solve svd svdvals tensorinv tensorsolve vector_norm
+    """,
+    np.fft: """
+        fft fft2 fftfreq fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq
+        rfftn
+    """,
+}
+_SIZED_BY_DATA = {
+    np: """
+        delete histogram histogram2d histogram_bin_edges histogramdd insert intersect1d polymul
+        setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse unique_values
+    """,
+    np.linalg: "lstsq",
+}
+
+for _table in (_SIZED_BY_SHAPES, _SIZED_BY_DATA):
+    for _module, _names in _table.items():
+        _functions = tuple(getattr(_module, name) for name in _names.split())
+        register(_functions, None, None, sized_by_data=_table is _SIZED_BY_DATA)
+for _name in ("argpartition", "argsort", "byteswap", "choose", "searchsorted"):
+    register((), _name, None)
+
+
+def _in_place(function: Any) -> Any:
+    def lower(emitter: Emitter, a: Any, /, *args: Any, **kwargs: Any) -> None:
+        if None in (*args[function is np.partition :][:1], kwargs.get("axis", -1)):
+            raise Unsupported("the method needs an axis", invalid=True)
+        emitter.write(as_target(a), FUNCTIONS[function](emitter, a, *args, **kwargs))
+
+    return lower
+
+
+implements(method="sort", pure=False)(_in_place(np.sort))
+implements(method="partition", pure=False)(_in_place(np.partition))
