@@ -7,25 +7,30 @@ from pijit.errors import GraphBreakError, PijitWarning
 
 if TYPE_CHECKING:
     from pijit.capture.breaks import graph_break
+    from pijit.capture.explicit import cond, while_loop
     from pijit.runtime.explain import explain
     from pijit.runtime.jit import jit
     from pijit.runtime.recording import record
 
-__all__ = ["GraphBreakError", "PijitWarning", "explain", "graph_break", "jit", "record"]
+__all__ = ["GraphBreakError", "PijitWarning", "cond", "while_loop", "explain", "graph_break", "jit", "record"]
 
 # Loaded on first use, so that opening a trace imports neither NumPy nor the compiler.
 _HOMES = {
+    "cond": "pijit.capture.explicit",
+    "while_loop": "pijit.capture.explicit",
     "explain": "pijit.runtime.explain",
     "graph_break": "pijit.capture.breaks",
     "jit": "pijit.runtime.jit",
     "record": "pijit.runtime.recording",
 }
+_CAPTURED = ("graph_break", "cond", "while_loop")
+"""Capture must find these already loaded."""
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'pijit' has no attribute {name!r}")
-    for each in dict.fromkeys(["graph_break", name]):  # Capture must find that one already loaded.
+    for each in dict.fromkeys([*_CAPTURED, name]):
         globals()[each] = getattr(importlib.import_module(_HOMES[each]), each)
     return globals()[name]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pijit.capture import iteration, merging, regions
+from pijit.capture import explicit, iteration, merging, regions
 from pijit.capture import values as v
 from pijit.capture.aliasing import Exchange
 from pijit.capture.flow import Loop
@@ -54,7 +54,9 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
         trips, nodes = (0, t.emitter.node_count) if is_new else frame.trips.get(loop.header, (0, 0))
         frame.trips[loop.header] = (trips + 1, nodes)
     plan = t.plans.of(place := regions.place_here(t, frame, (loop.header,), True))
-    if plan.refusal is None and (frame.is_library or loop.obstacle):
+    is_explicit = frame.decoded.code is explicit.while_loop.__code__
+    plan.is_wanted |= is_explicit
+    if plan.refusal is None and not is_explicit and (frame.is_library or loop.obstacle):
         plan.refusal = loop.obstacle or "it is inside a library function"
         plan.is_worth_telling = False
     if isinstance(iterator, v.IteratorValue):

@@ -1,10 +1,11 @@
 """``pijit.explain``: what the compiler makes of one call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pijit.capture.breaks import GraphBreak
+from pijit.capture.plans import Declined
 from pijit.ir.printer import format_graph
 from pijit.runtime.compiler import format_break
 from pijit.runtime.jit import JitFunction, _wrap
@@ -18,11 +19,18 @@ class Explanation:
     """Each captured graph, as text."""
     guards: list[str]
     breaks: list[GraphBreak]
+    declined: list[Declined] = field(default_factory=list)
+    """The loops that were unrolled, and the branches that were left to Python."""
 
     def __str__(self) -> str:
         counts = {"graph": len(self.graphs), "break": len(self.breaks), "guard": len(self.guards)}
         totals = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
         parts = [f"{self.name}: {totals}", *map(format_break, self.breaks)]
+        parts += [
+            f"{site.file}:{site.position.line}: the loop is not a graph loop: {message}"
+            for what, message, site in self.declined
+            if what == "loop"  # A branch has its break.
+        ]
         parts += [graph.rstrip() for graph in self.graphs]
         if self.guards:
             parts.append("\n  ".join(["Guards:", *self.guards]))
@@ -47,4 +55,5 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         [format_graph(entry.graph.captured) for entry in compiler.entries if entry.graph],
         list(dict.fromkeys(guards)),
         list(compiler.breaks.values()),
+        list({x.site: x for entry in compiler.entries for x in entry.capture.declined}.values()),
     )
