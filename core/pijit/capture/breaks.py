@@ -110,6 +110,8 @@ class Break(Exception):
         self.reason, self.message, self.callee, self.move_to = reason, message, callee, move_to
         self.stack: tuple[Site, ...] = ()
         self.in_user_callee = False
+        self.why = message
+        """What to hold against a branch or a loop around the instruction."""
 
     def report(self) -> GraphBreak:
         hints = HINTS.get(self.reason, ())

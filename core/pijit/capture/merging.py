@@ -266,13 +266,14 @@ def form_of(
 
 
 def _number_form(types: set[TensorType]) -> Form | None:
-    def rank(type: TensorType) -> tuple[int, bool]:
-        return "bifc".index(type.dtype.kind.replace("u", "i")), not type.python
+    def rank(type: TensorType) -> tuple[int, bool, int]:
+        return "bifc".index(type.dtype.kind.replace("u", "i")), not type.python, type.dtype.itemsize
 
     weak, *rest = sorted(types, key=rank)
     if not rest:
         return Number(weak)
-    return EitherNumber(weak, rest[0]) if weak.python and len(rest) == 1 else None
+    converts = weak.python or np.can_cast(weak.dtype, rest[0].dtype)
+    return EitherNumber(weak, rest[0]) if converts and len(rest) == 1 else None
 
 
 def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:

@@ -246,6 +246,8 @@ def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
         return True
     if _may_be_one_unawares(t, left, right) or _may_be_one_unawares(t, right, left):
         raise arrays.needs_value("is")
+    if isinstance(left, v.Mixed) or isinstance(right, v.Mixed):
+        return False
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Const) and (
             one.cls in (*data.SINGLETONS, bool) or not data.is_data(one.value)
@@ -300,7 +302,7 @@ def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
 
 def _may_be_one_unawares(t: Tracer, value: v.Value, other: v.Value) -> bool:
     if isinstance(value, v.Computed | v.Mixed):
-        return other.cls in data.SCALARS or isinstance(other, v.Mixed)
+        return isinstance(other, v.Mixed) or t.world.class_of(other) in data.SCALARS
     if not isinstance(value, v.ArrayValue) or other.cls is not np.ndarray:
         return False
     storage = value.tensor.storage

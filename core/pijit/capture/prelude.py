@@ -146,9 +146,10 @@ class PreludeWriter:
         is_retired = tensor in t.emitter.retired
         if storage.is_input and (is_retired or not storage.is_exchanged):
             name = self.fetch(t.arrays.sources[storage])
-        elif is_retired:
+            return self._define(tensor, self._unwrapped(name, tensor)) if tensor.type.scalar else name
+        if is_retired:
             raise t.aliases.refuse_exchange(tensor)
-        elif storage.first.op is ops.CONST:
+        if storage.first.op is ops.CONST:
             name = self._result(t.emitter.copy(tensor).storage)
         else:
             name = self._result(storage)
@@ -159,10 +160,14 @@ class PreludeWriter:
                 name = f"{original} if {tag} == {number} else {name}"
             return self._define(tensor, name)
         if tensor.type.scalar:
-            return self._define(tensor, f"{name}.item()" if tensor.type.python else f"{name}[()]")
-        if not tensor.writable and not storage.is_input:
+            return self._define(tensor, self._unwrapped(name, tensor))
+        if not tensor.writable:
             self.creations.append(f"{name}.flags.writeable = False")
         return name
+
+    @staticmethod
+    def _unwrapped(array: str, scalar: Tensor) -> str:
+        return f"{array}.item()" if scalar.type.python else f"{array}[()]"
 
     def _result(self, storage: Storage) -> str:
         return self.results.setdefault(storage, f"out{len(self.results)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pijit.capture import arrays, iteration
+from pijit.capture import arrays, iteration, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
@@ -30,11 +30,8 @@ def _counted(
     def advance(position: int) -> v.Value | None:
         has_more = sizes.decide(count - position - 1)
         if has_more is None:
-            why = (
-                f", and it cannot join the graph: {made.why_unrolled}" if made.why_unrolled else ""
-            )
-            message = f"the number of trips depends on an array's numbers{why}"
-            raise Break(Reason.DATA_DEPENDENT_VALUE, message)
+            why = made.why_unrolled or "it is not run by a for statement"
+            raise regions.left_to_python(Reason.DATA_DEPENDENT_VALUE, "this loop's length", why)
         if made.why_unrolled and sizes.is_backed(count):
             made.length = sizes.pin(count)
         return item(start + position * step) if has_more else None

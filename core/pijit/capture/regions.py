@@ -134,11 +134,7 @@ class Workbench:
             site = (stop.stack or t.sites())[-1]
             where = "" if site == self.place.site else f" (line {site.position.line})"
             where = where if site.file == self.place.site.file else f" (in {site.function})"
-            why = (
-                stop.message
-                if isinstance(stop, TooMuch) or "(line" in stop.message
-                else stop.message + where
-            )
+            why = stop.why + where * (stop.why is stop.message)
             raise t.plans.refuse(self.place, why) from None
         finally:
             t.benches.pop()
@@ -163,6 +159,12 @@ class Workbench:
         self.frame.current = self.instr
         if not self.frame.is_library:
             self.t.emitter.origin = self.frame.step = self.step
+
+
+def left_to_python(reason: Reason, what: str, why: str) -> Break:
+    stop = Break(reason, f"{what} depends on an array's numbers and is not in the graph: {why}")
+    stop.why = why
+    return stop
 
 
 def place_here(t: Tracer, frame: v.Frame, index: Any, is_loop: bool) -> Place:
@@ -302,10 +304,7 @@ def _fork(
         t.emitter.sizes.learn(fact if way else 0)
         return way
     if plan.refusal is not None:
-        message = (
-            f"the branch depends on an array's numbers, and cannot join the graph: {plan.refusal}"
-        )
-        raise Break(Reason.DATA_DEPENDENT_BRANCH, message)
+        raise left_to_python(Reason.DATA_DEPENDENT_BRANCH, "this branch", plan.refusal)
     arms, ends = [Region(t.emitter.region) for _ in starts], []
     try:
         with bench.attempt():

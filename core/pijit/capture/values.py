@@ -14,7 +14,6 @@ from pijit.capture.instructions import NULL, Decoded, Instr
 from pijit.capture.sources import Scope, Source
 from pijit.emitter.tensor import Tensor
 from pijit.ir.symbolic import Dim, Sym
-from pijit.ir.types import FLOAT64
 
 if TYPE_CHECKING:
     from pijit.capture.breaks import Site
@@ -88,7 +87,7 @@ class Computed(Value):
 class Mixed(Value):
     """A number whose type depends on the way that the graph took, as after ``max(0, x[i])``.
 
-    If ``is_weak``, it is the Python number ``weak``, and ``strong`` holds that converted.
+    If ``is_weak``, it is ``weak``, and ``strong`` holds that converted.
     """
 
     class Number:
@@ -103,7 +102,7 @@ class Mixed(Value):
     def is_exact(self) -> bool:
         """Whether the conversion keeps every value."""
         weak, strong = self.weak.dtype, self.strong.dtype
-        return weak.kind == "b" or strong.kind in "iu" or weak == strong == FLOAT64
+        return weak.kind == "b" or strong.kind in "iu" or (weak.kind == strong.kind and weak <= strong)
 
 
 class Unusable(Value):
