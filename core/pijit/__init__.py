@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from pijit.runtime.jit import jit
     from pijit.runtime.recording import record
 
-__all__ = ["GraphBreakError", "PijitWarning", "cond", "while_loop", "explain", "graph_break", "jit", "record"]
+__all__ = [
+    "GraphBreakError",
+    "PijitWarning",
+    "cond",
+    "explain",
+    "graph_break",
+    "jit",
+    "record",
+    "while_loop",
+]
 
 # Loaded on first use, so that opening a trace imports neither NumPy nor the compiler.
 _HOMES = {

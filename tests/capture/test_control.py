@@ -310,7 +310,6 @@ def explicit_forms(x):
     return pijit.while_loop(lambda s: s[0].max() > 1, lambda s: (s[0] / 2, s[1] + 1), (y, 0))
 
 
-
 @pytest.mark.parametrize("name", WHOLE)
 def test_is_one_graph_for_all_data(name):
     function, ops = WHOLE[name]

@@ -146,7 +146,9 @@ class PreludeWriter:
         is_retired = tensor in t.emitter.retired
         if storage.is_input and (is_retired or not storage.is_exchanged):
             name = self.fetch(t.arrays.sources[storage])
-            return self._define(tensor, self._unwrapped(name, tensor)) if tensor.type.scalar else name
+            return (
+                self._define(tensor, self._unwrapped(name, tensor)) if tensor.type.scalar else name
+            )
         if is_retired:
             raise t.aliases.refuse_exchange(tensor)
         if storage.first.op is ops.CONST:

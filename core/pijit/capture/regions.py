@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pijit.capture import merging
 from pijit.capture import values as v
-from pijit.capture.breaks import Break, Reason, TooMuch, raises
+from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.merging import IGNORED, Candidate, Form
 from pijit.capture.plans import Place, Retrace
 from pijit.emitter import control, scalars

@@ -102,7 +102,9 @@ class Mixed(Value):
     def is_exact(self) -> bool:
         """Whether the conversion keeps every value."""
         weak, strong = self.weak.dtype, self.strong.dtype
-        return weak.kind == "b" or strong.kind in "iu" or (weak.kind == strong.kind and weak <= strong)
+        return (
+            weak.kind == "b" or strong.kind in "iu" or (weak.kind == strong.kind and weak <= strong)
+        )
 
 
 class Unusable(Value):

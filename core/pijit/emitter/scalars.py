@@ -128,6 +128,10 @@ def _symbolic(emitter: Emitter, name: str, a: Dim, b: Dim = 0) -> Dim | None:
 
 def _integer(op: _Math, name: str, a: Tensor, b: Any = None) -> Tensor:
     match name:
+        case "add" | "sub" if b.storage.first.op is ops.CONST:
+            change = b.storage.first.attrs["value"] * (1 if name == "add" else -1)
+            limit = ("le", 2**63 - 1 - change) if change > 0 else ("ge", -(2**63) - change)
+            op.check(a, *limit, _FITS)
         case "add" | "sub":
             result = op(name, a, b)
             flipped = op("xor", b, result if name == "add" else a)

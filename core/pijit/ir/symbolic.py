@@ -18,8 +18,6 @@ import numpy as np
 
 from pijit.errors import IRError
 
-Dim: TypeAlias = "int | Sym"
-
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -104,6 +102,9 @@ class Sym:
         return text.removeprefix("+")
 
     __repr__ = __str__
+
+
+Dim: TypeAlias = int | Sym
 
 
 def _terms(value: Dim) -> tuple[tuple[Product, int], ...]:

@@ -65,6 +65,10 @@ class Rewriter:
         self._nodes.append(node)
         return node
 
+    def keep(self, node: Node) -> None:
+        """Move a node out of a region that is being dissolved."""
+        self._nodes.append(node)
+
     def rewrite(self, graph: Graph, rule: Rule) -> Graph:
         outer_nodes, self._nodes = self._nodes, []
         for original in graph.nodes:

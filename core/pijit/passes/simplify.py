@@ -6,6 +6,7 @@ from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.printer import format_attrs
 from pijit.ir.windows import window
+from pijit.passes.branches import flatten_branches, remove_passed_checks
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.passes.liveness import remove_dead_code
 
@@ -77,6 +78,8 @@ def remove_overwritten(graph: Graph) -> tuple[Graph, list[Rewrite]]:
 
 PASSES = (
     Pass.of_rule("fold_constants", fold_constants),
+    Pass.of_rule("remove_passed_checks", remove_passed_checks),
+    Pass.of_rule("flatten_branches", flatten_branches),
     Pass.of_rule("forward_writes", forward_writes),
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
