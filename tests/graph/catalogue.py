@@ -26,7 +26,11 @@ def _ufunc_lines(decomposed, integers, rounded):
 
 EXACT = [
     *_ufunc_lines(True, False, False),
-    *(f"{x} {op} {y}" for op in "+ - * / // % < == >=".split() for x, y in ("ac", "at", "ts", "ss")),
+    *(
+        f"{x} {op} {y}"
+        for op in ["+", "-", "*", "/", "//", "%", "<", "==", ">="]
+        for x, y in ("ac", "at", "ts", "ss")
+    ),
     *_lines("""
 s * a.ravel()[0], s + a.flatten()[-1]
 divmod(a, c)

@@ -25,7 +25,32 @@ from pijit.ir.types import DTYPES
 from pijit.runtime.compiler import Compiler
 from support import assert_same
 
-NAMES = "a b c d v w u A D B S T p pv pu P i j I z s t q ax".split()
+NAMES = [
+    "a",
+    "b",
+    "c",
+    "d",
+    "v",
+    "w",
+    "u",
+    "A",
+    "D",
+    "B",
+    "S",
+    "T",
+    "p",
+    "pv",
+    "pu",
+    "P",
+    "i",
+    "j",
+    "I",
+    "z",
+    "s",
+    "t",
+    "q",
+    "ax",
+]
 NUMBERS = [0, 1, 2, 3, -1, -3, 300, 2**40, 0.5, -0.0, 2.0, -1.5, np.inf, np.nan, True, 1 + 2j]
 FLOATING_POINT = re.compile("(divide by zero|overflow|underflow|invalid value) encountered")
 
@@ -41,7 +66,9 @@ class Draw:
 
     def operands(self, names):
         sizes = np.random.default_rng([self.seed, self.resize])
-        n, m, k = sizes.choice([3, 4, 5, 6] if self.dtype else [0, 1, 1, *[2, 3, 4, 5] * 3], 3).tolist()
+        n, m, k = sizes.choice(
+            [3, 4, 5, 6] if self.dtype else [0, 1, 1, *[2, 3, 4, 5] * 3], 3
+        ).tolist()
         rank = int(np.random.default_rng(self.seed).integers(bool(self.dtype), 4))
         return [self._operand(name, n, m, k, rank) for name in names]
 
@@ -53,7 +80,9 @@ class Draw:
                 return int(form.integers(-rank, rank)) if rank else 0
             if self.dtype:
                 return 2
-            return NUMBERS[data.integers(len(NUMBERS))] if name == "t" else int(data.integers(-4, 6))
+            return (
+                NUMBERS[data.integers(len(NUMBERS))] if name == "t" else int(data.integers(-4, 6))
+            )
         like_a = (n, m, k)[:rank]
         shape = {
             **dict.fromkeys("abdp", like_a),
@@ -62,7 +91,10 @@ class Draw:
             **dict.fromkeys("ADP", (n, m)),
             **dict.fromkeys("ij", (k,)),
             **dict.fromkeys("sz", ()),
-            **{"B": (m, k), "S": (n, n), "T": (n, m, k), "I": (k, 2)},
+            "B": (m, k),
+            "S": (n, n),
+            "T": (n, m, k),
+            "I": (k, 2),
             "c": tuple(size if form.random() < 0.6 else 1 for size in like_a[form.integers(2) :]),
         }[name]
         if name[0] in "pP":
@@ -78,7 +110,9 @@ class Draw:
     def _dtype(self, name):
         own = np.random.default_rng([self.seed, 99, NAMES.index(name)])
         chooser = own if own.random() < 0.5 else np.random.default_rng([self.seed, 98])
-        return np.dtype(self.dtype or chooser.choice([*map(str, DTYPES.values()), "f8", "f4", "i8"]))
+        return np.dtype(
+            self.dtype or chooser.choice([*map(str, DTYPES.values()), "f8", "f4", "i8"])
+        )
 
     def _values(self, data, shape, dtype):
         """Quarters, so that a sum is exact in whatever order it is taken."""
@@ -86,12 +120,16 @@ class Draw:
             values = np.empty(shape, dtype)
             values.real, values.imag = (self._values(data, shape, np.dtype("f4")) for _ in range(2))
             return values
-        values = data.integers(1 if self.dtype else -12, 13, shape) / (4 if dtype.kind == "f" else 1)
+        values = data.integers(1 if self.dtype else -12, 13, shape) / (
+            4 if dtype.kind == "f" else 1
+        )
         values = np.asarray(values > 0 if dtype.kind == "b" else values)
         values = (values if dtype.kind == "f" else values.astype("i8")).astype(dtype)
         if not self.dtype and dtype.kind != "b" and data.random() < 0.4:
             limits = np.iinfo(dtype) if dtype.kind != "f" else None
-            special = [limits.min, limits.max, 0] if limits else [0.0, -0.0, np.inf, -np.inf, np.nan]
+            special = (
+                [limits.min, limits.max, 0] if limits else [0.0, -0.0, np.inf, -np.inf, np.nan]
+            )
             chosen = data.choice(np.array(special, dtype), shape)
             values = np.where(data.random(shape) < 0.3, chosen, values)
         return values
@@ -149,12 +187,16 @@ def _assert_close(actual, expected, exact):
         actual, expected = np.asarray(actual), np.asarray(expected)
         if expected.dtype.kind in "fc":
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            moving = [axis for axis, size in enumerate(expected.shape) if size > 1 and expected.size]
+            moving = [
+                axis for axis, size in enumerate(expected.shape) if size > 1 and expected.size
+            ]
             assert [actual.strides[n] for n in moving] == [expected.strides[n] for n in moving]
             assert actual.flags.writeable == expected.flags.writeable
             if exact:
                 for part in (np.real, np.imag):
-                    assert_same(np.array(part(actual), order="C"), np.array(part(expected), order="C"), True)
+                    assert_same(
+                        np.array(part(actual), order="C"), np.array(part(expected), order="C"), True
+                    )
                 return
             if expected.dtype.kind == "c":  # Which part of a product is lost depends on BLAS.
                 actual, expected = (np.where(np.isfinite(x), x, np.nan) for x in (actual, expected))
@@ -191,7 +233,9 @@ def compare(line, draws, exact=False, **options):
     jitted, raised = pijit.jit(function, **options), False
     with (
         mock.patch.object(Compiler, "note_failure") as failures,
-        mock.patch.object(Emitter, "call_host", autospec=True, side_effect=Emitter.call_host) as hosts,
+        mock.patch.object(
+            Emitter, "call_host", autospec=True, side_effect=Emitter.call_host
+        ) as hosts,
     ):
         for draw in draws:
             expected, actual = (Outcome.of(f, draw.operands(names)) for f in (function, jitted))
@@ -206,7 +250,10 @@ def compare(line, draws, exact=False, **options):
                 assert _sharing(actual.values) == _sharing(expected.values), "sharing"
             except Exception as error:
                 given = dict(zip(names, draw.operands(names), strict=True))
-                kinds = {k: (f"{x.dtype}{x.shape}{x.strides}" if isinstance(x, np.ndarray) else x) for k, x in given.items()}
+                kinds = {
+                    k: (f"{x.dtype}{x.shape}{x.strides}" if isinstance(x, np.ndarray) else x)
+                    for k, x in given.items()
+                }
                 error.add_note(f"{line} on {draw} with {options}: {kinds}")
                 raise
     stats = jitted.stats

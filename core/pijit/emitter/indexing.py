@@ -1,5 +1,7 @@
 """Basic, advanced and boolean indexing, read and written."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
