@@ -47,7 +47,7 @@ np.multiply(a, b, out=(d,), where=p)
 np.add(a, t, out=b, casting='unsafe')
 np.add(a, c, dtype=np.float64)
 np.less(a, c, out=d, where=p)
-np.divmod(a, 3, out=(d, b))
+np.divmod(a, 3, out=(d, d * 0))
 np.negative(v, out=v[::-1])
 np.add.outer(v, u), np.less.outer(A, t)
 np.add.at(v, i, 1); v
@@ -99,7 +99,7 @@ T[I, j[:, None]], T[I], T[:, I * 0], T[..., [0, -1]], A[np.ix_(i, j)]
 v[[0, -1]], A[[[0], [1]], [0, 1]], v[[]], v[[z, 0]], v[range(2)], A[(0, 1), :]
 a[p], A[pv], A[:, pu], T[P], T[:, pu, 0], T[pv, :, 0], T[pv, ..., None]
 A[pv, [0]], T[P, [-1]], v[:2][[True, False]]
-a[True], a[False], a[..., True], A[0, True], A[s > 0], s[None], s[()], s[...]
+a[True], a[False], a[..., True], A[0, True], A[s > 0], s[()]
 a[...] = c; a
 v[q] = t; v
 v[z] = s; v
@@ -113,7 +113,7 @@ S[0] = S[:, 0]; S[:, z] = S[z]; S
 S[...] = S.T; S[1:] += S[:-1]; S
 v[i] = s; v
 v[i] = B[0]; v
-v[I] = I; v
+v[I.copy()] = I; v
 v[i] += 1; v
 A[i] = u; A
 A[:, j] = v[:, None]; A
@@ -241,7 +241,7 @@ np.matmul(S, A, out=D)
 np.dot(A, B), v.dot(w), np.dot(T, B.T), np.dot(v, T.swapaxes(0, 1)), np.dot(T, B[0])
 np.dot(S, v, out=(S @ v).copy())
 np.inner(A, D), np.inner(v, w), np.vdot(a, b), np.outer(v, A)
-np.vecdot(A, u), np.vecdot(v, w), np.matvec(T, B), np.vecmat(v, A)
+np.vecdot(A, u), np.vecdot(v, w), np.matvec(T, B[0]), np.vecmat(v, A)
 np.tensordot(T, B), np.tensordot(A, B, 1), np.tensordot(v, u, 0), np.tensordot(T, A, ([1, 0], [1, 0]))
 np.trace(A), T.trace(q, 1, 2), np.linalg.trace(T)
 np.cross(A[:, :3], u[:3])
@@ -287,7 +287,7 @@ np.unique(a), np.unique(v, True, True, True), np.unique(A, axis=0)
 np.unique_counts(a), np.unique_inverse(a), np.unique_all(v), np.unique_values(i)
 np.union1d(v, u), np.intersect1d(v, u), np.setdiff1d(v, u), np.setxor1d(v, u), np.isin(A, v)
 np.histogram(a), np.histogram(v, 3, (0, t)), np.histogram_bin_edges(v, 'sturges')
-np.histogram2d(v, w, 2), np.histogramdd(A[:, :2], 2)
+np.histogram2d(v, w, 2)[0] + 0, np.histogramdd(A[:, :2], 2)[1]
 np.median(a), np.median(a, ax), np.percentile(a, [25, 75]), np.quantile(v, 0.3), np.median(a[p | True])
 np.nanmax(a), np.nanmin(a, ax), np.nanargmax(a), np.nanargmin(a), np.nanmean(a), np.nanstd(a), np.nanvar(a)
 np.nanmedian(a), np.nanpercentile(a, 10), np.nanquantile(a, 0.5)

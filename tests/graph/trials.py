@@ -2,7 +2,7 @@
 
 A line names its operands, and each name says how the operand is drawn. With sizes n, m and k:
 
-    a       any rank up to (n, m, k)    b  a's shape      d  a's shape and dtype    c  broadcasts to a
+    a       any rank up to (n, m, k)    b  a's shape      d  a's shape and dtype  c  broadcasts to a
     v, w    (n,)      u  (m,)           A, D  (n, m)      B  (m, k)     S  (n, n)   T  (n, m, k)
     p       a mask like a               pv, pu, P  masks like v, u and A
     i, j    (k,) positions in n and m   I  (k, 2) positions in n       z  one position in n
@@ -25,32 +25,7 @@ from pijit.ir.types import DTYPES
 from pijit.runtime.compiler import Compiler
 from support import assert_same
 
-NAMES = [
-    "a",
-    "b",
-    "c",
-    "d",
-    "v",
-    "w",
-    "u",
-    "A",
-    "D",
-    "B",
-    "S",
-    "T",
-    "p",
-    "pv",
-    "pu",
-    "P",
-    "i",
-    "j",
-    "I",
-    "z",
-    "s",
-    "t",
-    "q",
-    "ax",
-]
+NAMES = [*"abcdvwuADBSTpPijIzstq", "pv", "pu", "ax"]
 NUMBERS = [0, 1, 2, 3, -1, -3, 300, 2**40, 0.5, -0.0, 2.0, -1.5, np.inf, np.nan, True, 1 + 2j]
 FLOATING_POINT = re.compile("(divide by zero|overflow|underflow|invalid value) encountered")
 

@@ -240,29 +240,36 @@ class Emitter:
         shape = tuple(shape)
         self.require_equal(x.type.size, product(shape), "a reshape keeps the number of elements")
         if layout.reshaped_strides(x.type, shape) is None:
-            if symbols_in((x.shape, x.type.strides, shape)):
-                self._require_copy_on_reshape(x.type, shape)
-            x = self.copy(x, "C")
+            if not symbols_in((x.shape, x.type.strides, shape)) or self._must_copy(x.type, shape):
+                x = self.copy(x, "C")
+            else:
+                return self._reshape_at_these_sizes(x, shape)
         return self.view(ops.RESHAPE, x, shape=shape)
 
-    def _require_copy_on_reshape(self, source: TensorType, shape: Shape) -> None:
-        """Whether NumPy copies can depend on the sizes, and a write would show the difference."""
-        if not self.sizes.is_backed(sum((*source.shape, *source.strides, *shape))):
-            raise Unsupported(
-                "whether this reshape copies depends on sizes that the graph computes"
-            )
-        now = source.at(self.sizes.hints)
-        if layout.reshaped_strides(now, tuple(map(self.sizes.hint, shape))) is not None:
-            raise Unsupported("this reshape is a view for some sizes and a copy for others")
-        for size in source.shape:
-            self.sizes.decide(size - 2)
-        axes = [(n, s) for n, s in zip(source.shape, source.strides, strict=True) if n != 1]
-        for (_, outer), (size, inner) in pairwise(axes):
-            if self.sizes.equal(outer, size * inner) and outer != size * inner:
-                raise Unsupported("this reshape is a view for some sizes and a copy for others")
-        if sum(size != 1 for size in shape) > 1:
-            for size in shape:
-                self.sizes.decide(size - 2)
+    def _must_copy(self, source: TensorType, shape: Shape) -> bool:
+        """Whether, for certain, a new axis spans two that do not follow one another in memory."""
+        sizes = self.sizes
+        axes = list(zip(source.shape, source.strides, strict=True))
+        axes = [axis for axis in axes if not sizes.equal(axis[0], 1)]
+        if not all(sizes.decide(size - 2) for size, _ in axes):
+            return False
+        seams = [product(shape[:end]) for end in range(1, len(shape))]
+        for end, ((_, outer), (size, inner)) in enumerate(pairwise(axes), 1):
+            before = product(size for size, _ in axes[:end])
+            if sizes.equal(outer, size * inner) is False and all(
+                sizes.equal(before, seam) is False for seam in seams
+            ):
+                return True
+        return False
+
+    def _reshape_at_these_sizes(self, x: Tensor, shape: Shape) -> Tensor:
+        """A write would show the difference between a view and a copy, so neither is guessed."""
+        if self.sizes.is_backed(sum((*x.shape, *shape))):
+            x = self.conform(x, tuple(map(self.sizes.hint, x.shape)))
+            shape = tuple(map(self.sizes.pin, shape))
+            if layout.reshaped_strides(x.type, shape) is not None:
+                return self.view(ops.RESHAPE, x, shape=shape)
+        raise Unsupported("this reshape is a view for some sizes and a copy for others")
 
     # Shapes that must match
 

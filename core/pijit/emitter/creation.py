@@ -113,15 +113,24 @@ def arange(
     bounds = [start, stop, step]
     dtypes = [np.dtype(weak_type(x) or as_tensor(emitter, x).dtype) for x in bounds]
     if all(map(is_integer, bounds)) and np.uint64 not in dtypes:
-        if sum(each != INT64 for each in dtypes) > (start == 0):
-            raise Unsupported("NumPy works out the length in the narrow dtypes of these bounds")
         start, stop, step = (as_dim(emitter, x) for x in bounds)
+        for narrow in set(dtypes) - {INT64}:  # NumPy works out the length in these.
+            limits = np.iinfo(narrow)
+            _require_within(
+                emitter, (start, stop, step, stop - start, start + step), limits.min, limits.max
+            )
         return _integer_range(emitter, start, stop, step, as_dtype(dtype, INT64))
     if not set(dtypes) <= {INT64, FLOAT64} or any(
         type(x) in SEQUENCES or is_array(x) for x in bounds
     ):
         raise Unsupported("arange is compiled for int64 and float64 bounds")
     return _float_range(emitter, bounds, as_dtype(dtype, FLOAT64))
+
+
+def _require_within(emitter: Emitter, values: tuple[Dim, ...], low: int, high: int) -> None:
+    for value in values:
+        for room in (value - low, high - value):
+            emitter.require(room, "the dtype holds every value of a range", invalid=False)
 
 
 def _integer_range(emitter: Emitter, start: Dim, stop: Dim, step: Dim, dtype: DType) -> Tensor:
@@ -131,9 +140,7 @@ def _integer_range(emitter: Emitter, start: Dim, stop: Dim, step: Dim, dtype: DT
         low, high = max(np.iinfo(dtype).min, -(2**52)), min(np.iinfo(dtype).max, 2**52)
     else:
         low = -(high := 2 ** min(int(np.finfo(dtype).nmant), 51))
-    for end in (start, stop - (1 if step > 0 else -1), start + step):
-        for room in (end - low, high - end):
-            emitter.require(room, f"{dtype} holds every value of a range", invalid=False)
+    _require_within(emitter, (start, stop - (1 if step > 0 else -1), start + step), low, high)
     span = larger(emitter, stop - start if step > 0 else start - stop, 0)
     xp, result = NumPy(emitter), iota(emitter, (span + abs(step) - 1) // abs(step))
     result = result if step == 1 else xp.multiply(result, step)

@@ -79,7 +79,7 @@ def _dummy(type: TensorType, values: Any) -> Any:
     reaches = [stride * max(size - 1, 0) for size, stride in zip(shape, strides, strict=True)]
     memory = np.zeros(sum(map(abs, reaches)) + 1, type.dtype)
     array = as_strided(memory[-sum(min(r, 0) for r in reaches) :], shape, type.byte_strides)
-    array[...] = values
+    array[...] = np.asarray(values)
     array.flags.writeable = False
     return array.item() if type.python else array[()] if type.scalar else array
 

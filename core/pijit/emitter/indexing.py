@@ -24,7 +24,7 @@ from pijit.emitter.operands import (
 from pijit.emitter.registry import NumPy
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops, windows
-from pijit.ir.symbolic import Dim, Sym, magnitude, symbols_in
+from pijit.ir.symbolic import Dim, Sym, magnitude, product, symbols_in
 from pijit.ir.types import BOOL, INT64, Shape
 
 _WHOLE = slice(None)
@@ -247,6 +247,8 @@ def get_item(emitter: Emitter, x: Tensor, index: Any) -> Tensor:
             return emitter.emit(ops.COPY, view)
         return emitter.copy(view) if selection.is_copied else view
     order, rest = _index_order(selection), selection.rest
+    if order != sorted(order) and not emitter.sizes.equal(product(rest), 1):
+        order.sort()  # Only where each index picks one element does the result lie as they do.
     strides = view.type.strides[view.ndim - len(rest) :]
     by_stride = sorted(range(len(rest)), key=lambda axis: magnitude(strides[axis]), reverse=True)
     order += [len(order) + axis for axis in by_stride]
