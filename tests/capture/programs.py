@@ -498,12 +498,13 @@ def call(x, log):
 @breaks("data-dependent-branch")
 def branch(x, log):
     y = x * 2
-    return y + 1 if y.sum() > 0 else y - 1
+    return y + 1 if y.sum() > 0 else y[0] - 1
 
 
 @breaks("data-dependent-branch")
 def while_on_data(x, log):
     while x.max() < 100:
+        log.append(x)
         x = x * 2
     return x
 
@@ -601,12 +602,12 @@ def random_numbers(x, log):
 
 @breaks("data-dependent-value")
 def conversion(x, log):
-    return x / float((x * 2).sum())
+    return x / len(str((x * 2).sum()))
 
 
 @breaks("unsupported-numpy")
 def numpy_function(x, log):
-    return np.sort(-x) + 1
+    return x + len(np.array_repr(-x))
 
 
 @breaks("requested")
@@ -683,6 +684,7 @@ def class_statement(x, log):
 def long_loop(x, log):
     for i in range(5000):
         x = x + 1
+        log[:] = [i]
     return x
 
 

@@ -31,16 +31,18 @@ REWRITES = {
         "def f(x, r): return x * r\nresult = jit(f)(X, random.Random(1).random())",
     ),
     "data-dependent-branch": (
-        "def f(x): return x + 1 if x.sum() > 0 else x - 1\nresult = jit(f)(X)",
-        "def f(x): return np.where(x.sum() > 0, x + 1, x - 1)\nresult = jit(f)(X)",
+        "def f(x, log):\n  if x.sum() > 0: log.append(1); return x + 1\n  return x - 1\n"
+        "result = jit(f)(X, [])",
+        "def f(x):\n  if x.sum() > 0: return x + 1, True\n  return x - 1, False\n"
+        "result, was_positive = jit(f)(X)",
     ),
     "data-dependent-value": (
-        "def f(x): return float(x.sum())\nresult = jit(f)(X)",
-        "def f(x): return x.sum()\nresult = float(jit(f)(X))",
+        "def f(x): return f'{x.sum()}'\nresult = jit(f)(X)",
+        "def f(x): return x.sum()\nresult = f'{jit(f)(X)}'",
     ),
     "unsupported-numpy": (
-        "def f(x): return np.sort(-x)\nresult = jit(f)(X)",
-        "def f(x): return -x\nresult = np.sort(jit(f)(X))",
+        "def f(x): return np.array_repr(-x)\nresult = jit(f)(X)",
+        "def f(x): return -x\nresult = np.array_repr(jit(f)(X))",
     ),
     "unsupported-object": (
         "def f(x, m): return x * m.pos\nresult = jit(f)(X, re.compile('a').search('ba', 1))",
@@ -76,8 +78,8 @@ REWRITES = {
         "def f(x): yield jit(lambda x: x + 1)(x)\nresult = list(f(X))",
     ),
     "limit": (
-        "def f(x):\n  for _ in range(4200): x = x + 1\n  return x\nresult = jit(f)(X)",
-        "step, result = jit(lambda x: x + 1), X\nfor _ in range(4200): result = step(result)",
+        "def f(x, n=60): return f(x + 1, n - 1) if n else x\nresult = jit(f)(X)",
+        "step, result = jit(lambda x: x + 1), X\nfor _ in range(60): result = step(result)",
     ),
     "requested": (
         "def f(x): y = x + 1; pijit.graph_break(); return y\nresult = jit(f)(X)",
@@ -160,15 +162,15 @@ def test_the_stack_does_not_grow_and_the_body_compiles_once():
 
 def test_breaks_in_a_row_share_their_resume_points():
     def choices(x, signs):
-        x = x + 1 if signs[0] > 0 else x - 1
-        x = x * 2 if signs[1] > 0 else x * 3
-        return x + 4 if signs[2] > 0 else x - 4
+        x = x + 1 if signs[0] > 0 else (x - 1)[1:]
+        x = x * 2 if signs[1] > 0 else (x * 3)[1:]
+        return x + 4 if signs[2] > 0 else (x - 4)[1:]
 
     jitted = pijit.jit(choices, backend="numpy")
     for bits in range(8):
         signs = np.array([bits & 1, bits & 2, bits & 4], float)
         assert_same(jitted(X, signs), choices(X, signs))
-    assert (jitted.stats.compiles, jitted.stats.breaks) == (7, 3)
+    assert (jitted.stats.compiles - jitted.stats.recompiles, jitted.stats.breaks) == (7, 3)
 
 
 def test_a_recursion_that_fits_plain_fits_jitted():
@@ -279,10 +281,10 @@ def test_a_dead_array_does_not_leave_the_graph():
 
 def test_a_long_loop_of_plain_python_is_left_to_python():
     def count(x):
-        total = 0
+        text = ""
         for i in range(100_000):
-            total += i
-        return x * total
+            text = text[-3:] + str(i)
+        return x * len(text)
 
     stats = check(count, X)
     assert (stats.compiles, stats.fallbacks) == (1, 2)

@@ -175,7 +175,7 @@ def test_a_new_closure_over_the_same_code_needs_no_recompile():
 
 
 def test_recompiles_are_capped_with_one_warning_that_names_the_guard():
-    jitted = jit(lambda batch: batch + 1)
+    jitted = jit(lambda batch: batch + 1, dynamic=False)
     with pytest.warns(
         pijit.PijitWarning, match=r"batch\.shape == \(\d+,\), but it was \(10,\)"
     ) as seen:

@@ -18,6 +18,9 @@ class Generator:
 
     def __init__(self, seed):
         self.rng, self.indices, self.counters = random.Random(seed), [], itertools.count()
+        self.result = ", ".join(self.rng.sample(ARRAYS + NUMBERS, 3))
+        self.rarely = self.rng.choice([1, 0.3, 0])
+        """How often a statement may rebind an array. Writes after that often end in a break."""
 
     def pick(self, *makers):
         return self.rng.choice(makers)()
@@ -55,11 +58,14 @@ class Generator:
     def simple(self):
         x, y, z = self.rng.sample(ARRAYS, 3)
         cut = self.index()
-        return self.pick(
+        rebinding = [
             lambda: f"{x} = ({self.name()} + {self.number(1)}) % 5",
             lambda: f"{x} = {y}",
             lambda: f"{x} = {y}.copy()",
             lambda: f"{x} = {y}[::-1]",
+        ]
+        return self.pick(
+            *rebinding * (self.rng.random() < self.rarely),
             lambda: f"{x}, {y} = {y}, {x}",
             lambda: f"{x}, {y}, {z} = {y}, {z}, {x}",
             lambda: f"{x}[{cut}] = {self.number()}",
@@ -80,7 +86,7 @@ class Generator:
             lines = [f"if {self.test()}:", *self.block(depth - 1, in_loop)]
             return lines + ["else:", *self.block(depth - 1, in_loop)] * (kind < 0.1)
         if kind < 0.3:
-            leave = ["break", "continue"] * in_loop + ["return a, b, s, k"]
+            leave = ["break", "continue"] * in_loop + [f"return {self.result}"]
             return [f"if {self.test()}:", f"  {self.simple()}", f"  {self.rng.choice(leave)}"]
         if kind < 0.48:
             name = f"i{next(self.counters)}"
@@ -103,9 +109,8 @@ class Generator:
         start = ["def f(a, b, n):", "  c, s, t, k = a + 1, 0, b[0], 1"]
         if self.rng.random() < 0.5:
             start.append("  a, b = a.copy(), b * 2")
-        result = ", ".join(self.rng.sample(ARRAYS + NUMBERS, 3))
         return "\n".join(
-            [*start, *self.block(3, False), *self.block(2, False), f"  return {result}"]
+            [*start, *self.block(3, False), *self.block(2, False), f"  return {self.result}"]
         )
 
 
@@ -126,7 +131,8 @@ def compare(seed, backend="numpy"):
         flat = [[*x[0], *x[2]] if type(x[0]) is tuple else x[2] for x in (actual, expected)]
         assert shares(flat[0]) == shares(flat[1]), source
         for values in flat:  # A copy that stands for a view of a dead array has other strides.
-            values[:] = [x.copy() if getattr(x, "base", None) is not None else x for x in values]
+            dense = {id(x): x.copy() for x in values if isinstance(x, np.ndarray)}
+            values[:] = [dense.get(id(x), x) for x in values]
         assert type(actual[0]) is type(expected[0]), f"{actual[0]!r}\n{source}"
         assert_same(*flat, path=source)
     return jitted.stats

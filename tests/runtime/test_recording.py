@@ -150,8 +150,8 @@ def test_the_environment_records_the_process_even_if_it_dies(ending, complete, t
 
 def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
     def spin(x):
-        for _ in range(50_000):
-            pass
+        for i in range(50_000):
+            str(i)
 
     monkeypatch.delenv("PIJIT_STRICT")
     with pijit.record(tmp_path / "run.pijit"):

@@ -35,9 +35,9 @@ class Reason(Enum):
 
 HINTS: dict[Reason, tuple[str, ...]] = {
     Reason.OPAQUE_CALL: ("Make the call outside the jitted function, and pass in any result.",),
-    Reason.DATA_DEPENDENT_BRANCH: ("Compute both sides and choose with np.where(test, a, b).",),
+    Reason.DATA_DEPENDENT_BRANCH: ("Let both ways do only array work, and leave values of the same types.",),
     Reason.DATA_DEPENDENT_VALUE: (
-        "Keep the value as a NumPy scalar, and convert or format it after the function returns.",
+        "Return the number, and format it or look things up with it after the call.",
     ),
     Reason.UNSUPPORTED_NUMPY: (
         "Use the operations that docs/numpy.md lists, or do this step outside the function.",

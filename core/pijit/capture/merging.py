@@ -16,7 +16,7 @@ import numpy as np
 from pijit.capture import aliasing, data
 from pijit.capture import values as v
 from pijit.capture.aliasing import Choice
-from pijit.capture.describe import describe
+from pijit.capture.describe import class_name, describe
 from pijit.capture.plans import Place
 from pijit.capture.sources import same_data
 from pijit.emitter.control import Given
@@ -261,8 +261,17 @@ def form_of(
         form = _array_form(t, given)
     else:
         form = _items_form(t, name, given, changes, may_be_list)
-    kinds = dict.fromkeys("nothing" if x is v.UNBOUND else describe(x, True) for x in values)
-    return form or Clash(f"{name} may be {' or '.join(kinds)}, which a graph cannot hold as one")
+    kinds = dict.fromkeys(map(_kind, values))
+    options = " or ".join(kinds) if len(kinds) > 1 else f"one or another {next(iter(kinds))}"
+    return form or Clash(f"{name} may be {options}, which a graph cannot hold as one")
+
+
+def _kind(value: v.Value) -> str:
+    if isinstance(value, v.TupleValue):
+        return f"a tuple of {len(value.items)}"
+    if isinstance(value, v.Object):
+        return class_name(value.cls)
+    return "unbound" if value is v.UNBOUND else describe(value, nested=True)
 
 
 def _number_form(types: set[TensorType]) -> Form | None:
