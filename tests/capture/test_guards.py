@@ -287,8 +287,8 @@ def test_a_long_list_is_not_guarded_item_by_item(function):
     assert max(len(e.capture.guards.guards) for e in jitted._dispatcher.compiler.entries) < 20
 
 
-def test_a_list_of_changing_numbers_breaks_instead_of_recompiling_for_ever():
+def test_a_list_of_changing_numbers_does_not_recompile_for_ever():
     jitted = jit(lambda x, a, b: x + np.array([a, b, 1.0]))
     for i in range(12):
         assert_same(jitted(X, i / 2, -i / 4), X + np.array([i / 2, -i / 4, 1.0]))
-    assert (jitted.stats.recompiles, jitted.stats.breaks, jitted.stats.fallbacks) == (1, 1, 0)
+    assert (jitted.stats.recompiles, jitted.stats.breaks, jitted.stats.fallbacks) == (1, 0, 0)

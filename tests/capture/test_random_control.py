@@ -128,12 +128,13 @@ def compare(seed, backend="numpy"):
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*recompiled", pijit.PijitWarning)
             actual, expected = (outcome(f, [*map(np.copy, start), n]) for f in (jitted, scope["f"]))
+        if isinstance(actual[0], Exception) and type(actual[0]) is not type(expected[0]):
+            raise actual[0]
         flat = [[*x[0], *x[2]] if type(x[0]) is tuple else x[2] for x in (actual, expected)]
         assert shares(flat[0]) == shares(flat[1]), source
         for values in flat:  # A copy that stands for a view of a dead array has other strides.
             dense = {id(x): x.copy() for x in values if isinstance(x, np.ndarray)}
             values[:] = [dense.get(id(x), x) for x in values]
-        assert type(actual[0]) is type(expected[0]), f"{actual[0]!r}\n{source}"
         assert_same(*flat, path=source)
     return jitted.stats
 

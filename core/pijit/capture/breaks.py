@@ -35,7 +35,9 @@ class Reason(Enum):
 
 HINTS: dict[Reason, tuple[str, ...]] = {
     Reason.OPAQUE_CALL: ("Make the call outside the jitted function, and pass in any result.",),
-    Reason.DATA_DEPENDENT_BRANCH: ("Let both ways do only array work, and leave values of the same types.",),
+    Reason.DATA_DEPENDENT_BRANCH: (
+        "Let both ways do only array work, and leave values of the same types.",
+    ),
     Reason.DATA_DEPENDENT_VALUE: (
         "Return the number, and format it or look things up with it after the call.",
     ),

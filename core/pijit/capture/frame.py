@@ -109,7 +109,8 @@ class Request:
     def attempt(self, stop_at: int | None) -> tuple[Tracer, v.Frame]:
         decoded, name = self.program.decoded, self.function.__code__.co_qualname
         observer = self.observe and self.observe()
-        t = self.latest = Tracer(name, self.guards, self.changing, stop_at, observer, self.plans)
+        changing = self.changing._replace(has_symbols=self.plans.has_symbols)
+        t = self.latest = Tracer(name, self.guards, changing, stop_at, observer, self.plans)
         source = self.guards.derive("function", label=name)
         function = v.FunctionValue(decoded.code, self.function.__globals__, self.function, source)
         values: list[v.Value] = [
@@ -195,6 +196,8 @@ def _capture(request: Request) -> Capture:
         first, cause = t, stop.with_traceback(None)
     if cause.reason in _MAY_WANT_A_CONSTANT and cause.stack:
         request.plans.reconsider(cause.stack[-1], cause.message, first.unrollable)
+        if cause.reason is Reason.UNSUPPORTED_NUMPY:
+            request.plans.reconsider_symbols(cause.stack[-1], bool(first.emitter.sizes.hints))
     stop_at = first.root_step if cause.move_to is None else cause.move_to
     while True:
         t, frame = request.attempt(stop_at)

@@ -33,7 +33,13 @@ def guard_layout(
     ]
     pitch_varies = not real.flags.c_contiguous and None in layout[real.ndim :]
     shape = derive("{}.shape", source)
-    if is_aligned and real.size and (any(varies) or pitch_varies) and _is_nested(real):
+    if (
+        world.changing.has_symbols
+        and is_aligned
+        and real.size
+        and (any(varies) or pitch_varies)
+        and _is_nested(real)
+    ):
         world.guard(derive("{}.ndim", source), s.EQUALS, real.ndim, source)
         sizes: list[Dim] = []
         for axis, size in enumerate(real.shape):

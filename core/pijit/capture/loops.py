@@ -182,15 +182,17 @@ class _Roller:
         self._require_array_work(body)
         exits = {index: each for index, each in end.exits.items() if index != loop.header}
         goes_on = end.exits[loop.header].flag if loop.header in end.exits else v.FALSE
+        exhausted = None
         if self.iterator is not None:
             header = bench.frame.decoded.instructions[loop.header]
-            assert header.target is not None
+            exhausted = header.target
+            assert exhausted is not None
             _, depth, iterators = self.before.exits[loop.header]
             progress = {**iterators, self.iterator: None}
             exits = {
                 i: each._replace(iterators=each.iterators | progress) for i, each in exits.items()
             }
-            exits[header.target] = Exit(goes_on, depth - header.arg[1], progress)
+            exits[exhausted] = Exit(goes_on, depth - header.arg[1], progress)
         if not exits:
             raise Unsupported("it never ends")
         live = 0
@@ -200,7 +202,7 @@ class _Roller:
         starts = [self.before.seen(position) for position in range(count)]
         finals = [end.seen(position) for position in range(count)]
         if len(exits) > 1:
-            starts += [v.boolean(each.flag is goes_on) for each in exits.values()]
+            starts += [v.boolean(index == exhausted) for index in exits]
             finals += [each.flag for each in exits.values()]
             live |= (1 << len(exits)) - 1 << count
         forms, known = [], []

@@ -54,6 +54,8 @@ class Plans:
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self.attempts = 0
+        self.has_symbols = True
+        self._without_symbols_for: list[Any] = []
 
     def of(self, place: Place) -> Plan:
         if place.key not in self._plans:
@@ -88,6 +90,15 @@ class Plans:
             plan.refusal, plan.blamed_for = f"a number that it computes is needed: {message}", cause
         if in_vain or suspects:
             raise Retrace
+
+    def reconsider_symbols(self, cause: Any, has_symbols: bool) -> None:
+        """A break may be for want of a constant size. One graph for each size is then better."""
+        if self.has_symbols and has_symbols and cause not in self._without_symbols_for:
+            self._without_symbols_for.append(cause)
+        elif self.has_symbols or cause != self._without_symbols_for[-1]:
+            return
+        self.has_symbols, self._plans = not self.has_symbols, {}
+        raise Retrace
 
     def declined(self) -> list[Declined]:
         found = (

@@ -336,6 +336,11 @@ def settle(bench: Workbench, state: State) -> v.Value | None:
     """
     t, frame = bench.t, bench.frame
     while len(state.exits) > 1:
+        possible = [index for index, each in state.exits.items() if each.flag is not v.FALSE]
+        certain = [index for index in possible if state.exits[index].flag is v.TRUE]
+        if certain or len(possible) < len(state.exits):
+            state = _only(state, certain or possible, bench)
+            continue
         ahead = [
             i for i in state.exits if i != RETURN and (frame.within is None or i in frame.within)
         ]

@@ -54,7 +54,8 @@ class Symbols:
             dim: Dim = function(self.dim_of(left), self.dim_of(right))
             if max(map(abs, self.emitter.sizes.interval(dim))) < 2**62:
                 return dim
-        if not value.is_changing or abs(value.example) > LARGEST_SYMBOL:
+        is_worth_it = value.is_changing and self._world().changing.has_symbols
+        if not is_worth_it or abs(value.example) > LARGEST_SYMBOL:
             return int(self._world().pin(value))
         size = self.emitter.input_size(self._scalar_input(value, INT64), value.example)
         return self._define(size, value.source, -LARGEST_SYMBOL)

@@ -58,6 +58,7 @@ class Changing(NamedTuple):
     everything: bool = False
     layouts: Mapping[str, tuple[int | None, ...]] = types.MappingProxyType({})
     """Each array's shape and strides in earlier compiles, with None where they vary."""
+    has_symbols: bool = True
 
 
 class World:

@@ -243,7 +243,7 @@ class Emitter:
             if not symbols_in((x.shape, x.type.strides, shape)) or self._must_copy(x.type, shape):
                 x = self.copy(x, "C")
             else:
-                return self._reshape_at_these_sizes(x, shape)
+                return self._regrouped(x, shape) or self._reshape_at_these_sizes(x, shape)
         return self.view(ops.RESHAPE, x, shape=shape)
 
     def _must_copy(self, source: TensorType, shape: Shape) -> bool:
@@ -270,6 +270,27 @@ class Emitter:
             if layout.reshaped_strides(x.type, shape) is not None:
                 return self.view(ops.RESHAPE, x, shape=shape)
         raise Unsupported("this reshape is a view for some sizes and a copy for others")
+
+    def _regrouped(self, x: Tensor, shape: Shape) -> Tensor | None:
+        """The view that NumPy makes, where only a guard shows that ``n`` is ``4 * (n // 4)``."""
+        hint = self.sizes.hint
+        if not all(map(self.sizes.is_backed, (*x.shape, *shape))):
+            return None
+        before, after = (
+            [product(dims[: n + 1]) for n in range(len(dims))] for dims in (x.shape, shape)
+        )
+        ends = sorted({*map(hint, before)} & {*map(hint, after)})
+
+        def grouped(dims: Shape, totals: list[Dim]) -> Shape:
+            pairs = list(zip(dims, map(hint, totals), strict=True))
+            spans = pairwise([-1, *ends])
+            return tuple(product(n for n, at in pairs if low < at <= high) for low, high in spans)
+
+        if layout.reshaped_strides(x.type, merged := grouped(x.shape, before)) is None:
+            return None
+        x = self.conform(self.view(ops.RESHAPE, x, shape=merged), grouped(shape, after))
+        is_view = layout.reshaped_strides(x.type, shape) is not None
+        return self.view(ops.RESHAPE, x, shape=shape) if is_view else None
 
     # Shapes that must match
 
