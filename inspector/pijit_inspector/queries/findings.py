@@ -1,10 +1,10 @@
-"""What cost the program its speed: breaks, recompiles and fallbacks, each with its cause."""
+"""What cost the program its speed: breaks, recompiles, fallbacks and unrolled loops, each with its cause."""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pijit.trace.events import Break, Call, Compile, FailedGuard, Span
+from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Span
 from pijit_inspector.queries.capture import Moment, span_at, steps_by_line
 from pijit_inspector.queries.trace import Trace, remembered
 
@@ -28,6 +28,21 @@ def break_sites(trace: Trace) -> list[BreakSite]:
     return list(sites.values())
 
 
+class UnrolledLoop(NamedTuple):
+    declined: Declined
+    compile: int
+
+
+@remembered
+def unrolled_loops(trace: Trace) -> list[UnrolledLoop]:
+    """One for each source position. A branch that was declined shows as a break instead."""
+    found: dict[Span, UnrolledLoop] = {}
+    for compile in trace.compiles.values():
+        for declined in (each for each in compile.declined if each.what == "loop"):
+            found.setdefault(declined.span, UnrolledLoop(declined, compile.id))
+    return list(found.values())
+
+
 def recompiles(trace: Trace) -> list[Compile]:
     return [compile for compile in trace.compiles.values() if compile.failed is not None]
 
@@ -42,7 +57,7 @@ def mismatch(failed: FailedGuard) -> str:
 
 
 def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:
-    """The step of a recompile that asked what the failed guard asks."""
+    """The step of a compile that is at ``span``, or else the first on its line."""
     on_line = steps_by_line(trace, compile).get((span.file, span.line), [0])
     moments = [Moment(compile, step) for step in on_line]
     return next((at for at in moments if span_at(trace, at) == span), moments[0])

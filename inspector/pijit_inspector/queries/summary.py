@@ -70,6 +70,10 @@ def summary_json(trace: Trace) -> dict[str, Any]:
             }
             for fallback in trace.fallbacks.values()
         ],
+        "unrolled_loops": [
+            {"message": message, "file": trace.files[span.file].path, "line": span.line}
+            for message, span in ((x.message, x.span) for x, _ in findings.unrolled_loops(trace))
+        ],
         "stages": stage_names(trace),
     }
 
@@ -133,6 +137,9 @@ def summary_lines(trace: Trace) -> Iterator[str]:
         "Fallbacks to plain Python": [
             f"{trace.place(each.span)}: {each.message} ({each.reason})"
             for each in trace.fallbacks.values()
+        ],
+        "Loops that are not graph loops": [
+            f"{trace.place(each.span)}: {each.message}" for each, _ in findings.unrolled_loops(trace)
         ],
         "Stages": [" ".join(stage_names(trace))] if trace.compiles else [],
     }

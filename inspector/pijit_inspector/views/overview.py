@@ -10,7 +10,8 @@ from textual.containers import Container
 
 from pijit.trace.events import Compile, Fallback, Function
 from pijit_inspector.queries import capture, findings, selection, summary
-from pijit_inspector.queries.findings import BreakSite
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import counted, duration
@@ -21,7 +22,7 @@ from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
 from pijit_inspector.widgets.paint import BAD, QUIET, WARNING, bar, plain
 
-Item = Fallback | BreakSite | Compile | Function
+Item = Fallback | BreakSite | UnrolledLoop | Compile | Function
 
 
 class Overview(View):
@@ -37,6 +38,7 @@ class Overview(View):
             trace.fallbacks.values(),
             findings.break_sites(trace),
             findings.recompiles(trace),
+            findings.unrolled_loops(trace),
         )
         self.items: dict[str, list[Item]] = {
             "findings": [item for group in worst_first for item in group],
@@ -67,8 +69,14 @@ class Overview(View):
                 at = findings.guard_moment(trace, item.id, item.failed[0].span)
                 return selection.of_step(trace, at)
             return selection.of_compile(trace, item.id)
+        if isinstance(item, UnrolledLoop):
+            at = findings.guard_moment(trace, item.compile, item.declined.span)
+            return selection.of_step(trace, at)
         if isinstance(item, Fallback):
-            own = (each for each in trace.compiles.values() if each.function == item.function)
+            own = [each for each in trace.compiles.values() if each.function == item.function]
+            if item.reason == "failed-check" and own:
+                line = (item.span.file, item.span.line)
+                return selection.of_source_line(trace, Moment(own[-1].id, 0), *line)
             gave_up = (each for each in own if each.stop and each.stop.stack[-1][1] == item.span)
             return next((selection.of_stop(trace, each.id) for each in gave_up), None)
         first = (each.id for each in trace.compiles.values() if each.function == item.id)
@@ -82,6 +90,9 @@ class Overview(View):
             lit = bool(at and at.compile in item.compiles and capture.break_at(trace, at))
         elif isinstance(item, Fallback):
             kind, where, what = ("fallback", BAD), trace.place(item.span), item.message
+        elif isinstance(item, UnrolledLoop):
+            kind, where = ("unrolled", "cyan"), trace.place(item.declined.span)
+            what = item.declined.message
         else:
             assert isinstance(item, Compile)
             kind, where = ("recompile", "magenta"), f"{trace.title(item.id)}, call {item.call}"
@@ -131,6 +142,11 @@ class Overview(View):
         if isinstance(item, Fallback):
             meaning = "From here the call ran as plain Python, at plain Python's speed."
             return "Fallback", [*explanations.fallback_lines(trace, item), plain((meaning, QUIET))]
+        if isinstance(item, UnrolledLoop):
+            meaning = "Each trip is traced by itself, so the graph grows with the number of trips."
+            why = plain((f"Not a graph loop: {item.declined.message}", "bold cyan"))
+            source = explanations.quoted(trace, item.declined.span)
+            return "Unrolled loop", [why, source, plain((meaning, QUIET))]
         if isinstance(item, Compile):
             return trace.title(item.id), list(self._compile_details(item))
         place = trace.place(trace.codes[item.code].span)

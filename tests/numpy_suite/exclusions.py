@@ -1,0 +1,3 @@
+"""NumPy's tests that are not run jitted, by qualified name, each with its reason."""
+
+EXCLUDED = {}
