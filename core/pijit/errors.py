@@ -17,6 +17,10 @@ class EncodingError(ValueError):
     """A block of bytes is not a valid encoded function."""
 
 
+class SimulationError(EncodingError):
+    """The simulated device met a race, a bad access or a deadlock."""
+
+
 class DeviceError(ValueError):
     """A device description or a tile shape cannot be used."""
 

@@ -4,12 +4,13 @@ import struct
 from typing import Any
 
 from pijit.encoding import schema
-from pijit.encoding.schema import TABLES, Field, ListOf, Ref, Scalar
+from pijit.encoding.schema import TABLES, Field, ListOf, OneOf, Ref, Scalar
+from pijit.encoding.verifier import verify
 from pijit.errors import EncodingError
 from pijit.ir import symbolic
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import DTYPES
-from pijit.tiling.program import TiledFunction
+from pijit.tiling.program import Module
 
 
 class Block:
@@ -50,7 +51,7 @@ class Block:
             case Scalar.DIM:
                 return _pick(self.expressions, word >> 1, "expression") if word & 1 else word >> 1
             case Scalar.TEXT:
-                return self.field(Scalar.BYTES, word).decode()
+                return self.field(Scalar.BYTES, word).decode("utf-8", "surrogatepass")
             case Scalar.DTYPE:
                 return DTYPES[self.field(Scalar.TEXT, word)]
             case Scalar.BYTES:
@@ -59,6 +60,8 @@ class Block:
                 return self.data[address : address + length]
             case Ref(table, optional):
                 return None if optional and word == schema.ABSENT else self.record(table, word)
+            case OneOf():
+                return self.record(*kind.split(word))
             case ListOf(item):
                 words = self.words("lists", *self.words("spans", word))
                 return tuple(self.field(item, each) for each in words)
@@ -98,11 +101,12 @@ def _read_directory(data: bytes) -> dict[str, tuple[int, int]]:
     return directory
 
 
-def decode(data: bytes) -> TiledFunction:
+def decode(data: bytes) -> Module:
     try:
-        function: TiledFunction = Block(data).record("function", 0)
+        module: Module = Block(data).record("module", 0)
+        verify(module)
     except EncodingError:
         raise
-    except (KeyError, ValueError, ArithmeticError) as error:
+    except (LookupError, ValueError, ArithmeticError, RecursionError) as error:
         raise EncodingError(f"a record is malformed: {error!r}") from None
-    return function
+    return module

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pijit.encoding import schema
 from pijit.encoding.decoder import Block
-from pijit.encoding.schema import TABLES, Field, ListOf, Ref, Scalar
+from pijit.encoding.schema import TABLES, Field, ListOf, OneOf, Ref, Scalar
 from pijit.ir.types import DTYPE_NAMES
 
 POOLS = ("spans", "lists", "data")
@@ -25,6 +25,8 @@ def _shown(block: Block, kind: Field, word: int) -> Any:
     match kind:
         case Ref(table):
             return None if word == schema.ABSENT else f"{table}[{word}]"
+        case OneOf():
+            return "{}[{}]".format(*kind.split(word))
         case ListOf(item):
             words = block.words("lists", *block.words("spans", word))
             return [_shown(block, item, each) for each in words]

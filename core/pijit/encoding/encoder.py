@@ -1,14 +1,17 @@
-"""Writes a tiled function as bytes. Equal records are stored once, so equal kernels share code."""
+"""Writes a tiled module as bytes. Equal records are stored once, so equal kernels share code."""
 
 import struct
 from functools import reduce
 from typing import Any
 
 from pijit.encoding import schema
-from pijit.encoding.schema import TABLES, Field, ListOf, Ref, Scalar
+from pijit.encoding.schema import TABLES, Field, ListOf, OneOf, Ref, Scalar
 from pijit.ir.symbolic import Dim, Factor
 from pijit.ir.types import DTYPE_NAMES
-from pijit.tiling.program import TiledFunction
+from pijit.tiling.program import Module
+
+_LARGE = 1 << 62
+"""A constant this large has no bit to spare for its tag, so it is stored as an expression."""
 
 
 class _Encoder:
@@ -43,13 +46,16 @@ class _Encoder:
             case Scalar.DIM:
                 return self.dim(value)
             case Scalar.TEXT:
-                return self.span(value.encode("utf-8", "replace"))
+                return self.span(value.encode("utf-8", "surrogatepass"))
             case Scalar.DTYPE:
                 return self.field(Scalar.TEXT, DTYPE_NAMES[value])
             case Scalar.BYTES:
                 return self.span(value)
             case Ref(table):
                 return schema.ABSENT if value is None else self.record(table, value)
+            case OneOf(tables):
+                table = schema.TABLE_OF[type(value)]
+                return self.record(table, value) * len(tables) + tables.index(table)
             case ListOf(item):
                 return self.span(tuple(self.field(item, each) for each in value))
         return list(kind).index(value)
@@ -59,7 +65,10 @@ class _Encoder:
 
     def dim(self, value: Dim) -> int:
         if isinstance(value, int):
-            return 2 * value
+            if -_LARGE <= value < _LARGE:
+                return 2 * value
+            high = self.expression("*", self.dim(value // _LARGE), self.dim(_LARGE // 2))
+            return self.expression("+", self.expression("+", high, high), 2 * (value % _LARGE))
         terms = []
         for factors, coefficient in value.terms:
             parts = [self.dim(coefficient)] if coefficient != 1 or not factors else []
@@ -79,9 +88,9 @@ class _Encoder:
         return struct.pack(f"<{len(words)}q", *words)
 
 
-def encode(function: TiledFunction) -> bytes:
+def encode(module: Module) -> bytes:
     encoder = _Encoder()
-    encoder.record("function", function)
+    encoder.record("module", module)
     offset = schema.HEADER.size + schema.DIRECTORY_ENTRY.size * len(TABLES)
     directory, tables = [], []
     for table in TABLES.values():

@@ -1,33 +1,39 @@
-"""Expands operations and their edges into tasks with predecessor counts and successor lists."""
+"""Expands a function, for given sizes, into tasks with predecessor counts and successor lists."""
 
-import math
+import sys
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from pijit.ir.symbolic import evaluate, static, static_all
+from pijit.encoding.footprints import Footprint, footprint, meeting
+from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
-from pijit.tiling.program import (
-    LOOP,
-    LOOP_INDEX,
-    Edge,
-    Hazard,
-    Operation,
-    TiledFunction,
-    TileProgram,
-    grid_name,
-)
+from pijit.tiling.program import Cover, Edge, Function, Hazard
 
 HUB = -1
 """The operation of a task with no work, which turns P×S edges into P+S."""
-EDGES_PER_TASK_BEFORE_HUB = 4
+
+
+class Use(NamedTuple):
+    """An incast, or with a cover an outcast, as tasks: what stitching matches."""
+
+    slot: int
+    group: int
+    cover: Cover | None
+    first_task: int
+    footprint: Footprint
+    all_done: int
+    """A task that ends after all of them: their hub, or the one task itself."""
 
 
 @dataclass(frozen=True)
 class Instance:
-    """One entry for each task. Hubs come last."""
+    """The arrays have one entry for each task. Hubs come last."""
 
     operation: Array
     index: Array
@@ -35,81 +41,113 @@ class Instance:
     predecessor_counts: Array
     successor_starts: Array
     successors: Array
+    on_copy_out: Array
+    """For each entry of ``successors``, whether the task's early stores release it."""
+    dead_ends: Array
+    """A bitmap of the hubs that lead only to such hubs, so that nothing waits for them."""
+    tails: Array
+    """A bitmap of the tasks that lead only to dead ends, and so have nothing to resolve."""
+    uses: list[Use]
 
 
-def task_count(program: TileProgram) -> int:
-    return math.prod(static_all(program.grid))
+class _Links:
+    def __init__(self, tasks: int) -> None:
+        self.total = tasks
+        self.parts: list[tuple[Array, Array, bool]] = []
+
+    def new_hub(self) -> Array:
+        self.total += 1
+        return np.array([self.total - 1])
+
+    def add(self, sources: Array, targets: Array, on_copy_out: bool = False) -> None:
+        self.parts.append((sources, targets, on_copy_out))
+
+    def sorted(self) -> tuple[Array, Array, Array]:
+        """Each link once. It waits for the producer's end if any reason for it does."""
+        keys = [2 * (a * self.total + b) + is_early for a, b, is_early in self.parts]
+        links, is_early = np.divmod(np.sort(np.concatenate([np.empty(0, np.int64), *keys])), 2)
+        kept = np.diff(links, prepend=-1) != 0
+        source, target = np.divmod(links[kept], max(self.total, 1))
+        return source, target, is_early[kept].astype(bool)
 
 
-def grid_symbols(program: TileProgram, index: Any) -> dict[str, Any]:
-    """The grid symbols' values for one task, or for an array of tasks."""
-    symbols = {}
-    for axis, count in reversed(list(enumerate(static_all(program.grid)))):
-        index, symbols[grid_name(axis)] = divmod(index, count)
-    return symbols
+def _marks(is_hub: Array, source: Array, target: Array) -> tuple[Array, Array]:
+    dead_ends = is_hub
+    while True:
+        leads_on = np.bincount(source[~dead_ends[target]], minlength=len(is_hub)) > 0
+        if not (dead_ends & leads_on).any():
+            return dead_ends, ~is_hub & ~leads_on
+        dead_ends = dead_ends & ~leads_on
 
 
-def _byte_ranges(operation: Operation, operand: int) -> tuple[Array, Array]:
-    """For each task, the bounds of the bytes that it touches through one operand."""
-    program = operation.program
-    tensor = next(t for t, _ in program.global_tensors() if t.raw.address == operand)
-    symbols = grid_symbols(program, np.arange(task_count(program)))
-    trips = max((static(op.scalar) for op in program.ops if op.opcode == LOOP), default=1)
-    low = np.zeros(task_count(program), np.int64)
-    high = low + 1
-    for offset, valid, stride in zip(tensor.offset, tensor.valid, tensor.raw.strides, strict=True):
-        first = evaluate(offset * stride, symbols | {LOOP_INDEX: 0})
-        last = evaluate((offset + valid - 1) * stride, symbols | {LOOP_INDEX: trips - 1})
-        low, high = low + np.minimum(first, last), high + np.maximum(first, last)
-    base, itemsize = static(operation.operands[operand].offset), tensor.raw.dtype.itemsize
-    return base + low * itemsize, base + high * itemsize
+def instantiate(
+    function: Function, symbols: Mapping[str, int], stitched: bool = True, most: int = sys.maxsize
+) -> Instance:
+    """``stitched`` adds what other instances need to wait for this one. ``most`` cuts it short."""
+    operations = function.operations
+    totals = accumulate((resolve(each.program.tasks, symbols) for each in operations), initial=0)
+    starts = [min(total, most) for total in totals]
+    counts = [end - start for start, end in pairwise(starts)]
+    links = _Links(starts[-1])
 
+    @cache
+    def touched(operation: int, operand: int) -> Footprint:
+        return footprint(operations[operation], operand, counts[operation], symbols)
 
-def _overlaps(function: TiledFunction, edge: Edge, limit: int) -> tuple[Array, Array] | None:
-    """The pairs of tasks whose bytes may overlap, or None if there are more than ``limit``."""
-    low, high = _byte_ranges(function.operations[edge.producer], edge.producer_operand)
-    later_low, later_high = _byte_ranges(function.operations[edge.consumer], edge.consumer_operand)
-    order = np.argsort(low, kind="stable")
-    first = np.searchsorted(np.maximum.accumulate(high[order]), later_low, "right")
-    counts = np.maximum(np.searchsorted(low[order], later_high, "left") - first, 0)
-    if counts.sum() > limit:
-        return None
-    places = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    return order[places], np.repeat(np.arange(len(counts)), counts)
+    @cache
+    def tasks(operation: int) -> Array:
+        """An operation with no tasks gets a hub, so that a barrier still passes through it."""
+        return (
+            np.arange(*starts[operation : operation + 2]) if counts[operation] else links.new_hub()
+        )
 
+    @cache
+    def all_done(operation: int) -> Array:
+        if len(tasks(operation)) == 1:
+            return tasks(operation)
+        links.add(tasks(operation), hub := links.new_hub())
+        return hub
 
-def instantiate(function: TiledFunction, operations: range | None = None) -> Instance:
-    """The tasks of a run of operations. Edges that leave the run are the caller's concern."""
-    chosen = range(len(function.operations)) if operations is None else operations
-    counts = [task_count(function.operations[index].program) for index in chosen]
-    starts = np.cumsum([0, *counts])
-    tasks = {index: np.arange(starts[i], starts[i + 1]) for i, index in enumerate(chosen)}
-    between: dict[tuple[int, int], list[Edge]] = defaultdict(list)
-    for edge in function.edges:
-        if edge.producer in chosen and edge.consumer in chosen:
-            between[edge.producer, edge.consumer].append(edge)
-    total = int(starts[-1])
-    sources, targets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for (producer, consumer), edges in between.items():
-        before, after = tasks[producer], tasks[consumer]
-        limit = EDGES_PER_TASK_BEFORE_HUB * (len(before) + len(after))
-        found = [
-            None if e.hazard is Hazard.BARRIER else _overlaps(function, e, limit) for e in edges
-        ]
-        if None in found:
-            sources += [before, np.full(len(after), total)]
-            targets += [np.full(len(before), total), after]
-            total += 1
-        else:
-            sources += [before[pairs[0]] for pairs in found if pairs]
-            targets += [after[pairs[1]] for pairs in found if pairs]
-    links = np.sort(np.concatenate(sources) * total + np.concatenate(targets))
-    source, target = np.divmod(links[np.diff(links, prepend=-1) != 0], max(total, 1))
-    hubs = total - int(starts[-1])
+    for producer, operation in enumerate(operations):
+        by_consumer: dict[int, list[Edge]] = defaultdict(list)
+        for edge in operation.successors:
+            by_consumer[edge.consumer].append(edge)
+        for consumer, edges in by_consumer.items():
+            found = []
+            for edge in edges:
+                ends = (producer, edge.producer_operand), (consumer, edge.consumer_operand)
+                is_barrier = edge.hazard is Hazard.BARRIER
+                if is_barrier or not (pairs := meeting(touched(*ends[0]), touched(*ends[1]))):
+                    links.add(all_done(producer), tasks(consumer))
+                    break
+                found.append((pairs[0] + starts[producer], pairs[1] + starts[consumer], edge))
+            else:
+                for sources, targets, edge in found:
+                    links.add(sources, targets, edge.on_copy_out)
+    casts = [(c.operation, c.operand, c.slot, None) for c in function.incasts]
+    covered = [(c.operation, c.operand, c.slot, c.cover) for c in function.outcasts]
+    uses = [
+        Use(
+            slot,
+            operations[index].operands[operand].group,
+            cover,
+            starts[index],
+            touched(index, operand),
+            int(all_done(index)[0]),
+        )
+        for index, operand, slot, cover in sorted([*casts, *covered], key=lambda cast: cast[0])
+        if stitched and counts[index]
+    ]
+    source, target, on_copy_out = links.sorted()
+    counts.append(links.total - starts[-1])
+    owners = np.repeat([*range(len(operations)), HUB], counts)
     return Instance(
-        operation=np.repeat([*chosen, HUB], [*counts, hubs]),
-        index=np.concatenate([np.arange(count) for count in (*counts, hubs)]),
-        predecessor_counts=np.bincount(target, minlength=total),
-        successor_starts=np.searchsorted(source, np.arange(total + 1)),
-        successors=target,
+        owners,
+        np.concatenate([np.arange(count) for count in counts]),
+        np.bincount(target, minlength=links.total),
+        np.searchsorted(source, np.arange(links.total + 1)),
+        target,
+        on_copy_out,
+        *_marks(owners == HUB, source, target),
+        uses,
     )

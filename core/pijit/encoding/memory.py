@@ -1,36 +1,77 @@
-"""Global memory for one run of an encoded function, as NumPy arrays."""
+"""Global memory for one run of an encoded module, as NumPy arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from pijit.fusion.control import HostCall
 from pijit.fusion.kernels import Buffer, Role
-from pijit.ir.symbolic import static, static_all
-from pijit.ir.types import Array
-from pijit.tiling.program import Operand, RawTensor
+from pijit.ir import host, signature
+from pijit.ir.symbolic import Dim, resolve
+from pijit.ir.types import Array, DType
+from pijit.tiling.program import Module
 
 
-def allocate(buffer: Buffer) -> Array:
-    """The memory of any buffer but an input."""
+class Layout(Protocol):
+    """A graph's type or a raw tensor."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> tuple[Dim, ...]: ...
+    @property
+    def strides(self) -> tuple[Dim, ...]: ...
+
+
+def input_origins(module: Module) -> dict[str, signature.Origin]:
+    inputs = (buffer.type for buffer in module.buffers if buffer.role is Role.INPUT)
+    return signature.input_symbols([type for type in inputs if type])
+
+
+def allocate(buffer: Buffer, symbols: Mapping[str, int]) -> Array:
+    """What any slot but an input's holds at the start."""
     if buffer.role is Role.CONSTANT:
         return np.frombuffer(buffer.data, np.uint8).copy()
-    return np.empty(buffer.size, np.uint8) if buffer.type is None else buffer.type.allocate()
+    if buffer.type is None or buffer.late:
+        return np.empty(resolve(buffer.size, symbols), np.uint8)
+    return buffer.type.at(symbols).allocate()
 
 
-def view(raw: RawTensor, operand: Operand, buffers: Sequence[Array]) -> Array:
-    """A global raw tensor. NumPy refuses one that reaches outside its buffer."""
-    memory, origin = _bytes_of(buffers[operand.buffer])
-    strides = [stride * raw.dtype.itemsize for stride in static_all(raw.strides)]
-    offset = origin + static(operand.offset)
-    return np.ndarray(static_all(raw.shape), raw.dtype, memory, offset, strides)
+def enlarged(buffer: Buffer, old: Array, size: int, symbols: Mapping[str, int]) -> Array:
+    """The memory that a ``Reserve`` gives. A workspace that grows once is likely to grow again."""
+    if buffer.type is not None:
+        return buffer.type.at(symbols).allocate()
+    new = np.empty(max(size, old.nbytes + old.nbytes // 2), np.uint8)
+    new[: old.nbytes] = old.ravel("K").view(np.uint8)
+    return new
 
 
-def _bytes_of(array: Array) -> tuple[Array, int]:
-    """All the bytes that an array spans, and where its first element lies among them."""
+def view(layout: Layout, offset: Dim, block: Array, symbols: Mapping[str, int]) -> Array:
+    """A tensor in a block. NumPy refuses, with a ``ValueError``, one that reaches outside."""
+    shape, strides, offset = resolve((layout.shape, layout.strides, offset), symbols)
+    if 0 in shape:
+        return np.empty(shape, layout.dtype)
+    memory, origin = bytes_of(block)
+    if not memory.size:
+        raise ValueError("the block is empty")
+    strides = [stride * layout.dtype.itemsize for stride in strides]
+    return np.ndarray(shape, layout.dtype, memory, origin + offset, strides)
+
+
+def bytes_of(array: Array) -> tuple[Array, int]:
+    """All the memory that an array spans, and where its first element lies in it."""
     if array.flags.c_contiguous:
         return array, 0
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     lowest = array[tuple(slice(-1, None) if reach < 0 else slice(1) for reach in reaches)]
     span = sum(map(abs, reaches)) // array.itemsize + 1
     return as_strided(lowest, (span,), (array.itemsize,)), -sum(min(r, 0) for r in reaches)
+
+
+def call_host(
+    step: HostCall, operands: Sequence[Array], symbols: MutableMapping[str, int]
+) -> list[Array]:
+    types = [result.type for result in step.results]
+    return host.run(step.node, step.call, operands, types, step.symbols, symbols)

@@ -10,23 +10,14 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
+from pijit.fusion import control
 from pijit.fusion.kernels import Buffer, Core, Role
 from pijit.ir.types import TensorType
-from pijit.tiling.program import (
-    Edge,
-    Hazard,
-    LogicalTensor,
-    Memory,
-    Operand,
-    Operation,
-    RawTensor,
-    TiledFunction,
-    TileOp,
-    TileProgram,
-)
+from pijit.tiling import program
+from pijit.tiling.tensors import Format, LogicalTensor, Memory, RawTensor
 
 MAGIC = b"PIJITFN\0"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<8sqq")
 """The magic, the version and the block's size."""
 DIRECTORY_ENTRY = struct.Struct("<qq")
@@ -53,13 +44,23 @@ class Ref:
 
 
 @dataclass(frozen=True)
+class OneOf:
+    """A row of one of several tables: the row times their number, plus the table's position."""
+
+    tables: tuple[str, ...]
+
+    def split(self, word: int) -> tuple[str, int]:
+        return self.tables[word % len(self.tables)], word // len(self.tables)
+
+
+@dataclass(frozen=True)
 class ListOf:
     """A row of ``spans`` that covers words of ``lists``."""
 
     item: "Field"
 
 
-Field = Scalar | Ref | ListOf | type[Enum]
+Field = Scalar | Ref | OneOf | ListOf | type[Enum]
 """An enum is stored as its member's position."""
 
 
@@ -77,83 +78,146 @@ def _table(name: str, record: Any, /, **fields: Field) -> Table:
     return Table(name, record, fields)
 
 
-INT, DIM, DIMS = Scalar.INT, Scalar.DIM, ListOf(Scalar.DIM)
+INT, BOOL, DIM, TEXT = Scalar.INT, Scalar.BOOL, Scalar.DIM, Scalar.TEXT
+INTS, DIMS, OPERAND = ListOf(INT), ListOf(DIM), Ref("operands")
+_STEP_NAMES = ("runs", "reserves", "swaps", "extracts", "checks", "assumes", "branches", "loops")
+STEP = OneOf((*_STEP_NAMES, "host_calls"))
+STEPS, ARGUMENTS = ListOf(STEP), ListOf(Ref("arguments"))
 
-TABLES = {
-    table.name: table
-    for table in (
-        _table(
-            "function",
-            TiledFunction,
-            name=Scalar.TEXT,
-            buffers=ListOf(Ref("buffers")),
-            outputs=ListOf(INT),
-            operations=ListOf(Ref("operations")),
-            edges=ListOf(Ref("edges")),
-        ),
-        _table(
-            "buffers",
-            Buffer,
-            role=Role,
-            index=INT,
-            size=INT,
-            type=Ref("types", optional=True),
-            data=Scalar.BYTES,
-        ),
-        _table(
-            "types", TensorType, dtype=Scalar.DTYPE, shape=DIMS, strides=DIMS, scalar=Scalar.BOOL
-        ),
-        _table(
-            "operations",
-            Operation,
-            kernel=INT,
-            program=Ref("callees"),
-            operands=ListOf(Ref("operands")),
-        ),
-        _table("operands", Operand, buffer=INT, offset=DIM),
-        _table(
-            "edges",
-            Edge,
-            producer=INT,
-            producer_operand=INT,
-            consumer=INT,
-            consumer_operand=INT,
-            hazard=Hazard,
-        ),
-        _table("callees", TileProgram, core=Core, grid=DIMS, ops=ListOf(Ref("instructions"))),
-        _table(
-            "instructions",
-            TileOp,
-            opcode=Scalar.TEXT,
-            result=Ref("tensors", optional=True),
-            operands=ListOf(Ref("tensors")),
-            axis=INT,
-            scalar=DIM,
-            value=Scalar.BYTES,
-        ),
-        _table(
-            "tensors",
-            LogicalTensor,
-            magic=INT,
-            raw=Ref("raw_tensors"),
-            offset=DIMS,
-            shape=ListOf(INT),
-            valid=DIMS,
-        ),
-        _table(
-            "raw_tensors",
-            RawTensor,
-            magic=INT,
-            dtype=Scalar.DTYPE,
-            shape=DIMS,
-            strides=DIMS,
-            memory=Memory,
-            address=INT,
-        ),
-        # A symbol is its own name in ``function``. Operands come before the rows that use them.
-        _table("expressions", None, function=Scalar.TEXT, left=DIM, right=DIM),
-        _table("spans", None, start=INT, length=INT),
-        _table("lists", None, word=INT),
-        _table("data", None),
-    )
-}
+_MODULE = (
+    _table(
+        "module",
+        program.Module,
+        name=TEXT,
+        buffers=ListOf(Ref("slots")),
+        outputs=INTS,
+        functions=ListOf(Ref("functions")),
+        steps=STEPS,
+    ),
+    _table(
+        "slots",
+        Buffer,
+        role=Role,
+        index=INT,
+        size=DIM,
+        type=Ref("types", optional=True),
+        data=Scalar.BYTES,
+        late=BOOL,
+    ),
+    _table(
+        "types", TensorType, dtype=Scalar.DTYPE, shape=DIMS, strides=DIMS, scalar=BOOL, python=BOOL
+    ),
+)
+_CONTROL = (
+    _table("runs", control.Run, function=INT),
+    _table("reserves", control.Reserve, node=INT, slot=INT, size=DIM),
+    _table("swaps", control.Swap, node=INT, first=INT, second=INT),
+    _table("extracts", control.Extract, node=INT, source=OPERAND, symbol=TEXT),
+    _table("checks", control.Check, node=INT, source=OPERAND, that=TEXT),
+    _table("assumes", control.Assume, node=INT, at_least_zero=DIM, that=TEXT),
+    _table("branches", control.Branch, node=INT, source=OPERAND, then=STEPS, otherwise=STEPS),
+    _table(
+        "loops",
+        control.Loop,
+        node=INT,
+        symbol=TEXT,
+        start=DIM,
+        stop=DIM,
+        step=INT,
+        source=Ref("operands", optional=True),
+        body=STEPS,
+        serial=BOOL,
+    ),
+    _table(
+        "host_calls",
+        control.HostCall,
+        node=INT,
+        call=TEXT,
+        arguments=ARGUMENTS,
+        results=ARGUMENTS,
+        symbols=ListOf(TEXT),
+    ),
+    _table("arguments", control.Argument, operand=OPERAND, type=Ref("types")),
+)
+_FUNCTIONS = (
+    _table(
+        "functions",
+        program.Function,
+        operations=ListOf(Ref("operations")),
+        no_predecessors=INTS,
+        no_successors=INTS,
+        first_tasks=DIMS,
+        incasts=ListOf(Ref("incasts")),
+        outcasts=ListOf(Ref("outcasts")),
+        slots=INTS,
+        symbols=ListOf(TEXT),
+        workspace_bytes=INT,
+        most_cube_cores=DIM,
+        most_vector_cores=DIM,
+    ),
+    _table("incasts", program.Incast, slot=INT, operation=INT, operand=INT),
+    _table("outcasts", program.Outcast, slot=INT, operation=INT, operand=INT, cover=program.Cover),
+    _table(
+        "operations",
+        program.Operation,
+        kernel=INT,
+        program=Ref("callees"),
+        operands=ListOf(OPERAND),
+        predecessors=INT,
+        successors=ListOf(Ref("edges")),
+    ),
+    _table("operands", control.Operand, slot=INT, offset=DIM, group=INT),
+    _table(
+        "edges",
+        program.Edge,
+        producer_operand=INT,
+        consumer=INT,
+        consumer_operand=INT,
+        hazard=program.Hazard,
+        on_copy_out=BOOL,
+    ),
+)
+_PROGRAMS = (
+    _table("callees", program.TileProgram, core=Core, grid=DIMS, ops=ListOf(Ref("instructions"))),
+    _table(
+        "instructions",
+        program.TileOp,
+        opcode=TEXT,
+        result=Ref("tensors", optional=True),
+        operands=ListOf(Ref("tensors")),
+        axis=INT,
+        scalar=DIM,
+        value=Scalar.BYTES,
+        combine=TEXT,
+    ),
+    _table(
+        "tensors",
+        LogicalTensor,
+        magic=INT,
+        raw=Ref("raw_tensors"),
+        offset=DIMS,
+        shape=INTS,
+        valid=DIMS,
+        to_be=Memory,
+    ),
+    _table(
+        "raw_tensors",
+        RawTensor,
+        magic=INT,
+        dtype=Scalar.DTYPE,
+        shape=DIMS,
+        strides=DIMS,
+        memory=Memory,
+        address=INT,
+        format=Format,
+    ),
+)
+_POOLS = (
+    # A symbol is its own name in ``function``. Operands come before the rows that use them.
+    _table("expressions", None, function=TEXT, left=DIM, right=DIM),
+    _table("spans", None, start=INT, length=INT),
+    _table("lists", None, word=INT),
+    _table("data", None),
+)
+TABLES = {table.name: table for table in _MODULE + _CONTROL + _FUNCTIONS + _PROGRAMS + _POOLS}
+TABLE_OF = {table.record: table.name for table in TABLES.values()}

@@ -28,7 +28,7 @@ def through_views(node: Node, axes: AxisMap) -> AxisMap | None:
         elif node.op is ops.RESHAPE and _long(source.shape) == _long(node.type.shape):
             used = iter([axis for axis in axes if axis is not None])
             axes = tuple(None if size == 1 else next(used) for size in source.shape)
-        else:
+        elif node.op is not ops.CONFORM:
             return None
         node = node.inputs[0]
     return axes

@@ -1,20 +1,95 @@
 """A fused graph as text and as JSON."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pijit.fusion.kernels import Core, FusedGraph, Kernel, Role
+from pijit.fusion import control
+from pijit.fusion.control import Operand, Step
+from pijit.fusion.kernels import Buffer, Core, FusedGraph, Kernel, Role
 from pijit.ir.graph import Kind, Node
 from pijit.ir.printer import format_node
-from pijit.ir.serialize import graph_to_json
+from pijit.ir.serialize import graph_to_json, value_to_json
+from pijit.ir.types import TensorType
 
 Lines = Iterator[tuple[str, tuple[Node, ...], int | None]]
 """Each line's text, the nodes that it comes from, and its kernel."""
 
 
+def place(operand: Operand, buffers: Sequence[Buffer]) -> str:
+    offset = f"+{operand.offset}".replace("+-", "-") if operand.offset != 0 else ""
+    return f"{buffers[operand.slot]}{offset}"
+
+
+def _step_text(step: Step, buffers: Sequence[Buffer]) -> str:
+    match step:
+        case control.Reserve(_, slot, size):
+            return f"reserve {size} bytes in {buffers[slot]}"
+        case control.Swap(_, first, second):
+            return f"swap {buffers[first]}, {buffers[second]}"
+        case control.Extract(_, source, symbol):
+            return f"{symbol} = GetTensorData {place(source, buffers)}"
+        case control.Check(_, source, that):
+            return f"check {place(source, buffers)}: {that!r}"
+        case control.Assume(_, value, that):
+            return f"assume {value} >= 0: {that!r}"
+        case control.Branch(_, source):
+            return f"if {place(source, buffers)} {{"
+        case control.Loop(_, symbol, start, stop, by, source, _, serial):
+            parts = [f"for {symbol} in range({start}, {stop}{f', {by}' * (by != 1)})"] * bool(
+                symbol
+            )
+            parts += [f"while {place(source, buffers)}"] if source else []
+            return f"{' '.join(parts)} {{{'  # one serial task' * serial}"
+    assert isinstance(step, control.HostCall)
+    given, taken = (
+        ", ".join(place(each.operand, buffers) for each in side)
+        for side in (step.arguments, step.results)
+    )
+    return f"{taken} = host {step.call} of {given or 'nothing'}"
+
+
+def control_lines(fused: FusedGraph, steps: Sequence[Step], run: Callable[[int], Lines]) -> Lines:
+    """The control program, with the lines of each function in the place where it runs."""
+    nodes = {node.id: node for node in fused.graph.walk()}
+
+    def block(steps: Sequence[Step], indent: str) -> Lines:
+        for step in steps:
+            if isinstance(step, control.Run):
+                yield from ((indent + text, *rest) for text, *rest in run(step.function))  # type: ignore[misc]
+                continue
+            origin = (nodes[step.node],)
+            yield indent + _step_text(step, fused.buffers), origin, None
+            if isinstance(step, control.Loop | control.Branch):
+                inner = indent + "  "
+                yield from block(step.body if isinstance(step, control.Loop) else step.then, inner)
+                if isinstance(step, control.Branch) and step.otherwise:
+                    yield indent + "} else {", origin, None
+                    yield from block(step.otherwise, inner)
+                yield indent + "}", (), None
+
+    return block(steps, "")
+
+
+def steps_to_json(value: Any) -> Any:
+    """Steps, or any part of one. A record is an object whose ``kind`` names its class."""
+    if isinstance(value, TensorType):
+        return {"kind": "Type", "text": str(value)}
+    if isinstance(value, tuple):
+        return list(map(steps_to_json, value))
+    if type(value).__module__ != control.__name__:
+        return value_to_json(value)
+    fields = {f.name: steps_to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return {"kind": type(value).__name__, **fields}
+
+
 def _heading(kernel: Kernel) -> str:
-    axes = (f"{n}{'' if a in kernel.grid else ' whole'}" for a, n in enumerate(kernel.extents))
-    over = f" over [{', '.join(axes)}]" if kernel.core is Core.VECTOR else ""
+    streamed = kernel.members[-1].along if kernel.is_streamed else None
+    axes = (
+        f"{size}{' streamed' if axis == streamed else '' if axis in kernel.grid else ' whole'}"
+        for axis, size in enumerate(kernel.extents)
+    )
+    over = f" over [{', '.join(axes)}]" if kernel.core in (Core.VECTOR, Core.WRAP) else ""
     return f"kernel {kernel.id} on {kernel.core.value}{over} {{"
 
 
@@ -23,7 +98,8 @@ def _with_sources(node: Node, shown: set[Node]) -> list[Node]:
     found: list[Node] = []
     pending = list(node.inputs)
     while pending:
-        if (value := pending.pop()) not in shown and value.op.kind in (Kind.VIEW, Kind.SOURCE):
+        value = pending.pop()
+        if value not in shown and value.op.kind in (Kind.VIEW, Kind.SOURCE, Kind.RESULT):
             shown.add(value)
             found.append(value)
             pending += value.inputs
@@ -31,31 +107,39 @@ def _with_sources(node: Node, shown: set[Node]) -> list[Node]:
 
 
 def fused_lines(fused: FusedGraph) -> Lines:
-    for node in fused.graph.inputs:
-        yield f"{format_node(node)}  <- {fused.buffers[fused.homes[node]]}", (node,), None
     shown = set(fused.graph.inputs)
-    for kernel in fused.kernels:
-        yield _heading(kernel), tuple(member.node for member in kernel.members), kernel.id
-        for member in kernel.members:
-            node = member.node
-            for source in _with_sources(node, shown):
-                yield f"  {format_node(source)}", (source,), kernel.id
-            shown.add(node)
-            home = f"  -> {fused.buffers[fused.homes[node]]}" if member.stored else ""
-            yield f"  {format_node(node)}{home}", (node,), kernel.id
-            if node in fused.refusals:
-                yield f"  # not fused onward: {fused.refusals[node]}", (node,), kernel.id
-        yield "}", (), kernel.id
+
+    def with_home(node: Node, arrow: str) -> str:
+        has_home = node in fused.homes and node.op.kind is not Kind.VIEW
+        home = f"  {arrow} {fused.buffers[fused.homes[node]]}" if has_home else ""
+        return format_node(node) + home
+
+    def segment(number: int) -> Lines:
+        for kernel in fused.segments[number]:
+            yield _heading(kernel), tuple(member.node for member in kernel.members), kernel.id
+            for node in (member.node for member in kernel.members):
+                for source in _with_sources(node, shown):
+                    yield f"  {with_home(source, '<-')}", (source,), kernel.id
+                shown.add(node)
+                yield f"  {with_home(node, '->')}", (node,), kernel.id
+                if node in fused.refusals:
+                    yield f"  # not fused onward: {fused.refusals[node]}", (node,), kernel.id
+            yield "}", (), kernel.id
+
+    for node in fused.graph.inputs:
+        yield with_home(node, "<-"), (node,), None
+    yield from control_lines(fused, fused.steps, segment)
 
 
 def fused_to_json(fused: FusedGraph) -> dict[str, Any]:
+    workspaces = (buffer for buffer in fused.buffers if buffer.role is Role.WORKSPACE)
     return {
         "graph": graph_to_json(fused.graph),
         "kernels": [
             {
                 "id": kernel.id,
                 "core": kernel.core.value,
-                "extents": kernel.extents,
+                "extents": value_to_json(tuple(kernel.extents)),
                 "grid_axes": sorted(kernel.grid),
                 "nodes": [member.node.id for member in kernel.members],
                 "stores": {
@@ -67,5 +151,7 @@ def fused_to_json(fused: FusedGraph) -> dict[str, Any]:
             for kernel in fused.kernels
         ],
         "refusals": [{"node": node.id, "reason": why} for node, why in fused.refusals.items()],
-        "workspaces": [buffer.size for buffer in fused.buffers if buffer.role is Role.WORKSPACE],
+        "workspaces": [value_to_json(buffer.size) for buffer in workspaces],
+        "segments": [[kernel.id for kernel in segment] for segment in fused.segments],
+        "control": steps_to_json(fused.steps),
     }

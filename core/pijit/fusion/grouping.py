@@ -1,22 +1,23 @@
 """Decides which nodes share a kernel.
 
 Nodes are placed from the last to the first, so each one knows who needs it. It joins the earliest
-kernel that does, if it fits; or the front kernel, if it has that kernel's shape; or else it starts
-a new kernel at the front.
+kernel of its segment that does, if it fits; or the front kernel, if it has that kernel's shape; or
+else it starts a new kernel at the front.
 """
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pijit.errors import IRError
 from pijit.fusion import axes as axis_maps
+from pijit.fusion import costs
 from pijit.fusion.axes import AxisMap
-from pijit.fusion.kernels import Core, Kernel, Member
+from pijit.fusion.kernels import ORDERED_OPS, Core, Kernel, Member, is_fixed, is_generated
+from pijit.fusion.segments import Outline, Segment
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
-from pijit.ir.symbolic import static, static_all
+from pijit.ir.symbolic import Dim, magnitude
+from pijit.ir.types import Shape
 from pijit.ir.windows import window
 from pijit.targets import Target
 
@@ -31,118 +32,161 @@ class _Group:
 
     rank: int
     kernel: Kernel
-    seed: Member | None = None
     live: set[tuple[Node, AxisMap]] = field(default_factory=set)
     most_live: int = 0
     itemsize: int = 1
     largest: int = 0
     fastest_axis: int | None = None
 
+    @property
+    def seed(self) -> Member:
+        return self.kernel.members[0]
+
 
 class _Use(NamedTuple):
-    group: _Group
-    axes: AxisMap | None
-    """None if the group must fetch the value from memory."""
+    group: _Group | None
+    """None for the control program."""
+    axes: AxisMap | None = None
+    """None if the value must be fetched from memory."""
     why_fetched: str = ""
 
 
-def is_generated(node: Node) -> bool:
-    """Whether each kernel that needs the value makes it for itself."""
-    return node.op is ops.IOTA or (node.op is ops.CONST and node.type.size == 1)
+def _shape_of(node: Node) -> Shape:
+    return (node.inputs[0] if node.op is ops.WRITE else node).type.shape
 
 
-def _shape_of(node: Node) -> tuple[int, ...]:
-    return static_all((node.inputs[0] if node.op is ops.WRITE else node).type.shape)
-
-
-def _operands(node: Node) -> tuple[Node, ...]:
-    return node.inputs[1:] if node.op is ops.WRITE else node.inputs
+def _goes_in_chunks(node: Node) -> bool:
+    if node.op.kind is not Kind.REDUCTION:
+        return False
+    return "chunk" in node.attrs or not is_fixed(node.inputs[0].type.shape[node.attrs["axes"][0]])
 
 
 class _Planner:
-    def __init__(self, graph: Graph, target: Target) -> None:
-        self.target = target
-        self.outputs = set(graph.outputs)
+    def __init__(self, outline: Outline, target: Target) -> None:
+        self.outline, self.target = outline, target
         self.groups: list[_Group] = []
+        self.first_rank = 0
+        """Groups from this rank on are in the segment being placed."""
+        self.boundary: Node | None = None
         self.uses: dict[Node, list[_Use]] = defaultdict(list)
         self.overwriters: dict[Node, tuple[_Group, Member]] = {}
         self.refusals: dict[Node, str] = {}
 
-    def place(self, node: Node) -> None:
+    def place_region(self, region: Graph) -> None:
+        for output in region.outputs:
+            self.uses[output].append(_Use(None))
+        for item in reversed(self.outline[region]):
+            if isinstance(item, Segment):
+                self.first_rank = len(self.groups)
+                for node in reversed(item.nodes):
+                    self._place(node)
+                item.kernels = [group.kernel for group in self.groups[self.first_rank :]][::-1]
+                continue
+            for inner in item.regions:
+                self.place_region(inner)
+            for operand in item.inputs:
+                self.uses[operand.root].append(_Use(None))
+            self.boundary = item
+
+    def _place(self, node: Node) -> None:
         uses = self.uses.pop(node, [])
-        if node.op.kind is Kind.CONTROL:
-            raise IRError(f"%{node.id}: only the numpy backend runs {node.op.name!r}")
-        if node.op.kind is Kind.VIEW or node.op in (ops.CONST, ops.EMPTY):
+        if not uses or node.op.kind is Kind.VIEW or node.op in (ops.CONST, ops.EMPTY):
             return
-        if not uses and node not in self.outputs:
-            return
-        first = max((use.group for use in uses), key=lambda group: group.rank, default=None)
+        consumers = [use.group for use in uses if use.group]
+        first = max(consumers, key=lambda group: group.rank, default=None)
         if first is not None:
             refusal = self._join_consumer(node, first, uses)
             if refusal is None:
                 return
             self.refusals[node] = refusal
-        if not self.groups or first is self.groups[-1] or not self._join_front(node):
+        has_front = len(self.groups) > self.first_rank and first is not self.groups[-1]
+        if not has_front or not self._join_front(node):
             self._start_group(node)
 
     def _join_consumer(self, node: Node, group: _Group, uses: list[_Use]) -> str | None:
         here = [use for use in uses if use.group is group]
-        if node.op is ops.WRITE:
+        if group.rank < self.first_rank and self.boundary:
+            return f"%{self.boundary.id} {self.boundary.op.name} comes before its consumer"
+        if node.op.kind is Kind.WRITE:
             return "what it writes is read back from memory"
-        if node.op is ops.MATMUL:
-            return "a matrix product is a kernel of its own"
-        if "chunk" in node.attrs:
-            return "its partial results come from many tasks"
+        if node.op in ORDERED_OPS:
+            return f"a {node.op.name} takes its elements in order, in a kernel of its own"
+        if _goes_in_chunks(node):
+            if "chunk" in node.attrs:
+                return "its partial results come from many tasks"
+            return "it is accumulated along an axis whose length is not known yet"
         if fetched := next((use for use in here if use.axes is None), None):
             return fetched.why_fetched
         if len({use.axes for use in here}) > 1:
             return "its consumers read it along different axes"
-        stored = len(here) < len(uses) or node in self.outputs
-        return self._try_join(group, node, here[0].axes or (), stored)
+        axes = here[0].axes or ()
+        if node.op is ops.MATMUL and (refusal := self._check_wrap(group.kernel, node, axes)):
+            return refusal
+        return self._try_join(group, node, axes, stored=len(here) < len(uses))
+
+    def _check_wrap(self, kernel: Kernel, node: Node, axes: AxisMap) -> str | None:
+        """Whether a kernel can be the epilogue of a matrix product."""
+        if node.op.name in self.target.host_ops:
+            return "a matrix product is left to NumPy on this target"
+        if kernel.core is Core.WRAP:
+            return "its consumer already follows another matrix product"
+        every_axis = frozenset(range(len(kernel.extents)))
+        reduces = any(member.node.op.kind is Kind.REDUCTION for member in kernel.members)
+        if reduces or not kernel.grid == axis_maps.used(axes) == every_axis:
+            return "its consumer needs more than one tile of the product at a time"
+        return costs.why_no_wrap(self.target, node)
 
     def _join_front(self, node: Node) -> bool:
         group = self.groups[-1]
-        assert group.seed is not None
-        pointwise = (Kind.ELEMENTWISE, Kind.WRITE)
-        if node.op.kind not in pointwise or group.seed.node.op.kind not in pointwise:
+        pair = (node, group.seed.node)
+        if not all(x.op.kind is Kind.ELEMENTWISE or x.op is ops.WRITE for x in pair):
             return False
         if _shape_of(node) != _shape_of(group.seed.node):
             return False
         return self._try_join(group, node, group.seed.axes, stored=True) is None
 
     def _start_group(self, node: Node) -> None:
-        if node.op is ops.MATMUL:
-            core = Core.HOST if node.op.name in self.target.host_ops else Core.CUBE
-            group = _Group(len(self.groups), Kernel(core, [], frozenset()))
-            group.seed = Member(node, (), (), stored=True)
-            group.kernel.members.append(group.seed)
-            for operand in node.inputs:
-                why = "a matrix product reads its operands from memory"
-                self.uses[operand.root].append(_Use(group, None, why))
-        else:
-            chunked = "chunk" in node.attrs
-            shape = _shape_of(node.inputs[0] if chunked else node)
-            extents = [size for size in shape if size != 1]
-            numbers = iter(range(len(extents)))
-            axes = tuple(None if size == 1 else next(numbers) for size in shape)
-            group = _Group(len(self.groups), Kernel(Core.VECTOR, extents, axis_maps.used(axes)))
-            group.seed = self._member(group, node, axes, stored=True)
-            self._add(group, group.seed)
+        group = _Group(len(self.groups), Kernel(Core.VECTOR, [], frozenset()))
         self.groups.append(group)
+        if node.op is ops.MATMUL or node.op in ORDERED_OPS:
+            operands = (None,) * (len(node.inputs) - (node.op.kind is Kind.WRITE))
+            self._add(group, Member(node, (), operands, stored=True))
+            if node.op is ops.MATMUL:
+                group.kernel.core = Core.HOST if node.op.name in self.target.host_ops else Core.CUBE
+            return
+        kernel, chunked = group.kernel, _goes_in_chunks(node)
+        shape = _shape_of(node.inputs[0] if chunked else node)
+        kernel.extents = [size for size in shape if size != 1]
+        numbers = iter(range(len(kernel.extents)))
+        axes = tuple(None if size == 1 else next(numbers) for size in shape)
+        kernel.grid = axis_maps.used(axes)
+        if not chunked:
+            self._add(group, self._member(group, node, axes, stored=True))
+            return
+        (axis,), own = node.attrs["axes"], axes
+        if "chunk" not in node.attrs:
+            own = (*axes[:axis], *[None] * node.attrs["keepdims"], *axes[axis + 1 :])
+        source = node.inputs[0].type
+        kernel.chunk = node.attrs.get("chunk") or costs.streamed_chunk(self.target, source, axis)
+        self._add(group, Member(node, own, (axes,), True, axes[axis]))
+        kernel.grid = axis_maps.used(axes)
 
     def _member(self, group: _Group, node: Node, axes: AxisMap, stored: bool) -> Member:
-        if node.op.kind is not Kind.REDUCTION:
-            operands = tuple(axis_maps.align(axes, x.type.shape) for x in _operands(node))
-            return Member(node, axes, operands, stored)
-        along = self._axis_to_reduce(group, node, axes)
-        return Member(node, axes, (axis_maps.reduced_operand(node, axes, along),), stored, along)
+        if node.op is ops.MATMUL:
+            return Member(node, axes, (None, None), stored)
+        if node.op.kind is Kind.REDUCTION:
+            along = self._axis_to_reduce(group, node, axes)
+            operand = axis_maps.reduced_operand(node, axes, along)
+            return Member(node, axes, (operand,), stored, along)
+        tiles = node.inputs[node.op in (ops.WRITE, ops.GATHER) :]
+        source = (None,) * (node.op is ops.GATHER)
+        operands = tuple(axis_maps.align(axes, x.type.shape) for x in tiles)
+        return Member(node, axes, source + operands, stored)
 
     def _axis_to_reduce(self, group: _Group, node: Node, axes: AxisMap) -> int | None:
         """An axis that the kernel has already lets the operand be shared with its other users."""
         (axis,), (operand,) = node.attrs["axes"], node.inputs
-        length, extents = static(operand.type.shape[axis]), group.kernel.extents
-        if "chunk" in node.attrs:
-            return axes[int(axis)]
+        length, extents = operand.type.shape[axis], group.kernel.extents
         if length == 1:
             return None
         free = [a for a, size in enumerate(extents) if size == length and a not in axes]
@@ -158,38 +202,43 @@ class _Planner:
         refusal = self._check_order(group, member) or self._check_room(group, member)
         if refusal is None:
             self._add(group, member)
+            if node.op is ops.MATMUL:
+                group.kernel.core = Core.WRAP
         return refusal
 
     def _check_order(self, group: _Group, member: Member) -> str | None:
         """A read must precede the write that ends its storage's version."""
-        for operand, axes in zip(_operands(member.node), member.operands, strict=True):
+        for operand, axes in member.reads():
             if operand.root not in self.overwriters:
                 continue
             writer_group, write = self.overwriters[operand.root]
-            in_place = (window(operand), axes) == (window(write.node.inputs[0]), write.axes)
+            in_place = (window(operand), axes) == (window(write.target), write.axes)
             if writer_group.rank > group.rank or (writer_group is group and not in_place):
                 return f"it reads %{operand.id}, which %{write.node.id} overwrites"
         return None
 
     def _check_room(self, group: _Group, member: Member) -> str | None:
-        assert group.seed is not None
-        grid, extents = _grid_with(group.kernel, member), _extents_with(group.kernel, member)
-        if "chunk" in group.seed.node.attrs and group.seed.along is not None:
+        kernel, vector = group.kernel, self.target.vector
+        grid, extents = _grid_with(kernel, member), _extents_with(kernel, member)
+        reduces = member.node.op.kind is Kind.REDUCTION
+        if kernel.core is Core.WRAP and (reduces or grid != kernel.grid):
+            return "its consumer works on one tile of a matrix product at a time"
+        if kernel.chunk and group.seed.along is not None:
             if group.seed.along not in grid:
                 return "it needs the whole of an axis that is reduced in chunks"
-            extents[group.seed.along] = group.seed.node.attrs["chunk"]
+            extents[group.seed.along] = kernel.chunk
             grid -= {group.seed.along}
-        elements = math.prod(size for axis, size in enumerate(extents) if axis not in grid)
+        whole = [size for axis, size in enumerate(extents) if axis not in grid]
+        if not all(map(is_fixed, whole)):
+            return "each task would need the whole of an axis whose length is not known yet"
+        elements = costs.estimate(*whole)
         if group.fastest_axis in grid:
-            elements *= min(extents[group.fastest_axis], self.target.vector.row_elements)
+            elements *= min(costs.estimate(extents[group.fastest_axis]), vector.row_elements)
         values = (member.node, *member.node.inputs)
         itemsize = max(group.itemsize, *(value.type.dtype.itemsize for value in values))
         live = max(group.most_live, len(group.live) + len(member.operands)) + 1
         # Half the memory is held back for alignment and fragmentation.
-        if (
-            2 * live * max(elements * itemsize, self.target.vector.alignment)
-            > self.target.vector.ub
-        ):
+        if 2 * live * max(elements * itemsize, vector.alignment) > vector.ub:
             return f"{live} tiles of {elements} elements would not fit in a core's memory"
         return None
 
@@ -197,7 +246,12 @@ class _Planner:
         node, kernel = member.node, group.kernel
         kernel.grid, kernel.extents = _grid_with(kernel, member), _extents_with(kernel, member)
         kernel.members.append(member)
-        for operand, axes in zip(_operands(node), member.operands, strict=True):
+        for operand, axes in member.reads():
+            if axes is None:
+                name = "matrix product" if node.op is ops.MATMUL else node.op.name
+                why = f"a {name} reads it from memory"
+                self.uses[operand.root].append(_Use(group, None, why))
+                continue
             root_axes = axis_maps.through_views(operand, axes)
             self._note_layout(group, operand, axes)
             if root_axes is not None and is_generated(operand.root):
@@ -207,19 +261,18 @@ class _Planner:
             self.uses[operand.root].append(_Use(group, root_axes, why))
         group.most_live = max(group.most_live, len(group.live) + len(member.operands))
         group.live.discard((node, member.axes))
-        if node.op is ops.WRITE:
+        if node.op.kind is Kind.WRITE:
             group.live.add((node, member.axes))  # Its tile is held until all reads are done.
             self.overwriters[node.inputs[0].root] = (group, member)
             self.uses[node.inputs[0].root].append(_Use(group, None, "it is updated in place"))
-        self._note_layout(group, node.inputs[0] if node.op is ops.WRITE else node, member.axes)
 
     @staticmethod
     def _note_layout(group: _Group, value: Node, axes: AxisMap) -> None:
         group.itemsize = max(group.itemsize, value.type.dtype.itemsize)
-        strides = static_all(value.type.strides)
-        moving = [(abs(stride), axis) for stride, axis in zip(strides, axes, strict=True) if stride]
-        if moving and static(value.type.size) > group.largest:
-            group.largest, group.fastest_axis = static(value.type.size), min(moving)[1]
+        pairs = zip(value.type.strides, axes, strict=True)
+        moving = [(magnitude(stride), axis) for stride, axis in pairs if stride != 0]
+        if moving and (size := costs.estimate(*value.type.shape)) > group.largest:
+            group.largest, group.fastest_axis = size, min(moving)[1]
 
 
 def _grid_with(kernel: Kernel, member: Member) -> frozenset[int]:
@@ -229,20 +282,17 @@ def _grid_with(kernel: Kernel, member: Member) -> frozenset[int]:
     return kernel.grid
 
 
-def _extents_with(kernel: Kernel, member: Member) -> list[int]:
+def _extents_with(kernel: Kernel, member: Member) -> list[Dim]:
     if member.along != len(kernel.extents):
         return list(kernel.extents)
     (axis,) = member.node.attrs["axes"]
-    return [*kernel.extents, static(member.node.inputs[0].type.shape[axis])]
+    return [*kernel.extents, member.node.inputs[0].type.shape[axis]]
 
 
-def group_nodes(graph: Graph, target: Target) -> tuple[list[Kernel], dict[Node, str]]:
-    """The kernels in the order in which they run, and the reason for each refusal."""
-    planner = _Planner(graph, target)
-    for node in reversed(graph.nodes):
-        planner.place(node)
-    kernels = [group.kernel for group in reversed(planner.groups)]
-    for index, kernel in enumerate(kernels):
-        kernel.id = index
-        kernel.members.reverse()
-    return kernels, planner.refusals
+def group_nodes(graph: Graph, outline: Outline, target: Target) -> dict[Node, str]:
+    """Fill in each segment's kernels. Gives the reason for each refusal."""
+    planner = _Planner(outline, target)
+    planner.place_region(graph)
+    for group in planner.groups:
+        group.kernel.members.reverse()
+    return planner.refusals

@@ -1,18 +1,38 @@
 """The result of fusion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
 from pijit.fusion.axes import AxisMap
-from pijit.ir.graph import Graph, Node
+from pijit.fusion.control import Operand, Step
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
+from pijit.ir.windows import window
+
+ORDERED_OPS = (ops.SCATTER, ops.PLACE, ops.COMPRESS, ops.SCAN)
+"""Each element depends on those before it, so one task walks them all in global memory."""
 
 
 class Core(Enum):
     VECTOR = "AIV"
     CUBE = "AIC"
     HOST = "host"
+    WRAP = "AIC+AIV"
+    """A cube core and a vector core, which are dispatched together."""
+
+
+def is_generated(node: Node) -> bool:
+    """Whether each kernel that needs the value makes it for itself."""
+    return node.op in (ops.IOTA, ops.SCALAR) or (node.op is ops.CONST and node.type.size == 1)
+
+
+def is_fixed(size: Dim) -> bool:
+    """Whether a tile can hold the whole of such an axis. An empty one goes the symbolic way."""
+    return isinstance(size, int) and size > 0
 
 
 class Member(NamedTuple):
@@ -20,10 +40,19 @@ class Member(NamedTuple):
 
     node: Node
     axes: AxisMap
-    operands: tuple[AxisMap, ...]
+    operands: tuple[AxisMap | None, ...]
+    """None for an operand that the op reads in global memory. A write's window is left out."""
     stored: bool
     along: int | None = None
     """For a reduction, the kernel's axis that it removes."""
+
+    def reads(self) -> Iterator[tuple[Node, AxisMap | None]]:
+        return zip(self.node.inputs[self.node.op.kind is Kind.WRITE :], self.operands, strict=True)
+
+    @property
+    def target(self) -> Node:
+        """The window that a store goes through."""
+        return self.node.inputs[0] if self.node.op.kind is Kind.WRITE else self.node
 
 
 @dataclass(eq=False)
@@ -31,38 +60,50 @@ class Kernel:
     """Nodes that run as one program. Only ``grid`` axes may be cut into tiles."""
 
     core: Core
-    extents: list[int]
+    extents: list[Dim]
     grid: frozenset[int]
     members: list[Member] = field(default_factory=list)
     id: int = -1
+    chunk: int = 0
+    """If the last member is a reduction that goes in chunks, their length."""
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether each task walks all the chunks and accumulates, instead of taking one."""
+        return bool(self.chunk) and "chunk" not in self.members[-1].node.attrs
 
 
 class Role(Enum):
     INPUT = "input"
     OUTPUT = "output"
+    """New in each call: an output, or a block that may be swapped into an output's slot."""
     CONSTANT = "constant"
     WORKSPACE = "workspace"
+    SCALAR = "scalar"
+    """A workspace for one element, which native code keeps in a register."""
 
 
 @dataclass(frozen=True)
 class Buffer:
-    """A block of global memory. A workspace has no type, since it holds many values in turn."""
+    """What a slot holds. A workspace has no type, since it holds many values in turn."""
 
     role: Role
     index: int
-    size: int
+    size: Dim
     type: TensorType | None = None
     data: bytes = b""
+    late: bool = False
+    """Whether the slot starts empty, until a step reserves, swaps or brings in its memory."""
 
     def __str__(self) -> str:
         return f"{self.role.value}{self.index}"
 
 
 class Tenancy(NamedTuple):
-    """A storage lives in a buffer from one kernel to another, both included."""
+    """A storage lives in a slot from one kernel to another, both included."""
 
     storage: Node
-    buffer: int
+    slot: int
     first_kernel: int
     last_kernel: int
 
@@ -70,10 +111,20 @@ class Tenancy(NamedTuple):
 @dataclass(frozen=True)
 class FusedGraph:
     graph: Graph
-    kernels: list[Kernel]
+    segments: list[list[Kernel]]
+    """The straight runs of kernels, which ``Run`` steps name by number."""
+    steps: tuple[Step, ...]
     refusals: dict[Node, str]
     """Why a node was not fused into the kernel that first uses it."""
     buffers: list[Buffer]
     homes: dict[Node, int]
-    """The buffer of every value that lives in global memory."""
+    """The slot of every value that lives in global memory."""
+    groups: dict[Node, int]
     tenancies: list[Tenancy]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for segment in self.segments for kernel in segment]
+
+    def operand(self, value: Node) -> Operand:
+        return Operand(self.homes[value], window(value).offset, self.groups[value])

@@ -1,18 +1,56 @@
 """Passes that reshape a graph until each node fits in one task of the target."""
 
+import re
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from pijit.fusion import carrying, costs
+from pijit.fusion.complex import split_complex
 from pijit.ir import layout, ops
-from pijit.ir.graph import Kind, Node
-from pijit.ir.symbolic import static
-from pijit.ir.types import DTYPE_NAMES, TensorType
-from pijit.passes.driver import Pass, Rewriter
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.symbolic import Sym, substitute, symbol
+from pijit.ir.types import DTYPE_NAMES, DTYPES
+from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.targets import Target
+
+SMALL_PRODUCT = 1 << 13
+"""Multiplications. Below this, calling NumPy takes longer than a plain loop's whole product."""
+LARGE_PRODUCT = 1 << 21
+"""From here on BLAS is so much faster that even a loop calls out to it."""
+FEW_RESULTS = 64
+"""A reduction with no more results than this has too few rows to share among the cores."""
+_TILING_SYMBOL = re.compile(r"(k|t\d+)_*")
+
+
+def stays_on_host(target: Target, node: Node, rewriter: Rewriter) -> bool:
+    """Whether the node is a product of matrices that BLAS does better than our own code."""
+    if node.op is not ops.MATMUL or node.op.name not in target.host_ops:
+        return False
+    left, right = (operand.type.shape for operand in node.inputs)
+    if node.type.dtype.kind not in "fc" or min(len(left), len(right)) < 2:
+        return False
+    sizes = (*left[-2:], right[-1])
+    if 1 in sizes:
+        return False
+    if rewriter.loop_depth:
+        is_static = all(isinstance(size, int) for size in sizes)
+        return is_static and costs.estimate(*sizes) >= LARGE_PRODUCT
+    return costs.estimate(*node.type.shape, left[-1]) >= SMALL_PRODUCT
+
+
+def widen_half(node: Node, rewriter: Rewriter) -> Node | None:
+    """Sums of float16 are accumulated in float32, as NumPy's are."""
+    if node.op.kind not in (Kind.REDUCTION, Kind.CONTRACTION) or node.type.dtype != DTYPES["f16"]:
+        return None
+    wide = [rewriter.emit(ops.CAST, operand, dtype=DTYPES["f32"]) for operand in node.inputs]
+    result = rewriter.emit(node.op, *wide, **node.attrs)
+    return rewriter.emit(ops.CAST, result, type=node.type, dtype=node.type.dtype)
 
 
 def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
-    """A product in a dtype that the cube cores lack becomes a multiply and a sum."""
-    if node.op is not ops.MATMUL or node.op.name in target.host_ops:
+    """A product that neither the cube cores nor the host take becomes a multiply and a sum."""
+    if node.op is not ops.MATMUL or stays_on_host(target, node, rewriter):
         return None
     if target.cube and DTYPE_NAMES[node.type.dtype] in target.cube.dtypes:
         return None
@@ -35,13 +73,18 @@ def split_reductions(target: Target, node: Node, rewriter: Rewriter) -> Node | N
     if node.op.kind is not Kind.REDUCTION or "chunk" in node.attrs:
         return None
     (value,), axes, keepdims = node.inputs, node.attrs["axes"], node.attrs["keepdims"]
-    if len(axes) == 1 and not _chunk_size(target, value.type, axes[0]):
+    if not axes:
+        value = rewriter.emit(ops.BROADCAST, value, shape=(1, *value.type.shape))
+        return rewriter.emit(node.op, value, type=node.type, axes=(0,), keepdims=False)
+    if len(axes) == 1 and not _chunk_size(target, value, axes[0], rewriter):
         return None
     pending = [axis for axis in layout.iteration_order([value.type]) if axis in axes]
     while True:
         axis = pending.pop()
-        while chunk := _chunk_size(target, value.type, axis):
+        while chunk := _chunk_size(target, value, axis, rewriter):
             value = rewriter.emit(node.op, value, axes=(axis,), keepdims=True, chunk=chunk)
+            if isinstance(value.type.shape[axis], Sym):
+                break
         type = None if pending else node.type
         value = rewriter.emit(node.op, value, type=type, axes=(axis,), keepdims=keepdims)
         if not pending:
@@ -50,18 +93,68 @@ def split_reductions(target: Target, node: Node, rewriter: Rewriter) -> Node | N
             pending = [other - (other > axis) for other in pending]
 
 
-def _chunk_size(target: Target, source: TensorType, axis: int) -> int | None:
-    """A slow axis gets shorter chunks, which leaves room in the tile for whole rows."""
-    order = layout.iteration_order([source])
-    row = 1
-    for faster in order[order.index(axis) + 1 :]:
-        row *= static(source.shape[faster])
-    limit = max(target.longest_reduction // min(row, target.vector.row_elements), 16)
-    return limit if static(source.shape[axis]) > limit else None
+def _chunk_size(target: Target, value: Node, axis: int, rewriter: Rewriter) -> int | None:
+    """A symbolic axis can be streamed by one task, so it is split only to give cores work."""
+    shape, limit = value.type.shape, costs.longest_chunk(target, value.type, axis)
+    if isinstance(length := shape[axis], int):
+        return limit if length > limit else None
+    results = costs.estimate(*shape[:axis], *shape[axis + 1 :])
+    return limit if results <= FEW_RESULTS and not rewriter.loop_depth else None
+
+
+def copy_out_scalars(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Return a copy of a scalar that a region gives, so that the original can be a register."""
+    storage_of = graph.storages()
+    if any(node.type.size == 1 for node in carrying.carried_inputs(graph, storage_of)):
+        return graph, []  # The caller may be owed that very input.
+    given = {output.id for output in graph.outputs if storage_of[output].op is not ops.INPUT}
+
+    def copy(node: Node, rewriter: Rewriter) -> Node | None:
+        if node.op is not ops.RESULT or node.id not in given or node.type.size != 1:
+            return None
+        result = rewriter.emit(ops.RESULT, *node.inputs, type=node.type, **node.attrs)
+        return rewriter.emit(ops.COPY, result, type=node.type)
+
+    has_regions = any(node.regions for node in graph.nodes)
+    return apply_rule(graph, copy) if has_regions else (graph, [])
+
+
+def free_tiling_symbols(graph: Graph) -> Graph:
+    """Tile programs call their indices k, t0, t1 and so on, so the graph's own make way."""
+    names = {name for node in graph.walk() for name in (*node.symbols_used, *node.symbols_defined)}
+    clashing = {name: symbol(f"{name}_") for name in names if _TILING_SYMBOL.fullmatch(name)}
+    if not clashing:
+        return graph
+    current: dict[Node, Node] = {}
+
+    def renamed(value: Any, is_name: bool = False) -> Any:
+        if isinstance(value, tuple):
+            return tuple(renamed(item, is_name) for item in value)
+        if is_name:
+            return str(clashing.get(value, value))
+        return substitute(value, clashing) if isinstance(value, Sym) else value
+
+    def region(old: Graph) -> Graph:
+        for node in old.inputs + old.nodes:
+            shape, strides = renamed((node.type.shape, node.type.strides))
+            current[node] = replace(
+                node,
+                inputs=tuple(current[operand] for operand in node.inputs),
+                attrs={k: renamed(v, k in ("symbol", "symbols")) for k, v in node.attrs.items()},
+                type=replace(node.type, shape=shape, strides=strides),
+                regions=tuple(map(region, node.regions)),
+            )
+        parts = (old.inputs, old.nodes, old.outputs)
+        return Graph(old.name, *(tuple(current[node] for node in part) for part in parts))
+
+    return region(graph)
 
 
 def legalizing_passes(target: Target) -> tuple[Pass, ...]:
     return (
+        Pass("split_complex", partial(split_complex, partial(stays_on_host, target))),
+        Pass.of_rule("widen_half", widen_half),
         Pass.of_rule("expand_matmul", partial(expand_matmul, target)),
         Pass.of_rule("split_reductions", partial(split_reductions, target)),
+        Pass("copy_out_scalars", copy_out_scalars),
     )

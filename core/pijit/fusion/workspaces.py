@@ -1,89 +1,210 @@
-"""Gives a buffer to each storage that crosses a kernel's edge, and so completes fusion."""
+"""Gives a slot to each storage that crosses a kernel's edge, and writes the control program."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
+from pijit.fusion import carrying, control
 from pijit.fusion.axes import through_views
-from pijit.fusion.grouping import group_nodes, is_generated
-from pijit.fusion.kernels import Buffer, Core, FusedGraph, Kernel, Role, Tenancy
+from pijit.fusion.carrying import Exchange
+from pijit.fusion.control import Argument, Step
+from pijit.fusion.grouping import group_nodes
+from pijit.fusion.kernels import Buffer, FusedGraph, Kernel, Role, Tenancy, is_generated
+from pijit.fusion.segments import Segment, outline
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
-from pijit.ir.symbolic import static
+from pijit.ir.signature import input_symbols
+from pijit.ir.symbolic import Dim, static, symbols_in
 from pijit.targets import Target
 
+_Item = Kernel | Node | Exchange
 
-def _bytes(node: Node) -> int:
-    return static(node.type.size) * node.type.dtype.itemsize
+
+def _bytes(node: Node) -> Dim:
+    return node.type.size * node.type.dtype.itemsize
 
 
 def _values_in_memory(kernel: Kernel) -> list[Node]:
     """What the kernel reads from global memory or stores there."""
     computed = {member.node for member in kernel.members}
     values = [member.node for member in kernel.members if member.stored]
-    for member in kernel.members:
-        if kernel.core is not Core.VECTOR:
-            values += member.node.inputs
-        for operand, axes in zip(member.node.inputs[::-1], member.operands[::-1], strict=False):
-            made_here = is_generated(operand.root) and through_views(operand, axes) is not None
-            if operand.root not in computed and not made_here:
-                values.append(operand)
+    for operand, axes in (read for member in kernel.members for read in member.reads()):
+        is_tile = axes is not None and through_views(operand, axes) is not None
+        if not is_tile or not (operand.root in computed or is_generated(operand.root)):
+            values.append(operand)
     return values
 
 
-class _Buffers:
-    def __init__(self) -> None:
-        self.all: list[Buffer] = []
+def _constant_data(node: Node) -> bytes:
+    assert node.op.evaluate is not None
+    array = node.type.allocate()
+    array[...] = node.op.evaluate(**node.attrs)
+    return array.ravel("K").tobytes()
+
+
+class _Slots:
+    def __init__(self, reuses: bool) -> None:
+        self.reuses = reuses
+        self.buffers: list[Buffer] = []
         self.counts: Counter[Role] = Counter()
         self.free: list[int] = []
 
-    def add(self, role: Role, node: Node) -> int:
-        data = b""
-        if role is Role.CONSTANT:
-            assert node.op.evaluate is not None
-            array = node.type.allocate()
-            array[...] = node.op.evaluate(**node.attrs)
-            data = array.ravel("K").tobytes()
+    def add(self, role: Role, node: Node, late: bool = False) -> int:
+        data = _constant_data(node) if role is Role.CONSTANT else b""
         type = None if role is Role.WORKSPACE else node.type
-        self.all.append(Buffer(role, self.counts[role], _bytes(node), type, data))
+        size = 0 if late else _bytes(node)
+        self.buffers.append(Buffer(role, self.counts[role], size, type, data, late))
         self.counts[role] += 1
-        return len(self.all) - 1
+        return len(self.buffers) - 1
 
-    def workspace_for(self, node: Node) -> int:
+    def workspace_for(self, node: Node, late: bool) -> int:
         """The free workspace closest in size, grown if it must be, or else a new one."""
-        if not self.free:
-            return self.add(Role.WORKSPACE, node)
-        chosen = min(self.free, key=lambda index: abs(self.all[index].size - _bytes(node)))
-        self.free.remove(chosen)
-        old = self.all[chosen]
-        self.all[chosen] = Buffer(Role.WORKSPACE, old.index, max(old.size, _bytes(node)))
-        return chosen
+        size = 0 if late else static(_bytes(node))
+        fitting = [slot for slot in self.free if self.buffers[slot].late == late]
+        if not fitting:
+            return self.add(Role.WORKSPACE, node, late)
+        slot = min(fitting, key=lambda slot: abs(static(self.buffers[slot].size) - size))
+        self.free.remove(slot)
+        old = self.buffers[slot]
+        self.buffers[slot] = replace(old, size=max(static(old.size), size))
+        return slot
+
+    def release(self, slot: int) -> None:
+        if self.reuses and self.buffers[slot].role is Role.WORKSPACE:
+            self.free.append(slot)
+
+
+class _Allocator:
+    """A region's own storages are freed by consumer count. To it, a whole loop is one consumer."""
+
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.outline = outline(graph)
+        refusals = group_nodes(graph, self.outline, target)
+        self.storage_of, self.results = graph.storages(), graph.results()
+        self.swaps = carrying.exchanges(graph, self.storage_of)
+        self.swapped = carrying.alias_groups(self.swaps)
+        self.visible = {*graph.inputs, *(self.storage_of[output] for output in graph.outputs)}
+        self.known = set(input_symbols([node.type for node in graph.inputs]))
+        self.slots = _Slots(target.reuses_workspaces)
+        self.fused = FusedGraph(graph, [], (), refusals, self.slots.buffers, {}, {}, [])
+        self.kernel_count = 0
+        self.values_of: dict[Node, list[Node]] = {}
+        for value, storage in self.storage_of.items():
+            self.values_of.setdefault(storage, []).append(value)
+        self._touched: dict[_Item, list[Node]] = {}
+
+    def allocate(self) -> FusedGraph:
+        graph = self.fused.graph
+        for node in graph.inputs:
+            self._settle(node, self.slots.add(Role.INPUT, node))
+        outputs = [self.storage_of[output] for output in graph.outputs]
+        for storage in outputs:  # Numbered as they are returned, whatever makes them first.
+            if storage not in self.fused.homes:
+                self._settle(storage, self._slot_for(storage))
+        return replace(self.fused, steps=self._region(graph, outputs))
+
+    def _settle(self, storage: Node, slot: int) -> None:
+        group = self.swapped.get(storage, [storage])[0].id
+        for value in self.values_of[storage]:
+            self.fused.homes[value], self.fused.groups[value] = slot, group
+
+    def _slot_for(self, storage: Node) -> int:
+        if storage.op is ops.CONST:
+            return self.slots.add(Role.CONSTANT, storage)
+        late = storage in self.swapped or storage.op is ops.RESULT
+        symbols = symbols_in((storage.type.shape, storage.type.strides))
+        if not self.visible.isdisjoint(self.swapped.get(storage, [storage])):
+            return self.slots.add(Role.OUTPUT, storage, late or not symbols <= self.known)
+        if storage.type.size == 1:
+            return self.slots.add(Role.SCALAR, storage)
+        return self.slots.workspace_for(storage, late or bool(symbols))
+
+    def _items(self, region: Graph) -> Iterator[_Item]:
+        for item in self.outline[region]:
+            yield from item.kernels if isinstance(item, Segment) else [item]
+        yield from self.swaps.get(region, ())
+
+    def _storages(self, item: _Item) -> list[Node]:
+        if item not in self._touched:
+            if isinstance(item, Node):
+                values = [*item.inputs, *self.results.get(item, ())]
+                for inner in (inner for region in item.regions for inner in self._items(region)):
+                    values += self._storages(inner)
+            else:
+                values = _values_in_memory(item) if isinstance(item, Kernel) else list(item[1:])
+            self._touched[item] = list(dict.fromkeys(self.storage_of[v] for v in values))
+        return self._touched[item]
+
+    def _region(self, region: Graph, kept: list[Node]) -> tuple[Step, ...]:
+        own = {*region.nodes, *(node for node in region.inputs if node.op is ops.INPUT)}
+        users = Counter(s for item in self._items(region) for s in self._storages(item) if s in own)
+        born: dict[Node, int] = {}
+        steps: list[Step] = []
+
+        def open_slots(storages: list[Node]) -> None:
+            for storage in storages:
+                if storage in own and storage not in born:
+                    born[storage] = self.kernel_count
+                    steps.extend(self._open(storage))
+
+        def close_slots(storages: list[Node]) -> None:
+            """This comes last, so that no kernel writes over a workspace that it is reading."""
+            for storage in filter(own.__contains__, storages):
+                users[storage] -= 1
+                if not users[storage]:
+                    slot, last = self.fused.homes[storage], self.kernel_count - 1
+                    self.fused.tenancies.append(Tenancy(storage, slot, born[storage], last))
+                    self.slots.release(slot)
+
+        for part in (*self.outline[region], *self.swaps.get(region, ())):
+            for item in part.kernels if isinstance(part, Segment) else [part]:
+                open_slots(self._storages(item))
+                if isinstance(item, Kernel):
+                    item.id, self.kernel_count = self.kernel_count, self.kernel_count + 1
+                else:
+                    steps.append(self._step(item))
+                close_slots(self._storages(item))
+            if isinstance(part, Segment) and part.kernels:
+                steps.append(control.Run(len(self.fused.segments)))
+                self.fused.segments.append(part.kernels)
+        open_slots(kept)
+        return tuple(steps)
+
+    def _open(self, storage: Node) -> Iterator[Step]:
+        if storage not in self.fused.homes:
+            self._settle(storage, self._slot_for(storage))
+        slot = self.fused.homes[storage]
+        if self.slots.buffers[slot].late and storage.op is not ops.RESULT:
+            yield control.Reserve(storage.id, slot, _bytes(storage))
+
+    def _step(self, node: Node | Exchange) -> Step:
+        fused = self.fused
+        if isinstance(node, Exchange):
+            return control.Swap(node.owner.id, fused.homes[node.first], fused.homes[node.second])
+        attrs, blocks = node.attrs, [self._region(region, []) for region in node.regions]
+        if node.op is ops.ASSUME:
+            return control.Assume(node.id, attrs["at_least_zero"], attrs["that"])
+        if node.op is ops.HOST:
+            arguments, results = (
+                tuple(Argument(fused.operand(value), value.type) for value in values)
+                for values in (node.inputs, self.results.get(node, ()))
+            )
+            return control.HostCall(
+                node.id, attrs["call"], arguments, results, node.symbols_defined
+            )
+        if node.op in ops.LOOPS:
+            source = fused.operand(node.inputs[0]) if ops.is_conditional_loop(node) else None
+            start, stop, step = attrs.get("start", 0), attrs.get("stop", 0), attrs.get("step", 1)
+            symbol = attrs.get("symbol", "")
+            return control.Loop(node.id, symbol, start, stop, step, source, blocks[0])
+        source = fused.operand(node.inputs[0])
+        if node.op is ops.IF:
+            return control.Branch(node.id, source, *blocks)
+        if node.op is ops.CHECK:
+            return control.Check(node.id, source, attrs["that"])
+        return control.Extract(node.id, source, attrs["symbol"])
 
 
 def fuse(graph: Graph, target: Target) -> FusedGraph:
     """Fuse a graph that the target's legalizing passes have been through."""
-    kernels, refusals = group_nodes(graph, target)
-    storage_of = graph.storages()
-    buffers = _Buffers()
-    homes = {node: buffers.add(Role.INPUT, node) for node in graph.inputs}
-    for output in graph.outputs:
-        if storage_of[output] not in homes:
-            homes[storage_of[output]] = buffers.add(Role.OUTPUT, storage_of[output])
-    touched = [dict.fromkeys(storage_of[v] for v in _values_in_memory(k)) for k in kernels]
-    users_left = Counter(storage for storages in touched for storage in storages)
-    first_use: dict[Node, int] = {}
-    tenancies = []
-    for index, storages in enumerate(touched):
-        for storage in storages:
-            first_use.setdefault(storage, index)
-            if storage.op is ops.CONST and storage not in homes:
-                homes[storage] = buffers.add(Role.CONSTANT, storage)
-            elif storage not in homes:
-                homes[storage] = buffers.workspace_for(storage)
-        # Freeing comes last, so that no kernel writes over a workspace that it is still reading.
-        for storage in storages:
-            users_left[storage] -= 1
-            if not users_left[storage]:
-                tenancies.append(Tenancy(storage, homes[storage], first_use[storage], index))
-                if buffers.all[homes[storage]].role is Role.WORKSPACE:
-                    buffers.free.append(homes[storage])
-    located = {node: homes[first] for node, first in storage_of.items() if first in homes}
-    return FusedGraph(graph, kernels, refusals, buffers.all, located, tenancies)
+    return _Allocator(graph, target).allocate()

@@ -1,31 +1,34 @@
-"""Writes LLVM IR as text. Every value is a vector, and a scalar is a vector of one lane."""
+"""Writes LLVM IR as text. A value has lanes, and with one lane it is a plain scalar."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pijit.ir.types import BOOL, DType
+from pijit.ir.types import BOOL, INT64, DType
 
 Index = int | str
 """An i64: a constant or the name of a register."""
 
 
 def element_type(dtype: DType) -> str:
-    if dtype.kind == "f":
+    """A float16 is only its bits, since LLVM's own type needs a library that may be missing."""
+    if dtype.kind == "f" and dtype.itemsize > 2:
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 
 def vector_type(dtype: DType, lanes: int) -> str:
-    return f"<{lanes} x {element_type(dtype)}>"
+    return element_type(dtype) if lanes == 1 else f"<{lanes} x {element_type(dtype)}>"
 
 
 def _literal(value: Any, dtype: DType) -> str:
+    if dtype == np.float16:
+        return str(np.float16(value).view(np.int16))
     if dtype.kind == "f":  # LLVM spells a float as the bits of the double with the same value.
         return f"0x{struct.pack('>d', float(dtype.type(value))).hex()}"
     return str(bool(value)).lower() if dtype == BOOL else str(int(value))
@@ -39,6 +42,8 @@ class Value:
     name: str
     dtype: DType
     lanes: int
+    literal: str = ""
+    """What each lane of a constant holds."""
 
     @property
     def type(self) -> str:
@@ -117,12 +122,23 @@ class Value:
 
     def intrinsic(self, name: str, *others: Value | float) -> Value:
         operands = [self, *map(self.like, others)]
-        suffix = f"v{self.lanes}{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        element = f"{'f' if self.dtype.kind == 'f' else 'i'}{8 * self.dtype.itemsize}"
+        suffix = element if self.lanes == 1 else f"v{self.lanes}{element}"
         callee = f"{self.type} @llvm.{name}.{suffix}"
         self.code.define(callee, f"declare {callee}({', '.join(x.type for x in operands)})")
         return self.emit(f"call {callee}({', '.join(map(str, operands))})")
 
+    def lane(self, index: Index) -> Value:
+        if self.lanes == 1:
+            return self
+        return self.code.value(f"extractelement {self}, i64 {index}", self.dtype, 1)
+
+    def with_lane(self, index: Index, item: Value) -> Value:
+        return item if self.lanes == 1 else self.emit(f"insertelement {self}, {item}, i64 {index}")
+
     def shuffle(self, lanes: list[int]) -> Value:
+        if len(lanes) == 1:
+            return self.lane(lanes[0])
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         instruction = f"shufflevector {self}, {self.type} poison, {mask}"
         return self.code.value(instruction, self.dtype, len(lanes))
@@ -130,9 +146,9 @@ class Value:
     def widen(self, lanes: int) -> Value:
         if self.lanes == lanes:
             return self
-        if not self.name.startswith("%"):
-            return Value(self.code, self.name, self.dtype, lanes)
-        return self.shuffle([0] * lanes)
+        if self.literal:
+            return self.code.splat(self.literal, self.dtype, lanes)
+        return Value(self.code, "poison", self.dtype, lanes).with_lane(0, self).shuffle([0] * lanes)
 
 
 class Code:
@@ -163,53 +179,90 @@ class Code:
         return Value(self, self.register(instruction), dtype, lanes)
 
     def constant(self, value: Any, dtype: DType, lanes: int = 1) -> Value:
-        return Value(self, f"splat ({element_type(dtype)} {_literal(value, dtype)})", dtype, lanes)
+        return self.splat(_literal(value, dtype), dtype, lanes)
+
+    def splat(self, literal: str, dtype: DType, lanes: int) -> Value:
+        name = literal if lanes == 1 else f"splat ({element_type(dtype)} {literal})"
+        return Value(self, name, dtype, lanes, literal)
+
+    def integer(self, index: Index) -> Value:
+        return (
+            self.constant(index, INT64) if isinstance(index, int) else Value(self, index, INT64, 1)
+        )
 
     def add(self, left: Index, right: Index) -> Index:
         if isinstance(left, int) and isinstance(right, int):
             return left + right
         if 0 in (left, right):
             return left or right
-        return self.register(f"add nsw i64 {left}, {right}")
+        return self.register(f"add i64 {left}, {right}")
 
     def scale(self, index: Index, factor: Index) -> Index:
         if isinstance(index, int) and isinstance(factor, int):
             return index * factor
-        if factor in (0, 1):
-            return index if factor else 0
-        return self.register(f"mul nsw i64 {index}, {factor}")
+        if 0 in (index, factor):
+            return 0
+        if 1 in (index, factor):
+            return index if factor == 1 else factor
+        return self.register(f"mul i64 {index}, {factor}")
 
     def offset(self, pointer: str, byte_count: Index) -> str:
         if byte_count == 0:
             return pointer
         return self.register(f"getelementptr i8, ptr {pointer}, i64 {byte_count}")
 
-    def load(self, pointer: str, dtype: DType, lanes: int, stride: int) -> Value:
+    def load(self, pointer: str, dtype: DType, lanes: int = 1, stride: Index = 0) -> Value:
         """``stride`` is in bytes. Nothing is assumed about alignment."""
+        if lanes > 1 and stride != dtype.itemsize:
+            return self.load_each([self.scale(stride, n) for n in range(lanes)], pointer, dtype)
         if dtype == BOOL:
             return self.load(pointer, np.dtype(np.uint8), lanes, stride).test("ne", 0)
-        if lanes == 1 or stride == dtype.itemsize:
-            return self.value(
-                f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes
-            )
-        result, element = Value(self, "poison", dtype, lanes), element_type(dtype)
-        for lane in range(lanes):
-            item = self.register(
-                f"load {element}, ptr {self.offset(pointer, lane * stride)}, align 1"
-            )
-            result = result.emit(f"insertelement {result}, {element} {item}, i32 {lane}")
+        return self.value(f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+
+    def load_each(self, offsets: Sequence[Index], pointer: str, dtype: DType) -> Value:
+        if dtype == BOOL:
+            return self.load_each(offsets, pointer, np.dtype(np.uint8)).test("ne", 0)
+        result = Value(self, "poison", dtype, len(offsets))
+        for lane, offset in enumerate(offsets):
+            result = result.with_lane(lane, self.load(self.offset(pointer, offset), dtype))
         return result
 
-    def store(self, pointer: str, value: Value, stride: int) -> None:
+    def store(self, pointer: str, value: Value, stride: Index = 0) -> None:
         if value.dtype == BOOL:
             value = value.convert("zext", np.dtype(np.uint8))
         if value.lanes == 1 or stride == value.dtype.itemsize:
             self.statement(f"store {value}, ptr {pointer}, align 1")
             return
         for lane in range(value.lanes):
-            item = self.register(f"extractelement {value}, i32 {lane}")
-            address = self.offset(pointer, lane * stride)
-            self.statement(f"store {element_type(value.dtype)} {item}, ptr {address}, align 1")
+            self.store(self.offset(pointer, self.scale(stride, lane)), value.lane(lane))
+
+    def word(self, pointer: str, number: Index, type: str = "i64") -> str:
+        return self.register(f"load {type}, ptr {self.offset(pointer, self.scale(number, 8))}")
+
+    def set_word(self, pointer: str, number: int, value: Index, type: str = "i64") -> None:
+        self.statement(f"store {type} {value}, ptr {self.offset(pointer, 8 * number)}")
+
+    def jump(self, label: str) -> None:
+        self.statement(f"br label %{label}")
+
+    def branch(self, test: Value, if_true: str, if_false: str) -> None:
+        self.statement(f"br {test}, label %{if_true}, label %{if_false}")
+
+    def when(
+        self, test: Value, body: Callable[[], Value | None], otherwise: Value | None = None
+    ) -> Value | None:
+        """Run ``body`` if one bool is true. Gives its value then, and ``otherwise`` if not."""
+        name, before = self.fresh("when"), self.block
+        self.branch(test, name, f"{name}.end")
+        self.start_block(name)
+        value, last = body(), self.block
+        self.jump(f"{name}.end")
+        self.start_block(f"{name}.end")
+        if value is None or otherwise is None:
+            return None
+        return value.emit(
+            f"phi {value.type} [{value.name}, %{last}], [{otherwise.name}, %{before}]"
+        )
 
     def start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")

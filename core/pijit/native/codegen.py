@@ -1,22 +1,37 @@
-"""Turns a vector tile program into one LLVM function that runs any task of its grid."""
+"""Turns a vector tile program into LLVM IR that runs any task of its grid."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pijit.ir import ops
-from pijit.ir.symbolic import Dim, Factor, static, static_all
+from pijit.ir.symbolic import Dim
 from pijit.ir.types import INT64
+from pijit.native import llvm
 from pijit.native.builder import Code, Index, Value
-from pijit.native.elementwise import EMITTERS, cast, identity
-from pijit.native.plan import Sweep, is_reduction, plan, result_of
-from pijit.tiling.program import COPY_IN, FILL, IOTA, LogicalTensor, TileOp, TileProgram, grid_name
+from pijit.native.elementwise import apply, cast
+from pijit.native.indices import Indices
+from pijit.native.ordered import byte_offset, emit_ordered
+from pijit.native.plan import Sweep, plan, result_of
+from pijit.tiling.program import (
+    COPY_IN,
+    FILL,
+    IOTA,
+    LOOP,
+    LOOP_INDEX,
+    ORDERED,
+    TileOp,
+    TileProgram,
+    grid_name,
+)
+from pijit.tiling.tensors import LogicalTensor
 
-PARAMETERS = "ptr %buffers, ptr %operands, i64 %task, ptr %scratch"
-"""The buffers' addresses, a buffer and a byte offset for each operand, and the task's index."""
+PARAMETERS = "ptr noalias %arguments, i64 %task, ptr %scratch"
+"""The arguments are each operand's address, and then the value of each of the program's symbols."""
 SCRATCH_ALIGNMENT = 64
 
 
@@ -51,73 +66,45 @@ def _is_multiple(dim: Dim, factor: int) -> bool:
 
 
 class _Generator:
-    def __init__(self, program: TileProgram, code: Code, register_bytes: int) -> None:
-        self.program, self.code = program, code
-        self.plan = plan(program, register_bytes)
-        self.symbols: dict[str, Index] = {}
-        rest = "%task"
-        for axis, count in reversed(list(enumerate(static_all(program.grid)))):
-            if count > 1:
-                self.symbols[grid_name(axis)] = code.register(f"urem i64 {rest}, {count}")
-                rest = code.register(f"udiv i64 {rest}, {count}")
+    def __init__(
+        self, program: TileProgram, pointers: Sequence[str], indices: Indices, scratch: str
+    ) -> None:
+        self.program, self.code, self.index, self.scratch = program, indices.code, indices, scratch
+        self.plan = plan(program, llvm.register_bytes())
         self.valid = {a: result_of(op).valid[a] for op in program.ops for a in result_of(op).axes}
-        self.extents = {axis: self._index(valid) for axis, valid in self.valid.items()}
-        self.corners = {t.magic: self._corner(t) for t, _ in program.global_tensors()}
+        self.extents = {axis: indices(valid) for axis, valid in self.valid.items()}
+        self.corners: dict[int, str] = {}
+        self.strides: dict[int, dict[int, Index]] = {}
+        for tensor, _ in program.global_tensors():
+            raw = tensor.raw
+            strides = [stride * raw.dtype.itemsize for stride in raw.strides]
+            start = sum(a * b for a, b in zip(tensor.offset, strides, strict=True))
+            self.corners[tensor.magic] = self.code.offset(pointers[raw.address], indices(start))
+            self.strides[tensor.magic] = {axis: indices(strides[axis]) for axis in tensor.axes}
         self.scratch_size = 0
         self.slots = {magic: self._reserve(tensor) for magic, tensor in self.plan.kept.items()}
 
-    def _index(self, dim: Dim) -> Index:
-        if isinstance(dim, int):
-            return dim
-        total: Index = 0
-        for factors, coefficient in dim.terms:
-            term: Index = coefficient
-            for factor in factors:
-                term = self.code.scale(self._factor(factor), term)
-            total = self.code.add(total, term)
-        return total
-
-    def _factor(self, factor: Factor) -> Index:
-        if isinstance(factor, str):
-            return self.symbols[factor]
-        left, right = self._index(factor.left), self._index(factor.right)
-        relation = {"min": "slt", "max": "sgt"}[factor.function]
-        test = self.code.register(f"icmp {relation} i64 {left}, {right}")
-        return self.code.register(f"select i1 {test}, i64 {left}, i64 {right}")
-
-    def _corner(self, tensor: LogicalTensor) -> str:
-        """The address of the first element of this task's window."""
-        code, raw = self.code, tensor.raw
-        buffer, offset = (
-            code.register(f"load i64, ptr {code.offset('%operands', 16 * raw.address + word)}")
-            for word in (0, 8)
-        )
-        base = code.register(f"load ptr, ptr {code.offset('%buffers', code.scale(buffer, 8))}")
-        elements: Dim = sum(start * s for start, s in zip(tensor.offset, raw.strides, strict=True))
-        return code.offset(base, code.add(offset, self._index(elements * raw.dtype.itemsize)))
-
-    def _reserve(self, tensor: LogicalTensor) -> tuple[str, dict[int, int]]:
+    def _reserve(self, tensor: LogicalTensor) -> tuple[str, dict[int, Index]]:
         """Scratch memory for a kept tile: its address, and its inner axes' strides in bytes."""
         vector_axis, outer = self.plan.vector_axis, self.plan.outer
         size = tensor.raw.dtype.itemsize * (self.plan.lanes if vector_axis in outer else 1)
-        strides = {}
+        strides: dict[int, Index] = {}
         for axis in sorted(tensor.axes - set(outer), key=lambda a: (a != vector_axis, -a)):
             strides[axis], size = size, size * tensor.shape[axis]
-        address = self.code.offset("%scratch", self.scratch_size)
+        address = self.code.offset(self.scratch, self.scratch_size)
         self.scratch_size += math.ceil(size / SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
         return address, strides
 
     def _lanes(self, tensor: LogicalTensor, scope: _Scope) -> int:
         return scope.lanes if self.plan.vector_axis in tensor.axes else 1
 
-    def _address(self, tensor: LogicalTensor, scope: _Scope) -> tuple[str, int]:
+    def _address(self, tensor: LogicalTensor, scope: _Scope) -> tuple[str, Index]:
         """Where the current element lies, and the byte stride from one lane to the next."""
         itemsize = tensor.raw.dtype.itemsize
         if tensor.magic in self.slots:
             pointer, strides = self.slots[tensor.magic]
         else:
-            pointer = self.corners[tensor.magic]
-            strides = {a: static(tensor.raw.strides[a]) * itemsize for a in tensor.axes}
+            pointer, strides = self.corners[tensor.magic], self.strides[tensor.magic]
         for axis, index in scope.indices.items():
             pointer = self.code.offset(pointer, self.code.scale(index, strides.get(axis, 0)))
         vector_axis = self.plan.vector_axis
@@ -131,6 +118,20 @@ class _Generator:
         pointer, stride = self._address(tensor, scope)
         self.code.store(pointer, value.widen(self._lanes(tensor, scope)), stride)
 
+    def _copy_out(self, op: TileOp, scope: _Scope) -> None:
+        window = result_of(op)
+        value = scope.values[op.operands[0].magic].widen(self._lanes(window, scope))
+        if op.combine:
+            is_later = self.code.integer(self.index.symbols[LOOP_INDEX]).test("gt", 0)
+            new = value
+            value = (
+                self.code.when(
+                    is_later, lambda: apply(op.combine, self._load(window, scope), new), new
+                )
+                or new
+            )
+        self._store(window, value, scope)
+
     def _compute(self, op: TileOp, scope: _Scope) -> Value:
         result = result_of(op)
         lanes = self._lanes(result, scope)
@@ -141,14 +142,20 @@ class _Generator:
                 np.frombuffer(op.value, result.raw.dtype)[0], result.raw.dtype
             )
         if op.opcode == IOTA:
-            first = self.code.add(self._index(op.scalar), scope.indices.get(op.axis, 0))
-            start = self.code.value(f"bitcast i64 {first} to <1 x i64>", INT64, 1).widen(lanes)
+            along = scope.indices[op.axis] if result.axes else 0
+            start = self.code.integer(self.code.add(self.index(op.scalar), along)).widen(lanes)
             steps = f"<{', '.join(f'i64 {lane}' for lane in range(lanes))}>"
-            return start + Value(self.code, steps, INT64, lanes)
+            return start if lanes == 1 else start + Value(self.code, steps, INT64, lanes)
+        if op.opcode == ops.GATHER.name:
+            source, *places = op.operands
+            indices = [scope.values[place.magic].widen(lanes) for place in places]
+            offsets = byte_offset(source, indices, self.index)
+            each = [offsets.lane(lane).name for lane in range(lanes)]
+            return self.code.load_each(each, self.corners[source.magic], result.raw.dtype)
         operands = [scope.values[operand.magic].widen(lanes) for operand in op.operands]
         if op.opcode == ops.CAST.name:
             return cast(operands[0], result.raw.dtype)
-        return EMITTERS[op.opcode](*operands)
+        return apply(op.opcode, *operands)
 
     def _advance(self, body: Sequence[TileOp], scope: _Scope, saved: set[int]) -> None:
         """Emit each op as soon as its axes have loops, which hoists it out of the deeper ones."""
@@ -158,8 +165,8 @@ class _Generator:
                 continue
             if result.magic in saved:
                 scope.values[result.magic] = self._load(result, scope)
-            elif op.opcode == COPY_IN or (
-                not is_reduction(op) and all(x.magic in scope.values for x in op.operands)
+            elif not op.is_reduction and all(
+                x.magic in scope.values or x.magic in self.corners for x in op.operands
             ):
                 self._define(result, self._compute(op, scope), scope)
 
@@ -209,16 +216,16 @@ class _Generator:
     def _reduce(self, op: TileOp, scope: _Scope, prepare: Callable[[_Scope], None]) -> None:
         reduction, (operand,), result = ops.OPS[op.opcode], op.operands, result_of(op)
         assert reduction.combine is not None
-        combine, dtype = EMITTERS[reduction.combine.name], result.raw.dtype
+        combine, dtype = partial(apply, reduction.combine.name), result.raw.dtype
         across_lanes = op.axis == self.plan.vector_axis
-        total: Value | None = self.code.constant(identity(reduction, dtype), dtype)
+        total: Value | None = self.code.constant(ops.identity(reduction, dtype), dtype)
         for start, stop, step in self._spans(op.axis):
 
-            def body(index: Index, partial: Value | None, step: int = step) -> Value:
-                assert partial is not None
+            def body(index: Index, so_far: Value | None, step: int = step) -> Value:
+                assert so_far is not None
                 inner = self._enter(scope, op.axis, index, step)
                 prepare(inner)
-                return combine(partial, inner.values[operand.magic].widen(partial.lanes))
+                return combine(so_far, inner.values[operand.magic].widen(so_far.lanes))
 
             assert total is not None
             lanes = step if across_lanes else self._lanes(result, scope)
@@ -235,10 +242,10 @@ class _Generator:
 
         def finish(inner: _Scope) -> None:
             for sink in sweep.sinks:
-                if is_reduction(sink):
+                if sink.is_reduction:
                     self._reduce(sink, inner, prepare)
                 else:
-                    self._store(result_of(sink), inner.values[sink.operands[0].magic], inner)
+                    self._copy_out(sink, inner)
 
         axes = result_of(sweep.sinks[0]).axes - set(self.plan.outer)
         self._nest(
@@ -256,13 +263,41 @@ class _Generator:
                 self._sweep(sweep, scope, saved)
 
         self._nest(self.plan.outer, _Scope(), lambda s: self._advance(shared, s, set()), run_sweeps)
-        self.code.statement("ret void")
 
 
-def generate_kernel(
-    program: TileProgram, name: str, definitions: dict[str, str], register_bytes: int
-) -> NativeKernel:
+def emit_task(
+    program: TileProgram, pointers: Sequence[str], indices: Indices, task: Index, scratch: str
+) -> int:
+    """Code for one task, given each operand's address. Gives the bytes of scratch that it needs."""
+    code, first = indices.code, program.ops[0]
+    if first.opcode in ORDERED:
+        emit_ordered(first, pointers, indices)
+        return 0
+    places: dict[str, Index] = {grid_name(axis): 0 for axis in range(len(program.grid))}
+    cut = [axis for axis, count in enumerate(program.grid) if count not in (0, 1)]
+    for axis in reversed(cut[1:]):
+        count = indices(program.grid[axis])
+        places[grid_name(axis)] = code.register(f"urem i64 {task}, {count}")
+        task = code.register(f"udiv i64 {task}, {count}")
+    places.update({grid_name(axis): task for axis in cut[:1]})
+    body = replace(program, ops=program.ops[1:-1]) if first.opcode == LOOP else program
+    sizes = [0]
+
+    def trip(index: Index, _: object) -> None:
+        inner = indices.with_symbols(places | {LOOP_INDEX: index})
+        generator = _Generator(body, pointers, inner, scratch)
+        generator.generate()
+        sizes.append(generator.scratch_size)
+
+    code.loop(0, indices(program.trips), 1, trip)
+    return max(sizes)
+
+
+def generate_kernel(program: TileProgram, name: str, definitions: dict[str, str]) -> NativeKernel:
     code = Code(definitions)
-    generator = _Generator(program, code, register_bytes)
-    generator.generate()
-    return NativeKernel(code.function(f"void @{name}({PARAMETERS})"), generator.scratch_size)
+    count = sum(1 for _ in program.global_tensors())
+    pointers = [code.word("%arguments", number, "ptr") for number in range(count)]
+    symbols = {s: code.word("%arguments", n) for n, s in enumerate(program.symbols(), count)}
+    scratch_size = emit_task(program, pointers, Indices(code, symbols), "%task", "%scratch")
+    code.statement("ret void")
+    return NativeKernel(code.function(f"void @{name}({PARAMETERS})"), scratch_size)

@@ -1,17 +1,16 @@
 """LLVM IR for each elementwise op, with NumPy's answer in the edge cases."""
 
-import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from pijit.ir import ops
-from pijit.ir.graph import OpDef
 from pijit.ir.types import BOOL, DTYPES, DType
-from pijit.native import mathlib
+from pijit.native import half, mathlib
 from pijit.native.builder import Value
+from pijit.native.half import HALF
 
 
 def _extreme(relation: str, a: Value, b: Value) -> Value:
@@ -66,6 +65,12 @@ def _shift(left: bool, a: Value, count: Value) -> Value:
 
 def cast(x: Value, dtype: DType) -> Value:
     source = x.dtype
+    if source == dtype:
+        return x
+    if source == HALF:
+        return cast(half.widened(x), dtype)
+    if dtype == HALF:
+        return half.rounded(x if source.kind == "f" else cast(x, DTYPES["f32"]))
     if dtype == BOOL:
         return x.test("ne", 0)
     if dtype.kind == "f":
@@ -94,12 +99,29 @@ def _float_to_integer(x: Value, dtype: DType) -> Value:
     return cast(result, dtype)
 
 
+@cache
+def _numpy_fuses(dtype: DType) -> tuple[bool, bool]:
+    """For each product of a ``mul_add``, whether NumPy on this CPU leaves it unrounded."""
+    assert ops.MUL_ADD.evaluate is not None
+    x = np.full(64, 1 + np.finfo(dtype).eps, dtype)
+    exact, rounded = (x, x), (-(x * x), np.ones_like(x))
+    first, second = (ops.MUL_ADD.evaluate(*each) for each in (exact + rounded, rounded + exact))
+    return bool(first[0]), bool(second[0])
+
+
+def _mul_add(a: Value, b: Value, c: Value, d: Value) -> Value:
+    first, second = _numpy_fuses(a.dtype)
+    if first or second:
+        return a.intrinsic("fma", b, c * d) if first else c.intrinsic("fma", d, a * b)
+    return a * b + c * d
+
+
 def _method(name: str, first: str) -> Callable[..., Value]:
     return lambda x, *rest: getattr(x, name)(first, *rest)
 
 
 _C_NAMES = {
-    **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p", "hypot", "pow")},
+    **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p", "hypot")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "fmod", "cbrt")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }
@@ -123,6 +145,8 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "abs": _absolute,
     "where": Value.select,
     "copy": lambda x: x,
+    "mul_add": _mul_add,
+    "pow": mathlib.power,
     "exp": mathlib.exp,
     "log": mathlib.log,
     "tanh": mathlib.tanh,
@@ -132,11 +156,9 @@ EMITTERS: dict[str, Callable[..., Value]] = {
 }
 
 
-def identity(reduction: OpDef, dtype: DType) -> float:
-    """The value that a reduction starts from."""
-    if reduction in (ops.REDUCE_SUM, ops.REDUCE_PROD):
-        return int(reduction is ops.REDUCE_PROD)
-    lowest, highest = -math.inf, math.inf
-    if dtype.kind != "f":
-        lowest, highest = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return lowest if reduction is ops.REDUCE_MAX else highest
+def apply(name: str, *operands: Value) -> Value:
+    """NumPy computes in float32 for float16, and rounds each result."""
+    if operands[-1].dtype != HALF or name in ("where", "copy"):
+        return EMITTERS[name](*operands)
+    result = EMITTERS[name](*map(half.widened, operands))
+    return result if result.dtype == BOOL else half.rounded(result)

@@ -3,7 +3,7 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -51,13 +51,26 @@ def _linker() -> Any:
 class Library:
     """Machine code, which is freed when this object is."""
 
-    def __init__(self, text: str, symbols: Iterable[str]) -> None:
+    def __init__(
+        self,
+        text: str,
+        symbols: Iterable[str],
+        imports: Mapping[str, int] | None = None,
+        optimized: Iterable[str] = (),
+    ) -> None:
+        """Kernels are written as they should run. Only the ``optimized`` functions see passes."""
         with _lock:
             module = binding.parse_assembly(text)
             module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
             module.verify()
+            for name in optimized:
+                options = binding.create_pipeline_tuning_options(speed_level=2)
+                passes = binding.create_pass_builder(_machine(), options)
+                passes.getFunctionPassManager().run(module.get_function(name), passes)
             builder = binding.JITLibraryBuilder().add_object_img(_machine().emit_object(module))
             builder.add_current_process()
+            for symbol, address in (imports or {}).items():
+                builder.import_symbol(symbol, address)
             for symbol in symbols:
                 builder.export_symbol(symbol)
             self._tracker = builder.link(_linker(), f"pijit{next(_library_numbers)}")

@@ -101,27 +101,57 @@ def log(x: Value) -> Value:
 
 def from_c_library(name: str) -> Callable[..., Value]:
     def call(*operands: Value) -> Value:
-        x = operands[0]
+        x, element = operands[0], element_type(operands[0].dtype)
         symbol = name + "f" * (x.dtype.itemsize == 4)
-        callee = f"{x.type} @lanes.{symbol}.{x.lanes}"
-        if callee not in x.code.definitions:
-            _define_lane_loop(callee, symbol, x, len(operands))
-        return x.emit(f"call {callee}({', '.join(map(str, operands))})")
+        signature = f"{element} @{symbol}({', '.join([element] * len(operands))})"
+        x.code.define(symbol, f"declare {signature} memory(none) nounwind")
+        return _for_each_lane(symbol, operands)
 
     return call
 
 
-def _define_lane_loop(callee: str, symbol: str, model: Value, arity: int) -> None:
-    code, element = Code(model.code.definitions), element_type(model.dtype)
-    code.define(symbol, f"declare {element} @{symbol}({', '.join([element] * arity)})")
-    parameters = [Value(code, f"%x{index}", model.dtype, model.lanes) for index in range(arity)]
+_INTEGER_POWER = """define internal {0} @power.{0}({0} %base, {0} %exponent) nounwind {{
+entry:
+  br label %test
+test:
+  %result = phi {0} [1, %entry], [%next, %step]
+  %factor = phi {0} [%base, %entry], [%square, %step]
+  %bits = phi {0} [%exponent, %entry], [%rest, %step]
+  %more = icmp ne {0} %bits, 0
+  br i1 %more, label %step, label %done
+step:
+  %odd = trunc {0} %bits to i1
+  %product = mul {0} %result, %factor
+  %next = select i1 %odd, {0} %product, {0} %result
+  %square = mul {0} %factor, %factor
+  %rest = lshr {0} %bits, 1
+  br label %test
+done:
+  ret {0} %result
+}}"""
 
-    def one_lane(lane: Index, result: Value | None) -> Value:
-        assert result is not None
-        items = [code.register(f"extractelement {x}, i64 {lane}") for x in parameters]
-        arguments = ", ".join(f"{element} {item}" for item in items)
-        answer = code.register(f"call {element} @{symbol}({arguments})")
-        return result.emit(f"insertelement {result}, {element} {answer}, i64 {lane}")
 
-    code.statement(f"ret {code.loop(0, model.lanes, 1, one_lane, parameters[0])}")
-    code.define(callee, code.function(f"internal {callee}({', '.join(map(str, parameters))})"))
+def power(base: Value, exponent: Value) -> Value:
+    if base.dtype.kind == "f":
+        return from_c_library("pow")(base, exponent)
+    element = element_type(base.dtype)
+    base.code.define(f"power.{element}", _INTEGER_POWER.format(element))
+    return _for_each_lane(f"power.{element}", [base, exponent.test("lt", 0).select(0, exponent)])
+
+
+def _for_each_lane(symbol: str, operands: Sequence[Value]) -> Value:
+    x = operands[0]
+    callee = f"{x.type} @{symbol}" if x.lanes == 1 else f"{x.type} @lanes.{symbol}.{x.lanes}"
+    if x.lanes > 1 and callee not in x.code.definitions:
+        code = Code(x.code.definitions)
+        parameters = [Value(code, f"%x{n}", x.dtype, x.lanes) for n in range(len(operands))]
+
+        def one_lane(lane: Index, result: Value | None) -> Value:
+            assert result is not None
+            return result.with_lane(
+                lane, _for_each_lane(symbol, [p.lane(lane) for p in parameters])
+            )
+
+        code.statement(f"ret {code.loop(0, x.lanes, 1, one_lane, parameters[0])}")
+        code.define(callee, code.function(f"internal {callee}({', '.join(map(str, parameters))})"))
+    return x.emit(f"call {callee}({', '.join(map(str, operands))})")

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,12 @@ from pijit.encoding.instance import HUB, Instance
 from pijit.errors import DeviceError
 from pijit.ir.types import Array
 from pijit.native.llvm import Library
+
+PYTHON_API = (
+    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"),
+    *("PyObject_CallOneArg", "PyLong_FromLongLong", "Py_DecRef"),
+)
+"""What ``host.ll`` calls."""
 
 
 def address(array: Array) -> int:
@@ -49,11 +55,10 @@ class Pool:
     def __init__(self) -> None:
         self.threads = thread_count()
         source = Path(__file__).with_name("scheduler.ll").read_text("utf-8")
-        library = Library(source, ["run", "serve"])
+        library = Library(source, ["run_graph", "run_grid", "serve"])
         pointer = ctypes.c_void_p
-        self.run: Callable[[int, int, tuple[Array, ...]], None] = ctypes.CFUNCTYPE(
-            None, pointer, pointer, ctypes.py_object
-        )(library.address("run"))
+        self.imports = {name: library.address(name) for name in ("run_graph", "run_grid")}
+        self.imports |= {name: _address_of(getattr(ctypes.pythonapi, name)) for name in PYTHON_API}
         self._serve = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("serve"))
         self._library = library
         self._workers = np.zeros((self.threads, 2), np.uint64)
@@ -63,8 +68,7 @@ class Pool:
             _address_of(ctypes.pythonapi.PyThread_acquire_lock),
             _address_of(ctypes.pythonapi.PyThread_release_lock),
             _address_of(system.SwitchToThread if sys.platform == "win32" else system.sched_yield),
-            tuple.__basicsize__,
-            object.__basicsize__,  # NumPy's C API puts ``data`` right after the object's header.
+            self.threads - 1,
         )
         self.address = address(self._words)
         self.started = False
@@ -99,14 +103,12 @@ def shared_pool() -> Pool:
 
 
 class TaskTable:
-    """The fixed parts of a job. ``calls`` gives each operation's kernel and operands."""
+    """The fixed parts of a job. ``calls`` gives each operation's kernel and first argument."""
 
-    def __init__(self, instance: Instance, calls: dict[int, tuple[int, int]], helpers: int) -> None:
-        self.helpers = helpers
+    def __init__(self, instance: Instance, calls: Sequence[tuple[int, int]]) -> None:
         self.count = len(instance.operation)
-        targets = np.zeros((max(calls) + 2, 2), np.int64)
-        targets[list(calls)] = list(calls.values())
         assert HUB == -1  # So a hub picks the last row, whose kernel is null.
+        targets = np.array([*calls, (0, 0)], np.int64)
         starts = instance.successor_starts
         columns = [targets[instance.operation], instance.index, starts[:-1], starts[1:]]
         self.tasks = np.ascontiguousarray(np.column_stack(columns), np.int64)
@@ -119,14 +121,13 @@ class TaskTable:
 
 
 class Job:
-    """A task table with the memory for one run at a time."""
+    """The memory for one run at a time of a task table, or with none, of any plain grid."""
 
-    def __init__(self, table: TaskTable, buffers: Array, passed: int, scratch: Array) -> None:
-        self.helpers = table.helpers
-        self._state = np.empty_like(table.initial)
-        arrays = (table.tasks, table.successors, table.initial, self._state, buffers, scratch)
-        self._words = _words(
-            *(table.count, table.roots, *map(address, arrays)),
-            *(scratch.strides[0], passed, table.helpers, 0, 0),
-        )
+    def __init__(self, table: TaskTable | None, arguments: int, scratch: Array) -> None:
+        graph = [0] * 6
+        if table is not None:
+            self._state = np.empty_like(table.initial)
+            arrays = (table.tasks, table.successors, table.initial, self._state)
+            graph = [table.count, table.roots, *map(address, arrays)]
+        self._words = _words(*graph, arguments, address(scratch), scratch.strides[0], 0, 0, 0)
         self.address = address(self._words)

@@ -8,15 +8,14 @@
   ptr, ; 3  successors, end to end
   ptr, ; 4  predecessor counts, then the queue: what a run starts from
   ptr, ; 5  the run's own copy of both. A queue slot holds a task plus one, or 0 while empty
-  ptr, ; 6  the buffers' addresses
+  ptr, ; 6  the kernels' arguments
   ptr, ; 7  scratch memory
   i64, ; 8  bytes of scratch memory for each thread
-  i64, ; 9  how many of the buffers are passed with each call
-  i64, ; 10 how many workers are worth waking
-  i64, ; 11 next queue slot to claim
-  i64  ; 12 next queue slot to fill
+  ptr, ; 9  null, or the one kernel of a job that is a plain grid and has no use for 1 to 5
+  i64, ; 10 next queue slot to claim
+  i64  ; 11 next queue slot to fill
 }
-%Task = type { ptr, ptr, i64, i64, i64 } ; kernel (null for a hub), operands, index, successor range
+%Task = type { ptr, i64, i64, i64, i64 } ; kernel (null for a hub), first argument, index, successor range
 %Pool = type {
   ptr, ; 0 the job on offer
   i64, ; 1 workers that may be looking at it
@@ -25,12 +24,12 @@
   ptr, ; 4 PyThread_acquire_lock
   ptr, ; 5 PyThread_release_lock
   ptr, ; 6 sched_yield
-  i64, ; 7 offset of a tuple's items
-  i64  ; 8 offset of an array's data pointer
+  i64  ; 7 number of workers
 }
 %Worker = type { ptr, i64 } ; a lock to sleep on, and 1 while asleep
 
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare i64 @llvm.smin.i64(i64, i64)
 
 ; One turn of a spin. Now and then it gives way, in case the thread awaited has no core.
 define internal void @relax(ptr %pool, i64 %turn) nounwind {
@@ -57,17 +56,27 @@ entry:
   %waiting.at = getelementptr %Job, ptr %job, i32 0, i32 5
   %waiting = load ptr, ptr %waiting.at
   %queue = getelementptr i64, ptr %waiting, i64 %count
-  %buffers.at = getelementptr %Job, ptr %job, i32 0, i32 6
-  %buffers = load ptr, ptr %buffers.at
+  %arguments.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %arguments = load ptr, ptr %arguments.at
   %scratch.at = getelementptr %Job, ptr %job, i32 0, i32 7
   %all.scratch = load ptr, ptr %scratch.at
   %share.at = getelementptr %Job, ptr %job, i32 0, i32 8
   %share = load i64, ptr %share.at
   %skip = mul i64 %share, %thread
   %scratch = getelementptr i8, ptr %all.scratch, i64 %skip
-  %head = getelementptr %Job, ptr %job, i32 0, i32 11
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 12
-  br label %claim
+  %head = getelementptr %Job, ptr %job, i32 0, i32 10
+  %tail = getelementptr %Job, ptr %job, i32 0, i32 11
+  %grid.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  %grid = load ptr, ptr %grid.at
+  %is.graph = icmp eq ptr %grid, null
+  br i1 %is.graph, label %claim, label %claim.tile
+claim.tile:
+  %tile = atomicrmw add ptr %head, i64 1 monotonic
+  %more.tiles = icmp slt i64 %tile, %count
+  br i1 %more.tiles, label %execute.tile, label %done
+execute.tile:
+  call void %grid(ptr %arguments, i64 %tile, ptr %scratch)
+  br label %claim.tile
 claim:
   %slot = atomicrmw add ptr %head, i64 1 monotonic
   %slot.at = getelementptr i64, ptr %queue, i64 %slot
@@ -92,9 +101,10 @@ fetch:
   %is.hub = icmp eq ptr %kernel, null
   br i1 %is.hub, label %resolve, label %execute
 execute:
-  %operands = extractvalue %Task %task, 1
+  %skipped = extractvalue %Task %task, 1
+  %own = getelementptr i64, ptr %arguments, i64 %skipped
   %index = extractvalue %Task %task, 2
-  call void %kernel(ptr %buffers, ptr %operands, i64 %index, ptr %scratch)
+  call void %kernel(ptr %own, i64 %index, ptr %scratch)
   br label %resolve
 resolve:
   %edge = phi i64 [%first, %fetch], [%first, %execute], [%next.edge, %count.down], [%next.edge, %push]
@@ -118,40 +128,9 @@ done:
   ret void
 }
 
-; Reads the data pointer of each array in a tuple, which costs microseconds from Python.
-define internal void @bind(ptr %pool, ptr %job, ptr %tuple) nounwind {
+; Runs a job that is a graph of tasks.
+define void @run_graph(ptr %pool, ptr %job, i64 %wanted) nounwind {
 entry:
-  %items.offset.at = getelementptr %Pool, ptr %pool, i32 0, i32 7
-  %items.offset = load i64, ptr %items.offset.at
-  %items = getelementptr i8, ptr %tuple, i64 %items.offset
-  %data.offset.at = getelementptr %Pool, ptr %pool, i32 0, i32 8
-  %data.offset = load i64, ptr %data.offset.at
-  %buffers.at = getelementptr %Job, ptr %job, i32 0, i32 6
-  %buffers = load ptr, ptr %buffers.at
-  %count.at = getelementptr %Job, ptr %job, i32 0, i32 9
-  %count = load i64, ptr %count.at
-  br label %test
-test:
-  %i = phi i64 [0, %entry], [%next, %copy]
-  %more = icmp slt i64 %i, %count
-  br i1 %more, label %copy, label %done
-copy:
-  %item.at = getelementptr ptr, ptr %items, i64 %i
-  %array = load ptr, ptr %item.at
-  %data.at = getelementptr i8, ptr %array, i64 %data.offset
-  %data = load ptr, ptr %data.at
-  %buffer.at = getelementptr ptr, ptr %buffers, i64 %i
-  store ptr %data, ptr %buffer.at
-  %next = add i64 %i, 1
-  br label %test
-done:
-  ret void
-}
-
-; Runs a job to its end. The caller works too, and works alone if the pool is taken.
-define void @run(ptr %pool, ptr %job, ptr %tuple) nounwind {
-entry:
-  call void @bind(ptr %pool, ptr %job, ptr %tuple)
   %count = load i64, ptr %job
   %roots.at = getelementptr %Job, ptr %job, i32 0, i32 1
   %roots = load i64, ptr %roots.at
@@ -161,13 +140,31 @@ entry:
   %state = load ptr, ptr %state.at
   %bytes = mul i64 %count, 16
   call void @llvm.memcpy.p0.p0.i64(ptr %state, ptr %initial, i64 %bytes, i1 false)
-  %head = getelementptr %Job, ptr %job, i32 0, i32 11
-  store i64 0, ptr %head
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 12
+  %tail = getelementptr %Job, ptr %job, i32 0, i32 11
   store i64 %roots, ptr %tail
-  %helpers.at = getelementptr %Job, ptr %job, i32 0, i32 10
-  %helpers = load i64, ptr %helpers.at
-  %small = icmp eq i64 %helpers, 0
+  call void @share(ptr %pool, ptr %job, i64 %wanted)
+  ret void
+}
+
+; Runs all the tasks of one kernel, which do not depend on one another.
+define void @run_grid(ptr %pool, ptr %job, i64 %wanted, ptr %kernel, i64 %count) nounwind {
+entry:
+  store i64 %count, ptr %job
+  %grid.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  store ptr %kernel, ptr %grid.at
+  call void @share(ptr %pool, ptr %job, i64 %wanted)
+  ret void
+}
+
+; Runs a job to its end, with up to %wanted workers. The caller works too, and alone if it must.
+define internal void @share(ptr %pool, ptr %job, i64 %wanted) nounwind {
+entry:
+  %head = getelementptr %Job, ptr %job, i32 0, i32 10
+  store i64 0, ptr %head
+  %available.at = getelementptr %Pool, ptr %pool, i32 0, i32 7
+  %available = load i64, ptr %available.at
+  %helpers = call i64 @llvm.smin.i64(i64 %wanted, i64 %available)
+  %small = icmp slt i64 %helpers, 1
   br i1 %small, label %alone, label %offer
 alone:
   call void @work(ptr %pool, ptr %job, i64 0)

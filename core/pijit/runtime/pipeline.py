@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from pijit.encoding.encoder import encode
 from pijit.fusion.kernels import Core, FusedGraph
-from pijit.fusion.legalize import legalizing_passes
+from pijit.fusion.legalize import free_tiling_symbols, legalizing_passes
 from pijit.fusion.workspaces import fuse
+from pijit.ir import ops
 from pijit.ir.graph import Graph
 from pijit.ir.types import Array
 from pijit.ir.verifier import verify
@@ -61,16 +62,17 @@ class CompiledGraph:
     @property
     def host_ops(self) -> int:
         kernels = self.lowering.fused.kernels if self.lowering else []
-        return sum(kernel.core is Core.HOST for kernel in kernels)
+        calls = sum(node.op is ops.HOST for node in self.optimized.walk())
+        return calls + sum(kernel.core is Core.HOST for kernel in kernels)
 
 
 def lower(graph: Graph, target: Target, clock: Stopwatch) -> Lowering:
     passes = clock.time("fusion", run_passes, graph, legalizing_passes(target))
     if any(result.rewrites for result in passes):
         clock.time("fusion", verify, passes[-1].graph)
-    fused = clock.time("fusion", fuse, passes[-1].graph, target)
+    fused = clock.time("fusion", fuse, free_tiling_symbols(passes[-1].graph), target)
     tiling = clock.time("tiling", tile, fused, target)
-    return Lowering(target, passes, fused, tiling, clock.time("encoding", encode, tiling.function))
+    return Lowering(target, passes, fused, tiling, clock.time("encoding", encode, tiling.module))
 
 
 def compile_graph(graph: Graph, backend: str, target: Target | None = None) -> CompiledGraph:

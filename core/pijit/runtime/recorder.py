@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,11 +21,13 @@ from pijit.capture.sources import IS_NOT, Failure
 from pijit.capture.steplog import StepLog
 from pijit.errors import CheckFailed, DeviceError, PijitWarning
 from pijit.ir import ops
+from pijit.ir.types import Array
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.locations import Locations
 from pijit.runtime.options import is_set
 from pijit.runtime.pipeline import CompiledGraph, Stopwatch, lower
-from pijit.runtime.snapshots import stage_snapshots, timeline
+from pijit.runtime.snapshots import stage_snapshots
+from pijit.runtime.timeline import timeline
 from pijit.trace import events, format
 from pijit.trace.writer import TraceWriter
 
@@ -249,7 +251,9 @@ class Recorder:
             stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
         )
 
-    def _add_graph(self, compiler: Compiler, compile: int, graph: CompiledGraph) -> int:
+    def _add_graph(
+        self, compiler: Compiler, compile: int, graph: CompiledGraph, inputs: Sequence[Array] = ()
+    ) -> int:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
         target, writer = compiler.options.npu, self.writer
         is_simulated = compiler.options.backend == "sim"
@@ -262,22 +266,23 @@ class Recorder:
             events.Stage(each.name, writer.blob(each.lines), writer.blob(each.data), each.rewrites)
             for each in stage_snapshots(graph, npu)
         ]
-        number, schedule = writer.new_id(events.Graph), timeline(npu)
+        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs)
         writer.extend(number, schedule.tasks)
         return writer.add(
             events.Graph(
                 id=number,
                 compile=compile,
                 name=graph.captured.name,
-                operations=len(graph.captured.nodes),
+                operations=sum(node.op is not ops.INPUT for node in graph.captured.walk()),
                 host_ops=graph.host_ops,
                 seconds=graph.clock.seconds,
                 stages=stages,
                 device=target.name,
                 lanes=schedule.lanes,
                 kernels=schedule.kernels,
-                tasks=schedule.work_tasks,
-                tasks_cut=schedule.is_cut,
+                tasks=sum(task.lane is not None for task in schedule.tasks),
+                tasks_cut=bool(schedule.summary.why_cut),
                 makespan=schedule.makespan,
+                simulation=schedule.summary,
             )
         )

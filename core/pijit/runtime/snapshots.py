@@ -4,22 +4,19 @@ import base64
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pijit.encoding.decoder import Block, decode
+from pijit.encoding import schema
+from pijit.encoding.decoder import Block
 from pijit.encoding.disassembler import Row, disassemble
-from pijit.encoding.instance import HUB, instantiate
+from pijit.fusion import control
 from pijit.fusion.dump import Lines, fused_lines, fused_to_json
 from pijit.ir import printer
 from pijit.ir.graph import NO_ORIGIN, Graph
 from pijit.ir.serialize import graph_to_json
-from pijit.ir.symbolic import static_all
 from pijit.passes.driver import PassResult
 from pijit.runtime.pipeline import CompiledGraph, Lowering
-from pijit.simulator.scheduler import schedule
-from pijit.tiling.dump import memory_lines, memory_to_json, tiled_lines, tiled_to_json
-from pijit.trace import events
+from pijit.tiling.dump import memory_lines, memory_to_json, tiled_lines
+from pijit.tiling.serialize import tiled_to_json
 from pijit.trace.events import Line
-
-MAX_RECORDED_TASKS = 1_000_000
 
 
 class Snapshot(NamedTuple):
@@ -69,8 +66,11 @@ def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
         for r in rows
         if r.table in _LINKED and r.number is not None
     }
-    function = block.record("function", 0)
-    for operation, built in zip(function.operations, lowering.tiling.programs, strict=True):
+    module, by_id = block.record("module", 0), {n.id: n for n in lowering.fused.graph.walk()}
+    for step in control.walk(module.steps):
+        if not isinstance(step, control.Run):
+            origins[identify[id(step)].start] = None, {by_id[step.node].origin: None}
+    for operation, built in zip(module.operations, lowering.tiling.programs, strict=True):
         pairs = [(operation, built.origins), (operation.program, built.origins)]
         pairs += [
             (op, (node,)) for op, node in zip(operation.program.ops, built.origins, strict=True)
@@ -82,10 +82,15 @@ def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
         name = row.table if row.number is None else f"{row.table}[{row.number}]"
         fields = " ".join(f"{key}={_plain(value)}" for key, value in row.fields.items())
         kernel, steps = origins.get(row.start, (None, {}))
-        yield Line(f"{row.start:06x}  {name:<17} {fields}", tuple(steps), None, kernel)
+        yield Line(
+            f"{row.start:06x}  {name:<17} {fields}",
+            tuple(step for step in steps if step != NO_ORIGIN),
+            None,
+            kernel,
+        )
 
 
-_LINKED = ("operations", "callees", "instructions")
+_LINKED = ("operations", "callees", "instructions", *schema.STEP.tables)
 
 
 def _plain(value: Any) -> str:
@@ -112,7 +117,7 @@ def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot
     yield optimized._replace(name="optimized", rewrites=None)
     yield from map(graphs.after, npu.passes)
     yield Snapshot("fused", _linked(fused_lines(npu.fused)), fused_to_json(npu.fused))
-    yield Snapshot("tiled", _linked(tiled_lines(npu.tiling)), tiled_to_json(npu.tiling))
+    yield Snapshot("tiled", _linked(tiled_lines(npu.fused, npu.tiling)), tiled_to_json(npu.tiling))
     lines = _linked(memory_lines(npu.fused, npu.tiling, npu.target))
     yield Snapshot("memory", lines, memory_to_json(npu.fused, npu.tiling))
     yield _encoded(npu)
@@ -120,50 +125,8 @@ def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot
         # The CPU has kernels of its own, whose numbers are not the NPU's.
         for name, listing, data in (
             ("cpu_fused", fused_lines(cpu.fused), fused_to_json(cpu.fused)),
-            ("cpu_tiled", tiled_lines(cpu.tiling), tiled_to_json(cpu.tiling)),
+            ("cpu_tiled", tiled_lines(cpu.fused, cpu.tiling), tiled_to_json(cpu.tiling)),
         ):
             yield Snapshot(name, _linked((text, nodes, None) for text, nodes, _ in listing), data)
         text: str = getattr(compiled.run, "llvm_ir", "")
         yield Snapshot("llvm", [Line(line) for line in text.splitlines()], {"text": text})
-
-
-class Timeline(NamedTuple):
-    lanes: list[str]
-    kernels: list[events.Kernel]
-    tasks: list[events.Task]
-    work_tasks: int
-    is_cut: bool
-    makespan: int
-
-
-def timeline(npu: Lowering) -> Timeline:
-    """The simulated schedule of one call, from the encoded bytes."""
-    function = decode(npu.encoded)
-    instance = instantiate(function)
-    timed = schedule(function, instance, npu.target)
-    operations, indices = instance.operation.tolist(), instance.index.tolist()
-    starts, successors = instance.successor_starts.tolist(), instance.successors.tolist()
-    tasks = [
-        events.Task(
-            None if operations[t] == HUB else operations[t],
-            indices[t],
-            None if operations[t] == HUB else timed.lane[t],
-            timed.ready[t],
-            timed.start[t],
-            timed.end[t],
-            [s for s in successors[starts[t] : starts[t + 1]] if s < MAX_RECORDED_TASKS],
-        )
-        for t in range(min(len(operations), MAX_RECORDED_TASKS))
-    ]
-    kernels = [
-        events.Kernel(
-            kernel.core.value,
-            [member.node.op.name for member in kernel.members],
-            list(dict.fromkeys(member.node.origin for member in kernel.members)),
-            list(static_all(operation.program.grid)),
-        )
-        for kernel, operation in zip(npu.fused.kernels, function.operations, strict=True)
-    ]
-    return Timeline(
-        timed.lanes, kernels, tasks, len(timed.order), len(tasks) < len(operations), timed.makespan
-    )

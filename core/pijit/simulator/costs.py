@@ -1,52 +1,155 @@
-"""The cycle model: latency plus bytes over bandwidth, and operations over throughput."""
+"""The cycle model: latency plus bytes over bandwidth, and operations over throughput.
 
-from typing import Any
+A core has a pipe each for copies in, moves, cube work, vector work and copies out. An op starts
+when its pipe is free, its operands are there, and nothing still uses the bytes of its result.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pijit.encoding.instance import grid_symbols, task_count
-from pijit.ir import ops
-from pijit.ir.symbolic import evaluate, product, static
-from pijit.ir.types import Array
+from pijit.encoding.footprints import grid_symbols
+from pijit.ir.symbolic import Dim, Sym, evaluate, resolve
 from pijit.targets.target import Cycles
 from pijit.tiling import program as opcodes
-from pijit.tiling.program import LogicalTensor, TileOp, TileProgram
+from pijit.tiling.builder import lives
+from pijit.tiling.program import TileOp, TileProgram
+from pijit.tiling.tensors import LogicalTensor, Memory
+
+WARM_UP_TRIPS = 3
+"""After this many trips the pipes of a loop repeat themselves."""
 
 
-def _elements(tensor: LogicalTensor, symbols: dict[str, Any]) -> Any:
-    return evaluate(product(tensor.valid), symbols)
+class TaskCost(NamedTuple):
+    """Cycles count from the end of the dispatch."""
+
+    cycles: int
+    traffic: int
+    """Bytes to and from global memory."""
+    stored_early: int = 0
+    """When the last copy-out before the final op ends."""
+    cube_done: int = 0
+    """When the cube core of a wrap is free again."""
 
 
-def _op_cycles(op: TileOp, symbols: dict[str, Any], model: Cycles) -> Any:
+def _elements(tensor: LogicalTensor, sizes: Mapping[Dim, int]) -> int:
+    return math.prod(size if isinstance(size, int) else sizes[size] for size in tensor.valid)
+
+
+def _op_cost(op: TileOp, sizes: Mapping[Dim, int], model: Cycles) -> tuple[str, int, int]:
+    """The op's pipe, its cycles and its traffic."""
     assert op.result is not None
-    work = max(t.raw.dtype.itemsize for t in (op.result, *op.operands))
-    is_reduction = op.opcode in ops.OPS and ops.OPS[op.opcode].combine is not None
-    work = work * _elements(op.operands[0] if is_reduction else op.result, symbols)
-    latency, rate = model.issue, model.vector_bytes_per_cycle
+    itemsize = max(tensor.raw.dtype.itemsize for tensor in op.tensors)
+    elements = _elements(op.operands[0] if op.is_reduction else op.result, sizes)
+    size, own_size = elements * itemsize, elements * op.result.raw.dtype.itemsize
     if op.opcode in (opcodes.COPY_IN, opcodes.COPY_OUT):
-        latency, rate = model.global_latency, model.global_bytes_per_cycle
-    elif op.opcode == opcodes.MOVE:
-        rate = model.local_bytes_per_cycle
-    elif op.opcode == opcodes.MATMUL_ADD:
-        work = _elements(op.result, symbols) * evaluate(op.operands[0].valid[-1], symbols)
-        rate = model.cube_macs_per_cycle
-    elif op.opcode in ops.OPS:
-        work = work * ops.OPS[op.opcode].cost
-    return latency + -(-work // rate)
+        size *= 2 if op.combine else 1
+        return op.opcode, model.global_latency - (-size // model.global_bytes_per_cycle), size
+    if op.opcode == "gather":
+        return opcodes.COPY_IN, model.global_latency + elements, own_size
+    if op.opcode in opcodes.ORDERED:
+        elements = max(_elements(tensor, sizes) for tensor in op.operands)
+        return "vector", model.global_latency + 2 * elements, 2 * elements * itemsize
+    if op.opcode == opcodes.MOVE:
+        return op.opcode, model.issue - (-size // model.local_bytes_per_cycle), 0
+    if op.opcode == opcodes.MATMUL_ADD:
+        depth = op.operands[0].valid[-1]
+        products = elements * (depth if isinstance(depth, int) else sizes[depth])
+        return "cube", model.issue - (-products // model.cube_macs_per_cycle), 0
+    pipe = "vector" if op.result.raw.memory is Memory.UB else "cube"
+    return pipe, model.issue - (-size * op.cost // model.vector_bytes_per_cycle), 0
 
 
-def task_cycles(program: TileProgram, model: Cycles) -> Array:
-    """How long each task of the grid takes. A core runs its ops one after another."""
-    count = task_count(program)
-    symbols = grid_symbols(program, np.arange(count))
-    total = np.full(count, model.dispatch)
-    trips = 0
-    for op in program.ops:
-        if op.opcode in (opcodes.LOOP, opcodes.END_LOOP):
-            trips = static(op.scalar)
-        elif trips:  # Only the last trip can be ragged.
-            total += (trips - 1) * _op_cycles(op, symbols | {opcodes.LOOP_INDEX: 0}, model)
-            total += _op_cycles(op, symbols | {opcodes.LOOP_INDEX: trips - 1}, model)
-        else:
-            total += _op_cycles(op, symbols, model)
-    return total
+class ProgramCosts:
+    """Tasks of one program differ only in their valid shapes, so few need working out."""
+
+    def __init__(self, program: TileProgram, model: Cycles) -> None:
+        self.program, self.model = program, model
+        valid = (size for op in program.ops for tensor in op.tensors for size in tensor.valid)
+        self.varying = tuple(dict.fromkeys(size for size in valid if isinstance(size, Sym)))
+        raws = [tensor.raw for tensor, _, _ in lives(program.ops)]
+        spans = [(raw.memory, raw.address, raw.address + raw.size(), raw.magic) for raw in raws]
+        self.sharing = {
+            magic: [m for at, low, high, m in spans if low < end and start < high and at is memory]
+            for memory, start, end, magic in spans
+        }
+        self._known: dict[tuple[int, ...], TaskCost] = {}
+
+    def of_tasks(self, count: int, symbols: Mapping[str, int]) -> list[TaskCost]:
+        if not count:
+            return []
+        grid, trips = resolve((self.program.grid, self.program.trips), symbols)
+        if not self.varying:
+            return [self._cost((trips,))] * count
+        at = {**symbols, **grid_symbols(grid, np.arange(count) if count > 1 else 0)}
+        columns = [
+            evaluate(size, at | {opcodes.LOOP_INDEX: trip})
+            for trip in (0, trips - 1)
+            for size in self.varying
+        ]
+        if count == 1:
+            return [self._cost((trips, *map(int, columns)))]
+        rows = np.column_stack([np.broadcast_to(each, count) for each in (trips, *columns)])
+        firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+        costs: list[TaskCost] = []
+        for row, length in zip(rows[firsts].tolist(), np.diff(firsts, append=count), strict=True):
+            costs += [self._cost(tuple(row))] * length
+        return costs
+
+    def _cost(self, key: tuple[int, ...]) -> TaskCost:
+        if key not in self._known:
+            trips, middle = key[0], 1 + len(self.varying)
+            full: dict[Dim, int] = dict(zip(self.varying, key[1:middle], strict=True))
+            last: dict[Dim, int] = dict(zip(self.varying, key[middle:], strict=True))
+            self._known[key] = self._schedule(trips, full, last)
+        return self._known[key]
+
+    def _schedule(self, trips: int, full: Mapping[Dim, int], last: Mapping[Dim, int]) -> TaskCost:
+        ops, pipes = self.program.ops, _Pipes(self)
+        start, end = [i for i, op in enumerate(ops) if op.result is None] or (len(ops), len(ops))
+        pipes.issue(ops[:start], full)
+        body = ops[start + 1 : end]
+        for trip in range(min(trips - 1, WARM_UP_TRIPS)):
+            time, traffic = pipes.end, pipes.traffic
+            pipes.issue(body, full)
+            if trip == WARM_UP_TRIPS - 1:
+                pipes.repeat(trips - 1 - WARM_UP_TRIPS, pipes.end - time, pipes.traffic - traffic)
+        pipes.issue(body if trips else (), last)  # Only the last trip can be ragged.
+        pipes.issue(ops[end + 1 :], full)
+        cube_done = max(pipes.free["cube"], pipes.free[opcodes.MOVE])
+        return TaskCost(pipes.end, pipes.traffic, pipes.stored_early, cube_done)
+
+
+class _Pipes:
+    def __init__(self, costs: ProgramCosts) -> None:
+        self.costs = costs
+        self.free: dict[str, int] = defaultdict(int)
+        self.written: dict[int, int] = defaultdict(int)
+        self.used: dict[int, int] = defaultdict(int)
+        self.traffic = self.stored_early = 0
+
+    @property
+    def end(self) -> int:
+        return max(self.free.values(), default=0)
+
+    def issue(self, ops: Sequence[TileOp], sizes: Mapping[Dim, int]) -> None:
+        for op in ops:
+            assert op.result is not None
+            pipe, cycles, traffic = _op_cost(op, sizes, self.costs.model)
+            waits = [self.written[operand.raw.magic] for operand in op.operands]
+            waits += [self.used[other] for other in self.costs.sharing.get(op.result.raw.magic, ())]
+            end = self.free[pipe] = max([self.free[pipe], *waits]) + cycles
+            self.written[op.result.raw.magic] = end
+            for tensor in op.tensors:
+                self.used[tensor.raw.magic] = max(self.used[tensor.raw.magic], end)
+            self.traffic += traffic
+            if op.opcode == opcodes.COPY_OUT and op is not self.costs.program.ops[-1]:
+                self.stored_early = end
+
+    def repeat(self, trips: int, cycles: int, traffic: int) -> None:
+        self.traffic += trips * traffic
+        for times in (self.free, self.written, self.used):
+            times.update({key: time + trips * cycles for key, time in times.items()})  # type: ignore[attr-defined]

@@ -1,110 +1,107 @@
-"""Computes an encoded function's values, one task at a time, in modelled memories."""
+"""The simulated device as a whole: one call, from the encoded bytes to values and a report."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
 from pijit.encoding import memory
 from pijit.encoding.decoder import decode
-from pijit.encoding.instance import grid_symbols, instantiate
-from pijit.fusion.kernels import Role
-from pijit.ir import ops
-from pijit.ir.symbolic import evaluate, static, static_all
+from pijit.errors import DeviceError
+from pijit.fusion.control import is_steered_by_data
+from pijit.fusion.kernels import Core
+from pijit.ir import signature
 from pijit.ir.types import Array
-from pijit.simulator.scheduler import schedule
+from pijit.simulator.checker import Checker
+from pijit.simulator.controller import Budget, Controller, Expansions
+from pijit.simulator.launches import Launch
+from pijit.simulator.report import Report
+from pijit.simulator.scheduler import Scheduler, lanes_of
 from pijit.targets import Target
-from pijit.tiling import program as opcodes
-from pijit.tiling.builder import capacity
-from pijit.tiling.program import LogicalTensor, Memory, Operation, TileOp
-
-POISON = 0xFF
-"""Fresh on-core memory reads as NaN or -1, so that a use of unwritten data shows."""
-
-
-class _BoundOperation:
-    """An operation whose raw tensors have been given their memory."""
-
-    def __init__(
-        self, operation: Operation, buffers: Sequence[Array], local: dict[Memory, Array]
-    ) -> None:
-        self.program = operation.program
-        self.raws: dict[int, Array] = {}
-        for op in self.program.ops:
-            for raw in (tensor.raw for tensor in (*op.operands, op.result) if tensor):
-                if raw.memory is Memory.GM:
-                    array = memory.view(raw, operation.operands[raw.address], buffers)
-                else:
-                    shape = static_all(raw.shape)
-                    array = np.ndarray(shape, raw.dtype, local[raw.memory], raw.address)
-                self.raws[raw.magic] = array
-
-    def run_task(self, index: int) -> None:
-        symbols = grid_symbols(self.program, index)
-        position = loop_start = trips = 0
-        while position < len(self.program.ops):
-            op = self.program.ops[position]
-            if op.opcode == opcodes.LOOP:
-                loop_start, trips, symbols[opcodes.LOOP_INDEX] = position, static(op.scalar), 0
-            elif op.opcode == opcodes.END_LOOP:
-                symbols[opcodes.LOOP_INDEX] += 1
-                if symbols[opcodes.LOOP_INDEX] < trips:
-                    position = loop_start
-            else:
-                assert op.result is not None
-                result, *operands = (
-                    self._valid_part(t, symbols) for t in (op.result, *op.operands)
-                )
-                result[...] = _compute(op, result, operands, symbols)
-            position += 1
-
-    def _valid_part(self, tensor: LogicalTensor, symbols: dict[str, int]) -> Array:
-        index: list[Any] = []
-        for offset, valid in zip(tensor.offset, tensor.valid, strict=True):
-            start = evaluate(offset, symbols)
-            index.append(slice(start, start + evaluate(valid, symbols)))
-        return self.raws[tensor.raw.magic][(*index, ...)]
-
-
-def _compute(op: TileOp, result: Array, operands: list[Array], symbols: dict[str, int]) -> Any:
-    match op.opcode:
-        case opcodes.COPY_IN | opcodes.COPY_OUT | opcodes.MOVE | "cast":
-            return operands[0]
-        case opcodes.FILL:
-            return np.frombuffer(op.value, result.dtype)[0]
-        case opcodes.IOTA:
-            return (np.arange(result.size) + evaluate(op.scalar, symbols)).reshape(result.shape)
-        case opcodes.MATMUL_ADD:
-            return result + operands[0] @ operands[1]
-    definition = ops.OPS[op.opcode]
-    assert definition.evaluate is not None
-    if definition.combine is not None:
-        return definition.evaluate(*operands, axes=(op.axis,), keepdims=True)
-    return definition.evaluate(*operands)
 
 
 class SimulatedFunction:
     """Works from the encoded bytes and the device description alone."""
 
     def __init__(self, encoded: bytes, target: Target) -> None:
-        self.target = target
-        self.function = decode(encoded)
-        self.instance = instantiate(self.function)
-        self.schedule = schedule(self.function, self.instance, target)
+        if target.cycles is None:
+            raise DeviceError(f"{target.name} has no [cycles] table, so it cannot be simulated")
+        self.target, self.module = target, decode(encoded)
+        functions, steps = self.module.functions, self.module.steps
+        if target.cube is None and any(each.most_cube_cores != 0 for each in functions):
+            raise DeviceError(f"{target.name} has no {Core.CUBE.value} core")
+        self._origins = memory.input_origins(self.module)
+        self._expansions = Expansions(self.module, target.cycles)
+        steering = [index for index, step in enumerate(steps) if is_steered_by_data([step])]
+        self.steering_steps = max(steering, default=-1) + 1
+        """How many steps need their values computed for the path and the sizes to be known."""
+
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether the schedule depends on the inputs' sizes or contents."""
+        return bool(self._origins or self.steering_steps)
 
     def __call__(self, *inputs: Array) -> list[Array]:
-        return self.run(inputs, self.schedule.order)
+        report = self.simulate(inputs, keeps_tasks=False)
+        if report.stop:
+            raise report.stop
+        assert report.outputs is not None
+        return report.outputs
 
-    def run(self, inputs: Sequence[Array], order: Sequence[int]) -> list[Array]:
-        """Run the tasks in ``order``. None leaves anything on its core, so they share one."""
-        buffers = [
-            inputs[buffer.index] if buffer.role is Role.INPUT else memory.allocate(buffer)
-            for buffer in self.function.buffers
-        ]
-        memories = list(Memory)[1:] if self.target.cube else [Memory.UB]
-        local = {m: np.full(capacity(self.target, m), POISON, np.uint8) for m in memories}
-        bound = [_BoundOperation(op, buffers, local) for op in self.function.operations]
+    def simulate(
+        self,
+        inputs: Sequence[Array] = (),
+        *,
+        values: bool = True,
+        checks: Literal["bounds", "races", "all"] = "bounds",
+        seed: int | None = None,
+        budget: Budget | None = None,
+        keeps_tasks: bool = True,
+    ) -> Report:
+        """Run one call.
+
+        Without ``values`` the inputs are left alone, and only what steers the call is computed.
+        ``checks`` adds races, and with "all" reads of unwritten memory, which ``np.empty`` allows.
+        A ``seed`` takes a random legal order of the tasks in place of the modelled one.
+        """
+        symbols = signature.bind(self._origins, inputs)
+        valued_steps = len(self.module.steps) + 1 if values else self.steering_steps
+        if valued_steps and not values:
+            inputs = list(map(_copied, inputs))
+        checker = None if checks == "bounds" else Checker(unwritten=checks == "all")
+        controller = Controller(
+            self._expansions,
+            self.target,
+            inputs,
+            symbols,
+            valued_steps,
+            checker,
+            budget or Budget(),
+        )
+        scheduler = Scheduler(self.target, checker, seed)
+        launches: list[Launch] = []
+
+        def kept() -> Iterator[Launch]:
+            for launch in controller.launches():
+                launches.append(launch)
+                yield launch
+
         with np.errstate(all="ignore"):
-            for task in order:
-                bound[self.instance.operation[task]].run_task(int(self.instance.index[task]))
-        return [buffers[index] for index in self.function.outputs]
+            scheduler.run(kept() if keeps_tasks else controller.launches())
+        slots, has_outputs = controller.slots, values and controller.stop is None
+        return Report(
+            [name for _, name in lanes_of(self.target)],
+            launches,
+            scheduler.now,
+            sum(max(block.size, 0) for block in slots if block.is_workspace),
+            [slots[slot].array for slot in self.module.outputs] if has_outputs else None,
+            controller.stop,
+        )
+
+
+def _copied(array: Array) -> Array:
+    """A copy with the same strides, which the encoded offsets rely on."""
+    if not array.size:
+        return array
+    cells, origin = memory.bytes_of(array)
+    return np.ndarray(array.shape, array.dtype, cells.copy(), origin, array.strides)

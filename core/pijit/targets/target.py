@@ -16,6 +16,7 @@ DEFAULT_DEVICE = "npu-small"
 _BUNDLED = Path(__file__).parent
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
 Capacity = Annotated[int, msgspec.Meta(ge=4096)]
 
 
@@ -56,6 +57,14 @@ class Cycles(_Table, frozen=True):
     local_bytes_per_cycle: Positive
     vector_bytes_per_cycle: Positive
     cube_macs_per_cycle: Positive
+    shared_bytes_per_cycle: Count = 0
+    """What global memory delivers to all the cores together. 0 sets no limit."""
+    resolve: Count = 0
+    """For a core to tell a finished task's successors. A tail task is spared this."""
+    control: Positive = 60
+    """For the control processor to read a scalar and act on it."""
+    host_call: Positive = 2000
+    host_bytes_per_cycle: Positive = 4
 
 
 class Target(_Table, frozen=True):
@@ -65,6 +74,9 @@ class Target(_Table, frozen=True):
     cycles: Cycles | None = None
     host_ops: tuple[str, ...] = ()
     """Ops that are left to NumPy."""
+    instances_in_flight: Positive = 8
+    """How many instances of functions may be unfinished at once. With 1, nothing is stitched."""
+    reuses_workspaces: bool = True
 
     @property
     def longest_reduction(self) -> int:

@@ -1,25 +1,17 @@
 """Assembles a tile program, and places its tiles in the core's memories."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pijit.fusion.kernels import Core
+from pijit.fusion.control import Operand
+from pijit.fusion.kernels import Core, is_fixed
 from pijit.ir.graph import Node
-from pijit.ir.symbolic import Dim, call, ceil_div, static_all
+from pijit.ir.symbolic import Dim, ceil_div
 from pijit.ir.types import DType, TensorType
 from pijit.targets import Target
-from pijit.tiling.program import (
-    END_LOOP,
-    LOOP,
-    LogicalTensor,
-    Memory,
-    Operand,
-    RawTensor,
-    TileOp,
-    TileProgram,
-)
+from pijit.tiling.program import COPY_IN, COPY_OUT, END_LOOP, LOOP, MOVE, TileOp, TileProgram
+from pijit.tiling.tensors import Format, LogicalTensor, Memory, RawTensor, padded, valid_part
 
 
 class DoesNotFit(Exception):
@@ -30,7 +22,7 @@ class DoesNotFit(Exception):
 class Cut:
     """An axis of ``extent`` elements in tiles of ``size``. ``index`` says which tile."""
 
-    extent: int
+    extent: Dim
     size: int
     index: Dim = 0
 
@@ -40,16 +32,23 @@ class Cut:
 
     @property
     def start(self) -> Dim:
-        return 0 if self.size >= self.extent else self.index * self.size
+        return 0 if self.count == 1 else self.index * self.size
+
+    @property
+    def is_even(self) -> bool:
+        return self.size == 1 or (is_fixed(self.extent) and self.extent % self.size == 0)
 
     @property
     def valid(self) -> Dim:
-        if self.extent % self.size == 0:
-            return self.size
-        return call("min", self.size, self.extent - self.start)
+        return self.size if self.is_even else valid_part(self.extent, self.start, self.size)
 
 
 UNIT = Cut(1, 1)
+
+
+def at_most(extent: Dim, size: int) -> int:
+    """A tile's size along an axis, which it need not exceed."""
+    return min(extent, size) if isinstance(extent, int) and extent else size
 
 
 class Placement(NamedTuple):
@@ -72,11 +71,12 @@ class BuiltProgram(NamedTuple):
 
 
 def capacity(target: Target, memory: Memory) -> int:
-    size: int = getattr(target.vector if memory is Memory.UB else target.cube, memory.name.lower())
-    return size
+    return int(
+        getattr(target.vector if memory is Memory.UB else target.cube, memory.name.lower(), 0)
+    )
 
 
-def _alignment(target: Target, memory: Memory) -> int:
+def alignment(target: Target, memory: Memory) -> int:
     if target.cube is None or memory in (Memory.UB, Memory.L1):
         return target.vector.alignment
     return target.cube.alignment
@@ -91,28 +91,34 @@ class ProgramBuilder:
         self.operands: list[Operand] = []
         self._magics = 0
 
-    def _tensor(
-        self, type: TensorType, memory: Memory, address: int, cuts: Sequence[Cut]
-    ) -> LogicalTensor:
-        magic, self._magics = self._magics, self._magics + 1
-        return LogicalTensor(
-            magic,
-            RawTensor(magic, type.dtype, type.shape, type.strides, memory, address),
-            tuple(cut.start if memory is Memory.GM else 0 for cut in cuts),
-            tuple(cut.size for cut in cuts),
-            tuple(cut.valid for cut in cuts),
-        )
+    def _magic(self) -> int:
+        self._magics += 1
+        return self._magics - 1
+
+    def whole(self, operand: Operand, type: TensorType) -> LogicalTensor:
+        """All of a tensor in global memory."""
+        self.operands.append(operand)
+        address = len(self.operands) - 1
+        raw = RawTensor(self._magic(), type.dtype, type.shape, type.strides, Memory.GM, address)
+        return LogicalTensor.whole(raw)
 
     def window(
         self, dtype: DType, operand: Operand, strides: Sequence[Dim], cuts: Sequence[Cut]
     ) -> LogicalTensor:
         """This task's part of a tensor in global memory."""
-        self.operands.append(operand)
-        type = TensorType(dtype, tuple(cut.extent for cut in cuts), tuple(strides))
-        return self._tensor(type, Memory.GM, len(self.operands) - 1, cuts)
+        whole = self.whole(operand, TensorType(dtype, tuple(c.extent for c in cuts), (*strides,)))
+        even = [axis for axis, cut in enumerate(cuts) if cut.is_even]
+        return whole.view(self._magic(), [c.size for c in cuts], [c.start for c in cuts], even)
+
+    def _on_core(self, dtype: DType, memory: Memory, shape: Sequence[int]) -> RawTensor:
+        format = Format.ND if memory is Memory.UB else Format.NZ
+        type = TensorType.dense(dtype, padded(shape, dtype, format))
+        return RawTensor(self._magic(), dtype, type.shape, type.strides, memory, 0, format)
 
     def tile(self, dtype: DType, memory: Memory, cuts: Sequence[Cut]) -> LogicalTensor:
-        return self._tensor(TensorType.dense(dtype, [cut.size for cut in cuts]), memory, 0, cuts)
+        shape, valid = tuple(cut.size for cut in cuts), tuple(cut.valid for cut in cuts)
+        raw = self._on_core(dtype, memory, shape)
+        return LogicalTensor(raw.magic, raw, (0,) * len(cuts), shape, valid, memory)
 
     def emit(
         self, origin: Node, opcode: str, result: Any, *operands: LogicalTensor, **attrs: Any
@@ -121,13 +127,28 @@ class ProgramBuilder:
         self.origins.append(origin)
         return result
 
+    def resolve(self, origin: Node, tensor: LogicalTensor) -> LogicalTensor:
+        """The tensor where it is to be. Each conflict inserts a copy, and L0 is fed through L1."""
+        while tensor.has_conflict:
+            is_global, goal = tensor.raw.memory is Memory.GM, tensor.to_be
+            hop = Memory.L1 if is_global and goal in (Memory.L0A, Memory.L0B) else goal
+            copy = tensor.clone(self._on_core(tensor.raw.dtype, hop, tensor.shape))
+            self.emit(origin, COPY_IN if is_global else MOVE, copy, tensor)
+            tensor = copy.wanted_in(goal)
+        return tensor
+
+    def assemble(
+        self, origin: Node, tile: LogicalTensor, window: LogicalTensor, combine: str = ""
+    ) -> None:
+        self.emit(origin, COPY_OUT, window, tile.wanted_in(Memory.GM), combine=combine)
+
     def finish(self, grid: Sequence[Dim]) -> BuiltProgram:
-        placements = self._allocate()
+        placements, raws = self._allocate()
 
         def placed(tensor: Any) -> Any:
             if tensor is None or tensor.raw.memory is Memory.GM:
                 return tensor
-            return replace(tensor, raw=replace(tensor.raw, address=placements[tensor.magic].start))
+            return replace(tensor, raw=raws[tensor.raw.magic])
 
         ops = tuple(
             replace(op, result=placed(op.result), operands=tuple(map(placed, op.operands)))
@@ -136,29 +157,14 @@ class ProgramBuilder:
         program = TileProgram(self.core, tuple(grid), ops)
         return BuiltProgram(program, tuple(self.operands), tuple(self.origins), placements)
 
-    def _lives(self) -> dict[LogicalTensor, list[int]]:
-        lives: dict[LogicalTensor, list[int]] = {}
-        loop_start = 0
-        for index, op in enumerate(self.ops):
-            for tensor in (*op.operands, op.result):
-                if tensor is not None and tensor.raw.memory is not Memory.GM:
-                    lives.setdefault(tensor, [index, index])[1] = index
-            if op.opcode == LOOP:
-                loop_start = index
-            elif op.opcode == END_LOOP:  # What a loop takes from outside must last for all trips.
-                for life in lives.values():
-                    if life[0] < loop_start < life[1]:
-                        life[1] = index
-        return lives
-
-    def _allocate(self) -> dict[int, Placement]:
+    def _allocate(self) -> tuple[dict[int, Placement], dict[int, RawTensor]]:
         """First fit, in order of birth."""
         placements: dict[int, Placement] = {}
+        raws = {}
         live: list[Placement] = []
-        for tensor, (first, last) in self._lives().items():
-            memory, alignment = tensor.raw.memory, _alignment(self.target, tensor.raw.memory)
-            size = math.prod(static_all(tensor.raw.shape)) * tensor.raw.dtype.itemsize
-            size = -(-size // alignment) * alignment
+        for tensor, first, last in lives(self.ops):
+            memory = tensor.raw.memory
+            size = tensor.raw.size(alignment(self.target, memory))
             live = sorted((p for p in live if p.last_op >= first), key=lambda p: p.start)
             start = 0
             for other in live:
@@ -167,5 +173,25 @@ class ProgramBuilder:
             if start + size > capacity(self.target, memory):
                 raise DoesNotFit(f"{memory.value} holds {capacity(self.target, memory)} bytes")
             placements[tensor.magic] = Placement(memory, start, start + size, first, last)
+            raws[tensor.magic] = replace(tensor.raw, address=start)
             live.append(placements[tensor.magic])
-        return placements
+        return placements, raws
+
+
+def lives(ops: Sequence[TileOp]) -> list[tuple[LogicalTensor, int, int]]:
+    """Each tile on the core in order of birth, with the first and last op that need it."""
+    tiles: dict[int, LogicalTensor] = {}
+    spans: dict[int, list[int]] = {}
+    loop_start = 0
+    for index, op in enumerate(ops):
+        for tensor in op.tensors:
+            if tensor.raw.memory is not Memory.GM:
+                tiles.setdefault(tensor.raw.magic, tensor)
+                spans.setdefault(tensor.raw.magic, [index, index])[1] = index
+        if op.opcode == LOOP:
+            loop_start = index
+        elif op.opcode == END_LOOP:  # What a loop takes from outside must last for all trips.
+            for span in spans.values():
+                if span[0] < loop_start < span[1]:
+                    span[1] = index
+    return [(tiles[magic], first, last) for magic, (first, last) in spans.items()]

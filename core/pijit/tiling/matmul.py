@@ -1,82 +1,83 @@
-"""Tile programs for matrix products: on cube cores, or whole on the host."""
+"""Tile programs for matrix products on cube cores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pijit.fusion.kernels import Core, FusedGraph
 from pijit.ir.graph import Node
-from pijit.ir.symbolic import Dim, static_all, symbol
-from pijit.ir.windows import window
+from pijit.ir.symbolic import Dim, symbol
 from pijit.targets import Target
 from pijit.tiling import program
-from pijit.tiling.builder import BuiltProgram, Cut, DoesNotFit, ProgramBuilder
-from pijit.tiling.program import LogicalTensor, Memory, Operand
+from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
+from pijit.tiling.tensors import LogicalTensor, Memory
 
 
-def _window(
-    builder: ProgramBuilder, fused: FusedGraph, value: Node, strides: Sequence[Dim], cuts: list[Cut]
-) -> LogicalTensor:
-    operand = Operand(fused.homes[value], window(value).offset)
-    return builder.window(value.type.dtype, operand, strides, cuts)
-
-
-def tile_host_op(fused: FusedGraph, node: Node, target: Target) -> BuiltProgram:
-    builder = ProgramBuilder(target, Core.HOST)
-    tensors = [
-        _window(builder, fused, x, x.type.strides, [Cut(n, n) for n in static_all(x.type.shape)])
-        for x in (node, *node.inputs)
-    ]
-    builder.emit(node, node.op.name, *tensors)
-    return builder.finish(())
-
-
-def tile_cube_op(fused: FusedGraph, node: Node, target: Target) -> BuiltProgram:
+def with_cube_sizes(target: Target, build: Callable[[list[int]], BuiltProgram]) -> BuiltProgram:
+    """The program for the largest m, k and n that fit."""
     assert target.cube is not None
     sizes = list(target.cube.tile)
     while True:
         try:
-            return _build(fused, node, target, sizes)
+            return build(sizes)
         except DoesNotFit:
             if max(sizes) == 1:
                 raise
             sizes[sizes.index(max(sizes))] = (max(sizes) + 1) // 2
 
 
-def _build(fused: FusedGraph, node: Node, target: Target, sizes: list[int]) -> BuiltProgram:
-    """Each task owns one tile of the result, and accumulates it in L0C along K."""
-    left, right = (operand.type for operand in node.inputs)
-    has_rows, has_columns = left.rank > 1, right.rank > 1
-    batch = static_all(node.type.shape)[: node.type.rank - has_rows - has_columns]
-    extents = static_all(
-        (left.shape[-2] if has_rows else 1, left.shape[-1], right.shape[-1] if has_columns else 1)
-    )
-    indices = (
-        program.grid_index(len(batch)),
-        symbol(program.LOOP_INDEX),
-        program.grid_index(len(batch) + 1),
-    )
-    m, k, n = (Cut(e, min(e, s), i) for e, s, i in zip(extents, sizes, indices, strict=True))
-    batches = [Cut(extent, 1, program.grid_index(axis)) for axis, extent in enumerate(batch)]
-    builder = ProgramBuilder(target, Core.CUBE)
-    dtype = node.type.dtype
+def result_tile(node: Node, sizes: Sequence[int]) -> list[int]:
+    """The tile's size along each axis of the product."""
+    has_rows, has_columns = (operand.type.rank > 1 for operand in node.inputs)
+    core = [sizes[0]] * has_rows + [sizes[2]] * has_columns
+    bounds = [1] * (node.type.rank - len(core)) + core
+    return [at_most(*pair) for pair in zip(node.type.shape, bounds, strict=True)]
 
-    def global_tile(value: Node, strides: tuple[Dim, ...], *cuts: Cut) -> LogicalTensor:
-        padded = (0,) * (len(batch) + 2 - len(strides)) + strides
-        return _window(builder, fused, value, padded, [*batches, *cuts])
 
-    def fetch(value: Node, strides: tuple[Dim, ...], memory: Memory, *cuts: Cut) -> LogicalTensor:
-        staged, ready = (builder.tile(dtype, at, [*batches, *cuts]) for at in (Memory.L1, memory))
-        builder.emit(node, program.COPY_IN, staged, global_tile(value, strides, *cuts))
-        builder.emit(node, program.MOVE, ready, staged)
-        return ready
+def _as_matrices(node: Node, items: Sequence[Cut | Dim], missing: Cut | Dim) -> list:  # type: ignore[type-arg]
+    """Something for each axis of the product, with the axes that a vector lacks put in."""
+    has_rows, has_columns = (operand.type.rank > 1 for operand in node.inputs)
+    items = list(items)
+    if not has_columns:
+        items.append(missing)
+    if not has_rows:
+        items.insert(len(items) - 1, missing)
+    return items
+
+
+def multiply(
+    builder: ProgramBuilder, fused: FusedGraph, node: Node, cuts: Sequence[Cut], depth: int
+) -> LogicalTensor:
+    """Accumulates one tile of the product in L0C, ``depth`` elements of K at a time."""
+    *batches, m, n = _as_matrices(node, cuts, UNIT)
+    (left, right), dtype = node.inputs, node.type.dtype
+    extent = left.type.shape[-1]
+    k = Cut(extent, at_most(extent, depth), symbol(program.LOOP_INDEX))
+
+    def fetch(value: Node, strides: tuple[Dim, ...], memory: Memory, *own: Cut) -> LogicalTensor:
+        padded = (0,) * (len(batches) + 2 - len(strides)) + strides
+        window = builder.window(dtype, fused.operand(value), padded, [*batches, *own])
+        return builder.resolve(node, window.wanted_in(memory))
 
     total = builder.tile(dtype, Memory.L0C, [*batches, m, n])
     builder.emit(node, program.FILL, total, value=bytes(dtype.itemsize))
     builder.emit(node, program.LOOP, None, scalar=k.count)
-    a = fetch(node.inputs[0], left.strides, Memory.L0A, m, k)
-    b = fetch(node.inputs[1], right.strides + (0,) * (not has_columns), Memory.L0B, k, n)
+    a = fetch(left, left.type.strides, Memory.L0A, m, k)
+    b = fetch(right, right.type.strides + (0,) * (right.type.rank == 1), Memory.L0B, k, n)
     builder.emit(node, program.MATMUL_ADD, total, a, b)
     builder.emit(node, program.END_LOOP, None)
-    core = iter(node.type.strides[len(batch) :])
-    strides = (*node.type.strides[: len(batch)], next(core) if has_rows else 0, next(core, 0))
-    builder.emit(node, program.COPY_OUT, global_tile(node, strides, m, n), total)
-    return builder.finish([cut.count for cut in (*batches, m, n)])
+    return total
+
+
+def tile_cube_op(fused: FusedGraph, node: Node, target: Target) -> BuiltProgram:
+    def build(sizes: list[int]) -> BuiltProgram:
+        builder, tile = ProgramBuilder(target, Core.CUBE), result_tile(node, sizes)
+        cuts = [
+            Cut(extent, tile[axis], program.grid_index(axis))
+            for axis, extent in enumerate(node.type.shape)
+        ]
+        total = multiply(builder, fused, node, cuts, sizes[1])
+        strides = _as_matrices(node, node.type.strides, 0)
+        place = (node.type.dtype, fused.operand(node), strides, _as_matrices(node, cuts, UNIT))
+        builder.assemble(node, total, builder.window(*place))
+        return builder.finish([cut.count for cut in cuts])
+
+    return with_cube_sizes(target, build)

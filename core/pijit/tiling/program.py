@@ -1,22 +1,27 @@
-"""Tile programs, and the function that runs them. The encoding stores exactly this."""
+"""Tile programs, the functions that run them, and the module. The encoding stores exactly this."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from pijit.fusion.kernels import Buffer, Core
-from pijit.ir.symbolic import Dim, Sym, symbol
-from pijit.ir.types import DType
+from pijit.fusion.control import Operand, Step
+from pijit.fusion.kernels import ORDERED_OPS, Buffer, Core
+from pijit.ir import ops
+from pijit.ir.symbolic import Dim, Sym, product, symbol, symbols_in
+from pijit.tiling.tensors import LogicalTensor, Memory
 
-# Opcodes besides the graph's own elementwise ops and reductions.
+# Opcodes besides the graph's own ops.
 COPY_IN = "copy_in"
 COPY_OUT = "copy_out"
+"""Assembles a tile into a global tensor."""
 MOVE = "move"
 FILL = "fill"
 IOTA = "iota"
 MATMUL_ADD = "matmul_add"
 LOOP = "loop"
 END_LOOP = "end_loop"
+COPIES = (COPY_IN, COPY_OUT, MOVE)
+ORDERED = tuple(op.name for op in ORDERED_OPS)
 
 LOOP_INDEX = "k"
 
@@ -30,57 +35,32 @@ def grid_index(axis: int) -> Sym:
     return symbol(grid_name(axis))
 
 
-class Memory(Enum):
-    GM = "GM"
-    UB = "UB"
-    L1 = "L1"
-    L0A = "L0A"
-    L0B = "L0B"
-    L0C = "L0C"
-
-
-@dataclass(frozen=True, slots=True)
-class RawTensor:
-    """Memory with a shape and signed strides, in elements.
-
-    In global memory, ``address`` is the number of the operation's operand. On a core, it is a
-    byte offset.
-    """
-
-    magic: int
-    dtype: DType
-    shape: tuple[Dim, ...]
-    strides: tuple[Dim, ...]
-    memory: Memory
-    address: int
-
-
-@dataclass(frozen=True, slots=True)
-class LogicalTensor:
-    """A window on a raw tensor. At a ragged edge, only the ``valid`` part holds data."""
-
-    magic: int
-    raw: RawTensor
-    offset: tuple[Dim, ...]
-    shape: tuple[int, ...]
-    valid: tuple[Dim, ...]
-
-    @property
-    def axes(self) -> frozenset[int]:
-        return frozenset(axis for axis, size in enumerate(self.shape) if size > 1)
-
-
 @dataclass(frozen=True, slots=True)
 class TileOp:
     opcode: str
     result: LogicalTensor | None = None
     operands: tuple[LogicalTensor, ...] = ()
     axis: int = 0
-    """The axis of a reduction or an iota."""
+    """The axis of a reduction, a scan or an iota."""
     scalar: Dim = 0
     """An iota's first value, or a loop's trip count."""
     value: bytes = b""
     """What a fill stores."""
+    combine: str = ""
+    """The op that joins old and new: in a scan, a scatter, or a copy-out after the first trip."""
+
+    @property
+    def tensors(self) -> tuple[LogicalTensor, ...]:
+        return (*self.operands, self.result) if self.result else self.operands
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.opcode in ops.OPS and ops.OPS[self.opcode].combine is not None
+
+    @property
+    def cost(self) -> int:
+        """The work per element, relative to an addition."""
+        return ops.OPS[self.opcode].cost if self.opcode in ops.OPS else 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,22 +76,20 @@ class TileProgram:
             if op.result and op.result.raw.memory is Memory.GM:
                 yield op.result, True
 
+    @property
+    def tasks(self) -> Dim:
+        return product(self.grid)
 
-@dataclass(frozen=True, slots=True)
-class Operand:
-    """Where a global raw tensor starts: a buffer, and a byte offset from its first element."""
+    @property
+    def trips(self) -> Dim:
+        return next((op.scalar for op in self.ops if op.opcode == LOOP), 1)
 
-    buffer: int
-    offset: Dim
-
-
-@dataclass(frozen=True, slots=True)
-class Operation:
-    """One kernel: a program, which others may share, bound to its operands."""
-
-    kernel: int
-    program: TileProgram
-    operands: tuple[Operand, ...]
+    def symbols(self) -> list[str]:
+        """The sizes and offsets that it takes from the control program."""
+        tensors = (tensor for op in self.ops for tensor in op.tensors)
+        dims = tuple((t.offset, t.valid, t.raw.shape, t.raw.strides) for t in tensors)
+        names = symbols_in((self.grid, tuple(op.scalar for op in self.ops), dims))
+        return sorted(names - {LOOP_INDEX, *map(grid_name, range(len(self.grid)))})
 
 
 class Hazard(Enum):
@@ -123,22 +101,87 @@ class Hazard(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """Tasks of ``consumer`` wait for those of ``producer`` where the two operands overlap.
+    """Tasks of ``consumer`` wait for the producer's where the two operands overlap.
 
     Across a barrier they wait for all of them.
     """
 
-    producer: int
     producer_operand: int
     consumer: int
     consumer_operand: int
     hazard: Hazard
+    on_copy_out: bool = False
+    """Whether the wait ends once the data is stored, while the producer's task still runs."""
 
 
 @dataclass(frozen=True, slots=True)
-class TiledFunction:
+class Operation:
+    """One kernel: a program, which others may share, bound to its operands."""
+
+    kernel: int
+    program: TileProgram
+    operands: tuple[Operand, ...]
+    predecessors: int = 0
+    """The number of edges that lead here."""
+    successors: tuple[Edge, ...] = ()
+
+
+class Cover(Enum):
+    """How an operation fills an outcast."""
+
+    EXCLUSIVE = "exclusive"
+    """It stores to every byte between its first and its last."""
+    ASSEMBLED = "assembled"
+    """It stores some cells, and others keep what earlier writers left."""
+    ACCUMULATED = "accumulated"
+    """It reads what is there and combines it with more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Incast:
+    """A read, by one operand of one operation, that other instances must be ordered with."""
+
+    slot: int
+    operation: int
+    operand: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outcast:
+    slot: int
+    operation: int
+    operand: int
+    cover: Cover
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A straight run of operations. Instances of functions meet only through slots."""
+
+    operations: tuple[Operation, ...]
+    no_predecessors: tuple[int, ...]
+    no_successors: tuple[int, ...]
+    first_tasks: tuple[Dim, ...]
+    """For each kind of core in order, the tasks of the operations with no predecessor."""
+    incasts: tuple[Incast, ...]
+    outcasts: tuple[Outcast, ...]
+    slots: tuple[int, ...]
+    symbols: tuple[str, ...]
+    """With the blocks in ``slots``, all that differs from one instance to the next."""
+    workspace_bytes: int
+    """Of the workspaces whose size is known before the run."""
+    most_cube_cores: Dim
+    most_vector_cores: Dim
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
     name: str
     buffers: tuple[Buffer, ...]
     outputs: tuple[int, ...]
-    operations: tuple[Operation, ...]
-    edges: tuple[Edge, ...]
+    functions: tuple[Function, ...]
+    steps: tuple[Step, ...]
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [operation for function in self.functions for operation in function.operations]

@@ -1,40 +1,88 @@
-"""Tiles every kernel of a fused graph."""
+"""Tiles every kernel of a fused graph, and decides which loops are one task."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pijit.errors import DeviceError
-from pijit.fusion.kernels import Core, FusedGraph, Kernel
+from pijit.fusion import control
+from pijit.fusion.control import Step
+from pijit.fusion.kernels import ORDERED_OPS, Core, FusedGraph, Kernel
 from pijit.targets import Target
-from pijit.tiling.builder import BuiltProgram, DoesNotFit
-from pijit.tiling.dependencies import find_edges
-from pijit.tiling.matmul import tile_cube_op, tile_host_op
-from pijit.tiling.program import Operation, TiledFunction, TileProgram
+from pijit.tiling.builder import BuiltProgram, DoesNotFit, ProgramBuilder
+from pijit.tiling.dependencies import find_successors
+from pijit.tiling.functions import make_function
+from pijit.tiling.matmul import tile_cube_op
+from pijit.tiling.program import Function, Module, Operation, TileProgram
 from pijit.tiling.vector import tile_vector_kernel
 
 
 class Tiling(NamedTuple):
-    function: TiledFunction
+    module: Module
     programs: list[BuiltProgram]
-    """One for each operation, with the origins and placements that executors do not need."""
+    """One for each kernel, with the origins and placements that executors do not need."""
+
+
+def _tile_whole_op(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
+    """One task with one op, which works on whole tensors in global memory."""
+    (member,), builder = kernel.members, ProgramBuilder(target, kernel.core)
+    values = (member.target, *(value for value, _ in member.reads()))
+    tensors = [builder.whole(fused.operand(value), value.type) for value in values]
+    attrs = {name: value for name, value in member.node.attrs.items() if name != "count"}
+    builder.emit(member.node, member.node.op.name, *tensors, **attrs)
+    return builder.finish(())
 
 
 def _tile_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
+    node = kernel.members[0].node
     try:
-        if kernel.core is Core.VECTOR:
-            return tile_vector_kernel(fused, kernel, target)
-        tile_op = tile_cube_op if kernel.core is Core.CUBE else tile_host_op
-        return tile_op(fused, kernel.members[0].node, target)
+        if kernel.core is Core.CUBE:
+            return tile_cube_op(fused, node, target)
+        if kernel.core is Core.HOST or node.op in ORDERED_OPS:
+            return _tile_whole_op(fused, kernel, target)
+        return tile_vector_kernel(fused, kernel, target)
     except DoesNotFit as error:
         raise DeviceError(f"kernel {kernel.id} does not fit {target.name}: {error}") from None
+
+
+def _is_too_small_to_share(loop: control.Loop, functions: Sequence[Function]) -> bool:
+    """If no kernel has a second task, a dispatch for each would cost more than it could gain."""
+    steps = list(control.walk(loop.body))
+    runs = (functions[step.function] for step in steps if isinstance(step, control.Run))
+    programs = (operation.program for function in runs for operation in function.operations)
+    return not any(isinstance(step, control.HostCall) for step in steps) and all(
+        program.core is Core.VECTOR and program.tasks in (0, 1) for program in programs
+    )
+
+
+def _with_serial_loops(steps: Sequence[Step], functions: Sequence[Function]) -> tuple[Step, ...]:
+    def marked(step: Step) -> Step:
+        if isinstance(step, control.Branch):
+            then, otherwise = (
+                _with_serial_loops(s, functions) for s in (step.then, step.otherwise)
+            )
+            return replace(step, then=then, otherwise=otherwise)
+        if not isinstance(step, control.Loop):
+            return step
+        if _is_too_small_to_share(step, functions):
+            return replace(step, serial=True)
+        return replace(step, body=_with_serial_loops(step.body, functions))
+
+    return tuple(map(marked, steps))
 
 
 def tile(fused: FusedGraph, target: Target) -> Tiling:
     programs = [_tile_kernel(fused, kernel, target) for kernel in fused.kernels]
     shared: dict[TileProgram, TileProgram] = {}
-    operations = tuple(
-        Operation(kernel, shared.setdefault(built.program, built.program), built.operands)
-        for kernel, built in enumerate(programs)
-    )
+    functions = []
+    for segment in fused.segments:
+        built = [(kernel.id, programs[kernel.id]) for kernel in segment]
+        operations = [
+            Operation(kernel, shared.setdefault(each.program, each.program), each.operands)
+            for kernel, each in built
+        ]
+        functions.append(make_function(operations, find_successors(operations), fused.buffers))
     outputs = tuple(fused.homes[output] for output in fused.graph.outputs)
-    buffers, edges = tuple(fused.buffers), find_edges(operations)
-    return Tiling(TiledFunction(fused.graph.name, buffers, outputs, operations, edges), programs)
+    steps = _with_serial_loops(fused.steps, functions)
+    module = Module(fused.graph.name, tuple(fused.buffers), outputs, tuple(functions), steps)
+    return Tiling(module, programs)

@@ -1,39 +1,22 @@
-"""Tile programs for vector cores: fused elementwise ops and reductions."""
+"""Tile programs for vector cores: fused elementwise ops, gathers, reductions and epilogues."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
+from pijit.fusion import costs
 from pijit.fusion.axes import AxisMap, through_views
-from pijit.fusion.grouping import is_generated
-from pijit.fusion.kernels import Core, FusedGraph, Kernel, Member
+from pijit.fusion.kernels import Core, FusedGraph, Kernel, Member, is_fixed, is_generated
 from pijit.ir import layout, ops
 from pijit.ir.graph import Kind, Node
-from pijit.ir.symbolic import Dim, static
+from pijit.ir.symbolic import Dim, call, product, static, symbol
 from pijit.ir.types import BOOL, TensorType
 from pijit.ir.windows import window
 from pijit.targets import Target
-from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder
-from pijit.tiling.program import (
-    COPY_IN,
-    COPY_OUT,
-    FILL,
-    IOTA,
-    LogicalTensor,
-    Memory,
-    Operand,
-    grid_index,
-)
-
-
-def _stored_view(member: Member) -> Node:
-    return member.node.inputs[0] if member.node.op is ops.WRITE else member.node
-
-
-def _operands(member: Member) -> Iterable[tuple[Node, AxisMap]]:
-    skipped = member.node.op is ops.WRITE
-    return zip(member.node.inputs[skipped:], member.operands, strict=True)
+from pijit.tiling import matmul
+from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
+from pijit.tiling.program import END_LOOP, FILL, IOTA, LOOP, LOOP_INDEX, MOVE, grid_index
+from pijit.tiling.tensors import LogicalTensor, Memory
 
 
 def _strides(kernel: Kernel, value: Node, axes: AxisMap) -> tuple[Dim, ...]:
@@ -44,10 +27,9 @@ def _strides(kernel: Kernel, value: Node, axes: AxisMap) -> tuple[Dim, ...]:
 def _axis_groups(kernel: Kernel, target: Target) -> list[list[int]]:
     """The program's axes, slowest first. Each is one kernel axis, or several short ones merged."""
     computed = {member.node for member in kernel.members}
-    values = [(_stored_view(m), m.axes) for m in kernel.members if m.stored]
-    values += [
-        (x, axes) for m in kernel.members for x, axes in _operands(m) if x.root not in computed
-    ]
+    values = [(member.target, member.axes) for member in kernel.members if member.stored]
+    reads = (read for member in kernel.members for read in member.reads())
+    values += [(x, axes) for x, axes in reads if axes is not None and x.root not in computed]
     strides = [_strides(kernel, value, axes) for value, axes in values]
     order = layout.iteration_order([TensorType(BOOL, tuple(kernel.extents), s) for s in strides])
     can_merge = not target.vector.tile and not any(
@@ -56,10 +38,10 @@ def _axis_groups(kernel: Kernel, target: Target) -> list[list[int]]:
     )
     groups: list[list[int]] = []
     for axis in reversed(order):
-        run = math.prod(kernel.extents[a] for a in groups[0]) if groups else 0
+        run = product(kernel.extents[a] for a in groups[0]) if groups else 0
         if (
             can_merge
-            and 0 < run < target.vector.row_elements
+            and (not isinstance(run, int) or 0 < run < target.vector.row_elements)
             and (axis in kernel.grid) == (groups[0][0] in kernel.grid)
             and all(s[axis] == s[groups[0][-1]] * run for s in strides)
         ):
@@ -75,10 +57,9 @@ class _Lowering:
     ) -> None:
         self.fused, self.kernel, self.target, self.groups = fused, kernel, target, groups
         self.position = {axis: index for index, group in enumerate(groups) for axis in group}
-        self.extents = [math.prod(kernel.extents[axis] for axis in group) for group in groups]
-        seed = kernel.members[-1]
-        self.chunk: int = seed.node.attrs.get("chunk", 0)
-        self.chunked = self.position[seed.along] if self.chunk and seed.along is not None else None
+        self.extents = [product(kernel.extents[axis] for axis in group) for group in groups]
+        along = kernel.members[-1].along
+        self.chunked = self.position[along] if kernel.chunk and along is not None else None
         self.free = [
             index
             for index, group in enumerate(groups)
@@ -87,29 +68,40 @@ class _Lowering:
 
     def first_sizes(self) -> list[int]:
         """Grow the tile along the grid's axes, fastest first, until it is large enough."""
-        sizes = [1 if index in self.free else extent for index, extent in enumerate(self.extents)]
-        if self.chunked is not None:
-            sizes[self.chunked] = self.chunk
+        sizes = [
+            self.kernel.chunk if index == self.chunked else 1 if index in self.free else static(n)
+            for index, n in enumerate(self.extents)
+        ]
         vector = self.target.vector
         bounds = dict(zip(range(len(sizes))[::-1], vector.tile[::-1], strict=False))
         for index in reversed(self.free):
-            room = max(vector.tile_elements // math.prod(sizes), 1)
-            if index == len(sizes) - 1:
+            room, extent = max(vector.tile_elements // math.prod(sizes), 1), self.extents[index]
+            is_fastest = index == len(sizes) - 1
+            if not is_fixed(extent) and index != self.free[0]:
+                # The axis may turn out short, so the slower ones get a share of the tile.
+                room = min(room, 4 * vector.row_elements) if is_fastest else math.isqrt(room)
+            if is_fastest:
                 room = max(room, vector.row_elements)
-            room = 1 << (room.bit_length() - 1) if room < self.extents[index] else room
-            sizes[index] = min(self.extents[index], bounds.get(index, 1) if bounds else room)
+            if not is_fixed(extent) or room < costs.estimate(extent):
+                room = 1 << (room.bit_length() - 1)
+            sizes[index] = at_most(extent, bounds.get(index, 1) if bounds else room)
         return sizes
 
-    def build(self, sizes: list[int]) -> BuiltProgram:
-        self.builder = ProgramBuilder(self.target, Core.VECTOR)
+    def build(self, sizes: list[int], depth: int = 0) -> BuiltProgram:
+        """``depth`` is how much of K a wrap's product takes at a time."""
+        self.builder, self.depth = ProgramBuilder(self.target, self.kernel.core), depth
+        streamed = self.chunked if self.kernel.is_streamed else None
         self.cuts = [
-            Cut(extent, size, grid_index(index))
+            Cut(extent, size, symbol(LOOP_INDEX) if index == streamed else grid_index(index))
             for index, (extent, size) in enumerate(zip(self.extents, sizes, strict=True))
         ]
         self.tiles: dict[object, LogicalTensor] = {}
         self.spans: dict[int, frozenset[int]] = {}
+        last = self.kernel.members[-1].node
+        if streamed is not None:  # An empty axis still takes a trip, which stores the identity.
+            self.builder.emit(last, LOOP, None, scalar=call("max", self.cuts[streamed].count, 1))
         writes = []
-        for member in self.kernel.members:
+        for member in sorted(self.kernel.members, key=lambda m: m.node.op is not ops.MATMUL):
             tile = self.tiles[member.node] = self._compute(member)
             if member.node.op is ops.WRITE:
                 writes.append((member, tile))
@@ -117,7 +109,11 @@ class _Lowering:
                 self._store(member, tile)
         for member, tile in writes:  # In-place stores wait until everything has been read.
             self._store(member, tile)
-        return self.builder.finish([cut.count for cut in self.cuts])
+        if streamed is not None:
+            self.builder.emit(last, END_LOOP, None)
+        return self.builder.finish(
+            [1 if i == streamed else c.count for i, c in enumerate(self.cuts)]
+        )
 
     def _positions(self, axes: AxisMap) -> frozenset[int]:
         return frozenset(self.position[axis] for axis in axes if axis is not None)
@@ -141,31 +137,37 @@ class _Lowering:
 
     def _window(self, value: Node, axes: AxisMap, cuts: list[Cut]) -> LogicalTensor:
         strides = _strides(self.kernel, value, axes)
-        offset = window(value).offset
-        operand = Operand(self.fused.homes[value], offset)
         merged = [strides[group[-1]] for group in self.groups]
-        return self.builder.window(value.type.dtype, operand, merged, cuts)
+        return self.builder.window(value.type.dtype, self.fused.operand(value), merged, cuts)
 
     def _generate(self, node: Node, axes: AxisMap) -> LogicalTensor:
         span = self._positions(axes)
+        if node.op is ops.SCALAR:
+            return self._emit(node, IOTA, span, scalar=node.attrs["value"])
         if node.op is ops.IOTA and span:
             (axis,) = span
             return self._emit(node, IOTA, span, axis=axis, scalar=self.cuts[axis].start)
         value = np.array(node.attrs.get("value", 0), node.type.dtype).tobytes()
         return self._emit(node, FILL, span, value=value)
 
-    def _operand(self, value: Node, axes: AxisMap) -> LogicalTensor:
+    def _operand(self, value: Node, axes: AxisMap | None) -> LogicalTensor:
+        if axes is None:
+            return self.builder.whole(self.fused.operand(value), value.type)
         if value.root in self.tiles and not is_generated(value.root):
             return self.tiles[value.root]
         root_axes = through_views(value, axes)
         if root_axes is not None and is_generated(value.root):
             return self._generate(value.root, root_axes)
-        key = (value.root, window(value).offset, _strides(self.kernel, value, axes))
+        strides = _strides(self.kernel, value, axes)
+        key = (value.root, window(value).offset, value.type.dtype, strides)
         if key not in self.tiles:
-            moving = zip(axes, value.type.strides, strict=True)
-            span = self._positions(tuple(axis for axis, stride in moving if stride != 0))
+            # Along a streamed axis there may be nothing at all to read, even at stride 0.
+            kept = {self.chunked} if self.kernel.is_streamed else set()
+            moving = tuple(axis for axis, stride in enumerate(strides) if stride != 0)
+            span = self._positions(moving) | (self._positions(axes) & kept)
             source = self._window(value, axes, self._cuts(span))
-            self.tiles[key] = self._emit(value, COPY_IN, span, source)
+            self.tiles[key] = self.builder.resolve(value, source.wanted_in(Memory.UB))
+            self.spans[self.tiles[key].magic] = span
         return self.tiles[key]
 
     def _spread(self, node: Node, tile: LogicalTensor, span: frozenset[int]) -> LogicalTensor:
@@ -174,17 +176,27 @@ class _Lowering:
             return tile
         return self._emit(node, ops.COPY.name, span | self.spans[tile.magic], tile)
 
+    def _multiply(self, member: Member) -> LogicalTensor:
+        cuts = [UNIT if axis is None else self.cuts[self.position[axis]] for axis in member.axes]
+        total = matmul.multiply(self.builder, self.fused, member.node, cuts, self.depth)
+        span = self._positions(member.axes)
+        return self._emit(member.node, MOVE, span, total.wanted_in(Memory.UB))
+
     def _compute(self, member: Member) -> LogicalTensor:
         node = member.node
-        if node.op is ops.IOTA:
+        if is_generated(node):
             return self._generate(node, member.axes)
+        if node.op is ops.MATMUL:
+            return self._multiply(member)
         first_new = len(self.builder.ops)
-        operands = [self._operand(value, axes) for value, axes in _operands(member)]
+        operands = [self._operand(value, axes) for value, axes in member.reads()]
         # A load is the work of the op that needs it, not of the input that it reads.
         self.builder.origins[first_new:] = [node] * (len(self.builder.ops) - first_new)
-        span = frozenset[int]().union(*(self.spans[operand.magic] for operand in operands))
+        span = frozenset[int]().union(*(self.spans.get(x.magic, ()) for x in operands))
         if node.op in (ops.WRITE, ops.COPY):
             return operands[0]
+        if node.op is ops.GATHER and self.kernel.is_streamed:  # No indices means no valid one.
+            span |= self._positions(member.axes)
         if node.op.kind is not Kind.REDUCTION:
             return self._emit(node, node.op.name, span, *operands)
         if member.along is not None:
@@ -198,17 +210,36 @@ class _Lowering:
         return self._emit(node, ops.ADD.name, span, zero, operands[0])
 
     def _store(self, member: Member, tile: LogicalTensor) -> None:
-        span = self._positions(member.axes)
+        node, span, combine = member.node, self._positions(member.axes), ""
         cuts = self._cuts(span)
-        if "chunk" in member.node.attrs and self.chunked is not None:
-            span -= {self.chunked}
-            whole = self.cuts[self.chunked]
-            cuts[self.chunked] = Cut(static(whole.count), 1, whole.index)
-        target = self._window(_stored_view(member), member.axes, cuts)
-        self.builder.emit(member.node, COPY_OUT, target, self._spread(member.node, tile, span))
+        if self.chunked is not None and member is self.kernel.members[-1]:
+            assert node.op.combine is not None
+            if self.kernel.is_streamed:
+                combine = node.op.combine.name
+            else:
+                span -= {self.chunked}
+                whole = self.cuts[self.chunked]
+                cuts[self.chunked] = Cut(whole.count, 1, whole.index)
+        tile = self._spread(node, tile, span)
+        self.builder.assemble(node, tile, self._window(member.target, member.axes, cuts), combine)
+
+
+def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
+    """The epilogue takes the product's axes and its tile."""
+    node, axes = next(member[:2] for member in kernel.members if member.node.op is ops.MATMUL)
+    lowering = _Lowering(fused, kernel, target, [[axis] for axis in axes if axis is not None])
+
+    def build(sizes: list[int]) -> BuiltProgram:
+        pairs = zip(matmul.result_tile(node, sizes), axes, strict=True)
+        tile = [size for size, axis in pairs if axis is not None]
+        return lowering.build(list(map(at_most, lowering.extents, tile)), sizes[1])
+
+    return matmul.with_cube_sizes(target, build)
 
 
 def tile_vector_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
+    if kernel.core is Core.WRAP:
+        return _tile_wrap(fused, kernel, target)
     lowering = _Lowering(fused, kernel, target, _axis_groups(kernel, target))
     sizes = lowering.first_sizes()
     while True:

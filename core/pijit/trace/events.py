@@ -140,6 +140,23 @@ class Kernel(Struct, frozen=True):
     ops: list[str]
     steps: list[int]
     grid: list[int]
+    """In its first instance, and empty if the recorded call never ran it as tasks of its own."""
+    node: int | None = None
+    """The control step that this stands for, if it is no kernel of the fused graph."""
+    inside: list[int] = []
+    """For a serial task, the kernels that it runs."""
+
+
+class Simulation(Struct, frozen=True):
+    """What the simulated call showed as a whole."""
+
+    why_cut: str = ""
+    utilisation: list[float] = []
+    """For each lane, the share of the makespan in which it held a task."""
+    critical_path: list[int] = []
+    memory: list[tuple[int, int]] = []
+    """Each cycle at which the bytes of live values in workspaces change, and the new total."""
+    workspace_bytes: int = 0
 
 
 class Graph(Record, frozen=True):
@@ -156,6 +173,7 @@ class Graph(Record, frozen=True):
     """Without hubs."""
     tasks_cut: bool
     makespan: int
+    simulation: Simulation | None = None
 
 
 class Step(Struct, frozen=True, array_like=True):
@@ -189,3 +207,16 @@ class Task(Struct, frozen=True, array_like=True):
     start: int
     end: int
     successors: list[int]
+    trip: tuple[int, ...] = ()
+    """The trip of each enclosing loop, outermost first, counted from 0."""
+    cause: str = ""
+    """What made it ready: data, copy-out, stitch, control or window."""
+    released_by: int | None = None
+    queued_behind: int | None = None
+    """If it waited for a core, the task that then let go of one."""
+    stall: int = 0
+    """Cycles spent waiting for the shared bandwidth."""
+    is_silent: bool = False
+    """A tail task or a dead-end hub, whose end resolves nothing."""
+    wrap: int | None = None
+    """For the cube task of a wrap, the vector task that it was dispatched with."""

@@ -1,0 +1,90 @@
+"""The bytes that each task touches, and which tasks' bytes meet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pijit.ir.symbolic import evaluate, resolve
+from pijit.ir.types import Array
+from pijit.tiling.program import LOOP_INDEX, Operation, grid_name
+
+PAIRS_PER_TASK = 4
+"""With more edges than this for each task, a hub is cheaper."""
+CANDIDATES_PER_PAIR = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """For each task of an operation, bounds on the bytes that it touches through one operand."""
+
+    low: Array
+    high: Array
+    pitch: int = 0
+    """The bytes from one row of a matrix to the next, or 0 if the bounds are all that is known."""
+    width: Any = 0
+    """The bytes from ``low`` that each task touches in every row."""
+
+
+def grid_symbols(grid: tuple[int, ...], index: Any) -> dict[str, Any]:
+    """The grid symbols' values for one task, or for an array of tasks."""
+    symbols = {}
+    for axis, count in reversed(list(enumerate(grid))):
+        index, symbols[grid_name(axis)] = divmod(index, max(count, 1))
+    return symbols
+
+
+def footprint(
+    operation: Operation, operand: int, count: int, symbols: Mapping[str, int]
+) -> Footprint:
+    """Of the first ``count`` tasks."""
+    program = operation.program
+    tensor = next(t for t, _ in program.global_tensors() if t.raw.address == operand)
+    grid, trips = resolve((program.grid, program.trips), symbols)
+    shape, strides = resolve((tensor.raw.shape, tensor.raw.strides), symbols)
+    base, itemsize = resolve(operation.operands[operand].offset, symbols), tensor.raw.dtype.itemsize
+    low = np.full(count, base)
+    if 0 in shape:
+        return Footprint(low, low)
+    first_trip = {**symbols, **grid_symbols(grid, np.arange(count)), LOOP_INDEX: 0}
+    last_trip = first_trip | {LOOP_INDEX: trips - 1}
+    reaches = []
+    for offset, valid, stride in zip(tensor.offset, tensor.valid, strides, strict=True):
+        first = evaluate(offset, first_trip) * stride * itemsize
+        last = (evaluate(offset, last_trip) + evaluate(valid, last_trip) - 1) * stride * itemsize
+        low = low + np.minimum(first, last)
+        reaches.append((abs(stride) * itemsize, abs(last - first)))
+    high = low + itemsize + sum(reach for _, reach in reaches)
+    moving = sorted((pair for pair in reaches if pair[0]), key=lambda pair: pair[0])
+    if len(moving) < 2:
+        return Footprint(low, high)
+    pitch = int(np.gcd.reduce([stride for stride, _ in moving[1:]]))
+    return Footprint(low, high, pitch, np.broadcast_to(moving[0][1] + itemsize, count))
+
+
+def meeting(earlier: Footprint, later: Footprint) -> tuple[Array, Array] | None:
+    """The pairs of tasks that may touch the same bytes, or None if there are too many to list.
+
+    The earlier tasks are put in a grid of cells by their first byte. A cell is as long as the
+    longest of them, so a later task need only look in its own cells and in the one before.
+    """
+    if not len(earlier.low) or not len(later.low):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    limit = PAIRS_PER_TASK * (len(earlier.low) + len(later.low))
+    origin, end = earlier.low.min(), earlier.high.max()
+    size = max((earlier.high - earlier.low).max(), (end - origin) // len(earlier.low), 1)
+    cells = (earlier.low - origin) // size
+    table = np.concatenate([[0], np.cumsum(np.bincount(cells))])
+    first = table[((later.low - origin + 1) // size - 1).clip(0, len(table) - 1)]
+    counts = table[((later.high - 1 - origin) // size + 1).clip(0, len(table) - 1)] - first
+    counts = counts.clip(0)
+    if counts.sum() > CANDIDATES_PER_PAIR * limit:
+        return None
+    places = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    a, b = np.argsort(cells, kind="stable")[places], np.repeat(np.arange(len(counts)), counts)
+    meets = np.maximum(earlier.low[a], later.low[b]) < np.minimum(earlier.high[a], later.high[b])
+    if pitch := earlier.pitch == later.pitch and earlier.pitch:
+        ahead = (later.low[b] - earlier.low[a]) % pitch
+        meets &= (ahead < earlier.width[a]) | (pitch - ahead < later.width[b])
+    return (a[meets], b[meets]) if np.count_nonzero(meets) <= limit else None

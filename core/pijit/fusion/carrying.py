@@ -1,0 +1,45 @@
+"""Which storages exchange their memory at the end of a region, and the groups that this makes."""
+
+from typing import NamedTuple
+
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Node
+
+
+class Exchange(NamedTuple):
+    owner: Node
+    first: Node
+    second: Node
+
+
+def exchanges(graph: Graph, storage_of: dict[Node, Node]) -> dict[Graph, list[Exchange]]:
+    """For each region, the swaps that leave what it returns where its owner's results live."""
+    found: dict[Graph, list[Exchange]] = {}
+    results = graph.results()
+    for owner in graph.walk():
+        for region in owner.regions:
+            swaps = found[region] = []
+            sources = [storage_of[output] for output in region.outputs]
+            for index, result in enumerate(results.get(owner, ())):
+                home, source = storage_of[result], sources[index]
+                if source is not home:
+                    swaps.append(Exchange(owner, home, source))
+                    sources = [source if other is home else other for other in sources]
+    return found
+
+
+def alias_groups(swaps: dict[Graph, list[Exchange]]) -> dict[Node, list[Node]]:
+    """For each storage that is ever swapped, all those whose memory it may come to hold."""
+    groups: dict[Node, list[Node]] = {}
+    for _, first, second in (swap for region in swaps.values() for swap in region):
+        kept, joined = groups.setdefault(first, [first]), groups.setdefault(second, [second])
+        if kept is not joined:
+            kept += joined
+            groups.update(dict.fromkeys(joined, kept))
+    return groups
+
+
+def carried_inputs(graph: Graph, storage_of: dict[Node, Node]) -> set[Node]:
+    """The graph's inputs that some loop takes over."""
+    operands = (x for node in graph.walk() if node.op in ops.LOOPS for x in node.inputs)
+    return {storage_of[operand] for operand in operands} & set(graph.inputs)

@@ -1,0 +1,160 @@
+"""Rewrites complex arithmetic as arithmetic on real and imaginary parts.
+
+Each complex result is also written to memory, part by part. Where nothing reads that copy, dead
+code removal drops it, and a chain of complex ops fuses like any other.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pijit.errors import IRError
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node, OpDef
+from pijit.ir.types import BOOL, DType
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+from pijit.passes.liveness import remove_dead_code
+
+_Pair = tuple[Node, Node]
+_PARTS = (ops.REAL, ops.IMAG)
+_PARTWISE = ("add", "sub", "neg", "where", "reduce_sum", "gather", "compress", "scan")
+_COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION, Kind.MOVEMENT)
+
+
+def _is_complex(node: Node) -> bool:
+    return node.type.dtype.kind == "c"
+
+
+class _Splitter:
+    def __init__(self, stays_whole: Callable[[Node, Rewriter], bool]) -> None:
+        self.stays_whole = stays_whole
+        self.pairs: dict[Node, _Pair] = {}
+
+    def __call__(self, node: Node, rewriter: Rewriter) -> Node | None:
+        self.rewriter = rewriter
+        if node.op.kind is Kind.WRITE and _is_complex(node.inputs[0]):
+            return self._write(node)
+        if node.op.kind not in _COMPUTING or self.stays_whole(node, rewriter):
+            return None
+        if not any(map(_is_complex, (node, *node.inputs))):
+            inputs = tuple(map(self._bypass, node.inputs))
+            changed = inputs != node.inputs
+            return (
+                rewriter.emit(node.op, *inputs, type=node.type, **node.attrs) if changed else None
+            )
+        if not _is_complex(node):
+            return rewriter.emit(ops.COPY, self._real_result(node), type=node.type)
+        pair = self._complex_result(node)
+        shape, dtype = node.type.shape, node.type.dtype
+        stored = rewriter.emit(ops.EMPTY, type=node.type, dtype=dtype, shape=shape)
+        for view, part in zip(_PARTS, pair, strict=True):
+            stored = rewriter.emit(ops.WRITE, rewriter.emit(view, stored), part, type=node.type)
+        self.pairs[stored] = pair
+        return stored
+
+    def _op(self, name: str, *operands: Node) -> Node:
+        return self.rewriter.emit(ops.OPS[name], *operands)
+
+    def _number(self, value: float, dtype: DType) -> Node:
+        return self.rewriter.emit(ops.CONST, **ops.const_attrs(np.array(value, dtype)))
+
+    def _bypass(self, value: Node) -> Node:
+        """A part of a result that is at hand needs no trip through memory."""
+        if value.op in _PARTS and value.inputs[0] in self.pairs:
+            return self.pairs[value.inputs[0]][_PARTS.index(value.op)]
+        return value
+
+    def _part(self, value: Node, index: int) -> Node:
+        if not _is_complex(value):
+            return self._bypass(value)
+        if value in self.pairs:
+            return self.pairs[value][index]
+        if value.op is ops.CONST and not value.type.shape:
+            return self._number(value.attrs["value"][index], ops.part_dtype(value.type.dtype))
+        if value.op in (ops.BROADCAST, ops.CONFORM) and value.inputs[0] in self.pairs:
+            return self.rewriter.emit(value.op, self.pairs[value.inputs[0]][index], **value.attrs)
+        return self.rewriter.emit(_PARTS[index], value)
+
+    def _parts(self, node: Node) -> list[Node]:
+        return [self._part(operand, index) for operand in node.inputs for index in (0, 1)]
+
+    def _write(self, node: Node) -> Node:
+        version = node.inputs[0].root
+        for index, view in enumerate(_PARTS):
+            target = self.rewriter.emit(view, self._same_view(node.inputs[0], version))
+            rest = [self._part(operand, index) for operand in node.inputs[1:]]
+            version = self.rewriter.emit(node.op, target, *rest, type=node.type, **node.attrs)
+        return version
+
+    def _same_view(self, view: Node, version: Node) -> Node:
+        if view.op.kind is not Kind.VIEW:
+            return version
+        return self.rewriter.emit(view.op, self._same_view(view.inputs[0], version), **view.attrs)
+
+    def _real_result(self, node: Node) -> Node:
+        parts, op = self._parts(node), self._op
+        if node.op.name == "abs":
+            return op("hypot", *parts)
+        if node.op is not ops.CAST:
+            a, b, c, d = parts
+            join = "and" if node.op.name == "eq" else "or"
+            return op(join, op(node.op.name, a, c), op(node.op.name, b, d))
+        real, imag = (self._cast(part, node.type.dtype) for part in parts)
+        return op("or", real, imag) if node.type.dtype == BOOL else real
+
+    def _cast(self, value: Node, dtype: DType) -> Node:
+        """Always a new value, so that a later write to the operand cannot change it."""
+        if value.type.dtype == dtype:
+            return self._op("copy", value)
+        return self.rewriter.emit(ops.CAST, value, dtype=dtype)
+
+    def _apply(self, op: OpDef, node: Node, index: int) -> Node:
+        return self.rewriter.emit(op, *(self._part(x, index) for x in node.inputs), **node.attrs)
+
+    def _complex_result(self, node: Node) -> _Pair:
+        op, dtype = self._op, ops.part_dtype(node.type.dtype)
+        if node.op.name in _PARTWISE:
+            return self._apply(node.op, node, 0), self._apply(node.op, node, 1)
+        if node.op in (ops.COPY, ops.CAST, ops.COMPLEX):
+            if _is_complex(node.inputs[0]):
+                parts = self._parts(node)
+            else:
+                parts = [*map(self._bypass, node.inputs), self._number(0, dtype)][:2]
+            spread = (self.rewriter.emit(ops.BROADCAST, x, shape=node.type.shape) for x in parts)
+            real, imag = (self._cast(part, dtype) for part in spread)
+            return real, imag
+        if node.op not in (ops.MUL, ops.DIV, ops.MATMUL):
+            raise IRError(f"%{node.id}: only the numpy backend runs a complex {node.op.name}")
+        a, b, c, d = self._parts(node)
+        if node.op is ops.MUL:
+            return op("mul_add", a, c, op("neg", b), d), op("mul_add", a, d, b, c)
+        if node.op is ops.DIV:
+            return self._divide(a, b, c, d)
+        real = op("sub", op("matmul", a, c), op("matmul", b, d))
+        return real, op("add", op("matmul", a, d), op("matmul", b, c))
+
+    def _divide(self, a: Node, b: Node, c: Node, d: Node) -> _Pair:
+        """(a + bi) / (c + di) by Smith's method, rounded step by step as NumPy does it."""
+        op, dtype = self._op, a.type.dtype
+        size = op("abs", c)
+        is_wide = op("ge", size, op("abs", d))
+        large, small = op("where", is_wide, c, d), op("where", is_wide, d, c)
+        ratio = op("div", small, large)
+        scale = op("div", self._number(1, dtype), op("add", large, op("mul", small, ratio)))
+        a_ratio, b_ratio = op("mul", a, ratio), op("mul", b, ratio)
+        real = op("where", is_wide, op("add", a, b_ratio), op("add", a_ratio, b))
+        imag = op("where", is_wide, op("sub", b, a_ratio), op("sub", b_ratio, a))
+        by_zero = op("and", is_wide, op("eq", size, self._number(0, dtype)))
+        return (
+            op("where", by_zero, op("div", a, size), op("mul", real, scale)),
+            op("where", by_zero, op("div", b, size), op("mul", imag, scale)),
+        )
+
+
+def split_complex(
+    stays_whole: Callable[[Node, Rewriter], bool], graph: Graph
+) -> tuple[Graph, list[Rewrite]]:
+    if not any(map(_is_complex, graph.walk())):
+        return graph, []
+    graph, rewrites = apply_rule(graph, _Splitter(stays_whole))
+    return (remove_dead_code(graph)[0] if rewrites else graph), rewrites

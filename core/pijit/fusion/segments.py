@@ -1,0 +1,73 @@
+"""Cuts each region into straight segments, within which nodes may be fused and reordered.
+
+To keep segments long, an ``assume`` moves to the start of its segment and a ``check`` to the end.
+"""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from pijit.fusion.kernels import Kernel
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+
+
+@dataclass(eq=False)
+class Segment:
+    nodes: list[Node]
+    kernels: list[Kernel] = field(default_factory=list)
+
+
+Outline: TypeAlias = dict[Graph, list[Segment | Node]]
+"""For the graph and each of its regions, the segments and control nodes in order."""
+
+_INDEXED = (ops.GATHER, ops.SCATTER, ops.COMPRESS, ops.PLACE)
+_SIZED = (ops.SLICE, ops.RESHAPE, ops.CONFORM, ops.WALK, ops.BROADCAST, ops.EMPTY, ops.IOTA)
+
+
+class _Cutter:
+    def __init__(self, graph: Graph) -> None:
+        self.outline: Outline = {}
+        self.storage_of = graph.storages()
+        # A loop may leave an input's memory in anything that it carries.
+        carried = (x for node in graph.walk() if node.op in ops.LOOPS for x in node.inputs)
+        self.visible = {*graph.inputs, *(self.storage_of[x] for x in carried)}
+
+    def _must_follow(self, node: Node, checks: list[Node], in_loop: bool) -> bool:
+        """Whether the checks may be what keeps the node in bounds, or out of the caller's sight."""
+        if node.op in _INDEXED or (node.op in _SIZED and node.symbols_used):
+            return True
+        if node.op is not ops.WRITE:
+            return False
+        is_visible = not in_loop and self.storage_of[node] in self.visible
+        return is_visible or any(check.inputs[0].root is node.inputs[0].root for check in checks)
+
+    def cut(self, region: Graph, in_loop: bool) -> None:
+        items = self.outline[region] = []
+        nodes: list[Node] = []
+        checks: list[Node] = []
+
+        def close() -> None:
+            items.extend([Segment(nodes[:]), *checks])
+            del nodes[:], checks[:]
+
+        for node in region.nodes:
+            if node.op is ops.ASSUME:
+                items.append(node)
+            elif node.op is ops.CHECK:
+                checks.append(node)
+            elif node.op.kind in (Kind.CONTROL, Kind.HOST):
+                close()
+                items.append(node)
+                for inner in node.regions:
+                    self.cut(inner, in_loop or node.op in ops.LOOPS)
+            elif node.op is not ops.RESULT:
+                if checks and self._must_follow(node, checks, in_loop):
+                    close()
+                nodes.append(node)
+        close()
+
+
+def outline(graph: Graph) -> Outline:
+    cutter = _Cutter(graph)
+    cutter.cut(graph, in_loop=False)
+    return cutter.outline

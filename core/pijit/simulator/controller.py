@@ -1,0 +1,322 @@
+"""The control processor: walks the control program, and hands instances to the scheduler."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from pijit.encoding import memory
+from pijit.encoding.instance import Use, instantiate
+from pijit.errors import CheckFailed, SimulationError
+from pijit.fusion import control
+from pijit.fusion.control import Argument, Step
+from pijit.fusion.kernels import Buffer, Role
+from pijit.fusion.kernels import Core as CoreKind
+from pijit.ir.symbolic import resolve, symbols_in
+from pijit.ir.types import BOOL, INT64, Array, DType, TensorType
+from pijit.simulator.arithmetic import evaluate_wrapping
+from pijit.simulator.checker import Checker
+from pijit.simulator.core import POISON, Core, Overflow
+from pijit.simulator.costs import ProgramCosts, TaskCost
+from pijit.simulator.launches import Block, Launch, Template, span_of
+from pijit.targets.target import Cycles, Target
+from pijit.tiling.program import Cover, Module
+
+_EVERYWHERE = span_of(-(1 << 60), 1 << 60)
+_ON_AICPU, _ON_VECTOR = (Template.of_one_task(core) for core in (CoreKind.HOST, CoreKind.VECTOR))
+
+
+@dataclass
+class Budget:
+    """What a simulation may still spend before it is cut short."""
+
+    tasks: int = sys.maxsize
+    instances: int = sys.maxsize
+    tile_ops: int = sys.maxsize
+    """Those whose values are computed, and the steps of serial tasks."""
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Expansions:
+    """A module's instances and costs, kept for as long as the sizes stay the same."""
+
+    def __init__(self, module: Module, model: Cycles) -> None:
+        self.module, self.model = module, model
+        programs = {id(each.program): each.program for each in module.operations}
+        self.costs = {key: ProgramCosts(program, model) for key, program in programs.items()}
+        self.template = lru_cache(256)(self._expand)
+
+    def _expand(self, number: int, values: tuple[int, ...], most: int) -> Template:
+        function = self.module.functions[number]
+        symbols = dict(zip(function.symbols, values, strict=True))
+        instance = instantiate(function, symbols, most=most)
+        counts = np.bincount(instance.operation + 1, minlength=len(function.operations) + 1)[1:]
+        costs: list[TaskCost] = []
+        for operation, count in zip(function.operations, counts.tolist(), strict=True):
+            costs += self.costs[id(operation.program)].of_tasks(count, symbols)
+        return Template(instance, [each.program.core for each in function.operations], costs)
+
+
+class Controller:
+    """Values are computed for the first ``valued_steps`` steps of the module, and then dropped."""
+
+    def __init__(
+        self,
+        expansions: Expansions,
+        target: Target,
+        inputs: Sequence[Array],
+        symbols: dict[str, int],
+        valued_steps: int,
+        checker: Checker | None,
+        budget: Budget,
+    ) -> None:
+        self.expansions, self.module, self.model = expansions, expansions.module, expansions.model
+        self.symbols, self.valued_steps = symbols, valued_steps
+        self.checker, self.budget = checker, budget
+        self.core, self.has_values = Core(target, checker), valued_steps > 0
+        self.slots = [self._first_block(buffer, inputs) for buffer in self.module.buffers]
+        self.trip: tuple[tuple[int, int], ...] = ()
+        self.serial_cost: list[int] | None = None
+        """While a serial task runs, its cycles and traffic so far."""
+        self.stop: Exception | None = None
+
+    def _first_block(self, buffer: Buffer, inputs: Sequence[Array]) -> Block:
+        array = np.empty(0, np.uint8)
+        is_given = buffer.role in (Role.INPUT, Role.CONSTANT)
+        if self.has_values:
+            is_input = buffer.role is Role.INPUT
+            array = inputs[buffer.index] if is_input else memory.allocate(buffer, self.symbols)
+            if not is_given:
+                array.ravel("K").view(np.uint8).fill(POISON)
+        size = -1 if buffer.late else resolve(buffer.size, self.symbols)
+        return Block(str(buffer), array, size, buffer.role is Role.WORKSPACE, is_given)
+
+    def launches(self) -> Iterator[Launch]:
+        """What has been started still runs to its end after a failed check or a cut."""
+        try:
+            for index, step in enumerate(self.module.steps):
+                self.has_values = index < self.valued_steps
+                yield from self._steps([step])
+        except (CheckFailed, OutOfBudget) as error:
+            self.stop = error
+
+    def _steps(self, steps: Iterable[Step]) -> Iterator[Launch]:
+        for step in steps:
+            match step:
+                case control.Run(number):
+                    yield from self._run(number)
+                case control.Reserve():
+                    self._reserve(step)
+                case control.Swap(_, first, second):
+                    self.slots[first], self.slots[second] = self.slots[second], self.slots[first]
+                case control.Assume(node, value, that):
+                    if evaluate_wrapping(value, self.symbols) < 0:
+                        raise CheckFailed(that, node)
+                case control.Extract(node, source, symbol):
+                    self.symbols[symbol] = yield from self._read(node, source, INT64)
+                case control.Check(node, source, that):
+                    if not (yield from self._read(node, source, BOOL)):
+                        raise CheckFailed(that, node)
+                case control.Branch(node, source, then, otherwise):
+                    is_true = yield from self._read(node, source, BOOL)
+                    yield from self._steps(then if is_true else otherwise)
+                case control.Loop():
+                    yield from self._serial(step) if step.serial else self._loop(step)
+                case control.HostCall():
+                    yield from self._call(step)
+
+    def _spend(self, tasks: int = 0, tile_ops: int = 0) -> None:
+        budget = self.budget
+        budget.instances -= bool(tasks)
+        budget.tasks -= tasks
+        budget.tile_ops -= tile_ops
+        if min(budget.instances, budget.tasks, budget.tile_ops) < 0:
+            raise OutOfBudget
+
+    def _run(self, number: int) -> Iterator[Launch]:
+        function, symbols = self.module.functions[number], self.symbols
+        if self.serial_cost is not None:
+            self._run_here(number, self.serial_cost)
+            return
+        programs = [operation.program for operation in function.operations]
+        counts = [resolve(program.tasks, symbols) for program in programs]
+        tasks, tile_ops, most = sum(counts), 0, self.budget.tasks
+        if self.has_values:
+            work = (len(p.ops) * max(resolve(p.trips, symbols), 1) for p in programs)
+            tile_ops = sum(count * each for count, each in zip(counts, work, strict=True))
+            most = min(most, tasks * self.budget.tile_ops // max(tile_ops, 1))
+        values = tuple([symbols[name] for name in function.symbols])
+        template = self.expansions.template(number, values, min(most, tasks))
+        blocks = {slot: self.slots[slot] for slot in function.slots}
+        perform = self._perform if self.has_values else None
+        own = dict(zip(function.symbols, values, strict=True))
+        yield Launch(template, template.instance.uses, blocks, self.trip, perform, function, own)
+        self._spend(max(tasks, 1), tile_ops)
+
+    def _perform(self, launch: Launch, task: int) -> None:
+        assert launch.function is not None
+        operation = launch.function.operations[launch.template.operation[task]]
+        try:
+            index = int(launch.template.instance.index[task])
+            self.core.run(operation, index, launch.blocks, launch.symbols)
+        except Overflow as error:
+            raise SimulationError(f"overflow in {launch.name(task)}: {error}") from None
+
+    def _run_here(self, number: int, total: list[int]) -> None:
+        for operation in self.module.functions[number].operations:
+            program = operation.program
+            count = resolve(program.tasks, self.symbols)
+            for cost in self.expansions.costs[id(program)].of_tasks(count, self.symbols):
+                total[0], total[1] = total[0] + cost.cycles, total[1] + cost.traffic
+                if self.has_values:
+                    self.core.run(operation, 0, self.slots, self.symbols)
+            self._spend(tile_ops=len(program.ops) if self.has_values else 1)
+
+    def _reserve(self, step: control.Reserve) -> None:
+        block, size = self.slots[step.slot], resolve(step.size, self.symbols)
+        if size > block.size:
+            block.size = size
+            if self.has_values:
+                buffer = self.module.buffers[step.slot]
+                block.array = memory.enlarged(buffer, block.array, size, self.symbols)
+
+    def _single(
+        self, node: int, template: Template, uses: list[Use], act: Callable[[], TaskCost]
+    ) -> Iterator[Launch]:
+        """A task that the control program waits for. What stops it is raised once it has ended."""
+        stops: list[Exception] = []
+
+        def perform(launch: Launch, task: int) -> TaskCost | None:
+            try:
+                return act()
+            except (CheckFailed, OutOfBudget) as error:
+                stops.append(error)
+                return TaskCost(*self.serial_cost or (self.model.control, 0))
+            except Overflow as error:
+                raise SimulationError(f"overflow in {launch.name(task)}: {error}") from None
+            finally:
+                self.serial_cost = None
+
+        blocks = {use.slot: self.slots[use.slot] for use in uses}
+        yield Launch(template, uses, blocks, self.trip, perform, node=node)
+        if stops:
+            raise stops[0]
+        self._spend(tasks=1)
+
+    def _cells(self, argument: Argument, writes: bool = False) -> Array:
+        operand = argument.operand
+        block = self.slots[operand.slot]
+        try:
+            cells = memory.view(argument.type, operand.offset, block.array, self.symbols)
+        except (ValueError, TypeError):
+            raise Overflow(f"a {argument.type} leaves {block.name}") from None
+        if self.checker:
+            self.checker.access(block, cells, operand.group, writes)
+        return cells
+
+    def _read(self, node: int, source: control.Operand, dtype: DType):  # type: ignore[no-untyped-def]
+        """A generator that returns one scalar. Without values only checks ask, and they pass."""
+        found = [1]
+
+        def act() -> TaskCost:
+            if self.has_values:
+                found[0] = int(self._cells(Argument(source, TensorType(dtype, (), ()))))
+            return TaskCost(self.model.control, 0)
+
+        if self.serial_cost is not None:
+            self.serial_cost[0] += self.model.issue
+            act()
+        else:
+            low = resolve(source.offset, self.symbols)
+            use = Use(source.slot, source.group, None, 0, span_of(low, low + dtype.itemsize), 0)
+            yield from self._single(node, _ON_AICPU, [use], act)
+        return found[0]
+
+    def _loop(self, loop: control.Loop) -> Iterator[Launch]:
+        indices: Iterable[int] = itertools.count()
+        if loop.symbol:
+            start, stop = (evaluate_wrapping(end, self.symbols) for end in (loop.start, loop.stop))
+            indices = range(start, stop, loop.step)
+        outer, total = self.trip, self.serial_cost
+        repeats = total is not None and not self.has_values and _has_equal_trips(loop)
+        for trip, index in enumerate(indices):
+            self.trip, self.symbols[loop.symbol] = (*outer, (loop.node, trip)), index
+            if loop.source and not (yield from self._read(loop.node, loop.source, BOOL)):
+                break
+            before = list(total or ())
+            self._spend(tile_ops=1)
+            yield from self._steps(loop.body)
+            if total is not None:
+                total[0] += self.model.issue
+                if repeats:
+                    trips = -((index - stop) // loop.step)
+                    total[:] = [
+                        old + (new - old) * trips for old, new in zip(before, total, strict=True)
+                    ]
+                    break
+        self.trip = outer
+
+    def _serial(self, loop: control.Loop) -> Iterator[Launch]:
+        def act() -> TaskCost:
+            total = self.serial_cost = [0, 0]
+            for _ in self._loop(loop):
+                raise SimulationError(f"the serial task of %{loop.node} calls the host")
+            return TaskCost(*total)
+
+        slots: dict[int, Cover | None] = {}
+        for step in control.walk([loop]):
+            written = [step.first, step.second] if isinstance(step, control.Swap) else []
+            if isinstance(step, control.Run):
+                function = self.module.functions[step.function]
+                slots = dict.fromkeys(cast.slot for cast in function.incasts) | slots
+                written = [cast.slot for cast in function.outcasts]
+            elif source := getattr(step, "source", None):
+                slots.setdefault(source.slot, None)
+            slots.update(dict.fromkeys(written, Cover.ASSEMBLED))
+        uses = [Use(slot, -1, cover, 0, _EVERYWHERE, 0) for slot, cover in slots.items()]
+        return self._single(loop.node, _ON_VECTOR, uses, act)
+
+    def _call(self, step: control.HostCall) -> Iterator[Launch]:
+        def act() -> TaskCost:
+            results = [None] * len(step.results)
+            if self.has_values:
+                results = memory.call_host(
+                    step, list(map(self._cells, step.arguments)), self.symbols
+                )  # type: ignore[assignment]
+            for place, array in zip(step.results, results, strict=True):
+                self._receive(place, array)
+            sizes = (x.type.size * x.type.dtype.itemsize for x in step.arguments + step.results)
+            traffic = resolve(sum(sizes), self.symbols)
+            return TaskCost(
+                self.model.host_call + traffic // self.model.host_bytes_per_cycle, traffic
+            )
+
+        sides = ((step.arguments, None), (step.results, Cover.ASSEMBLED))
+        uses = [
+            Use(each.operand.slot, each.operand.group, cover, 0, _EVERYWHERE, 0)
+            for side, cover in sides
+            for each in side
+        ]
+        return self._single(step.node, _ON_AICPU, uses, act)
+
+    def _receive(self, place: Argument, array: Array | None) -> None:
+        slot = place.operand.slot
+        old = self.slots[slot]
+        if self.module.buffers[slot].late:
+            size = resolve(place.type.size, self.symbols) * place.type.dtype.itemsize
+            array = old.array if array is None else array
+            self.slots[slot] = Block(old.name, array, size, old.is_workspace, is_given=True)
+        elif array is not None:
+            self._cells(place, writes=True)[...] = array
+
+
+def _has_equal_trips(loop: control.Loop) -> bool:
+    """Whether, in a serial task, one trip tells the cost of them all."""
+    inner = (step for step in control.walk(loop.body) if isinstance(step, control.Loop))
+    return not any(loop.symbol in symbols_in((each.start, each.stop)) for each in inner)
