@@ -4,7 +4,8 @@ import pytest
 from kernels import WORKLOADS
 from support import BACKENDS, check
 
-MATRIX_PRODUCTS = {"swiglu_mlp": 3, "causal_attention": 2, "transformer_block": 6, "kmeans_step": 1}
+MATRIX_PRODUCTS = {"swiglu_mlp": 3, "causal_attention": 2, "transformer_block": 6}
+"""Those that are large enough to go to NumPy, at the small size."""
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -41,6 +41,8 @@ def _verify_op(op: TileOp, written: set[int]) -> None:
         _require(is_placed, f"%{tensor.magic} is not yet in {tensor.to_be.value}")
     if op.result:
         written.add(op.result.raw.magic)
+        if op.opcode in opcodes.COPIES:
+            _require(op.result.raw.dtype == op.operands[0].raw.dtype, "a copy changes the dtype")
         if op.opcode == opcodes.COPY_IN:
             _require(op.result.has_type_of(op.operands[0]), f"%{op.result.magic} has another type")
 

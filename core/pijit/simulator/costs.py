@@ -7,7 +7,7 @@ when its pipe is free, its operands are there, and nothing still uses the bytes 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -151,5 +151,6 @@ class _Pipes:
 
     def repeat(self, trips: int, cycles: int, traffic: int) -> None:
         self.traffic += trips * traffic
-        for times in (self.free, self.written, self.used):
-            times.update({key: time + trips * cycles for key, time in times.items()})  # type: ignore[attr-defined]
+        clocks: list[dict[Any, int]] = [self.free, self.written, self.used]
+        for times in clocks:
+            times.update({key: time + trips * cycles for key, time in times.items()})

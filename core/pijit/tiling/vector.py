@@ -130,7 +130,8 @@ class _Lowering:
         **attrs: object,
     ) -> LogicalTensor:
         """An op whose result varies along the program axes in ``span``."""
-        tile = self.builder.tile(node.type.dtype, Memory.UB, self._cuts(span))
+        dtype = operands[0].raw.dtype if opcode == ops.COPY.name else node.type.dtype
+        tile = self.builder.tile(dtype, Memory.UB, self._cuts(span))
         self.spans[tile.magic] = span
         self.builder.emit(node, opcode, tile, *operands, **attrs)
         return tile
