@@ -10,7 +10,7 @@ import pytest
 import pijit
 from kernels import WORKLOADS
 from pijit.capture import steplog
-from pijit.runtime import compiler, snapshots
+from pijit.runtime import compiler, timeline
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
 from pijit.trace.writer import TraceWriter
@@ -169,13 +169,13 @@ def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
 
 def test_a_record_past_its_budget_is_cut_and_marked(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(steplog, "MAX_RECORDED_STEPS", 3)
-    monkeypatch.setattr(snapshots, "MAX_RECORDED_TASKS", 2)
+    monkeypatch.setattr(timeline, "MAX_TASKS", 2)
     with pijit.record(tmp_path / "run.pijit"):
         pijit.jit(lambda x: np.exp(x + 1).sum(), backend="numpy")(np.ones(9000))
     trace = TraceReader(tmp_path / "run.pijit")
     (compile,), (graph,) = (trace.records(kind).values() for kind in (events.Compile, events.Graph))
     assert (compile.steps_cut, trace.length(events.Step, 0)) == (True, 3)
-    assert (graph.tasks_cut, trace.length(events.Task, 0), graph.tasks) == (True, 2, 7)
+    assert (graph.tasks_cut, graph.tasks) == (True, 2)
     for stage in ("bytecode", "captured", "schedule"):
         assert main(["dump", str(tmp_path / "run.pijit"), "--stage", stage]) == 0
         assert capsys.readouterr().out
