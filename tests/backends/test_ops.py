@@ -1,23 +1,28 @@
-"""Each elementwise op and cast, on every backend, over dtypes and special values."""
+"""Each primitive on both executors, against the NumPy backend, over dtypes and special values."""
+
+import itertools
 
 import numpy as np
 import pytest
 
 import pijit
-from pijit.emitter.library import FUNCTIONS
+from pijit.errors import IRError
 from pijit.ir import ops
-from pijit.ir.graph import Kind
-from pijit.ir.types import DTYPES, is_supported
-from pijit.native.elementwise import EMITTERS
-from support import BACKENDS, assert_same, check
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.types import DTYPES, TensorType
+from pijit.runtime.pipeline import compile_graph
+from support import assert_same
 
-UFUNCS = sorted({f for f in FUNCTIONS if isinstance(f, np.ufunc)} - {np.matmul}, key=str)
-ROUNDED = {f for f, op in ops.UFUNCS.items() if op.cost >= 12} - {np.floor_divide, np.remainder}
+EXECUTORS = ("sim", "native")
+ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is Kind.ELEMENTWISE and op is not ops.CAST]
 
 
 def special_values(dtype):
     if dtype.kind == "b":
         return np.array([True, False, True])
+    if dtype.kind == "c":
+        some = special_values(ops.part_dtype(dtype))[[0, 1, 2, 5, 9, 10, 12, 13]]
+        return np.stack(np.meshgrid(some, some), -1).view(dtype).ravel()
     if dtype.kind == "f":
         info = np.finfo(dtype)
         extremes = [info.max, info.min, info.tiny, info.smallest_subnormal]
@@ -31,59 +36,108 @@ def special_values(dtype):
     )
 
 
-def is_compiled(ufunc, dtype):
-    try:
-        loop = ufunc.resolve_dtypes((*[dtype] * ufunc.nin, None))
-    except TypeError:
-        return False
-    needs_floats = ufunc in (np.power, np.reciprocal)
-    return all(map(is_supported, loop)) and (dtype.kind == "f" or not needs_floats)
+def graph_of(cases):
+    """Each case is an op, its attributes and its operands. Gives the graph and its inputs."""
+    ids, inputs, nodes, arrays = itertools.count(), [], [], []
+    for op, attrs, operands in cases:
+        types = list(map(TensorType.of, operands))
+        try:
+            type = op.infer(types, attrs)
+        except IRError:
+            continue
+        given = tuple(Node(next(ids), ops.INPUT, (), {"name": "x"}, each) for each in types)
+        nodes.append(Node(next(ids), op, given, attrs, type))
+        inputs += given
+        arrays += operands
+    return Graph("ops", tuple(inputs), tuple(nodes), tuple(nodes)), arrays
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda f: f.__name__)
-def test_ufunc(ufunc, backend):
-    dtypes = [DTYPES[name] for name in ("bool", "i8", "i64", "u32", "f32", "f64")]
-    cases = []
-    for values in (special_values(dtype) for dtype in dtypes if is_compiled(ufunc, dtype)):
-        cases.append([grid.ravel() for grid in np.meshgrid(*[values] * ufunc.nin)])
+def results(cases, backend):
+    graph, arrays = graph_of(cases)
+    assert graph.outputs
+    compiled = compile_graph(graph, backend)
+    assert compiled.host_ops == 0
+    return zip(compiled.run(*arrays), compile_graph(graph, "numpy").run(*arrays), strict=True)
 
-    def apply(cases):
-        return [ufunc(*operands) for operands in cases]
 
-    jitted = pijit.jit(apply, fullgraph=True, backend=backend)
-    with np.errstate(all="ignore"):
-        pairs = list(zip(jitted(cases), apply(cases), strict=True))
-    assert pairs and jitted.stats.graphs == 1
-    for actual, expected in pairs:
-        if ufunc in ROUNDED and expected.dtype.kind == "f":
+def parts(array):
+    return array.view(ops.part_dtype(array.dtype))
+
+
+def assert_identical(actual, expected):
+    assert actual.dtype == expected.dtype
+    assert_same(parts(actual), parts(expected), exact=True)
+
+
+def operands_for(op, dtype):
+    values = special_values(dtype)
+    if op.arity > 2:
+        picks = np.random.default_rng(0).integers(len(values), size=(op.arity, 301))
+        return [picks[0] % 2 == 0, *values[picks[1:]]] if op is ops.WHERE else list(values[picks])
+    return [grid.ravel() for grid in np.meshgrid(*[values] * op.arity)]
+
+
+@pytest.mark.parametrize("backend", EXECUTORS)
+@pytest.mark.parametrize("op", ELEMENTWISE, ids=str)
+def test_elementwise_op(op, backend):
+    cases = [(op, {}, operands_for(op, dtype)) for dtype in DTYPES.values()]
+    for actual, expected in results(cases, backend):
+        is_rounded = op.cost >= 12 and op.name not in ("floordiv", "mod", "fmod")
+        if (is_rounded or op.name == "abs") and expected.dtype.kind == "f":
             assert actual.dtype == expected.dtype
-            np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
-            np.testing.assert_array_max_ulp(
-                actual[~np.isnan(actual)], expected[~np.isnan(actual)], 4
-            )
-        elif ufunc in (np.maximum, np.minimum):  # Which zero wins a tie depends on the CPU.
+            np.testing.assert_array_equal(nans := np.isnan(actual), np.isnan(expected))
+            np.testing.assert_array_max_ulp(actual[~nans], expected[~nans], 4)
+        elif op in (ops.MAXIMUM, ops.MINIMUM):  # Which zero wins a tie depends on the CPU.
             np.testing.assert_array_equal(actual, expected, strict=True)
         else:
-            assert_same(actual, expected, exact=True)
+            assert_identical(actual, expected)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", EXECUTORS)
 @pytest.mark.parametrize("source", DTYPES)
 def test_casts(source, backend):
     values = special_values(DTYPES[source])
     # NumPy leaves a float that the integer type cannot hold undefined.
-    in_range = values[(values > -1) & (values < 100)]
-
-    def cast_all(values, in_range):
-        return [
-            (in_range if values.dtype.kind == "f" and dtype.kind in "iu" else values).astype(dtype)
-            for dtype in DTYPES.values()
-        ]
-
-    assert (
-        check(cast_all, values, in_range, backend=backend, exact=True, fullgraph=True).graphs == 1
+    whole = (
+        values if values.dtype.kind in "biu" else values[(values.real > -1) & (values.real < 100)]
     )
+    cases = [
+        (ops.CAST, {"dtype": d}, [whole if d.kind in "iu" else values]) for d in DTYPES.values()
+    ]
+    for pair in results(cases, backend):
+        assert_identical(*pair)
+
+
+def test_native_float16_conversions_round_correctly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    steps = np.unique(halves[np.isfinite(halves)]).astype(np.float64)
+    ties = np.append((steps[1:] + steps[:-1]) / 2, [65520, -65520])
+    cases = [(ops.CAST, {"dtype": DTYPES["f32"]}, [halves])]
+    for near in (ties, ties.astype(np.float32)):
+        around = [near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf)]
+        cases.append((ops.CAST, {"dtype": DTYPES["f16"]}, [np.concatenate(around)]))
+    for pair in results(cases, "native"):
+        assert_identical(*pair)
+
+
+@pytest.mark.parametrize("backend", EXECUTORS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_reductions_products_and_movement(dtype, backend):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 3, (4, 5)) + 1j * rng.integers(0, 3, (4, 5))
+    x = (x if dtype[0] == "c" else x.real).astype(DTYPES[dtype])
+    mask, rows = x.real > 0, rng.integers(-4, 4, (3, 1))
+    reductions = [ops.REDUCE_SUM] + [ops.REDUCE_PROD, ops.REDUCE_MAX] * (dtype[0] != "c")
+    cases = [
+        (op, {"axes": axes, "keepdims": False}, [each])
+        for op, axes, each in itertools.product(reductions, [(), (0,), (0, 1)], [x, x[:0]])
+    ]
+    cases += [(ops.SCAN, {"axis": axis, "combine": "add"}, [x]) for axis in (0, 1)]
+    cases += [(ops.MATMUL, {}, pair) for pair in ([x, x.T], [x, x[0]], [x[:, :0], x[:0]])]
+    cases += [(ops.COMPRESS, {"count": int(m.sum())}, [x, m]) for m in (mask, mask[:, 0])]
+    cases += [(ops.GATHER, {}, [x[::-1], rows, rng.integers(0, 5, 19)])]
+    for actual, expected in results(cases, backend):
+        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -98,8 +152,3 @@ def test_vector_math_is_within_4_ulp(ufunc, dtype):
     with np.errstate(all="ignore"):
         np.testing.assert_array_max_ulp(jitted(x), ufunc(x.astype(np.longdouble)).astype(dtype), 4)
     assert jitted.stats.graphs == 1
-
-
-def test_every_elementwise_op_has_native_code():
-    elementwise = {op.name for op in ops.OPS.values() if op.kind is Kind.ELEMENTWISE}
-    assert elementwise == {*EMITTERS, "cast"}

@@ -135,7 +135,8 @@ def test_random_program(seed, backend):
     print(source, [(x.dtype, x.shape, x.strides) for x in make_inputs(seed)])
     exec(source, scope)
     tiles = (2, 4) if seed % 2 else None
-    stats = check(scope["program"], make=lambda: make_inputs(seed), backend=backend, tiles=tiles)
+    options = {"backend": backend, "tiles": tiles, "dynamic": seed % 3 == 0}
+    stats = check(scope["program"], make=lambda: make_inputs(seed), **options)
     assert stats.graphs >= 1
     assert stats.fallbacks == 0
 
@@ -153,8 +154,9 @@ LONG = {
 
 
 @pytest.mark.parametrize("backend", ["sim", "native"])
+@pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("name", LONG)
-def test_reduction_longer_than_a_tile(name, backend):
+def test_reduction_longer_than_a_tile(name, dynamic, backend):
     function, shape = LONG[name]
     x = np.random.default_rng(0).random(shape)
-    assert check(function, x, backend=backend, fullgraph=True).graphs == 1
+    assert check(function, x, backend=backend, fullgraph=True, dynamic=dynamic).graphs == 1

@@ -218,7 +218,7 @@ MUL_ADD = _declare(
     "mul_add",
     Kind.ELEMENTWISE,
     4,
-    lambda t, _: _broadcast_result(t, _common_dtype(t, "f")),
+    lambda t, attrs: _broadcast_result(t, part_dtype(_infer_complex(t, attrs).dtype)),
     lambda a, b, c, d: np.multiply(_complex(a, c), _complex(d, b)).imag,
 )
 """``a * b + c * d``, rounded as in NumPy's complex product, which fuses where the CPU can."""

@@ -58,7 +58,7 @@ class ControlProgram:
         self._depth = 0
         self._steps(module.steps, self._begin())
         self._end(0)
-        parameters = "ptr noalias %frame, ptr %arrays, ptr %serve"
+        parameters = "ptr %frame, ptr %arrays, ptr %serve"
         functions = [self.code.function(f"i64 @{ENTRY}({parameters})"), *self.launcher.kernels]
         self.text = "\n\n".join([*functions, *self.code.definitions.values()])
 

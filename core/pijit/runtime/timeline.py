@@ -1,0 +1,118 @@
+"""The simulated schedule of one call, in the form that a trace stores."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pijit.errors import CheckFailed
+from pijit.fusion import control
+from pijit.fusion.kernels import Core
+from pijit.ir.graph import NO_ORIGIN, Node
+from pijit.ir.symbolic import resolve
+from pijit.ir.types import Array
+from pijit.runtime.pipeline import Lowering
+from pijit.simulator.controller import Budget
+from pijit.simulator.machine import SimulatedFunction
+from pijit.simulator.report import Report, Task
+from pijit.trace import events
+
+MAX_TASKS = 1_000_000
+MAX_TASKS_IN_LOOPS = 20_000
+MAX_INSTANCES = 1_000
+MAX_TILE_OPS = 40_000
+
+
+class Timeline(NamedTuple):
+    lanes: list[str]
+    kernels: list[events.Kernel]
+    tasks: list[events.Task]
+    makespan: int
+    summary: events.Simulation
+
+
+def _origins(nodes: Sequence[Node]) -> list[int]:
+    return [step for step in dict.fromkeys(node.origin for node in nodes) if step != NO_ORIGIN]
+
+
+def _kernels(npu: Lowering, report: Report) -> tuple[list[events.Kernel], dict[int, int]]:
+    """The real kernels, then one for each control step with a task, and their numbers by node."""
+    grids = {
+        operation.kernel: list(resolve(operation.program.grid, launch.symbols))
+        for launch in reversed(report.launches)
+        for operation in (launch.function.operations if launch.function else ())
+    }
+    kernels = [
+        events.Kernel(
+            kernel.core.value,
+            [member.node.op.name for member in kernel.members],
+            _origins([member.node for member in kernel.members]),
+            grids.get(kernel.id, []),
+        )
+        for kernel in npu.fused.kernels
+    ]
+    nodes = {node.id: node for node in npu.fused.graph.walk()}
+    steps = list(control.walk(npu.tiling.module.steps))
+    serial = {step.node: step for step in steps if isinstance(step, control.Loop) and step.serial}
+    numbers = {}
+    for node in dict.fromkeys(each.node for each in report.launches if each.function is None):
+        inner = control.walk(serial[node].body) if node in serial else ()
+        runs = (npu.fused.segments[s.function] for s in inner if isinstance(s, control.Run))
+        inside = [kernel.id for segment in runs for kernel in segment]
+        core, op = Core.VECTOR.value if node in serial else "AICPU", nodes[node].op.name
+        detail = nodes[node].attrs.get("call", "").partition("(")[0]
+        origins = [*_origins([nodes[node]]), *(s for each in inside for s in kernels[each].steps)]
+        numbers[node] = len(kernels)
+        names = [f"{'serial ' * (node in serial)}{op} {detail}".strip()]
+        kernels.append(events.Kernel(core, names, list(dict.fromkeys(origins)), [], node, inside))
+    return kernels, numbers
+
+
+def _record(task: Task, kernel: int | None) -> events.Task:
+    launch, place, timing = task
+    index, trip = int(launch.template.instance.index[place]), tuple(n for _, n in launch.trip)
+    is_silent = bool(launch.tails[place] or launch.dead_ends[place])
+    if timing is None:
+        return events.Task(None, index, None, 0, 0, 0, task.successors, trip, is_silent=True)
+    ready, start, end, cause, released_by, lane, queued_behind, stall, _ = timing
+    waits = (cause.value, released_by, queued_behind, stall)
+    return events.Task(
+        kernel, index, lane, ready, start, end, task.successors, trip, *waits, is_silent
+    )
+
+
+def _why_cut(stop: Exception | None) -> str:
+    if isinstance(stop, CheckFailed):
+        return f"the call stops here: {stop}"
+    return "the rest of the call is past the recording's budget" if stop else ""
+
+
+def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
+    """From the encoded bytes. The inputs are not changed, and not needed if nothing steers."""
+    machine = SimulatedFunction(npu.encoded, npu.target)
+    if machine.needs_inputs and len(inputs) != len(npu.fused.graph.inputs):
+        report = Report([], [], 0, 0, None, None)
+        summary = events.Simulation("the schedule depends on inputs that were not at hand")
+        return Timeline([], _kernels(npu, report)[0], [], 0, summary)
+    has_loops = any(isinstance(step, control.Loop) for step in control.walk(machine.module.steps))
+    budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
+    report = machine.simulate(inputs, values=False, budget=budget)
+    kernels, numbers = _kernels(npu, report)
+    tasks, cube_parts = [], []
+    for task in report.tasks():
+        tasks.append(record := _record(task, numbers.get(task.launch.node, task.kernel)))
+        if task.timing and task.timing.cube:
+            lane, end = task.timing.cube
+            times = (record.ready, record.start, end)
+            part = events.Task(record.kernel, record.index, lane, *times, [], record.trip)
+            cube_parts.append(replace(part, wrap=task.number))
+    uses_aicpu = any(kernel.core == "AICPU" for kernel in kernels)
+    lanes, shares = report.lanes[: None if uses_aicpu else -1], report.utilisation()
+    summary = events.Simulation(
+        _why_cut(report.stop),
+        [round(shares[lane], 4) for lane in lanes],
+        report.critical_path(),
+        report.memory_over_time(),
+        report.workspace_bytes,
+    )
+    return Timeline(lanes, kernels, tasks + cube_parts, report.makespan, summary)
