@@ -27,6 +27,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", default="numpy")
     parser.addoption("--no-folding", action="store_true", help="leave constants to the backend")
     parser.addoption("--figures", type=Path, help="a file for the totals, as JSON")
+    parser.addoption("--causes", action="store_true", help="list what is most often left to NumPy")
     parser.addoption("--part", default="1/1", help="K/N runs every Nth test, from the Kth")
 
 
@@ -75,7 +76,7 @@ def pytest_terminal_summary(terminalreporter, config):
         f"{dict(totals)}: {totals['compiled_ops'] / ops:.1%} of ops compiled, "
         f"{totals['host_ops'] / ops:.1%} host ops"
     )
-    for message, count in not_compiled.most_common(40 * config.getoption("verbose")):
+    for message, count in not_compiled.most_common(40 * config.getoption("--causes")):
         terminalreporter.write_line(f"{count:6} {message}")
     if path := config.getoption("--figures"):
         path.write_text(json.dumps(totals))

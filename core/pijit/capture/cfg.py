@@ -13,6 +13,7 @@ _READS_LOCALS = {"locals", "vars", "eval", "dir"}
 _KEEPS_FRAME = {
     *("exec", "breakpoint", "set_trace", "settrace", "_getframe", "currentframe"),
     *("f_back", "f_locals", "tb_frame", "extract_stack", "format_stack", "print_stack"),
+    "getrefcount",  # Compiled code and its cache hold other references than a frame does.
 }
 
 

@@ -17,6 +17,7 @@ from pijit.capture.assembler import assemble_rest, assemble_step
 from pijit.capture.breaks import Break, GraphBreak, Reason, Site, TooMuch
 from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe, describe_real
+from pijit.capture.inputs import watches_warnings
 from pijit.capture.instructions import NULL, Instr
 from pijit.capture.layouts import Layout
 from pijit.capture.plans import Declined, Plans, Retrace
@@ -122,6 +123,7 @@ class Request:
                 t, function
             )
         else:
+            t.arrays.warnings_are_watched = watches_warnings(self.state[count:])
             t.uncertain_slots = {value.source for value in values if value.source}
         return t, v.Frame(decoded, function, values[:count], values[count:], max(self.point, 0))
 

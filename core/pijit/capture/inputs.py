@@ -1,5 +1,7 @@
 """Arrays and scalars that enter the graph, and the guards that keep writes to them safe."""
 
+import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +33,17 @@ def floats_are_quiet() -> bool:
     return True
 
 
+def watches_warnings(stack: list[Any]) -> bool:
+    """Whether a frame is inside a ``with`` of its own that would notice a floating-point warning."""
+    owners = (x.__self__ if type(x) is types.MethodType else x for x in stack)
+    blocks = [vars(x) for x in owners if issubclass(type(x), warnings.catch_warnings)]
+    if not blocks:
+        return False
+    actions = (each[0] for each in warnings.filters if issubclass(RuntimeWarning, each[2]))
+    action = next(actions, "default")
+    return action == "error" or any(block.get("_record") for block in blocks)
+
+
 class ArrayInputs:
     def __init__(self, emitter: Emitter, world: Callable[[], World]) -> None:
         self.emitter, self._world = emitter, world
@@ -40,6 +53,7 @@ class ArrayInputs:
         self.layouts: dict[str, tuple[int | None, ...]] = {}
         self.writes = 0
         self.quiet: bool | None = None
+        self.warnings_are_watched = False
         self._arrays: dict[Storage, v.Unread] = {}
         self._scalars: dict[Source, Tensor] = {}
         self._scalar_values: dict[Storage, Array] = {}
@@ -92,6 +106,8 @@ class ArrayInputs:
         return self._scalars[source]
 
     def require_quiet_floats(self) -> None:
+        if self.warnings_are_watched:
+            raise Break(Reason.FLOATING_POINT_ERRORS, "the function is catching NumPy's warnings")
         if self.quiet is None:
             world = self._world()
             function = world.guards.constant(floats_are_quiet)

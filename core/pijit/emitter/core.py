@@ -34,6 +34,7 @@ __all__ = ["Emitter", "LateScalar", "Storage", "Tensor", "Unsupported"]
 
 MAX_CONSTANT_SIZE = 4096
 FINGERPRINT_DEPTH = 8
+MAX_RANK = 32
 
 
 class Emitter:
@@ -516,7 +517,10 @@ def _infer(op: OpDef, operands: Sequence[Tensor], attrs: Attrs) -> TensorType:
 @lru_cache(1024)
 def _infer_cached(op: OpDef, types: tuple[TensorType, ...], *attrs: tuple[str, Any]) -> TensorType:
     assert op.infer is not None
-    return op.infer(types, dict(attrs))
+    result = op.infer(types, dict(attrs))
+    if result.rank > MAX_RANK:
+        raise Unsupported(f"graphs do not hold arrays of more than {MAX_RANK} dimensions")
+    return result
 
 
 def _require_numbers(operand: Any) -> None:

@@ -188,12 +188,13 @@ class Compiler:
         point.entries = (entry, *point.entries)
         return entry
 
-    def reject(self) -> None:
+    def reject(self, entry: Entry, function: types.FunctionType, state: list[Any]) -> None:
         """A new entry has failed its own guards: another thread changed the world, or a bug."""
         if is_set("PIJIT_STRICT") and all(
             t.daemon or t is threading.current_thread() for t in threading.enumerate()
         ):
-            raise Refusal(AssertionError(f"a new entry of {self.name} fails its own guards"))
+            failed = [str(each.guard) for each in failed_guards(entry.capture.guards, function, state)]
+            raise Refusal(AssertionError(f"a new entry of {self.name} fails its own guards: {failed}"))
 
     def note_failure(self, entry: Entry, failure: CheckFailed) -> None:
         if recording.current:

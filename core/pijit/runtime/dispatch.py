@@ -90,7 +90,7 @@ class Dispatcher:
                     else:
                         entry = stack.with_room(compiler.compile, unit, point, function, state)
                         if entry is not None and (result := entry.run(function, state)) is MISS:
-                            compiler.reject()
+                            compiler.reject(entry, function, state)
                             entry = None
                     if trail is not None:
                         trail.append(entry)
