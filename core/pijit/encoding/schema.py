@@ -93,6 +93,7 @@ _MODULE = (
         outputs=INTS,
         functions=ListOf(Ref("functions")),
         steps=STEPS,
+        undefined=INTS,
     ),
     _table(
         "slots",

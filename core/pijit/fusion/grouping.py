@@ -155,7 +155,7 @@ class _Planner:
                 group.kernel.core = Core.HOST if node.op.name in self.target.host_ops else Core.CUBE
             return
         kernel, chunked = group.kernel, _goes_in_chunks(node)
-        shape = _shape_of(node.inputs[0] if chunked else node)
+        shape = node.inputs[0].type.shape if chunked else _shape_of(node)
         kernel.extents = [size for size in shape if size != 1]
         numbers = iter(range(len(kernel.extents)))
         axes = tuple(None if size == 1 else next(numbers) for size in shape)

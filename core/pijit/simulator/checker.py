@@ -5,7 +5,7 @@ does not depend on the order that this run happened to take. Sets of tasks are b
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,12 +33,17 @@ def _members(tasks: int) -> Iterator[int]:
 
 
 class Checker:
-    def __init__(self, unwritten: bool) -> None:
-        self.finds_unwritten = unwritten
+    """The work grows with the square of the tasks, so it stops after ``most_accesses``."""
+
+    def __init__(self, undefined: Collection[int], most_accesses: int) -> None:
+        self.undefined, self.accesses_left = set(undefined), most_accesses
         self.finished = self.task = 0
         self.before: dict[int, int] = {}
         self.names: dict[int, str] = {}
         self.shadows: dict[Block, _Shadow] = defaultdict(_Shadow)
+
+    def __bool__(self) -> bool:
+        return self.accesses_left > 0
 
     def admit(self, launch: Launch) -> None:
         tasks = range(launch.first, launch.first + len(launch.waiting))
@@ -57,6 +62,7 @@ class Checker:
     def access(self, block: Block, view: Array, group: int, writes: bool) -> None:
         if not view.size:
             return
+        self.accesses_left -= 1
         shadow, me = self.shadows[block], 1 << self.task
         unordered = ~(self.before[self.task] | me)
         for wrote, tasks in ((True, shadow.writers), (False, shadow.readers * writes)):
@@ -70,7 +76,7 @@ class Checker:
         shadow.accesses[self.task, writes].append(view)
         shadow.readers |= 0 if writes else me
         shadow.writers |= me if writes else 0
-        if self.finds_unwritten and not block.is_given:
+        if not block.is_given and (writes or group not in self.undefined):
             self._track(block, self._groups_of(block, view), group, writes)
 
     def _groups_of(self, block: Block, view: Array) -> Array:

@@ -1,7 +1,6 @@
 """The simulated device as a whole: one call, from the encoded bytes to values and a report."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from pijit.simulator.launches import Launch
 from pijit.simulator.report import Report
 from pijit.simulator.scheduler import Scheduler, lanes_of
 from pijit.targets import Target
+
+CHECKED_ACCESSES = 1_000
 
 
 class SimulatedFunction:
@@ -53,7 +54,7 @@ class SimulatedFunction:
         inputs: Sequence[Array] = (),
         *,
         values: bool = True,
-        checks: Literal["bounds", "races", "all"] = "bounds",
+        checked_accesses: int = CHECKED_ACCESSES,
         seed: int | None = None,
         budget: Budget | None = None,
         keeps_tasks: bool = True,
@@ -61,14 +62,14 @@ class SimulatedFunction:
         """Run one call.
 
         Without ``values`` the inputs are left alone, and only what steers the call is computed.
-        ``checks`` adds races, and with "all" reads of unwritten memory, which ``np.empty`` allows.
+        With them, the first ``checked_accesses`` are checked for races and unwritten memory.
         A ``seed`` takes a random legal order of the tasks in place of the modelled one.
         """
         symbols = signature.bind(self._origins, inputs)
         valued_steps = len(self.module.steps) + 1 if values else self.steering_steps
         if valued_steps and not values:
             inputs = list(map(_copied, inputs))
-        checker = None if checks == "bounds" else Checker(unwritten=checks == "all")
+        checker = Checker(self.module.undefined, checked_accesses) if values else None
         controller = Controller(
             self._expansions,
             self.target,

@@ -181,6 +181,8 @@ class Module:
     outputs: tuple[int, ...]
     functions: tuple[Function, ...]
     steps: tuple[Step, ...]
+    undefined: tuple[int, ...]
+    """The alias groups that start as ``np.empty`` does, and so may be read before a write."""
 
     @property
     def operations(self) -> list[Operation]:

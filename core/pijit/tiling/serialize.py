@@ -106,6 +106,7 @@ def tiled_to_json(tiling: Tiling) -> _Json:
         "functions": [
             [each.kernel for each in function.operations] for function in module.functions
         ],
+        "undefined": list(module.undefined),
         "control": steps_to_json(module.steps),
     }
 
@@ -185,7 +186,9 @@ def _module_from_json(data: _Json) -> Module:
         for kernels in data["functions"]
     )
     steps = _steps_from_json(data["control"])
-    return Module(data["name"], buffers, tuple(data["outputs"]), functions, steps)
+    return Module(
+        data["name"], buffers, tuple(data["outputs"]), functions, steps, tuple(data["undefined"])
+    )
 
 
 def tiled_from_json(data: _Json) -> Module:

@@ -8,6 +8,7 @@ from pijit.errors import DeviceError
 from pijit.fusion import control
 from pijit.fusion.control import Step
 from pijit.fusion.kernels import ORDERED_OPS, Core, FusedGraph, Kernel
+from pijit.ir import ops
 from pijit.targets import Target
 from pijit.tiling.builder import BuiltProgram, DoesNotFit, ProgramBuilder
 from pijit.tiling.dependencies import find_successors
@@ -84,5 +85,8 @@ def tile(fused: FusedGraph, target: Target) -> Tiling:
         functions.append(make_function(operations, find_successors(operations), fused.buffers))
     outputs = tuple(fused.homes[output] for output in fused.graph.outputs)
     steps = _with_serial_loops(fused.steps, functions)
-    module = Module(fused.graph.name, tuple(fused.buffers), outputs, tuple(functions), steps)
+    undefined = tuple(sorted({g for node, g in fused.groups.items() if node.op is ops.EMPTY}))
+    module = Module(
+        fused.graph.name, tuple(fused.buffers), outputs, tuple(functions), steps, undefined
+    )
     return Tiling(module, programs)
