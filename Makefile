@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint samples bench
+.PHONY: demo test lint samples bench numpy-suite
 
 demo: $(READY)
 	mkdir -p build
@@ -23,7 +23,11 @@ samples: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/native_speed.py
+	$(BIN)/python benchmarks/native_speed.py --loops
 	$(BIN)/python benchmarks/capture_speed.py
+
+numpy-suite: $(READY)
+	$(BIN)/python tests/numpy_suite/numpy_suite.py
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pijit needs Python 3.11 or later: set PYTHON")'

@@ -1,5 +1,6 @@
 """Loops and branches on data: what joins the graph, what is refused and why, and what fails."""
 
+import itertools
 import math
 import re
 import traceback
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import pijit
-from support import assert_same, check
+from support import BACKENDS, assert_same, check
 
 WHOLE, REFUSED = {}, {}
 VECTORS = [
@@ -295,6 +296,34 @@ def break_from_a_loop_over_a_list(x):
     return x, scale
 
 
+@whole("for")
+def returns_from_nested_loops(x):
+    table = np.outer(x, x)
+    for i, row in enumerate(table):
+        for value in row[i:]:
+            if value > 20:
+                return value, i
+    return x[0], -1
+
+
+@whole("for")
+def sums_generators(x):
+    out = np.zeros(7)
+    for i in range(7):
+        out[i] = x[i] - sum(out[k] * x[k] for k in range(i) if x[k] != 1) / 100
+    return out, sum((a * x for a in x), x), sum(0.1 * k for k in range(30))
+
+
+@whole("for")
+def walks_a_grid(x):
+    table = np.zeros((3, 7))
+    for i, j in itertools.product(range(1, 3), range(6, -1, -2)):
+        table[i, j] = x[j] + table[i - 1, j]
+    for place in np.ndindex(table.shape):
+        table[place] += place[0]
+    return table
+
+
 @whole("while")
 def python_complex_numbers(x):
     c, z, n = complex(x[0] / 10, x[1] / 10), 0j, 0
@@ -310,16 +339,19 @@ def explicit_forms(x):
     return pijit.while_loop(lambda s: s[0].max() > 1, lambda s: (s[0] / 2, s[1] + 1), (y, 0))
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", WHOLE)
-def test_is_one_graph_for_all_data(name):
+def test_is_one_graph_for_all_data(name, backend):
     function, ops = WHOLE[name]
-    jitted = pijit.jit(function, backend="numpy", fullgraph=True)
+    jitted = pijit.jit(function, backend=backend, fullgraph=True)
     for values in VECTORS:
         own, plain = np.array(values), np.array(values)
         assert_same([jitted(own), own], [function(plain), plain])
     assert (jitted.stats.compiles, jitted.stats.fallbacks, jitted.stats.host_ops) == (1, 0, 0)
-    (graph,) = pijit.explain(function, np.array(VECTORS[0])).graphs
+    explanation = pijit.explain(function, np.array(VECTORS[0]))
+    (graph,) = explanation.graphs
     assert [op for op in ops if f"= {op} " not in graph] == []
+    assert explanation.declined == []
 
 
 @refused("branch", "print has to run in Python")
@@ -449,10 +481,11 @@ def raises_by_itself(counts, places, log):
             raise KeyError(int(place))
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("function", [marks, divides, overflows, raises_by_itself])
-def test_a_failed_check_leaves_everything_as_python_would(function):
+def test_a_failed_check_leaves_everything_as_python_would(function, backend):
     for places, fallbacks in (([1, 1, 2, 1, 1, 1], 0), ([3, 2, 3, 9, 2, 3], 2)):
-        stats = check(function, np.zeros(4), np.array(places), [], fullgraph=True)
+        stats = check(function, np.zeros(4), np.array(places), [], backend=backend, fullgraph=True)
         assert (stats.graphs, stats.fallbacks) == (1, fallbacks)
 
 

@@ -133,7 +133,10 @@ def test_what_is_proved_about_sizes_is_true():
     i = sizes.new("i", 0, n - 1)
     j = sizes.new("i", i + 1, n)
     points = [
-        {"s0": a, "i0": b, "i1": c} for a in range(2, 8) for b in range(a) for c in range(b + 1, a + 1)
+        {"s0": a, "i0": b, "i1": c}
+        for a in range(2, 8)
+        for b in range(a)
+        for c in range(b + 1, a + 1)
     ]
     for _ in range(1500):
         expression = random_expression(rng, [n, i, j], 3)

@@ -1,7 +1,5 @@
 """A pytest plugin that jits each test function, and reports how much of them was compiled.
 
-    python -m pytest -c /dev/null -p jit_each_test --pyargs numpy._core.tests.test_indexing
-
 An *op* is one instruction that does NumPy work, counted once for each compile that meets it.
 """
 
@@ -48,7 +46,9 @@ def pytest_collection_modifyitems(config, items):
 def _count(jitted):
     totals.update(tests=1, with_a_fallback=jitted.stats.fallbacks > 0)
     for entry in jitted._dispatcher.compiler.entries:
-        nodes = [x for x in entry.graph.captured.walk() if x.op.name != "input"] if entry.graph else []
+        nodes = (
+            [x for x in entry.graph.captured.walk() if x.op.name != "input"] if entry.graph else []
+        )
         on_host = {node.origin for node in nodes if node.op.kind is Kind.HOST}
         totals.update(host_ops=len(on_host), compiled_ops=len({x.origin for x in nodes} - on_host))
         stop = entry.capture.stop
@@ -71,11 +71,6 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    ops = sum(totals[name] for name in ("compiled_ops", "host_ops", "ops_left_to_numpy")) or 1
-    terminalreporter.write_line(
-        f"{dict(totals)}: {totals['compiled_ops'] / ops:.1%} of ops compiled, "
-        f"{totals['host_ops'] / ops:.1%} host ops"
-    )
     for message, count in not_compiled.most_common(40 * config.getoption("--causes")):
         terminalreporter.write_line(f"{count:6} {message}")
     if path := config.getoption("--figures"):

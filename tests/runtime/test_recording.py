@@ -199,3 +199,28 @@ def test_a_trace_of_format_1_opens_whole():
         assert sum(task.kernel is not None for task in tasks) == graph.tasks
         for stage in graph.stages:
             assert trace.blob(stage.listing, list[events.Line]) and trace.blob(stage.data)
+
+
+def test_loops_refusals_and_failed_checks_are_recorded(tmp_path):
+    def histogram(counts, places):
+        scales = []
+        for k in range(5):
+            scales.append(counts.sum() + k)
+        for place in places:
+            counts[place] += scales[-1]
+
+    jitted, counts = pijit.jit(histogram), np.zeros(3)
+    with pijit.record(tmp_path / "run.pijit"):
+        jitted(counts, np.array([0, 1, 2, 2, 1, 1]))
+        with pytest.raises(IndexError):
+            jitted(np.zeros(3), np.array([0, 1, 2, 3, 1, 1]))
+    assert counts.tolist() == [4, 12, 8]
+    trace, first = TraceReader(tmp_path / "run.pijit"), histogram.__code__.co_firstlineno
+    (compile,) = trace.records(events.Compile).values()
+    (declined,) = compile.declined
+    assert (declined.what, declined.span.line - first) == ("loop", 2)
+    assert declined.message.startswith("it changes a list")
+    (fallback,) = trace.records(events.Fallback).values()
+    assert (fallback.reason, fallback.call, fallback.span.line - first) == ("failed-check", 2, 5)
+    (graph,) = trace.records(events.Graph).values()
+    assert graph.tasks >= 6

@@ -80,7 +80,7 @@ class Aliases:
             live = self.t.live_slots(frame)
             mask = live[frame.next] | live[max(frame.next - 1, 0)]
             yield from (value for slot, value in enumerate(frame.slots) if mask >> slot & 1)
-            yield from frame.stack
+            yield from [*frame.stack, frame.total or v.NONE]
         for effect in self.t.world.effects:
             yield from effect.operands
 

@@ -154,6 +154,8 @@ def _both_ways(
     try:
         if result := regions.choose(t, value.is_weak, ways):
             return result
+    except Unsupported:
+        pass
     except Break as stop:
         if stop.reason is not Reason.RAISES or t.arrays.writes != written:
             raise

@@ -34,7 +34,7 @@ def floats_are_quiet() -> bool:
 
 
 def watches_warnings(stack: list[Any]) -> bool:
-    """Whether a frame is inside a ``with`` of its own that would notice a floating-point warning."""
+    """Whether a frame is inside a ``with`` of its own that would notice NumPy's warnings."""
     owners = (x.__self__ if type(x) is types.MethodType else x for x in stack)
     blocks = [vars(x) for x in owners if issubclass(type(x), warnings.catch_warnings)]
     if not blocks:

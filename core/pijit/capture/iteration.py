@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import attributes, calls, data, folding, polyfills, ranges, regions
+from pijit.capture import attributes, calls, data, folding, operators, polyfills, ranges, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.describe import class_name
@@ -207,6 +208,30 @@ def resume(t: Tracer, generator: v.GeneratorValue, sent: v.Value | v.Raised) -> 
     return result
 
 
+def sum_in_a_loop(t: Tracer, generator: v.Value, start: v.Value) -> v.Value | None:
+    """Add up a generator expression from inside, so that its loop can join the graph.
+
+    None where that would gain nothing. Unrolled, a sum of Python's numbers is left to ``sum``.
+    """
+    frame = generator.frame if isinstance(generator, v.GeneratorValue) else None
+    if not isinstance(generator, v.GeneratorValue) or frame is None or generator.started:
+        return None
+    source = t.peek(frame.slots[0]) if frame.decoded.code.co_name == "<genexpr>" else None
+    if frame.is_library or not ranges.may_roll(t, source):
+        return None
+    place = regions.place_here(t, t.frames[-1], (t.frames[-1].next, "sum"), True)
+    if t.plans.of(place).refusal:
+        return None
+    frame.total, rolled = v.CellValue(start), t.loops_rolled
+    with contextlib.suppress(Break, v.Raised):
+        try:
+            resume(t, generator, v.NONE)
+        except Finished:
+            if t.loops_rolled > rolled and frame.total.contents is not None:
+                return v.usable(frame.total.contents)
+    raise t.plans.refuse(place, "its loop is not a graph loop", False)
+
+
 def _stop_iteration(finished: Finished) -> v.Raised:
     return v.Raised(
         v.ExceptionValue(StopIteration, [] if finished.value is v.NONE else [finished.value])
@@ -320,7 +345,12 @@ def _creation_site(t: Tracer) -> Any:
 
 
 @instruction("yield")
-def _yield(t: Tracer, frame: v.Frame, _: None) -> v.Value:
+def _yield(t: Tracer, frame: v.Frame, _: None) -> v.Value | None:
+    if frame.total is not None and frame.total.contents is not None:
+        so_far = v.usable(frame.total.contents)
+        frame.total.contents = operators.binary(t, "add", so_far, frame.stack.pop())
+        frame.stack.append(v.NONE)
+        return None
     frame.suspended = True
     return frame.stack.pop()
 

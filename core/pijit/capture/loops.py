@@ -7,9 +7,9 @@ it began with, the forms widen and it is traced again.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from pijit.capture import explicit, iteration, merging, regions
+from pijit.capture import explicit, iteration, merging, ranges, regions
 from pijit.capture import values as v
 from pijit.capture.aliasing import Exchange
 from pijit.capture.flow import Loop
@@ -19,7 +19,7 @@ from pijit.capture.plans import Retrace
 from pijit.capture.regions import Exit, State, Workbench
 from pijit.capture.registry import instruction
 from pijit.emitter import control, scalars
-from pijit.emitter.tensor import Region, Tensor, Unsupported
+from pijit.emitter.tensor import Region, Storage, Tensor, Unsupported
 from pijit.ir import ops
 from pijit.ir.graph import Kind
 from pijit.ir.symbolic import Dim
@@ -27,8 +27,6 @@ from pijit.ir.symbolic import Dim
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
-SHORT = 4
-"""A loop of no more trips than this is unrolled, which lets its trips fuse."""
 MAX_ROUNDS = 6
 
 
@@ -45,8 +43,7 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
             or iterator.why_unrolled
         ):
             return None
-        remaining = t.emitter.sizes.trip_count(*iterator.remaining_bounds())
-        if isinstance(remaining, int) and (remaining + iterator.position <= SHORT or remaining < 2):
+        if not ranges.may_roll(t, iterator):
             return None
         trips = iterator.position
     else:
@@ -56,8 +53,9 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
     plan = t.plans.of(place := regions.place_here(t, frame, (loop.header,), True))
     is_explicit = frame.decoded.code is explicit.while_loop.__code__
     plan.is_wanted |= is_explicit
-    if plan.refusal is None and not is_explicit and (frame.is_library or loop.obstacle):
-        plan.refusal = loop.obstacle or "it is inside a library function"
+    obstacle = None if frame.total else loop.obstacle
+    if plan.refusal is None and not is_explicit and (frame.is_library or obstacle):
+        plan.refusal = obstacle or "it is inside a library function"
         plan.is_worth_telling = False
     if isinstance(iterator, v.IteratorValue):
         iterator.why_unrolled = plan.refusal
@@ -66,7 +64,7 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
         forks = [b for b in t.benches if b.frame is frame and b.place.key[-2][0] in loop.body]
         if forks and plan.refusal:
             raise t.plans.refuse(forks[-1].place, plan.refusal)
-        if not plan.refusal and (forks or (trips > SHORT and t.emitter.node_count > nodes)):
+        if not plan.refusal and (forks or (trips > ranges.SHORT and t.emitter.node_count > nodes)):
             plan.is_wanted = True
             raise Retrace
         return None
@@ -76,7 +74,20 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
     bench.step = t.step + 1
     with bench.attempt():
         state = _Roller(bench, loop, iterator).roll()
+    t.loops_rolled += 1
     return regions.settle(bench, state) or v.MOVED
+
+
+class _Outcome(NamedTuple):
+    """How one value gets out of a loop."""
+
+    form: Form
+    known: Form
+    """The form of just the values that it can have at the end."""
+    start: v.Value
+    final: v.Value
+    is_late: bool
+    """Whether the body was traced without it."""
 
 
 class _Roller:
@@ -103,7 +114,9 @@ class _Roller:
         if position < len(slots):
             return position in self.loop.stored and slots[position] not in self.bench.cells
         cells = self.bench.cells[position - len(slots) : position - len(slots) + 1]
-        return any(slots[slot] in cells for slot in self.loop.stored)
+        return any(
+            x in cells for x in (self.bench.frame.total, *(slots[n] for n in self.loop.stored))
+        )
 
     def _head_form(self, position: int) -> Form:
         value, is_stored = self.before.values[position], self._is_stored(position)
@@ -168,93 +181,96 @@ class _Roller:
         elif self.exchanged:
             exchange = self.exchanged | exchange
             renamed = t.aliases.rename(list(map(t.peek, end.values)), exchange, place)
-            first = {x.tensor.storage: x for x in map(t.peek, self.before.values) if _is_base(x)}  # type: ignore[attr-defined]
+            first = {_storage_of(t.peek(value)): t.peek(value) for value in self.before.values}
             end.values = [
-                first[new.tensor.storage] if new is not t.peek(old) else old  # type: ignore[attr-defined]
+                old if new is t.peek(old) else first[_storage_of(new)]
                 for old, new in zip(end.values, renamed, strict=True)
             ]
         return end, exchange
 
+    def _exits(self, end: State, goes_on: v.Value) -> tuple[dict[int, Exit], int | None]:
+        """The ways out of the loop, and which of them a ``for`` takes when it runs out."""
+        header, exits = self.bench.frame.decoded.instructions[self.loop.header], {}
+        _, depth, outer = self.before.exits[self.loop.header]
+        if self.iterator is not None:
+            outer = outer | {self.iterator: None}
+        for index, each in end.exits.items():
+            for inner in each.iterators.keys() - outer.keys():
+                inner.sources = ()  # It is only waiting to be popped.
+            exits[index] = each._replace(iterators=dict.fromkeys(each.iterators) | outer)
+        exits.pop(self.loop.header, None)
+        if self.iterator is None:
+            return exits, None
+        assert header.target is not None
+        return exits | {header.target: Exit(goes_on, depth - header.arg[1], outer)}, header.target
+
+    def _outcome(self, position: int, head: Form, start: v.Value, final: Candidate) -> _Outcome:
+        """A trip may leave a value that the next does not read. It is carried just to get out."""
+        is_unread = not self.needed >> position & 1 and final.value is not IGNORED
+        is_late = is_unread or isinstance(head, Clash) or head == Same(IGNORED)
+        if not is_late and not head.types():
+            return _Outcome(head, head, start, final.value, False)
+        given = [final] if self.runs else [Candidate(start, None), final]
+        known = merging.form_of(self.t, self.bench.name(position), given)
+        if is_late:
+            return _Outcome(known, known, IGNORED if self.runs else start, final.value, True)
+        return _Outcome(head, known, start, final.value, False)
+
     def _close(
         self, graph_loop: control.Loop, head: list[Form], end: State, exchange: Exchange
     ) -> State:
-        t, bench, loop, body = self.t, self.bench, self.loop, graph_loop.body
+        bench, body = self.bench, graph_loop.body
         self._require_array_work(body)
-        exits = {index: each for index, each in end.exits.items() if index != loop.header}
-        goes_on = end.exits[loop.header].flag if loop.header in end.exits else v.FALSE
-        exhausted = None
-        if self.iterator is not None:
-            header = bench.frame.decoded.instructions[loop.header]
-            exhausted = header.target
-            assert exhausted is not None
-            _, depth, iterators = self.before.exits[loop.header]
-            progress = {**iterators, self.iterator: None}
-            exits = {
-                i: each._replace(iterators=each.iterators | progress) for i, each in exits.items()
-            }
-            exits[exhausted] = Exit(goes_on, depth - header.arg[1], progress)
+        goes_on = end.exits[self.loop.header].flag if self.loop.header in end.exits else v.FALSE
+        exits, exhausted = self._exits(end, goes_on)
         if not exits:
             raise Unsupported("it never ends")
-        live = 0
-        for index, each in exits.items():
-            live |= bench.mask(index) & (1 << bench.result + 1 + each.depth) - 1
-        count = max(len(end.values), len(head))
-        starts = [self.before.seen(position) for position in range(count)]
-        finals = [end.seen(position) for position in range(count)]
-        if len(exits) > 1:
-            starts += [v.boolean(index == exhausted) for index in exits]
-            finals += [each.flag for each in exits.values()]
-            live |= (1 << len(exits)) - 1 << count
-        forms, known = [], []
-        for position, (start, final) in enumerate(zip(starts, finals, strict=True)):
-            given = [*([] if self.runs else [Candidate(start, None)]), Candidate(final, body)]
-            form = head[position] if position < len(head) else Same(IGNORED)
-            is_open = isinstance(form, Clash) or form == Same(IGNORED)
-            is_open |= (
-                isinstance(form, Same) and final is not IGNORED and not self.needed >> position & 1
-            )
-            if is_open and not live >> position & 1:
-                given = []
-            known.append(
-                merging.form_of(t, bench.name(position), given) if is_open or form.types() else form
-            )
-            forms.append(known[-1] if is_open else form)
-            if is_open and self.runs:
-                starts[position] = IGNORED
-            if is_open:
-                for type in forms[-1].types():
-                    graph_loop.carry(type)
-        late = [p for p, form in enumerate(forms) if p >= len(head) or form is not head[p]]
-        order = [p for p in range(len(forms)) if p not in late] + late
-        initial = [part for p in order for part in forms[p].parts(t, starts[p])]
-        with t.emitter.inside(body):
-            following = [part for p in order for part in forms[p].parts(t, finals[p])]
+        live, count = bench.live_at(exits), max(len(end.values), len(head))
+        outcomes = []
+        for position, form in enumerate([*head, *[Same(IGNORED)] * (count - len(head))]):
+            start, final = self.before.seen(position), end.seen(position)
+            if not live >> position & 1 and not form.types():
+                start = final = IGNORED
+            outcomes.append(self._outcome(position, form, start, Candidate(final, body)))
+        for index, each in exits.items() if len(exits) > 1 else ():
+            start, flag = v.boolean(index == exhausted), Candidate(each.flag, body)
+            outcomes.append(self._outcome(count, Same(IGNORED), start, flag))
+        values = self._attach(graph_loop, outcomes, goes_on, exchange)
+        values, flags = self._renewed(values[:count]), values[count:] or [v.TRUE]
+        self._note_constants_lost([x for place, x in enumerate(values) if live >> place & 1])
+        pairs = zip(exits.items(), flags, strict=True)
+        return State(values, live, {index: e._replace(flag=flag) for (index, e), flag in pairs})
+
+    def _attach(
+        self,
+        graph_loop: control.Loop,
+        outcomes: list[_Outcome],
+        goes_on: v.Value,
+        exchange: Exchange,
+    ) -> list[v.Value]:
+        t, place = self.t, self.bench.place
+        order = sorted(range(len(outcomes)), key=lambda position: outcomes[position].is_late)
+        carried = [outcomes[position] for position in order]
+        for type in (type for each in carried if each.is_late for type in each.form.types()):
+            graph_loop.carry(type)
+        initial = [part for each in carried for part in each.form.parts(t, each.start)]
+        with t.emitter.inside(graph_loop.body):
+            following = [part for each in carried for part in each.form.parts(t, each.final)]
             again = None if goes_on is v.TRUE else _as_tensor(t, goes_on)
         condition = None if again is None else (t.emitter.constant(True), again)
         results = iter(graph_loop.close(initial, following, condition, exchange))
-        built = {p: forms[p].build(t, results, bench.place, known[p]) for p in order}
-        values = [built[position] for position in range(len(forms))]
+        values = [each.form.build(t, results, place, each.known) for each in carried]
+        forms, _, starts, finals, _ = zip(*carried, strict=True)
         peers = merging.find_peers(t, forms, [finals] if self.runs else [starts, finals])
-        merging.link_peers(t, forms, values, peers, bench.place)
-        if self.exchanged:
-            values = self._renewed(values)
-        self._note_constants_lost(
-            [x for p, x in enumerate(values[:count]) if live >> p & 1], starts
-        )
-        flags = values[count:] or [v.TRUE]
-        exits = {
-            i: e._replace(flag=flag) for (i, e), flag in zip(exits.items(), flags, strict=True)
-        }
-        return State(values[:count], live & (1 << count) - 1, exits)
+        merging.link_peers(t, forms, values, peers, place)
+        return [value for _, value in sorted(zip(order, values, strict=True))]
 
     def _renewed(self, values: list[v.Value]) -> list[v.Value]:
-        """The names from before the loop have gone stale, except where the loop took them over."""
-        fresh = {s: v.ArrayValue(Tensor(s.first.type, s)) for s in self.exchanged}
-        bases = [self.t.peek(value) for value in values]
-        return [
-            fresh.get(base.tensor.storage, value) if _is_base(base) else value  # type: ignore[attr-defined]
-            for value, base in zip(values, bases, strict=True)
-        ]
+        """The arrays from before the loop have gone stale, except where the loop took them over."""
+        fresh: dict[Storage | None, v.Value] = {
+            storage: v.ArrayValue(Tensor(storage.first.type, storage)) for storage in self.exchanged
+        }
+        return [fresh.get(_storage_of(self.t.peek(value)), value) for value in values]
 
     def _could_unroll(self) -> bool:
         count = self.trip_count
@@ -274,14 +290,17 @@ class _Roller:
         ):
             raise self.t.plans.refuse(self.bench.place, "it does no array work", False)
 
-    def _note_constants_lost(self, values: list[v.Value], starts: list[v.Value]) -> None:
-        is_new = any(isinstance(x, v.Computed) and x not in starts for x in values)
+    def _note_constants_lost(self, values: list[v.Value]) -> None:
+        is_new = any(isinstance(x, v.Computed) and x not in self.before.values for x in values)
         if is_new and (self.iterator is None or self._could_unroll()):
             self.t.unrollable.append(self.bench.place)
 
 
-def _is_base(value: v.Value) -> bool:
-    return isinstance(value, v.ArrayValue) and value.tensor.view is None
+def _storage_of(value: v.Value) -> Storage | None:
+    """The storage of an array that is not a view."""
+    return (
+        value.tensor.storage if isinstance(value, v.ArrayValue) and not value.tensor.view else None
+    )
 
 
 def _as_tensor(t: Tracer, flag: v.Value) -> Tensor:

@@ -226,7 +226,7 @@ def _outlives(value: v.Value, region: Region | None) -> bool:
             symbols_in(held) if isinstance(held, Sym) else _symbols_of(held)
         ):
             return False
-    return region is None or not isinstance(value, v.Transient) or not region.is_loop
+    return True
 
 
 def form_of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,15 @@ from pijit.capture import arrays, iteration, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
-from pijit.ir.symbolic import Dim
+from pijit.emitter.sizes import LARGEST_SYMBOL
+from pijit.ir.symbolic import Dim, product
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
 
 Bounds = tuple[Dim, Dim, int]
+SHORT = 4
+"""A loop of no more trips than this is unrolled, which lets its trips fuse."""
 
 
 def _counted(
@@ -39,6 +43,16 @@ def _counted(
     made = iteration.make_iterator(t, cls, advance, count if isinstance(count, int) else 0)
     made.bounds, made.item, made.sources = bounds, item, held
     return made
+
+
+def may_roll(t: Tracer, iterable: v.Value | None) -> bool:
+    """Whether a loop over it could join the graph, and is long enough to be worth that."""
+    if isinstance(iterable, v.IteratorValue) and iterable.bounds:
+        count = t.emitter.sizes.trip_count(*iterable.remaining_bounds())
+        return not isinstance(count, int) or (count > 1 and count + iterable.position > SHORT)
+    if isinstance(iterable, v.Const) and iterable.cls is range:
+        return len(iterable.value[: SHORT + 1]) > SHORT
+    return isinstance(iterable, v.RangeValue | v.ArrayValue)
 
 
 def over_array(t: Tracer, array: v.ArrayValue) -> v.IteratorValue:
@@ -179,3 +193,42 @@ def _reversed(t: Tracer, sequence: v.Value, /) -> v.Value:
     last = forward.bounds[1] - step if abs(step) == 1 else start + (count - 1) * step
     cls = forward.cls if sequence.cls is range else reversed
     return _counted(t, cls, (last, start - (1 if step > 0 else -1), -step), forward.item, [forward])
+
+
+def _grid(t: Tracer, cls: type, parts: list[v.IteratorValue]) -> v.Value:
+    """Every combination of the parts' items, with the last changing fastest."""
+    if any(part.bounds is None for part in parts):
+        raise Decline
+    sizes, bounds = t.emitter.sizes, [part.remaining_bounds() for part in parts]
+    counts = [sizes.trip_count(*each) for each in bounds]
+    if not all(sizes.decide(n - 1) for n in counts) or not sizes.decide(
+        LARGEST_SYMBOL - product(counts)
+    ):
+        raise Decline
+
+    def item(number: Dim) -> v.Value:
+        items = []
+        for part, (start, _, step), count in reversed(
+            list(zip(parts, bounds, counts, strict=True))
+        ):
+            number, place = number // count, number if part is parts[0] else number % count
+            items.append(part.item(start + place * step))
+        return v.TupleValue(items[::-1])
+
+    return _counted(t, cls, (0, product(counts), 1), item, [])
+
+
+@builtin(itertools.product)
+def _product(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
+    if any(isinstance(x, v.Mixed) or t.world.class_of(x) is not range for x in (first, *rest)):
+        raise Decline
+    return _grid(t, itertools.product, [_iterator(t, each) for each in (first, *rest)])
+
+
+@builtin(np.ndindex)
+def _ndindex(t: Tracer, first: v.Value, /, *rest: v.Value) -> v.Value:
+    shape = t.read(first)
+    given = shape.items if isinstance(shape, v.TupleValue) and not rest else [first, *rest]
+    if not given or any(t.read(size).cls is not int for size in given):
+        raise Decline
+    return _grid(t, np.ndindex, [over_range(t, 0, arrays.dim_of(t, size), 1) for size in given])

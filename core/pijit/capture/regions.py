@@ -56,7 +56,7 @@ class Workbench:
     def __init__(self, t: Tracer, frame: v.Frame, place: Place) -> None:
         self.t, self.frame, self.place = t, frame, place
         self.live = t.live_slots(frame)
-        slots = (slot for each in t.frames for slot in each.slots)
+        slots = (slot for each in t.frames for slot in (*each.slots, each.total))
         self.cells = list({x: None for x in slots if isinstance(x, v.CellValue) and not x.source})
         self.result = len(frame.slots) + len(self.cells)
         """The position of the frame's result among a state's values."""
@@ -74,9 +74,8 @@ class Workbench:
             return slots[position]
         if position < self.result:
             cell = self.cells[position - len(slots)]
-            return next(
-                f.decoded.slots[f.slots.index(cell)] for f in self.t.frames if cell in f.slots
-            )
+            owners = (each for each in self.t.frames if cell in each.slots)
+            return next((f.decoded.slots[f.slots.index(cell)] for f in owners), "the sum")
         return "the result" if position == self.result else "a value"
 
     def mask(self, index: int) -> int:
@@ -85,6 +84,12 @@ class Workbench:
         if index == RETURN:
             return (2 << cells) - 1 << slots
         return self.live[index] | (-1 << slots) & ~(1 << self.result)
+
+    def live_at(self, exits: dict[int, Exit]) -> int:
+        live = 0
+        for index, (_, depth, _) in exits.items():
+            live |= self.mask(index) & (1 << self.result + 1 + depth) - 1
+        return live
 
     def save(self, result: v.Value | None = None) -> State:
         frame = self.frame
@@ -109,7 +114,7 @@ class Workbench:
         for iterator, progress in iterators.items():
             iterator.position, iterator.advance = progress or (0, self._used_later)
             if progress is None:
-                iterator.bounds = None
+                iterator.bounds, iterator.sources = None, ()
         return None
 
     def _used_later(self, _: int) -> v.Value:
@@ -142,7 +147,7 @@ class Workbench:
 
     def run(self, within: frozenset[int], is_entering: bool = False) -> State:
         """Trace the frame until it leaves ``within``."""
-        frame = self.frame
+        frame, handled = self.frame, self.t.handled[-1]
         frame.within = within
         try:
             ended = self.t.interpret(frame, is_entering)
@@ -153,6 +158,8 @@ class Workbench:
             raise raises("it raises an exception") from None
         if frame.suspended:
             raise Unsupported("it yields")
+        if self.t.handled[-1] is not handled:
+            raise Unsupported("it leaves an except block")
         return ended if isinstance(ended, State) else self.save(ended)
 
     def resume_origin(self) -> None:
@@ -217,7 +224,8 @@ def choose(t: Tracer, condition: Tensor, ways: Sequence[Callable[[], v.Value]]) 
     for arm, way in zip(arms, ways, strict=True):
         with t.emitter.inside(arm):
             results.append(way())
-    if isinstance(merging.form_of(t, "", list(map(Candidate, results, arms))), merging.Clash):
+    form = merging.form_of(t, "", list(map(Candidate, results, arms)))
+    if isinstance(form, merging.Clash | merging.Items) or getattr(form, "twins", None):
         return None
     place = place_here(t, t.frames[-1], t.frames[-1].next, False)
     return _merge(t, place, condition, arms, [("the result", results[0], results[1])])[0]
@@ -281,12 +289,10 @@ def _join(
 
 def _only(state: State, indices: Sequence[int], bench: Workbench) -> State:
     """The state, given that it is at one of these exits."""
-    exits, live = {index: state.exits[index] for index in indices}, 0
+    exits = {index: state.exits[index] for index in indices}
     if len(indices) == 1:
         exits[indices[0]] = exits[indices[0]]._replace(flag=v.TRUE)
-    for index, (_, depth, _) in exits.items():
-        live |= bench.mask(index) & (1 << bench.result + 1 + depth) - 1
-    return State(list(state.values), state.live & live, exits)
+    return State(list(state.values), state.live & bench.live_at(exits), exits)
 
 
 def _fork(

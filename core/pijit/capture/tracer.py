@@ -61,6 +61,7 @@ class Tracer:
         )
         self.benches: list[Workbench] = []
         """The branches and loops that are being traced into the graph, outermost first."""
+        self.loops_rolled = 0
         self.unrollable: list[Place] = []
         """Rolled loops that leave numbers which unrolling would have made constants."""
         self.world.before_change = self.before_change

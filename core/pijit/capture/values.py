@@ -382,6 +382,8 @@ class Frame:
     step: int = 0
     within: frozenset[int] | None = None
     """The instructions of the arm or the loop body that is being traced. It ends at any other."""
+    total: CellValue | None = None
+    """For a generator that is being summed as it runs, the sum so far. Then it never yields."""
     trips: dict[int, tuple[int, int]] = field(default_factory=dict)
     """For each ``while`` loop, its trips so far and the size of the graph before the first."""
 

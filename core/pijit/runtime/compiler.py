@@ -1,6 +1,7 @@
 """Handles a cache miss: captures the frame and compiles its graph, or decides not to."""
 
 import builtins
+import gc
 import linecache
 import os
 import threading
@@ -189,12 +190,15 @@ class Compiler:
         return entry
 
     def reject(self, entry: Entry, function: types.FunctionType, state: list[Any]) -> None:
-        """A new entry has failed its own guards: another thread changed the world, or a bug."""
-        if is_set("PIJIT_STRICT") and all(
-            t.daemon or t is threading.current_thread() for t in threading.enumerate()
-        ):
-            failed = [str(each.guard) for each in failed_guards(entry.capture.guards, function, state)]
-            raise Refusal(AssertionError(f"a new entry of {self.name} fails its own guards: {failed}"))
+        """A new entry has failed its own guards: other code changed the world, or a bug."""
+        is_alone = all(t.daemon or t is threading.current_thread() for t in threading.enumerate())
+        if is_set("PIJIT_STRICT") and is_alone and not gc.callbacks:
+            failed = [
+                str(each.guard) for each in failed_guards(entry.capture.guards, function, state)
+            ]
+            raise Refusal(
+                AssertionError(f"a new entry of {self.name} fails its own guards: {failed}")
+            )
 
     def note_failure(self, entry: Entry, failure: CheckFailed) -> None:
         if recording.current:

@@ -209,7 +209,9 @@ class Recorder:
                     for text, site, step in captured.effects
                 ],
                 stop=self._break(captured.stop) if captured.stop else None,
-                graph=self._add_graph(compiler, number, entry.graph) if entry.graph else None,
+                graph=self._add_graph(compiler, number, entry.graph, captured.examples)
+                if entry.graph
+                else None,
                 generated=captured.prelude.text,
                 breaking_code=places.listing(captured.step, set()) if captured.step else [],
                 was_cached=was_cached,
@@ -252,7 +254,7 @@ class Recorder:
         )
 
     def _add_graph(
-        self, compiler: Compiler, compile: int, graph: CompiledGraph, inputs: Sequence[Array] = ()
+        self, compiler: Compiler, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
     ) -> int:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
         target, writer = compiler.options.npu, self.writer

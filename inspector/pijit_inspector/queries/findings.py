@@ -1,4 +1,4 @@
-"""What cost the program its speed: breaks, recompiles, fallbacks and unrolled loops, each with its cause."""
+"""What cost the program its speed: breaks, recompiles, fallbacks and unrolled loops."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -139,7 +139,8 @@ def summary_lines(trace: Trace) -> Iterator[str]:
             for each in trace.fallbacks.values()
         ],
         "Loops that are not graph loops": [
-            f"{trace.place(each.span)}: {each.message}" for each, _ in findings.unrolled_loops(trace)
+            f"{trace.place(each.span)}: {each.message}"
+            for each, _ in findings.unrolled_loops(trace)
         ],
         "Stages": [" ".join(stage_names(trace))] if trace.compiles else [],
     }

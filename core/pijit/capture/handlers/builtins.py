@@ -299,6 +299,9 @@ def _register_consumer(function: Any) -> None:
 
     @builtin(function)
     def consume(t: Tracer, iterable: v.Value, /, *args: v.Value, **kwargs: v.Value) -> v.Value:
+        is_plain_sum = function is sum and len(args) < 2 and not kwargs
+        if is_plain_sum and (total := iteration.sum_in_a_loop(t, iterable, (*args, v.Const(0))[0])):
+            return total
         items = v.ListValue(iteration.drain(t, iterable))
         try:
             return folding.fold(t, function, [items, *args], kwargs)

@@ -1,0 +1,17 @@
+"""NumPy's own tests, jitted. ``make numpy-suite`` also runs them with constant folding off."""
+
+import pytest
+
+from numpy_suite import MODULES, run_module, share
+
+PARTS = [(module, part) for module in MODULES for part in (1, 2)]
+
+
+@pytest.mark.parametrize(("module", "part"), PARTS)
+def test_module_passes_jitted(module, part):
+    failures, totals = run_module(module, f"--part={part}/2")
+    assert not failures, failures[-8000:]
+    # Passing by not compiling does not count.
+    assert totals["tests"] > 40
+    assert totals["with_a_fallback"] < totals["tests"] / 10
+    assert share(totals) > 0.3
