@@ -1,0 +1,110 @@
+"""Turns an elementwise update through a mask, ``a[m] = f(a[m])``, into a select.
+
+``f`` is then computed everywhere, which needs no count, no packing and no unpacking. What did
+those is left for ``remove_dead_code``.
+"""
+
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.windows import window
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+
+
+def _original(mask: Node) -> Node:
+    while mask.op in (ops.COPY, ops.CONFORM):
+        mask = mask.inputs[0]
+    return mask
+
+
+def _packed_sources(place: Node, positions: dict[Node, int]) -> dict[Node, int] | None:
+    """The packed values that a place's value is made of, each with the position of its last use.
+
+    None unless all are elementwise functions of what the same mask picks, in the same region.
+    """
+    target, value, mask = place.inputs
+    rank = target.type.rank - mask.type.rank + 1
+    last_use: dict[Node, int] = {}
+    pending = [(value, place)]
+    while pending:
+        node, user = pending.pop()
+        if node.type.rank < rank or node.type.shape[0] == 1:
+            continue  # It is the same for every element that is picked.
+        is_new, last_use[node] = node not in last_use, max(last_use.get(node, 0), positions[user])
+        if node not in positions:
+            return None
+        if node.op is ops.COMPRESS:
+            own = node.inputs[1]
+            if _original(own) is not _original(mask) or own.type.shape != mask.type.shape:
+                return None
+        elif node.op is ops.WRITE:  # As in ``a[m] += 1``.
+            whole, update = node.inputs
+            is_whole = window(whole) == window(node) and update.type.shape == node.type.shape
+            if not is_whole or update.op.kind is not Kind.ELEMENTWISE:
+                return None
+            pending += [(update, node)] * is_new
+        elif node.op.kind is Kind.ELEMENTWISE:
+            pending += [(operand, node) for operand in node.inputs if is_new]
+        else:
+            return None
+    return last_use
+
+
+class _Plan:
+    """By id: the places to rewrite, and the packed values that get a twin of the full shape."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.places: set[int] = set()
+        self.packed: set[int] = set()
+        self.overwritten: set[int] = set()
+        """Those whose source is written before its last use, so that the twin must be a copy."""
+        self.twins: dict[int, Node] = {}
+        for region in (graph, *(region for node in graph.walk() for region in node.regions)):
+            if any(node.op is ops.PLACE for node in region.nodes):
+                self._add(region)
+
+    def _add(self, region: Graph) -> None:
+        positions = {node: position for position, node in enumerate(region.nodes)}
+        ends: dict[Node, int] = {}
+        for node, position in positions.items():
+            for each in (node, *(x for inner in node.regions for x in inner.walk())):
+                if each.op.kind is Kind.WRITE:
+                    ends.setdefault(each.inputs[0].root, position)
+                elif each.op in ops.LOOPS:
+                    ends.update({x: ends.get(x, position) for x in each.inputs})
+            if node.op is ops.IF:
+                outputs = (output for arm in node.regions for output in arm.outputs)
+                ends.update({x: ends.get(x, position) for x in outputs})
+        for place in region.nodes:
+            if place.op is not ops.PLACE or (found := _packed_sources(place, positions)) is None:
+                continue
+            self.places.add(place.id)
+            for node, last_use in found.items():
+                self.packed.add(node.id)
+                if node.op is ops.COMPRESS and ends.get(node.inputs[0].root, last_use) < last_use:
+                    self.overwritten.add(node.id)
+
+    def rule(self, node: Node, rewriter: Rewriter) -> Node | None:
+        if node.id in self.packed:
+            self.twins[node.id] = self._twin(node, rewriter)
+        if node.id not in self.places:
+            return None
+        target, value, mask = node.inputs
+        if extra := target.type.rank - mask.type.rank:
+            mask = rewriter.emit(ops.RESHAPE, mask, shape=mask.type.shape + (1,) * extra)
+        chosen = rewriter.emit(ops.WHERE, mask, self.twins.get(value.id, value), target)
+        return rewriter.emit(ops.WRITE, target, chosen, type=node.type)
+
+    def _twin(self, node: Node, rewriter: Rewriter) -> Node:
+        """It is computed where the packed value is, so that it sees the same storage."""
+        if node.op is ops.COMPRESS:
+            source = node.inputs[0]
+            return rewriter.emit(ops.COPY, source) if node.id in self.overwritten else source
+        if node.op is ops.WRITE:
+            return self.twins[node.inputs[1].id]
+        operands = (self.twins.get(operand.id, operand) for operand in node.inputs)
+        return rewriter.emit(node.op, *operands, **node.attrs)
+
+
+def select_masked(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    plan = _Plan(graph)
+    return apply_rule(graph, plan.rule) if plan.places else (graph, [])
