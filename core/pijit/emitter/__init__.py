@@ -1,5 +1,6 @@
 """Builds graphs, and expresses NumPy's functions and methods with the graph's primitives."""
 
-from pijit.emitter.core import Emitter, Tensor, Unsupported
+from pijit.emitter.public import Emitter, shape_function
+from pijit.emitter.tensor import Tensor, Unsupported
 
-__all__ = ["Emitter", "Tensor", "Unsupported"]
+__all__ = ["Emitter", "Tensor", "Unsupported", "shape_function"]

@@ -3,7 +3,6 @@
 import keyword
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -11,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.emitter import core, library, scalars, shapes
-from pijit.emitter.arguments import as_dim, as_dims, as_dtype, as_shape, is_integer
+from pijit.emitter.arguments import as_dim, as_dims, as_dtype, as_shape
 from pijit.emitter.operands import as_tensor, promote, window
 from pijit.emitter.registry import NumPy
 from pijit.emitter.tensor import Region, Tensor, Unsupported
 from pijit.ir import ops, symbolic
-from pijit.ir.graph import Attrs, Node, OpDef
+from pijit.ir.graph import ANY_NUMBER, Attrs, Kind, Node, OpDef
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import BOOL, INT64, Shape, TensorType
 
@@ -83,7 +82,9 @@ class Builder(core.Emitter):
 
     def node(self, op: OpDef, inputs: Sequence[Node], attrs: Attrs, type: TensorType) -> Node:
         frames = _program_frames() or [sys._getframe()]
-        shown = tuple((frame.f_code, frame.f_lasti) for frame in frames[self._depth :] or frames[-1:])
+        shown = tuple(
+            (frame.f_code, frame.f_lasti) for frame in frames[self._depth :] or frames[-1:]
+        )
         if not self.steps or self.steps[-1].frames != shown:
             self.steps.append(Step(shown, self.node_count))
         self.origin = len(self.steps) - 1
@@ -128,11 +129,13 @@ class Builder(core.Emitter):
         if isinstance(op, str):
             if (found := ops.OPS.get(op)) is None or found.infer is None:
                 raise Unsupported(f"{op!r} is not a primitive that computes a value")
-            is_counted = found.arity in (len(operands), -1)
+            is_counted = found.arity in (len(operands), ANY_NUMBER)
             if not is_counted or not set(found.attrs) <= attrs.keys():
-                raise Unsupported(f"{op} takes {found.arity} operands and the attributes {found.attrs}")
+                raise Unsupported(
+                    f"{op} takes {found.arity} operands and the attributes {found.attrs}"
+                )
             op, operands = found, tuple(map(self.tensor, operands))
-            if found.kind.value == "view":
+            if found.kind is Kind.VIEW:
                 return self.view(op, *operands, **attrs)
         return super().emit(op, *operands, **attrs)
 
@@ -148,7 +151,9 @@ class Builder(core.Emitter):
     def fill(
         self, shape: Any, value: Any, order: Sequence[int] | None = None, *, dtype: Any = None
     ) -> Tensor:
-        return super().fill(as_shape(self, self.tensor_to_tuple(shape)), self.tensor(value, dtype), order)
+        return super().fill(
+            as_shape(self, self.tensor_to_tuple(shape)), self.tensor(value, dtype), order
+        )
 
     def zeros(self, shape: Any, dtype: Any = float) -> Tensor:
         return self.fill(shape, 0, dtype=dtype)
@@ -216,7 +221,7 @@ class Builder(core.Emitter):
     less, less_equal, equal = map(_comparison, ("less", "less_equal", "equal"))
     greater, greater_equal, not_equal = map(_comparison, ("greater", "greater_equal", "not_equal"))
     logical_and, logical_or, logical_not = map(_numpy, ("logical_and", "logical_or", "logical_not"))
-    is_nan, select = map(_numpy, ("isnan", "where"))
+    is_nan, select, sum = map(_numpy, ("isnan", "where", "sum"))
     conj, real, imag = map(_numpy, ("conjugate", "real", "imag"))
 
     def _unless_zero(self, test: Any, result: Tensor) -> Tensor:

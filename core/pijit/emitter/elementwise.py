@@ -207,27 +207,28 @@ def apply_ufunc(
             raise Unsupported("NumPy has rules of its own for these Python numbers")
         operands = [emitter.tensor(operand) for operand in operands]
     given = [weak_type(operand) or operand.dtype for operand in operands]
-    loop = loop_dtypes(ufunc, dtype, casting, *given, *[out and out.dtype for out in outs])
+    loop = loop_dtypes(
+        ufunc, dtype, casting, *given, *[getattr(out, "dtype", None) for out in outs]
+    )
     results = list(_compute(emitter, ufunc, operands, loop, inputs[-1]))
-    if any(outs):
-        _write_results(emitter, results, outs, mask)
-        results = [out or result for out, result in zip(outs, results, strict=True)]
+    if targets := [out for out in outs if out is not None]:
+        _write_results(emitter, results, targets, mask)
+        results = targets
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
 def _write_results(
-    emitter: Emitter, results: list[Tensor], outs: Sequence[Tensor | None], mask: Tensor | None
+    emitter: Emitter, results: list[Tensor], outs: list[Tensor], mask: Tensor | None
 ) -> None:
-    if len(outs) > 1 and len({out and out.storage for out in outs} - {None}) < len(outs):
+    if len({out.storage for out in outs}) < len(results):
         raise Unsupported("out must name a separate array for each result")
-    if mask is not None and any(out and out.storage is mask.storage for out in outs[:-1]):
+    if mask is not None and any(out.storage is mask.storage for out in outs[:-1]):
         mask = emitter.copy(mask)
     for result, out in zip(results, outs, strict=True):
-        assert out is not None
         require_quiet_cast(result.dtype, out.dtype)
-        if max(result.ndim, mask.ndim if mask else 0) > out.ndim:
+        if max(result.ndim, 0 if mask is None else mask.ndim) > out.ndim:
             raise Unsupported("the result does not fit out", invalid=True)
-        if out.shape != outs[0].shape:  # type: ignore[union-attr]
+        if out.shape != outs[0].shape:
             raise Unsupported("the arrays in out differ in shape")
         if mask is not None:
             chosen = (emitter.fit(x, out.shape) for x in (mask, emitter.cast(result, out.dtype)))
@@ -263,7 +264,11 @@ def call_ufunc(
     if out is None and outs and ufunc in (np.maximum, np.minimum):
         _require_no_warning(ufunc)
     mask, targets = as_mask(emitter, where), [x if x is None else as_target(x) for x in outs]
-    if (mask is not None and not any(targets)) or type(subok) is not bool or not as_flag(subok):
+    if (
+        (mask is not None and set(targets) <= {None})
+        or type(subok) is not bool
+        or not as_flag(subok)
+    ):
         raise Unsupported("where needs out, and subok must be true")
     casting = as_choice(casting, "same_kind", "unsafe")
     return apply_ufunc(emitter, ufunc, inputs, targets, mask, optional_dtype(dtype), casting)

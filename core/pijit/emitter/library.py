@@ -25,6 +25,7 @@ __all__ = [
     "FUNCTIONS",
     "METHODS",
     "OPERATORS",
+    "UFUNC_METHODS",
     "apply_operator",
     "find",
     "get_item",

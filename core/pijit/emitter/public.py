@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pijit.emitter import control, hosting, indexing
+from pijit.emitter import control, hosting, library
 from pijit.emitter.arguments import as_axes, as_axis, as_choice, as_ints, as_shape, as_size
 from pijit.emitter.builder import Builder
 from pijit.emitter.operands import as_tensor, band, iota, reshaped, with_item
@@ -53,7 +53,9 @@ class Emitter(Builder):
         """Whether a reduction may join any values, and the shape of its result."""
         sizes = self.tensor_to_tuple(shape)
         axes = self._reduced_axes(len(sizes), axis, skip_mode)
-        kept = [1 if n in axes else size for n, size in enumerate(sizes) if keep_dims or n not in axes]
+        kept = [
+            1 if n in axes else size for n, size in enumerate(sizes) if keep_dims or n not in axes
+        ]
         return any(sizes[n] != 1 for n in axes), tuple(kept)
 
     def _reduced_axes(self, rank: int, axis: Any, skip_mode: bool) -> tuple[int, ...]:
@@ -70,8 +72,6 @@ class Emitter(Builder):
             return self.copy(reshaped(self, x, shape))
         return self.np.sum(x, axes, x.dtype, keepdims=keep_dims)
 
-    sum = Builder.numpy_method("sum")
-
     def cumsum(
         self, x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False
     ) -> Tensor:
@@ -83,7 +83,13 @@ class Emitter(Builder):
         return self._scan(self.np.cumprod, 1, x, axis, exclusive, reverse)
 
     def _scan(
-        self, run: Callable[..., Tensor], start: int, x: Tensor, axis: int, exclusive: bool, reverse: bool
+        self,
+        run: Callable[..., Tensor],
+        start: int,
+        x: Tensor,
+        axis: int,
+        exclusive: bool,
+        reverse: bool,
     ) -> Tensor:
         axis = as_axis(axis, x.ndim)
         x = self.np.flip(x, axis) if reverse else x
@@ -162,7 +168,9 @@ class Emitter(Builder):
         count, ends = as_size(self, nnz), self.get_item(indptr, slice(1, None))
         self.check(self.equal(self.get_item(indptr, 0), 0), "indptr starts at 0")
         self.check(self.equal(self.get_item(indptr, -1), count), "indptr ends at nnz")
-        self.check(self.greater_equal(ends, band(self, indptr, 0, 0, ends.shape[0])), "indptr rises")
+        self.check(
+            self.greater_equal(ends, band(self, indptr, 0, 0, ends.shape[0])), "indptr rises"
+        )
         rows_ended = self._added_at((count + 1,), (ends,), self.constant(1, indptr.dtype))
         return self.cumsum(band(self, rows_ended, 0, 0, count))
 
@@ -174,11 +182,15 @@ class Emitter(Builder):
         if x.ndim < 2 or len(offsets) not in (1, 2) or offsets[0] > offsets[-1]:
             raise Unsupported("diagonals need matrices, and one offset or two in rising order")
         low, high = offsets[0], offsets[-1]
-        views = {n: diagonal_view(self, x, n, x.ndim - 2, x.ndim - 1) for n in range(high, low - 1, -1)}
+        views = {
+            n: diagonal_view(self, x, n, x.ndim - 2, x.ndim - 1) for n in range(high, low - 1, -1)
+        }
         longest = views[min(views, key=abs)].shape[-1]
         for view in views.values():
             longest = self.sizes.maximum(longest, view.shape[-1])
-        is_right = {n: (n >= 0 and above == "RIGHT") or (n <= 0 and below == "RIGHT") for n in views}
+        is_right = {
+            n: (n >= 0 and above == "RIGHT") or (n <= 0 and below == "RIGHT") for n in views
+        }
         starts = [(view, (longest - view.shape[-1]) * is_right[n]) for n, view in views.items()]
         return (*x.shape[:-2], len(views), longest), starts
 
@@ -198,7 +210,9 @@ class Emitter(Builder):
     ) -> Tensor:
         """A copy of ``x`` with diagonals replaced by some packed as ``matrix_diag_part`` does."""
         shape, diagonals = self._band_of(result := self.copy(x), k, align)
-        packed = self.conform(diagonal if len(diagonals) > 1 else self.expand_dims(diagonal, -2), shape)
+        packed = self.conform(
+            diagonal if len(diagonals) > 1 else self.expand_dims(diagonal, -2), shape
+        )
         for number, (view, start) in enumerate(diagonals):
             row = self.get_item(packed, (..., number, slice(None)))
             self.write(view, band(self, row, row.ndim - 1, start, view.shape[-1]))
@@ -232,7 +246,9 @@ class Emitter(Builder):
         normal = self.mul(self.sub(x, mean), inverse)
         dscale, dbias = (self.np.sum(each, others) for each in (self.mul(dy, normal), dy))
         if is_training:
-            shift = self.add(reshaped(self, dbias, channels), self.mul(normal, reshaped(self, dscale, channels)))
+            shift = self.add(
+                reshaped(self, dbias, channels), self.mul(normal, reshaped(self, dscale, channels))
+            )
             dy = self.sub(dy, self.div(shift, product(x.shape[n] for n in others)))
         return self.mul(dy, self.mul(scale, inverse)), dscale, dbias
 
@@ -270,7 +286,9 @@ class Emitter(Builder):
             raise Unsupported(f"no shape function is registered as {name!r}")
         function, on_arrays, lengths = _SHAPE_FUNCTIONS[name]
         given = [
-            x.shape if isinstance(x, Tensor) and index not in value_depend else self.tensor_to_tuple(x)
+            x.shape
+            if isinstance(x, Tensor) and index not in value_depend
+            else self.tensor_to_tuple(x)
             for index, x in enumerate(inputs)
         ]
         if all(is_known(index, sizes) for index, sizes in enumerate(given)):
@@ -301,14 +319,21 @@ class Emitter(Builder):
             raise Unsupported("a result's shape depends on a size that only its block knows")
         return [replace(TensorType.dense(x.dtype, x.shape), scalar=x.type.scalar) for x in values]
 
-    def _require_types(self, values: Sequence[Tensor], types: Sequence[TensorType], who: str) -> None:
+    def _require_types(
+        self, values: Sequence[Tensor], types: Sequence[TensorType], who: str
+    ) -> None:
         found, wanted = ([(x.dtype, x.shape) for x in each] for each in (values, types))
         if found != wanted:
-            texts = (", ".join(str(TensorType.dense(*pair)) for pair in each) for each in (found, wanted))
+            texts = (
+                ", ".join(str(TensorType.dense(*pair)) for pair in each) for each in (found, wanted)
+            )
             raise Unsupported("{} gives ({}), but must give ({})".format(who, *texts))
 
     def conditional(
-        self, condition: Any, if_true: Callable[["Emitter"], Any], if_false: Callable[["Emitter"], Any]
+        self,
+        condition: Any,
+        if_true: Callable[["Emitter"], Any],
+        if_false: Callable[["Emitter"], Any],
     ) -> Any:
         """Only the chosen block runs. Both must give values of the same dtypes and shapes."""
         test, arms, results, values = self._condition(condition), [], [], []

@@ -97,7 +97,7 @@ def _viewed(emitter: Emitter, a: Any) -> Tensor:
     return as_array(emitter, a)
 
 
-def _completed(emitter: Emitter, sizes: Shape, total: Dim) -> Shape:
+def completed(emitter: Emitter, sizes: Shape, total: Dim) -> Shape:
     """A shape in which one size may be left to work out."""
     unknown = [axis for axis, size in enumerate(sizes) if emitter.sizes.decide(size) is False]
     if not unknown:
@@ -122,7 +122,7 @@ def _is_column_major(emitter: Emitter, x: Tensor, order: Any, choices: str) -> b
 @implements(np.reshape)
 def reshape(emitter: Emitter, a: Any, /, shape: Any, order: Any = "C") -> Tensor:
     x = as_array(emitter, a) if as_dims(emitter, shape) else _viewed(emitter, a)
-    sizes = _completed(emitter, as_dims(emitter, shape), x.type.size)
+    sizes = completed(emitter, as_dims(emitter, shape), x.type.size)
     if _is_column_major(emitter, x, order, "CFA"):
         return _reversed_axes(emitter, emitter.reshape(_reversed_axes(emitter, x), sizes[::-1]))
     return emitter.reshape(x, sizes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +44,12 @@ class Region:
     facts: dict[Dim, int] = field(default_factory=dict)
     """The least value of some expressions."""
     extracted: dict[Any, Dim] = field(default_factory=dict)
+    operate: Callable[..., Tensor] | None = None
+    """Applies a Python operator. Only the top region of a graph that is built by hand has one."""
+
+    @property
+    def top(self) -> Region:
+        return self if self.parent is None else self.parent.top
 
 
 @dataclass(eq=False, slots=True)
@@ -64,6 +71,15 @@ class Storage:
         return self.latest is not self.first
 
 
+def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def apply(*operands: Any) -> Any:
+        if (operate := operands[0].storage.region.top.operate) is None:
+            return NotImplemented
+        return operate(function, *(operands[::-1] if reflected else operands))
+
+    return apply
+
+
 @dataclass(eq=False, slots=True)
 class Tensor:
     """An array or a scalar under construction. A view sees later writes to its base."""
@@ -74,6 +90,21 @@ class Tensor:
     writable: bool = True
     cached: tuple[Region, Node] | None = field(default=None, repr=False)
     """The latest node made for this view. It is stale once the storage is written."""
+
+    __array_ufunc__ = None  # Has NumPy's scalars leave an operator to the tensor.
+    __add__, __radd__ = _operator(operator.add), _operator(operator.add, reflected=True)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, reflected=True)
+    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, reflected=True)
+    __truediv__ = _operator(operator.truediv)
+    __rtruediv__ = _operator(operator.truediv, reflected=True)
+    __matmul__, __neg__ = _operator(operator.matmul), _operator(operator.neg)
+
+    def __bool__(self) -> bool:
+        if self.storage.region.top.operate is not None:
+            raise Unsupported(
+                "a tensor has no value until the graph runs: use conditional or select"
+            )
+        return True
 
     @property
     def dtype(self) -> DType:

@@ -59,9 +59,13 @@ class Sym:
         return self._hash
 
     def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, _INTEGERS):
+            return NotImplemented
         return _collect([*self.terms, *_terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, _INTEGERS):
+            return NotImplemented
         return _collect(
             (tuple(sorted(left + right, key=str)), a * b)
             for left, a in self.terms
@@ -105,6 +109,9 @@ class Sym:
 
 
 Dim: TypeAlias = int | Sym
+
+
+_INTEGERS = (int, Sym, np.integer)
 
 
 def _terms(value: Dim) -> tuple[tuple[Product, int], ...]:

@@ -9,6 +9,7 @@ from pijit.ir.windows import window
 from pijit.passes.branches import flatten_branches, remove_passed_checks
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.passes.liveness import remove_dead_code
+from pijit.passes.masks import select_masked
 
 MAX_FOLDED_SIZE = 64
 _COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION)
@@ -83,5 +84,6 @@ PASSES = (
     Pass.of_rule("forward_writes", forward_writes),
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
+    Pass("select_masked", select_masked),
     Pass("remove_dead_code", remove_dead_code),
 )
