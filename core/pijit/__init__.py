@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from pijit.capture.breaks import graph_break
     from pijit.capture.explicit import cond, while_loop
     from pijit.runtime.explain import explain
+    from pijit.runtime.handmade import compile
     from pijit.runtime.jit import jit
     from pijit.runtime.recording import record
 
 __all__ = [
     "GraphBreakError",
     "PijitWarning",
+    "compile",
     "cond",
     "explain",
     "graph_break",
@@ -25,6 +27,7 @@ __all__ = [
 
 # Loaded on first use, so that opening a trace imports neither NumPy nor the compiler.
 _HOMES = {
+    "compile": "pijit.runtime.handmade",
     "cond": "pijit.capture.explicit",
     "while_loop": "pijit.capture.explicit",
     "explain": "pijit.runtime.explain",

@@ -152,7 +152,7 @@ np.fill_diagonal(A, t); A
 np.fill_diagonal(S, v); S
 a.shape, a.ndim, a.size, a.dtype, a.itemsize, a.nbytes, a.device, np.shape(a), np.size(a, ax)
 np.ndim([v, w]), np.iscomplexobj(a), np.isrealobj(t), np.broadcast_shapes(a.shape, c.shape)
-A.strides
+A.strides, np.result_type(a, t, b.dtype, s), np.isscalar(a), np.isscalar(s), np.isscalar(len(v))
 a.reshape(-1), a.reshape(1, -1), np.reshape(a, (-1, 1)), a.reshape(a.shape)
 T.reshape(len(T), -1), T.reshape(-1, T.shape[2]), A.reshape(A.shape[::-1])
 a.reshape(-1, order='F'), a.reshape(-1, order='A')
@@ -275,6 +275,7 @@ np.isnan(a), np.isinf(a), np.isfinite(a), a.astype(bool), a.cumsum()
 
 HOSTED = [
     *_ufunc_lines(False, False, False),
+    *_ufunc_lines(False, False, True),
     *_lines("""
 np.gcd(i, j), np.lcm(i, 6), np.ldexp(a, 2), np.reciprocal(i), np.exp(a * 1j), a * 1j < c
 np.logaddexp.reduce(a, ax), np.subtract.reduce(v), np.add.reduceat(v, [0, 1]), np.hypot.accumulate(v)
@@ -300,7 +301,7 @@ np.delete(v, z), np.delete(A, [0], 1), np.insert(v, 1, t), np.repeat(v, pv * 2)
 np.packbits(p), np.unpackbits(i.astype('u1')), np.ravel_multi_index((i, j), A.shape, 'wrap')
 np.sinc(a), np.i0(a), np.isposinf(a), np.isneginf(a), np.isreal(a), np.iscomplex(a), np.array_equiv(a, c)
 np.hamming(len(v)), np.hanning(q), np.bartlett(3), np.blackman(4), np.kaiser(5, 2), np.logspace(0, 1, len(v)), np.geomspace(1, 8, 4)
-np.tril_indices_from(A), np.triu_indices_from(A), a.byteswap().shape, pv.choose([v, w])
+np.fix(a), np.diag_indices_from(S)[0], np.tril_indices_from(A), np.triu_indices_from(A), a.byteswap().shape, pv.choose([v, w])
 x = S @ S.T + np.eye(len(S)); np.linalg.cholesky(x), np.linalg.inv(x), np.linalg.solve(x, v), np.linalg.eigh(x)
 np.linalg.det(S), np.linalg.slogdet(S), np.linalg.eigvalsh(S), np.linalg.matrix_power(S, 3), np.linalg.cond(S)
 np.linalg.svd(A * 0 + 1), np.linalg.svd(A * 0 + 1, False), np.linalg.qr(A), np.linalg.svdvals(A * 0 + 1)
@@ -314,3 +315,56 @@ np.fft.rfftn(T), np.fft.irfftn(T), np.fft.fftfreq(len(v), 0.5), np.fft.rfftfreq(
 np.einsum('ij,jk', A, B, optimize=True), np.dot(a, t), np.pad(v, 1, 'mean'), np.mean(a, dtype=int)
 """),
 ]
+
+LINKS = _lines("""
+{new} = {x} + {y}
+{new} = {x} * 2 - {y}
+{new} = np.maximum({x}, {y})
+{new} = np.where({x} > {y}, {x}, 1)
+{new} = {x}.astype(b.dtype) if b.dtype.kind in 'fc' else -{x}
+{new} = {x}.T
+{new} = {x}[1:]
+{new} = {x}[..., ::-1]
+{new} = {x}[::2, None]
+{new} = {x}[z]
+{new} = {x}[z:]
+{new} = {x}[..., :z]
+{new} = {x}[i]
+{new} = {x}[..., j]
+{new} = {x}[pv]
+{new} = {x}[{x} > 2]
+{new} = {x}.reshape(-1)
+{new} = {x}.reshape(len({x}), -1)
+{new} = {x}.ravel()
+{new} = {x}.copy('F')
+{new} = {x}.sum(0)
+{new} = {x}.max(-1, keepdims=True)
+{new} = {x}.argmin(0)
+{new} = {x}.cumsum(-1)
+{new} = {x}.diagonal()
+{new} = {x}.real
+{new} = {x} @ {y}
+{new} = np.outer({x}[..., :2], {y}[..., :2])
+{new} = np.roll({x}, z, 0)
+{new} = np.concatenate([{x}, {y}])
+{new} = np.stack([{x}, {y}], -1)
+{new} = np.pad({x}, 1, 'edge')
+{new} = np.tril({x})
+{new} = np.diff({x})
+{new} = np.repeat({x}, 2, 0)
+{new} = np.zeros_like({x})
+{new} = np.broadcast_to({x}, (2, *{x}.shape))
+{new} = np.sort({x}, 0)
+{new} = np.unique({x})
+{new} = np.flatnonzero({x} > 3)
+{x} += {y}
+{x}[...] = {y}
+{x}[1:] -= {x}[:-1]
+{x}[z] = {y}[z]
+{x}[i] += 1
+{x}[i] = {y}[i]
+{x}[{x} > 4] = 1
+{x}[pv] *= {y}[pv]
+np.add.at({x}, i, 1)
+np.negative({y}, out={x})
+""")

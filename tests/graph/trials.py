@@ -19,10 +19,10 @@ from unittest import mock
 import numpy as np
 
 import pijit
-from pijit.emitter.core import Emitter
 from pijit.ir.host import leaves
 from pijit.ir.types import DTYPES
-from pijit.runtime.compiler import Compiler
+from pijit.runtime import compiler
+from pijit.runtime.pipeline import compile_graph
 from support import assert_same
 
 NAMES = [*"abcdvwuADBSTpPijIzstq", "pv", "pu", "ax"]
@@ -191,11 +191,14 @@ def _sharing(values):
 class Report:
     breaks: int
     fallbacks: int
-    host_ops: int
     reruns: int
     """Calls whose graph failed a check, so that plain Python gave the result."""
-    compiles: int
+    op_names: set
     raised: bool
+
+    @property
+    def host_ops(self):
+        return "host" in self.op_names
 
     @property
     def is_whole(self):
@@ -206,11 +209,16 @@ def compare(line, draws, exact=False, **options):
     """One jitted function is called on each draw in turn."""
     function, names = function_of(line)
     jitted, raised = pijit.jit(function, **options), False
+    op_names = set()
+
+    def compile_and_note(*args):
+        compiled = compile_graph(*args)
+        op_names.update(node.op.name for node in compiled.optimized.walk())
+        return compiled
+
     with (
-        mock.patch.object(Compiler, "note_failure") as failures,
-        mock.patch.object(
-            Emitter, "call_host", autospec=True, side_effect=Emitter.call_host
-        ) as hosts,
+        mock.patch.object(compiler.Compiler, "note_failure") as failures,
+        mock.patch.object(compiler, "compile_graph", compile_and_note),
     ):
         for draw in draws:
             expected, actual = (Outcome.of(f, draw.operands(names)) for f in (function, jitted))
@@ -232,5 +240,4 @@ def compare(line, draws, exact=False, **options):
                 error.add_note(f"{line} on {draw} with {options}: {kinds}")
                 raise
     stats = jitted.stats
-    counts = hosts.call_count, failures.call_count
-    return Report(stats.breaks, stats.fallbacks, *counts, stats.compiles, raised)
+    return Report(stats.breaks, stats.fallbacks, failures.call_count, op_names, raised)

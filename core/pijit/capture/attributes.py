@@ -149,6 +149,8 @@ def instance_dict(t: Tracer, owner: v.Value) -> v.DictValue | None:
         return found
     if not type.__dict__["__dictoffset__"].__get__(owner.cls):
         return None
+    if isinstance(owner, v.Const) and owner.cls is np.ufunc:
+        return t.world.namespace_of(vars(owner.value))
     if not isinstance(owner, v.Object):
         raise unsupported(owner, "an attribute")
     if owner.attributes is None:

@@ -201,7 +201,7 @@ def _type_of(value: Any, others: Sequence[Any]) -> TensorType:
 
 
 def _size_choices(emitter: Emitter, names: set[str]) -> Iterator[dict[str, int]]:
-    """Sizes that are equal now stay so, since the function may need that."""
+    """Sizes that are equal now stay so in all but the last, since the function may need that."""
     now = {name: emitter.sizes.example(symbol(name)) for name in sorted(names)}
     yield now
     if now:
@@ -209,6 +209,7 @@ def _size_choices(emitter: Emitter, names: set[str]) -> Iterator[dict[str, int]]
         ranks = sorted(set(now.values()))
         yield {name: 2 + ranks.index(value) for name, value in now.items()}
         yield {name: 12 + 3 * (len(ranks) - ranks.index(value)) for name, value in now.items()}
+        yield {name: 5 + 2 * place + place**2 for place, name in enumerate(now)}
 
 
 def _formulas(dims: Sequence[Dim]) -> Iterator[Dim]:
@@ -230,7 +231,11 @@ class _Sizing:
         constants = [x for x in leaves([call.args, [*call.kwargs.values()]]) if type(x) is int]
         every = [*itertools.chain(*shapes), *numbers, *map(product, shapes), *constants]
         self.dims = list(dict.fromkeys(every))
-        self.new: dict[tuple[int, ...], Sym] = {}
+        self.new: dict[object, Sym] = {}
+        self.told_apart = varied_sizes and any(
+            len(set(trial.symbols.values())) == len(trial.symbols) for trial in trials
+        )
+        """Whether two sizes that agree in every trial can be taken to be one."""
 
     def size(self, seen: tuple[int, ...]) -> Dim:
         if len(set(seen)) == 1 and (self.varied_sizes or seen[0] == 1):
@@ -246,9 +251,10 @@ class _Sizing:
         ]
         if rivals and all(self.sizes.equal(rivals[0], other) for other in rivals[1:]):
             return rivals[0]
-        if seen not in self.new:
-            self.new[seen] = self.sizes.new("u")
-        return self.new[seen]
+        key = seen if self.told_apart and not fitting else len(self.new)
+        if key not in self.new:
+            self.new[key] = self.sizes.new("u")
+        return self.new[key]
 
     def type(self, seen: Sequence[TensorType]) -> TensorType:
         if not seen[0].shape:
@@ -290,7 +296,7 @@ def call(
             ]
         except Unsupported:
             continue
-    sizing = _Sizing(made, trials, not others or trials[-1].symbols != first)
+    sizing = _Sizing(made, trials, not others or any(t.symbols != first for t in trials))
     types = [sizing.type(seen) for seen in zip(*(trial.types for trial in trials), strict=True)]
     results = iter(emitter.call_host(text, operands, types, list(sizing.new.values())))
     return map_leaves(lambda leaf: None if leaf is None else next(results), trials[0].result)

@@ -174,6 +174,11 @@ def select(emitter: Emitter, x: Tensor, index: Any) -> Selection:
     others = [axis for axis in range(len(shape)) if axis not in indexed_axes]
     is_adjacent = advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     view = permuted(emitter, view, [*indexed_axes, *others])
+    if (
+        len(arrays) == 1 and arrays[0].is_mask
+    ):  # One mask then gives one count, whatever it indexes.
+        covered = arrays[0].tensor.shape
+        view = emitter.conform(view, covered + view.shape[len(covered) :])
     return Selection(view, arrays, advanced[0][1] if is_adjacent else 0)
 
 
@@ -253,7 +258,6 @@ def get_item(emitter: Emitter, x: Tensor, index: Any) -> Tensor:
     by_stride = sorted(range(len(rest)), key=lambda axis: magnitude(strides[axis]), reverse=True)
     order += [len(order) + axis for axis in by_stride]
     if (mask := selection.mask) is not None:
-        mask = emitter.conform(mask, view.shape[: mask.ndim])
         result = emitter.emit(ops.COMPRESS, view, mask, order=order, count=emitter.count(mask))
     else:
         indices = with_whole_axes(emitter, _coordinates(emitter, selection), rest)

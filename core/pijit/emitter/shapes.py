@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pijit.emitter.arguments import (
+    COMPUTED,
     SEQUENCES,
     as_axes,
     as_axis,
@@ -30,6 +31,7 @@ from pijit.emitter.operands import (
     is_contiguous,
     permuted,
     reshaped,
+    weak_type,
     window,
     with_item,
 )
@@ -37,7 +39,7 @@ from pijit.emitter.registry import ATTRIBUTES, NumPy, implements
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops
 from pijit.ir.symbolic import Dim, exact_quotient, product
-from pijit.ir.types import Shape
+from pijit.ir.types import DType, Shape
 
 ATTRIBUTES.update(
     shape=lambda _, x: x.shape,
@@ -68,6 +70,26 @@ def broadcast_shapes(emitter: Emitter, *args: Any) -> Shape:
     for shape in shapes:
         emitter.fit(emitter.view(ops.BROADCAST, emitter.constant(0), shape=shape), result)
     return result
+
+
+@_describes(np.result_type)
+def result_type(emitter: Emitter, first: Any, /, *rest: Any) -> DType:
+    def stand_in(value: Any) -> Any:
+        if weak := weak_type(value):
+            return weak(0)
+        is_value = isinstance(value, (*COMPUTED, bool, np.generic))
+        return emitter.tensor(value).dtype if is_value else as_dtype(value)
+
+    if not rest and weak_type(first) is int:
+        raise Unsupported("the dtype of a lone Python int depends on its value")
+    return np.result_type(*map(stand_in, (first, *rest)))
+
+
+@_describes(np.isscalar)
+def isscalar(emitter: Emitter, element: Any) -> bool:
+    if isinstance(element, Tensor):
+        return element.type.scalar
+    return isinstance(element, COMPUTED) or np.isscalar(element)
 
 
 @_describes(attribute="strides")

@@ -42,8 +42,10 @@ def _packed_sources(place: Node, positions: dict[Node, int]) -> dict[Node, int] 
             if not is_whole or update.op.kind is not Kind.ELEMENTWISE:
                 return None
             pending += [(update, node)] * is_new
-        elif node.op.kind is Kind.ELEMENTWISE:
-            pending += [(operand, node) for operand in node.inputs if is_new]
+        elif node.op.kind is Kind.ELEMENTWISE or node.op is ops.CONFORM:
+            # A view is read by whatever uses it, and a new value where it is computed.
+            is_view = node.op is ops.CONFORM
+            pending += [(x, user if is_view else node) for x in node.inputs if is_new or is_view]
         else:
             return None
     return last_use
@@ -101,6 +103,10 @@ class _Plan:
             return rewriter.emit(ops.COPY, source) if node.id in self.overwritten else source
         if node.op is ops.WRITE:
             return self.twins[node.inputs[1].id]
+        if node.op is ops.CONFORM:
+            twin, rest = self.twins[node.inputs[0].id], node.type.shape[1:]
+            shape = twin.type.shape[: twin.type.rank - len(rest)] + rest
+            return rewriter.emit(ops.CONFORM, twin, shape=shape)
         operands = (self.twins.get(operand.id, operand) for operand in node.inputs)
         return rewriter.emit(node.op, *operands, **node.attrs)
 

@@ -24,6 +24,11 @@ def _argument(instruction: dis.Instruction, code: CodeType) -> str:
     return instruction.argrepr or ("" if instruction.arg is None else str(instruction.arg))
 
 
+def instruction_start(code: CodeType, offset: int) -> int:
+    """During a call, a frame's offset may point into the caches that follow the instruction."""
+    return max(each.offset for each in dis.get_instructions(code) if each.offset <= max(offset, 0))
+
+
 class Locations:
     def __init__(self, writer: TraceWriter) -> None:
         self.writer = writer

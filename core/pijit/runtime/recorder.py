@@ -18,12 +18,12 @@ from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.decoder import decode
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure
-from pijit.capture.steplog import StepLog
+from pijit.capture.steplog import LoggedStep, StepLog
 from pijit.errors import CheckFailed, DeviceError, PijitWarning
 from pijit.ir import ops
 from pijit.ir.types import Array
 from pijit.runtime.cache import Entry, Point, Unit
-from pijit.runtime.locations import Locations
+from pijit.runtime.locations import Locations, instruction_start
 from pijit.runtime.options import is_set
 from pijit.runtime.pipeline import CompiledGraph, Stopwatch, lower
 from pijit.runtime.snapshots import stage_snapshots
@@ -33,6 +33,9 @@ from pijit.trace.writer import TraceWriter
 
 if TYPE_CHECKING:
     from pijit.runtime.compiler import Compiler
+    from pijit.runtime.handmade import HandmadeFunction
+
+    Callee = Compiler | HandmadeFunction
 
 
 class _Call:
@@ -61,8 +64,9 @@ class Recorder:
         self.writer = TraceWriter(path, {"source": "pijit", **versions})
         self.places = Locations(self.writer)
         self.lock = threading.RLock()
-        self.call_counts: Counter[Compiler] = Counter()
-        self._functions: dict[Compiler, int] = {}
+        self.call_counts: Counter[Callee] = Counter()
+        self._functions: dict[Callee, int] = {}
+        self._handmade: dict[HandmadeFunction, int] = {}
         self._fallbacks: set[tuple[Compiler, Site]] = set()
         self._check_sites: dict[Entry, dict[int, Site]] = {}
         self._calls: list[events.Call] = []
@@ -116,7 +120,7 @@ class Recorder:
     def has(self, entry: Entry) -> bool:
         return not self._is_open or (entry.recorded is not None and entry.recorded[0] is self)
 
-    def _function(self, compiler: Compiler) -> int:
+    def _function(self, compiler: Callee) -> int:
         if compiler not in self._functions:
             assert compiler.root is not None
             number, code = self.writer.new_id(events.Function), self.places.code(compiler.root)
@@ -233,6 +237,45 @@ class Recorder:
                 self.active_calls()[-1].outcome = "compile" if failures is None else "recompile"
             self._flush()
 
+    def add_handmade_call(self, made: HandmadeFunction, inputs: Sequence[Array]) -> None:
+        if not self._is_open:
+            return
+        with self.guarded():
+            self.call_counts[made] += 1
+            function, call = self._function(made), self.call_counts[made]
+            if is_first := made not in self._handmade:
+                self._handmade[made] = self._add_handmade(made, inputs)
+            outcome = "compile" if is_first else "hit"
+            self._calls.append(events.Call(function, call, outcome, (self._handmade[made],)))
+            if is_first or len(self._calls) >= format.CHUNK_SIZE:
+                self._flush()
+
+    def _add_handmade(self, made: HandmadeFunction, inputs: Sequence[Array]) -> int:
+        """A compile with no guards, whose steps are the instructions that emitted nodes."""
+        number, log = self.writer.new_id(events.Compile), StepLog()
+        for frames, nodes in made.steps:
+            exact = tuple((code, instruction_start(code, offset)) for code, offset in frames)
+            log.steps.append(LoggedStep(exact, (), (), nodes))
+        self.writer.extend(number, self._steps(log))
+        record = events.Compile(
+            id=number,
+            function=self._function(made),
+            call=self.call_counts[made],
+            code=self.places.code(made.root),
+            resume_offset=None,
+            failed=None,
+            steps=len(log.steps),
+            steps_cut=False,
+            seconds=0.0,
+            guards=[],
+            effects=[],
+            stop=None,
+            graph=self._add_graph(made, number, made.graph, inputs),
+            generated="",
+            breaking_code=[],
+        )
+        return self.writer.add(record)
+
     def _steps(self, log: StepLog) -> list[events.Step]:
         steps = []
         for frames, stack, slots, nodes in log.steps:
@@ -254,7 +297,7 @@ class Recorder:
         )
 
     def _add_graph(
-        self, compiler: Compiler, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
+        self, compiler: Callee, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
     ) -> int:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
         target, writer = compiler.options.npu, self.writer
