@@ -16,7 +16,7 @@ from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name
 from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline
-from pijit.emitter import scalars
+from pijit.emitter import library, scalars
 from pijit.emitter.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -401,6 +401,13 @@ def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
         items = t.world.items(container)  # type: ignore[arg-type]
         if -len(items) <= index.value < len(items):
             return items[index.value]  # type: ignore[no-any-return]
+    if (
+        isinstance(container, v.Object)
+        and container.source is not None
+        and (lowering := library.SUBSCRIPTS.get(id(container.real)))
+    ):
+        t.world.guard(container.source, s.IS, container.real)
+        return arrays.call(t, container.source.label, lowering, [index], {})
     return _subscript(t, container, "__getitem__", index)
 
 

@@ -259,6 +259,13 @@ def diag_indices(emitter: Emitter, n: Any, ndim: Any = 2) -> tuple[Tensor, ...]:
     return (arange(emitter, n),) * as_int(ndim)
 
 
+@implements(np.diag_indices_from)
+def diag_indices_from(emitter: Emitter, arr: Any) -> tuple[Tensor, ...]:
+    if (x := as_target(arr)).ndim < 2:
+        raise Unsupported("the operand must have two axes or more", invalid=True)
+    return diag_indices(emitter, emitter.conform(x, x.shape[:1] * x.ndim).shape[0], x.ndim)
+
+
 @implements(np.fill_diagonal, pure=False)
 def fill_diagonal(emitter: Emitter, a: Any, val: Any) -> None:
     x = as_target(a)

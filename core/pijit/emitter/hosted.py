@@ -16,7 +16,7 @@ from pijit.emitter.tensor import Unsupported
 _SIZED_BY_SHAPES = {
     np: """
         argpartition argsort array_equiv bartlett blackman block choose convolve corrcoef correlate
-        cov diag_indices_from diagflat digitize ediff1d fix
+        cov diagflat digitize ediff1d fix
         geomspace gradient hamming hanning i0 interp
         iscomplex isin isneginf isposinf isreal kaiser kron lexsort logspace median nanargmax
         nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar packbits

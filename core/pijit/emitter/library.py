@@ -13,6 +13,7 @@ from pijit.emitter.registry import (
     ATTRIBUTES,
     FUNCTIONS,
     METHODS,
+    SUBSCRIPTS,
     UFUNC_METHODS,
     Lowering,
     invoke,
@@ -25,6 +26,7 @@ __all__ = [
     "FUNCTIONS",
     "METHODS",
     "OPERATORS",
+    "SUBSCRIPTS",
     "UFUNC_METHODS",
     "apply_operator",
     "find",
@@ -33,8 +35,9 @@ __all__ = [
     "set_item",
 ]
 
-for _name in ("choosing", "creation", "hosted", "joining", "products", "shapes", "statistics"):
-    importlib.import_module(f"pijit.emitter.{_name}")  # Each fills the tables as it loads.
+# Each fills the tables as it loads.
+for _name in "choosing creation hosted joining products shapes statistics subscripts".split():  # noqa: SIM905
+    importlib.import_module(f"pijit.emitter.{_name}")
 
 
 def find(function: Any, holder: type | None) -> Lowering | None:

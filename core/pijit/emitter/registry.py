@@ -76,6 +76,8 @@ FUNCTIONS: dict[Any, Entry] = {}
 METHODS: dict[str, Entry] = {}
 UFUNC_METHODS: dict[str, Lowering] = {}
 ATTRIBUTES: dict[str, Lowering] = {}
+SUBSCRIPTS: dict[int, Lowering] = {}
+"""By the id of the object that is subscripted."""
 
 
 def public_name(function: Any) -> str:
