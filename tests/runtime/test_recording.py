@@ -223,4 +223,4 @@ def test_loops_refusals_and_failed_checks_are_recorded(tmp_path):
     (fallback,) = trace.records(events.Fallback).values()
     assert (fallback.reason, fallback.call, fallback.span.line - first) == ("failed-check", 2, 5)
     (graph,) = trace.records(events.Graph).values()
-    assert graph.tasks >= 6
+    assert graph.tasks > 0 and not graph.tasks_cut
