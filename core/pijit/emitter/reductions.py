@@ -127,6 +127,8 @@ def reduce(
     reduction, mask = _REDUCTIONS.get(op), as_mask(emitter, where)
     if initial is None or (reduction is None and op.name not in _BITWISE_IDENTITIES):
         raise Unsupported(f"a reduction by {ufunc.__name__} must keep its order")
+    if op is ops.MUL and x.dtype.kind == "c":
+        raise Unsupported("no backend multiplies complex numbers along an axis")
     axes = () if not x.ndim and type(axis) is int and axis in (0, -1) else as_axes(axis, x.ndim)
     if initial is ABSENT and ufunc.identity is None:
         if mask is not None:
@@ -139,8 +141,6 @@ def reduce(
             np.array(neutral).astype(x.dtype) if neutral == -1 else neutral, x.dtype
         )
     if mask is not None:
-        if op is ops.MUL and x.dtype.kind == "c":
-            raise Unsupported("a complex product has no exact identity")
         x = emitter.emit(ops.WHERE, emitter.fit(mask, x.shape), x, start)
     if reduction is None:
         result = _reduce_bits(emitter, op, x, start, axes, as_flag(keepdims))
