@@ -324,6 +324,19 @@ def walks_a_grid(x):
     return table
 
 
+@whole("for", "compress")
+def drops_what_has_escaped(x):
+    active, places, times = np.abs(x) + 1.1, np.arange(7), np.zeros(7, int)
+    for step in range(30):
+        if not len(active):
+            break
+        active = active * 1.5
+        escaped = active > 300
+        times[places[escaped]] = step
+        active, places = active[~escaped], places[~escaped]
+    return times, active
+
+
 @whole("while")
 def python_complex_numbers(x):
     c, z, n = complex(x[0] / 10, x[1] / 10), 0j, 0

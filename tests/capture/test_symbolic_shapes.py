@@ -148,3 +148,13 @@ def test_what_is_proved_about_sizes_is_true():
                 proved += 1
                 assert min(values) + offset >= 0, expression + offset
     assert proved > 1500
+
+
+def test_sizes_that_are_cut_again_and_again_stay_short():
+    def trim(x, n):
+        for cut in [3] * 30:
+            x, n = x[cut:], (n * 3 + 1) % 7 + n // 2
+        return x[:n]
+
+    calls = [lambda size=size: (numbers(size), 5) for size in (200, 300, 301)]
+    assert run_all(trim, calls, dynamic=True).compiles == 1

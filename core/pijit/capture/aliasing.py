@@ -50,7 +50,7 @@ class Aliases:
     def __init__(self, t: Tracer) -> None:
         self.t = t
         self.twins: dict[Storage, dict[Storage, Place]] = defaultdict(dict)
-        self.choices: dict[Storage, Choice] = {}
+        self.choices: dict[Tensor, Choice] = {}
         self.originals: list[Tensor] = []
         self.exchanged_at: dict[Storage, Place] = {}
 
@@ -84,14 +84,12 @@ class Aliases:
         for effect in self.t.world.effects:
             yield from effect.operands
 
-    def before_escape(self, storage: Storage, others: Iterable[Storage]) -> Choice | None:
-        """Gives what tells whether the copy stands for an input, if it may."""
-        choice = self.choices.get(storage)
+    def before_escape(self, storage: Storage, others: Iterable[Storage]) -> None:
+        has_choice = any(x.storage is storage for x in self.choices)
         for twin, place in self.twins.get(storage, {}).items():
-            if (choice is None) if is_outside(twin) else twin in others:
+            if not has_choice if is_outside(twin) else twin in others:
                 why = "an array that it may or may not replace is also used outside the graph"
                 raise self.t.plans.unsettled(place, why)
-        return choice
 
     def refuse_exchange(self, tensor: Tensor) -> Retrace:
         why = "an array that it swaps with another is also used under a third name"

@@ -27,6 +27,8 @@ class Loop:
 class Flow:
     def __init__(self, decoded: Decoded) -> None:
         self.instructions = decoded.instructions
+        self._reaches: dict[object, frozenset[int]] = {}
+        self._ways_on = {i for i, x in enumerate(self.instructions) if x.op in ("return", "yield")}
         targets = enumerate(instr.target for instr in self.instructions)
         edges = self._back_edges() if any(to is not None and to <= at for at, to in targets) else {}
         self.loops = {header: self._loop(header, ends) for header, ends in edges.items()}
@@ -77,6 +79,14 @@ class Flow:
         self, starts: Iterable[int], origin: int, within: frozenset[int] | None = None
     ) -> frozenset[int]:
         """What may run from ``starts``, skipping later trips of the loops around ``origin``."""
+        key = (frozenset(starts), origin, within)
+        if key not in self._reaches:
+            self._reaches[key] = self._reach(*key)
+        return self._reaches[key]
+
+    def _reach(
+        self, starts: frozenset[int], origin: int, within: frozenset[int] | None
+    ) -> frozenset[int]:
         found: set[int] = set()
         pending = [index for index in starts if index >= 0]
         while pending:
@@ -102,6 +112,4 @@ class Flow:
     def only_raises(self, starts: Iterable[int]) -> bool:
         """Whether an exception that nothing here catches is the only way on."""
         found = self.reach(starts := list(starts), -1)
-        ends = (self.instructions[index].op for index in found)
-        has_way_on = min(starts) < 0 or found & self.loops.keys()
-        return not has_way_on and not {"return", "yield"}.intersection(ends)
+        return min(starts) >= 0 and found.isdisjoint([*self._ways_on, *self.loops])

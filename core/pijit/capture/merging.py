@@ -21,8 +21,8 @@ from pijit.capture.plans import Place
 from pijit.capture.sources import same_data
 from pijit.emitter.control import Given
 from pijit.emitter.tensor import Region, Storage, Tensor
-from pijit.ir import layout
-from pijit.ir.symbolic import Sym, symbols_in
+from pijit.ir import layout, ops
+from pijit.ir.symbolic import Dim, Sym, symbols_in
 from pijit.ir.types import PYTHON_DTYPES, TensorType, is_supported
 
 if TYPE_CHECKING:
@@ -127,23 +127,56 @@ class Array(Form):
     def types(self) -> list[TensorType]:
         return [self.type, _TAG] if self.originals else [self.type]
 
+    def _pack(self, t: Tracer, x: Tensor) -> list[Given]:
+        return [x]
+
+    def _unpack(self, t: Tracer, tensors: Iterator[Tensor]) -> Tensor:
+        return next(tensors)
+
     def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
         assert isinstance(value, v.ArrayValue)
-        x = value.tensor
+        x, parts = value.tensor, self._pack(t, value.tensor)
         if not self.originals:
-            return [x]
-        if choice := t.aliases.choices.get(x.storage):
-            return [x, choice.tag]
-        return [x, t.emitter.constant(t.aliases.number(x) if x.storage.is_input else 0)]
+            return parts
+        if choice := t.aliases.choices.get(x):
+            return [*parts, choice.tag]
+        return [*parts, t.emitter.constant(t.aliases.number(x) if x.storage.is_input else 0)]
 
     def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        x, form = next(tensors), known if isinstance(known, Array) else self
+        x, form = self._unpack(t, tensors), known if isinstance(known, Array) else self
         x.writable = self.writable
         for twin in form.twins:
             t.aliases.link(x.storage, twin, place)
         if self.originals:
-            t.aliases.choices[x.storage] = Choice(next(tensors), self.originals)
+            t.aliases.choices[x] = Choice(next(tensors), self.originals)
         return v.ArrayValue(x)
+
+
+@dataclass(frozen=True)
+class ShrinkingArray(Array):
+    """An array whose length the data decides, as after ``x = x[mask]``. It fills a longer one."""
+
+    def types(self) -> list[TensorType]:
+        return [_TAG, *super().types()]
+
+    @staticmethod
+    def _filled_part(t: Tracer, whole: Tensor, length: Dim) -> Tensor:
+        rank, shape = whole.ndim, (length, *whole.shape[1:])
+        return t.emitter.view(ops.SLICE, whole, starts=(0,) * rank, steps=(1,) * rank, shape=shape)
+
+    def _pack(self, t: Tracer, x: Tensor) -> list[Given]:
+        emitter, attrs = t.emitter, {"dtype": self.type.dtype, "shape": self.type.shape}
+        whole = emitter.owning(emitter.append(ops.EMPTY, (), attrs, self.type))
+        emitter.write(self._filled_part(t, whole, x.shape[0]), x)
+        return [emitter.emit(ops.SCALAR, value=x.shape[0], python=True), whole]
+
+    def _unpack(self, t: Tracer, tensors: Iterator[Tensor]) -> Tensor:
+        length = t.emitter.extract(next(tensors), (0, self.type.shape[0]))
+        return self._filled_part(t, next(tensors), length)
+
+    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        parts = super().parts(t, value)
+        return [t.emitter.constant(0), *parts[1:]] if value is IGNORED else parts
 
 
 @dataclass(frozen=True)
@@ -287,37 +320,47 @@ def _number_form(types: set[TensorType]) -> Form | None:
 
 def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
     tensors = [value.tensor for value, _ in given if isinstance(value, v.ArrayValue)]
-    regions = {region for _, region in given if region}
+    inner = {name for _, region in given if region for name in region.symbols}
     first, sizes = tensors[0], t.emitter.sizes
-    inner = {name for region in regions for name in region.symbols}
     orders = {
         tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1)
         for x in tensors
     }
-    for x in tensors:
-        if (x.dtype, x.ndim, x.writable) != (first.dtype, first.ndim, first.writable):
-            return None
-        if inner & symbols_in(x.shape) or not all(map(sizes.equal, x.shape, first.shape)):
-            return None
-    if len(orders) > 1:
+    kinds = {(x.dtype, x.ndim, x.writable) for x in tensors}
+    if len(orders) > 1 or len(kinds) > 1:
         return None
+
+    def agree(axes: slice) -> bool:
+        shapes = [x.shape[axes] for x in tensors]
+        is_outer = not inner & symbols_in(tuple(shapes))
+        return is_outer and all(all(map(sizes.equal, shape, shapes[0])) for shape in shapes)
+
+    order = layout.copy_order(first.type, "K")
     families = [t.aliases.family(x.storage) for x in tensors]
     twins = frozenset(s for family in families for s in family if _is_open(t, s.region))
+    if agree(slice(None)):
+        type = TensorType.dense(first.dtype, first.shape, order)
+        return Array(type, first.writable, twins, _originals(t, tensors))
+    lengths = [x.shape[0] for x in tensors]
+    if order[0] == 0 and agree(slice(1, None)) and not all(map(sizes.is_backed, lengths)):
+        for room in (sizes.at_most(length, inner) for length in lengths):
+            if room is not None and all(sizes.proves(room - length) for length in lengths):
+                type = TensorType.dense(first.dtype, (room, *first.shape[1:]), order)
+                return ShrinkingArray(type, first.writable, twins, _originals(t, tensors))
+    return None
+
+
+def _originals(t: Tracer, tensors: Sequence[Tensor]) -> frozenset[int]:
     numbers: set[int] = set()
-    for x, family in zip(tensors, families, strict=True):
-        if x.storage in t.aliases.choices and x.view is None:
-            numbers |= t.aliases.choices[x.storage].numbers
-        elif (
-            x.storage.is_input
-            and not x.storage.is_exchanged
-            and _symbols_of(x) <= sizes.hints.keys()
-        ):
+    for x in tensors:
+        is_input = x.storage.is_input and not x.storage.is_exchanged
+        if x in t.aliases.choices:
+            numbers |= t.aliases.choices[x].numbers
+        elif is_input and _symbols_of(x) <= t.emitter.sizes.hints.keys():
             numbers.add(t.aliases.number(x))
-        elif any(map(aliasing.is_outside, family)):
-            numbers.clear()
-            break
-    type = TensorType.dense(first.dtype, first.shape, layout.copy_order(first.type, "K"))
-    return Array(type, first.writable, twins, frozenset(numbers))
+        elif any(map(aliasing.is_outside, t.aliases.family(x.storage))):
+            return frozenset()
+    return frozenset(numbers)
 
 
 def _is_open(t: Tracer, region: Region) -> bool:

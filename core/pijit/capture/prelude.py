@@ -101,7 +101,7 @@ class PreludeWriter:
         return f"{self.constant(function)}({', '.join(args)})"
 
     def _define(self, key: object, expression: str) -> str:
-        name = self._names[id(key)] = f"made{len(self._names)}"
+        name = self._names[id(key)] = f"made{len(self.creations)}"
         self.creations.append(f"{name} = {expression}")
         return name
 
@@ -139,6 +139,7 @@ class PreludeWriter:
             name = self._define(view, self._call(op.evaluate, name, *settings))
             if not view.writable:
                 self.creations.append(f"{name}.flags.writeable = False")
+            name = self._or_original(view, name)
         return name
 
     def _base(self, tensor: Tensor) -> str:
@@ -155,17 +156,22 @@ class PreludeWriter:
             name = self._result(t.emitter.copy(tensor).storage)
         else:
             name = self._result(storage)
-        if choice := t.aliases.before_escape(storage, self.results):
-            tag = self._tensor(choice.tag)
-            for number in sorted(choice.numbers):
-                original = self._tensor(t.aliases.originals[number - 1])
-                name = f"{original} if {tag} == {number} else {name}"
-            return self._define(tensor, name)
+        t.aliases.before_escape(storage, self.results)
         if tensor.type.scalar:
             return self._define(tensor, self._unwrapped(name, tensor))
         if not tensor.writable:
             self.creations.append(f"{name}.flags.writeable = False")
-        return name
+        return self._or_original(tensor, name)
+
+    def _or_original(self, copy: Tensor, name: str) -> str:
+        """A copy that came out of a branch or a loop may stand for one of the inputs."""
+        aliases = self.t.aliases
+        if (choice := aliases.choices.get(copy)) is None:
+            return name
+        tag = self._tensor(choice.tag)
+        for number in sorted(choice.numbers):
+            name = f"{self._tensor(aliases.originals[number - 1])} if {tag} == {number} else {name}"
+        return self._define(copy, name)
 
     @staticmethod
     def _unwrapped(array: str, scalar: Tensor) -> str:

@@ -8,6 +8,7 @@ from pijit.capture import values as v
 from pijit.capture.sources import Source
 from pijit.capture.world import World
 from pijit.emitter.core import Emitter, Tensor
+from pijit.emitter.scalars import MAX_SYMBOLIC_LENGTH
 from pijit.emitter.sizes import LARGEST_SYMBOL
 from pijit.ir.symbolic import Dim, Sym, name_of, symbols_in, to_python
 from pijit.ir.types import INT64, DType
@@ -52,7 +53,8 @@ class Symbols:
         if formula := self.formulas.get(value.source):
             function, left, right = formula
             dim: Dim = function(self.dim_of(left), self.dim_of(right))
-            if max(map(abs, self.emitter.sizes.interval(dim))) < 2**62:
+            fits = max(map(abs, self.emitter.sizes.interval(dim))) < 2**62
+            if fits and len(str(dim)) <= MAX_SYMBOLIC_LENGTH:
                 return dim
         is_worth_it = value.is_changing and self._world().changing.has_symbols
         if not is_worth_it or abs(value.example) > LARGEST_SYMBOL:

@@ -20,6 +20,7 @@ from pijit.ir.types import BOOL, FLOAT64, INT64, PYTHON_DTYPES, DType
 
 _RELATIONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _FITS = "a Python int fits in 64 bits"
+MAX_SYMBOLIC_LENGTH = 120
 _EXACT_IN_FLOAT = 2**53
 # From Python 3.14, a real operand of complex arithmetic is not given an imaginary part of zero.
 _REALS_STAY_REAL = math.copysign(1, operator.add(1.0, complex(0, -0.0)).imag) < 0
@@ -74,7 +75,8 @@ def apply(emitter: Emitter, name: str, *operands: Any) -> Any:
     if kinds == {int} and not any(isinstance(operand, Tensor) for operand in operands):
         dims = [x.dim() if isinstance(x, LateScalar) else x for x in operands]
         result = _symbolic(emitter, name, *dims)
-        if result is not None and max(map(abs, emitter.sizes.interval(result))) < 2**63:
+        fits = result is not None and max(map(abs, emitter.sizes.interval(result))) < 2**63
+        if fits and len(str(result)) <= MAX_SYMBOLIC_LENGTH:
             return result
     op, tensors = _Math(emitter), [emitter.tensor(operand) for operand in operands]
     if any(

@@ -16,6 +16,7 @@ from pijit.ir.symbolic import (
     Sym,
     call,
     constant_term,
+    name_of,
     resolve,
     split,
     symbol,
@@ -25,6 +26,8 @@ from pijit.ir.symbolic import (
 LARGEST_SYMBOL = 2**31 - 1
 """Sizes and loop bounds stay within this, so that the product of two fits in an int64."""
 MAX_PROOF_STEPS = 200
+LONG_EXPRESSION, MAX_EXPRESSION = 40, 1500
+"""In characters."""
 
 
 class _Symbol(NamedTuple):
@@ -32,6 +35,7 @@ class _Symbol(NamedTuple):
     high: Dim
     order: int
     """Bounds mention only earlier symbols."""
+    interval: tuple[int, int]
 
 
 class Sizes:
@@ -55,7 +59,8 @@ class Sizes:
     def declare(
         self, name: str, low: Dim = 0, high: Dim = LARGEST_SYMBOL, hint: int | None = None
     ) -> Sym:
-        self._symbols.setdefault(name, _Symbol(low, high, len(self._symbols)))
+        interval = (self.interval(low)[0], self.interval(high)[1])
+        self._symbols.setdefault(name, _Symbol(low, high, len(self._symbols), interval))
         if hint is not None:
             self.hints[name] = hint
         return symbol(name)
@@ -70,7 +75,7 @@ class Sizes:
     def example(self, dim: Dim, spare: int = 3) -> int:
         """A value that ``dim`` may have. A symbol with no hint lies ``spare`` above its least."""
         values = dict(self.hints)
-        for name, (low, high, _) in self._symbols.items():
+        for name, (low, high, _, _) in self._symbols.items():
             if name not in values:
                 values[name] = min(max(resolve(low, values), 0) + spare, resolve(high, values))
         value: int = resolve(dim, values)
@@ -133,12 +138,21 @@ class Sizes:
     def minimum(self, left: Dim, right: Dim) -> Dim:
         if self.proves(right - left):
             return left
-        return right if self.proves(left - right) else call("min", left, right)
+        return right if self.proves(left - right) else self._either("min", left, right)
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
         if self.proves(left - right):
             return left
-        return right if self.proves(right - left) else call("max", left, right)
+        return right if self.proves(right - left) else self._either("max", left, right)
+
+    def _either(self, function: str, left: Dim, right: Dim) -> Dim:
+        """Slices of slices would double the expression each time, so a guard cuts that short."""
+        length = len(f"{left}{right}")
+        if length > LONG_EXPRESSION and self.is_backed(left - right):
+            return left if self.decide(right - left) == (function == "min") else right
+        if length > MAX_EXPRESSION:
+            raise Unsupported("a size is too complicated to follow")
+        return call(function, left, right)
 
     def wrap(self, index: Dim, size: Dim) -> Dim:
         """An index counted from the start, where a negative one counts from the end."""
@@ -151,6 +165,12 @@ class Sizes:
         """The length of a range."""
         span = stop - start if step > 0 else start - stop
         return (self.maximum(span, 0) + (abs(step) - 1)) // abs(step)
+
+    def at_most(self, dim: Dim, without: set[str]) -> Dim | None:
+        """An upper bound that does not mention these symbols, if one is at hand."""
+        while (name := name_of(dim)) in without:
+            dim = self._symbols[str(name)].high
+        return None if without & symbols_in(dim) else dim
 
     def interval(self, dim: Dim) -> tuple[int, int]:
         """Constant bounds, quickly."""
@@ -166,8 +186,7 @@ class Sizes:
 
     def _factor_interval(self, factor: Factor) -> tuple[int, int]:
         if isinstance(factor, str):
-            low, high, _ = self._symbols[factor]
-            return self.interval(low)[0], self.interval(high)[1]
+            return self._symbols[factor].interval
         (a, b), (c, d) = self.interval(factor.left), self.interval(factor.right)
         match factor.function:
             case "min":
