@@ -3,10 +3,9 @@
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,16 +18,22 @@ HUB = -1
 """The operation of a task with no work, which turns P×S edges into P+S."""
 
 
-class Use(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Use:
     """An incast, or with a cover an outcast, as tasks: what stitching matches."""
 
     slot: int
     group: int
     cover: Cover | None
-    first_task: int
+    tasks: Array
     footprint: Footprint
     all_done: int
     """A task that ends after all of them: their hub, or the one task itself."""
+
+    def of_only(self, chosen: Array) -> "Use":
+        old = self.footprint
+        part = Footprint(old.low[chosen], old.high[chosen], old.pitch, old.pitch and old.width[chosen])
+        return replace(self, tasks=self.tasks[chosen], footprint=part)
 
 
 @dataclass(frozen=True)
@@ -131,7 +136,7 @@ def instantiate(
             slot,
             operations[index].operands[operand].group,
             cover,
-            starts[index],
+            tasks(index),
             touched(index, operand),
             int(all_done(index)[0]),
         )

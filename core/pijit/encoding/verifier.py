@@ -83,6 +83,19 @@ def _verify_function(function: Function, module: Module, verified: set[int]) -> 
     for name in Function.__slots__:
         agrees = getattr(function, name) == getattr(expected, name)
         _require(agrees, f"a function's {name} do not agree with its edges and operands")
+    _verify_order(function)
+
+
+def _verify_order(function: Function) -> None:
+    """Counting down from the first operations must reach them all."""
+    waiting = [operation.predecessors for operation in function.operations]
+    reached = list(function.no_predecessors)
+    for index in reached:
+        for edge in function.operations[index].successors:
+            waiting[edge.consumer] -= 1
+            reached += [] if waiting[edge.consumer] else [edge.consumer]
+    stuck = [str(each.kernel) for each, n in zip(function.operations, waiting, strict=True) if n]
+    _require(not stuck, f"a cycle of edges holds back kernel {', '.join(stuck)}")
 
 
 def _verify_steps(steps: Sequence[Step], module: Module, symbols: set[str]) -> None:

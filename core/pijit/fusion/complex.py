@@ -94,13 +94,22 @@ class _Splitter:
     def _real_result(self, node: Node) -> Node:
         parts, op = self._parts(node), self._op
         if node.op.name == "abs":
-            return op("hypot", *parts)
+            return self._magnitude(*(op("abs", part) for part in parts))
         if node.op is not ops.CAST:
             a, b, c, d = parts
             join = "and" if node.op.name == "eq" else "or"
             return op(join, op(node.op.name, a, c), op(node.op.name, b, d))
         real, imag = (self._cast(part, node.type.dtype) for part in parts)
         return op("or", real, imag) if node.type.dtype == BOOL else real
+
+    def _magnitude(self, a: Node, b: Node) -> Node:
+        """The larger part times the root of one plus their squared ratio, as NumPy has it."""
+        op = self._op
+        zero, one, infinity = (self._number(x, a.type.dtype) for x in (0, 1, np.inf))
+        large, small = op("maximum", a, b), op("minimum", a, b)
+        ratio = op("div", small, op("where", op("eq", large, zero), one, large))
+        size = op("mul", op("sqrt", op("mul_add", ratio, ratio, one, one)), large)
+        return op("where", op("or", op("eq", a, infinity), op("eq", b, infinity)), infinity, size)
 
     def _cast(self, value: Node, dtype: DType) -> Node:
         """Always a new value, so that a later write to the operand cannot change it."""

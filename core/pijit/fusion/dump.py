@@ -122,8 +122,8 @@ def fused_lines(fused: FusedGraph) -> Lines:
                     yield f"  {with_home(source, '<-')}", (source,), kernel.id
                 shown.add(node)
                 yield f"  {with_home(node, '->')}", (node,), kernel.id
-                if node in fused.refusals:
-                    yield f"  # not fused onward: {fused.refusals[node]}", (node,), kernel.id
+                for consumer, why in fused.refusals.get(node, {}).items():
+                    yield f"  # not fused with kernel {consumer.id}: {why}", (node,), kernel.id
             yield "}", (), kernel.id
 
     for node in fused.graph.inputs:
@@ -150,7 +150,11 @@ def fused_to_json(fused: FusedGraph) -> dict[str, Any]:
             }
             for kernel in fused.kernels
         ],
-        "refusals": [{"node": node.id, "reason": why} for node, why in fused.refusals.items()],
+        "refusals": [
+            {"node": node.id, "kernel": kernel.id, "reason": why}
+            for node, reasons in fused.refusals.items()
+            for kernel, why in reasons.items()
+        ],
         "workspaces": [value_to_json(buffer.size) for buffer in workspaces],
         "segments": [[kernel.id for kernel in segment] for segment in fused.segments],
         "control": steps_to_json(fused.steps),

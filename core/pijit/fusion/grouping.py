@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pijit.fusion import axes as axis_maps
-from pijit.fusion import costs
+from pijit.fusion import boxes, costs
 from pijit.fusion.axes import AxisMap
 from pijit.fusion.kernels import ORDERED_OPS, Core, Kernel, Member, is_fixed, is_generated
 from pijit.fusion.segments import Outline, Segment
@@ -70,7 +70,7 @@ class _Planner:
         self.boundary: Node | None = None
         self.uses: dict[Node, list[_Use]] = defaultdict(list)
         self.overwriters: dict[Node, tuple[_Group, Member]] = {}
-        self.refusals: dict[Node, str] = {}
+        self.refusals: dict[Node, dict[Kernel, str]] = {}
 
     def place_region(self, region: Graph) -> None:
         for output in region.outputs:
@@ -92,13 +92,14 @@ class _Planner:
         uses = self.uses.pop(node, [])
         if not uses or node.op.kind is Kind.VIEW or node.op in (ops.CONST, ops.EMPTY):
             return
-        consumers = [use.group for use in uses if use.group]
-        first = max(consumers, key=lambda group: group.rank, default=None)
-        if first is not None:
-            refusal = self._join_consumer(node, first, uses)
-            if refusal is None:
-                return
-            self.refusals[node] = refusal
+        consumers = sorted({use.group for use in uses if use.group}, key=lambda group: -group.rank)
+        first = consumers[0] if consumers else None
+        refusal = self._join_consumer(node, first, uses) if first else None
+        apart = {group.kernel: "an earlier kernel needs it too" for group in consumers[1:]}
+        if apart or refusal:
+            self.refusals[node] = {first.kernel: refusal, **apart} if first and refusal else apart
+        if first and not refusal:
+            return
         has_front = len(self.groups) > self.first_rank and first is not self.groups[-1]
         if not has_front or not self._join_front(node):
             self._start_group(node)
@@ -213,7 +214,8 @@ class _Planner:
                 continue
             writer_group, write = self.overwriters[operand.root]
             in_place = (window(operand), axes) == (window(write.target), write.axes)
-            if writer_group.rank > group.rank or (writer_group is group and not in_place):
+            is_safe = in_place or boxes.are_apart(operand, write.target)
+            if writer_group.rank > group.rank or (writer_group is group and not is_safe):
                 return f"it reads %{operand.id}, which %{write.node.id} overwrites"
         return None
 
@@ -289,7 +291,7 @@ def _extents_with(kernel: Kernel, member: Member) -> list[Dim]:
     return [*kernel.extents, member.node.inputs[0].type.shape[axis]]
 
 
-def group_nodes(graph: Graph, outline: Outline, target: Target) -> dict[Node, str]:
+def group_nodes(graph: Graph, outline: Outline, target: Target) -> dict[Node, dict[Kernel, str]]:
     """Fill in each segment's kernels. Gives the reason for each refusal."""
     planner = _Planner(outline, target)
     planner.place_region(graph)

@@ -114,8 +114,8 @@ class FusedGraph:
     segments: list[list[Kernel]]
     """The straight runs of kernels, which ``Run`` steps name by number."""
     steps: tuple[Step, ...]
-    refusals: dict[Node, str]
-    """Why a node was not fused into the kernel that first uses it."""
+    refusals: dict[Node, dict[Kernel, str]]
+    """For each other kernel that uses a node, why the two were left apart."""
     buffers: list[Buffer]
     homes: dict[Node, int]
     """The slot of every value that lives in global memory."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from pijit.fusion import carrying, costs
 from pijit.fusion.complex import split_complex
+from pijit.fusion.views import push_views
 from pijit.ir import layout, ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.symbolic import Sym, substitute, symbol
@@ -154,6 +155,7 @@ def legalizing_passes(target: Target) -> tuple[Pass, ...]:
     return (
         Pass("split_complex", partial(split_complex, partial(stays_on_host, target))),
         Pass.of_rule("widen_half", widen_half),
+        Pass("push_views", push_views),
         Pass.of_rule("expand_matmul", partial(expand_matmul, target)),
         Pass.of_rule("split_reductions", partial(split_reductions, target)),
         Pass("copy_out_scalars", copy_out_scalars),

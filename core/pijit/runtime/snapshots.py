@@ -81,6 +81,7 @@ def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
     for row in rows:
         name = row.table if row.number is None else f"{row.table}[{row.number}]"
         fields = " ".join(f"{key}={_plain(value)}" for key, value in row.fields.items())
+        fields = f"{row.label} {fields}".lstrip()
         kernel, steps = origins.get(row.start, (None, {}))
         yield Line(
             f"{row.start:06x}  {name:<17} {fields}",
@@ -104,7 +105,7 @@ def _encoded(lowering: Lowering) -> Snapshot:
     data = {
         "size": len(lowering.encoded),
         "base64": base64.b64encode(lowering.encoded).decode(),
-        "rows": [row._asdict() for row in rows],
+        "rows": [row._asdict() | {"ranges": row.ranges()} for row in rows],
     }
     return Snapshot("encoded", list(_encoded_lines(lowering, rows)), data)
 

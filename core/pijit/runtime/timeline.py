@@ -75,7 +75,7 @@ def _record(task: Task, kernel: int | None) -> events.Task:
     if timing is None:
         return events.Task(None, index, None, 0, 0, 0, task.successors, trip, is_silent=True)
     ready, start, end, cause, released_by, lane, queued_behind, stall, _ = timing
-    waits = (cause.value, released_by, queued_behind, stall)
+    waits = (cause, released_by, queued_behind, stall)
     return events.Task(
         kernel, index, lane, ready, start, end, task.successors, trip, *waits, is_silent
     )
@@ -114,5 +114,7 @@ def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
         report.critical_path(),
         report.memory_over_time(),
         report.workspace_bytes,
+        sum(launch.function is not None for launch in report.launches),
+        report.stitches(),
     )
     return Timeline(lanes, kernels, tasks + cube_parts, report.makespan, summary)

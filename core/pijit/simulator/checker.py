@@ -5,7 +5,7 @@ does not depend on the order that this run happened to take. Sets of tasks are b
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -46,11 +46,12 @@ class Checker:
         return self.accesses_left > 0
 
     def admit(self, launch: Launch) -> None:
-        tasks = range(launch.first, launch.first + len(launch.waiting))
+        tasks = range(launch.first, launch.first + launch.size)
         self.before.update(dict.fromkeys(tasks, self.finished))
 
-    def order(self, earlier: int, later: int) -> None:
-        self.before[later] |= self.before[earlier] | 1 << earlier
+    def order(self, earlier: int, later: Iterable[int]) -> None:
+        for task in later:
+            self.before[task] |= self.before[earlier] | 1 << earlier
 
     def finish(self, task: int) -> None:
         self.finished |= 1 << task

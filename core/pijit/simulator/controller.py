@@ -21,11 +21,10 @@ from pijit.simulator.arithmetic import evaluate_wrapping
 from pijit.simulator.checker import Checker
 from pijit.simulator.core import POISON, Core, Overflow
 from pijit.simulator.costs import ProgramCosts, TaskCost
-from pijit.simulator.launches import Block, Launch, Template, span_of
+from pijit.simulator.launches import Block, Launch, Template, lone_use
 from pijit.targets.target import Cycles, Target
 from pijit.tiling.program import Cover, Module
 
-_EVERYWHERE = span_of(-(1 << 60), 1 << 60)
 _ON_AICPU, _ON_VECTOR = (Template.of_one_task(core) for core in (CoreKind.HOST, CoreKind.VECTOR))
 
 
@@ -234,7 +233,7 @@ class Controller:
             act()
         else:
             low = resolve(source.offset, self.symbols)
-            use = Use(source.slot, source.group, None, 0, span_of(low, low + dtype.itemsize), 0)
+            use = lone_use(source, None, low, low + dtype.itemsize)
             yield from self._single(node, _ON_AICPU, [use], act)
         return found[0]
 
@@ -279,7 +278,7 @@ class Controller:
             elif source := getattr(step, "source", None):
                 slots.setdefault(source.slot, None)
             slots.update(dict.fromkeys(written, Cover.ASSEMBLED))
-        uses = [Use(slot, -1, cover, 0, _EVERYWHERE, 0) for slot, cover in slots.items()]
+        uses = [lone_use(control.Operand(slot, 0, 0), cover) for slot, cover in slots.items()]
         return self._single(loop.node, _ON_VECTOR, uses, act)
 
     def _call(self, step: control.HostCall) -> Iterator[Launch]:
@@ -299,7 +298,7 @@ class Controller:
 
         sides = ((step.arguments, None), (step.results, Cover.ASSEMBLED))
         uses = [
-            Use(each.operand.slot, each.operand.group, cover, 0, _EVERYWHERE, 0)
+            lone_use(each.operand, cover)
             for side, cover in sides
             for each in side
         ]

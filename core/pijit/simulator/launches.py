@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pijit.encoding.footprints import Footprint
 from pijit.encoding.instance import HUB, Instance, Use
+from pijit.fusion.control import Operand
 from pijit.fusion.kernels import Core
 from pijit.ir.types import Array
 from pijit.simulator.costs import TaskCost
-from pijit.tiling.program import Function
+from pijit.tiling.program import Cover, Function
+
+FAR = 1 << 60
+QUEUES = (Core.WRAP, Core.CUBE, Core.VECTOR, Core.HOST)
+"""The ready queues, in the order in which they are served."""
 
 
 @dataclass(eq=False)
@@ -33,22 +37,15 @@ class Block:
     """The accesses that a later instance may have to wait for."""
 
 
-class Cause(Enum):
-    """What a task waited for last, before it was ready."""
-
-    NOTHING = ""
-    DATA = "data"
-    COPY_OUT = "copy-out"
-    STITCH = "stitch"
-    CONTROL = "control"
-    WINDOW = "window"
+DATA, COPY_OUT, STITCH, CONTROL, WINDOW = "data", "copy-out", "stitch", "control", "window"
+"""What a task waited for last, before it was ready."""
 
 
 class Timing(NamedTuple):
     ready: int
     start: int
     end: int
-    cause: Cause
+    cause: str
     released_by: int | None
     lane: int | None = None
     queued_behind: int | None = None
@@ -65,17 +62,16 @@ class Template:
     def __init__(self, instance: Instance, cores: Sequence[Core], costs: list[TaskCost]) -> None:
         self.instance, self.costs = instance, costs
         self.operation: list[int] = instance.operation.tolist()
-        self.core = [None if each == HUB else cores[each] for each in self.operation]
-        self.counts: list[int] = instance.predecessor_counts.tolist()
-        starts, links = instance.successor_starts.tolist(), instance.successors.tolist()
+        self.queue: list[int] = np.array([*map(QUEUES.index, cores), HUB])[instance.operation].tolist()
+        starts, links = instance.successor_starts.tolist(), tuple(instance.successors.tolist())
         self.successors = [links[start:end] for start, end in pairwise(starts)]
         self.released_early: dict[int, list[int]] = {}
         self.into_hubs: dict[int, list[int]] = {}
-        sources = np.repeat(np.arange(len(self.counts)), np.diff(instance.successor_starts))
+        sources = np.repeat(np.arange(len(self.queue)), np.diff(instance.successor_starts))
         for link in np.flatnonzero(instance.on_copy_out).tolist():
             self.released_early.setdefault(int(sources[link]), []).append(links[link])
         for task, early in self.released_early.items():
-            self.successors[task] = sorted({*self.successors[task]} - {*early})
+            self.successors[task] = tuple(sorted({*self.successors[task]} - {*early}))
         is_into_hub = instance.operation[instance.successors] == HUB
         ends = sources[is_into_hub].tolist(), instance.successors[is_into_hub].tolist()
         for source, hub in zip(*ends, strict=True):
@@ -90,8 +86,10 @@ class Template:
         return Template(instance, [core], [TaskCost(0, 0)])
 
 
-def span_of(low: int, high: int) -> Footprint:
-    return Footprint(np.array([low]), np.array([high]))
+def lone_use(operand: Operand, cover: Cover | None, low: int = -FAR, high: int = FAR) -> Use:
+    """An access by a launch of one task. Without bounds, it is to the whole block."""
+    footprint = Footprint(np.array([low]), np.array([high]))
+    return Use(operand.slot, operand.group, cover, np.zeros(1, np.int64), footprint, 0)
 
 
 @dataclass(eq=False)
@@ -112,14 +110,20 @@ class Launch:
     """Without a function, the node whose step this is."""
     first: int = 0
     """The number of its first task among all those of the call."""
-    stitched: dict[int, list[tuple[Launch, int]]] = field(default_factory=dict)
+    stitched: list[tuple[Launch, dict[int, list[int]]]] = field(default_factory=list)
+    """Later instances, each with its tasks that wait for each of these."""
 
     def __post_init__(self) -> None:
-        self.waiting = self.template.counts[:]
+        self.size = len(self.template.queue)
+        self.waiting: list[int] = []
         self.dead_ends, self.tails = map(bytearray, self.template.backup)
-        self.done = bytearray(len(self.waiting))
-        self.timings: list[Timing | None] = [None] * len(self.waiting)
+        self.done = bytearray(self.size)
+        self.times: list[tuple[Any, ...] | None] = [None] * self.size
+        """The fields of each ``Timing``, as plain tuples that the garbage collector can forget."""
         self.unfinished = len(self.template.costs)
+
+    def timing(self, task: int) -> Timing | None:
+        return Timing._make(times) if (times := self.times[task]) else None
 
     def name(self, task: int) -> str:
         operation, index = self.template.operation[task], self.template.instance.index[task]

@@ -39,7 +39,8 @@ class Task(NamedTuple):
     def successors(self) -> list[int]:
         launch, template = self.launch, self.launch.template
         own = (*template.released_early.get(self.place, ()), *template.successors[self.place])
-        stitched = (later.first + task for later, task in launch.stitched.get(self.place, ()))
+        seams = ((later, waiters.get(self.place, ())) for later, waiters in launch.stitched)
+        stitched = (later.first + task for later, tasks in seams for task in tasks)
         return sorted([*(launch.first + task for task in own), *stitched])
 
 
@@ -58,18 +59,23 @@ class Report:
 
     def tasks(self) -> Iterator[Task]:
         for launch in self.launches:
-            for place, timing in enumerate(launch.timings):
-                yield Task(launch, place, timing)
+            for place in range(launch.size):
+                yield Task(launch, place, launch.timing(place))
 
     def task(self, number: int) -> Task:
         launch = self.launches[bisect_right(self.launches, number, key=lambda x: x.first) - 1]
-        return Task(launch, number - launch.first, launch.timings[number - launch.first])
+        return Task(launch, number - launch.first, launch.timing(number - launch.first))
 
     @cached_property
     def work(self) -> list[Timing]:
         """Of the tasks that are not hubs."""
-        timings = (timing for launch in self.launches for timing in launch.timings)
+        timings = (launch.timing(n) for launch in self.launches for n in range(launch.size))
         return [timing for timing in timings if timing and timing.lane is not None]
+
+    def stitches(self) -> int:
+        """The number of edges between instances."""
+        seams = (waiters for launch in self.launches for _, waiters in launch.stitched)
+        return sum(len(tasks) for waiters in seams for tasks in waiters.values())
 
     def utilisation(self) -> dict[str, float]:
         """For each lane, the share of the makespan in which it held a task."""
@@ -96,12 +102,9 @@ class Report:
         latest: dict[Block, tuple[int, list[int]]] = {}
         for launch in self.launches:
             for use in launch.uses if launch.function else ():
-                block, count = launch.blocks[use.slot], len(use.footprint.low)
-                if not block.is_workspace:
+                if not (block := launch.blocks[use.slot]).is_workspace:
                     continue
-                timings = list(
-                    filter(None, launch.timings[use.first_task : use.first_task + count])
-                )
+                timings = list(filter(None, map(launch.timing, use.tasks.tolist())))
                 start, end = min(t.start for t in timings), max(t.end for t in timings)
                 size, (group, life) = int(use.footprint.high.max()), latest.get(block, (None, []))
                 if group != use.group or (use.cover is Cover.EXCLUSIVE and size >= life[2]):

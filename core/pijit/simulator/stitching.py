@@ -1,61 +1,85 @@
-"""Adds edges from unfinished instances to a new one, so that trips overlap with no barrier."""
+"""Adds edges from unfinished instances to a new one, so that trips overlap with no barrier.
 
+Equal trips have the same accesses, so the edges between them are worked out once.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 
-from pijit.encoding.footprints import Footprint, meeting
+import numpy as np
+
+from pijit.encoding.footprints import meeting
 from pijit.encoding.instance import Use
 from pijit.simulator.launches import Launch
 from pijit.tiling.program import Cover
 
-Resolve = Callable[[Launch, int], None]
+Report = Callable[[Launch, int], None]
+"""Tells a task's successors in its own instance that it has ended."""
 
 
-@lru_cache(256)
-def _pairs(earlier: Footprint, later: Footprint) -> list[tuple[int, int]] | None:
-    found = meeting(earlier, later)
-    return found and list(zip(found[0].tolist(), found[1].tolist(), strict=True))
-
-
-def clear_marks(launch: Launch, task: int, resolve: Resolve) -> None:
+def clear_marks(launch: Launch, task: int, report: Report) -> None:
     """Something now waits for ``task``, so neither it nor what leads to it may stay silent."""
     if not launch.tails[task] and not launch.dead_ends[task]:
         return
     launch.tails[task] = launch.dead_ends[task] = 0
     if launch.done[task]:  # It ended without a word, which the control processor makes up for.
-        resolve(launch, task)
+        report(launch, task)
     for predecessor in launch.template.into_hubs.get(task, ()):
-        clear_marks(launch, predecessor, resolve)
+        clear_marks(launch, predecessor, report)
 
 
-def _is_within(inner: Footprint, outer: Footprint) -> bool:
-    return bool(outer.low.min() <= inner.low.min() and inner.high.max() <= outer.high.max())
+@lru_cache(256)
+def _uncovered(earlier: Use, write: Use) -> Use | None:
+    """Whoever next touches what ``write`` covers waits for it, and it waited for the earlier."""
+    old, new = earlier.footprint, write.footprint
+    kept = (old.low < new.low.min()) | (old.high > new.high.max())
+    if kept.all() or not kept.any():
+        return earlier if kept.any() else None
+    return earlier.of_only(kept)
 
 
-def _links(earlier: Use, later: Use) -> list[tuple[int, int]]:
-    """Cell by cell, or where that takes too many edges, from the full cover to every task."""
-    pairs = _pairs(earlier.footprint, later.footprint)
-    if pairs is None:
-        return [(earlier.all_done, later.first_task + b) for b in range(len(later.footprint.low))]
-    return [(earlier.first_task + a, later.first_task + b) for a, b in pairs]
+class _Seam:
+    """The edges from the tasks of one instance to those of a later one."""
+
+    def __init__(self, pairs: tuple[tuple[Use, Use], ...]) -> None:
+        links: set[tuple[int, int]] = set()
+        self.full_covers: set[int] = set()
+        for earlier, later in pairs:
+            if cells := meeting(earlier.footprint, later.footprint):
+                ends = earlier.tasks[cells[0]].tolist(), later.tasks[cells[1]].tolist()
+                links.update(zip(*ends, strict=True))
+            else:  # Matching cells would take too many edges, so all wait for the hub of all.
+                self.full_covers.add(earlier.all_done)
+                links.update((earlier.all_done, task) for task in later.tasks.tolist())
+        self.sources, self.targets = np.array([*links], np.int64).reshape(-1, 2).T
+        self.waiters: dict[int, list[int]] = {}
+        for source, target in sorted(links):
+            self.waiters.setdefault(source, []).append(target)
 
 
-def stitch(launch: Launch, resolve: Resolve) -> None:
-    links: dict[tuple[Launch, int, int], None] = {}
+_seam = lru_cache(256)(_Seam)
+
+
+def stitch(launch: Launch, report: Report) -> None:
+    conflicts: dict[Launch, list[tuple[Use, Use]]] = defaultdict(list)
     for use in launch.uses:
         block, kept = launch.blocks[use.slot], []
         for owner, earlier in block.history:
             if not owner.unfinished:
                 continue
             if owner is not launch and (use.cover or earlier.cover):
-                links.update(dict.fromkeys((owner, *link) for link in _links(earlier, use)))
-            # Whoever touches those bytes next waits for this write, which waited for the rest.
-            if use.cover is not Cover.EXCLUSIVE or not _is_within(earlier.footprint, use.footprint):
-                kept.append((owner, earlier))
+                conflicts[owner].append((earlier, use))
+            if rest := _uncovered(earlier, use) if use.cover is Cover.EXCLUSIVE else earlier:
+                kept.append((owner, rest))
         block.history = [*kept, (launch, use)]
-    for owner, source, target in links:
-        if not owner.done[source]:
-            clear_marks(owner, source, resolve)
-        if not owner.done[source]:
-            owner.stitched.setdefault(source, []).append((launch, target))
-            launch.waiting[target] += 1
+    waiting = launch.template.instance.predecessor_counts
+    for owner, pairs in conflicts.items():
+        seam = _seam(tuple(pairs))
+        for hub in seam.full_covers:
+            clear_marks(owner, hub, report)
+        is_open = ~np.frombuffer(owner.done, bool)[seam.sources]
+        np.frombuffer(owner.tails, bool)[seam.sources[is_open]] = False
+        waiting = waiting + np.bincount(seam.targets[is_open], minlength=len(waiting))
+        owner.stitched.append((launch, seam.waiters))
+    launch.waiting = waiting.tolist()

@@ -157,6 +157,9 @@ class Simulation(Struct, frozen=True):
     memory: list[tuple[int, int]] = []
     """Each cycle at which the bytes of live values in workspaces change, and the new total."""
     workspace_bytes: int = 0
+    instances: int = 0
+    stitches: int = 0
+    """Edges between instances."""
 
 
 class Graph(Record, frozen=True):

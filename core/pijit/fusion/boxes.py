@@ -1,0 +1,34 @@
+"""Shows that two windows on one storage are apart, from the indices that their slices take."""
+
+from pijit.ir import ops
+from pijit.ir.graph import Kind, Node
+from pijit.ir.symbolic import Dim
+
+_Box = dict[int, tuple[Dim, Dim]]
+"""For some axes of the storage, the first index in the window and the one after the last."""
+
+
+def _box(view: Node) -> _Box:
+    """From the slices next to the storage. Any view of what they leave stays inside it."""
+    chain = []
+    while view.op.kind is Kind.VIEW:
+        chain.append(view)
+        view = view.inputs[0]
+    box: _Box = {axis: (0, size) for axis, size in enumerate(view.type.shape)}
+    strided: set[int] = set()
+    for node in reversed(chain):
+        if node.op not in (ops.SLICE, ops.CONFORM):
+            break
+        cuts = (node.attrs.get(name, ()) for name in ("starts", "steps", "shape"))
+        for axis, (start, step, count) in enumerate(zip(*cuts, strict=False)):
+            if step != 1:
+                strided.add(axis)
+            elif axis not in strided:
+                box[axis] = box[axis][0] + start, box[axis][0] + start + count
+    return box
+
+
+def are_apart(first: Node, second: Node) -> bool:
+    a, b = _box(first), _box(second)
+    gaps = (gap for axis in a for gap in (b[axis][0] - a[axis][1], a[axis][0] - b[axis][1]))
+    return any(isinstance(gap, int) and gap >= 0 for gap in gaps)

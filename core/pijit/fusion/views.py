@@ -1,0 +1,85 @@
+"""Moves a slice or a reshape from an elementwise result to its operands, so that it fuses.
+
+``(x + y)[1:] * 2`` becomes ``(x[1:] + y[1:]) * 2``, and a kernel can load through any view.
+"""
+
+from collections import defaultdict
+
+from pijit.errors import IRError
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+from pijit.passes.liveness import remove_dead_code
+
+MAX_DEPTH = 64
+_MOVABLE = (ops.SLICE, ops.RESHAPE, ops.TRANSPOSE, ops.CONFORM)
+
+
+def _cuts_or_merges(view: Node) -> bool:
+    before, after = ([n for n in x.type.shape if n != 1] for x in (view.inputs[0], view))
+    return view.op is ops.SLICE or (view.op is ops.RESHAPE and before != after)
+
+
+def _takes_tiles(user: Node, value: Node) -> bool:
+    is_stored = user.op is ops.WRITE and user.inputs[1] is value
+    return is_stored or user.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
+
+
+class _Pusher:
+    def __init__(self, graph: Graph) -> None:
+        users: dict[Node, list[Node]] = defaultdict(list)
+        for node in graph.walk():
+            for operand in dict.fromkeys(node.inputs):
+                users[operand].append(node)
+        regions = [graph, *(region for node in graph.walk() for region in node.regions)]
+        home = {node: region for region in regions for node in region.nodes}
+        self.private = {
+            node.id for node, own in users.items() if [home[x] for x in own] == [home.get(node)]
+        }
+        """Values with one user, which is in their own region."""
+        self.chain_ends = {
+            node.id
+            for node, own in users.items()
+            if node.op in _MOVABLE and all(_takes_tiles(user, node) for user in own)
+        }
+
+    def __call__(self, node: Node, rewriter: Rewriter) -> Node | None:
+        if node.id not in self.chain_ends:
+            return None
+        chain, source = [node], node.inputs[0]
+        while source.op in _MOVABLE and source.id in self.private:
+            chain, source = [source, *chain], source.inputs[0]
+        if not any(map(_cuts_or_merges, chain)) or not self._can_wait(source, rewriter):
+            return None
+        try:
+            return self._recompute(source, chain, rewriter, MAX_DEPTH)
+        except IRError:  # An operand's layout does not allow the reshape.
+            return None
+
+    def _can_wait(self, node: Node, rewriter: Rewriter) -> bool:
+        """Whether the node may be computed later, and only in part."""
+        if node.op.kind is not Kind.ELEMENTWISE or node.id not in self.private:
+            return False
+        return not any(map(rewriter.is_pinned, (node, *node.inputs)))
+
+    def _recompute(self, node: Node, chain: list[Node], rewriter: Rewriter, depth: int) -> Node:
+        def viewed(value: Node) -> Node:
+            if value.type.shape != node.type.shape:
+                if not value.type.shape:
+                    return value
+                value = rewriter.emit(ops.BROADCAST, value, shape=node.type.shape)
+            elif depth and self._can_wait(value, rewriter):
+                return self._recompute(value, chain, rewriter, depth - 1)
+            for view in chain:
+                value = rewriter.emit(view.op, value, **view.attrs)
+            return value
+
+        operands = {operand: viewed(operand) for operand in dict.fromkeys(node.inputs)}
+        return rewriter.emit(node.op, *(operands[x] for x in node.inputs), **node.attrs)
+
+
+def push_views(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    if not any(n.op in _MOVABLE and n.root.op.kind is Kind.ELEMENTWISE for n in graph.walk()):
+        return graph, []
+    pushed, rewrites = apply_rule(graph, _Pusher(graph))
+    return (remove_dead_code(pushed)[0] if rewrites else graph), rewrites
