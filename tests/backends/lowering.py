@@ -41,6 +41,8 @@ def with_operations(machine, change):
     module, functions = machine.module, []
     for function in module.functions:
         change(operations := list(function.operations))
-        functions.append(make_function(operations, [x.successors for x in operations], module.buffers))
+        functions.append(
+            make_function(operations, [x.successors for x in operations], module.buffers)
+        )
     encoded = encode(dataclasses.replace(module, functions=tuple(functions)))
     return SimulatedFunction(encoded, machine.target)

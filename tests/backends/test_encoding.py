@@ -48,7 +48,9 @@ def test_outcasts_say_how_they_are_filled():
         return np.exp(x)
 
     module = build(program, SQUARE, np.ones(3)).run.module
-    covers = {str(module.buffers[c.slot]): c.cover.value for f in module.functions for c in f.outcasts}
+    covers = {
+        str(module.buffers[c.slot]): c.cover.value for f in module.functions for c in f.outcasts
+    }
     assert covers.items() >= {
         ("input0", "assembled"),
         ("input1", "accumulated"),
@@ -122,7 +124,10 @@ def test_cell_matching_misses_no_pair_that_shares_a_byte():
 
     def tiles(count):
         low, rows, width = rng.integers(-300, 300, count), *rng.integers(1, 5, (2, count))
-        cells = [{a + 20 * r + c for r in range(n) for c in range(w)} for a, n, w in zip(low, rows, width, strict=True)]
+        cells = [
+            {a + 20 * r + c for r in range(n) for c in range(w)}
+            for a, n, w in zip(low, rows, width, strict=True)
+        ]
         return Footprint(low, low + 20 * (rows - 1) + width, 20, width), cells
 
     for _ in range(100):

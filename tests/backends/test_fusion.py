@@ -19,7 +19,9 @@ def kernels(function, *args):
 
 
 def reasons(fused):
-    return [(n.op.name, k.id, why) for n, apart in fused.refusals.items() for k, why in apart.items()]
+    return [
+        (n.op.name, k.id, why) for n, apart in fused.refusals.items() for k, why in apart.items()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,9 @@ def test_an_epilogue_joins_its_product_unless_the_vector_core_would_idle_too_lon
     assert "would idle" in why
 
 
-@pytest.mark.parametrize("name", ["transformer_block", "kmeans_step", "lu_decompose", "channel_flow"])
+@pytest.mark.parametrize(
+    "name", ["transformer_block", "kmeans_step", "lu_decompose", "channel_flow"]
+)
 def test_each_pair_that_is_left_apart_has_a_reason(name):
     fused = workload(name).lowering.fused
     home = {member.node: kernel for kernel in fused.kernels for member in kernel.members}

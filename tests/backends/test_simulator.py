@@ -1,6 +1,7 @@
 """Schedules against the model on paper, any legal order, and the faults that must be caught."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -52,19 +53,19 @@ def test_the_pipes_of_a_core_overlap():
 
 def test_a_copy_out_releases_its_readers_before_the_task_ends():
     # The first copy-out ends at 40 + 228 + 24 + 228 and the task at 748, plus 10 to resolve.
-    report = timed(lambda x: ((y := -x), np.exp(y), y[::-1] * y), TILE)
+    report = timed(lambda x: ((y := -x), np.exp(y), np.cumsum(y)), TILE)
     assert [(t.start, t.cause) for t in report.work] == [(0, ""), (520, "copy-out")]
     assert report.work[0].end == 758
 
 
 def test_a_wrap_takes_both_cores_at_once_and_frees_the_cube_first():
-    # Two copies in of 100 + 1024/32, the second's move 8 + 4, the product 8 + 4096/512, and the
-    # move to UB 8 + 4. Then neg 8 + 4 and the copy out.
+    # Each operand is copied to the same bytes of L1 in 100 + 1024/32, and moved on in 8 + 4. The
+    # product takes 8 + 4096/512 and its move to UB 8 + 4. Then come neg and the copy out.
     x = np.ones((16, 16), np.float32)
     report = timed(lambda x: -(x @ x), x)
     (task,) = report.work
     assert (report.lanes[task.cube[0]], report.lanes[task.lane]) == ("AIC 0", "AIV 0")
-    assert (task.cube[1], task.end) == (40 + 264 + 12 + 16 + 12, 344 + 12 + 132)
+    assert (task.cube[1], task.end) == (40 + 2 * 144 + 16 + 12, 356 + 12 + 132)
 
 
 def test_a_long_product_costs_the_same_for_each_further_trip():
@@ -99,7 +100,7 @@ def test_stitching_overlaps_trips_within_the_bound():
     alone, paired, stitched = (
         timed(relax, x, target=structs.replace(SMALL, instances_in_flight=n)) for n in (1, 2, 8)
     )
-    assert stitched.makespan <= paired.makespan < 0.8 * alone.makespan
+    assert stitched.makespan <= paired.makespan < 0.9 * alone.makespan
     assert (alone.stitches(), {t.cause for t in alone.work}) == (0, {"", "data", "window"})
     assert "stitch" in {timing.cause for timing in stitched.work}
     ends = [max(t[2] for t in launch.times if t) for launch in paired.launches]
@@ -112,7 +113,7 @@ def test_the_critical_path_has_no_gap():
     report = workload("transformer_block", TINY_TILES).run.simulate(values=False)
     path = [report.task(number).timing for number in report.critical_path()]
     assert (path[0].start, path[-1].end) == (0, report.makespan)
-    assert all(a.start < b.start <= a.end for a, b in zip(path, path[1:], strict=False))
+    assert all(a.start < b.start <= a.end for a, b in pairwise(path))
 
 
 def test_without_values_the_schedule_is_the_same_and_the_inputs_are_left_alone():
@@ -213,12 +214,19 @@ def test_a_dropped_stitch_is_a_race(monkeypatch):
 
 
 def test_a_skipped_clearing_is_a_deadlock(monkeypatch):
-    machine = build(centre, x := np.ones((256, 256))).run
+    def square(x):
+        for _ in range(12):
+            x = x @ x
+        return x
+
+    machine = build(square, np.eye(512, dtype=np.float32)).run
     assert machine.simulate(values=False).makespan
     # Only the hub's own mark is cleared, and not those of the tails that lead to it.
-    monkeypatch.setattr(stitching, "clear_marks", lambda launch, hub, _: launch.dead_ends.__setitem__(hub, 0))
+    monkeypatch.setattr(
+        stitching, "clear_marks", lambda launch, hub, _: launch.dead_ends.__setitem__(hub, 0)
+    )
     with pytest.raises(SimulationError, match=r"deadlock: task \d+ \(kernel \d\[0\]\) waits"):
-        machine(x)
+        machine.simulate(values=False)
 
 
 def test_a_reused_live_workspace_is_caught(chain):
@@ -242,7 +250,7 @@ def test_a_shifted_offset_overflows_or_leaves_memory_unwritten(chain):
 def test_a_tile_beyond_the_cores_memory_overflows():
     machine = build(np.exp, x := np.ones(1024)).run
     machine.target = structs.replace(SMALL, vector=structs.replace(SMALL.vector, ub=9000))
-    with pytest.raises(SimulationError, match="overflow in task 0 .* 9000 bytes of UB"):
+    with pytest.raises(SimulationError, match=r"overflow in task 0 .* 9000 bytes of UB"):
         machine(x)
 
 

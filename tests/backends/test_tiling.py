@@ -19,7 +19,9 @@ from support import check
 
 
 def whole(*shape, magic=0, memory=Memory.GM, address=0):
-    return LogicalTensor.whole(RawTensor(magic, np.dtype("f4"), shape, (0,) * len(shape), memory, address))
+    return LogicalTensor.whole(
+        RawTensor(magic, np.dtype("f4"), shape, (0,) * len(shape), memory, address)
+    )
 
 
 def test_a_view_adds_offsets_and_checks_bounds():
@@ -53,11 +55,22 @@ def test_a_product_goes_through_each_memory_in_fractals():
     x, y = np.ones((40, 100), np.float32), np.ones((100, 5), np.float32)
     lowering = build(np.matmul, x, y).lowering
     text = "\n".join(line for line, _, _ in tiled_lines(lowering.fused, lowering.tiling))
-    for part in ("(32*t0, 64*k)#(0)GM::L0A", "L1::L0A", "L1::L0B", "L0C::GM", "f32_NZ>", "for k in 2"):
+    for part in (
+        "(32*t0, 64*k)#(0)GM::L0A",
+        "L1::L0A",
+        "L1::L0B",
+        "L0C::GM",
+        "f32_NZ>",
+        "for k in 2",
+    ):
         assert part in text
     tensors = tiled_to_json(lowering.tiling)["operations"][0]["tensors"]
     total = tensors[0]
-    assert (total["shape"], total["validshape"], total["mem_range"]) == ([32, 8], [32, 5], [0, 1024])
+    assert (total["shape"], total["validshape"], total["mem_range"]) == (
+        [32, 8],
+        [32, 5],
+        [0, 1024],
+    )
     assert total["dynvalidshape"] == [{"expr": "max(0, min(32, 40-32*t0))"}, 5]
 
 

@@ -32,7 +32,9 @@ class Use:
 
     def of_only(self, chosen: Array) -> "Use":
         old = self.footprint
-        part = Footprint(old.low[chosen], old.high[chosen], old.pitch, old.pitch and old.width[chosen])
+        part = Footprint(
+            old.low[chosen], old.high[chosen], old.pitch, old.pitch and old.width[chosen]
+        )
         return replace(self, tasks=self.tasks[chosen], footprint=part)
 
 

@@ -297,11 +297,7 @@ class Controller:
             )
 
         sides = ((step.arguments, None), (step.results, Cover.ASSEMBLED))
-        uses = [
-            lone_use(each.operand, cover)
-            for side, cover in sides
-            for each in side
-        ]
+        uses = [lone_use(each.operand, cover) for side, cover in sides for each in side]
         return self._single(step.node, _ON_AICPU, uses, act)
 
     def _receive(self, place: Argument, array: Array | None) -> None:

@@ -22,7 +22,7 @@ QUEUES = (Core.WRAP, Core.CUBE, Core.VECTOR, Core.HOST)
 """The ready queues, in the order in which they are served."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Block:
     """A piece of global memory. Swaps move it from slot to slot, and its history goes with it."""
 
@@ -62,7 +62,9 @@ class Template:
     def __init__(self, instance: Instance, cores: Sequence[Core], costs: list[TaskCost]) -> None:
         self.instance, self.costs = instance, costs
         self.operation: list[int] = instance.operation.tolist()
-        self.queue: list[int] = np.array([*map(QUEUES.index, cores), HUB])[instance.operation].tolist()
+        self.queue: list[int] = np.array([*map(QUEUES.index, cores), HUB])[
+            instance.operation
+        ].tolist()
         starts, links = instance.successor_starts.tolist(), tuple(instance.successors.tolist())
         self.successors = [links[start:end] for start, end in pairwise(starts)]
         self.released_early: dict[int, list[int]] = {}
@@ -92,7 +94,7 @@ def lone_use(operand: Operand, cover: Cover | None, low: int = -FAR, high: int =
     return Use(operand.slot, operand.group, cover, np.zeros(1, np.int64), footprint, 0)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Launch:
     """One instance of a function, or a single task that the control program then waits for."""
 

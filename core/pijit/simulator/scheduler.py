@@ -165,7 +165,17 @@ class Scheduler:
                 self._later(cube[1], _CUBE_FREE, launch, cube[0])
             if task in template.released_early:
                 self._later(begin + stored_early, _COPY_OUT, launch, task)
-            launch.times[task] = (ready, now, end, cause, by, lane, behind[1] if ready < now else None, stall, cube)
+            launch.times[task] = (
+                ready,
+                now,
+                end,
+                cause,
+                by,
+                lane,
+                behind[1] if ready < now else None,
+                stall,
+                cube,
+            )
             heappush(self.events, (end, next(self.serials), lane, launch, task))
 
 
