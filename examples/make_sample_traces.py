@@ -8,7 +8,12 @@ from pathlib import Path
 
 from pijit_inspector.cli.main import main
 
-SAMPLES = {"attention": [], "heat": ["--backend", "sim"], "softmax": ["-f", "softmax"]}
+SAMPLES = {
+    "attention": [],
+    "heat": ["--backend", "sim"],
+    "solver": [],
+    "softmax": ["-f", "softmax"],
+}
 
 if __name__ == "__main__":
     os.chdir(Path(__file__).resolve().parents[1])  # A trace's paths are relative to this folder.

@@ -509,9 +509,9 @@ def while_on_data(x, log):
     return x
 
 
-@breaks("data-dependent-branch", "data-dependent-branch")
+@breaks("data-dependent-branch")
 def short_circuit(x, log):
-    return (x.sum() < 0 or x.max()) and x + 1
+    return x.max() and x + 1
 
 
 @breaks("opaque-call")

@@ -380,7 +380,7 @@ def arms_with_two_shapes(x):
         y = x * 2
     else:
         y = x[:2] * 2
-    return y.sum()
+    return y.sum() + y.max() * y.min()  # Too long for CPython to repeat in each arm.
 
 
 @refused("branch", "is written afterwards")

@@ -306,7 +306,7 @@ def _fork(
     if plan.assumed is not None or doomed[0] != doomed[1]:
         way = doomed[1] if plan.assumed is None else plan.assumed
         test = condition if way else scalars.negate(t.emitter, condition)
-        t.emitter.check(test, "no exception is raised after a branch")
+        t.emitter.check(test, "a branch that leads to an exception is not taken")
         t.emitter.sizes.learn(fact if way else 0)
         return way
     if plan.refusal is not None:

@@ -161,7 +161,7 @@ class Recorder:
 
     def add_failure(self, compiler: Compiler, entry: Entry, failure: CheckFailed) -> None:
         if site := self._check_sites.get(entry, {}).get(failure.node):
-            message = f"the graph needs that {failure.that}, which was not so on this call"
+            message = f"a check failed, so Python ran the call. It checks that {failure.that}"
             self.add_fallback(compiler, "failed-check", message, site)
 
     def _note_checks(self, entry: Entry, log: StepLog) -> None:
