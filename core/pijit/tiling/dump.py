@@ -17,7 +17,7 @@ from pijit.tiling.tiler import Tiling
 
 
 def _op_text(op: TileOp, operation: Operation, module: Module) -> str:
-    """A tensor is spelled in full where it is defined, and where it changes memory."""
+    """A tensor is spelled in full in global memory, and where a copy moves it."""
 
     def name(tensor: LogicalTensor, in_full: bool) -> str:
         if tensor.raw.memory is not Memory.GM:
@@ -37,7 +37,9 @@ def _op_text(op: TileOp, operation: Operation, module: Module) -> str:
     if op.combine:
         details.append(f"combine={op.combine}")
     work = f"TILE_{op.opcode.upper()} {', '.join(details)}"
-    return f"{name(op.result, True)} = {work} : {op.result.type}"
+    raw = op.result.raw
+    address = "" if raw.memory is Memory.GM else f" {raw.memory.value}+{raw.address}"
+    return f"{name(op.result, False)} = {work} : {op.result.type}{address}"
 
 
 def _summary(number: int, function: Function, module: Module) -> Iterator[str]:

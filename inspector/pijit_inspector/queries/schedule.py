@@ -5,9 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from pijit.trace.events import Graph, Task
+from pijit.trace.events import Graph, Simulation, Task
 from pijit_inspector.queries.trace import Trace, remembered
-from pijit_inspector.queries.wording import ranges
+from pijit_inspector.queries.wording import counted, ranges
+
+_CAUSES = {
+    "data": "for {}",
+    "copy-out": "for a copy-out of {}, but not for its end",
+    "stitch": "for {}, of an earlier instance that it is stitched to",
+    "control": "for the control program, which needed {}",
+    "window": "until {} ended an instance and made room for its own",
+}
 
 
 class Schedule:
@@ -15,6 +23,8 @@ class Schedule:
 
     def __init__(self, graph: Graph, tasks: list[Task]) -> None:
         self.graph, self.tasks = graph, tasks
+        self.summary = graph.simulation or Simulation()
+        self.critical = frozenset(self.summary.critical_path)
         self.length = max(graph.makespan, 1)
         self.lanes: list[list[int]] = [[] for _ in graph.lanes]
         self.by_kernel: list[list[int]] = [[] for _ in graph.kernels]
@@ -25,13 +35,102 @@ class Schedule:
             if task.lane is not None and task.kernel is not None:
                 self.order.append(number)
                 self.lanes[task.lane].append(number)
-                self.by_kernel[task.kernel].append(number)
+                for kernel in (task.kernel, *graph.kernels[task.kernel].inside):
+                    self.by_kernel[kernel].append(number)
         self._ends = [[tasks[number].end for number in lane] for lane in self.lanes]
 
     def kernel_of(self, task: int) -> int:
         kernel = self.tasks[task].kernel
         assert kernel is not None, "a hub is never shown"
         return kernel
+
+    def name(self, kernel: int, short: bool = False) -> str:
+        """A step of the control program goes by its node."""
+        record = self.graph.kernels[kernel]
+        if record.node is None:
+            return f"k{kernel}" if short else f"kernel {kernel}"
+        return f"%{record.node}" if short else f"%{record.node} {' '.join(record.ops)}"
+
+    def held_up_by(self, number: int) -> int | None:
+        """The task whose progress let this one start, seen through hubs."""
+        task = self.tasks[number]
+        if task.wrap is not None:
+            task = self.tasks[task.wrap]
+        return self._through_hubs(task.released_by) if task.queued_behind is None else task.queued_behind
+
+    def _through_hubs(self, number: int | None) -> int | None:
+        seen = set()
+        while number is not None and self.tasks[number].kernel is None and number not in seen:
+            seen.add(number)
+            number = self.tasks[number].released_by
+        return None if number in seen else number
+
+    def waits(self, number: int) -> list[str]:
+        """Why a task did not run sooner, in order. Each phrase follows the word "waited"."""
+        task, phrases = self.tasks[number], []
+        if (by := self._through_hubs(task.released_by)) is not None and task.cause in _CAUSES:
+            through = " through a hub" * (by != task.released_by)
+            phrases.append(_CAUSES[task.cause].format(f"task {by}{through}"))
+        if task.start > task.ready:
+            holder = "" if task.queued_behind is None else f" that task {task.queued_behind} had"
+            phrases.append(f"{counted(task.start - task.ready, 'cycle')} for a core{holder}")
+        if task.stall:
+            phrases.append(f"{counted(task.stall, 'cycle')} for the shared bandwidth")
+        return phrases
+
+    def traits(self, number: int) -> list[str]:
+        task = self.tasks[number]
+        traits = [f"trip {'.'.join(map(str, task.trip))}"] * bool(task.trip)
+        if task.is_silent:
+            traits.append("dead end" if task.kernel is None else "tail")
+        if task.wrap is not None:
+            traits.append(f"in a wrap with task {task.wrap}")
+        if task.kernel is not None and (inside := self.graph.kernels[task.kernel].inside):
+            traits.append(f"runs kernel{'s' * (len(inside) > 1)} {ranges(inside)}")
+        return traits + ["critical"] * (number in self.critical)
+
+    @cached_property
+    def trips(self) -> list[int]:
+        """The first task to start in each trip of a loop."""
+        firsts: list[int] = []
+        latest: tuple[int, ...] = ()
+        for number, task in enumerate(self.tasks):
+            if task.lane is None or task.wrap is not None:
+                continue
+            if task.trip and task.trip != latest:
+                firsts.append(number)
+            elif task.trip and task.start < self.tasks[firsts[-1]].start:
+                firsts[-1] = number
+            latest = task.trip
+        return sorted(firsts, key=lambda number: self.tasks[number].start)
+
+    def most_memory(self, start: float, end: float) -> int:
+        """The most bytes that live values take in workspaces during that time."""
+        changes = self.summary.memory
+        first = bisect_right(changes, start, key=lambda change: change[0])
+        last = bisect_left(changes, end, key=lambda change: change[0])
+        return max((size for _, size in changes[max(first - 1, 0) : last]), default=0)
+
+    def stitching(self) -> str:
+        instances, stitches = self.summary.instances, self.summary.stitches
+        return f"{counted(instances, 'instance')}, {stitches:,} stitches" if instances else ""
+
+    def totals(self) -> list[str]:
+        """What the call showed as a whole. Empty for a trace from before these were recorded."""
+        summary, path = self.summary, self.summary.critical_path
+        if not summary.utilisation:
+            return []
+        shares: dict[str, list[float]] = defaultdict(list)
+        for lane, share in zip(self.graph.lanes, summary.utilisation, strict=False):
+            shares[lane.rstrip("0123456789 ")].append(share)
+        busy = ", ".join(f"{kind} {sum(each) / len(each):.0%}" for kind, each in shares.items())
+        live = self.most_memory(0, float("inf"))
+        return [
+            f"busy: {busy}",
+            f"critical path: {counted(len(path), 'task')}",
+            self.stitching(),
+            f"workspaces: {summary.workspace_bytes:,} bytes, of which at most {live:,} are live",
+        ]
 
     def lane_of(self, task: int) -> int:
         lane = self.tasks[task].lane
@@ -118,6 +217,10 @@ def schedule_of(trace: Trace, graph: int) -> Schedule:
     trace.require("kernel", (task.kernel for task in tasks), range(len(record.kernels)))
     trace.require("lane", (task.lane for task in tasks), range(len(record.lanes)))
     trace.require("task", (n for task in tasks for n in task.successors), range(len(tasks)))
+    named = (n for task in tasks for n in (task.released_by, task.queued_behind, task.wrap))
+    trace.require("task", named, range(len(tasks)))
+    inside = (kernel for each in record.kernels for kernel in each.inside)
+    trace.require("kernel", inside, range(len(record.kernels)))
     if any((task.kernel is None) != (task.lane is None) for task in tasks):
         raise trace.reader.damaged("a task has only one of a kernel and a core")
     return Schedule(record, tasks)

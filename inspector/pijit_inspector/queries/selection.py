@@ -55,6 +55,10 @@ def _kernels_by_step(trace: Trace, compile: int) -> dict[int, set[int]]:
         for step in line.steps:
             if line.kernel is not None:
                 kernels[step].add(line.kernel)
+    graph = trace.graph_of(compile)
+    for number, kernel in enumerate(graph.kernels if graph else ()):
+        for step in kernel.steps[:1] if kernel.node is not None else ():
+            kernels[step].add(number)
     return dict(kernels)
 
 
@@ -175,7 +179,8 @@ def breadcrumb(trace: Trace, selection: Selection) -> list[str]:
     graph = trace.graph_of(compile)
     if graph is None or not selection.kernels:
         return crumbs
-    crumbs.append(f"kernel{'s' * (len(selection.kernels) > 1)} {ranges(selection.kernels)}")
+    if real := [kernel for kernel in selection.kernels if graph.kernels[kernel].node is None]:
+        crumbs.append(f"kernel{'s' * (len(real) > 1)} {ranges(real)}")
     tile_ops = [
         match[0]
         for line in listing(trace, compile, "tiled")
@@ -188,7 +193,7 @@ def breadcrumb(trace: Trace, selection: Selection) -> list[str]:
     schedule = schedule_of(trace, graph.id)
     if selection.task is not None:
         return [*crumbs, f"task {selection.task} on {schedule.cores([selection.task])}"]
-    tasks = [task for kernel in selection.kernels for task in schedule.by_kernel[kernel]]
+    tasks = {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}
     return (
         [*crumbs, f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}"] if tasks else crumbs
     )

@@ -17,14 +17,14 @@ _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
     "captured": "as capture built it; @N is a node's step",
     "optimized": "the graph after the passes that every backend shares",
-    "fused": "nodes grouped into kernels for the simulated NPU",
+    "fused": "nodes grouped into kernels for the simulated NPU, within the control program",
     "tiled": "each kernel as one program over tiles, run once for each task",
     "memory": "where each value lives, in global and on-core memory",
     "encoded": "the records of the block of bytes that the simulator runs",
     SCHEDULE: f"when and where each task runs; {MODEL_NOTE}",
     "cpu_fused": "nodes grouped into kernels for this CPU",
     "cpu_tiled": "the tile programs for this CPU",
-    "llvm": "the LLVM IR of the native kernels",
+    "llvm": "the LLVM IR of the control program and the native kernels",
 }
 
 
@@ -90,14 +90,19 @@ def _schedule_lines(trace: Trace, graph: Graph) -> Iterator[Line]:
     totals = f"{counted(graph.tasks, 'task')} in {counted(graph.makespan, 'cycle')}"
     yield Line(f"# {totals} on {graph.device}; {MODEL_NOTE}")
     if graph.tasks_cut:
-        yield Line(f"# only the first {len(schedule.tasks):,} tasks were recorded")
+        why = f": {schedule.summary.why_cut}" * bool(schedule.summary.why_cut)
+        yield Line(f"# only the first {len(schedule.order):,} tasks were recorded{why}")
+    yield from (Line(f"# {total}") for total in schedule.totals())
     origins = [tuple(kernel.steps) for kernel in graph.kernels]
     for number, task in enumerate(schedule.tasks):
         where = "hub"
-        if task.lane is not None:
-            where = f"kernel {task.kernel}[{task.index}] on {graph.lanes[task.lane]}"
+        if task.lane is not None and task.kernel is not None:
+            where = f"{schedule.name(task.kernel)}[{task.index}] on {graph.lanes[task.lane]}"
         text = f"task {number} = {where} ready={task.ready} start={task.start} end={task.end}"
         text += f" -> {ranges(task.successors)}" if task.successors else ""
+        waits = [f"waited {' and '.join(phrases)}"] if (phrases := schedule.waits(number)) else []
+        if notes := schedule.traits(number) + waits:
+            text += f"  # {'; '.join(notes)}"
         yield Line(text, () if task.kernel is None else origins[task.kernel], None, task.kernel)
 
 
@@ -153,6 +158,7 @@ def _data(trace: Trace, compile: int, name: str) -> Any:
         "cycles": graph.makespan,
         "cut": graph.tasks_cut,
         "lanes": graph.lanes,
+        "simulation": msgspec.to_builtins(graph.simulation),
         "kernels": msgspec.to_builtins(graph.kernels),
         "tasks": [msgspec.structs.asdict(task) for task in tasks],
     }

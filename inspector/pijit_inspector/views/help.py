@@ -30,6 +30,8 @@ _SECTIONS = {
         "space": "play or pause",
         "s  S": "next and previous event: a task starts or ends",
         "n  N  ↑ ↓": "next and previous task on this core; another core",
+        "t  T": "next and previous trip of a loop",
+        "p  u": "show the critical path; go to the task that held this one up",
         "+  -  f  ← →": "zoom in, zoom out, fit, pan",
     },
     "Marks": {
@@ -45,7 +47,13 @@ _SECTIONS = {
         "kernel": "nodes fused into one loop over tiles",
         "task": "one kernel on one part of its data, run by one core",
         "hub": "a task with no work, which joins many tasks to many others",
+        "tail": "a task that nothing waits for, so its end resolves nothing",
+        "instance": "one run of a straight stretch of kernels, such as a loop's trip",
+        "stitch": "an edge from a task of one instance to a task of a later one",
+        "wrap": "a cube task and a vector task that are dispatched together",
+        "serial task": "a whole loop, too small to share, run by one core",
         "AIC  AIV": "the simulated NPU's cube (matrix) and vector cores",
+        "AICPU": "its control processor, which reads conditions and runs host ops",
     },
 }
 

@@ -1,5 +1,6 @@
 """The simulated schedule of one call: which core runs which task, and when."""
 
+import math
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -42,6 +43,9 @@ class TimelineView(View):
         ("↑↓", "core"),
         ("f", "fit"),
         ("n N", "task"),
+        ("t T", "trip"),
+        ("p", "critical path"),
+        ("u", "what held it up"),
         ("enter", "see its program"),
         ("[ ]", "compile"),
     )
@@ -51,6 +55,10 @@ class TimelineView(View):
         ("S", "event(-1)"),
         ("n", "task(1)"),
         ("N", "task(-1)"),
+        ("t", "trip(1)"),
+        ("T", "trip(-1)"),
+        ("p", "path"),
+        ("u", "upstream"),
         ("plus,equals_sign", "zoom(2)"),
         ("minus", "zoom(0.5)"),
         ("f", "fit"),
@@ -79,7 +87,7 @@ class TimelineView(View):
     def _kernel_row(self, schedule: Schedule, kernel: int) -> Row:
         tasks = counted(len(schedule.by_kernel[kernel]), "task")
         text = plain(
-            (f" ■ k{kernel:<2}", f"bold {kernel_colour(kernel)}"),
+            (f" ■ {schedule.name(kernel, short=True):<4}", f"bold {kernel_colour(kernel)}"),
             (f"{tasks:>11} ", QUIET),
             abridged((op for op in schedule.graph.kernels[kernel].ops if op != "const"), 12),
         )
@@ -87,15 +95,17 @@ class TimelineView(View):
 
     def _details(self, schedule: Schedule, number: int) -> Iterator[Text]:
         task, kernel, graph = schedule.tasks[number], schedule.kernel_of(number), schedule.graph
+        is_whole_grid = graph.kernels[kernel].node is None and not task.trip
         yield plain(
-            (f"kernel {kernel}", f"bold {kernel_colour(kernel)}"),
-            f", part {task.index + 1:,} of {len(schedule.by_kernel[kernel]):,}",
+            (schedule.name(kernel), f"bold {kernel_colour(kernel)}"),
+            f", part {task.index + 1:,}" * (graph.kernels[kernel].node is None),
+            f" of {math.prod(graph.kernels[kernel].grid):,}" * is_whole_grid,
             f", on {schedule.cores([number])}",
         )
-        yield plain(
-            f"cycles {task.start:,} to {task.end:,}",
-            (f", ready at {task.ready:,}" if task.start > task.ready else "", QUIET),
-        )
+        traits = "".join(f" · {trait}" for trait in schedule.traits(number))
+        yield plain(f"cycles {task.start:,} to {task.end:,}", (traits, QUIET))
+        if waits := schedule.waits(number):
+            yield plain(("waited ", QUIET), ", then ".join(waits))
         before, after = (_tasks(schedule.neighbours(number, way)) for way in (-1, 1))
         yield plain(("needs ", QUIET), before, (" · needed by ", QUIET), after)
         moments = (Moment(graph.compile, step) for step in graph.kernels[kernel].steps)
@@ -111,6 +121,7 @@ class TimelineView(View):
             f"{schedule.graph.makespan:,} · {done:,} done, {running} running, {waiting:,} to go"
         )
         cut = "only the first tasks were recorded · " * schedule.graph.tasks_cut
+        cut += "critical path · " * lanes.shows_path
         lanes.border_subtitle = plain(f"{cut}simulated {schedule.graph.device}: {MODEL_NOTE}")
 
     def _draw_nothing(self, why: str) -> None:
@@ -129,7 +140,8 @@ class TimelineView(View):
             return self._draw_nothing(self.why_no_graph())
         schedule = schedule_of(self.trace, graph.id)
         if not schedule.order:
-            return self._draw_nothing("This graph computes nothing, so it has no tasks.")
+            why = schedule.summary.why_cut or "it computes nothing"
+            return self._draw_nothing(f"This graph has no tasks: {why}.")
         if lanes.schedule is None or lanes.schedule.graph.id != graph.id:
             lanes.schedule = schedule
             lanes.refresh(layout=True)
@@ -146,6 +158,7 @@ class TimelineView(View):
             len(graph.kernels),
             lambda kernel: self._kernel_row(schedule, kernel),
             schedule.kernel_of(task),
+            note=schedule.stitching(),
         )
         return self._draw_clock(schedule)
 
@@ -207,6 +220,19 @@ class TimelineView(View):
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
             lane = schedule.lanes[schedule.lane_of(task)]
             self._choose(lane[max(0, min(lane.index(task) + direction, len(lane) - 1))])
+
+    def action_trip(self, direction: int) -> None:
+        if schedule := self.lanes.schedule:
+            ahead = (n for n in schedule.trips[::direction] if (schedule.tasks[n].start - self.lanes.time) * direction > 0)
+            self._choose(next(ahead, None))
+
+    def action_path(self) -> None:
+        self.lanes.shows_path = not self.lanes.shows_path
+        self.draw(keep_time=True)
+
+    def action_upstream(self) -> None:
+        if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
+            self._choose(schedule.held_up_by(task))
 
     def action_core(self, direction: int) -> None:
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:

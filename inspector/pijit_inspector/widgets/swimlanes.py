@@ -14,7 +14,8 @@ from textual.widget import Widget
 from pijit_inspector.queries.schedule import Schedule
 from pijit_inspector.widgets.paint import QUIET, plain
 
-LABEL_WIDTH = 9
+LABEL_WIDTH = 13
+_LEVELS = " ▁▂▃▄▅▆▇█"
 _COLOURS = ("blue", "green", "magenta", "yellow", "cyan", "red")
 CHOSEN = "bright_white"
 MAX_LANE_HEIGHT = 4
@@ -28,16 +29,25 @@ def kernel_colour(kernel: int) -> str:
     return _COLOURS[kernel % len(_COLOURS)]
 
 
+def _size(count: int) -> str:
+    """At most four characters."""
+    for unit in "BKMGT":
+        if count < 1000:
+            return f"{count}{unit}"
+        count = round(count / 1024)
+    return "huge"
+
+
 def _round_step(at_least: float) -> int:
     power = 10 ** math.floor(math.log10(max(at_least, 1)))
     return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))
 
 
-def _label(cells: list[Cell], kernels: list[int | None]) -> None:
+def _label(cells: list[Cell], kernels: list[int | None], schedule: Schedule) -> None:
     """Name each kernel once in a lane, at the first place where its bar has room."""
     named: set[int | None] = {None}
     for start, kernel in enumerate(kernels):
-        label = f"k{kernel}"
+        label = "" if kernel is None else schedule.name(kernel, short=True)
         under = slice(start, start + len(label))
         has_room = kernel not in named and kernels[under] == [kernel] * len(label)
         if has_room and all(glyph in "▆█" and style != CHOSEN for glyph, style in cells[under]):
@@ -61,7 +71,14 @@ class Swimlanes(Widget, can_focus=True):
         self.left, self.span, self.time = 0.0, 1.0, 0.0
         self.chosen: int | None = None
         self.kernels: frozenset[int] = frozenset()
-        self.hides_future = False
+        self.hides_future = self.shows_path = False
+
+    @property
+    def extras(self) -> list[str]:
+        """The rows under the lanes."""
+        if self.schedule is None:
+            return []
+        return ["trip"] * bool(self.schedule.trips) + ["memory"] * bool(self.schedule.summary.memory)
 
     @property
     def columns(self) -> int:
@@ -70,8 +87,8 @@ class Swimlanes(Widget, can_focus=True):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         """Whole lanes and the axis, and no more."""
         lanes = len(self.schedule.lanes) if self.schedule else 1
-        room = max(viewport.height - ROWS_LEFT_FOR_OTHERS, 2)
-        return (lanes * min(room // lanes, MAX_LANE_HEIGHT) or room) + 1
+        room = max(viewport.height - ROWS_LEFT_FOR_OTHERS - len(self.extras), 2)
+        return (lanes * min(room // lanes, MAX_LANE_HEIGHT) or room) + 1 + len(self.extras)
 
     def set_window(self, left: float, span: float) -> None:
         length = self.schedule.length if self.schedule else 1
@@ -94,7 +111,7 @@ class Swimlanes(Widget, can_focus=True):
 
     def _rows(self, schedule: Schedule) -> list[tuple[int, bool]]:
         """The lane of each row and whether it is labelled. Idle cores go first if room is short."""
-        room, lanes = max(self.size.height - 1, 1), list(range(len(schedule.lanes)))
+        room, lanes = max(self.size.height - 1 - len(self.extras), 1), list(range(len(schedule.lanes)))
         if len(lanes) > room:
             lanes = [lane for lane in lanes if schedule.lanes[lane]]
         if len(lanes) > room and self.chosen is not None:
@@ -124,7 +141,9 @@ class Swimlanes(Widget, can_focus=True):
             return [("·", style)] * width
         if task == self.chosen and not self.hides_future:
             style = CHOSEN
-        elif self.kernels and kernel not in self.kernels:
+        elif self.shows_path:
+            style = style if task in schedule.critical else QUIET
+        elif self.kernels and self.kernels.isdisjoint([kernel, *schedule.graph.kernels[kernel].inside]):
             style += " dim"
         return [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
 
@@ -150,7 +169,7 @@ class Swimlanes(Widget, can_focus=True):
         if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
             cells[playhead] = ("│", "bold bright_white")
         if is_labelled:
-            _label(cells, [None if task is None else schedule.kernel_of(task) for task in tasks])
+            _label(cells, [None if task is None else schedule.kernel_of(task) for task in tasks], schedule)
         return cells
 
     def _axis(self) -> list[Cell]:
@@ -163,19 +182,41 @@ class Swimlanes(Widget, can_focus=True):
             cells[playhead] = ("▼", "bold bright_white")
         return cells
 
+    def _trips(self, schedule: Schedule) -> list[Cell]:
+        """A mark where each trip starts, with its number where that fits."""
+        cells, free_from = [(" ", QUIET)] * self.columns, 0
+        for task in (schedule.tasks[number] for number in schedule.trips):
+            label, column = f"╵{'.'.join(map(str, task.trip))}", self._column(task.start)
+            if free_from <= column <= len(cells) - len(label):
+                cells[column : column + len(label)] = [(letter, QUIET) for letter in label]
+                free_from = column + len(label) + 1
+        return cells
+
+    def _memory(self, schedule: Schedule) -> list[Cell]:
+        width, peak = self.span / self.columns, schedule.most_memory(0, math.inf)
+        edges = (self.left + column * width for column in range(self.columns))
+        shares = (max(schedule.most_memory(edge, edge + width), 0) / max(peak, 1) for edge in edges)
+        return [(_LEVELS[math.ceil(share * (len(_LEVELS) - 1))], QUIET) for share in shares]
+
     def _line(self, y: int) -> Text:
         schedule = self.schedule
         if schedule is None:
             lines = plain((self.empty, f"italic {QUIET}")).wrap(self.app.console, self.columns)
             return plain(" ", lines[y] if y < len(lines) else "")
         rows = self._rows(schedule)
-        if y > len(rows):
+        if y > len(rows) + len(self.extras):
             return Text()
-        if y:
+        if y > len(rows):
+            name = self.extras[y - len(rows) - 1]
+            peak = _size(schedule.most_memory(0, math.inf)) * (name == "memory")
+            label = (f" {name:<7}{peak:>4}", QUIET)
+            cells = self._trips(schedule) if name == "trip" else self._memory(schedule)
+        elif y:
             lane, is_labelled = rows[y - 1]
             is_top = y == 1 or rows[y - 2][0] != lane
             is_chosen = self.chosen is not None and schedule.lane_of(self.chosen) == lane
-            name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]}" * is_labelled
+            busy = "".join(f"{share:>4.0%}" for share in schedule.summary.utilisation[lane:][:1])
+            name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]:<7}{busy}" * is_labelled
             label = (name, "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET)
             cells = self._lane(schedule, lane, is_top, is_labelled)
         else:
