@@ -25,6 +25,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/native_speed.py
 	$(BIN)/python benchmarks/native_speed.py --loops
 	$(BIN)/python benchmarks/capture_speed.py
+	$(BIN)/python benchmarks/simulator_speed.py
 
 numpy-suite: $(READY)
 	$(BIN)/python tests/numpy_suite/numpy_suite.py

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from loops import PROGRAMS
-from pijit.errors import CheckFailed
+from pijit.errors import CheckFailed, IRError
 from pijit.ir import host
 from pijit.ir.parser import parse_graph
 from pijit.runtime.pipeline import compile_graph
@@ -111,6 +111,8 @@ def test_a_body_that_makes_what_it_carries_gives_new_outputs_each_call(backend):
       return %8
     """
     compare(text, backend, *sized(lambda n: [np.arange(n, dtype="f4")], 3, 4, 0, 5, 5, 1))
+    with pytest.raises(IRError, match="may drop the input %0"):
+        compiled(text.replace("for %1", "for %0").replace("neg %0", "neg %1"), backend)
 
 
 def test_an_arm_may_make_its_result_or_write_to_an_input(backend):

@@ -49,6 +49,12 @@ def odd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def solver(tmp_path_factory):
+    """Stitched trips, a loop that data ends, a serial task, a wrap and a host op."""
+    return _record(ROOT / "examples/solver.py", tmp_path_factory.mktemp("solver"), ROOT)
+
+
+@pytest.fixture(scope="session")
 def nothing(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nothing")
     return _record(write(folder / "nothing.py", "pass\n"), folder, folder)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pijit.errors import IRError
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
 
@@ -37,6 +38,15 @@ def alias_groups(swaps: dict[Graph, list[Exchange]]) -> dict[Node, list[Node]]:
             kept += joined
             groups.update(dict.fromkeys(joined, kept))
     return groups
+
+
+def refuse_dropped_inputs(graph: Graph, groups: dict[Node, list[Node]]) -> None:
+    """The block that a loop drops is written over in the next trip, so it cannot be an input."""
+    bodies = (node.regions[0] for node in graph.walk() if node.op in ops.LOOPS)
+    made = {node for body in bodies for node in body.walk()}
+    for node in graph.inputs:
+        if not made.isdisjoint(groups.get(node, ())):
+            raise IRError(f"a loop may drop the input %{node.id}, so it must carry a copy")
 
 
 def carried_inputs(graph: Graph, storage_of: dict[Node, Node]) -> set[Node]:

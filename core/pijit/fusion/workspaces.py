@@ -83,6 +83,7 @@ class _Allocator:
         self.storage_of, self.results = graph.storages(), graph.results()
         self.swaps = carrying.exchanges(graph, self.storage_of)
         self.swapped = carrying.alias_groups(self.swaps)
+        carrying.refuse_dropped_inputs(graph, self.swapped)
         self.visible = {*graph.inputs, *(self.storage_of[output] for output in graph.outputs)}
         self.known = set(input_symbols([node.type for node in graph.inputs]))
         self.slots = _Slots(target.reuses_workspaces)

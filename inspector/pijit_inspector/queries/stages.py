@@ -119,12 +119,35 @@ def listing(trace: Trace, compile: int, name: str) -> list[Line]:
     return lines
 
 
+@remembered
+def _first_shown(trace: Trace, compile: int) -> list[tuple[int, Line]]:
+    """Each line inside the captured graph, with the step from which it is there.
+
+    A region opens with its first node. It closes, and its results follow, with its last.
+    """
+    lines = listing(trace, compile, "captured")[1:-2]
+    steps: list[int] = []
+    opened: list[int] = []
+    closed_at = 0
+    for index, line in enumerate(lines):
+        step = min(line.steps, default=0)
+        if line.node is None and line.text.endswith("{"):
+            opened.append(index)
+        elif line.node is None and opened:
+            first, inside = opened[-1], steps[opened[-1] + 1 :]
+            steps[first] = max(min(inside, default=0), *steps[:first][-1:], 0)
+            step = closed_at = max(steps[first:])
+            opened = opened[:-1] if line.text.endswith("}") else opened
+        elif " = result " in line.text:
+            step = max(step, closed_at)
+        steps.append(step)
+    return list(zip(steps, lines, strict=True))
+
+
 def built_by(trace: Trace, at: Moment) -> list[Line]:
     """The captured nodes up to and including those of one step. The last step has them all."""
-    nodes = [line for line in listing(trace, at.compile, "captured") if line.node is not None]
-    if at.step < last_step(trace, at.compile):
-        nodes = [line for line in nodes if min(line.steps, default=0) <= at.step]
-    return sorted(nodes, key=lambda line: min(line.steps, default=0))
+    is_last = at.step >= last_step(trace, at.compile)
+    return [line for step, line in _first_shown(trace, at.compile) if is_last or step <= at.step]
 
 
 def _bytecode_json(trace: Trace, compile: int) -> Iterator[dict[str, Any]]:
