@@ -49,9 +49,9 @@ def odd(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def solver(tmp_path_factory):
+def settle(tmp_path_factory):
     """Stitched trips, a loop that data ends, a serial task, a wrap and a host op."""
-    return _record(ROOT / "examples/solver.py", tmp_path_factory.mktemp("solver"), ROOT)
+    return _record(ROOT / "examples/tile_machine.py", tmp_path_factory.mktemp("settle"), ROOT)
 
 
 @pytest.fixture(scope="session")

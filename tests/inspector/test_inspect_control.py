@@ -13,7 +13,13 @@ from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.trace import Trace
 
 SHOWN = {
-    "fused": ["for i0 in range(0, 6) {", "while scalar", "swap scalar", "= host np.sort", "AIC+AIV"],
+    "fused": [
+        "for i0 in range(0, 6) {",
+        "while scalar",
+        "swap scalar",
+        "= host np.sort",
+        "AIC+AIV",
+    ],
     "tiled": ["# one serial task", "(assembled)|(exclusive)", "L0C::UB", "_NZ>"],
     "encoded": ["loops[0]", "serial=True", "outcasts[0]", "host_calls[0]"],
     "schedule": ["stitched to", "dead end|tail", "in a wrap", "on AICPU", "critical path:"],
@@ -21,15 +27,15 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("stage", SHOWN)
-def test_each_mechanism_shows_in_its_stage(solver, stage):
-    with Trace(solver) as trace:
+def test_each_mechanism_shows_in_its_stage(settle, stage):
+    with Trace(settle) as trace:
         text = "\n".join(stages.dump_lines(trace, stage, 0))
     for part in SHOWN[stage]:
         assert any(choice in text for choice in part.split("|")), part
 
 
-def test_the_schedule_as_json_holds_the_report(solver):
-    done = inspect("dump", solver, "--stage", "schedule", "--format", "json")
+def test_the_schedule_as_json_holds_the_report(settle):
+    done = inspect("dump", settle, "--stage", "schedule", "--format", "json")
     data = json.loads(done.stdout)["graphs"][0]["data"]
     report, tasks = data["simulation"], data["tasks"]
     assert tasks[report["critical_path"][-1]]["end"] == data["cycles"]
@@ -38,14 +44,14 @@ def test_the_schedule_as_json_holds_the_report(solver):
     assert (report["why_cut"], data["cut"]) == ("", False)
 
 
-def test_a_line_in_a_serial_loop_leads_to_its_task(solver):
-    with Trace(solver) as trace:
+def test_a_line_in_a_serial_loop_leads_to_its_task(settle):
+    with Trace(settle) as trace:
         chosen = selection.of_source_line(trace, Moment(0, 0), 0, line_of(trace, "moment +="))
         assert re.fullmatch(r"1 task on AIV \d", selection.breadcrumb(trace, chosen)[-1])
 
 
-def test_the_graph_so_far_closes_a_region_only_after_its_body(solver):
-    with Trace(solver) as trace:
+def test_the_graph_so_far_closes_a_region_only_after_its_body(settle):
+    with Trace(settle) as trace:
         steps = range(capture.last_step(trace, 0) + 1)
         texts = ["\n".join(x.text for x in stages.built_by(trace, Moment(0, n))) for n in steps]
     inside = next(text for text in texts if "= add" in text)
@@ -54,7 +60,7 @@ def test_the_graph_so_far_closes_a_region_only_after_its_body(solver):
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x50"])
-def test_timeline_follows_trips_and_waits(solver, size):
+def test_timeline_follows_trips_and_waits(settle, size):
     async def journey(user):
         await user.press("7 t t")
         lanes = user.app.current.lanes
@@ -69,7 +75,7 @@ def test_timeline_follows_trips_and_waits(solver, size):
         await user.press("p")
         assert "critical path ·" in user.sees("#lanes")
 
-    drive(solver, size, journey)
+    drive(settle, size, journey)
 
 
 def test_the_example_shows_what_stitching_and_reuse_are_worth():

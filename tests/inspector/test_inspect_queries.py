@@ -1,7 +1,7 @@
 import pytest
 from inspector_support import SAMPLES, line_of, rewritten
 
-from pijit.trace.events import Graph, Line, Task
+from pijit.trace.events import Graph, Kernel, Line, Task
 from pijit_inspector.queries import capture, findings, selection, stages
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import Schedule, schedule_of
@@ -107,8 +107,9 @@ def test_a_schedule_by_time_and_through_hubs():
         Task(None, 0, None, 20, 20, 20, [3]),
         Task(0, 2, 0, 20, 25, 40, []),
     ]
+    kernel = Kernel("A", [], [], [3])
     schedule = Schedule(
-        Graph(0, 0, "g", 1, 0, {}, [], "d", ["A 0", "A 1"], [None], 3, False, 40), tasks
+        Graph(0, 0, "g", 1, 0, {}, [], "d", ["A 0", "A 1"], [kernel], 3, False, 40), tasks
     )
     assert (schedule.neighbours(3, -1), schedule.neighbours(0, 1)) == ([0, 1], [3])
     assert [schedule.progress(t) for t in (0, 10, 22, 40)] == [

@@ -96,7 +96,7 @@ def test_guards(attention, size):
         assert "hit" in user.cursor("#calls") and "Every guard held" in user.sees("#verdict")
         assert "×2" in user.sees("#breaks")
         await user.press("down")
-        assert "x.shape == (192, 64)" in user.sees("#checks")
+        assert "x.shape[1] == 64" in user.sees("#checks")
         await user.press("tab tab end enter")
         assert user.app.current.id == "capture" and user.app.selection.compile == 2
         assert user.app.selection.at.step > 40
@@ -144,7 +144,9 @@ def test_timeline(attention, size):
         whole = lanes.schedule.length
         assert (lanes.time, lanes.span, lanes.left) == (0, whole / 4, whole / 16)
         await user.press("f")
-        await user.pilot.click("#lanes", offset=(size[0] - 4, lanes.size.height))
+        await user.pilot.click(
+            "#lanes", offset=(size[0] - 4, lanes.size.height - len(lanes.extras))
+        )
         await user.pilot.pause()
         assert "on AIV 3" in user.sees("#task") and "on AIV 3" in user.sees("#breadcrumb")
         lanes.seek(0)

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -29,13 +29,6 @@ class Use:
     footprint: Footprint
     all_done: int
     """A task that ends after all of them: their hub, or the one task itself."""
-
-    def of_only(self, chosen: Array) -> "Use":
-        old = self.footprint
-        part = Footprint(
-            old.low[chosen], old.high[chosen], old.pitch, old.pitch and old.width[chosen]
-        )
-        return replace(self, tasks=self.tasks[chosen], footprint=part)
 
 
 @dataclass(frozen=True)

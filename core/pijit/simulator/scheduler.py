@@ -1,6 +1,5 @@
 """The discrete-event loop. It is deterministic: each ready task goes to the lowest free core."""
 
-import itertools
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -46,7 +45,7 @@ class Scheduler:
         self.last_on = [(0, 0)] * len(lanes)
         """For each lane, when its latest task lets go of it, and that task."""
         self.events: list[tuple[int, int, int, Launch, int]] = []
-        self.serials = itertools.count()
+        """The time, the task's number, the kind, the launch, and the task or else the lane."""
         self.in_flight: deque[Launch] = deque()
         self.now = self.bus_free = self.tasks = 0
         self.last_to_end: int | None = None
@@ -61,10 +60,10 @@ class Scheduler:
                 break
             now = self.now = events[0][0]
             while events and events[0][0] == now:
-                _, _, kind, launch, task = heappop(events)
+                _, number, kind, launch, task = heappop(events)
                 if kind == _COPY_OUT:
                     early = launch.template.released_early[task]
-                    self._count_down(launch, early, COPY_OUT, launch.first + task)
+                    self._count_down(launch, early, COPY_OUT, number)
                     continue
                 if kind == _CUBE_FREE:
                     heappush(self.free_cubes, task)
@@ -73,11 +72,11 @@ class Scheduler:
                 launch.done[task] = 1
                 launch.unfinished -= 1
                 if self.checker:
-                    self.checker.finish(launch.first + task)
+                    self.checker.finish(number)
                 if not launch.tails[task]:
                     self._resolve(launch, task)
                 if not launch.unfinished and cause is not None:
-                    self.last_to_end = launch.first + task
+                    self.last_to_end = number
                     cause = self._admit(launches, cause)
         if stuck := [each for each in self.in_flight if each.unfinished]:
             raise SimulationError(_deadlock(stuck[0]))
@@ -132,9 +131,6 @@ class Scheduler:
             if task in waiters:
                 self._count_down(later, waiters[task], STITCH, number)
 
-    def _later(self, time: int, kind: int, launch: Launch, subject: int) -> None:
-        heappush(self.events, (time, next(self.serials), kind, launch, subject))
-
     def _dispatch(self, queue: deque[_Ready], free: list[int], is_wrap: bool) -> None:
         """Start tasks for as long as there are cores for them."""
         now, last_on, (dispatch, resolve, bandwidth) = self.now, self.last_on, self.prices
@@ -162,9 +158,9 @@ class Scheduler:
             if is_wrap:
                 cube = heappop(self.free_cubes), begin + cube_done
                 behind, last_on[cube[0]] = max(behind, last_on[cube[0]]), (cube[1], number)
-                self._later(cube[1], _CUBE_FREE, launch, cube[0])
+                heappush(self.events, (cube[1], number, _CUBE_FREE, launch, cube[0]))
             if task in template.released_early:
-                self._later(begin + stored_early, _COPY_OUT, launch, task)
+                heappush(self.events, (begin + stored_early, number, _COPY_OUT, launch, task))
             launch.times[task] = (
                 ready,
                 now,
@@ -176,7 +172,7 @@ class Scheduler:
                 stall,
                 cube,
             )
-            heappush(self.events, (end, next(self.serials), lane, launch, task))
+            heappush(self.events, (end, number, lane, launch, task))
 
 
 def _deadlock(launch: Launch) -> str:

@@ -5,11 +5,12 @@ Equal trips have the same accesses, so the edges between them are worked out onc
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from pijit.encoding.footprints import meeting
+from pijit.encoding.footprints import Footprint, meeting
 from pijit.encoding.instance import Use
 from pijit.simulator.launches import Launch
 from pijit.tiling.program import Cover
@@ -32,11 +33,15 @@ def clear_marks(launch: Launch, task: int, report: Report) -> None:
 @lru_cache(256)
 def _uncovered(earlier: Use, write: Use) -> Use | None:
     """Whoever next touches what ``write`` covers waits for it, and it waited for the earlier."""
-    old, new = earlier.footprint, write.footprint
-    kept = (old.low < new.low.min()) | (old.high > new.high.max())
-    if kept.all() or not kept.any():
-        return earlier if kept.any() else None
-    return earlier.of_only(kept)
+    old, start, end = earlier.footprint, write.footprint.low.min(), write.footprint.high.max()
+    is_before, is_after = old.low < start, old.high > end
+    low = np.where(is_before, old.low, np.maximum(old.low, end))
+    high = np.where(is_after, old.high, np.minimum(old.high, start))
+    if np.array_equal(low, old.low) and np.array_equal(high, old.high):
+        return earlier
+    kept = is_before | is_after
+    rest = replace(earlier, tasks=earlier.tasks[kept], footprint=Footprint(low[kept], high[kept]))
+    return rest if kept.any() else None
 
 
 class _Seam:
@@ -75,7 +80,8 @@ def stitch(launch: Launch, report: Report) -> None:
         block.history = [*kept, (launch, use)]
     waiting = launch.template.instance.predecessor_counts
     for owner, pairs in conflicts.items():
-        seam = _seam(tuple(pairs))
+        if not (seam := _seam(tuple(pairs))).waiters:
+            continue
         for hub in seam.full_covers:
             clear_marks(owner, hub, report)
         is_open = ~np.frombuffer(owner.done, bool)[seam.sources]

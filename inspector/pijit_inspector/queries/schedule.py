@@ -12,7 +12,7 @@ from pijit_inspector.queries.wording import counted, ranges
 _CAUSES = {
     "data": "for {}",
     "copy-out": "for a copy-out of {}, but not for its end",
-    "stitch": "for {}, of an earlier instance that it is stitched to",
+    "stitch": "for {}, which it is stitched to",
     "control": "for the control program, which needed {}",
     "window": "until {} ended an instance and made room for its own",
 }
@@ -56,7 +56,11 @@ class Schedule:
         task = self.tasks[number]
         if task.wrap is not None:
             task = self.tasks[task.wrap]
-        return self._through_hubs(task.released_by) if task.queued_behind is None else task.queued_behind
+        return (
+            self._through_hubs(task.released_by)
+            if task.queued_behind is None
+            else task.queued_behind
+        )
 
     def _through_hubs(self, number: int | None) -> int | None:
         seen = set()

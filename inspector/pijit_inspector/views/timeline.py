@@ -223,7 +223,11 @@ class TimelineView(View):
 
     def action_trip(self, direction: int) -> None:
         if schedule := self.lanes.schedule:
-            ahead = (n for n in schedule.trips[::direction] if (schedule.tasks[n].start - self.lanes.time) * direction > 0)
+            ahead = (
+                n
+                for n in schedule.trips[::direction]
+                if (schedule.tasks[n].start - self.lanes.time) * direction > 0
+            )
             self._choose(next(ahead, None))
 
     def action_path(self) -> None:

@@ -78,7 +78,9 @@ class Swimlanes(Widget, can_focus=True):
         """The rows under the lanes."""
         if self.schedule is None:
             return []
-        return ["trip"] * bool(self.schedule.trips) + ["memory"] * bool(self.schedule.summary.memory)
+        return ["trip"] * bool(self.schedule.trips) + ["memory"] * bool(
+            self.schedule.summary.memory
+        )
 
     @property
     def columns(self) -> int:
@@ -111,7 +113,10 @@ class Swimlanes(Widget, can_focus=True):
 
     def _rows(self, schedule: Schedule) -> list[tuple[int, bool]]:
         """The lane of each row and whether it is labelled. Idle cores go first if room is short."""
-        room, lanes = max(self.size.height - 1 - len(self.extras), 1), list(range(len(schedule.lanes)))
+        room, lanes = (
+            max(self.size.height - 1 - len(self.extras), 1),
+            list(range(len(schedule.lanes))),
+        )
         if len(lanes) > room:
             lanes = [lane for lane in lanes if schedule.lanes[lane]]
         if len(lanes) > room and self.chosen is not None:
@@ -143,7 +148,9 @@ class Swimlanes(Widget, can_focus=True):
             style = CHOSEN
         elif self.shows_path:
             style = style if task in schedule.critical else QUIET
-        elif self.kernels and self.kernels.isdisjoint([kernel, *schedule.graph.kernels[kernel].inside]):
+        elif self.kernels and self.kernels.isdisjoint(
+            [kernel, *schedule.graph.kernels[kernel].inside]
+        ):
             style += " dim"
         return [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
 
@@ -169,7 +176,11 @@ class Swimlanes(Widget, can_focus=True):
         if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
             cells[playhead] = ("│", "bold bright_white")
         if is_labelled:
-            _label(cells, [None if task is None else schedule.kernel_of(task) for task in tasks], schedule)
+            _label(
+                cells,
+                [None if task is None else schedule.kernel_of(task) for task in tasks],
+                schedule,
+            )
         return cells
 
     def _axis(self) -> list[Cell]:
