@@ -352,6 +352,13 @@ def explicit_forms(x):
     return pijit.while_loop(lambda s: s[0].max() > 1, lambda s: (s[0] / 2, s[1] + 1), (y, 0))
 
 
+@whole("if", "while")
+def lists_and_dicts_as_state(x):
+    pair = pijit.cond(x[0] > 0, lambda: [x * 2, 1], lambda: [x - 1, 2])
+    step = lambda s: {"x": s["x"] / 2, "steps": s["steps"] + 1}  # noqa: E731
+    return pijit.while_loop(lambda s: s["x"].max() > 1, step, {"x": pair[0], "steps": pair[1]})
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", WHOLE)
 def test_is_one_graph_for_all_data(name, backend):
@@ -388,6 +395,14 @@ def writes_to_what_may_be_the_argument(x):
     y = x * 2 if x[0] > 0 else x
     y[0] = 5
     return y
+
+
+@refused("branch", "one or another list")
+def picks_a_list_that_has_another_name(x):
+    kept = [x * 2]
+    chosen = kept if x[0] > 0 else [x * 3]
+    chosen.append(x + 1)
+    return len(kept), len(chosen), chosen[0] + chosen[1]
 
 
 @refused("loop", "it changes a list")

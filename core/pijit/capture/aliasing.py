@@ -69,14 +69,25 @@ class Aliases:
     def before_write(self, storage: Storage) -> None:
         if not (twins := self.twins.get(storage)):
             return
-        reachable = {x.tensor.storage for x in tensors_in(self._roots()) if type(x) is v.ArrayValue}
+        roots = self._roots(self.t.frames)
+        reachable = {x.tensor.storage for x in tensors_in(roots) if type(x) is v.ArrayValue}
         for twin, place in twins.items():
             if is_outside(twin) or twin in reachable:
                 why = "an array that it may or may not replace is written afterwards"
                 raise self.t.plans.unsettled(place, why)
 
-    def _roots(self) -> Iterator[v.Value]:
-        for frame in self.t.frames:
+    def is_held_once(self, value: v.Value, among: Sequence[v.Value]) -> bool:
+        """``among`` stands for the innermost frame."""
+        pending, seen, count = [*among, *self._roots(self.t.frames[:-1])], set(), 0
+        while pending:
+            count += (each := pending.pop()) is value
+            if id(each) not in seen:
+                seen.add(id(each))
+                pending += each.held()
+        return count == 1
+
+    def _roots(self, frames: Sequence[v.Frame]) -> Iterator[v.Value]:
+        for frame in frames:
             live = self.t.live_slots(frame)
             mask = live[frame.next] | live[max(frame.next - 1, 0)]
             yield from (value for slot, value in enumerate(frame.slots) if mask >> slot & 1)

@@ -122,7 +122,7 @@ class _Roller:
         value, is_stored = self.before.values[position], self._is_stored(position)
         if not self.needed >> position & 1:
             return Same(IGNORED if is_stored else value)
-        given = [Candidate(value, None), *(Candidate(s.seen(position), r) for s, r in self.ends)]
+        given = [state.candidate(position, r) for state, r in [(self.before, None), *self.ends]]
         return merging.form_of(self.t, self.bench.name(position), given, changes=is_stored)
 
     def _head(self) -> tuple[list[Form], merging.Peers]:
@@ -204,17 +204,17 @@ class _Roller:
         assert header.target is not None
         return exits | {header.target: Exit(goes_on, depth - header.arg[1], outer)}, header.target
 
-    def _outcome(self, position: int, head: Form, start: v.Value, final: Candidate) -> _Outcome:
+    def _outcome(self, position: int, head: Form, start: Candidate, final: Candidate) -> _Outcome:
         """A trip may leave a value that the next does not read. It is carried just to get out."""
         is_unread = not self.needed >> position & 1 and final.value is not IGNORED
         is_late = is_unread or isinstance(head, Clash) or head == Same(IGNORED)
         if not is_late and not head.types():
-            return _Outcome(head, head, start, final.value, False)
-        given = [final] if self.runs else [Candidate(start, None), final]
+            return _Outcome(head, head, start.value, final.value, False)
+        given = [final] if self.runs else [start, final]
         known = merging.form_of(self.t, self.bench.name(position), given)
         if is_late:
-            return _Outcome(known, known, IGNORED if self.runs else start, final.value, True)
-        return _Outcome(head, known, start, final.value, False)
+            return _Outcome(known, known, IGNORED if self.runs else start.value, final.value, True)
+        return _Outcome(head, known, start.value, final.value, False)
 
     def _close(
         self, graph_loop: control.Loop, head: list[Form], end: State, exchange: Exchange
@@ -228,12 +228,12 @@ class _Roller:
         live, count = bench.live_at(exits), max(len(end.values), len(head))
         outcomes = []
         for position, form in enumerate([*head, *[Same(IGNORED)] * (count - len(head))]):
-            start, final = self.before.seen(position), end.seen(position)
+            start, final = self.before.candidate(position, None), end.candidate(position, body)
             if not live >> position & 1 and not form.types():
-                start = final = IGNORED
-            outcomes.append(self._outcome(position, form, start, Candidate(final, body)))
+                start = final = Candidate(IGNORED, None)
+            outcomes.append(self._outcome(position, form, start, final))
         for index, each in exits.items() if len(exits) > 1 else ():
-            start, flag = v.boolean(index == exhausted), Candidate(each.flag, body)
+            start, flag = Candidate(v.boolean(index == exhausted), None), Candidate(each.flag, body)
             outcomes.append(self._outcome(count, Same(IGNORED), start, flag))
         values = self._attach(graph_loop, outcomes, goes_on, exchange)
         values, flags = self._renewed(values[:count]), values[count:] or [v.TRUE]

@@ -37,6 +37,8 @@ class Candidate(NamedTuple):
     value: v.Value
     region: Region | None
     """Where it was found. None for the value before a loop."""
+    among: Sequence[v.Value] = ()
+    """All that the frame may look at there."""
 
 
 class Form:
@@ -181,8 +183,11 @@ class ShrinkingArray(Array):
 
 @dataclass(frozen=True)
 class Items(Form):
+    """A tuple, or a list or a dict that nothing else refers to."""
+
     cls: type
     forms: tuple[Form, ...]
+    keys: tuple[str, ...] = ()
 
     def types(self) -> list[TensorType]:
         return [type for form in self.forms for type in form.types()]
@@ -194,13 +199,15 @@ class Items(Form):
     def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
         inner = known.forms if isinstance(known, Items) else self.forms
         items = [f.build(t, tensors, place, k) for f, k in zip(self.forms, inner, strict=True)]
+        if self.cls is dict:
+            return v.DictValue(dict(zip(self.keys, items, strict=True)))
         return v.ListValue(items) if self.cls is list else v.TupleValue(items, self.cls)
 
 
 def _items(value: v.Value) -> list[v.Value]:
     value = getattr(value, "read", None) or value
-    assert isinstance(value, v.TupleValue | v.ListValue)
-    return value.items
+    assert isinstance(value, v.TupleValue | v.ListValue | v.DictValue)
+    return list(value.items.values()) if isinstance(value, v.DictValue) else value.items
 
 
 def _tensor_of(t: Tracer, value: v.Value, type: TensorType) -> Tensor:
@@ -262,13 +269,7 @@ def _outlives(value: v.Value, region: Region | None) -> bool:
     return True
 
 
-def form_of(
-    t: Tracer,
-    name: str,
-    given: Sequence[Candidate],
-    changes: bool = False,
-    may_be_list: bool = False,
-) -> Form:
+def form_of(t: Tracer, name: str, given: Sequence[Candidate], changes: bool = False) -> Form:
     """With ``changes``, a number gets a tensor even if just one value is known for it so far."""
     given = [each for each in given if each.value is not IGNORED]
     if not given:
@@ -276,14 +277,14 @@ def form_of(
     first = given[0].value
     is_one = all(each.value is first for each in given)
     if not is_one or (changes and isinstance(first, v.Unread)):
-        given = [Candidate(t.read(value), region) for value, region in given]
+        given = [each._replace(value=t.read(each.value)) for each in given]
     values = [each.value for each in given]
     is_one = all(_is_same(value, values[0]) for value in values)
     types = [_number_types(value) for value in values]
     is_split = changes and (all(types) or values[0].cls is tuple)
     # What two different places hold, or one did before the loop, was made outside the region.
     is_shared = len(given) > 1 or given[0].region is None
-    if is_one and not is_split and (is_shared or _outlives(*given[0])):
+    if is_one and not is_split and (is_shared or _outlives(*given[0][:2])):
         return Same(first)
     for value in values:
         if isinstance(value, v.Unusable):
@@ -293,7 +294,7 @@ def form_of(
     elif all(isinstance(value, v.ArrayValue) and value.cls is np.ndarray for value in values):
         form = _array_form(t, given)
     else:
-        form = _items_form(t, name, given, changes, may_be_list)
+        form = _items_form(t, name, given, changes)
     kinds = dict.fromkeys(map(_kind, values))
     options = " or ".join(kinds) if len(kinds) > 1 else f"one or another {next(iter(kinds))}"
     return form or Clash(f"{name} may be {options}, which a graph cannot hold as one")
@@ -319,8 +320,8 @@ def _number_form(types: set[TensorType]) -> Form | None:
 
 
 def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
-    tensors = [value.tensor for value, _ in given if isinstance(value, v.ArrayValue)]
-    inner = {name for _, region in given if region for name in region.symbols}
+    tensors = [each.value.tensor for each in given if isinstance(each.value, v.ArrayValue)]
+    inner = {name for _, region, _ in given if region for name in region.symbols}
     first, sizes = tensors[0], t.emitter.sizes
     orders = {
         tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1)
@@ -370,27 +371,33 @@ def _is_open(t: Tracer, region: Region) -> bool:
     return current is region
 
 
-def _items_form(
-    t: Tracer, name: str, given: Sequence[Candidate], changes: bool, may_be_list: bool
-) -> Form | None:
-    values = [each.value for each in given]
-    for value in values:
-        is_list = may_be_list and value.cls is list and value.source is None
-        is_tuple = isinstance(value, v.TupleValue) and not (
-            value.attributes and value.attributes.items
-        )
-        if not (is_list or is_tuple) or value.cls is not values[0].cls:
-            return None
-    if len({len(_items(value)) for value in values}) > 1:
+def _keys(t: Tracer, candidate: Candidate) -> tuple[Any, ...] | None:
+    """None unless the value is a container that a new one could stand for."""
+    value = candidate.value
+    if isinstance(value, v.TupleValue):
+        return None if value.attributes and value.attributes.items else (*range(len(value.items)),)
+    if (
+        value.cls not in (list, dict)
+        or value.source
+        or not t.aliases.is_held_once(value, candidate.among)
+    ):
         return None
+    if isinstance(value, v.DictValue):
+        return tuple(value.items) if all(type(key) is str for key in value.items) else None
+    return tuple(range(len(_items(value))))
+
+
+def _items_form(t: Tracer, name: str, given: Sequence[Candidate], changes: bool) -> Form | None:
+    (cls, keys), *others = {(each.value.cls, _keys(t, each)) for each in given}
+    if keys is None or others:
+        return None
+    rows = ([each._replace(value=item) for item in _items(each.value)] for each in given)
     with t.nested():
-        columns = zip(
-            *([Candidate(x, r) for x in _items(value)] for value, r in given), strict=True
-        )
-        forms = [form_of(t, f"{name}[{i}]", column, changes) for i, column in enumerate(columns)]
+        columns = zip(keys, zip(*rows, strict=True), strict=True)
+        forms = tuple(form_of(t, f"{name}[{key!r}]", column, changes) for key, column in columns)
     # Only a variable is checked before each use, so an item must be usable.
     clashes = (form for form in forms if isinstance(form, Clash))
-    return next(clashes, None) or Items(values[0].cls, tuple(forms))
+    return next(clashes, None) or Items(cls, forms, keys if cls is dict else ())
 
 
 def _arrays(form: Form, value: v.Value) -> Iterator[Storage | None]:

@@ -49,6 +49,13 @@ class State(v.Value):
         is_there = position < len(self.values) and self.live >> position & 1
         return self.values[position] if is_there else IGNORED
 
+    @property
+    def live_values(self) -> list[v.Value]:
+        return [value for place, value in enumerate(self.values) if self.live >> place & 1]
+
+    def candidate(self, position: int, region: Region | None) -> Candidate:
+        return Candidate(self.seen(position), region, self.live_values)
+
 
 class Workbench:
     """Takes a frame's state apart and puts it back, for one branch or loop."""
@@ -186,13 +193,13 @@ def _merge(
     condition: Tensor,
     arms: Sequence[Region],
     columns: Sequence[tuple[str, v.Value, v.Value]],
-    lists: int = -1,
+    among: Sequence[Sequence[v.Value]] = ((), ()),
 ) -> list[v.Value]:
-    """Attach the arms, and make one value of each name's two. Column ``lists`` may hold lists."""
+    """Attach the arms, and make one value of each name's two."""
     made: dict[tuple[int, int], v.Value] = {}
     forms: dict[tuple[int, int], Form] = {}
     pairs = []
-    for number, (name, *pair) in enumerate(columns):
+    for name, *pair in columns:
         key = (id(pair[0]), id(pair[1]))
         flags = [x.value if isinstance(x, v.Const) and x.cls is bool else None for x in pair]
         if key in made or key in forms:
@@ -200,8 +207,8 @@ def _merge(
         if flags in ([True, False], [False, True]):
             made[key] = v.Computed(condition if flags[0] else scalars.negate(t.emitter, condition))
         else:
-            given = list(map(Candidate, pair, arms))
-            forms[key] = merging.form_of(t, name, given, may_be_list=number == lists)
+            given = list(map(Candidate, pair, arms, among))
+            forms[key] = merging.form_of(t, name, given)
             pairs.append(pair)
     states, parts = [[pair[side] for pair in pairs] for side in (0, 1)], []
     for arm, values in zip(arms, states, strict=True):
@@ -272,10 +279,9 @@ def _join(
     for index in indices:
         flags = [each.exits[index].flag if index in each.exits else v.FALSE for each in states]
         columns.append(("the way taken", *((v.TRUE, v.TRUE) if len(indices) == 1 else flags)))  # type: ignore[arg-type]
-    returned = [state.seen(bench.result) for state in states]
-    are_new = all(x is IGNORED or getattr(x, "serial", 0) > bench.serial for x in returned)
-    lists = bench.result if are_new else -1
-    values = _merge(bench.t, bench.place, condition, arms, columns, lists)
+    values = _merge(
+        bench.t, bench.place, condition, arms, columns, [state.live_values for state in states]
+    )
     exits = {}
     for index, flag in zip(indices, values[-len(indices) :], strict=True):
         own, *other = (state.exits[index] for state in states if index in state.exits)

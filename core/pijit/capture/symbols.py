@@ -84,9 +84,10 @@ class Symbols:
 
     def guard(self, dim: Dim, relation: str) -> None:
         if isinstance(dim, int):
-            return None
+            return
         if relation != ">=" and dim.terms[0][1] < 0:  # One spelling, so that it is guarded once.
-            return self.guard(-dim, relation)
+            dim = -dim
+        assert isinstance(dim, Sym)
         gains: Dim = sum(Sym((t,)) if t[0] else t[1] for t in dim.terms if t[1] > 0)
         left, right = self.source_of(gains), self.source_of(gains - dim)
         if left.is_constant:
