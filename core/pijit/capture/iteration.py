@@ -14,6 +14,7 @@ from pijit.capture.breaks import Break, Reason, TooMuch, raises
 from pijit.capture.describe import class_name
 from pijit.capture.registry import Decline, builtin, instruction
 from pijit.capture.sources import Scope
+from pijit.capture.workbench import place_here
 from pijit.emitter import scalars
 from pijit.emitter.sizes import LARGEST_SYMBOL
 
@@ -219,7 +220,7 @@ def sum_in_a_loop(t: Tracer, generator: v.Value, start: v.Value) -> v.Value | No
     source = t.peek(frame.slots[0]) if frame.decoded.code.co_name == "<genexpr>" else None
     if frame.is_library or not ranges.may_roll(t, source):
         return None
-    place = regions.place_here(t, t.frames[-1], (t.frames[-1].next, "sum"), True)
+    place = place_here(t, t.frames[-1], (t.frames[-1].next, "sum"), True)
     if t.plans.of(place).refusal:
         return None
     frame.total, rolled = v.CellValue(start), t.loops_rolled

@@ -13,11 +13,12 @@ from pijit.capture import explicit, iteration, merging, ranges, regions
 from pijit.capture import values as v
 from pijit.capture.aliasing import Exchange
 from pijit.capture.flow import Loop
+from pijit.capture.forms import IGNORED, Clash, Form, Same
 from pijit.capture.instructions import Instr
-from pijit.capture.merging import IGNORED, Candidate, Clash, Form, Same
+from pijit.capture.merging import Candidate
 from pijit.capture.plans import Retrace
-from pijit.capture.regions import Exit, State, Workbench
 from pijit.capture.registry import instruction
+from pijit.capture.workbench import Exit, State, Workbench, place_here
 from pijit.emitter import control, scalars
 from pijit.emitter.tensor import Region, Storage, Tensor, Unsupported
 from pijit.ir import ops
@@ -50,7 +51,7 @@ def _arrive(t: Tracer, frame: v.Frame, arg: tuple[Loop, Instr | None]) -> v.Valu
         is_new = previous is None or previous.offset not in loop.offsets
         trips, nodes = (0, t.emitter.node_count) if is_new else frame.trips.get(loop.header, (0, 0))
         frame.trips[loop.header] = (trips + 1, nodes)
-    plan = t.plans.of(place := regions.place_here(t, frame, (loop.header,), True))
+    plan = t.plans.of(place := place_here(t, frame, (loop.header,), True))
     is_explicit = frame.decoded.code is explicit.while_loop.__code__
     plan.is_wanted |= is_explicit
     obstacle = None if frame.total else loop.obstacle

@@ -1,13 +1,8 @@
-"""How the values that one name may have, after a branch or round a loop, become one.
-
-A *form* says which tensors pass through the graph for the name, how to take them from each of the
-values, and how to make a value of them again.
-"""
+"""Chooses the form in which the values that one variable may have become one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,22 +10,29 @@ import numpy as np
 
 from pijit.capture import aliasing, data
 from pijit.capture import values as v
-from pijit.capture.aliasing import Choice
 from pijit.capture.describe import class_name, describe
+from pijit.capture.forms import (
+    IGNORED,
+    Array,
+    Clash,
+    EitherNumber,
+    Form,
+    Items,
+    Number,
+    Same,
+    ShrinkingArray,
+    items_of,
+    number_types,
+)
 from pijit.capture.plans import Place
 from pijit.capture.sources import same_data
-from pijit.emitter.control import Given
 from pijit.emitter.tensor import Region, Storage, Tensor
-from pijit.ir import layout, ops
-from pijit.ir.symbolic import Dim, Sym, symbols_in
-from pijit.ir.types import PYTHON_DTYPES, TensorType, is_supported
+from pijit.ir import layout
+from pijit.ir.symbolic import Sym, symbols_in
+from pijit.ir.types import TensorType
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
-
-IGNORED = v.Const(object())
-"""Stands for a value on a path where nothing will look at it."""
-_FLAG, _TAG = TensorType.of_python(bool), TensorType.of_python(int)
 
 
 class Candidate(NamedTuple):
@@ -39,197 +41,6 @@ class Candidate(NamedTuple):
     """Where it was found. None for the value before a loop."""
     among: Sequence[v.Value] = ()
     """All that the frame may look at there."""
-
-
-class Form:
-    def types(self) -> list[TensorType]:
-        return []
-
-    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        return []
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        """``known`` is the form of just the values that can arrive here."""
-        raise NotImplementedError
-
-    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        return [None] * len(self.types()) if value is IGNORED else self.take(t, t.read(value))
-
-
-@dataclass(frozen=True)
-class Same(Form):
-    value: v.Value
-
-    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        return []
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        return self.value
-
-
-@dataclass(frozen=True)
-class Clash(Form):
-    why: str | v.Unusable = field(compare=False)
-    """In words, or as a value that an earlier branch or loop has spoilt."""
-
-    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        return []
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        why = self.why
-        return v.Unusable(lambda: t.plans.unsettled(place, why)) if isinstance(why, str) else why
-
-
-@dataclass(frozen=True)
-class Number(Form):
-    type: TensorType
-
-    def types(self) -> list[TensorType]:
-        return [self.type]
-
-    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        return [_tensor_of(t, value, self.type)]
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        return v.of_tensor(next(tensors))
-
-
-@dataclass(frozen=True)
-class EitherNumber(Form):
-    weak: TensorType
-    strong: TensorType
-
-    def types(self) -> list[TensorType]:
-        return [self.weak, self.strong, _FLAG]
-
-    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        if isinstance(value, v.Mixed):
-            return [value.weak, value.strong, value.is_weak]
-        if _number_types(value) == [self.strong]:
-            strong = _tensor_of(t, value, self.strong)
-            return [t.emitter.constant(0, self.weak.dtype), strong, t.emitter.constant(False)]
-        weak, strong = (_tensor_of(t, value, type) for type in (self.weak, self.strong))
-        return [weak, strong, t.emitter.constant(True)]
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        weak, strong, is_weak = next(tensors), next(tensors), next(tensors)
-        if isinstance(known, Number):
-            return v.of_tensor(weak if known.type == self.weak else strong)
-        return v.Mixed(weak, strong, is_weak)
-
-
-@dataclass(frozen=True)
-class Array(Form):
-    type: TensorType
-    writable: bool
-    twins: frozenset[Storage]
-    originals: frozenset[int]
-    """The inputs that it may be. Empty also if it may be one that cannot be named afterwards."""
-
-    def types(self) -> list[TensorType]:
-        return [self.type, _TAG] if self.originals else [self.type]
-
-    def _pack(self, t: Tracer, x: Tensor) -> list[Given]:
-        return [x]
-
-    def _unpack(self, t: Tracer, tensors: Iterator[Tensor]) -> Tensor:
-        return next(tensors)
-
-    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        assert isinstance(value, v.ArrayValue)
-        x, parts = value.tensor, self._pack(t, value.tensor)
-        if not self.originals:
-            return parts
-        if choice := t.aliases.choices.get(x):
-            return [*parts, choice.tag]
-        return [*parts, t.emitter.constant(t.aliases.number(x) if x.storage.is_input else 0)]
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        x, form = self._unpack(t, tensors), known if isinstance(known, Array) else self
-        x.writable = self.writable
-        for twin in form.twins:
-            t.aliases.link(x.storage, twin, place)
-        if self.originals:
-            t.aliases.choices[x] = Choice(next(tensors), self.originals)
-        return v.ArrayValue(x)
-
-
-@dataclass(frozen=True)
-class ShrinkingArray(Array):
-    """An array whose length the data decides, as after ``x = x[mask]``. It fills a longer one."""
-
-    def types(self) -> list[TensorType]:
-        return [_TAG, *super().types()]
-
-    @staticmethod
-    def _filled_part(t: Tracer, whole: Tensor, length: Dim) -> Tensor:
-        rank, shape = whole.ndim, (length, *whole.shape[1:])
-        return t.emitter.view(ops.SLICE, whole, starts=(0,) * rank, steps=(1,) * rank, shape=shape)
-
-    def _pack(self, t: Tracer, x: Tensor) -> list[Given]:
-        emitter, attrs = t.emitter, {"dtype": self.type.dtype, "shape": self.type.shape}
-        whole = emitter.owning(emitter.append(ops.EMPTY, (), attrs, self.type))
-        emitter.write(self._filled_part(t, whole, x.shape[0]), x)
-        return [emitter.emit(ops.SCALAR, value=x.shape[0], python=True), whole]
-
-    def _unpack(self, t: Tracer, tensors: Iterator[Tensor]) -> Tensor:
-        length = t.emitter.extract(next(tensors), (0, self.type.shape[0]))
-        return self._filled_part(t, next(tensors), length)
-
-    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        parts = super().parts(t, value)
-        return [t.emitter.constant(0), *parts[1:]] if value is IGNORED else parts
-
-
-@dataclass(frozen=True)
-class Items(Form):
-    """A tuple, or a list or a dict that nothing else refers to."""
-
-    cls: type
-    forms: tuple[Form, ...]
-    keys: tuple[str, ...] = ()
-
-    def types(self) -> list[TensorType]:
-        return [type for form in self.forms for type in form.types()]
-
-    def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
-        pairs = zip(self.forms, _items(value), strict=True)
-        return [part for form, item in pairs for part in form.parts(t, item)]
-
-    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
-        inner = known.forms if isinstance(known, Items) else self.forms
-        items = [f.build(t, tensors, place, k) for f, k in zip(self.forms, inner, strict=True)]
-        if self.cls is dict:
-            return v.DictValue(dict(zip(self.keys, items, strict=True)))
-        return v.ListValue(items) if self.cls is list else v.TupleValue(items, self.cls)
-
-
-def _items(value: v.Value) -> list[v.Value]:
-    value = getattr(value, "read", None) or value
-    assert isinstance(value, v.TupleValue | v.ListValue | v.DictValue)
-    return list(value.items.values()) if isinstance(value, v.DictValue) else value.items
-
-
-def _tensor_of(t: Tracer, value: v.Value, type: TensorType) -> Tensor:
-    if isinstance(value, v.Dynamic):
-        return t.arrays.scalar(value, type.dtype)
-    operand: Any = getattr(value, "number", None) or getattr(value, "tensor", None)
-    if isinstance(operand, Tensor) and operand.dtype == type.dtype:
-        return operand
-    return t.emitter.tensor(value.value if isinstance(value, v.Const) else operand, type.dtype)
-
-
-def _number_types(value: v.Value) -> list[TensorType]:
-    if isinstance(value, v.Mixed):
-        return [value.weak.type, value.strong.type]
-    if not isinstance(value, v.Const | v.Dynamic | v.Computed | v.ArrayValue):
-        return []
-    if value.cls in PYTHON_DTYPES:
-        is_huge = value.cls is int and abs(getattr(value, "value", 0)) >= 2**63
-        return [] if is_huge else [TensorType.of_python(value.cls)]
-    if value.cls in data.NUMPY_SCALARS and is_supported(dtype := np.dtype(value.cls)):
-        return [TensorType(dtype, (), (), scalar=True)]
-    return []
 
 
 def _is_same(left: v.Value, right: v.Value) -> bool:
@@ -280,7 +91,7 @@ def form_of(t: Tracer, name: str, given: Sequence[Candidate], changes: bool = Fa
         given = [each._replace(value=t.read(each.value)) for each in given]
     values = [each.value for each in given]
     is_one = all(_is_same(value, values[0]) for value in values)
-    types = [_number_types(value) for value in values]
+    types = [number_types(value) for value in values]
     is_split = changes and (all(types) or values[0].cls is tuple)
     # What two different places hold, or one did before the loop, was made outside the region.
     is_shared = len(given) > 1 or given[0].region is None
@@ -384,14 +195,14 @@ def _keys(t: Tracer, candidate: Candidate) -> tuple[Any, ...] | None:
         return None
     if isinstance(value, v.DictValue):
         return tuple(value.items) if all(type(key) is str for key in value.items) else None
-    return tuple(range(len(_items(value))))
+    return tuple(range(len(items_of(value))))
 
 
 def _items_form(t: Tracer, name: str, given: Sequence[Candidate], changes: bool) -> Form | None:
     (cls, keys), *others = {(each.value.cls, _keys(t, each)) for each in given}
     if keys is None or others:
         return None
-    rows = ([each._replace(value=item) for item in _items(each.value)] for each in given)
+    rows = ([each._replace(value=item) for item in items_of(each.value)] for each in given)
     with t.nested():
         columns = zip(keys, zip(*rows, strict=True), strict=True)
         forms = tuple(form_of(t, f"{name}[{key!r}]", column, changes) for key, column in columns)
@@ -405,7 +216,7 @@ def _arrays(form: Form, value: v.Value) -> Iterator[Storage | None]:
         value = getattr(value, "read", None) or value
         yield value.tensor.storage if isinstance(value, v.ArrayValue) else None
     elif isinstance(form, Items):
-        items = [IGNORED] * len(form.forms) if value is IGNORED else _items(value)
+        items = [IGNORED] * len(form.forms) if value is IGNORED else items_of(value)
         for pair in zip(form.forms, items, strict=True):
             yield from _arrays(*pair)
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pijit.capture import arrays, iteration, regions
+from pijit.capture import arrays, iteration
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
+from pijit.capture.workbench import left_to_python
 from pijit.emitter.sizes import LARGEST_SYMBOL
 from pijit.ir.symbolic import Dim, product
 
@@ -35,7 +36,7 @@ def _counted(
         has_more = sizes.decide(count - position - 1)
         if has_more is None:
             why = made.why_unrolled or "it is not run by a for statement"
-            raise regions.left_to_python(Reason.DATA_DEPENDENT_VALUE, "this loop's length", why)
+            raise left_to_python(Reason.DATA_DEPENDENT_VALUE, "this loop's length", why)
         if made.why_unrolled and sizes.is_backed(count):
             made.length = sizes.pin(count)
         return item(start + position * step) if has_more else None
