@@ -44,6 +44,8 @@ REFUSED = [
     "x.sum(axis=2)",
     "x.reshape(5)",
     "x @ x",
+    "np.zeros((2**31,) * 3).shape",
+    "x[(None,) * 63].ndim",
     "b - b",
     "i.__iadd__(1.5)",
     "i.astype('u1') + 300",

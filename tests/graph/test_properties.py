@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from trials import Draw, compare, function_of, seed_of
 
+import pijit
 from pijit.emitter.library import FUNCTIONS, METHODS
 
 ROOT = Path(__file__).parents[2]
@@ -105,3 +106,40 @@ def test_the_manual_s_table_is_current():
     current = {(space, name): status for space, name, status in generator["statuses"]()}
     assert {key: written.get(key, "Break") for key in current} == current
     assert all(status == "Break" for key, status in written.items() if key not in current)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "v[v > 99].mean()",
+        "np.var(v, ddof=len(v))",
+        "(v * 1j).astype(float)",
+        "v[:] = w * 1j; v",
+        "np.nanmax(v * np.nan)",
+    ],
+)
+def test_numpy_s_warnings_are_given(line):
+    function, names = function_of(line)
+    with pytest.warns(RuntimeWarning), np.errstate(all="ignore"):
+        pijit.jit(function, backend="numpy")(*Draw(0, "f8").operands(names))
+    compare(line, [Draw(0, "f8")] * 2, backend="numpy")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "v[::2] = v[: (len(v) + 1) // 2]; v",
+        "v[1 : 1 + len(v) // 2] = v[: len(v) // 2 * 2 : 2]; v",
+        "S[1] = S[:, 2]; S",
+        "S[::-1, 1] = S[0, ::-1]; S",
+        "np.copyto(S[z], S[:, -1]); S",
+        "pv[pv[::-1]] = False; pv",
+        "v[I] = I; v",
+    ],
+)
+def test_an_assignment_that_overwrites_its_source_does_as_numpy_does(line, dynamic):
+    for seed in range(8):
+        compare(
+            line, [Draw(seed, "f8", n) for n in range(2)], True, backend="numpy", dynamic=dynamic
+        )

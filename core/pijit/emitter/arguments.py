@@ -1,17 +1,21 @@
 """Reads the arguments that say how a function works: sizes, axes, flags, orders and dtypes."""
 
+import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from pijit.emitter.core import Emitter
+from pijit.emitter.core import MAX_RANK, Emitter
 from pijit.emitter.tensor import LateScalar, Tensor, Unsupported
+from pijit.ir import ops
 from pijit.ir.symbolic import Dim, Sym
 from pijit.ir.types import PYTHON_DTYPES, DType, Shape, is_supported
 
 SEQUENCES = (tuple, list, range)
 COMPUTED = (Tensor, Sym, LateScalar)
+MAX_ELEMENTS = 2**40
 ABSENT: Any = object()
 """The default of a parameter for which None means something else."""
 
@@ -78,8 +82,25 @@ def as_dim(emitter: Emitter, value: Any) -> Dim:
     return emitter.extract(value) if isinstance(value, Tensor) else int(value)
 
 
+def is_short_vector(value: Any) -> bool:
+    """Whether it is an array of integers that can stand for a tuple of sizes."""
+    is_vector = isinstance(value, Tensor) and value.ndim == 1 and value.dtype.kind in "iu"
+    return is_vector and isinstance(value.shape[0], int) and value.shape[0] <= MAX_RANK
+
+
 def as_dims(emitter: Emitter, value: Any) -> tuple[Dim, ...]:
     items = value if type(value) in SEQUENCES else (value,)
+    if is_short_vector(value):
+        node = emitter.read(value)
+        while node.op is ops.COPY:
+            node = node.inputs[0]
+        if node.op is ops.CONST:
+            return tuple(node.attrs["value"])
+        cells = (
+            emitter.view(ops.SLICE, value, starts=(n,), steps=(1,), shape=(1,))
+            for n in range(value.shape[0])
+        )
+        items = [emitter.view(ops.RESHAPE, cell, shape=()) for cell in cells]
     return tuple([as_dim(emitter, item) for item in items])
 
 
@@ -89,7 +110,11 @@ def as_size(emitter: Emitter, value: Any) -> Dim:
 
 
 def as_shape(emitter: Emitter, value: Any) -> Shape:
-    return tuple([as_size(emitter, size) for size in as_dims(emitter, value)])
+    shape = tuple([as_size(emitter, size) for size in as_dims(emitter, value)])
+    count = math.prod(size for size in shape if isinstance(size, int) and size)
+    if len(shape) > MAX_RANK or count > MAX_ELEMENTS:
+        raise Unsupported("the array may be too large to make", invalid=True)
+    return shape
 
 
 def as_flag(value: Any) -> bool:
@@ -127,8 +152,8 @@ def as_dtype(value: Any, default: DType | None = None) -> DType:
     is_class = type(value) is type and (value in PYTHON_DTYPES or issubclass(value, np.generic))
     if not is_class and not isinstance(value, str | np.dtype):
         raise Unsupported("the dtype is not a constant")
-    if isinstance(value, str) and value.lstrip("<>=|").rstrip("0123456789") == "a":
-        raise Unsupported("graphs do not hold strings")  # NumPy warns of this spelling.
+    if isinstance(value, str) and not re.fullmatch(r"[<>=|]?(?!a\d*$)[\w?]+", value):
+        raise Unsupported(f"graphs do not hold {value!r} values")  # NumPy warns of some of these.
     try:
         dtype: DType = np.dtype(value)
     except (TypeError, ValueError, SyntaxError) as error:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.emitter import core, library, scalars, shapes
-from pijit.emitter.arguments import as_dim, as_dims, as_dtype, as_shape
+from pijit.emitter.arguments import as_dim, as_dims, as_dtype, as_shape, is_short_vector
 from pijit.emitter.operands import as_tensor, promote, window
 from pijit.emitter.registry import NumPy
 from pijit.emitter.tensor import Region, Tensor, Unsupported
@@ -187,16 +187,11 @@ class Builder(core.Emitter):
 
     def tensor_to_tuple(self, x: Any) -> Shape:
         """The integers of a vector of constant length, as sizes."""
-        if not isinstance(x, Tensor) or not x.ndim:
-            return as_dims(self, x)
-        if x.ndim != 1 or x.dtype.kind not in "iu" or not isinstance(x.shape[0], int):
-            raise Unsupported(f"a {x.type} tensor is not a vector of integers of constant length")
-        node = self.read(x)
-        while node.op is ops.COPY:
-            node = node.inputs[0]
-        if node.op is ops.CONST:
-            return tuple(node.attrs["value"])
-        return tuple(self.extract(self.get_item(x, index)) for index in range(x.shape[0]))
+        if isinstance(x, Tensor) and x.ndim and not is_short_vector(x):
+            raise Unsupported(
+                f"a {x.type} tensor is not a short vector of integers of constant length"
+            )
+        return as_dims(self, x)
 
     # Scalars
 

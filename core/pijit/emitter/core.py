@@ -33,6 +33,7 @@ from pijit.ir.types import (
 __all__ = ["Emitter", "LateScalar", "Storage", "Tensor", "Unsupported"]
 
 MAX_CONSTANT_SIZE = 4096
+MAX_RANK = 64
 FINGERPRINT_DEPTH = 8
 MAX_RANK = 32
 

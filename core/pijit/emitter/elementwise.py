@@ -291,7 +291,8 @@ def is_decomposed(ufunc: np.ufunc) -> bool:
 @cache
 def ufunc_entry(ufunc: np.ufunc) -> Entry | None:
     """Any ufunc on numbers is taken to be pure. One that calls Python works on objects."""
-    if not ufunc.__name__.isidentifier() or (ufunc.types and all("O" in t for t in ufunc.types)):
+    is_on_objects = bool(ufunc.types) and all("O" in types for types in ufunc.types)
+    if is_on_objects or not ufunc.nout or not ufunc.__name__.isidentifier():
         return None
     return Entry(ufunc_name(ufunc), ufunc, None if ufunc.signature else partial(call_ufunc, ufunc))
 

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pijit.emitter.arguments import as_constant, as_dtype, leaves, map_leaves
-from pijit.emitter.core import MAX_CONSTANT_SIZE, Emitter
+from pijit.emitter.core import MAX_CONSTANT_SIZE, MAX_RANK, Emitter
 from pijit.emitter.tensor import LateScalar, Tensor, Unsupported
 from pijit.errors import IRError
 from pijit.ir import host, layout, ops
@@ -55,11 +55,14 @@ class _Trial(NamedTuple):
 
 
 def _varied(type: TensorType, index: int) -> Any:
-    """Distinct and ascending, between 0 and 1 if inexact, and positive definite if square."""
+    """Ascending, between 0 and 1 if inexact, and positive definite if square.
+
+    Integers stay small, since they may be counts of what the call allocates.
+    """
     shape = static_all(type.shape)
     count = math.prod(shape)
     if type.dtype.kind in "biu":
-        return np.arange(count).reshape(shape) + (index + 1) * (not shape)
+        return np.minimum(np.arange(count), 7).reshape(shape) + (index + 1) * (not shape)
     steps = np.cumsum(np.random.default_rng(index).uniform(0.5, 1.5, count + 1))
     values = (steps[:-1] / steps[-1]).reshape(shape) if shape else (index + 1) / (index + 2)
     return values + shape[-1] * np.eye(shape[-1]) if shape[-2:] == shape[-1:] * 2 != () else values
@@ -69,7 +72,7 @@ _FILLERS: tuple[_Filler, ...] = (
     _varied,
     lambda type, index: 1,
     lambda type, index: 0,
-    lambda type, index: _varied(type, index) + 1000 * (index + 1),
+    lambda type, index: _varied(type, index) + 8 * (index % 3 + 1),
 )
 
 
@@ -279,8 +282,7 @@ def call(
     made.bind(args, kwargs)
     text, operands = made.text(name), [each.tensor for each in made.operands]
     sized_by_data |= any(
-        each.value is None and not each.tensor.ndim and each.tensor.dtype.kind in "biu"
-        for each in made.operands
+        each.value is None and _may_be_sizes(each.tensor) for each in made.operands
     )
     names = symbols_in(
         tuple((x.tensor.shape, x.tensor.type.strides, x.value) for x in made.operands)
@@ -300,6 +302,10 @@ def call(
     types = [sizing.type(seen) for seen in zip(*(trial.types for trial in trials), strict=True)]
     results = iter(emitter.call_host(text, operands, types, list(sizing.new.values())))
     return map_leaves(lambda leaf: None if leaf is None else next(results), trials[0].result)
+
+
+def _may_be_sizes(x: Tensor) -> bool:
+    return x.dtype.kind in "biu" and isinstance(count := x.type.size, int) and count <= MAX_RANK
 
 
 def _outline(trial: _Trial) -> tuple[Any, ...]:

@@ -31,6 +31,7 @@ from pijit.emitter.operands import (
     flat,
     iota,
     reshaped,
+    spread,
     strengthen,
     window,
     with_item,
@@ -38,10 +39,11 @@ from pijit.emitter.operands import (
 )
 from pijit.emitter.registry import NumPy, implements
 from pijit.emitter.shapes import at_least, expand_dims
+from pijit.emitter.sizes import LARGEST_SYMBOL
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops
 from pijit.ir.symbolic import Dim, magnitude
-from pijit.ir.types import DType
+from pijit.ir.types import INT64, DType
 
 
 def _sequence(arrays: Any) -> Sequence[Any]:
@@ -148,13 +150,28 @@ def _repeated(emitter: Emitter, x: Tensor, outer: Sequence[Dim], inner: Sequence
     return result
 
 
+def run_numbers(emitter: Emitter, counts: Tensor) -> Tensor:
+    """Each position along ``counts``, as many times as it says."""
+    xp = NumPy(emitter)
+    is_count = xp.logical_and(xp.greater_equal(counts, 0), xp.less_equal(counts, LARGEST_SYMBOL))
+    emitter.check(is_count, "a count is not negative, and below 2**31")
+    emitter.require(total := emitter.extract(xp.sum(counts)), "a sum of counts is not negative")
+    runs_ended = emitter.fill((total + 1,), emitter.constant(0, INT64))
+    emitter.scatter(runs_ended, emitter.constant(1, INT64), [xp.cumsum(counts)], "add")
+    return xp.cumsum(band(emitter, runs_ended, 0, 0, total))
+
+
 @implements(np.repeat, method="repeat", sized_by_data=True)
 def repeat(emitter: Emitter, a: Any, repeats: Any, axis: Any = None) -> Tensor:
     x = as_tensor(emitter, a)
-    if not is_integer(repeats):
-        raise Unsupported("repeat is compiled for one count")
     if axis is None or not x.ndim:
         x, axis = flat(emitter, x), 0 if axis is None else axis
+    if not is_integer(repeats):
+        length, counts = x.shape[as_axis(axis, x.ndim)], as_tensor(emitter, repeats)
+        if counts.ndim != 1 or not np.can_cast(counts.dtype, INT64):
+            raise Unsupported("repeat is compiled for one count, or a vector of them")
+        counts = spread(emitter, emitter.cast(counts, INT64), (length,))
+        return NumPy(emitter).take(x, run_numbers(emitter, counts), axis)
     ones = (1,) * x.ndim
     return _repeated(
         emitter, x, ones, with_item(ones, as_axis(axis, x.ndim), as_size(emitter, repeats))

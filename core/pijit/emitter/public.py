@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pijit.emitter import control, hosting, library
+from pijit.emitter import control, hosting, joining, library
 from pijit.emitter.arguments import as_axes, as_axis, as_choice, as_ints, as_shape, as_size
 from pijit.emitter.builder import Builder
 from pijit.emitter.operands import as_tensor, band, iota, reshaped, with_item
@@ -165,14 +165,11 @@ class Emitter(Builder):
         """The row of each of the ``nnz`` stored values of a CSR matrix."""
         if self._integers(indptr).ndim != 1:
             raise Unsupported(f"indptr must be a vector, not {indptr.type}")
-        count, ends = as_size(self, nnz), self.get_item(indptr, slice(1, None))
+        count = as_size(self, nnz)
         self.check(self.equal(self.get_item(indptr, 0), 0), "indptr starts at 0")
-        self.check(self.equal(self.get_item(indptr, -1), count), "indptr ends at nnz")
-        self.check(
-            self.greater_equal(ends, band(self, indptr, 0, 0, ends.shape[0])), "indptr rises"
-        )
-        rows_ended = self._added_at((count + 1,), (ends,), self.constant(1, indptr.dtype))
-        return self.cumsum(band(self, rows_ended, 0, 0, count))
+        rows = joining.run_numbers(self, self.np.diff(self.cast(indptr, INT64)))
+        self.require_equal(rows.shape[0], count, "indptr ends at nnz")
+        return self.cast(self.conform(rows, (count,)), indptr.dtype)
 
     # Diagonals of the last two axes. ``k`` is one offset, or the lowest and the highest of a band.
 

@@ -20,6 +20,7 @@ from pijit.emitter.arguments import (
     as_int,
     as_ints,
     as_shape,
+    is_short_vector,
 )
 from pijit.emitter.core import Emitter
 from pijit.emitter.indexing import get_item, larger, smaller
@@ -434,8 +435,8 @@ def _split(
 ) -> list[Tensor]:
     x = _viewed(emitter, ary)
     length = x.shape[axis := as_axis(axis, x.ndim)]
-    if type(indices_or_sections) in SEQUENCES:
-        return _pieces(emitter, x, axis, [0, *indices_or_sections, length])
+    if type(indices_or_sections) in SEQUENCES or is_short_vector(indices_or_sections):
+        return _pieces(emitter, x, axis, [0, *as_dims(emitter, indices_or_sections), length])
     if (count := as_int(indices_or_sections)) <= 0:
         raise Unsupported("the number of sections must be positive", invalid=True)
     each, extra = length // count, length % count
