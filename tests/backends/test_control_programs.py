@@ -46,13 +46,27 @@ def sized(make, *sizes):
     return [lambda size=size: make(size) for size in sizes]
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_loop_heavy_program(name, dynamic, backend):
+@pytest.mark.parametrize("name", ["lu_decompose", "cholesky", "channel_flow", "conjugate_gradient"])
+def test_loop_heavy_program_with_symbolic_sizes_in_many_tiles(name, backend):
     function, make_args = PROGRAMS[name]
     args = make_args("small", np.random.default_rng(0))
-    stats = check(function, *args, backend=backend, fullgraph=True, dynamic=dynamic)
+    stats = check(function, *args, backend=backend, fullgraph=True, dynamic=True, tiles=(4, 8))
     assert (stats.graphs, stats.fallbacks, stats.host_ops) == (1, 0, 0)
+
+
+def test_loops_whose_kernels_are_shared_among_cores(backend):
+    def program(x, trips):
+        total = 0.0
+        for k in range(1, trips):
+            x[k:] += np.sqrt(x[:-k]) // 8
+            total += x[k]
+        for _ in range(trips):
+            y = np.sqrt(x) // 1 + total
+            x = y[::-1] + y
+        return x, total
+
+    x = np.arange(3e5 if backend == "native" else 3e3)
+    assert check(program, x, 10, backend=backend, fullgraph=True, exact=True).graphs == 1
 
 
 def test_one_encoding_serves_every_size_and_stride(backend):

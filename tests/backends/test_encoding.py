@@ -131,7 +131,7 @@ def test_cell_matching_misses_no_pair_that_shares_a_byte():
         return Footprint(low, low + 20 * (rows - 1) + width, 20, width), cells
 
     for _ in range(100):
-        (earlier, a), (later, b) = (tiles(count) for count in rng.integers(1, 12, 2))
+        (earlier, a), (later, b) = (tiles(count) for count in rng.integers(1, 30, 2))
         pairs = {(i, j) for i, j in itertools.product(range(len(a)), range(len(b))) if a[i] & b[j]}
         assert set(zip(*meeting(earlier, later), strict=True)) == pairs
         compared += len(pairs)

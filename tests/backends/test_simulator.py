@@ -85,6 +85,17 @@ def test_a_serial_task_pays_for_one_dispatch():
     assert spans(build(negate, TILE).run.simulate([TILE.copy()])) == [(0, 40 + 1000 * 488)]
 
 
+def test_a_serial_task_costs_the_same_without_values_when_its_trips_differ():
+    def prefixes(x):
+        total = 0.0
+        for k in range(1, 30):
+            total += x[: 20 * k].sum()
+        return total
+
+    machine = build(prefixes, TILE).run
+    assert machine.simulate(values=False).work == machine.simulate([TILE]).work
+
+
 def relax(x):
     for _ in range(12):
         x[1:-1] = 0.5 * (x[2:] + x[:-2])
@@ -201,16 +212,9 @@ def test_a_dropped_edge_is_a_race(chain):
 
 
 def test_a_dropped_stitch_is_a_race(monkeypatch):
-    monkeypatch.setattr(stitching, "_uncovered", lambda earlier, write: None)
-
-    def halves(x):
-        for _ in range(12):
-            x[:3000] *= 2
-            x[3000:] *= 3
-
-    x = np.ones(6000)
-    with pytest.raises(SimulationError, match="race in input0"):
-        build(halves, x).run.simulate([x], seed=0)
+    monkeypatch.setattr(stitching, "_seam", lambda pairs: stitching._Seam(pairs[1:]))
+    with pytest.raises(SimulationError, match="race in "):
+        build(centre, x := np.ones((64, 64))).run(x)
 
 
 def test_a_skipped_clearing_is_a_deadlock(monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,14 @@ class Footprint:
     """The bytes from one row of a matrix to the next, or 0 if the bounds are all that is known."""
     width: Any = 0
     """The bytes from ``low`` that each task touches in every row."""
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """Of all the tasks together."""
+        return (int(self.low.min()), int(self.high.max())) if len(self.low) else (0, 0)
+
+    def is_apart_from(self, other: "Footprint") -> bool:
+        return max(self.bounds[0], other.bounds[0]) >= min(self.bounds[1], other.bounds[1])
 
 
 def grid_symbols(grid: tuple[int, ...], index: Any) -> dict[str, Any]:
@@ -63,26 +72,36 @@ def footprint(
     return Footprint(low, high, pitch, np.broadcast_to(moving[0][1] + itemsize, count))
 
 
-def meeting(earlier: Footprint, later: Footprint) -> tuple[Array, Array] | None:
-    """The pairs of tasks that may touch the same bytes, or None if there are too many to list.
+def _neighbours(earlier: Footprint, later: Footprint, most: int) -> tuple[Array, Array] | None:
+    """The pairs that are close enough to be worth comparing, unless there are more than ``most``.
 
     The earlier tasks are put in a grid of cells by their first byte. A cell is as long as the
     longest of them, so a later task need only look in its own cells and in the one before.
     """
-    if not len(earlier.low) or not len(later.low):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    limit = PAIRS_PER_TASK * (len(earlier.low) + len(later.low))
-    origin, end = earlier.low.min(), earlier.high.max()
+    origin, end = earlier.bounds
     size = max((earlier.high - earlier.low).max(), (end - origin) // len(earlier.low), 1)
     cells = (earlier.low - origin) // size
     table = np.concatenate([[0], np.cumsum(np.bincount(cells))])
-    first = table[((later.low - origin + 1) // size - 1).clip(0, len(table) - 1)]
-    counts = table[((later.high - 1 - origin) // size + 1).clip(0, len(table) - 1)] - first
-    counts = counts.clip(0)
-    if counts.sum() > CANDIDATES_PER_PAIR * limit:
+    first = table.take((later.low - origin + 1) // size - 1, mode="clip")
+    counts = np.maximum(table.take((later.high - 1 - origin) // size + 1, mode="clip") - first, 0)
+    if (total := counts.sum()) > most:
         return None
-    places = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    a, b = np.argsort(cells, kind="stable")[places], np.repeat(np.arange(len(counts)), counts)
+    places = np.arange(total) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    return np.argsort(cells, kind="stable")[places], np.repeat(np.arange(len(counts)), counts)
+
+
+def meeting(earlier: Footprint, later: Footprint) -> tuple[Array, Array] | None:
+    """The pairs of tasks that may touch the same bytes, or None if there are too many to list."""
+    if earlier.is_apart_from(later):
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    count, others = len(earlier.low), len(later.low)
+    limit = PAIRS_PER_TASK * (count + others)
+    if count * others <= limit:
+        a, b = np.divmod(np.arange(count * others), others)
+    elif near := _neighbours(earlier, later, CANDIDATES_PER_PAIR * limit):
+        a, b = near
+    else:
+        return None
     meets = np.maximum(earlier.low[a], later.low[b]) < np.minimum(earlier.high[a], later.high[b])
     if pitch := earlier.pitch == later.pitch and earlier.pitch:
         ahead = (later.low[b] - earlier.low[a]) % pitch

@@ -1,6 +1,7 @@
 """Compiles an encoded module to machine code, and runs it."""
 
 import ctypes
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,20 @@ from pijit.fusion import control
 from pijit.fusion.kernels import Role
 from pijit.ir import signature
 from pijit.ir.symbolic import resolve
-from pijit.ir.types import Array
+from pijit.ir.types import Array, TensorType
 from pijit.native import llvm
 from pijit.native.control import ENTRY, ControlProgram
 from pijit.native.frames import Frame
 from pijit.native.pool import TaskTable, shared_pool
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
+
+
+def _array_arguments(type: TensorType) -> tuple[Any, ...]:
+    """For ``np.ndarray``, with sizes that may be symbolic."""
+    if type.is_c_contiguous:
+        return type.shape, type.dtype
+    return type.shape, type.dtype, None, 0, tuple(n * type.dtype.itemsize for n in type.strides)
 
 
 class NativeFunction:
@@ -41,11 +49,8 @@ class NativeFunction:
         self._layout, self._failures = program.layout, program.failures
         self._may_share, self._origins = launcher.may_share, memory.input_origins(module)
         passed = [module.buffers[slot] for slot in self._layout.passed]
-        self._output_layouts = tuple(
-            (t.shape, t.dtype, None, 0, tuple(stride * t.dtype.itemsize for stride in t.strides))
-            for t in (buffer.type for buffer in passed if buffer.role is Role.OUTPUT)
-            if t is not None
-        )
+        outputs = (each.type for each in passed if each.role is Role.OUTPUT and each.type)
+        self._output_layouts = tuple(map(_array_arguments, outputs))
         swaps = any(isinstance(step, control.Swap) for step in control.walk(module.steps))
         self._is_plain = not (self._layout.requests or swaps)
         """Whether Python has no part in a call, and the outputs are where they were passed."""
@@ -62,7 +67,7 @@ class NativeFunction:
             symbols, first = signature.bind(self._origins, inputs), self._layout.first_symbol
             frame.words[first : first + len(symbols)] = list(symbols.values())
             layouts = resolve(layouts, symbols)
-        arrays = (*inputs, *[np.ndarray(*layout) for layout in layouts])  # type: ignore[arg-type]
+        arrays = (*inputs, *[np.ndarray(*layout) for layout in layouts])
         if self._may_share and not self.pool.started:
             self.pool.start_workers()
         # After an exception the frame is dropped, since Python may have left it half updated.

@@ -1,6 +1,8 @@
 """The simulated schedule of one call, in the form that a trace stores."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -94,9 +96,13 @@ def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
         report = Report([], [], 0, 0, None, None)
         summary = events.Simulation("the schedule depends on inputs that were not at hand")
         return Timeline([], _kernels(npu, report)[0], [], 0, summary)
-    has_loops = any(isinstance(step, control.Loop) for step in control.walk(machine.module.steps))
+    steps = list(control.walk(machine.module.steps))
+    has_loops = any(isinstance(step, control.Loop) for step in steps)
     budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
-    report = machine.simulate(inputs, values=False, budget=budget)
+    # The real call gives a host op's warnings. Filters are global, so they change only if needed.
+    calls_host = machine.steering_steps and any(isinstance(x, control.HostCall) for x in steps)
+    with warnings.catch_warnings(action="ignore") if calls_host else nullcontext():
+        report = machine.simulate(inputs, values=False, budget=budget)
     kernels, numbers = _kernels(npu, report)
     tasks, cube_parts = [], []
     for task in report.tasks():

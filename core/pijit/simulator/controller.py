@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ from pijit.fusion import control
 from pijit.fusion.control import Argument, Step
 from pijit.fusion.kernels import Buffer, Role
 from pijit.fusion.kernels import Core as CoreKind
-from pijit.ir.symbolic import resolve, symbols_in
+from pijit.ir.symbolic import Dim, resolve, symbols_in
 from pijit.ir.types import BOOL, INT64, Array, DType, TensorType
 from pijit.simulator.arithmetic import evaluate_wrapping
 from pijit.simulator.checker import Checker
@@ -50,6 +50,19 @@ class Expansions:
         programs = {id(each.program): each.program for each in module.operations}
         self.costs = {key: ProgramCosts(program, model) for key, program in programs.items()}
         self.template = lru_cache(256)(self._expand)
+        loops = (step for step in control.walk(module.steps) if isinstance(step, control.Loop))
+        self.even_loops = {loop.node for loop in loops if self._has_equal_trips(loop)}
+
+    def _has_equal_trips(self, loop: control.Loop) -> bool:
+        """Whether, in a serial task, one trip tells the cost of them all."""
+        sizes: list[Dim] = []
+        for step in control.walk(loop.body):
+            if isinstance(step, control.Loop):
+                sizes += [step.start, step.stop]
+            elif isinstance(step, control.Run):
+                for operation in self.module.functions[step.function].operations:
+                    sizes += [operation.program.trips, *self.costs[id(operation.program)].varying]
+        return loop.symbol not in symbols_in(tuple(sizes))
 
     def _expand(self, number: int, values: tuple[int, ...], most: int) -> Template:
         function = self.module.functions[number]
@@ -219,8 +232,10 @@ class Controller:
             self.checker.access(block, cells, operand.group, writes)
         return cells
 
-    def _read(self, node: int, source: control.Operand, dtype: DType):  # type: ignore[no-untyped-def]
-        """A generator that returns one scalar. Without values only checks ask, and they pass."""
+    def _read(
+        self, node: int, source: control.Operand, dtype: DType
+    ) -> Generator[Launch, None, int]:
+        """Gives one scalar. Without values only checks ask, and they pass."""
         found = [1]
 
         def act() -> TaskCost:
@@ -243,7 +258,9 @@ class Controller:
             start, stop = (evaluate_wrapping(end, self.symbols) for end in (loop.start, loop.stop))
             indices = range(start, stop, loop.step)
         outer, total = self.trip, self.serial_cost
-        repeats = total is not None and not self.has_values and _has_equal_trips(loop)
+        repeats = (
+            total is not None and not self.has_values and loop.node in self.expansions.even_loops
+        )
         for trip, index in enumerate(indices):
             self.trip, self.symbols[loop.symbol] = (*outer, (loop.node, trip)), index
             if loop.source and not (yield from self._read(loop.node, loop.source, BOOL)):
@@ -283,11 +300,10 @@ class Controller:
 
     def _call(self, step: control.HostCall) -> Iterator[Launch]:
         def act() -> TaskCost:
-            results = [None] * len(step.results)
+            results: Sequence[Array | None] = [None] * len(step.results)
             if self.has_values:
-                results = memory.call_host(
-                    step, list(map(self._cells, step.arguments)), self.symbols
-                )  # type: ignore[assignment]
+                operands = list(map(self._cells, step.arguments))
+                results = memory.call_host(step, operands, self.symbols)
             for place, array in zip(step.results, results, strict=True):
                 self._receive(place, array)
             sizes = (x.type.size * x.type.dtype.itemsize for x in step.arguments + step.results)
@@ -309,9 +325,3 @@ class Controller:
             self.slots[slot] = Block(old.name, array, size, old.is_workspace, is_given=True)
         elif array is not None:
             self._cells(place, writes=True)[...] = array
-
-
-def _has_equal_trips(loop: control.Loop) -> bool:
-    """Whether, in a serial task, one trip tells the cost of them all."""
-    inner = (step for step in control.walk(loop.body) if isinstance(step, control.Loop))
-    return not any(loop.symbol in symbols_in((each.start, each.stop)) for each in inner)

@@ -106,7 +106,7 @@ class Report:
                     continue
                 timings = list(filter(None, map(launch.timing, use.tasks.tolist())))
                 start, end = min(t.start for t in timings), max(t.end for t in timings)
-                size, (group, life) = int(use.footprint.high.max()), latest.get(block, (None, []))
+                size, (group, life) = use.footprint.bounds[1], latest.get(block, (None, []))
                 if group != use.group or (use.cover is Cover.EXCLUSIVE and size >= life[2]):
                     if life:  # The new value takes over the bytes while the old one is read.
                         start = min(max(start, life[1]), end)

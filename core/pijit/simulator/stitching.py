@@ -33,15 +33,16 @@ def clear_marks(launch: Launch, task: int, report: Report) -> None:
 @lru_cache(256)
 def _uncovered(earlier: Use, write: Use) -> Use | None:
     """Whoever next touches what ``write`` covers waits for it, and it waited for the earlier."""
-    old, start, end = earlier.footprint, write.footprint.low.min(), write.footprint.high.max()
+    old, (start, end) = earlier.footprint, write.footprint.bounds
+    if start <= old.bounds[0] and old.bounds[1] <= end:
+        return None
     is_before, is_after = old.low < start, old.high > end
     low = np.where(is_before, old.low, np.maximum(old.low, end))
     high = np.where(is_after, old.high, np.minimum(old.high, start))
     if np.array_equal(low, old.low) and np.array_equal(high, old.high):
         return earlier
     kept = is_before | is_after
-    rest = replace(earlier, tasks=earlier.tasks[kept], footprint=Footprint(low[kept], high[kept]))
-    return rest if kept.any() else None
+    return replace(earlier, tasks=earlier.tasks[kept], footprint=Footprint(low[kept], high[kept]))
 
 
 class _Seam:
@@ -72,6 +73,9 @@ def stitch(launch: Launch, report: Report) -> None:
         block, kept = launch.blocks[use.slot], []
         for owner, earlier in block.history:
             if not owner.unfinished:
+                continue
+            if earlier.footprint.is_apart_from(use.footprint):
+                kept.append((owner, earlier))
                 continue
             if owner is not launch and (use.cover or earlier.cover):
                 conflicts[owner].append((earlier, use))
