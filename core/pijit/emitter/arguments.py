@@ -112,7 +112,7 @@ def as_size(emitter: Emitter, value: Any) -> Dim:
 def as_shape(emitter: Emitter, value: Any) -> Shape:
     shape = tuple([as_size(emitter, size) for size in as_dims(emitter, value)])
     count = math.prod(size for size in shape if isinstance(size, int) and size)
-    if len(shape) > MAX_RANK or count > MAX_ELEMENTS:
+    if count > MAX_ELEMENTS:
         raise Unsupported("the array may be too large to make", invalid=True)
     return shape
 

@@ -33,7 +33,6 @@ from pijit.ir.types import (
 __all__ = ["Emitter", "LateScalar", "Storage", "Tensor", "Unsupported"]
 
 MAX_CONSTANT_SIZE = 4096
-MAX_RANK = 64
 FINGERPRINT_DEPTH = 8
 MAX_RANK = 32
 
@@ -175,7 +174,7 @@ class Emitter:
 
     def constant(self, value: Any, dtype: DType | None = None) -> Tensor:
         """A constant operand. Copy it before writing to it or returning it."""
-        if type(value) in (int, float) and value:  # A zero's sign is not part of its hash.
+        if type(value) is int or (type(value) is float and value):  # -0.0 hashes as 0.0 does.
             attrs, result = _number(value, dtype)
         else:
             attrs, result = _constant(value, dtype)

@@ -97,7 +97,7 @@ def _limits(dtype: DType) -> range:
 
 def loop_operands(emitter: Emitter, operands: Sequence[Any], loop: Sequence[DType]) -> list[Tensor]:
     for operand, dtype in zip(operands, loop, strict=False):
-        if type(operand) is Tensor:
+        if type(operand) is Tensor and operand.type.dtype is not dtype:
             require_quiet_cast(operand.dtype, dtype)
         elif type(operand) is int and dtype.kind in "biu" and operand not in _limits(dtype):
             raise Unsupported(f"Python integer {operand} is out of bounds for {dtype}", True)
@@ -168,11 +168,11 @@ def _on_host(
 
 def _compute(
     emitter: Emitter, ufunc: np.ufunc, operands: list[Any], loop: Sequence[DType], last: Any
-) -> Sequence[Tensor]:
+) -> list[Tensor]:
     """``last`` is the last operand as it was given."""
     kind = loop[0].kind
     results: Any = None
-    is_mixed = ufunc in _COMPARISONS and kind in "iu"
+    is_mixed = kind in "iu" and ufunc in _COMPARISONS
     if is_mixed and all((weak_type(x) or x.dtype.kind) in (int, "i", "u") for x in operands):
         tensors = [x for x in operands if not weak_type(x)]
         results = _compare_integers(emitter, ufunc, operands)
@@ -201,17 +201,16 @@ def apply_ufunc(
     dtype: DType | None = None,
     casting: str = "same_kind",
 ) -> Any:
-    operands, outs = strengthen(emitter, inputs), outs or (None,) * ufunc.nout
+    operands = strengthen(emitter, inputs)
     if all(map(weak_type, operands)):
         if dtype is not None or any(type(x) is int and x not in _limits(INT64) for x in operands):
             raise Unsupported("NumPy has rules of its own for these Python numbers")
         operands = [emitter.tensor(operand) for operand in operands]
-    given = [weak_type(operand) or operand.dtype for operand in operands]
-    loop = loop_dtypes(
-        ufunc, dtype, casting, *given, *[getattr(out, "dtype", None) for out in outs]
-    )
-    results = list(_compute(emitter, ufunc, operands, loop, inputs[-1]))
-    if targets := [out for out in outs if out is not None]:
+    given: list[Any] = [weak_type(operand) or operand.dtype for operand in operands]
+    given += [getattr(out, "dtype", None) for out in outs] if outs else [None] * ufunc.nout
+    loop = loop_dtypes(ufunc, dtype, casting, *given)
+    results = _compute(emitter, ufunc, operands, loop, inputs[-1])
+    if outs and (targets := [out for out in outs if out is not None]):
         _write_results(emitter, results, targets, mask)
         results = targets
     return results[0] if ufunc.nout == 1 else tuple(results)

@@ -34,6 +34,8 @@ def _matrix_product(emitter: Emitter, left: Tensor, right: Tensor) -> Tensor:
     if not left.ndim or not right.ndim:
         raise Unsupported("a matrix product needs at least one axis", invalid=True)
     depth_axis = max(right.ndim - 2, 0)
+    if left.shape[-1] == right.shape[depth_axis] and right.shape[:-2] in ((), left.shape[:-2]):
+        return emitter.emit(ops.MATMUL, left, right)
     depth = right.shape[depth_axis] if type(right.shape[depth_axis]) is int else left.shape[-1]
     left = emitter.conform(left, (*left.shape[:-1], depth))
     right = emitter.conform(right, with_item(right.shape, depth_axis, depth))

@@ -30,6 +30,7 @@ from pijit.emitter.operands import (
     is_array,
     spread,
 )
+from pijit.emitter.reductions import reduce_axes
 from pijit.emitter.registry import NumPy, implements
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops
@@ -48,16 +49,16 @@ def _average(
     emitter: Emitter, x: Tensor, axis: Any, keepdims: Any, where: Any, ddof: Dim = 0
 ) -> Tensor:
     """NumPy warns if there is nothing to average, so that case is left to it."""
-    xp, that = NumPy(emitter), "there is something to average"
-    count: Any = product(x.shape[each] for each in as_axes(axis, x.ndim)) - ddof
+    xp, that, axes = NumPy(emitter), "there is something to average", as_axes(axis, x.ndim)
+    count: Any = product(x.shape[each] for each in axes) - ddof
     if (mask := as_mask(emitter, where)) is None:
         emitter.require(count - 1, that, invalid=False)
+        total, order = reduce_axes(emitter, ops.REDUCE_SUM, x, axes, as_flag(keepdims)), None
     else:
         count = xp.subtract(xp.sum(spread(emitter, mask, x.shape), axis, keepdims=keepdims), ddof)
         emitter.check(xp.greater(count, 0), that)
-    total = xp.sum(x, axis, keepdims=keepdims, where=where)
-    wide = np.promote_types(x.dtype, FLOAT32)  # A count may be too large for a float16.
-    order = None if mask is None else _order_of(total)
+        order = _order_of(total := xp.sum(x, axis, keepdims=keepdims, where=where))
+    wide = FLOAT32 if x.dtype.itemsize == 2 else x.dtype  # A count may be too large for a float16.
     operands = emitter.cast(total, wide), emitter.tensor(count, wide)
     return emitter.cast(emitter.emit(ops.DIV, *operands, order=order), x.dtype)
 
