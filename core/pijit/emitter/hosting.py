@@ -293,9 +293,7 @@ def call(
         raise Unsupported("the type of the result depends on the data")
     for symbols in others:
         try:
-            trials += [
-                t for t in made.trials(symbols, sized_by_data) if _outline(t) == _outline(trials[0])
-            ]
+            trials += [t for t in made.trials(symbols, False) if _outline(t) == _outline(trials[0])]
         except Unsupported:
             continue
     sizing = _Sizing(made, trials, not others or any(t.symbols != first for t in trials))

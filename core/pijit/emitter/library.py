@@ -35,8 +35,11 @@ __all__ = [
     "set_item",
 ]
 
-# Each fills the tables as it loads.
-for _name in "choosing creation hosted joining products shapes statistics subscripts".split():  # noqa: SIM905
+_FILLING_THE_TABLES = """
+    choosing conversion creation descriptions hosted joining products reductions shapes statistics
+    strided subscripts
+"""
+for _name in _FILLING_THE_TABLES.split():
     importlib.import_module(f"pijit.emitter.{_name}")
 
 

@@ -10,7 +10,7 @@ from pijit.emitter import control, hosting, joining, library
 from pijit.emitter.arguments import as_axes, as_axis, as_choice, as_ints, as_shape, as_size
 from pijit.emitter.builder import Builder
 from pijit.emitter.operands import as_tensor, band, iota, reshaped, with_item
-from pijit.emitter.shapes import diagonal_view
+from pijit.emitter.strided import diagonal_view
 from pijit.emitter.tensor import Region, Tensor, Unsupported
 from pijit.ir.symbolic import Dim, product, symbols_in
 from pijit.ir.types import BOOL, INT64, Shape, TensorType
