@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import traceback
+import types
 
 import numpy as np
 import pytest
@@ -352,6 +353,57 @@ def explicit_forms(x):
     return pijit.while_loop(lambda s: s[0].max() > 1, lambda s: (s[0] / 2, s[1] + 1), (y, 0))
 
 
+@whole("for")
+def finds_a_place_or_none(x):
+    for i in range(len(x)):
+        if x[i] > 4:
+            return i
+
+
+@whole("for")
+def starts_from_none(x):
+    best = where = None
+    for i, value in enumerate(x):
+        if value > 0.3 and (best is None or value < best):
+            best, where = value, (i, x * value)
+    return best, where, where is not None and best + 1 > 2, 1 if best else 2
+
+
+@whole("if")
+def arms_that_stay_apart(x):
+    y = x * 2 if x[0] > 0 else x
+    y[0] = 5
+    z = y[:2] if x[1] > 0 else y.astype(np.float32)
+    return float(z.sum()) + 1
+
+
+@whole("for")
+def loop_reads_what_it_writes_by_another_name(x):
+    y, total = x + 1, 0
+    for value in y:
+        y[-1] = 0
+        total += value
+        y = y * 2
+    return total
+
+
+@whole("if")
+def views_with_gaps(x):
+    table = np.outer(x, x)
+    part = table[:, 1:] if x[0] > 1 else table[:, :-1]
+    part.reshape(-1)[0] = 99
+    return part.sum(), (table.T[1:] if x[1] > 0 else table.T[:-1]).flatten("A")
+
+
+@whole("for")
+def updates_arrays_that_objects_hold(x):
+    box, row = types.SimpleNamespace(x=x), [x * 2]
+    for k in range(9):
+        box.x += k
+        row[0] -= box.x
+    return row
+
+
 @whole("if", "while")
 def lists_and_dicts_as_state(x):
     pair = pijit.cond(x[0] > 0, lambda: [x * 2, 1], lambda: [x - 1, 2])
@@ -381,20 +433,20 @@ def prints_in_an_arm(x):
     return x + 1
 
 
-@refused("branch", r"y may be f64\[7\] or f64\[2\]")
+@refused("branch", r"y may be a float64 array of shape \(7\) or a float64 array of shape \(2\)")
 def arms_with_two_shapes(x):
     if x[0] > 0:
         y = x * 2
     else:
         y = x[:2] * 2
-    return y.sum() + y.max() * y.min()  # Too long for CPython to repeat in each arm.
+    return y + y.max() * y.min()  # Too long for CPython to repeat in each arm.
 
 
-@refused("branch", "is written afterwards")
+@refused("branch", r"y may or may not be the same array as another, and line \d+ writes")
 def writes_to_what_may_be_the_argument(x):
     y = x * 2 if x[0] > 0 else x
     y[0] = 5
-    return y
+    print(y.sum() + y.max() * y.min())
 
 
 @refused("branch", "one or another list")
@@ -462,6 +514,36 @@ def test_the_graph_does_not_grow_with_the_trips():
     assert [text.count("\n") for (text,) in texts] == [texts[0][0].count("\n")] * 2
     assert "assume" not in texts[0][0]
     assert "copy" not in texts[0][0]
+
+
+def test_a_loop_does_not_copy_the_arrays_that_it_leaves_alone():
+    def pick(a, b, tests):
+        a, total = a * 2, 0.0
+        for i in range(len(tests)):
+            if tests[i] > 9:
+                a = a + 1
+            total += (a if tests[i] > 0 else b)[i]
+        return total
+
+    args = np.arange(100.0), np.ones(100), np.array([1, 10, 0, 0, 10, 2])
+    jitted = pijit.jit(pick, fullgraph=True)
+    assert_same(jitted(*args), pick(*args))
+    graph = jitted._dispatcher.compiler.entries[0].graph.optimized
+    (loop,) = (node for node in graph.nodes if node.regions)
+    assert not [x for x in loop.regions[0].walk() if x.op.name == "copy" and x.type.shape]
+
+
+def test_a_changing_step_compiles_once_more():
+    def batches(x, size):
+        total = 0.0
+        for start in range(0, len(x), size):
+            total += x[start : start + size].max() - x[start]
+        return total
+
+    jitted, x = pijit.jit(batches, fullgraph=True), np.sin(np.arange(60.0))
+    for size in (*range(1, 13), 100):
+        assert_same(jitted(x, size), batches(x, size))
+    assert (jitted.stats.compiles, jitted.stats.fallbacks) == (2, 0)
 
 
 def test_a_changing_trip_count_compiles_once_more():

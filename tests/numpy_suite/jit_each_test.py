@@ -3,6 +3,7 @@
 An *op* is one instruction that does NumPy work, counted once for each compile that meets it.
 """
 
+import functools
 import json
 import warnings
 from collections import Counter
@@ -60,12 +61,18 @@ def _count(jitted):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    jitted = pijit.jit(pyfuncitem.obj, backend=pyfuncitem.config.getoption("--backend"))
+    test, given = pyfuncitem.obj, getattr(pyfuncitem.obj, "hypothesis", None)
+    plain = given.inner_test if given else test  # The test itself, and not what makes its examples.
+    jitted = pijit.jit(plain, backend=pyfuncitem.config.getoption("--backend"))
     arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
     warnings.filterwarnings("ignore", "pijit: .*(recompiled|times in all)", pijit.PijitWarning)
+    if given:
+        given.inner_test = functools.wraps(plain)(lambda *args, **kwargs: jitted(*args, **kwargs))
     try:
-        jitted(**arguments)
+        (test if given else jitted)(**arguments)
     finally:
+        if given:
+            given.inner_test = plain
         _count(jitted)
     return True
 

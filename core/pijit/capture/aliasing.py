@@ -52,6 +52,10 @@ class Aliases:
         self.twins: dict[Storage, dict[Storage, Place]] = defaultdict(dict)
         self.choices: dict[Tensor, Choice] = {}
         self.originals: list[Tensor] = []
+        self.names: dict[Storage, str] = {}
+        """The variable that each copy was made for."""
+        self.closed_up: dict[Storage, Place] = {}
+        """The dense copies of what may be views with gaps."""
         self.exchanged_at: dict[Storage, Place] = {}
 
     def link(self, first: Storage, second: Storage, place: Place) -> None:
@@ -66,6 +70,15 @@ class Aliases:
             self.originals.append(original)
         return self.originals.index(original) + 1
 
+    def _copy_of(self, first: Storage, second: Storage) -> str:
+        copy = max(first, second, key=lambda storage: storage.first.id * (storage in self.names))
+        return f"{self.names.get(copy, 'an array')} may or may not be the same array as another"
+
+    def before_asking_layout(self, storage: Storage, what: str) -> None:
+        if place := self.closed_up.get(storage):
+            why = f"{self.names[storage]} may be a view with gaps, which matters to {what}"
+            raise self.t.plans.unsettled(place, why)
+
     def before_write(self, storage: Storage) -> None:
         if not (twins := self.twins.get(storage)):
             return
@@ -73,7 +86,8 @@ class Aliases:
         reachable = {x.tensor.storage for x in tensors_in(roots) if type(x) is v.ArrayValue}
         for twin, place in twins.items():
             if is_outside(twin) or twin in reachable:
-                why = "an array that it may or may not replace is written afterwards"
+                line = self.t.locate()[0].position.line
+                why = f"{self._copy_of(storage, twin)}, and line {line} writes to one of the two"
                 raise self.t.plans.unsettled(place, why)
 
     def is_held_once(self, value: v.Value, among: Sequence[v.Value]) -> bool:
@@ -99,7 +113,7 @@ class Aliases:
         has_choice = any(x.storage is storage for x in self.choices)
         for twin, place in self.twins.get(storage, {}).items():
             if not has_choice if is_outside(twin) else twin in others:
-                why = "an array that it may or may not replace is also used outside the graph"
+                why = f"{self._copy_of(storage, twin)}, and Python needs both afterwards"
                 raise self.t.plans.unsettled(place, why)
 
     def refuse_exchange(self, tensor: Tensor) -> Retrace:

@@ -13,6 +13,7 @@ from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name, describe
+from pijit.capture.instructions import SYMBOLS
 from pijit.emitter import library, scalars
 from pijit.emitter.arguments import as_dim
 from pijit.emitter.tensor import LateScalar, Retired, Tensor, Unsupported
@@ -24,6 +25,16 @@ if TYPE_CHECKING:
 
 
 MAX_GUARDED_NUMBERS = 8
+_ASK_LAYOUT = (
+    "reshape",
+    "ravel",
+    "ascontiguousarray",
+    "asfortranarray",
+    "require",
+    "strides",
+    "flags",
+)
+"""These can tell a view with gaps from a dense array, as can any call that names an order."""
 Variants = dict[v.Mixed, Tensor]
 """For some of the numbers that have one of two types, which one to take."""
 
@@ -43,7 +54,7 @@ class _Operands:
     def __init__(self, t: Tracer, late: bool, variants: Variants) -> None:
         self.t, self.late, self.variants = t, late, variants
         self.given: dict[Tensor, v.Value] = {}
-        self.has_late = False
+        self.has_late = self.has_order = False
 
     def lower(self, value: v.Value, depth: int = 0, is_index: bool = False) -> Any:
         t = self.t
@@ -54,6 +65,7 @@ class _Operands:
         if isinstance(value, v.Const) and (
             data.is_data(value.value) or value.cls in (type, np.ufunc)
         ):
+            self.has_order |= value.cls is str and value.value.upper() in ("A", "K", "C", "F")
             return value.value
         if isinstance(value, v.Computed):
             return value.number
@@ -130,7 +142,11 @@ def emit(
     """Changing scalars become inputs if they can. If not, the graph is made for their values."""
     operands, written = _Operands(t, late, variants or {}), t.arrays.writes
     try:
-        return operands.lift(build(operands))
+        result = build(operands)
+        if t.aliases.closed_up and (operands.has_order or name.rpartition(".")[2] in _ASK_LAYOUT):
+            for operand in operands.given:
+                t.aliases.before_asking_layout(operand.storage, name)
+        return operands.lift(result)
     except _TypeMatters as split:
         return _both_ways(t, name, build, late, operands.variants, split.value)
     except Retired as error:
@@ -225,7 +241,9 @@ def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = Fals
         t.arrays.require_quiet_floats()
         return library.apply_operator(t.emitter, function, lowered, in_place)
 
-    return emit(t, f"np.{library.OPERATORS[function].__name__}", build, variants=variants)
+    is_numpy = any(_numpy_dtype(arg) is not None for arg in args)
+    shown = f"np.{library.OPERATORS[function].__name__}" if is_numpy else SYMBOLS.get(name, name)
+    return emit(t, shown, build, variants=variants)
 
 
 def _python_goes_first(left: Any, right: Any) -> bool:

@@ -9,6 +9,7 @@ from pijit.capture import attributes, calls, data
 from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.registry import builtin
+from pijit.capture.world import is_stored_back
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -73,6 +74,8 @@ def _set_descriptor(t: Tracer, found: v.Value, owner: v.Value, name: str, value:
         if deleting and attributes.slot(t, owner, found.value) is v.UNBOUND:
             raise attributes.missing()
         method = vars(types.MemberDescriptorType)["__delete__" if deleting else "__set__"]
+        if is_stored_back(owner.slots.get(found.value), value):
+            return
         t.world.change(owner, method, found, owner, *rest)
         owner.slots[found.value] = value
     elif (

@@ -118,6 +118,8 @@ def describe(value: v.Value, nested: bool = False) -> str:
             return f"a Python {class_name(value.cls)}"
         name = number if isinstance(number, Sym) else f"%{number.storage.latest.id}"
         return f"{class_name(value.cls)} {name}"
+    if isinstance(value, v.MaybeNone):
+        return f"None or {describe(value.value, nested)}"
     if isinstance(value, v.Mixed):
         weak, strong = value.weak, value.strong
         return f"{weak.type} or {strong.type}" + f" %{strong.storage.latest.id}" * (not nested)

@@ -16,6 +16,7 @@ from pijit.capture import data
 from pijit.capture import values as v
 from pijit.capture.aliasing import Choice
 from pijit.capture.plans import Place
+from pijit.emitter import scalars
 from pijit.emitter.control import Given
 from pijit.emitter.tensor import Storage, Tensor
 from pijit.ir import ops
@@ -114,6 +115,9 @@ class Array(Form):
     twins: frozenset[Storage]
     originals: frozenset[int]
     """The inputs that it may be. Empty also if it may be one that cannot be named afterwards."""
+    has_gaps: bool
+    """Whether it may be a view that is not dense, as its copy is."""
+    name: str = field(compare=False)
 
     def types(self) -> list[TensorType]:
         return [self.type, _TAG] if self.originals else [self.type]
@@ -136,6 +140,9 @@ class Array(Form):
     def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
         x, form = self._unpack(t, tensors), known if isinstance(known, Array) else self
         x.writable = self.writable
+        t.aliases.names[x.storage] = self.name
+        if form.has_gaps:
+            t.aliases.closed_up[x.storage] = place
         for twin in form.twins:
             t.aliases.link(x.storage, twin, place)
         if self.originals:
@@ -191,6 +198,40 @@ class Items(Form):
         if self.cls is dict:
             return v.DictValue(dict(zip(self.keys, items, strict=True)))
         return v.ListValue(items) if self.cls is list else v.TupleValue(items, self.cls)
+
+
+@dataclass(frozen=True)
+class OrNone(Form):
+    form: Form
+
+    def types(self) -> list[TensorType]:
+        return [_FLAG, *self.form.types()]
+
+    def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
+        flag = value.is_none.number if isinstance(value, v.MaybeNone) else None
+        inner = unless_none(value)
+        is_none = flag if isinstance(flag, Tensor) else t.emitter.constant(inner is IGNORED)
+        return [is_none, *self.form.parts(t, inner)]
+
+    def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
+        is_none = next(tensors)
+        value = self.form.build(
+            t, tensors, place, known.form if isinstance(known, OrNone) else known
+        )
+        if known.types() and not isinstance(known, OrNone):
+            return value
+
+        def expect() -> None:
+            t.emitter.check(scalars.negate(t.emitter, is_none), "a value that is used is not None")
+
+        return v.MaybeNone(value, v.Computed(is_none), expect)
+
+
+def unless_none(value: v.Value) -> v.Value:
+    """The value, on the paths where it is not None."""
+    if isinstance(value, v.MaybeNone):
+        return value.value
+    return IGNORED if value.cls is type(None) else value
 
 
 def items_of(value: v.Value) -> list[v.Value]:

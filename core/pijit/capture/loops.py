@@ -166,6 +166,7 @@ class _Roller:
             stand_in = iteration.make_iterator(
                 t, self.iterator.cls, lambda _: item(graph_loop.index)
             )
+            stand_in.sources = [self.iterator]
             bench.frame.stack[:] = [
                 stand_in if x is self.iterator else x for x in bench.frame.stack
             ]

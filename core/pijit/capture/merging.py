@@ -19,10 +19,12 @@ from pijit.capture.forms import (
     Form,
     Items,
     Number,
+    OrNone,
     Same,
     ShrinkingArray,
     items_of,
     number_types,
+    unless_none,
 )
 from pijit.capture.plans import Place
 from pijit.capture.sources import same_data
@@ -88,7 +90,10 @@ def form_of(t: Tracer, name: str, given: Sequence[Candidate], changes: bool = Fa
     first = given[0].value
     is_one = all(each.value is first for each in given)
     if not is_one or (changes and isinstance(first, v.Unread)):
-        given = [each._replace(value=t.read(each.value)) for each in given]
+        given = [
+            each if type(each.value) is v.MaybeNone else each._replace(value=t.read(each.value))
+            for each in given
+        ]
     values = [each.value for each in given]
     is_one = all(_is_same(value, values[0]) for value in values)
     types = [number_types(value) for value in values]
@@ -100,10 +105,14 @@ def form_of(t: Tracer, name: str, given: Sequence[Candidate], changes: bool = Fa
     for value in values:
         if isinstance(value, v.Unusable):
             return Clash(value)
+    if (inner := list(map(unless_none, values))) != values:
+        present = [each._replace(value=x) for each, x in zip(given, inner, strict=True)]
+        inside = form_of(t, name, present, changes)
+        return inside if isinstance(inside, Clash) else OrNone(inside)
     if all(types):
         form = _number_form({type for each in types for type in each})
     elif all(isinstance(value, v.ArrayValue) and value.cls is np.ndarray for value in values):
-        form = _array_form(t, given)
+        form = _array_form(t, name, given)
     else:
         form = _items_form(t, name, given, changes)
     kinds = dict.fromkeys(map(_kind, values))
@@ -114,9 +123,17 @@ def form_of(t: Tracer, name: str, given: Sequence[Candidate], changes: bool = Fa
 def _kind(value: v.Value) -> str:
     if isinstance(value, v.TupleValue):
         return f"a tuple of {len(value.items)}"
-    if isinstance(value, v.Object):
+    if not isinstance(value, v.NUMBERS):
         return class_name(value.cls)
-    return "unbound" if value is v.UNBOUND else describe(value, nested=True)
+    if isinstance(value, v.Mixed):
+        return " or ".join(_kind(v.of_tensor(x)) for x in (value.weak, value.strong))
+    if isinstance(value, v.ArrayValue) and value.cls is np.ndarray:
+        x = value.tensor
+        order = "" if x.type.is_c_contiguous else " that is not in C order"
+        return f"a {x.dtype} array of shape ({', '.join(map(str, x.shape))}){order}"
+    if isinstance(value, v.Const) and not number_types(value):
+        return "unbound" if value is v.UNBOUND else describe(value)
+    return f"{'Python' if value.cls.__module__ == 'builtins' else 'NumPy'} {class_name(value.cls)}"
 
 
 def _number_form(types: set[TensorType]) -> Form | None:
@@ -130,17 +147,24 @@ def _number_form(types: set[TensorType]) -> Form | None:
     return EitherNumber(weak, rest[0]) if converts and len(rest) == 1 else None
 
 
-def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
+def _array_form(t: Tracer, name: str, given: Sequence[Candidate]) -> Form | None:
     tensors = [each.value.tensor for each in given if isinstance(each.value, v.ArrayValue)]
-    inner = {name for _, region, _ in given if region for name in region.symbols}
+    inner = {symbol for _, region, _ in given if region for symbol in region.symbols}
     first, sizes = tensors[0], t.emitter.sizes
     orders = {
         tuple(axis for axis in layout.copy_order(x.type, "K") if x.shape[axis] != 1)
         for x in tensors
     }
     kinds = {(x.dtype, x.ndim, x.writable) for x in tensors}
-    if len(orders) > 1 or len(kinds) > 1:
+    is_spread = any(
+        n != 1 and not step
+        for x in tensors
+        for n, step in zip(x.shape, x.type.strides, strict=True)
+        if 0 not in x.shape
+    )
+    if len(orders) > 1 or len(kinds) > 1 or is_spread:
         return None
+    has_gaps = any(not x.type.is_dense or x.storage in t.aliases.closed_up for x in tensors)
 
     def agree(axes: slice) -> bool:
         shapes = [x.shape[axes] for x in tensors]
@@ -152,13 +176,15 @@ def _array_form(t: Tracer, given: Sequence[Candidate]) -> Form | None:
     twins = frozenset(s for family in families for s in family if _is_open(t, s.region))
     if agree(slice(None)):
         type = TensorType.dense(first.dtype, first.shape, order)
-        return Array(type, first.writable, twins, _originals(t, tensors))
+        return Array(type, first.writable, twins, _originals(t, tensors), has_gaps, name)
     lengths = [x.shape[0] for x in tensors]
     if order[0] == 0 and agree(slice(1, None)) and not all(map(sizes.is_backed, lengths)):
         for room in (sizes.at_most(length, inner) for length in lengths):
             if room is not None and all(sizes.proves(room - length) for length in lengths):
                 type = TensorType.dense(first.dtype, (room, *first.shape[1:]), order)
-                return ShrinkingArray(type, first.writable, twins, _originals(t, tensors))
+                return ShrinkingArray(
+                    type, first.writable, twins, _originals(t, tensors), has_gaps, name
+                )
     return None
 
 
@@ -215,6 +241,8 @@ def _arrays(form: Form, value: v.Value) -> Iterator[Storage | None]:
     if isinstance(form, Array):
         value = getattr(value, "read", None) or value
         yield value.tensor.storage if isinstance(value, v.ArrayValue) else None
+    elif isinstance(form, OrNone):
+        yield from _arrays(form.form, unless_none(value))
     elif isinstance(form, Items):
         items = [IGNORED] * len(form.forms) if value is IGNORED else items_of(value)
         for pair in zip(form.forms, items, strict=True):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, attributes, calls, data, folding, polyfills
+from pijit.capture import arrays, attributes, calls, data, folding, polyfills, regions
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name
-from pijit.capture.instructions import SYMBOLS
+from pijit.capture.instructions import SYMBOLS, Marker
 from pijit.capture.registry import Decline
 from pijit.emitter import library, scalars
 from pijit.emitter.tensor import Tensor
@@ -137,6 +137,8 @@ def binary(t: Tracer, name: str, left: v.Value, right: v.Value, in_place: bool =
 
 
 def compare(t: Tracer, name: str, left: v.Value, right: v.Value) -> v.Value:
+    if name in ("eq", "ne") and (isinstance(left, v.MaybeNone) or isinstance(right, v.MaybeNone)):
+        raise arrays.needs_value(SYMBOLS[name])
     if name in ("eq", "ne") and all(
         x.cls in _NOT_DATA and t.world.class_of(x) for x in (left, right)
     ):
@@ -181,6 +183,18 @@ def to_bool(t: Tracer, value: v.Value, negated: bool = False) -> v.Value:
 
 def condition(t: Tracer, value: v.Value) -> bool | Tensor:
     """The truth of a value, as a tensor if only the graph can tell."""
+    if isinstance(value, v.MaybeNone):
+        if not isinstance(inner := value.value, (*v.NUMBERS, v.TupleValue)) or inner.cls not in (
+            *data.SCALARS,
+            tuple,
+            np.ndarray,
+        ):
+            raise arrays.needs_value("a test")
+        ways = [lambda: v.FALSE, lambda: to_bool(t, inner)]
+        assert isinstance(value.is_none.number, Tensor)
+        answer = regions.choose(t, value.is_none.number, ways)
+        assert answer is not None
+        return condition(t, answer)
     value = t.read(value)
     if isinstance(value, v.Const) and data.is_data(value.value):
         return bool(value.value)
@@ -241,12 +255,21 @@ def integer(t: Tracer, value: v.Value) -> int:
     return operator.index(folding.constant(t, value))
 
 
+def identical(t: Tracer, left: v.Value, right: v.Value) -> v.Value:
+    """What ``is`` gives."""
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, v.MaybeNone) and t.world.is_same(other, None):
+            return one.is_none
+    return v.boolean(is_same(t, left, right))
+
+
 def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
     if left is right:
         return True
     if _may_be_one_unawares(t, left, right) or _may_be_one_unawares(t, right, left):
-        raise arrays.needs_value("is")
-    if isinstance(left, v.Mixed) or isinstance(right, v.Mixed):
+        message = "only the running graph knows whether these two are one object"
+        raise Break(Reason.DATA_DEPENDENT_VALUE, message)
+    if isinstance(left, v.Mixed | v.MaybeNone) or isinstance(right, v.Mixed | v.MaybeNone):
         return False
     for one, other in ((left, right), (right, left)):
         if isinstance(one, v.Const) and (
@@ -301,6 +324,8 @@ def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
 
 
 def _may_be_one_unawares(t: Tracer, value: v.Value, other: v.Value) -> bool:
+    if isinstance(value, v.MaybeNone):
+        return not (isinstance(other, v.Unread | v.Object) and t.world.class_of(other) is Marker)
     if isinstance(value, v.Computed | v.Mixed):
         return isinstance(other, v.Mixed) or t.world.class_of(other) in data.SCALARS
     if not isinstance(value, v.ArrayValue) or other.cls is not np.ndarray:

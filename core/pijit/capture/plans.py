@@ -33,7 +33,9 @@ class Plan:
     refusal: str | None = None
     is_worth_telling: bool = True
     peels: int = 0
-    """How many trips are traced before the loop starts, to let what it carries settle."""
+    """How many trips are traced before a loop. For a branch, 1 if its arms are not joined early."""
+    first_objection: str | None = None
+    """Why they are not, which says more than whatever goes wrong after that."""
     is_wanted: bool = False
     """Whether a ``while`` loop has proved to be long, or to depend on data."""
     assumed: bool | None = None
@@ -67,17 +69,25 @@ class Plans:
     def refuse(self, place: Place, why: str, is_worth_telling: bool = True) -> Retrace:
         plan = self.of(place)
         assert plan.refusal is None, why
-        plan.place, plan.refusal, plan.is_worth_telling = place, why, is_worth_telling
+        plan.place, plan.refusal, plan.is_worth_telling = (
+            place,
+            plan.first_objection or why,
+            is_worth_telling,
+        )
         if self.attempts < MAX_ATTEMPTS:  # What failed inside may work with a constant index.
             self._plans = {k: p for k, p in self._plans.items() if place.key not in p.place.inside}
         return Retrace()
 
     def unsettled(self, place: Place, why: str) -> Retrace:
-        """What a loop's first trips do unlike the later ones can be done before it starts."""
+        """What cannot be made one may be kept apart.
+
+        A loop's first trips are traced before it, and the code after a branch inside each arm.
+        """
         plan = self.of(place)
-        if not place.is_loop or plan.peels == MAX_PEELS:
+        if plan.peels == (MAX_PEELS if place.is_loop else 1):
             return self.refuse(place, why)
         plan.peels += 1
+        plan.first_objection = None if place.is_loop else why
         return Retrace()
 
     def reconsider(self, cause: Any, message: str, unrollable: list[Place]) -> None:

@@ -203,6 +203,8 @@ class PreludeWriter:
                 return f"slice({self._list(value.parts)})"
             case v.RangeValue():
                 return f"range({self._list(value.parts)})"
+            case v.MaybeNone():
+                return f"None if {self.name(value.is_none)} else {self.name(value.value)}"
             case v.Mixed():
                 weak, strong, is_weak = map(self._tensor, (value.weak, value.strong, value.is_weak))
                 return f"{weak} if {is_weak} else {strong}"

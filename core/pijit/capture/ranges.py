@@ -65,11 +65,16 @@ def over_array(t: Tracer, array: v.ArrayValue) -> v.IteratorValue:
 
 def over_range(t: Tracer, start: Dim, stop: Dim, step: Dim) -> v.IteratorValue:
     cls, sizes = type(iter(range(0))), t.emitter.sizes
-    if isinstance(step, int) or sizes.is_backed(step):
+    if isinstance(step, int) or (sizes.is_backed(step) and not sizes.decide(step - 1)):
         return _counted(t, cls, (start, stop, sizes.pin(step)), t.symbols.value_of, [])
     arrays.emit(t, "range", lambda _: t.emitter.require(step - 1, "a step is positive", False))
     count = (sizes.maximum(stop - start, 0) + step - 1) // step
-    return _counted(t, cls, (0, count, 1), lambda n: t.symbols.value_of(start + n * step), [])
+
+    def item(number: Dim) -> v.Value:
+        sizes.learn(stop - 1 - (start + number * step))
+        return t.symbols.value_of(start + number * step)
+
+    return _counted(t, cls, (0, count, 1), item, [])
 
 
 def over_range_value(t: Tracer, value: v.RangeValue) -> v.IteratorValue:

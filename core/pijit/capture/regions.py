@@ -13,16 +13,39 @@ from typing import TYPE_CHECKING
 from pijit.capture import merging
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
-from pijit.capture.forms import IGNORED, Clash, Form, Items
+from pijit.capture.forms import IGNORED, Array, Clash, Form, Items
 from pijit.capture.merging import Candidate
 from pijit.capture.plans import Place, Retrace
 from pijit.capture.workbench import RETURN, Exit, State, Workbench, left_to_python, place_here
 from pijit.emitter import control, scalars
-from pijit.emitter.tensor import Region, Storage, Tensor
+from pijit.emitter.tensor import Region, Storage, Tensor, Unsupported
 from pijit.ir.symbolic import Dim
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
+
+
+MAX_APART = 3
+"""Each branch whose arms are not joined doubles the code after it."""
+CHEAP_TO_COPY = 64
+
+
+def _kept_apart(t: Tracer) -> int:
+    return sum(t.plans.of(bench.place).peels for bench in t.benches if not bench.place.is_loop)
+
+
+def _avoid_copies(
+    t: Tracer, place: Place, name: str, form: Form, pair: Sequence[v.Value], arms: Sequence[Region]
+) -> None:
+    """To pick one of two long arrays on each trip of a loop, a copy would be all the work."""
+    may_part = place.inside and not t.plans.of(place).peels and _kept_apart(t) < MAX_APART
+    if isinstance(form, Array) and may_part:
+        size, picked = form.type.size, map(t.peek, pair)
+        is_old = (
+            isinstance(x, v.ArrayValue) and x.tensor.storage.region not in arms for x in picked
+        )
+        if all(is_old) and not (isinstance(size, int) and size <= CHEAP_TO_COPY):
+            raise t.plans.unsettled(place, f"{name} would be copied on each trip")
 
 
 def _merge(
@@ -48,6 +71,7 @@ def _merge(
             given = list(map(Candidate, pair, arms, among))
             forms[key] = merging.form_of(t, name, given)
             pairs.append(pair)
+            _avoid_copies(t, place, name, forms[key], pair, arms)
     states, parts = [[pair[side] for pair in pairs] for side in (0, 1)], []
     for arm, values in zip(arms, states, strict=True):
         with t.emitter.inside(arm):
@@ -112,7 +136,7 @@ def _join(
             each.values[position] if position < len(each.values) else IGNORED for each in states
         ]
         pair = held if held[0] is held[1] else [each.seen(position) for each in states]
-        columns.append((bench.name(position), pair[0], pair[1]))
+        columns.append((bench.name(position, first), pair[0], pair[1]))
     indices = list(first.exits | second.exits)
     for index in indices:
         flags = [each.exits[index].flag if index in each.exits else v.FALSE for each in states]
@@ -156,10 +180,20 @@ def _fork(
     if plan.refusal is not None:
         raise left_to_python(Reason.DATA_DEPENDENT_BRANCH, "this branch", plan.refusal)
     arms, ends = [Region(t.emitter.region) for _ in starts], []
+    shared, origin = reach[0] & reach[1], bench.place.key[-2][0]
     try:
         with bench.attempt():
+            if plan.peels:  # Each arm runs on by itself, to the end of the trip or of the function.
+                heads = [
+                    index
+                    for index in shared & flow.loops.keys()
+                    if origin in flow.loops[index].body
+                ]
+                shared &= flow.reach(heads, origin, frame.within)
+                if _kept_apart(t) > MAX_APART:
+                    raise Unsupported("too many branches before it are kept apart")
             for side, (arm, start) in enumerate(zip(arms, starts, strict=True)):
-                frame.within = within = flow.with_loops(reach[side] - reach[1 - side])
+                frame.within = within = flow.with_loops(reach[side] - shared)
                 with t.emitter.inside(arm):
                     t.emitter.sizes.learn(0 if side else fact)
                     ends.append(_run_from(bench, start, within))

@@ -93,5 +93,8 @@ class Symbols:
         if left.is_constant:
             left, right, relation = right, left, relation.replace(">", "<")
         world, label = self._world(), f"{left.label} {relation} {right.label}"
+        if relation == "==" and right.is_constant:
+            world.guard(left, s.SAME_SCALAR, right)
+            return
         test = world.guards.derive(f"({{}} {relation} {{}})", left, right, label=label)
         world.guard(test, s.IS, True)

@@ -19,7 +19,7 @@ from pijit.capture.world import Changing, World
 from pijit.emitter.core import Emitter, Storage
 
 if TYPE_CHECKING:
-    from pijit.capture.regions import Workbench
+    from pijit.capture.workbench import Workbench
 
 MAX_STEPS = 400_000
 MAX_IDLE_STEPS = 100_000

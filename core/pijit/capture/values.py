@@ -107,6 +107,21 @@ class Mixed(Value):
         )
 
 
+class MaybeNone(Value):
+    """None, or ``value``, as the graph decides. Any use but a test for None expects the latter."""
+
+    class Optional:
+        """Stands for its class."""
+
+    cls = Optional
+
+    def __init__(self, value: Value, is_none: Computed, expect: Callable[[], None]) -> None:
+        self.value, self.is_none, self.expect = value, is_none, expect
+
+    def held(self) -> Iterable[Value]:
+        return [self.value, self.is_none]
+
+
 class Unusable(Value):
     """A variable that a branch or a loop left with no single form. Using it undoes that."""
 

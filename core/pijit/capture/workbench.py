@@ -68,8 +68,11 @@ class Workbench:
             return True
         return value in self.cells or (value in self.iterators and not self.place.is_loop)
 
-    def name(self, position: int) -> str:
+    def name(self, position: int, state: State | None = None) -> str:
         slots = self.frame.decoded.slots
+        if state and position == len(state.values) - 1 > self.result:
+            following = self.frame.decoded.instructions[max(state.exits)]
+            position = following.arg if following.op == "store_local" else position
         if position < len(slots):
             return slots[position]
         if position < self.result:

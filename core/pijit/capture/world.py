@@ -113,6 +113,9 @@ class World:
     def read(self, value: v.Value) -> v.Value:
         """Look at a value, and guard what that reveals."""
         if type(value) is not v.Unread:
+            if type(value) is v.MaybeNone:
+                value.expect()
+                return self.read(value.value)
             return value
         if value.read is None:
             value.read = self._read(value.real, value.source)
@@ -122,8 +125,8 @@ class World:
         """A value's class, which needs no guard on its contents."""
         if isinstance(value, v.Unread):
             self.guard_type(value.source, value.cls)
-        elif isinstance(value, v.Mixed):
-            message = "the type of this number depends on the way that the graph takes"
+        elif isinstance(value, v.Mixed | v.MaybeNone):
+            message = "the type of this value depends on the way that the graph takes"
             raise Break(Reason.DATA_DEPENDENT_VALUE, message)
         return value.cls
 
@@ -132,9 +135,13 @@ class World:
         if isinstance(value, v.Unread) and value.read is None:
             self.guard(value.source, s.IS if value.real is real else s.IS_NOT, real)
             return value.real is real
+        if isinstance(value, v.MaybeNone) and real is not None:
+            return self.is_same(value.value, real) and self.is_same(self.read(value), real)
+        is_open = type(real) is bool and isinstance(value, v.Computed | v.Mixed)
+        if is_open or isinstance(value, v.MaybeNone):
+            message = f"only the running graph knows whether this is {real}"
+            raise Break(Reason.DATA_DEPENDENT_VALUE, message)
         value = self.read(value)
-        if type(real) is bool and isinstance(value, v.Computed | v.Mixed):
-            raise Break(Reason.DATA_DEPENDENT_VALUE, "is needs a bool that the graph computes")
         return isinstance(value, v.Const) and value.value is real
 
     def pin(self, value: v.Dynamic) -> Any:
@@ -362,6 +369,8 @@ class World:
 
     def store(self, mapping: v.DictValue, key: Any, value: v.Value) -> None:
         """Set a key, or with ``UNBOUND`` delete one that is there."""
+        if is_stored_back(mapping.items.get(key), value):
+            return
         if mapping.source is not None:
             old = mapping.items.get(key) or (
                 self._entry(mapping, key) if _may_hold(mapping, key) else None
@@ -456,6 +465,11 @@ class World:
                     ):
                         a, b = sorted([first.source, second.source], key=lambda x: x.is_constant)
                         self.guard(a, s.IS_NOT, b)
+
+
+def is_stored_back(old: v.Value | None, new: v.Value) -> bool:
+    """``self.x += 1`` ends by storing an array where it is already, which changes no object."""
+    return type(new) is v.ArrayValue and (old is new or getattr(old, "read", None) is new)
 
 
 def _may_hold(mapping: v.DictValue, key: Any) -> bool:

@@ -78,11 +78,9 @@ def apply(emitter: Emitter, name: str, *operands: Any) -> Any:
         fits = result is not None and max(map(abs, emitter.sizes.interval(result))) < 2**63
         if fits and len(str(result)) <= MAX_SYMBOLIC_LENGTH:
             return result
+    if any(type(operand) is int and not -(2**63) <= operand < 2**63 for operand in operands):
+        raise Unsupported("a graph holds Python ints only up to 2**63")
     op, tensors = _Math(emitter), [emitter.tensor(operand) for operand in operands]
-    if any(
-        x.dtype != PYTHON_DTYPES[class_of(y) or int] for x, y in zip(tensors, operands, strict=True)
-    ):
-        raise Unsupported(f"it is not so that {_FITS}")
     squares = name == "pow" and type(operands[1]) in (int, float) and operands[1] == 2
     if complex in kinds:
         return _complex(op, "square" if squares else name, *tensors)

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, Final, Literal, NamedTuple
 
 from pijit.ir import ops
-from pijit.ir.graph import NO_ORIGIN, Graph, Kind, Node, OpDef
+from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Kind, Node, OpDef
 from pijit.ir.types import TensorType
 
 
@@ -60,13 +60,16 @@ class Rewriter:
         if type is None:
             assert op.infer is not None
             type = op.infer([operand.type for operand in inputs], attrs)
-        node = Node(self._next_id, op, inputs, attrs, type, self._origin)
-        self._next_id += 1
-        self._nodes.append(node)
+        self.keep(node := self.make(op, inputs, attrs, type))
         return node
 
+    def make(self, op: OpDef, inputs: tuple[Node, ...], attrs: Attrs, type: TensorType) -> Node:
+        """A new node that is in no region yet."""
+        self._next_id += 1
+        return Node(self._next_id - 1, op, inputs, attrs, type, self._origin)
+
     def keep(self, node: Node) -> None:
-        """Move a node out of a region that is being dissolved."""
+        """Put a node in the region that is being rewritten."""
         self._nodes.append(node)
 
     def rewrite(self, graph: Graph, rule: Rule) -> Graph:

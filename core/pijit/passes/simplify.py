@@ -10,6 +10,7 @@ from pijit.passes.branches import flatten_branches, remove_passed_checks
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.passes.liveness import remove_dead_code
 from pijit.passes.masks import select_masked
+from pijit.passes.reuse import update_in_place
 
 MAX_FOLDED_SIZE = 64
 _COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION)
@@ -85,5 +86,6 @@ PASSES = (
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
     Pass("select_masked", select_masked),
+    Pass("update_in_place", update_in_place),
     Pass("remove_dead_code", remove_dead_code),
 )

@@ -46,9 +46,9 @@ instruction("branch_or_pop")(lambda t, frame, when: _branch(t, frame, when, keep
 
 
 @instruction("branch_none")
-def _branch_none(t: Tracer, frame: v.Frame, when: bool) -> None:
-    if t.world.is_same(frame.stack.pop(), None) == when:
-        frame.jump()
+def _branch_none(t: Tracer, frame: v.Frame, when: bool) -> v.Value | None:
+    frame.stack.append(operators.identical(t, frame.stack.pop(), v.NONE))
+    return _branch(t, frame, when)
 
 
 @instruction("return")

@@ -43,7 +43,7 @@ def _to_bool(t: Tracer, frame: v.Frame, _: None) -> None:
 
 @instruction("is")
 def _is(t: Tracer, frame: v.Frame, negated: int) -> None:
-    frame.stack.append(v.boolean(operators.is_same(t, *frame.pop(2)) != negated))
+    frame.stack.append(operators.to_bool(t, operators.identical(t, *frame.pop(2)), bool(negated)))
 
 
 @instruction("contains")

@@ -11,6 +11,7 @@ from pijit.capture import attributes, calls, folding, iteration, operators, poly
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
+from pijit.capture.world import is_stored_back
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -167,6 +168,10 @@ def _extend_in_place(t: Tracer, sequence: v.Value, more: v.Value, /) -> v.Value:
 @builtin(list.__setitem__, deque.__setitem__)
 def _set_item(t: Tracer, sequence: v.Value, index: v.Value, value: v.Value, /) -> None:
     position = _position(t, index)
+    if isinstance(position, int) and type(value) is v.ArrayValue:
+        items = _items(t, sequence)
+        if -len(items) <= position < len(items) and is_stored_back(items[position], value):
+            return
     stored = iteration.drain(t, value) if isinstance(position, slice) else value
     _mutate(t, sequence, "__setitem__", position, stored)
 

@@ -14,6 +14,7 @@ from pijit.capture.decoder import BEFORE
 from pijit.capture.instructions import NULL
 from pijit.capture.registry import instruction
 from pijit.capture.sources import ABSENT, BUILTINS, Scope
+from pijit.capture.world import is_stored_back
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -115,6 +116,8 @@ def _load_cell(t: Tracer, frame: v.Frame, slot: int) -> None:
 def _set_cell(t: Tracer, frame: v.Frame, slot: int, value: v.Value) -> None:
     cell = t.read(frame.slots[slot])
     assert isinstance(cell, v.CellValue)
+    if is_stored_back(cell.contents, value):
+        return
     if cell.source is not None:
         t.world.check_release(cell.contents or v.Unread(_read_cell(cell.real), cell.source))
     operands = [cell, v.Const("cell_contents"), *([] if value is v.UNBOUND else [value])]

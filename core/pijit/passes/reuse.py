@@ -1,0 +1,72 @@
+"""Spares a branch the copy of an array that one of its arms leaves as it is."""
+
+from dataclasses import replace
+
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+
+
+def _contents(node: Node) -> list[Node]:
+    return [node, *(inner for region in node.regions for inner in region.walk())]
+
+
+def _touched(node: Node) -> set[Node]:
+    """The versions that a node uses, with those that its regions use or return."""
+    inner = _contents(node)
+    returned = (output for each in inner for region in each.regions for output in region.outputs)
+    return {x.root for x in (*(operand for each in inner for operand in each.inputs), *returned)}
+
+
+def _is_written(version: Node, branch: Node) -> bool:
+    inner = _contents(branch)
+    writes = (each.inputs[0].root for each in inner if each.op.kind is Kind.WRITE)
+    return version in {*writes, *(x for each in inner if each.op in ops.LOOPS for x in each.inputs)}
+
+
+def _find(graph: Graph, storages: dict[Node, Node], found: dict[int, dict[int, int]]) -> None:
+    """For each branch's id, the results that can stay in place, each with the arm that copies."""
+    own, needed = {*graph.inputs, *graph.nodes}, {output.root for output in graph.outputs}
+    for node in reversed(graph.nodes):
+        for side, arm in enumerate(node.regions if node.op is ops.IF else ()):
+            for index, output in enumerate(arm.outputs):
+                if output.op is not ops.COPY or not output.type.shape or output not in arm.nodes:
+                    continue
+                (source,) = output.inputs
+                is_spare = source in own and source is source.root and source not in needed
+                is_ours = storages[source].op not in (ops.INPUT, ops.CONST)
+                fits = source.type == output.type and index not in found.get(node.id, ())
+                if is_spare and is_ours and fits and not _is_written(source, node):
+                    found.setdefault(node.id, {})[index] = side
+                    needed.add(source)
+        for region in node.regions:
+            _find(region, storages, found)
+        needed |= _touched(node)
+
+
+def update_in_place(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """After ``if c: a = a + 1`` the old ``a`` is often dead, so the new one can take its place."""
+    found: dict[int, dict[int, int]] = {}
+    if any(node.op is ops.IF for node in graph.walk()):
+        _find(graph, graph.storages(), found)
+    if not found:
+        return graph, []
+
+    def rule(node: Node, rewriter: Rewriter) -> Node | None:
+        if node.id not in found:
+            return None
+        nodes, outputs = (
+            [list(getattr(arm, part)) for arm in node.regions] for part in ("nodes", "outputs")
+        )
+        for index, side in found[node.id].items():
+            home = outputs[side][index] = outputs[side][index].inputs[0]
+            write = rewriter.make(ops.WRITE, (home, outputs[1 - side][index]), {}, home.type)
+            nodes[1 - side].append(write)
+            outputs[1 - side][index] = write
+        arms = zip(node.regions, nodes, outputs, strict=True)
+        branch = rewriter.make(node.op, node.inputs, node.attrs, node.type)
+        branch.regions = tuple(replace(arm, nodes=(*n,), outputs=(*o,)) for arm, n, o in arms)
+        rewriter.keep(branch)
+        return branch
+
+    return apply_rule(graph, rule)
