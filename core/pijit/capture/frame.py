@@ -150,7 +150,7 @@ def capture(request: Request) -> Capture:
             except Retrace:
                 request.guards.release()
                 request.guards = GuardSet(describe_real)
-                request.plans.attempts += 1
+                request.plans.note_attempt(request.latest.steps_taken)
             else:
                 declined = request.plans.declined()
                 return replace(
@@ -274,6 +274,7 @@ def _finish_break(
 
     def ending(names: list[str]) -> str:
         needs_stand_in = cause.in_user_callee or cause.callee == "warnings.warn"
+        needs_stand_in &= cause.reason is not Reason.FLOATING_POINT_ERRORS
         if needs_stand_in and not moved and cause.reason is not Reason.RAISES:
             if callee is not None:
                 place = len(names) - len(operands) + callee

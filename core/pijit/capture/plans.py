@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from pijit.capture.breaks import Site
 
-MAX_ATTEMPTS = 100
+MAX_WASTED_STEPS = 200_000
+STEPS_TO_START = 1000
+"""What an attempt is charged besides its own steps."""
 MAX_PEELS = 2
 
 
@@ -55,14 +57,17 @@ class Declined(NamedTuple):
 class Plans:
     def __init__(self) -> None:
         self._plans: dict[tuple[Any, ...], Plan] = {}
-        self.attempts = 0
+        self._wasted_steps = 0
         self.has_symbols = True
         self._without_symbols_for: list[Any] = []
+
+    def note_attempt(self, steps: int) -> None:
+        self._wasted_steps += steps + STEPS_TO_START
 
     def of(self, place: Place) -> Plan:
         if place.key not in self._plans:
             self._plans[place.key] = Plan(place)
-            if self.attempts >= MAX_ATTEMPTS:
+            if self._wasted_steps >= MAX_WASTED_STEPS:
                 self._plans[place.key].refusal = "too many others could not join the graph"
         return self._plans[place.key]
 
@@ -74,7 +79,8 @@ class Plans:
             plan.first_objection or why,
             is_worth_telling,
         )
-        if self.attempts < MAX_ATTEMPTS:  # What failed inside may work with a constant index.
+        # What failed inside a loop may work with a constant index.
+        if self._wasted_steps < MAX_WASTED_STEPS:
             self._plans = {k: p for k, p in self._plans.items() if place.key not in p.place.inside}
         return Retrace()
 

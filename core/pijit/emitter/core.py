@@ -35,6 +35,8 @@ __all__ = ["Emitter", "LateScalar", "Storage", "Tensor", "Unsupported"]
 MAX_CONSTANT_SIZE = 4096
 FINGERPRINT_DEPTH = 8
 MAX_RANK = 32
+MAX_SIZE = 2**36
+"""NumPy is likely to refuse a larger array, which a graph might never make."""
 
 
 class Emitter:
@@ -520,6 +522,8 @@ def _infer_cached(op: OpDef, types: tuple[TensorType, ...], *attrs: tuple[str, A
     result = op.infer(types, dict(attrs))
     if result.rank > MAX_RANK:
         raise Unsupported(f"graphs do not hold arrays of more than {MAX_RANK} dimensions")
+    if op.kind is not Kind.VIEW and isinstance(result.size, int) and result.size > MAX_SIZE:
+        raise Unsupported(f"an array of {result.size} elements is too large for a graph")
     return result
 
 
