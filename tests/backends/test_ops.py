@@ -127,7 +127,7 @@ def test_reductions_products_and_movement(dtype, backend):
     x = rng.integers(0, 3, (4, 5)) + 1j * rng.integers(0, 3, (4, 5))
     x = (x if dtype[0] == "c" else x.real).astype(DTYPES[dtype])
     mask, rows = x.real > 0, rng.integers(-4, 4, (3, 1))
-    reductions = [ops.REDUCE_SUM] + [ops.REDUCE_PROD, ops.REDUCE_MAX] * (dtype[0] != "c")
+    reductions = [ops.REDUCE_SUM, ops.REDUCE_PROD, ops.REDUCE_MAX]
     cases = [
         (op, {"axes": axes, "keepdims": False}, [each])
         for op, axes, each in itertools.product(reductions, [(), (0,), (0, 1)], [x, x[:0]])

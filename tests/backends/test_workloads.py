@@ -1,7 +1,12 @@
+import re
+from importlib.resources import files
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from kernels import WORKLOADS
+from pijit.native.frames import Frame
 from support import BACKENDS, check
 
 MATRIX_PRODUCTS = {"swiglu_mlp": 3, "causal_attention": 2, "transformer_block": 6}
@@ -32,3 +37,34 @@ def test_result_does_not_depend_on_device_or_tiles(options):
     function, make_args = WORKLOADS["transformer_block"]
     args = make_args("small", np.random.default_rng(0))
     assert check(function, *args, backend="sim", fullgraph=True, **options).graphs == 1
+
+
+@pytest.mark.parametrize("cube", ["", '["f64", "i64", "f32"]'], ids=["no cube", "wide cube"])
+def test_the_smallest_device_runs_products_and_long_reductions(cube, tmp_path):
+    text = (files("pijit.targets") / "npu-small.toml").read_text("utf-8")
+    text = re.sub(r"(ub|l1|l0[abc]) = \d+", r"\1 = 4096", text).replace('["f32"]', cube)
+    device = tmp_path / "device.toml"
+    device.write_text(text if cube else re.sub(r"\[cube\].*(?=\[cycles)", "", text, flags=re.S))
+
+    def program(x, w):
+        y = x @ w + 1
+        return y - y.max(axis=1, keepdims=True), (x.astype(int) @ w[:, 0].astype(int)).sum()
+
+    args = np.arange(9 * 70.0).reshape(9, 70) % 7, np.arange(70 * 40.0).reshape(70, 40) % 5
+    for dynamic in (False, True):
+        options = {"backend": "sim", "device": device, "dynamic": dynamic, "fullgraph": True}
+        assert check(program, *args, exact=True, **options).graphs == 1
+
+
+@pytest.mark.parametrize(("size", "host_ops"), [(16, 0), (128, 1)])
+def test_only_a_large_product_in_a_loop_goes_to_the_host(size, host_ops):
+    def iterate(x, w):
+        for _ in range(20):
+            x = np.tanh(x @ w)
+        return x
+
+    x = np.random.default_rng(0).random((size, size))
+    assert check(iterate, x, x / size, backend="native", fullgraph=True).host_ops == host_ops
+    with mock.patch.object(Frame, "serve", autospec=True, side_effect=Frame.serve) as serve:
+        check(iterate, x, x / size, backend="native", fullgraph=True, dynamic=True)
+    assert (serve.call_count > 40) == bool(host_ops)

@@ -119,10 +119,10 @@ def shares(values):
     return [np.shares_memory(*pair) for pair in itertools.combinations(arrays, 2)]
 
 
-def compare(seed, backend="numpy"):
+def compare(seed, backend="numpy", **options):
     scope, source = {}, Generator(seed).program()
     exec(source, scope)
-    jitted, rng = pijit.jit(scope["f"], backend=backend), np.random.default_rng(seed)
+    jitted, rng = pijit.jit(scope["f"], backend=backend, **options), np.random.default_rng(seed)
     for n in (5, 3, 0, 6):
         start = rng.integers(-2, 5, (2, 6)).astype(float)
         with np.errstate(all="ignore"), warnings.catch_warnings():
@@ -143,3 +143,9 @@ def compare(seed, backend="numpy"):
 def test_random_control_flow_matches_plain_python(first):
     all_stats = [compare(seed) for seed in range(first, first + 30)]
     assert sum(stats.breaks == 0 for stats in all_stats) >= 15
+
+
+@pytest.mark.parametrize("backend", ["sim", "native"])
+def test_random_control_flow_in_tiles_of_two(backend):
+    """So that trips have several tasks, which the simulator stitches and checks for races."""
+    assert sum(compare(seed, backend, tiles=(2,)).graphs > 0 for seed in range(200, 212)) >= 10

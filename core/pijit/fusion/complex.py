@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pijit.errors import IRError
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node, OpDef
 from pijit.ir.types import BOOL, DType
@@ -132,13 +131,12 @@ class _Splitter:
             spread = (self.rewriter.emit(ops.BROADCAST, x, shape=node.type.shape) for x in parts)
             real, imag = (self._cast(part, dtype) for part in spread)
             return real, imag
-        if node.op not in (ops.MUL, ops.DIV, ops.MATMUL):
-            raise IRError(f"%{node.id}: only the numpy backend runs a complex {node.op.name}")
         a, b, c, d = self._parts(node)
         if node.op is ops.MUL:
             return op("mul_add", a, c, op("neg", b), d), op("mul_add", a, d, b, c)
         if node.op is ops.DIV:
             return self._divide(a, b, c, d)
+        assert node.op is ops.MATMUL
         real = op("sub", op("matmul", a, c), op("matmul", b, d))
         return real, op("add", op("matmul", a, d), op("matmul", b, c))
 

@@ -7,37 +7,18 @@ from typing import Any
 
 from pijit.fusion import carrying, costs
 from pijit.fusion.complex import split_complex
+from pijit.fusion.products import expand_matmul, stays_on_host
 from pijit.fusion.views import push_views
 from pijit.ir import layout, ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.symbolic import Sym, substitute, symbol
-from pijit.ir.types import DTYPE_NAMES, DTYPES
+from pijit.ir.types import DTYPES
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.targets import Target
 
-SMALL_PRODUCT = 1 << 13
-"""Multiplications. Below this, calling NumPy takes longer than a plain loop's whole product."""
-LARGE_PRODUCT = 1 << 21
-"""From here on BLAS is so much faster that even a loop calls out to it."""
 FEW_RESULTS = 64
 """A reduction with no more results than this has too few rows to share among the cores."""
 _TILING_SYMBOL = re.compile(r"(k|t\d+)_*")
-
-
-def stays_on_host(target: Target, node: Node, rewriter: Rewriter) -> bool:
-    """Whether the node is a product of matrices that BLAS does better than our own code."""
-    if node.op is not ops.MATMUL or node.op.name not in target.host_ops:
-        return False
-    left, right = (operand.type.shape for operand in node.inputs)
-    if node.type.dtype.kind not in "fc" or min(len(left), len(right)) < 2:
-        return False
-    sizes = (*left[-2:], right[-1])
-    if 1 in sizes:
-        return False
-    if rewriter.loop_depth:
-        is_static = all(isinstance(size, int) for size in sizes)
-        return is_static and costs.estimate(*sizes) >= LARGE_PRODUCT
-    return costs.estimate(*node.type.shape, left[-1]) >= SMALL_PRODUCT
 
 
 def widen_half(node: Node, rewriter: Rewriter) -> Node | None:
@@ -47,26 +28,6 @@ def widen_half(node: Node, rewriter: Rewriter) -> Node | None:
     wide = [rewriter.emit(ops.CAST, operand, dtype=DTYPES["f32"]) for operand in node.inputs]
     result = rewriter.emit(node.op, *wide, **node.attrs)
     return rewriter.emit(ops.CAST, result, type=node.type, dtype=node.type.dtype)
-
-
-def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
-    """A product that neither the cube cores nor the host take becomes a multiply and a sum."""
-    if node.op is not ops.MATMUL or stays_on_host(target, node, rewriter):
-        return None
-    if target.cube and DTYPE_NAMES[node.type.dtype] in target.cube.dtypes:
-        return None
-    left, right = node.inputs
-    if right.type.rank > 1:
-        *batch, depth, columns = range(right.type.rank)
-        right = rewriter.emit(ops.TRANSPOSE, right, axes=(*batch, columns, depth))
-        if left.type.rank > 1:
-            rows, columns_first = left.type.shape, right.type.shape
-            left = rewriter.emit(ops.RESHAPE, left, shape=(*rows[:-1], 1, rows[-1]))
-            shape = (*columns_first[:-2], 1, *columns_first[-2:])
-            right = rewriter.emit(ops.RESHAPE, right, shape=shape)
-    terms = rewriter.emit(ops.MUL, left, right)
-    axes = (terms.type.rank - 1,)
-    return rewriter.emit(ops.REDUCE_SUM, terms, type=node.type, axes=axes, keepdims=False)
 
 
 def split_reductions(target: Target, node: Node, rewriter: Rewriter) -> Node | None:

@@ -247,8 +247,12 @@ def _reduction(name: str, combine: OpDef) -> OpDef:
         start = {} if x.size else {"initial": identity(OPS[name], x.dtype)}
         return ufunc.reduce(x, axes, x.dtype, keepdims=keepdims, **start)
 
+    def infer(operands: Types, attrs: Attrs) -> TensorType:
+        _common_dtype(operands, "biufc" if combine is ADD else "biuf")
+        return _infer_reduce(operands, attrs)
+
     attrs = ("axes", "keepdims")
-    return _declare(name, Kind.REDUCTION, 1, _infer_reduce, evaluate, attrs, combine=combine)
+    return _declare(name, Kind.REDUCTION, 1, infer, evaluate, attrs, combine=combine)
 
 
 REDUCE_SUM = _reduction("reduce_sum", ADD)

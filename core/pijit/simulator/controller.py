@@ -4,26 +4,26 @@ import itertools
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from pijit.encoding import memory
-from pijit.encoding.instance import Use, instantiate
+from pijit.encoding.instance import Use
 from pijit.errors import CheckFailed, SimulationError
 from pijit.fusion import control
 from pijit.fusion.control import Argument, Step
 from pijit.fusion.kernels import Buffer, Role
 from pijit.fusion.kernels import Core as CoreKind
-from pijit.ir.symbolic import Dim, resolve, symbols_in
+from pijit.ir.symbolic import resolve
 from pijit.ir.types import BOOL, INT64, Array, DType, TensorType
 from pijit.simulator.arithmetic import evaluate_wrapping
 from pijit.simulator.checker import Checker
 from pijit.simulator.core import POISON, Core, Overflow
-from pijit.simulator.costs import ProgramCosts, TaskCost
+from pijit.simulator.costs import TaskCost
+from pijit.simulator.expansions import Expansions
 from pijit.simulator.launches import Block, Launch, Template, lone_use
-from pijit.targets.target import Cycles, Target
-from pijit.tiling.program import Cover, Module
+from pijit.targets.target import Target
+from pijit.tiling.program import Cover
 
 _ON_AICPU, _ON_VECTOR = (Template.of_one_task(core) for core in (CoreKind.HOST, CoreKind.VECTOR))
 
@@ -40,39 +40,6 @@ class Budget:
 
 class OutOfBudget(Exception):
     pass
-
-
-class Expansions:
-    """A module's instances and costs, kept for as long as the sizes stay the same."""
-
-    def __init__(self, module: Module, model: Cycles) -> None:
-        self.module, self.model = module, model
-        programs = {id(each.program): each.program for each in module.operations}
-        self.costs = {key: ProgramCosts(program, model) for key, program in programs.items()}
-        self.template = lru_cache(256)(self._expand)
-        loops = (step for step in control.walk(module.steps) if isinstance(step, control.Loop))
-        self.even_loops = {loop.node for loop in loops if self._has_equal_trips(loop)}
-
-    def _has_equal_trips(self, loop: control.Loop) -> bool:
-        """Whether, in a serial task, one trip tells the cost of them all."""
-        sizes: list[Dim] = []
-        for step in control.walk(loop.body):
-            if isinstance(step, control.Loop):
-                sizes += [step.start, step.stop]
-            elif isinstance(step, control.Run):
-                for operation in self.module.functions[step.function].operations:
-                    sizes += [operation.program.trips, *self.costs[id(operation.program)].varying]
-        return loop.symbol not in symbols_in(tuple(sizes))
-
-    def _expand(self, number: int, values: tuple[int, ...], most: int) -> Template:
-        function = self.module.functions[number]
-        symbols = dict(zip(function.symbols, values, strict=True))
-        instance = instantiate(function, symbols, most=most)
-        counts = np.bincount(instance.operation + 1, minlength=len(function.operations) + 1)[1:]
-        costs: list[TaskCost] = []
-        for operation, count in zip(function.operations, counts.tolist(), strict=True):
-            costs += self.costs[id(operation.program)].of_tasks(count, symbols)
-        return Template(instance, [each.program.core for each in function.operations], costs)
 
 
 class Controller:

@@ -12,7 +12,8 @@ from pijit.fusion.kernels import Core
 from pijit.ir import signature
 from pijit.ir.types import Array
 from pijit.simulator.checker import Checker
-from pijit.simulator.controller import Budget, Controller, Expansions
+from pijit.simulator.controller import Budget, Controller
+from pijit.simulator.expansions import Expansions
 from pijit.simulator.launches import Launch
 from pijit.simulator.report import Report
 from pijit.simulator.scheduler import Scheduler, lanes_of
