@@ -187,6 +187,23 @@ def test_expressions_wrap_and_never_trap(backend):
         assert [each.item() for each in run(a.reshape(()), b.reshape(()))] == expected
 
 
+def test_a_size_that_no_memory_can_hold_gives_numpys_error(backend):
+    text = """
+      %0 = input name='n' : i64
+      %1 = extract %0 symbol='n' : none
+      %2 = broadcast %0 : i64[n,n]{0,0}
+      %3 = scan %2 axis=0, combine='add' : i64[n,n]
+      %4 = reduce_max %3 axes=[0,1], keepdims=False : i64
+      return %4
+    """
+    run = compiled(text, backend).run
+    # The first size wraps to 0 bytes, which the call before it has left room for.
+    for huge in (1 << 31, 1 << 27):
+        assert run(np.array(3)) == [9]
+        with pytest.raises((ValueError, MemoryError), match=r"too big|dimension exceeded|allocate"):
+            run(np.array(huge))
+
+
 def test_host_ops_define_sizes_and_fail_as_checks(backend):
     text = """
       %0 = input name='x' : f64[n,m]

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from pijit.fusion.control import HostCall
+from pijit.fusion.control import HostCall, Reserve
 from pijit.fusion.kernels import Buffer, Role
 from pijit.ir import host, signature
 from pijit.ir.symbolic import Dim, resolve
@@ -39,11 +39,11 @@ def allocate(buffer: Buffer, symbols: Mapping[str, int]) -> Array:
     return buffer.type.at(symbols).allocate()
 
 
-def enlarged(buffer: Buffer, old: Array, size: int, symbols: Mapping[str, int]) -> Array:
+def enlarged(step: Reserve, buffer: Buffer, old: Array, symbols: Mapping[str, int]) -> Array:
     """The memory that a ``Reserve`` gives. A workspace that grows once is likely to grow again."""
     if buffer.type is not None:
         return buffer.type.at(symbols).allocate()
-    new = np.empty(max(size, old.nbytes + old.nbytes // 2), np.uint8)
+    new = np.empty(max(resolve(step.size, symbols), old.nbytes * 3 // 2), np.uint8)
     new[: old.nbytes] = old.ravel("K").view(np.uint8)
     return new
 

@@ -152,7 +152,8 @@ class ControlProgram:
             self.slots.reload(step.slot)
 
         room = self.code.word("%frame", self.layout.slot_word(step.slot, frames.ROOM))
-        self.code.when(self.code.value(f"icmp uge i64 {indices(step.size)}, {room}", BOOL, 1), grow)
+        is_short = self.code.value(f"icmp uge i64 {indices(step.size)}, {room}", BOOL, 1)
+        self.code.when(is_short | indices.may_wrap(step.size), grow)
 
     def _swap(self, first: int, second: int) -> None:
         code, buffer = self.code, self.module.buffers[first]

@@ -10,7 +10,6 @@ from pijit.encoding import memory
 from pijit.fusion import control
 from pijit.fusion.kernels import Role
 from pijit.ir import ops
-from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
 from pijit.native.pool import Job, Pool, TaskTable, address
 from pijit.tiling.program import Module, Operation
@@ -97,8 +96,8 @@ class Frame:
             return memory.view(type, operand.offset, self.held_by(operand.slot), symbols)
 
         if isinstance(request, control.Reserve):
-            slot, size = request.slot, resolve(request.size, symbols)
-            self._hold(slot, memory.enlarged(self.buffers[slot], self.held_by(slot), size, symbols))
+            buffer, old = self.buffers[request.slot], self.held_by(request.slot)
+            self._hold(request.slot, memory.enlarged(request, buffer, old, symbols))
         elif isinstance(request, control.HostCall):
             operands = [view(each.type, each.operand) for each in request.arguments]
             results = memory.call_host(request, operands, symbols)

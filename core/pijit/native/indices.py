@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pijit.ir.symbolic import Dim, Factor
-from pijit.native.builder import Code, Index
-from pijit.native.elementwise import apply
+from pijit.ir.types import BOOL, FLOAT64
+from pijit.native.builder import Code, Index, Value
+from pijit.native.elementwise import apply, cast
 
 _OPS = {"div": "floordiv", "mod": "mod", "min": "minimum", "max": "maximum"}
 
@@ -34,6 +35,16 @@ class Indices:
                 term = self.code.scale(self._factor(factor), term)
             total = self.code.add(total, term)
         return total
+
+    def may_wrap(self, dim: Dim) -> Value:
+        """Whether any term comes near the limit of int64, going by floating point."""
+        result = self.code.constant(False, BOOL)
+        for factors, coefficient in () if isinstance(dim, int) else dim.terms:
+            term = self.code.constant(coefficient, FLOAT64)
+            for factor in factors:
+                term = term * cast(self.code.integer(self._factor(factor)), FLOAT64)
+            result = result | term.intrinsic("fabs").test("gt", 2.0**56)
+        return result
 
     def _factor(self, factor: Factor) -> Index:
         if isinstance(factor, str):

@@ -163,7 +163,7 @@ class Controller:
             block.size = size
             if self.has_values:
                 buffer = self.module.buffers[step.slot]
-                block.array = memory.enlarged(buffer, block.array, size, self.symbols)
+                block.array = memory.enlarged(step, buffer, block.array, self.symbols)
 
     def _single(
         self, node: int, template: Template, uses: list[Use], act: Callable[[], TaskCost]

@@ -231,8 +231,9 @@ class TimelineView(View):
             self._choose(next(ahead, None))
 
     def action_path(self) -> None:
-        self.lanes.shows_path = not self.lanes.shows_path
-        self.draw(keep_time=True)
+        if self.lanes.schedule and self.lanes.schedule.critical:  # An older trace has none.
+            self.lanes.shows_path = not self.lanes.shows_path
+            self.draw(keep_time=True)
 
     def action_upstream(self) -> None:
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
