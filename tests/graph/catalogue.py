@@ -11,7 +11,8 @@ def _lines(text):
 
 
 UFUNCS = sorted((f for f in FUNCTIONS if isinstance(f, np.ufunc) and not f.signature), key=str)
-_ROUNDED = "exp log sin cos tan hypot pow cbrt abs"
+_ROUNDED = "exp log sin cos tan hypot pow cbrt abs fmax fmin"
+"""Not compared exactly. Which zero ``fmax`` picks depends on its place in NumPy's vector loop."""
 _ON_INTEGERS = ("bitwise", "shift", "invert", "gcd", "lcm")
 
 

@@ -1,5 +1,7 @@
 """What becomes a host op, and what is known of its results."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from trials import Draw, compare
@@ -58,3 +60,9 @@ def test_an_error_that_depends_on_data_reaches_the_program():
 
     assert check(f, np.eye(2)).host_ops == 1
     assert check(f, np.zeros((2, 2))).host_ops == 1
+
+
+def test_a_trial_gives_lapack_nothing_to_complain_of(capfd):
+    check(lambda x, y: np.polyfit(x, y, 1), np.arange(4), np.arange(4.0) ** 2, fullgraph=True)
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr() == ("", "")

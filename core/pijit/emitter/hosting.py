@@ -61,17 +61,23 @@ def _varied(type: TensorType, index: int) -> Any:
     """
     shape = static_all(type.shape)
     count = math.prod(shape)
-    if type.dtype.kind in "biu":
-        return np.minimum(np.arange(count), 7).reshape(shape) + (index + 1) * (not shape)
+    if type.dtype.kind == "b":
+        return np.arange(count).reshape(shape) % 2
+    if type.dtype.kind in "iu":
+        return np.minimum(np.arange(count), 7).reshape(shape) + (1 if shape else index + 1)
     steps = np.cumsum(np.random.default_rng(index).uniform(0.5, 1.5, count + 1))
     values = (steps[:-1] / steps[-1]).reshape(shape) if shape else (index + 1) / (index + 2)
     return values + shape[-1] * np.eye(shape[-1]) if shape[-2:] == shape[-1:] * 2 != () else values
 
 
+def _zero(type: TensorType, index: int) -> int:
+    """The last resort: a function may divide by it, and LAPACK prints a complaint of a NaN."""
+    return 0
+
+
 _FILLERS: tuple[_Filler, ...] = (
     _varied,
     lambda type, index: 1,
-    lambda type, index: 0,
     lambda type, index: _varied(type, index) + 8 * (index % 3 + 1),
 )
 
@@ -174,14 +180,15 @@ class _Call:
         return _Trial(symbols, result, types)
 
     def trials(self, symbols: dict[str, int], every_filler: bool) -> list[_Trial]:
-        done, refusals = [], []
-        for filler in _FILLERS:
+        done: list[_Trial] = []
+        refusals = []
+        for filler in (*_FILLERS, _zero):
+            if done and (filler is _zero or not every_filler):
+                break
             try:
                 done.append(self.attempt(symbols, filler))
             except Unsupported as refusal:
                 refusals.append(refusal)
-            if done and not every_filler:
-                break
         if not done:
             raise refusals[0]
         return done
@@ -204,7 +211,7 @@ def _type_of(value: Any, others: Sequence[Any]) -> TensorType:
 
 
 def _size_choices(emitter: Emitter, names: set[str]) -> Iterator[dict[str, int]]:
-    """Sizes that are equal now stay so in all but the last, since the function may need that."""
+    """Sizes that are equal now stay so at first, since the function may need that."""
     now = {name: emitter.sizes.example(symbol(name)) for name in sorted(names)}
     yield now
     if now:
@@ -212,7 +219,8 @@ def _size_choices(emitter: Emitter, names: set[str]) -> Iterator[dict[str, int]]
         ranks = sorted(set(now.values()))
         yield {name: 2 + ranks.index(value) for name, value in now.items()}
         yield {name: 12 + 3 * (len(ranks) - ranks.index(value)) for name, value in now.items()}
-        yield {name: 5 + 2 * place + place**2 for place, name in enumerate(now)}
+        for names_in_order in (list(now), list(now)[::-1]) if len(ranks) < len(now) else ():
+            yield {name: 5 + 2 * place + place**2 for place, name in enumerate(names_in_order)}
 
 
 def _formulas(dims: Sequence[Dim]) -> Iterator[Dim]:
