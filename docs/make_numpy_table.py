@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import pijit.runtime.jit  # noqa: F401
+import pijit.runtime.jit  # noqa: F401 (loading capture fills PURE)
 from pijit.capture.registry import PURE
 from pijit.emitter.elementwise import is_decomposed
 from pijit.emitter.library import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS
@@ -19,7 +19,7 @@ MODULES = (np, np.linalg, np.fft, np.lib.stride_tricks)
 
 def _function_status(function: Any) -> str:
     if (entry := FUNCTIONS.get(function)) is None:
-        return COMPILED if function in PURE else BREAK
+        return COMPILED if id(function) in PURE else BREAK
     if isinstance(function, np.ufunc) and not function.signature:
         return COMPILED if is_decomposed(function) else HOST_OP
     return COMPILED if entry.decompose else HOST_OP
