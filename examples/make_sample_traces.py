@@ -12,6 +12,7 @@ SAMPLES = {
     "attention": [],
     "heat": ["--backend", "sim"],
     "solver": [],
+    "tile_machine": ["--backend", "sim"],
     "softmax": ["-f", "softmax"],
 }
 

@@ -17,7 +17,7 @@ from pijit_inspector.queries.trace import Trace
 
 def test_each_example_has_a_sample():
     examples = {path.stem for path in (ROOT / "examples").glob("*.py")}
-    assert set(SAMPLES) == examples - {"by_hand", "make_sample_traces"}
+    assert set(SAMPLES) == examples - {"by_hand", "device_options", "make_sample_traces"}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
