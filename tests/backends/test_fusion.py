@@ -1,5 +1,7 @@
 """What shares a kernel, why the rest does not, and where values live between kernels."""
 
+import itertools
+
 import numpy as np
 import pytest
 from lowering import SMALL, build, workload
@@ -55,6 +57,26 @@ def test_a_write_fuses_with_reads_of_other_parts_of_its_array():
         a[1:] = a[:-1] * 2
 
     assert (len(kernels(eliminate, SQUARE)), len(kernels(shift, SQUARE))) == (1, 2)
+
+
+def test_writes_to_different_parts_of_an_array_share_a_kernel():
+    def edges(a):
+        a[0], a[-1] = 1, 2
+
+    def overlapping(a):
+        a[:5], a[3:] = 1, 2
+
+    def square(z):
+        z[...] = z * z + 1
+
+    def rotate(z):
+        z[...] = z[::-1] * z
+
+    z = np.arange(70) * (1 + 2j)
+    cases = [(edges, SQUARE), (overlapping, SQUARE), (square, z), (rotate, z)]
+    assert [len(kernels(*case)) for case in cases] == [1, 2, 1, 2]
+    for case, backend in itertools.product(cases, ["sim", "native"]):
+        check(*case, backend=backend, tiles=(4,), fullgraph=True)
 
 
 def test_a_symbolic_batch_keeps_rows_fused_and_a_symbolic_row_is_streamed():

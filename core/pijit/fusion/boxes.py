@@ -1,7 +1,7 @@
-"""Shows that two windows on one storage are apart, from the indices that their slices take."""
+"""Shows that two windows on one storage are apart, from their slices or their complex parts."""
 
 from pijit.ir import ops
-from pijit.ir.graph import Kind, Node
+from pijit.ir.graph import Kind, Node, OpDef
 from pijit.ir.symbolic import Dim
 
 _Box = dict[int, tuple[Dim, Dim]]
@@ -28,7 +28,18 @@ def _box(view: Node) -> _Box:
     return box
 
 
+def _part(view: Node) -> OpDef | None:
+    """Which part of a complex storage's elements the window stays in, if it does."""
+    used = set()
+    while view.op.kind is Kind.VIEW:
+        used.add(view.op)
+        view = view.inputs[0]
+    return None if ops.REINTERPRET in used else next(iter(used & {ops.REAL, ops.IMAG}), None)
+
+
 def are_apart(first: Node, second: Node) -> bool:
+    if {_part(first), _part(second)} == {ops.REAL, ops.IMAG}:
+        return True
     a, b = _box(first), _box(second)
     gaps = (gap for axis in a for gap in (b[axis][0] - a[axis][1], a[axis][0] - b[axis][1]))
     return any(isinstance(gap, int) and gap >= 0 for gap in gaps)

@@ -69,7 +69,8 @@ class _Planner:
         """Groups from this rank on are in the segment being placed."""
         self.boundary: Node | None = None
         self.uses: dict[Node, list[_Use]] = defaultdict(list)
-        self.overwriters: dict[Node, tuple[_Group, Member]] = {}
+        self.overwriters: dict[Node, tuple[_Group, list[Member]]] = {}
+        """For a version, the kernel that ends it, and all that kernel's writes to its storage."""
         self.refusals: dict[Node, dict[Kernel, str]] = {}
 
     def place_region(self, region: Graph) -> None:
@@ -109,7 +110,7 @@ class _Planner:
         if group.rank < self.first_rank and self.boundary:
             return f"%{self.boundary.id} {self.boundary.op.name} comes before its consumer"
         if node.op.kind is Kind.WRITE:
-            return "what it writes is read back from memory"
+            return self._join_next_write(node, group, here)
         if node.op in ORDERED_OPS:
             return f"a {node.op.name} takes its elements in order, in a kernel of its own"
         if _goes_in_chunks(node):
@@ -124,6 +125,18 @@ class _Planner:
         if node.op is ops.MATMUL and (refusal := self._check_wrap(group.kernel, node, axes)):
             return refusal
         return self._try_join(group, node, axes, stored=len(here) < len(uses))
+
+    def _join_next_write(self, node: Node, group: _Group, uses: list[_Use]) -> str | None:
+        """Writes of one shape to different parts of a storage can share a kernel."""
+        writer_group, writes = self.overwriters.get(node, (None, []))
+        if writer_group is not group or len(uses) > 1:
+            return "what it writes is read back from memory"
+        later = writes[0].node
+        if {node.op, later.op} != {ops.WRITE} or _shape_of(node) != _shape_of(later):
+            return "the next write to its storage has another shape"
+        if not all(boxes.are_apart(node.inputs[0], write.target) for write in writes):
+            return "the next write to its storage may cover the same cells"
+        return self._try_join(group, node, writes[0].axes, stored=True)
 
     def _check_wrap(self, kernel: Kernel, node: Node, axes: AxisMap) -> str | None:
         """Whether a kernel can be the epilogue of a matrix product."""
@@ -212,11 +225,12 @@ class _Planner:
         for operand, axes in member.reads():
             if operand.root not in self.overwriters:
                 continue
-            writer_group, write = self.overwriters[operand.root]
-            in_place = (window(operand), axes) == (window(write.target), write.axes)
-            is_safe = in_place or boxes.are_apart(operand, write.target)
-            if writer_group.rank > group.rank or (writer_group is group and not is_safe):
-                return f"it reads %{operand.id}, which %{write.node.id} overwrites"
+            writer_group, writes = self.overwriters[operand.root]
+            for write in writes if writer_group.rank >= group.rank else ():
+                in_place = (window(operand), axes) == (window(write.target), write.axes)
+                is_safe = in_place or boxes.are_apart(operand, write.target)
+                if writer_group is not group or not is_safe:
+                    return f"it reads %{operand.id}, which %{write.node.id} overwrites"
         return None
 
     def _check_room(self, group: _Group, member: Member) -> str | None:
@@ -265,7 +279,8 @@ class _Planner:
         group.live.discard((node, member.axes))
         if node.op.kind is Kind.WRITE:
             group.live.add((node, member.axes))  # Its tile is held until all reads are done.
-            self.overwriters[node.inputs[0].root] = (group, member)
+            next_group, later = self.overwriters.get(node, (None, []))
+            self.overwriters[node.inputs[0].root] = group, [member, *later * (next_group is group)]
             self.uses[node.inputs[0].root].append(_Use(group, None, "it is updated in place"))
 
     @staticmethod

@@ -213,11 +213,22 @@ class Code:
 
     def load(self, pointer: str, dtype: DType, lanes: int = 1, stride: Index = 0) -> Value:
         """``stride`` is in bytes. Nothing is assumed about alignment."""
+        if lanes > 1 and stride == 2 * dtype.itemsize and dtype != BOOL:
+            return self._load_alternate(pointer, dtype, lanes)
         if lanes > 1 and stride != dtype.itemsize:
             return self.load_each([self.scale(stride, n) for n in range(lanes)], pointer, dtype)
         if dtype == BOOL:
             return self.load(pointer, np.dtype(np.uint8), lanes, stride).test("ne", 0)
         return self.value(f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
+
+    def _load_alternate(self, pointer: str, dtype: DType, lanes: int) -> Value:
+        """As for a part of complex numbers. The halves overlap, so as to stop at the last one."""
+        size = dtype.itemsize
+        low, high = (
+            self.load(self.offset(pointer, n * size), dtype, lanes, size) for n in (0, lanes - 1)
+        )
+        picks = ", ".join(f"i32 {n + (n >= lanes)}" for n in range(0, 2 * lanes, 2))
+        return low.emit(f"shufflevector {low}, {high}, <{lanes} x i32> <{picks}>")
 
     def load_each(self, offsets: Sequence[Index], pointer: str, dtype: DType) -> Value:
         if dtype == BOOL:
