@@ -478,3 +478,15 @@ def test_a_warning_points_where_it_does_plain(level):
     jitted = pijit.jit(caller, backend="numpy")
     assert place(jitted) == place(caller)
     assert (jitted.stats.graphs, jitted.stats.breaks) == (2, 1)
+
+
+def test_a_function_that_catches_warnings_gets_them():
+    def divide(x):
+        with warnings.catch_warnings(record=True) as seen:
+            warnings.simplefilter("always")
+            y = (lambda: x / 0)()
+        return y + 1, len(seen)
+
+    jitted = pijit.jit(divide)
+    assert [jitted(X)[1] for _ in range(2)] == [1, 1]
+    assert jitted.stats.graphs == 1

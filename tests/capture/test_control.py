@@ -281,6 +281,15 @@ def sieve(x):
 
 
 @whole("for")
+def sieve_by_slices(x):
+    prime = np.ones(200, bool)
+    for i in range(2, 15):
+        if prime[i]:
+            prime[i * i :: i] = False
+    return prime
+
+
+@whole("for")
 def blocks_with_a_ragged_end(x):
     data, out = np.arange(23.0) * x[0], np.zeros(6)
     for start in range(0, 23, 4):

@@ -158,3 +158,15 @@ def test_sizes_that_are_cut_again_and_again_stay_short():
 
     calls = [lambda size=size: (numbers(size), 5) for size in (200, 300, 301)]
     assert run_all(trim, calls, dynamic=True).compiles == 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_step_that_changes(backend):
+    calls = [lambda k=k: (numbers(50), k) for k in range(2, 14)]
+    stats = run_all(lambda x, k: (x[3::k], x[::k] * 2), calls, backend=backend)
+    assert stats.compiles == 2
+
+
+def test_a_part_whose_length_becomes_one_has_no_say_in_the_memory_order():
+    calls = [lambda n=n: (numbers(n, n),) for n in (4, 3, 2)]
+    run_all(lambda x: np.concatenate([x[1:].T, x[:1].T], 1), calls, dynamic=True)

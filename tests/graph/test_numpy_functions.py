@@ -26,6 +26,7 @@ np.shape(x), np.ndim(x), np.size(x), x.nbytes, x.itemsize, x.dtype.type(2), len(
 np.add(x, 1, out=x), np.multiply(i, 2, i), np.exp(i, out=x)
 x.fill(2), i.__class__, x + 0, np.int64(1).flatten(), x.sum().flatten(), x.sum().astype("f4")
 x.T + np.broadcast_to(i[:, 0], (4, 3)), np.broadcast_to(i.T, (2, 4, 3)).sum(1)
+np.diff(given := [1, 2], n=0) is given, np.diff(x, n=0) is x, x[np.s_[1:, ::2]] + 0
 """.strip().splitlines()
 
 STATEMENTS = [
@@ -47,6 +48,8 @@ REFUSED = [
     "np.zeros((2**31,) * 3).shape",
     "x[(None,) * 63].ndim",
     "b - b",
+    "np.select([b, ~b], [i.astype('u1'), 1], 2)",
+    "np.ones((1,) * 32)[(0,) * 64]",
     "i.__iadd__(1.5)",
     "i.astype('u1') + 300",
     "i ** -1",

@@ -54,6 +54,7 @@ class _Operands:
     def __init__(self, t: Tracer, late: bool, variants: Variants) -> None:
         self.t, self.late, self.variants = t, late, variants
         self.given: dict[Tensor, v.Value] = {}
+        self._sequences: list[tuple[Any, v.Value]] = []
         self.has_late = self.has_order = False
 
     def lower(self, value: v.Value, depth: int = 0, is_index: bool = False) -> Any:
@@ -88,7 +89,9 @@ class _Operands:
         is_sequence = isinstance(value, v.TupleValue | v.ListValue) and value.cls in (tuple, list)
         if is_sequence and depth < 32:
             items = t.world.items(value)  # type: ignore[arg-type]
-            return value.cls(self.lower(item, depth + 1, is_index) for item in items)
+            lowered = value.cls(self.lower(item, depth + 1, is_index) for item in items)
+            self._sequences.append((lowered, value))
+            return lowered
         if (number := folding.enum_value(t, value)).cls is int and isinstance(number, v.Const):
             return np.array(number.value)[()]  # Only an exact int is weak.
         if value.cls is np.ndarray:
@@ -126,6 +129,8 @@ class _Operands:
         if type(result) is Sym:
             return self.t.symbols.value_of(result)
         if isinstance(result, tuple | list):
+            if same := next((value for each, value in self._sequences if each is result), None):
+                return same
             items = [self.lift(item) for item in result]
             return v.ListValue(items) if type(result) is list else v.TupleValue(items, type(result))
         if isinstance(result, LateScalar):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import operator
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,6 +116,16 @@ def reraise(error: Exception) -> Exception:
     return raises(type(error).__name__)
 
 
+def call_unless_it_warns(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A warning belongs to each call of the program's, and not to tracing."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        result = function(*args, **kwargs)
+    if seen:
+        raise Decline
+    return result
+
+
 def fold(
     t: Tracer,
     function: Any,
@@ -130,7 +142,12 @@ def fold(
         t.arrays.require_quiet_floats()
     try:
         with np.errstate(all="ignore") if is_numpy else contextlib.nullcontext():
-            result = function(*real_args, **real_kwargs)
+            may_warn = is_numpy and str in map(type, real_args)  # As an old name of a dtype does.
+            result = (call_unless_it_warns if may_warn else operator.call)(
+                function, *real_args, **real_kwargs
+            )
+    except Decline:
+        raise
     except Exception as error:
         _guard_failure(t, reader, function, args, kwargs, error)
         raise reraise(error) from None

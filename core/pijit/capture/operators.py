@@ -426,6 +426,9 @@ def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
         items = t.world.items(container)  # type: ignore[arg-type]
         if -len(items) <= index.value < len(items):
             return items[index.value]  # type: ignore[no-any-return]
+    if isinstance(container, v.Object) and container.source and container.real is np.s_:
+        t.world.guard(container.source, s.IS, np.s_)
+        return index
     if (
         isinstance(container, v.Object)
         and container.source is not None

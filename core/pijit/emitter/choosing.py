@@ -80,6 +80,8 @@ def select(emitter: Emitter, condlist: Any, choicelist: Any, default: Any = 0) -
     if any(test.dtype != BOOL for test in tests):
         raise Unsupported("each condition must be made of bools", invalid=True)
     result, *choices = promote(emitter, default, *choicelist)
+    if result.dtype.kind == "u" and any(weak_type(choice) for choice in choicelist):
+        raise Unsupported("NumPy takes a Python int among the choices as an int64")
     for test, choice in zip(tests[::-1], choices[::-1], strict=True):
         result = emitter.emit(ops.WHERE, test, choice, result)
     return emitter.copy(result, "C")

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from pijit.emitter import reshaping
 from pijit.emitter.sizes import LARGEST_SYMBOL, Sizes
 from pijit.emitter.tensor import LateScalar, Region, Retired, Storage, Tensor, Unsupported
 from pijit.errors import IRError
@@ -18,7 +18,7 @@ from pijit.ir import layout, ops
 from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Kind, Node, OpDef
 from pijit.ir.printer import format_attrs
 from pijit.ir.signature import input_symbols
-from pijit.ir.symbolic import Dim, Sym, name_of, product, symbols_in
+from pijit.ir.symbolic import Dim, Sym, name_of, symbols_in
 from pijit.ir.types import (
     FLOAT64,
     INT64,
@@ -240,60 +240,7 @@ class Emitter:
 
     def reshape(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
         """A view if the strides allow one, as in NumPy, and otherwise a view of a copy."""
-        shape = tuple(shape)
-        self.require_equal(x.type.size, product(shape), "a reshape keeps the number of elements")
-        if layout.reshaped_strides(x.type, shape) is None:
-            if not symbols_in((x.shape, x.type.strides, shape)) or self._must_copy(x.type, shape):
-                x = self.copy(x, "C")
-            else:
-                return self._regrouped(x, shape) or self._reshape_at_these_sizes(x, shape)
-        return self.view(ops.RESHAPE, x, shape=shape)
-
-    def _must_copy(self, source: TensorType, shape: Shape) -> bool:
-        """Whether, for certain, a new axis spans two that do not follow one another in memory."""
-        sizes = self.sizes
-        axes = list(zip(source.shape, source.strides, strict=True))
-        axes = [axis for axis in axes if not sizes.equal(axis[0], 1)]
-        if not all(sizes.decide(size - 2) for size, _ in axes):
-            return False
-        seams = [product(shape[:end]) for end in range(1, len(shape))]
-        for end, ((_, outer), (size, inner)) in enumerate(pairwise(axes), 1):
-            before = product(size for size, _ in axes[:end])
-            if sizes.equal(outer, size * inner) is False and all(
-                sizes.equal(before, seam) is False for seam in seams
-            ):
-                return True
-        return False
-
-    def _reshape_at_these_sizes(self, x: Tensor, shape: Shape) -> Tensor:
-        """A write would show the difference between a view and a copy, so neither is guessed."""
-        if self.sizes.is_backed(sum((*x.shape, *shape))):
-            x = self.conform(x, tuple(map(self.sizes.hint, x.shape)))
-            shape = tuple(map(self.sizes.pin, shape))
-            if layout.reshaped_strides(x.type, shape) is not None:
-                return self.view(ops.RESHAPE, x, shape=shape)
-        raise Unsupported("this reshape is a view for some sizes and a copy for others")
-
-    def _regrouped(self, x: Tensor, shape: Shape) -> Tensor | None:
-        """The view that NumPy makes, where only a guard shows that ``n`` is ``4 * (n // 4)``."""
-        hint = self.sizes.hint
-        if not all(map(self.sizes.is_backed, (*x.shape, *shape))):
-            return None
-        before, after = (
-            [product(dims[: n + 1]) for n in range(len(dims))] for dims in (x.shape, shape)
-        )
-        ends = sorted({*map(hint, before)} & {*map(hint, after)})
-
-        def grouped(dims: Shape, totals: list[Dim]) -> Shape:
-            pairs = list(zip(dims, map(hint, totals), strict=True))
-            spans = pairwise([-1, *ends])
-            return tuple(product(n for n, at in pairs if low < at <= high) for low, high in spans)
-
-        if layout.reshaped_strides(x.type, merged := grouped(x.shape, before)) is None:
-            return None
-        x = self.conform(self.view(ops.RESHAPE, x, shape=merged), grouped(shape, after))
-        is_view = layout.reshaped_strides(x.type, shape) is not None
-        return self.view(ops.RESHAPE, x, shape=shape) if is_view else None
+        return reshaping.reshape(self, x, tuple(shape))
 
     # Shapes that must match
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pijit.emitter.arguments import COMPUTED, SEQUENCES, as_dim, is_integer, leaves
-from pijit.emitter.core import Emitter
+from pijit.emitter.core import MAX_RANK, Emitter
 from pijit.emitter.operands import (
     as_assigned,
     as_tensor,
@@ -78,7 +78,7 @@ def _read_item(emitter: Emitter, item: Any) -> Any:
     return _IndexArray(x, item if is_constant else None)
 
 
-def slice_range(emitter: Emitter, item: slice, size: Dim) -> tuple[Dim, int, Dim]:
+def slice_range(emitter: Emitter, item: slice, size: Dim, rank: int) -> tuple[Dim, Dim, Dim]:
     """The start, the step and the number of the positions that a slice picks."""
     if item.start is item.stop is item.step is None:
         return 0, 1, size
@@ -87,6 +87,12 @@ def slice_range(emitter: Emitter, item: slice, size: Dim) -> tuple[Dim, int, Dim
         None if part is None else as_dim(emitter, part)
         for part in (item.start, item.stop, item.step)
     )
+    # With other axes, or as a step of 1, a symbolic stride would leave the layout in doubt.
+    if isinstance(step, Sym) and rank == 1 and sizes.decide(step - 2):
+        first, _, span = slice_range(emitter, slice(start, stop), size, rank)
+        return first, step, (span + step - 1) // step
+    if isinstance(step, Sym) and not sizes.is_backed(step):
+        raise Unsupported("a slice's step that the graph computes must be 2 or more, in a vector")
     if (step := 1 if step is None else sizes.pin(step)) == 0:
         raise Unsupported("the slice step is zero", invalid=True)
     if type(size) is int and not isinstance(start, Sym) and not isinstance(stop, Sym):
@@ -132,6 +138,8 @@ def position(emitter: Emitter, index: Dim, size: Dim) -> Dim:
 
 def select(emitter: Emitter, x: Tensor, index: Any) -> Selection:
     items = [_read_item(emitter, item) for item in (index if type(index) is tuple else (index,))]
+    if len(items) > MAX_RANK:
+        raise Unsupported(f"an index of more than {MAX_RANK} items is not compiled")
     ellipses = sum(item is Ellipsis for item in items)
     spare = x.ndim - sum(
         item.span if type(item) is _IndexArray else item is not None and item is not Ellipsis
@@ -139,7 +147,7 @@ def select(emitter: Emitter, x: Tensor, index: Any) -> Selection:
     )
     if ellipses > 1 or spare < 0:
         raise Unsupported("there are too many indices", invalid=True)
-    ranges: list[tuple[Dim, int, Dim]] = []
+    ranges: list[tuple[Dim, Dim, Dim]] = []
     shape: list[Dim] = []
     arrays: list[_IndexArray] = []
     indexed_axes: list[int] = []
@@ -149,7 +157,7 @@ def select(emitter: Emitter, x: Tensor, index: Any) -> Selection:
             shape.append(1)
         elif item is Ellipsis or type(item) is slice:
             for part in [_WHOLE] * spare if item is Ellipsis else [item]:
-                ranges.append(slice_range(emitter, part, x.shape[len(ranges)]))
+                ranges.append(slice_range(emitter, part, x.shape[len(ranges)], x.ndim))
                 shape.append(ranges[-1][2])
         elif type(item) is _IndexArray:
             advanced.append((number, len(shape) - len(indexed_axes)))

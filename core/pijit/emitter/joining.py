@@ -69,6 +69,12 @@ def _joined_order(parts: Sequence[Tensor]) -> list[int]:
     return order
 
 
+def _with_unit_axis(emitter: Emitter, x: Tensor, axis: int) -> Tensor:
+    """A part of length 1 has no say in the order, also if only this call makes it so."""
+    is_unit = emitter.sizes.equal(x.shape[axis], 1)
+    return emitter.conform(x, with_item(x.shape, axis, 1)) if is_unit else x
+
+
 def _joined_dtype(given: Sequence[Any], dtype: Any, out: Any) -> DType:
     if dtype is None and out is None:
         return common_dtype(given)
@@ -94,6 +100,8 @@ def concatenate(
         raise Unsupported("the arrays differ in rank", invalid=True)
     shape = with_item(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     parts = [emitter.conform(part, with_item(shape, axis, part.shape[axis])) for part in parts]
+    if any(_joined_order([part]) != list(range(part.ndim)) for part in parts):
+        parts = [_with_unit_axis(emitter, part, axis) for part in parts]
     if out is None:
         out = joined = empty(emitter, shape, dtype, _joined_order(parts))
     elif any(part.storage is out.storage for part in parts):

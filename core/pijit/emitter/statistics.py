@@ -21,13 +21,11 @@ from pijit.emitter.elementwise import as_mask
 from pijit.emitter.formulas import FLOAT32
 from pijit.emitter.indexing import larger
 from pijit.emitter.operands import (
-    as_array,
     as_tensor,
     band,
     converted,
     deliver,
     inexact_dtype,
-    is_array,
     spread,
 )
 from pijit.emitter.reductions import reduce_axes
@@ -185,9 +183,9 @@ def bincount(emitter: Emitter, x: Any, /, weights: Any = None, minlength: Any = 
 
 
 @implements(np.diff)
-def diff(emitter: Emitter, a: Any, n: Any = 1, axis: Any = -1) -> Tensor:
-    if (times := as_int(n)) == 0 and is_array(a):
-        return as_array(emitter, a)
+def diff(emitter: Emitter, a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    if (times := as_int(n)) == 0:
+        return a  # NumPy gives back the very object, and not an array of it.
     if not 0 < times <= 16:
         raise Unsupported("differences are compiled up to the 16th")
     xp, x = NumPy(emitter), as_tensor(emitter, a)

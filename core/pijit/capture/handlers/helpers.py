@@ -107,7 +107,12 @@ def _register_limits(cls: Any) -> None:
     @builtin(cls)
     def limits(t: Tracer, dtype: v.Value, /) -> v.Value:
         try:
-            real = cls(folding.constant(t, dtype))
+            given = folding.constant(t, dtype)
+            real = (
+                cls(given)
+                if isinstance(given, type | np.dtype)
+                else folding.call_unless_it_warns(cls, given)
+            )
         except (TypeError, ValueError):
             raise raises(f"np.{cls.__name__} refuses the dtype") from None
         made = _made_by_call(cls, (dtype,), {})
