@@ -170,3 +170,16 @@ def test_a_step_that_changes(backend):
 def test_a_part_whose_length_becomes_one_has_no_say_in_the_memory_order():
     calls = [lambda n=n: (numbers(n, n),) for n in (4, 3, 2)]
     run_all(lambda x: np.concatenate([x[1:].T, x[:1].T], 1), calls, dynamic=True)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_array_that_is_too_large_raises_inside_the_function(backend):
+    def cube(n):
+        try:
+            return np.ones((n, n, n))
+        except (MemoryError, ValueError):
+            return None
+
+    jitted = pijit.jit(cube, backend=backend, dynamic=True)
+    assert_same([jitted(n) for n in (2, 2**30)], [cube(2), None])
+    assert (jitted.stats.compiles, jitted.stats.fallbacks) == (1, 1)

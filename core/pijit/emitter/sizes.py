@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pijit.emitter.tensor import Region, Unsupported
 from pijit.ir.symbolic import (
+    Call,
     Dim,
     Factor,
     Sym,
@@ -47,6 +48,8 @@ class Sizes:
         self._region = region
         self._symbols: dict[str, _Symbol] = {}
         self._counts: Counter[str] = Counter()
+        self._intervals: dict[Call, tuple[int, int]] = {}
+        self._ages: dict[Factor, tuple[bool, int, int]] = {}
         self._steps_left = 0
 
     def new(
@@ -187,6 +190,11 @@ class Sizes:
     def _factor_interval(self, factor: Factor) -> tuple[int, int]:
         if isinstance(factor, str):
             return self._symbols[factor].interval
+        if factor not in self._intervals:
+            self._intervals[factor] = self._call_interval(factor)
+        return self._intervals[factor]
+
+    def _call_interval(self, factor: Call) -> tuple[int, int]:
         (a, b), (c, d) = self.interval(factor.left), self.interval(factor.right)
         match factor.function:
             case "min":
@@ -211,9 +219,11 @@ class Sizes:
         return self.interval(dim)[0] >= 0
 
     def _age(self, factor: Factor) -> tuple[bool, int, int]:
-        names = {factor} if isinstance(factor, str) else symbols_in((factor.left, factor.right))
-        newest = max(self._symbols[name].order for name in names)
-        return not names <= self.hints.keys(), newest, len(str(factor))
+        if factor not in self._ages:
+            names = {factor} if isinstance(factor, str) else symbols_in((factor.left, factor.right))
+            newest = max(self._symbols[name].order for name in names)
+            self._ages[factor] = (not names <= self.hints.keys(), newest, len(str(factor)))
+        return self._ages[factor]
 
     def _prove(self, dim: Dim, guards: list[Dim] | None) -> bool:
         """Replace the newest factor by its worst case, until none is left."""

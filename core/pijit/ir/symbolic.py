@@ -26,9 +26,17 @@ class Call:
     function: str
     left: Dim
     right: Dim
+    _text: str = field(init=False, repr=False, compare=False)
+    """Factors are sorted by their text all the time."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_text", f"{self.function}({self.left}, {self.right})")
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
     def __str__(self) -> str:
-        return f"{self.function}({self.left}, {self.right})"
+        return self._text
 
 
 Factor: TypeAlias = str | Call

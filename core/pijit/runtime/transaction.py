@@ -4,6 +4,7 @@ When a check fails, the inputs are put back and plain Python runs the same instr
 error, its traceback and the writes that come before it are all NumPy's own.
 """
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,11 @@ import numpy as np
 from pijit.errors import CheckFailed
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.symbolic import symbols_in
 from pijit.ir.types import Array
+
+NO_NODE = -1
+_TOO_LARGE = re.compile("too (big|large)")
 
 
 class Abandoned(BaseException):
@@ -21,8 +26,13 @@ class Abandoned(BaseException):
         self.failure = failure
 
 
-def inputs_at_risk(graph: Graph) -> list[int]:
-    """The inputs that may have been written by the time that something fails."""
+def _allocates_freely(node: Node) -> bool:
+    """Whether a node makes an array whose size no input bounds, which may prove too large."""
+    return node.op in (ops.EMPTY, ops.IOTA, ops.BROADCAST) and bool(symbols_in(node.type.shape))
+
+
+def _written_inputs(graph: Graph) -> tuple[list[int], bool]:
+    """The inputs that may be written before a check fails, and whether any other is written."""
     storages = graph.storages()
     written: set[Node] = set()
     at_risk: set[Node] = set()
@@ -39,21 +49,29 @@ def inputs_at_risk(graph: Graph) -> list[int]:
                 visit(inner)
 
     visit(graph)
-    return [index for index, node in enumerate(graph.inputs) if node in at_risk]
+    indices = [index for index, node in enumerate(graph.inputs) if node in at_risk]
+    return indices, not (written - at_risk).isdisjoint(graph.inputs)
 
 
 def undoable(graph: Graph, run: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
-    if not any(node.op in ops.FALLIBLE for node in graph.walk()):
+    if not any(node.op in ops.FALLIBLE or _allocates_freely(node) for node in graph.walk()):
         return run
-    indices = inputs_at_risk(graph)
+    indices, writes_others = _written_inputs(graph)
 
     def run_or_undo(*inputs: Array) -> list[Array]:
         saved = [inputs[index].copy("K") for index in indices]
         try:
             return run(*inputs)
-        except CheckFailed as failure:
-            for index, contents in zip(indices, saved, strict=True):
-                np.copyto(inputs[index], contents)
-            raise Abandoned(failure) from None
+        except CheckFailed as error:
+            failure = error.with_traceback(None)  # Its frames hold the arrays.
+        except (MemoryError, ValueError) as error:
+            if writes_others or not (
+                isinstance(error, MemoryError) or _TOO_LARGE.search(str(error))
+            ):
+                raise
+            failure = CheckFailed("there is memory for each array", NO_NODE)
+        for index, contents in zip(indices, saved, strict=True):
+            np.copyto(inputs[index], contents)
+        raise Abandoned(failure)
 
     return run_or_undo
