@@ -83,7 +83,7 @@ def test_side_effects_and_versions_appear_as_they_arise(size):
         await user.press("c")
         assert "<Plate> v1" in user.sees("#frame")
         assert "effect list.append(self.means" in user.sees("#events")
-        await user.press("4 . .")
+        await user.press("4 . . . .")
         assert "forward_writes" in user.cursor("#stages") and "→" in user.sees("#lines")
 
     drive(SAMPLES["heat"], size, journey)
@@ -230,13 +230,14 @@ def test_random_keys_never_raise(name, odd):
 
     async def journey(user):
         for burst in range(9):
+            await user.press(f"escape {burst % 7 + 1}")
+            views.add(user.app.current.id)
             for key in rng.choices(KEYS.split(), k=12):
                 user.app.post_message(events.Key(key, None))
             await user.pilot.pause()
             if burst in (4, 7):
                 await user.pilot.resize_terminal(*((20, 6) if burst == 4 else (130, 30)))
-            views.add(user.app.current.id)
         assert user.app.is_running and user.app.damage is None
 
     drive(SAMPLES.get(name, odd), SMALL, journey)
-    assert len(views) >= 3
+    assert len(views) >= 5

@@ -223,19 +223,21 @@ def _numpy_dtype(value: v.Value) -> DType | None:
     return np.dtype(value.cls) if value.cls in data.NUMPY_SCALARS else None
 
 
-def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = False) -> v.Value:
-    name = function.__name__.strip("_")
+def _sufficient_variants(args: list[v.Value]) -> Variants:
+    """Beside a NumPy operand, both types of a number often lead to the same computation."""
     variants: Variants = {}
     for value, other in zip(args, reversed(args), strict=True):
-        if (
-            isinstance(value, v.Mixed)
-            and name != "pow"
-            and (dtype := _numpy_dtype(other)) is not None
-        ):
+        if isinstance(value, v.Mixed) and (dtype := _numpy_dtype(other)) is not None:
             kinds = (x.type.cls(0) for x in (value.weak, value.strong))
             first, second = (np.result_type(dtype, kind) for kind in kinds)
             if first == second and _is_enough(value, first):
                 variants[value] = value.strong
+    return variants
+
+
+def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = False) -> v.Value:
+    name, kinds = function.__name__.strip("_"), (type(args[0]), type(args[-1]))
+    variants = _sufficient_variants(args) if v.Mixed in kinds and name != "pow" else None
 
     def build(operands: _Operands) -> Any:
         lowered = [operands.lower(arg) for arg in args]
@@ -246,17 +248,16 @@ def operate(t: Tracer, function: Any, args: list[v.Value], in_place: bool = Fals
         t.arrays.require_quiet_floats()
         return library.apply_operator(t.emitter, function, lowered, in_place)
 
-    is_numpy = any(_numpy_dtype(arg) is not None for arg in args)
+    is_numpy = v.ArrayValue in kinds or any(_numpy_dtype(arg) is not None for arg in args)
     shown = f"np.{library.OPERATORS[function].__name__}" if is_numpy else SYMBOLS.get(name, name)
     return emit(t, shown, build, variants=variants)
 
 
 def _python_goes_first(left: Any, right: Any) -> bool:
     """``np.float64`` inherits from ``float``, so ``complex`` does this by its own rules."""
-    is_double = isinstance(right, np.float64) or (
-        isinstance(right, Tensor) and right.type.cls is np.float64
-    )
-    return is_double and scalars.class_of(left) is complex
+    if scalars.class_of(left) is not complex:
+        return False
+    return (right.type.cls if isinstance(right, Tensor) else type(right)) is np.float64
 
 
 def condition(t: Tracer, value: v.Value) -> bool | Tensor:

@@ -136,6 +136,7 @@ class _Roller:
         head = self._head()
         for _ in range(MAX_ROUNDS):
             t.rewind(first_step)
+            self.bench.serial = next(v.serials)  # What an earlier round made is now from outside.
             t.emitter.origin = self.bench.step
             graph_loop = control.Loop(t.emitter, self.bounds)
             exchanged = set(self.exchanged)

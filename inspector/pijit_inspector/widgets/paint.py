@@ -34,7 +34,7 @@ _LISTING = re.compile(
     |(?P<string>'[^']*')
     |(?P<value>%[\w.]+)
     |(?P<origin>@\d+|^[0-9a-f]{6}(?=\s\s)|\b\w+=(?!=))
-    |(?P<type><[\dx]*\w+\d>|\b(?:[fiuc]\d+|bool)\b(?:\[[^]]*\])?)
+    |(?P<type><[\dx]*\w+\d>|\b(?:[fiuc]\d+|py\.\w+|bool|none)\b(?:\[[^]]*\])?)
     |(?P<keyword>\b(?:graph|kernel|task|return|define|(?<!=\s)(?:for|while|if|else|swap|reserve))\b)
     |(?P<op>\b[A-Z][A-Z_0-9]+\b|(?<=\s=\s)[a-z_]+\b)
     |(?P<number>(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?\b)""",
