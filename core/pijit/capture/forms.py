@@ -6,6 +6,7 @@ them again.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -31,16 +32,16 @@ IGNORED = v.Const(object())
 _FLAG, _TAG = TensorType.of_python(bool), TensorType.of_python(int)
 
 
-class Form:
+class Form(ABC):
     def types(self) -> list[TensorType]:
         return []
 
     def take(self, t: Tracer, value: v.Value) -> Sequence[Given]:
         return []
 
+    @abstractmethod
     def build(self, t: Tracer, tensors: Iterator[Tensor], place: Place, known: Form) -> v.Value:
         """``known`` is the form of just the values that can arrive here."""
-        raise NotImplementedError
 
     def parts(self, t: Tracer, value: v.Value) -> Sequence[Given]:
         return [None] * len(self.types()) if value is IGNORED else self.take(t, t.read(value))

@@ -19,12 +19,11 @@ from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe, describe_real
 from pijit.capture.inputs import watches_warnings
 from pijit.capture.instructions import NULL, Instr
-from pijit.capture.layouts import Layout
 from pijit.capture.plans import Declined, Plans, Retrace
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
 from pijit.capture.tracer import Observer, Release, Stop, Tracer
-from pijit.capture.world import Changing
+from pijit.capture.world import Changing, Layout
 from pijit.ir.types import Array
 
 GUARDS_KEPT_ON_GIVING_UP = 64

@@ -13,7 +13,7 @@ from pijit.capture.breaks import Break, Reason
 from pijit.capture.layouts import guard_layout, merged_layout
 from pijit.capture.sources import Source
 from pijit.capture.symbols import Symbols
-from pijit.capture.world import World
+from pijit.capture.world import Layout, World
 from pijit.emitter.core import Emitter, Storage, Tensor, Unsupported
 from pijit.ir.layout import may_overlap_itself
 from pijit.ir.types import Array, DType, TensorType, is_supported
@@ -50,7 +50,7 @@ class ArrayInputs:
         self.symbols = Symbols(emitter, world, self.scalar)
         self.sources: dict[Storage, Source] = {}
         """How generated code fetches each input, in the graph's order."""
-        self.layouts: dict[str, tuple[int | None, ...]] = {}
+        self.layouts: dict[str, Layout] = {}
         self.writes = 0
         self.quiet: bool | None = None
         self.warnings_are_watched = False

@@ -5,13 +5,10 @@ from itertools import pairwise
 from pijit.capture import sources as s
 from pijit.capture.sources import Source
 from pijit.capture.symbols import Symbols
-from pijit.capture.world import World
+from pijit.capture.world import Layout, World
 from pijit.emitter.sizes import LARGEST_SYMBOL
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import Array, TensorType
-
-Layout = tuple[int | None, ...]
-"""An array's shape and then its strides, with None for each that has been seen to vary."""
 
 
 def merged_layout(earlier: Layout | None, real: Array) -> Layout:

@@ -50,14 +50,18 @@ class Effect(NamedTuple):
     site: Site
 
 
+Layout = tuple[int | None, ...]
+"""An array's shape and then its strides, with None for each that has been seen to vary."""
+
+
 class Changing(NamedTuple):
     """Which scalars and sizes are inputs instead of constants."""
 
     seen: frozenset[str] = frozenset()
     """The labels of those that have been seen to change."""
     everything: bool = False
-    layouts: Mapping[str, tuple[int | None, ...]] = types.MappingProxyType({})
-    """Each array's shape and strides in earlier compiles, with None where they vary."""
+    layouts: Mapping[str, Layout] = types.MappingProxyType({})
+    """Of each array in earlier compiles, by its label."""
     has_symbols: bool = True
 
 

@@ -512,3 +512,10 @@ FALLIBLE = (CHECK, ASSUME, HOST)
 def is_conditional_loop(node: Node) -> bool:
     """Whether the first value that a loop carries says if it goes on."""
     return node.op is WHILE or bool(node.attrs.get("breaks"))
+
+
+def consumed(node: Node) -> tuple[Node, ...]:
+    """The versions that end at a node, leaving aside what its regions do."""
+    if node.op.kind is Kind.WRITE:
+        return (node.inputs[0].root,)
+    return node.inputs if node.op in LOOPS else ()

@@ -20,20 +20,13 @@ def verify(graph: Graph) -> None:
         returned = [storages[node] for node in region.outputs]
         if len(set(returned)) != len(returned) or any(map(_is_view, region.outputs)):
             raise IRError("each output must be the whole of a storage of its own")
-        written = [storages[x] for node in region.nodes for x in _consumed(node)]
+        written = [storages[x] for node in region.nodes for x in ops.consumed(node)]
         if any(storage.op is ops.CONST for storage in returned + written):
             raise IRError("a constant must be copied before it is written or returned")
 
 
 def _is_view(node: Node) -> bool:
     return node.op.kind is Kind.VIEW
-
-
-def _consumed(node: Node) -> tuple[Node, ...]:
-    """The versions that end at a node, leaving aside what its regions do."""
-    if node.op.kind is Kind.WRITE:
-        return (node.inputs[0].root,)
-    return node.inputs if node.op in ops.LOOPS else ()
 
 
 def _require(condition: object, problem: str) -> None:
@@ -85,7 +78,7 @@ class _Verifier:
             return self._loop(node, symbols | set(node.symbols_defined))
         _require(not node.regions, f"{node.op.name} has no regions")
         symbols.update(node.symbols_defined)
-        return set(_consumed(node))
+        return set(ops.consumed(node))
 
     def _result_types(self, node: Node) -> list[TensorType]:
         return [result.type for result in self.results.get(node, ())]

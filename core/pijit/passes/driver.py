@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, Final, Literal, NamedTuple
 
 from pijit.ir import ops
-from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Kind, Node, OpDef
+from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Node, OpDef
 from pijit.ir.types import TensorType
 
 
@@ -38,8 +38,7 @@ class Rewriter:
     def __init__(self, graph: Graph) -> None:
         nodes = list(graph.walk())
         regions = [graph, *(region for node in nodes for region in node.regions)]
-        self._written = {node.inputs[0].root.id for node in nodes if node.op.kind is Kind.WRITE}
-        self._written |= {x.id for node in nodes if node.op in ops.LOOPS for x in node.inputs}
+        self._written = {version.id for node in nodes for version in ops.consumed(node)}
         self._returned = {node.root.id for region in regions for node in region.outputs}
         self.memo: dict[Any, Node] = {}
         self.rewrites: list[Rewrite] = []

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pijit.ir import ops
-from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.graph import Graph, Node
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
 
 
@@ -19,9 +19,7 @@ def _touched(node: Node) -> set[Node]:
 
 
 def _is_written(version: Node, branch: Node) -> bool:
-    inner = _contents(branch)
-    writes = (each.inputs[0].root for each in inner if each.op.kind is Kind.WRITE)
-    return version in {*writes, *(x for each in inner if each.op in ops.LOOPS for x in each.inputs)}
+    return any(version in ops.consumed(each) for each in _contents(branch))
 
 
 def _find(graph: Graph, storages: dict[Node, Node], found: dict[int, dict[int, int]]) -> None:

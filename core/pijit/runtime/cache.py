@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pijit.capture.frame import ENTRY, Capture, Program
-from pijit.capture.layouts import Layout
 from pijit.capture.sources import Failure
-from pijit.capture.world import Changing
+from pijit.capture.world import Changing, Layout
 from pijit.runtime.pipeline import CompiledGraph
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pijit.errors import CheckFailed
 from pijit.ir import ops
-from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.graph import Graph, Node
 from pijit.ir.symbolic import symbols_in
 from pijit.ir.types import Array
 
@@ -41,10 +41,7 @@ def _written_inputs(graph: Graph) -> tuple[list[int], bool]:
         for node in region.nodes:
             if node.op in ops.FALLIBLE:
                 at_risk.update(written)
-            elif node.op.kind is Kind.WRITE:
-                written.add(storages[node])
-            elif node.op in ops.LOOPS:
-                written.update(storages[operand] for operand in node.inputs)
+            written.update(storages[version] for version in ops.consumed(node))
             for inner in node.regions:
                 visit(inner)
 
