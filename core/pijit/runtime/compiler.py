@@ -216,12 +216,11 @@ class Compiler:
     ) -> None:
         """Trace a frame again for a recording that began after it was compiled."""
         recorder = recording.current
+        if recorder is None:
+            return
+        recorder.arrive(self, unit, point, function, state)
         for entry in point.entries:
-            if (
-                recorder
-                and not recorder.has(entry)
-                and not failed_guards(entry.capture.guards, function, state)
-            ):
+            if not recorder.has(entry) and not failed_guards(entry.capture.guards, function, state):
                 with _lock, recorder.guarded():
                     again: Capture = capture(
                         Request(unit.program, point.index, function, state, entry.changing, StepLog)

@@ -10,7 +10,8 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -116,6 +117,11 @@ class Recorder:
     def trail(self) -> list[Entry | None]:
         calls = self.active_calls()
         return calls[-1].trail if calls else []
+
+    def arrive(
+        self, compiler: Compiler, unit: Unit, point: Point, function: FunctionType, state: list[Any]
+    ) -> None:
+        """A call has reached its start or a resume point, and is about to look for an entry."""
 
     def has(self, entry: Entry) -> bool:
         return not self._is_open or (entry.recorded is not None and entry.recorded[0] is self)
