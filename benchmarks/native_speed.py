@@ -1,76 +1,72 @@
-"""The native backend against NumPy on the twelve workloads, as ratios in one run.
+"""The native backend beside NumPy and whichever of numba, jax and torch are installed.
 
-Usage: python benchmarks/native_speed.py [--loops | WORKLOAD ...]
-
-``--loops`` runs the twelve loop-heavy programs instead.
+Prints the tables of docs/performance.md, and last the verdict on each target.
 """
 
-import copy
-import statistics
-import sys
-import time
-from collections.abc import Callable
-from typing import Any
+import argparse
+import importlib.metadata
+import platform
+from collections.abc import Callable, Iterator, Mapping
 
-import numpy as np
-
-import pijit
-from kernels import IN_PLACE, WORKLOADS
+from kernels import WORKLOADS
 from loops import PROGRAMS
+from speed import calls, contenders, fresh, limits, products, programs, tables
+from speed.tables import Choices, Verdict
 
-ROUNDS = 3
-CALLS = 9
-PAUSE = 0.2
-"""Seconds between turns, for OpenBLAS's workers to stop spinning."""
-
-
-def median_seconds(function: Callable[..., Any], args: tuple[Any, ...], is_spent: bool) -> float:
-    """With ``is_spent``, each call gets new arguments: a solver has no work on a solved problem."""
-    time.sleep(PAUSE)
-    times = []
-    for _ in range(CALLS):
-        given = copy.deepcopy(args) if is_spent else args
-        start = time.perf_counter()
-        function(*given)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+SECTIONS: dict[str, tuple[Callable[[Choices], Iterator[Verdict]], Mapping[str, object]]] = {
+    "workloads": (programs.workloads, WORKLOADS),
+    "loops": (programs.loops, PROGRAMS),
+    "matmul": (products.matmul, products.PRODUCTS),
+    "call": (calls.cached_call, {}),
+    "cold": (fresh.first_call, WORKLOADS | PROGRAMS),
+    "memory": (fresh.peak_memory, WORKLOADS | PROGRAMS),
+}
 
 
-def results(name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
-    args = copy.deepcopy(args)
-    result = function(*args)
-    return args if name in IN_PLACE else result if isinstance(result, tuple) else (result,)
+def _parse() -> tuple[list[str], Choices]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help="only these rows")
+    for name in SECTIONS:
+        parser.add_argument(f"--{name}", action="store_true", help="this section (default: all)")
+    parser.add_argument("--peers", help="with commas between them, or none (default: all)")
+    parser.add_argument("--runs", type=int, default=3, help="to take the median of (default: 3)")
+    options = parser.parse_args()
+    installed = contenders.installed_peers()
+    peers = installed if options.peers is None else options.peers.split(",")
+    peers = [] if peers == ["none"] else peers
+    if missing := [name for name in peers if name not in installed]:
+        parser.error(f"no peer {missing[0]!r} here: choose from {', '.join([*installed, 'none'])}")
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
+    sections = [name for name in SECTIONS if getattr(options, name)]
+    homes = {row: name for name in reversed(sections or SECTIONS) for row in SECTIONS[name][1]}
+    if unknown := [name for name in options.programs if name not in homes]:
+        parser.error(f"unknown program {unknown[0]!r}: choose from {', '.join(sorted(homes))}")
+    if options.programs:
+        rows, first_homes = set(options.programs), {homes[name] for name in options.programs}
+        sections = [s for s in sections if rows & set(SECTIONS[s][1]) or not SECTIONS[s][1]]
+        sections = sections or [name for name in SECTIONS if name in first_homes]
+    return sections or list(SECTIONS), Choices(options.programs, peers, options.runs)
 
 
-def measure(name: str) -> float:
-    plain, make_args = (WORKLOADS | PROGRAMS)[name]
-    args = make_args("large", np.random.default_rng(0))
-    jitted = pijit.jit(plain, fullgraph=True)
-    for actual, expected in zip(*(results(name, f, args) for f in (jitted, plain)), strict=True):
-        np.testing.assert_allclose(actual, expected, 0, 1e-4 * np.abs(expected).max())
-    turns = [
-        [
-            median_seconds(function, copy.deepcopy(args), name in PROGRAMS)
-            for function in (plain, jitted)
-        ]
-        for _ in range(ROUNDS)
-    ]
-    numpy_time, pijit_time = map(statistics.median, zip(*turns, strict=True))
-    ratio = statistics.median(theirs / ours for theirs, ours in turns)
-    print(
-        f"| {name} | {numpy_time * 1e3:.1f} | {pijit_time * 1e3:.1f} | {ratio:.1f}x |", flush=True
+def _describe_machine(peers: list[str]) -> str:
+    packages = (
+        f"{each} {importlib.metadata.version(each)}" for each in ("numpy", "llvmlite", *peers)
     )
-    return ratio
+    return (
+        f"Python {platform.python_version()}, {', '.join(packages)}.\n"
+        f"Limits with {limits.threads()} threads: {limits.bytes_per_second() / 1e9:.0f} GB/s of "
+        f"memory traffic, {limits.float32_flops() / 1e9:.0f} GFLOP/s in float32."
+    )
 
 
 def main() -> None:
-    names = list(PROGRAMS) if sys.argv[1:] == ["--loops"] else sys.argv[1:] or list(WORKLOADS)
-    known = WORKLOADS | PROGRAMS
-    if unknown := [name for name in names if name not in known]:
-        sys.exit(f"unknown workload {unknown[0]}: choose from {', '.join(known)}")
-    print("| workload | NumPy, ms | pijit, ms | speed-up |\n|---|---|---|---|")
-    ratios = [measure(name) for name in names]
-    print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.1f}x |")
+    sections, choices = _parse()
+    print(_describe_machine(choices.peers))
+    verdicts = [verdict for name in sections for verdict in SECTIONS[name][0](choices)]
+    tables.header("Targets", "target", "measured", "met")
+    for target, measured, is_met in verdicts:
+        tables.row(target, measured, "yes" if is_met else "**no**")
 
 
 if __name__ == "__main__":

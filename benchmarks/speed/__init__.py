@@ -1,0 +1,1 @@
+"""The sections of ``native_speed.py``, and what they share."""

@@ -1,0 +1,125 @@
+"""How each compiler is given a plain NumPy function, and whether it then gets the answer right."""
+
+import copy
+import importlib.util
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Function = Callable[..., Any]
+Args = tuple[Any, ...]
+NUMPY, PIJIT = "NumPy", "pijit"
+TOLERANCES = {4: 1e-4, 8: 1e-7}
+"""By the size of a float: the error allowed, as a share of the largest expected value."""
+
+
+class Entry(NamedTuple):
+    function: Function | None
+    note: str = ""
+    """Why there is no function, or what sets this one apart."""
+
+
+def _rebuilt(function: Function, wrap: Callable[[Function], Function], **names: Any) -> Function:
+    """A copy of the function in a copy of its module, where every function is wrapped."""
+    space = {**function.__globals__, **names}
+
+    def rebuild(each: Any) -> Function:
+        return wrap(types.FunctionType(each.__code__, space, each.__name__, each.__defaults__))
+
+    for name, value in function.__globals__.items():
+        if isinstance(value, types.FunctionType) and value.__module__ == function.__module__:
+            space[name] = rebuild(value)
+    return rebuild(function)
+
+
+def _pijit(function: Function, _: Args) -> Iterator[Entry]:
+    import pijit
+
+    yield Entry(pijit.jit(function, fullgraph=True, dynamic=False))
+
+
+def _numba(function: Function, _: Args) -> Iterator[Entry]:
+    import numba
+
+    yield Entry(_rebuilt(function, numba.njit(parallel=True)))
+    yield Entry(_rebuilt(function, numba.njit), "s")
+
+
+def checked_numba(function: Function, _: Args) -> Iterator[Entry]:
+    import numba
+
+    from speed import numba_loops
+
+    yield Entry(numba.njit(function, boundscheck=True))
+    if rewritten := getattr(numba_loops, function.__name__, None):
+        yield Entry(numba.njit(rewritten, boundscheck=True), "r")
+
+
+def _jax(function: Function, args: Args) -> Iterator[Entry]:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    static = [place for place, each in enumerate(args) if isinstance(each, int | float)]
+    jitted = jax.jit(_rebuilt(function, lambda each: each, np=jax.numpy), static_argnums=static)
+    yield Entry(lambda *given: jax.tree.map(np.asarray, jitted(*given)))
+
+
+def _torch(function: Function, _: Args) -> Iterator[Entry]:
+    import torch
+
+    yield Entry(torch.compile(function, dynamic=False))
+
+
+Compiler = Callable[[Function, Args], Iterator[Entry]]
+"""Gives the ways to run a function, best first."""
+PEERS: dict[str, Compiler] = {"numba": _numba, "jax": _jax, "torch": _torch}
+COMPILERS = {PIJIT: _pijit, **PEERS}
+
+
+def installed_peers() -> list[str]:
+    return [name for name in PEERS if importlib.util.find_spec(name)]
+
+
+def outcome(function: Function, args: Args) -> list[Any]:
+    """What a call returns, and its array arguments afterwards."""
+    args = copy.deepcopy(args)
+    result = function(*args)
+    results = () if result is None else result if isinstance(result, tuple) else (result,)
+    return [*map(np.asarray, results), *(each for each in args if isinstance(each, np.ndarray))]
+
+
+def _is_close(actual: Any, expected: Any) -> bool:
+    if actual.shape != expected.shape or expected.dtype.kind != "f":
+        return bool(np.array_equal(actual, expected))
+    allowed = TOLERANCES[expected.itemsize] * np.abs(expected).max()
+    return bool(np.all(np.abs(actual - expected) <= allowed))
+
+
+def agree(actual: list[Any], expected: list[Any]) -> bool:
+    return len(actual) == len(expected) and all(map(_is_close, actual, expected))
+
+
+def enter(name: str, compiler: Compiler, plain: Function, args: Args, expected: list[Any]) -> Entry:
+    """The first of a compiler's ways that gives the ``expected`` outcome."""
+    problem = "fails"
+    for entry in compiler(plain, args):
+        assert entry.function is not None
+        try:
+            with warnings.catch_warnings(action=None if name == PIJIT else "ignore"):
+                actual = outcome(entry.function, args)
+        except Exception as error:
+            print(f"{name}, {plain.__name__}: {type(error).__name__}", file=sys.stderr)
+            if name == PIJIT:
+                print(error, file=sys.stderr)
+            continue
+        if agree(actual, expected):
+            if all(a.dtype == b.dtype for a, b in zip(actual, expected, strict=True)):
+                return entry
+            if name != PIJIT:
+                return entry._replace(note=f"{entry.note} d".strip())
+        problem = "wrong"
+    return Entry(None, problem)

@@ -1,0 +1,62 @@
+"""What only a fresh process can show: the first call's time, and peak memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernels import WORKLOADS
+from loops import PROGRAMS
+from speed import tables
+from speed.tables import Choices, Verdict
+
+PROBE = Path(__file__).parent.parent / "probe_process.py"
+MEDIAN_SECONDS, LONGEST_SECONDS = 0.3, 1.5
+SLACK_MB = 4
+"""For what the compile of the measured call and the threads' own buffers take."""
+
+
+def _probe(cache: str, *arguments: str) -> dict[str, float]:
+    environment = os.environ | {"PIJIT_CACHE_DIR": cache}
+    output = subprocess.check_output([sys.executable, PROBE, *arguments], env=environment)
+    return dict(json.loads(output))
+
+
+def first_call(choices: Choices) -> Iterator[Verdict]:
+    columns = ("program", "`import pijit`, s", "cold cache, s", "warm cache, s")
+    tables.header("The first call", *columns)
+    cold = {}
+    for name in choices.among(WORKLOADS | PROGRAMS if choices.programs else WORKLOADS):
+        runs, warm = [], {}
+        for _ in range(choices.runs):
+            with tempfile.TemporaryDirectory() as cache:
+                runs.append(_probe(cache, "time", name))
+                warm = warm or _probe(cache, "time", name)
+        loading, cold[name] = (statistics.median(r[k] for r in runs) for k in ("import", "call"))
+        tables.row(name, *(f"{each:.2f}" for each in (loading, cold[name], warm["call"])))
+    median, slowest = statistics.median(cold.values()), max(cold, key=cold.__getitem__)
+    target = f"First call, cold cache: median {MEDIAN_SECONDS} s"
+    yield Verdict(target, f"{median:.2f} s", median <= MEDIAN_SECONDS)
+    target = f"First call, cold cache: each {LONGEST_SECONDS} s"
+    yield Verdict(target, f"{slowest} {cold[slowest]:.2f} s", cold[slowest] <= LONGEST_SECONDS)
+
+
+def peak_memory(choices: Choices) -> Iterator[Verdict]:
+    if sys.platform != "linux":
+        print("\nPeak memory is measured on Linux only.")
+        return
+    tables.header("Peak memory", "program", "NumPy, MB", "pijit, MB", "pijit's fixed cost, MB")
+    excess = {}
+    for name in choices.among(WORKLOADS | PROGRAMS):
+        with tempfile.TemporaryDirectory() as cache:
+            theirs, ours = (_probe(cache, "memory", name, each) for each in ("NumPy", "pijit"))
+        excess[name] = ours["peak"] - theirs["peak"]
+        fixed = ours["fixed"] - theirs["fixed"]
+        tables.row(name, f"{theirs['peak']:.1f}", f"{ours['peak']:.1f}", f"{fixed:.0f}")
+    worst = max(excess, key=excess.__getitem__)
+    target = f"Peak memory: NumPy's, plus the fixed cost and {SLACK_MB} MB"
+    yield Verdict(target, f"most: {worst} {excess[worst]:+.1f} MB", excess[worst] <= SLACK_MB)
