@@ -12,7 +12,7 @@ SAMPLES = {
     "attention": [],
     "heat": ["--backend", "sim"],
     "solver": [],
-    "tile_machine": ["--backend", "sim"],
+    "tile_machine": ["--values"],
     "softmax": ["-f", "softmax"],
 }
 

@@ -45,7 +45,7 @@ def test_a_script_sees_what_python_would_show_it(tmp_path):
     words = ["src/show.py", "-f", "double", "--no-ui", "--values", "--", *arguments]
     done = inspect("trace", *words, cwd=tmp_path, input="typed")
     assert (done.returncode, done.stdout) == (plain.returncode, plain.stdout)
-    assert done.returncode == 7 and "values are not recorded yet" in done.stderr
+    assert done.returncode == 7
     assert compiled(tmp_path / "show.pijit") == ["double"]
 
 

@@ -30,6 +30,7 @@ class PassResult(NamedTuple):
     name: str
     graph: Graph
     rewrites: list[Rewrite]
+    rule: str = ""
 
 
 class Rewriter:
@@ -121,10 +122,17 @@ def apply_rule(graph: Graph, rule: Rule) -> tuple[Graph, list[Rewrite]]:
 class Pass:
     name: str
     apply: Callable[[Graph], tuple[Graph, list[Rewrite]]]
+    rule: Rule | None = None
+
+    @property
+    def purpose(self) -> str:
+        """The first line of its function's docstring."""
+        function: Any = self.rule or self.apply
+        return (getattr(function, "func", function).__doc__ or "").partition("\n")[0]
 
     @staticmethod
     def of_rule(name: str, rule: Rule) -> Pass:
-        return Pass(name, lambda graph: apply_rule(graph, rule))
+        return Pass(name, lambda graph: apply_rule(graph, rule), rule)
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass]) -> list[PassResult]:
@@ -132,5 +140,5 @@ def run_passes(graph: Graph, passes: Sequence[Pass]) -> list[PassResult]:
     results = []
     for step in passes:
         graph, rewrites = step.apply(graph)
-        results.append(PassResult(step.name, graph, rewrites))
+        results.append(PassResult(step.name, graph, rewrites, step.purpose))
     return results

@@ -70,6 +70,18 @@ class Locations:
     def site(self, site: Site) -> events.Span:
         return self.span(site.file, site.position)
 
+    @staticmethod
+    def generated(text: str) -> list[events.Instruction]:
+        """The bytecode of a generated function, from the line after its last guard."""
+        lines = enumerate(text.split("\n"), 1)
+        first = max((n for n, line in lines if line.strip() == "return MISS"), default=0) + 1
+        code = next(c for c in compile(text, "", "exec").co_consts if isinstance(c, CodeType))
+        return [
+            events.Instruction(each.offset, each.opname, _argument(each, code), None, False)
+            for each in dis.get_instructions(code)
+            if each.positions and (each.positions.lineno or 0) >= first
+        ]
+
     def listing(self, code: CodeType, block_starts: set[int]) -> list[events.Instruction]:
         result = []
         for each in dis.get_instructions(code):

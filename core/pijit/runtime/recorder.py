@@ -7,28 +7,28 @@ import os
 import platform
 import sqlite3
 import threading
+import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.decoder import decode
 from pijit.capture.frame import ENTRY, Capture
-from pijit.capture.sources import IS_NOT, Failure
+from pijit.capture.sources import IS_NOT, Failure, failed_guards
 from pijit.capture.steplog import LoggedStep, StepLog
 from pijit.errors import CheckFailed, DeviceError, PijitWarning
 from pijit.ir import ops
 from pijit.ir.types import Array
+from pijit.runtime.arguments import arguments
 from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.graph_records import GraphRecords
 from pijit.runtime.locations import Locations, instruction_start
 from pijit.runtime.options import is_set
-from pijit.runtime.pipeline import CompiledGraph, Stopwatch, lower
-from pijit.runtime.snapshots import stage_snapshots
-from pijit.runtime.timeline import timeline
 from pijit.trace import events, format
 from pijit.trace.writer import TraceWriter
 
@@ -37,6 +37,20 @@ if TYPE_CHECKING:
     from pijit.runtime.handmade import HandmadeFunction
 
     Callee = Compiler | HandmadeFunction
+
+
+FLUSH_SECONDS = 0.25
+"""So that a reader who follows the trace sees the calls of a slow program."""
+
+
+class Listener(Protocol):
+    """A debugger. The program waits for as long as ``reached`` takes."""
+
+    def wants(self, compile: int) -> bool:
+        """Whether to be told of a call that reuses this compile."""
+
+    def reached(self, compile: int, call: int, is_new: bool, values: list[events.Argument]) -> None:
+        """A compile is in the trace and about to run. None of its effects has happened."""
 
 
 class _Call:
@@ -56,14 +70,18 @@ class _Call:
 
     def __exit__(self, *_: object) -> None:
         self.recorder.active_calls().pop()
+        self.recorder.leave()
         self.recorder.add_call(self)
 
 
 class Recorder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], values: bool = False, listener: Listener | None = None
+    ) -> None:
         versions = {"python": platform.python_version(), "numpy": np.__version__}
         self.writer = TraceWriter(path, {"source": "pijit", **versions})
         self.places = Locations(self.writer)
+        self.graphs, self.listener = GraphRecords(self.writer, values), listener
         self.lock = threading.RLock()
         self.call_counts: Counter[Callee] = Counter()
         self._functions: dict[Callee, int] = {}
@@ -73,6 +91,7 @@ class Recorder:
         self._calls: list[events.Call] = []
         self._threads = threading.local()
         self._is_open = True
+        self._flushed_at = time.monotonic()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -106,6 +125,12 @@ class Recorder:
         calls, self._calls = self._calls, []
         self.writer.extend(format.NO_OWNER, calls)
         self.writer.commit()
+        self._flushed_at = time.monotonic()
+
+    @property
+    def _is_due(self) -> bool:
+        is_full = len(self._calls) >= format.CHUNK_SIZE
+        return is_full or time.monotonic() - self._flushed_at > FLUSH_SECONDS
 
     def active_calls(self) -> list[_Call]:
         calls: list[_Call] = vars(self._threads).setdefault("calls", [])
@@ -122,6 +147,31 @@ class Recorder:
         self, compiler: Compiler, unit: Unit, point: Point, function: FunctionType, state: list[Any]
     ) -> None:
         """A call has reached its start or a resume point, and is about to look for an entry."""
+        self._threads.frame = function, state
+        if self.listener is None or not self._is_open:
+            return
+        numbers = {entry: self._number(entry) for entry in point.entries}
+        for entry, number in numbers.items():
+            is_wanted = number is not None and self.listener.wants(number)
+            if is_wanted and not failed_guards(entry.capture.guards, function, state):
+                with self.guarded():
+                    self._flush()
+                self._tell(compiler, unit, entry, state, is_new=False)
+                return
+
+    def leave(self) -> None:
+        """A recording must not keep a call's arguments alive."""
+        self._threads.frame = None
+
+    def _number(self, entry: Entry) -> int | None:
+        return entry.recorded[1] if entry.recorded and entry.recorded[0] is self else None
+
+    def _tell(
+        self, compiler: Compiler, unit: Unit, entry: Entry, state: list[Any], is_new: bool
+    ) -> None:
+        if self.listener and self._is_open and (number := self._number(entry)) is not None:
+            values = arguments(unit.program.decoded.slots, state)
+            self.listener.reached(number, self._call_number(compiler), is_new, values)
 
     def has(self, entry: Entry) -> bool:
         return not self._is_open or (entry.recorded is not None and entry.recorded[0] is self)
@@ -148,7 +198,7 @@ class Recorder:
                 self._calls.append(
                     events.Call(self._functions[call.compiler], call.number, outcome, tuple(ran))
                 )
-        if len(self._calls) >= format.CHUNK_SIZE:
+        if self._is_due:
             with self.guarded():
                 self._flush()
 
@@ -190,6 +240,7 @@ class Recorder:
     ) -> None:
         if not self._is_open:
             return
+        function, state = self._threads.frame
         with self.guarded():
             log, places, decoded = captured.observer, self.places, unit.program.decoded
             assert isinstance(log, StepLog)
@@ -219,7 +270,7 @@ class Recorder:
                     for text, site, step in captured.effects
                 ],
                 stop=self._break(captured.stop) if captured.stop else None,
-                graph=self._add_graph(compiler, number, entry.graph, captured.examples)
+                graph=self.graphs.add(number, entry.graph, compiler.options, captured.examples)
                 if entry.graph
                 else None,
                 generated=captured.prelude.text,
@@ -229,12 +280,15 @@ class Recorder:
                     events.Declined(what, message, places.site(site))
                     for what, message, site in captured.declined
                 ],
+                misses=[] if failures is None else self._misses(point, function, state),
+                generated_code=places.generated(captured.prelude.text) if captured.stop else [],
+                arguments=arguments(decoded.slots, state) if self.graphs.values else [],
             )
             self._note_checks(entry, log)
             self.writer.extend(number, self._steps(log))
+            entry.recorded = (self, self.writer.add(record))
             if captured.gave_up and (stop := captured.stop):
                 self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
-            entry.recorded = (self, self.writer.add(record))
             if (
                 not was_cached
                 and self.active_calls()
@@ -242,6 +296,11 @@ class Recorder:
             ):
                 self.active_calls()[-1].outcome = "compile" if failures is None else "recompile"
             self._flush()
+        self._tell(compiler, unit, entry, state, is_new=not was_cached)
+
+    def _misses(self, point: Point, function: FunctionType, state: list[Any]) -> list[events.Miss]:
+        failures = ((e, failed_guards(e.capture.guards, function, state)) for e in point.entries)
+        return [events.Miss(self._number(e), [*map(self._failure, f)]) for e, f in failures]
 
     def add_handmade_call(self, made: HandmadeFunction, inputs: Sequence[Array]) -> None:
         if not self._is_open:
@@ -253,7 +312,7 @@ class Recorder:
                 self._handmade[made] = self._add_handmade(made, inputs)
             outcome = "compile" if is_first else "hit"
             self._calls.append(events.Call(function, call, outcome, (self._handmade[made],)))
-            if is_first or len(self._calls) >= format.CHUNK_SIZE:
+            if is_first or self._is_due:
                 self._flush()
 
     def _add_handmade(self, made: HandmadeFunction, inputs: Sequence[Array]) -> int:
@@ -276,7 +335,7 @@ class Recorder:
             guards=[],
             effects=[],
             stop=None,
-            graph=self._add_graph(made, number, made.graph, inputs),
+            graph=self.graphs.add(number, made.graph, made.options, inputs),
             generated="",
             breaking_code=[],
         )
@@ -300,40 +359,4 @@ class Recorder:
         stack = [(site.function, self.places.site(site)) for site in stop.stack]
         return events.Break(
             stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
-        )
-
-    def _add_graph(
-        self, compiler: Callee, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
-    ) -> int:
-        """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
-        target, writer = compiler.options.npu, self.writer
-        is_simulated = compiler.options.backend == "sim"
-        npu = (
-            graph.lowering
-            if graph.lowering and is_simulated
-            else lower(graph.optimized, target, Stopwatch())
-        )
-        stages = [
-            events.Stage(each.name, writer.blob(each.lines), writer.blob(each.data), each.rewrites)
-            for each in stage_snapshots(graph, npu)
-        ]
-        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs)
-        writer.extend(number, schedule.tasks)
-        return writer.add(
-            events.Graph(
-                id=number,
-                compile=compile,
-                name=graph.captured.name,
-                operations=sum(node.op is not ops.INPUT for node in graph.captured.walk()),
-                host_ops=graph.host_ops,
-                seconds=graph.clock.seconds,
-                stages=stages,
-                device=target.name,
-                lanes=schedule.lanes,
-                kernels=schedule.kernels,
-                tasks=sum(task.lane is not None for task in schedule.tasks),
-                tasks_cut=bool(schedule.summary.why_cut),
-                makespan=schedule.makespan,
-                simulation=schedule.summary,
-            )
         )

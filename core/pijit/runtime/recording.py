@@ -13,7 +13,7 @@ from pijit.errors import PijitWarning, TraceError
 
 if TYPE_CHECKING:
     from pijit.runtime.cache import Entry
-    from pijit.runtime.recorder import Recorder
+    from pijit.runtime.recorder import Listener, Recorder
 
 current: Recorder | None = None
 _OWNER = "PIJIT_TRACE_OWNER"
@@ -22,12 +22,14 @@ _inherited: list[object] = []
 
 
 @contextlib.contextmanager
-def recording_to(path: str | os.PathLike[str]) -> Iterator[None]:
+def recording_to(
+    path: str | os.PathLike[str], values: bool = False, listener: Listener | None = None
+) -> Iterator[None]:
     """Raises ``TraceError`` if the trace cannot be started. An inner recording takes over."""
     from pijit.runtime.recorder import Recorder
 
     global current
-    recorder, outer = Recorder(path), current
+    recorder, outer = Recorder(path, values, listener), current
     current = recorder
     try:
         yield
@@ -40,12 +42,9 @@ def recording_to(path: str | os.PathLike[str]) -> Iterator[None]:
 @contextlib.contextmanager
 def record(path: str | os.PathLike[str], values: bool = False) -> Iterator[None]:
     """Record the jitted calls of a block. If that fails, it warns and the block runs anyway."""
-    if values:
-        message = "pijit does not record array values yet, so the trace has everything but those"
-        warnings.warn(message, PijitWarning, stacklevel=3)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(recording_to(path))
+            stack.enter_context(recording_to(path, values))
         except TraceError as error:
             warnings.warn(f"pijit is not recording: {error}", PijitWarning, stacklevel=3)
         yield

@@ -24,6 +24,7 @@ class Snapshot(NamedTuple):
     lines: list[Line]
     data: Any
     rewrites: list[tuple[int, int | None]] | None = None
+    rule: str = ""
 
 
 def _linked(lines: Lines) -> list[Line]:
@@ -54,7 +55,7 @@ class _GraphSnapshots:
     def after(self, result: PassResult) -> Snapshot:
         rewrites = [(old.id, new.id if new else None) for old, new in result.rewrites]
         snapshot = self.of(result.name, result.graph) if rewrites or not self.last else self.last
-        return snapshot._replace(name=result.name, rewrites=rewrites)
+        return snapshot._replace(name=result.name, rewrites=rewrites, rule=result.rule)
 
 
 def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
@@ -115,7 +116,7 @@ def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot
     yield graphs.of("captured", compiled.captured)
     for result in compiled.passes:
         yield (optimized := graphs.after(result))
-    yield optimized._replace(name="optimized", rewrites=None)
+    yield optimized._replace(name="optimized", rewrites=None, rule="")
     yield from map(graphs.after, npu.passes)
     yield Snapshot("fused", _linked(fused_lines(npu.fused)), fused_to_json(npu.fused))
     yield Snapshot("tiled", _linked(tiled_lines(npu.fused, npu.tiling)), tiled_to_json(npu.tiling))

@@ -1,7 +1,8 @@
 """The simulated schedule of one call, in the form that a trace stores."""
 
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -9,14 +10,18 @@ from msgspec.structs import replace
 
 from pijit.errors import CheckFailed
 from pijit.fusion import control
-from pijit.fusion.kernels import Core
+from pijit.fusion.kernels import Core, Tenancy
 from pijit.ir.graph import NO_ORIGIN, Node
 from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
 from pijit.runtime.pipeline import Lowering
 from pijit.simulator.controller import Budget
 from pijit.simulator.machine import SimulatedFunction
+from pijit.simulator.probe import Probe
 from pijit.simulator.report import Report, Task
+from pijit.tiling.builder import capacity
+from pijit.tiling.program import Module
+from pijit.tiling.tensors import Memory
 from pijit.trace import events
 
 MAX_TASKS = 1_000_000
@@ -31,9 +36,12 @@ class Timeline(NamedTuple):
     tasks: list[events.Task]
     makespan: int
     summary: events.Simulation
+    profiles: Sequence[events.Profile] = ()
+    instances: Sequence[events.Instance] = ()
+    lives: Sequence[events.Life] = ()
 
 
-def _origins(nodes: Sequence[Node]) -> list[int]:
+def origins(nodes: Sequence[Node]) -> list[int]:
     return [step for step in dict.fromkeys(node.origin for node in nodes) if step != NO_ORIGIN]
 
 
@@ -48,7 +56,7 @@ def _kernels(npu: Lowering, report: Report) -> tuple[list[events.Kernel], dict[i
         events.Kernel(
             kernel.core.value,
             [member.node.op.name for member in kernel.members],
-            _origins([member.node for member in kernel.members]),
+            origins([member.node for member in kernel.members]),
             grids.get(kernel.id, []),
         )
         for kernel in npu.fused.kernels
@@ -63,14 +71,14 @@ def _kernels(npu: Lowering, report: Report) -> tuple[list[events.Kernel], dict[i
         inside = [kernel.id for segment in runs for kernel in segment]
         core, op = Core.VECTOR.value if node in serial else "AICPU", nodes[node].op.name
         detail = nodes[node].attrs.get("call", "").partition("(")[0]
-        origins = [*_origins([nodes[node]]), *(s for each in inside for s in kernels[each].steps)]
+        made = [*origins([nodes[node]]), *(s for each in inside for s in kernels[each].steps)]
         numbers[node] = len(kernels)
         names = [f"{'serial ' * (node in serial)}{op} {detail}".strip()]
-        kernels.append(events.Kernel(core, names, list(dict.fromkeys(origins)), [], node, inside))
+        kernels.append(events.Kernel(core, names, list(dict.fromkeys(made)), [], node, inside))
     return kernels, numbers
 
 
-def _record(task: Task, kernel: int | None) -> events.Task:
+def _record(task: Task, kernel: int | None, profile: int | None) -> events.Task:
     launch, place, timing = task
     index, trip = int(launch.template.instance.index[place]), tuple(n for _, n in launch.trip)
     is_silent = bool(launch.tails[place] or launch.dead_ends[place])
@@ -79,14 +87,88 @@ def _record(task: Task, kernel: int | None) -> events.Task:
     ready, start, end, cause, released_by, lane, queued_behind, stall, _ = timing
     waits = (cause, released_by, queued_behind, stall)
     return events.Task(
-        kernel, index, lane, ready, start, end, task.successors, trip, *waits, is_silent
+        kernel,
+        index,
+        lane,
+        ready,
+        start,
+        end,
+        task.successors,
+        trip,
+        *waits,
+        is_silent,
+        None,
+        profile,
     )
+
+
+class _Profiles:
+    """Numbers the distinct costs of tasks."""
+
+    def __init__(self) -> None:
+        self.records: list[events.Profile] = []
+        self._numbers: dict[int, int] = {}
+
+    def of(self, task: Task) -> int | None:
+        if task.is_hub or not (stints := task.launch.template.costs[task.place].stints):
+            return None
+        if id(stints) not in self._numbers:
+            self._numbers[id(stints)] = len(self.records)
+            self.records.append(events.Profile([events.Stint(*each) for each in stints]))
+        return self._numbers[id(stints)]
+
+
+def _instances(module: Module, report: Report) -> list[events.Instance]:
+    numbers = {id(function): number for number, function in enumerate(module.functions)}
+    return [
+        events.Instance(
+            numbers.get(id(launch.function)),
+            launch.first,
+            launch.size,
+            {name: int(value) for name, value in launch.symbols.items() if name},
+            tuple(trip for _, trip in launch.trip),
+        )
+        for launch in report.launches
+    ]
+
+
+def _lives(npu: Lowering, report: Report) -> Iterator[events.Life]:
+    tenants: dict[int, list[Tenancy]] = defaultdict(list)
+    for tenancy in npu.fused.tenancies:
+        tenants[tenancy.slot].append(tenancy)
+    for life in report.lives:
+        kernel = report.task(life.task).kernel or 0
+        begun = (each for each in tenants[life.slot] if each.first_kernel <= kernel)
+        tenant = max(begun, key=lambda each: each.first_kernel, default=None)
+        node = tenant.storage.id if tenant else None
+        yield events.Life(life.buffer, life.start, life.end, life.size, life.task, node)
 
 
 def _why_cut(stop: Exception | None) -> str:
     if isinstance(stop, CheckFailed):
         return f"the call stops here: {stop}"
     return "the rest of the call is past the recording's budget" if stop else ""
+
+
+def _simulate(machine: SimulatedFunction, inputs: Sequence[Array], probe: Probe | None) -> Report:
+    steps = list(control.walk(machine.module.steps))
+    has_loops = any(isinstance(step, control.Loop) for step in steps)
+    budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
+    # The real call gives a host op's warnings. Filters are global, so they change only if needed.
+    computes = probe or machine.steering_steps
+    calls_host = computes and any(isinstance(step, control.HostCall) for step in steps)
+    with warnings.catch_warnings(action="ignore") if calls_host else nullcontext():
+        return machine.simulate(inputs, values=probe is not None, budget=budget, probe=probe)
+
+
+def probe_values(
+    npu: Lowering, inputs: Sequence[Array], room: int
+) -> dict[int, dict[tuple[int, int], Array]]:
+    """Each task's tiles. This is a run of its own, so that its budget cannot cut the schedule."""
+    probe = Probe(npu.target, room)
+    if room > 0 and len(inputs) == len(npu.fused.graph.inputs):
+        _simulate(SimulatedFunction(npu.encoded, npu.target), inputs, probe)
+    return probe.tiles
 
 
 def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
@@ -96,17 +178,12 @@ def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
         report = Report([], [], 0, 0, None, None)
         summary = events.Simulation("the schedule depends on inputs that were not at hand")
         return Timeline([], _kernels(npu, report)[0], [], 0, summary)
-    steps = list(control.walk(machine.module.steps))
-    has_loops = any(isinstance(step, control.Loop) for step in steps)
-    budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
-    # The real call gives a host op's warnings. Filters are global, so they change only if needed.
-    calls_host = machine.steering_steps and any(isinstance(x, control.HostCall) for x in steps)
-    with warnings.catch_warnings(action="ignore") if calls_host else nullcontext():
-        report = machine.simulate(inputs, values=False, budget=budget)
+    report = _simulate(machine, inputs, None)
     kernels, numbers = _kernels(npu, report)
-    tasks, cube_parts = [], []
+    tasks, cube_parts, profiles = [], [], _Profiles()
     for task in report.tasks():
-        tasks.append(record := _record(task, numbers.get(task.launch.node, task.kernel)))
+        kernel = numbers.get(task.launch.node, task.kernel)
+        tasks.append(record := _record(task, kernel, profiles.of(task)))
         if task.timing and task.timing.cube:
             lane, end = task.timing.cube
             times = (record.ready, record.start, end)
@@ -122,5 +199,8 @@ def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
         report.workspace_bytes,
         sum(launch.function is not None for launch in report.launches),
         report.stitches(),
+        npu.target.cycles.dispatch if npu.target.cycles else 0,
+        {each.value: size for each in Memory if (size := capacity(npu.target, each))},
     )
-    return Timeline(lanes, kernels, tasks + cube_parts, report.makespan, summary)
+    details = (profiles.records, _instances(machine.module, report), list(_lives(npu, report)))
+    return Timeline(lanes, kernels, tasks + cube_parts, report.makespan, summary, *details)

@@ -22,6 +22,7 @@ from pijit.simulator.core import POISON, Core, Overflow
 from pijit.simulator.costs import TaskCost
 from pijit.simulator.expansions import Expansions
 from pijit.simulator.launches import Block, Launch, Template, lone_use
+from pijit.simulator.probe import Probe
 from pijit.targets.target import Target
 from pijit.tiling.program import Cover
 
@@ -54,11 +55,13 @@ class Controller:
         valued_steps: int,
         checker: Checker | None,
         budget: Budget,
+        probe: Probe | None = None,
     ) -> None:
         self.expansions, self.module, self.model = expansions, expansions.module, expansions.model
         self.symbols, self.valued_steps = symbols, valued_steps
         self.checker, self.budget = checker, budget
-        self.core, self.has_values = Core(target, checker), valued_steps > 0
+        self.core, self.has_values = probe or Core(target, checker), valued_steps > 0
+        self.probe = probe
         self.slots = [self._first_block(buffer, inputs) for buffer in self.module.buffers]
         self.trip: tuple[tuple[int, int], ...] = ()
         self.serial_cost: list[int] | None = None
@@ -141,6 +144,8 @@ class Controller:
     def _perform(self, launch: Launch, task: int) -> None:
         assert launch.function is not None
         operation = launch.function.operations[launch.template.operation[task]]
+        if self.probe:
+            self.probe.begin(launch.first + task)
         try:
             index = int(launch.template.instance.index[task])
             self.core.run(operation, index, launch.blocks, launch.symbols)
@@ -172,18 +177,21 @@ class Controller:
         stops: list[Exception] = []
 
         def perform(launch: Launch, task: int) -> TaskCost | None:
+            if self.probe:
+                self.probe.begin(launch.first + task)
             try:
                 return act()
             except (CheckFailed, OutOfBudget) as error:
                 stops.append(error)
-                return TaskCost(*self.serial_cost or (self.model.control, 0))
+                cycles, traffic = self.serial_cost or (self.model.control, 0)
+                return TaskCost(cycles, traffic)
             except Overflow as error:
                 raise SimulationError(f"overflow in {launch.name(task)}: {error}") from None
             finally:
                 self.serial_cost = None
 
         blocks = {use.slot: self.slots[use.slot] for use in uses}
-        yield Launch(template, uses, blocks, self.trip, perform, node=node)
+        yield Launch(template, uses, blocks, self.trip, perform, None, dict(self.symbols), node)
         if stops:
             raise stops[0]
         self._spend(tasks=1)
@@ -250,7 +258,7 @@ class Controller:
             total = self.serial_cost = [0, 0]
             for _ in self._loop(loop):
                 raise SimulationError(f"the serial task of %{loop.node} calls the host")
-            return TaskCost(*total)
+            return TaskCost(total[0], total[1])
 
         slots: dict[int, Cover | None] = {}
         for step in control.walk([loop]):

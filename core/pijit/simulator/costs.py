@@ -23,6 +23,10 @@ WARM_UP_TRIPS = 3
 """After this many trips the pipes of a loop repeat themselves."""
 
 
+Stint = tuple[int, int, str, int, int]
+"""An op's place in its program, the trip, the pipe, and the cycles at which it starts and ends."""
+
+
 class TaskCost(NamedTuple):
     """Cycles count from the end of the dispatch."""
 
@@ -33,6 +37,7 @@ class TaskCost(NamedTuple):
     """When the last copy-out before the final op ends."""
     cube_done: int = 0
     """When the cube core of a wrap is free again."""
+    stints: Sequence[Stint] = ()
 
 
 def _elements(tensor: LogicalTensor, sizes: Mapping[Dim, int]) -> int:
@@ -110,17 +115,17 @@ class ProgramCosts:
     def _schedule(self, trips: int, full: Mapping[Dim, int], last: Mapping[Dim, int]) -> TaskCost:
         ops, pipes = self.program.ops, _Pipes(self)
         start, end = [i for i, op in enumerate(ops) if op.result is None] or (len(ops), len(ops))
-        pipes.issue(ops[:start], full)
-        body = ops[start + 1 : end]
+        pipes.issue(range(start), full)
+        body = range(start + 1, end)
         for trip in range(min(trips - 1, WARM_UP_TRIPS)):
             time, traffic = pipes.end, pipes.traffic
-            pipes.issue(body, full)
+            pipes.issue(body, full, trip)
             if trip == WARM_UP_TRIPS - 1:
                 pipes.repeat(trips - 1 - WARM_UP_TRIPS, pipes.end - time, pipes.traffic - traffic)
-        pipes.issue(body if trips else (), last)  # Only the last trip can be ragged.
-        pipes.issue(ops[end + 1 :], full)
+        pipes.issue(body if trips else (), last, trips - 1)  # Only the last trip can be ragged.
+        pipes.issue(range(end + 1, len(ops)), full)
         cube_done = max(pipes.free["cube"], pipes.free[opcodes.MOVE])
-        return TaskCost(pipes.end, pipes.traffic, pipes.stored_early, cube_done)
+        return TaskCost(pipes.end, pipes.traffic, pipes.stored_early, cube_done, pipes.stints)
 
 
 class _Pipes:
@@ -130,18 +135,21 @@ class _Pipes:
         self.written: dict[int, int] = defaultdict(int)
         self.used: dict[int, int] = defaultdict(int)
         self.traffic = self.stored_early = 0
+        self.stints: list[Stint] = []
 
     @property
     def end(self) -> int:
         return max(self.free.values(), default=0)
 
-    def issue(self, ops: Sequence[TileOp], sizes: Mapping[Dim, int]) -> None:
-        for op in ops:
+    def issue(self, places: Sequence[int], sizes: Mapping[Dim, int], trip: int = 0) -> None:
+        for place in places:
+            op = self.costs.program.ops[place]
             assert op.result is not None
             pipe, cycles, traffic = _op_cost(op, sizes, self.costs.model)
             waits = [self.written[operand.raw.magic] for operand in op.operands]
             waits += [self.used[other] for other in self.costs.sharing.get(op.result.raw.magic, ())]
             end = self.free[pipe] = max([self.free[pipe], *waits]) + cycles
+            self.stints.append((place, trip, pipe, end - cycles, end))
             self.written[op.result.raw.magic] = end
             for tensor in op.tensors:
                 self.used[tensor.raw.magic] = max(self.used[tensor.raw.magic], end)

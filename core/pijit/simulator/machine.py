@@ -15,6 +15,7 @@ from pijit.simulator.checker import Checker
 from pijit.simulator.controller import Budget, Controller
 from pijit.simulator.expansions import Expansions
 from pijit.simulator.launches import Launch
+from pijit.simulator.probe import Probe
 from pijit.simulator.report import Report
 from pijit.simulator.scheduler import Scheduler, lanes_of
 from pijit.targets import Target
@@ -59,18 +60,20 @@ class SimulatedFunction:
         seed: int | None = None,
         budget: Budget | None = None,
         keeps_tasks: bool = True,
+        probe: Probe | None = None,
     ) -> Report:
         """Run one call.
 
         Without ``values`` the inputs are left alone, and only what steers the call is computed.
         With them, the first ``checked_accesses`` are checked for races and unwritten memory.
         A ``seed`` takes a random legal order of the tasks in place of the modelled one.
+        A ``probe`` keeps the tiles that it computes, and works on copies of the inputs.
         """
         symbols = signature.bind(self._origins, inputs)
         valued_steps = len(self.module.steps) + 1 if values else self.steering_steps
-        if valued_steps and not values:
+        if probe or (valued_steps and not values):
             inputs = list(map(_copied, inputs))
-        checker = Checker(self.module.undefined, checked_accesses) if values else None
+        checker = Checker(self.module.undefined, checked_accesses) if values and not probe else None
         controller = Controller(
             self._expansions,
             self.target,
@@ -79,6 +82,7 @@ class SimulatedFunction:
             valued_steps,
             checker,
             budget or Budget(),
+            probe,
         )
         scheduler = Scheduler(self.target, checker, seed)
         launches: list[Launch] = []

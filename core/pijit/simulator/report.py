@@ -44,6 +44,19 @@ class Task(NamedTuple):
         return sorted([*(launch.first + task for task in own), *stitched])
 
 
+@dataclass
+class Life:
+    """One value's stay in a workspace."""
+
+    buffer: str
+    start: int
+    end: int
+    size: int
+    slot: int
+    task: int
+    """The first task that touches it."""
+
+
 @dataclass(frozen=True)
 class Report:
     """Times are cycles of the model."""
@@ -96,26 +109,32 @@ class Report:
             number = timing.released_by if timing.queued_behind is None else timing.queued_behind
         return path[::-1]
 
-    def memory_over_time(self) -> list[tuple[int, int]]:
-        """Each time at which the bytes of live values in workspaces change, with the new total."""
-        lives: list[list[int]] = []
-        latest: dict[Block, tuple[int, list[int]]] = {}
+    @cached_property
+    def lives(self) -> list[Life]:
+        lives: list[Life] = []
+        latest: dict[Block, tuple[int, Life]] = {}
         for launch in self.launches:
             for use in launch.uses if launch.function else ():
                 if not (block := launch.blocks[use.slot]).is_workspace:
                     continue
                 timings = list(filter(None, map(launch.timing, use.tasks.tolist())))
                 start, end = min(t.start for t in timings), max(t.end for t in timings)
-                size, (group, life) = use.footprint.bounds[1], latest.get(block, (None, []))
-                if group != use.group or (use.cover is Cover.EXCLUSIVE and size >= life[2]):
+                size, (group, life) = use.footprint.bounds[1], latest.get(block, (None, None))
+                is_replaced = life and use.cover is Cover.EXCLUSIVE and size >= life.size
+                if life is None or group != use.group or is_replaced:
                     if life:  # The new value takes over the bytes while the old one is read.
-                        start = min(max(start, life[1]), end)
-                    lives.append(life := [start, end, size])
+                        start = min(max(start, life.end), end)
+                    task = launch.first + int(use.tasks[0])
+                    lives.append(life := Life(block.name, start, end, size, use.slot, task))
                     latest[block] = use.group, life
-                life[1:] = max(life[1], end), max(life[2], size)
+                life.end, life.size = max(life.end, end), max(life.size, size)
+        return lives
+
+    def memory_over_time(self) -> list[tuple[int, int]]:
+        """Each time at which the bytes of live values in workspaces change, with the new total."""
         changes: Counter[int] = Counter()
-        for start, end, size in lives:
-            changes[start] += size
-            changes[end] -= size
+        for life in self.lives:
+            changes[life.start] += life.size
+            changes[life.end] -= life.size
         times = sorted(time for time, change in changes.items() if change)
         return list(zip(times, accumulate(changes[time] for time in times), strict=True))

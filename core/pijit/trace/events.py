@@ -77,6 +77,22 @@ class FailedGuard(Struct, frozen=True):
     span: Span
 
 
+class Miss(Struct, frozen=True):
+    """Why an earlier compile did not fit a call."""
+
+    compile: int | None
+    """None if it was made before the recording began, and has not run since."""
+    failed: list[FailedGuard]
+
+
+class Argument(Struct, frozen=True):
+    """A real value that a frame started with."""
+
+    name: str
+    summary: str
+    contents: list[str] = []
+
+
 class Declined(Struct, frozen=True):
     """A ``loop`` that was not rolled, or a ``branch`` that did not join the graph, and why."""
 
@@ -107,6 +123,12 @@ class Compile(Record, frozen=True):
     was_cached: bool = False
     """Whether it was compiled before the recording began."""
     declined: list[Declined] = []
+    misses: list[Miss] = []
+    """For a recompile, each earlier compile of the same place, newest first."""
+    generated_code: list[Instruction] = []
+    """At a break, the bytecode of ``generated`` from where its guards have held."""
+    arguments: list[Argument] = []
+    """Only if values were asked for."""
 
 
 class Fallback(Record, frozen=True):
@@ -125,6 +147,8 @@ class Stage(Struct, frozen=True):
     data: str
     rewrites: list[tuple[int, int | None]] | None = None
     """For a pass, each node that it replaced and the replacement, or None for a removal."""
+    rule: str = ""
+    """For a pass, what it does."""
 
 
 class Line(Struct, frozen=True, array_like=True):
@@ -160,6 +184,11 @@ class Simulation(Struct, frozen=True):
     instances: int = 0
     stitches: int = 0
     """Edges between instances."""
+    dispatch: int = 0
+    """The cycles from a task's start to its first op, unless it stalls."""
+    capacities: dict[str, int] = {}
+    """The bytes of each memory on a core."""
+    has_values: bool = False
 
 
 class Graph(Record, frozen=True):
@@ -223,3 +252,71 @@ class Task(Struct, frozen=True, array_like=True):
     """A tail task or a dead-end hub, whose end resolves nothing."""
     wrap: int | None = None
     """For the cube task of a wrap, the vector task that it was dispatched with."""
+    profile: int | None = None
+    """Its place among the graph's profiles."""
+    values: str = ""
+    """The blob of its ``Tile``s, if those were asked for and fitted the budget."""
+
+
+class Stint(Struct, frozen=True, array_like=True):
+    """One op of a tile program on one pipe. Cycles count from the task's first op."""
+
+    op: int
+    trip: int
+    pipe: str
+    start: int
+    end: int
+
+
+class Profile(Struct, frozen=True, array_like=True):
+    """What tasks of equal cost share. Trips that only repeat the one before are left out."""
+
+    stints: list[Stint]
+
+
+class Tile(Struct, frozen=True, array_like=True):
+    """The valid part of an op's result, as the task left it: little-endian, in C order."""
+
+    kernel: int
+    op: int
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+class Instance(Struct, frozen=True, array_like=True):
+    """One start of a function, or with None a single task of the control program."""
+
+    function: int | None
+    first_task: int
+    tasks: int
+    symbols: dict[str, int]
+    trip: tuple[int, ...]
+
+
+class Life(Struct, frozen=True, array_like=True):
+    """One value's stay in a workspace, in cycles and bytes."""
+
+    buffer: str
+    start: int
+    end: int
+    size: int
+    task: int
+    """The first task that touched it."""
+    node: int | None
+
+
+class Measurement(Record, frozen=True):
+    """One real run of a graph on the CPU, in nanoseconds."""
+
+    graph: int
+    call: int
+    threads: int
+    total: int
+    kernels: list[Kernel]
+    """The CPU's, whose numbers are not the NPU's."""
+    spent: list[int]
+    """By each kernel on all threads, also where the tasks are cut."""
+    tasks: str
+    """The blob of its ``Task``s, with threads for lanes."""
+    tasks_cut: bool

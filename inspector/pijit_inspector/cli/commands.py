@@ -82,11 +82,14 @@ def trace(options: Namespace) -> int:
         if options.no_ui:
             return summary(Namespace(file=options.file, json=False))
         return open_trace(options.file)
-    if options.values:
-        tell("array values are not recorded yet, so the trace has everything but those")
     out = options.out or f"{Path(options.file).stem}.pijit"
     status, is_recorded = record_script(
-        options.file, options.script_arguments, out, options.functions, options.backend
+        options.file,
+        options.script_arguments,
+        out,
+        options.functions,
+        options.backend,
+        options.values,
     )
     if not is_recorded:
         return status

@@ -53,14 +53,19 @@ def _wait(child: "subprocess.Popen[bytes]") -> int:
 
 
 def record_script(
-    script: str, arguments: list[str], out: str, functions: list[str], backend: str | None
+    script: str,
+    arguments: list[str],
+    out: str,
+    functions: list[str],
+    backend: str | None,
+    values: bool,
 ) -> tuple[int, bool]:
     """The script's status, and whether a new trace was written."""
     tree = _syntax(script)
     if tree is not None:
         check_names(functions, script, tree)
     before = _identity(out)
-    job = json.dumps({"out": out, "functions": functions, "backend": backend})
+    job = json.dumps({"out": out, "functions": functions, "backend": backend, "values": values})
     # -P keeps the working folder off sys.path, as it is for `python script.py`.
     command = [sys.executable, "-P", "-c", _START, job, script, *arguments]
     environment = {name: value for name, value in os.environ.items() if name != "PIJIT_TRACE"}

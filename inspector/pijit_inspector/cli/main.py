@@ -64,7 +64,9 @@ def _main_parser() -> _Parser:
         help="jit this function of an unmodified script: name, Class.method or module:name",
     )
     trace.add_argument("--backend", metavar="B", help="native, sim or numpy, for every function")
-    trace.add_argument("--values", action="store_true", help="accepted, but no values are kept yet")
+    trace.add_argument(
+        "--values", action="store_true", help="keep arguments and tiles' numbers too"
+    )
 
     demo = command("demo", "open a bundled sample")
     names = f"{', '.join(samples())} (default: {DEFAULT_SAMPLE})"

@@ -58,18 +58,18 @@ def _become_main(script: str, path: str) -> ModuleType:
     return module
 
 
-def _start_recording(out: str) -> None:
+def _start_recording(out: str, values: bool) -> None:
     """It ends last of all, after the script's threads and its own exit handlers."""
     stack = contextlib.ExitStack()
     try:
-        stack.enter_context(recording_to(out))
+        stack.enter_context(recording_to(out, values))
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
     atexit.register(stack.close)
 
 
-def _run(script: str, out: str, requests: list[str]) -> int:
+def _run(script: str, out: str, requests: list[str], values: bool) -> int:
     path, process = os.path.abspath(script), os.getpid()
     tree, wrapper = parse(Path(path).read_bytes(), path), Wrapper(pijit.jit)
     for request in requests:
@@ -77,7 +77,7 @@ def _run(script: str, out: str, requests: list[str]) -> int:
             wrapper.want(request, target)
     names = targets.candidates(script, tree) if requests else []
     code = wrapper.compile(tree, path, "__main__", None)
-    _start_recording(out)
+    _start_recording(out, values)
     try:
         exec(code, vars(_become_main(script, path)))
     except SystemExit as ending:
@@ -96,7 +96,7 @@ def main() -> None:
         sys.exit(WRONG_CALL)
     jit.forced_backend = job["backend"]
     try:
-        status = _run(sys.argv[0], job["out"], job["functions"])
+        status = _run(sys.argv[0], job["out"], job["functions"], job["values"])
     except SystemExit:
         raise
     except BaseException as error:

@@ -1,0 +1,71 @@
+"""Puts one compiled graph in a trace: its stages, its simulated call, and its tiles' values."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from pijit.ir import ops
+from pijit.ir.types import DTYPE_NAMES, Array
+from pijit.runtime.options import Options
+from pijit.runtime.pipeline import CompiledGraph, Lowering, Stopwatch, lower
+from pijit.runtime.snapshots import stage_snapshots
+from pijit.runtime.timeline import Timeline, probe_values, timeline
+from pijit.trace import events
+from pijit.trace.writer import TraceWriter
+
+VALUE_BYTES_PER_GRAPH = 16 << 20
+VALUE_BYTES_PER_TRACE = 64 << 20
+
+
+def _tile(kernel: int, op: int, cells: Array) -> events.Tile:
+    data = cells.astype(cells.dtype.newbyteorder("<")).tobytes()
+    return events.Tile(kernel, op, DTYPE_NAMES[cells.dtype], cells.shape, data)
+
+
+class GraphRecords:
+    def __init__(self, writer: TraceWriter, values: bool) -> None:
+        self.writer, self.values = writer, values
+        self._room = VALUE_BYTES_PER_TRACE
+
+    def _add_values(self, npu: Lowering, inputs: Sequence[Array], schedule: Timeline) -> None:
+        room = min(self._room, VALUE_BYTES_PER_GRAPH)
+        for task, tiles in probe_values(npu, inputs, room).items():
+            if task < len(schedule.tasks):
+                name = self.writer.blob([_tile(*key, cells) for key, cells in tiles.items()])
+                schedule.tasks[task] = replace(schedule.tasks[task], values=name)
+                self._room -= sum(cells.nbytes for cells in tiles.values())
+
+    def add(
+        self, compile: int, graph: CompiledGraph, options: Options, inputs: Sequence[Array]
+    ) -> int:
+        """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
+        writer, npu = self.writer, graph.lowering
+        if npu is None or options.backend != "sim":
+            npu = lower(graph.optimized, options.npu, Stopwatch())
+        stages = [
+            events.Stage(name, writer.blob(lines), writer.blob(data), rewrites, rule)
+            for name, lines, data, rewrites, rule in stage_snapshots(graph, npu)
+        ]
+        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs)
+        if self.values:
+            self._add_values(npu, inputs, schedule)
+        for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
+            writer.extend(number, items)
+        return writer.add(
+            events.Graph(
+                id=number,
+                compile=compile,
+                name=graph.captured.name,
+                operations=sum(node.op is not ops.INPUT for node in graph.captured.walk()),
+                host_ops=graph.host_ops,
+                seconds=graph.clock.seconds,
+                stages=stages,
+                device=options.npu.name,
+                lanes=schedule.lanes,
+                kernels=schedule.kernels,
+                tasks=sum(task.lane is not None for task in schedule.tasks),
+                tasks_cut=bool(schedule.summary.why_cut),
+                makespan=schedule.makespan,
+                simulation=replace(schedule.summary, has_values=self.values),
+            )
+        )
