@@ -1,31 +1,28 @@
-"""Compiles a module's control program into one LLVM function, which runs a whole call.
-
-It holds the GIL only to get memory, to run a host op, and now and then to look for signals.
-"""
+"""Compiles a module's control program into one LLVM function, which runs a whole call."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from pijit.encoding.memory import input_origins
 from pijit.fusion import control
 from pijit.fusion.control import Operand, Step
-from pijit.fusion.kernels import Buffer, Role
+from pijit.fusion.kernels import Buffer, Core, Role
 from pijit.ir import ops
-from pijit.ir.symbolic import Dim
+from pijit.ir.symbolic import name_of
 from pijit.ir.types import BOOL, INT64, DType
 from pijit.native import frames
 from pijit.native.builder import Code, Index, Value, element_type
-from pijit.native.frames import Layout, Request
+from pijit.native.frames import Layout
 from pijit.native.indices import Indices
 from pijit.native.launcher import Launcher, Slots
+from pijit.native.services import Services
+from pijit.native.timing import Label
 from pijit.tiling.program import Module
 
 ENTRY = "control"
-"""Takes the frame, the passed arrays and ``Frame.serve``. Gives 0, or a failure's number plus 1."""
-WORK_BETWEEN_POLLS = 1 << 28
-"""Element operations, so some tens of milliseconds."""
+"""Takes the frame. Gives 0, a failure's number plus 1, or -1 if an exception is set."""
+SIZES = "sizes"
+"""Writes the shapes of the outputs that a call starts with. Gives false if one is too large."""
 WORK_OF_A_TRIP = 16
-_HOST_CODE = Path(__file__).with_name("host.ll").read_text("utf-8")
 
 
 def _storage_type(buffer: Buffer) -> str:
@@ -47,84 +44,92 @@ def _symbols_of(module: Module) -> list[str]:
 
 class ControlProgram:
     def __init__(self, module: Module) -> None:
-        self.module, self.code = module, Code({"host": _HOST_CODE})
+        self.module, self.code = module, Code({})
         self.layout = Layout(module, _symbols_of(module))
         self.failures: list[control.Check | control.Assume] = []
         self.has_loops = any(isinstance(step, control.Loop) for step in control.walk(module.steps))
         scalars = ((s, each) for s, each in enumerate(module.buffers) if each.role is Role.SCALAR)
         registers = {slot: _storage_type(each) for slot, each in scalars if self.has_loops}
         self.slots = Slots(self.code, registers)
-        self.launcher = Launcher(self.layout, self.slots, self._ask)
+        self.services = Services(self.code, self.layout)
+        self.launcher = Launcher(self.layout, self.slots, self.services)
         self._depth = 0
         self._steps(module.steps, self._begin())
-        self._end(0)
-        parameters = "ptr %frame, ptr %arrays, ptr %serve"
-        functions = [self.code.function(f"i64 @{ENTRY}({parameters})"), *self.launcher.kernels]
+        self.services.end()
+        self.shape_arguments: list[int] = []
+        """For each output that a call starts with, the argument where ``SIZES`` puts its shape."""
+        functions = [self.code.function(f"i64 @{ENTRY}(ptr %frame)"), self._sizes()]
+        functions += self.launcher.kernels
         self.text = "\n\n".join([*functions, *self.code.definitions.values()])
+
+    def _input_symbols(self, code: Code) -> Indices:
+        words = {name: self.layout.symbol_word(name) for name in input_origins(self.module)}
+        return Indices(code, {name: code.word("%frame", word) for name, word in words.items()})
+
+    def _sizes(self) -> str:
+        """Each shape is followed by 0, or by 1 and the strides."""
+        code, layout = Code(self.code.definitions), self.layout
+        indices, too_large, word = self._input_symbols(code), code.constant(False, BOOL), 0
+        for buffer in (self.module.buffers[slot] for slot in layout.passed):
+            if buffer.role is Role.OUTPUT and (type := buffer.type):
+                self.shape_arguments.append(word)
+                strides = [stride * type.dtype.itemsize for stride in type.strides]
+                for dim in (*type.shape, *([0] if type.is_c_contiguous else [1, *strides])):
+                    code.set_word("%frame", layout.first_argument + word, indices(dim))
+                    if not isinstance(dim, int) and not name_of(dim):
+                        too_large |= indices.may_wrap(dim)
+                    word += 1
+        layout.arguments = max(layout.arguments, word)
+        code.statement(f"ret {too_large ^ True}")
+        return code.function(f"i1 @{SIZES}(ptr %frame)")
 
     def _begin(self) -> Indices:
         code, layout = self.code, self.layout
-        code.statement("%fuel = alloca i64")
         for slot in range(len(self.module.buffers)):
             code.statement(f"%slot{slot} = alloca ptr")
         for slot, type in self.slots.registers.items():
             code.statement(f"%scalar{slot} = alloca {type}")
             code.statement(f"store {type} zeroinitializer, ptr %scalar{slot}")
-        code.statement(f"store i64 {WORK_BETWEEN_POLLS}, ptr %fuel")
         code.statement(f"%arguments = getelementptr i64, ptr %frame, i64 {layout.first_argument}")
-        code.statement(f"%pool = load ptr, ptr {code.offset('%frame', 8 * frames.POOL)}")
         code.statement(f"%scratch = load ptr, ptr {code.offset('%frame', 8 * frames.SCRATCH)}")
-        items = code.offset("%arrays", tuple.__basicsize__)
-        for number, slot in enumerate(layout.passed):
-            # NumPy's C API puts ``data`` right after the object's header.
-            data = code.word(code.word(items, number, "ptr"), object.__basicsize__ // 8)
-            self._set_slot(slot, (data, -1, slot))
+        self.services.begin()
+        steps = list(control.walk(self.module.steps))
+        swaps = (step for step in steps if isinstance(step, control.Swap))
+        swapped = {slot for step in swaps for slot in (step.first, step.second)}
+        for slot in sorted(swapped.intersection(layout.passed)):
+            code.set_word("%frame", layout.slot_word(slot, frames.ROOM), -1)
+            code.set_word("%frame", layout.slot_word(slot, frames.BLOCK), slot)
         for slot in layout.late_outputs:
             self._set_slot(slot, (0, 0, slot))
         for slot in range(len(self.module.buffers)):
             self.slots.reload(slot)
-        code.statement("%thread = call ptr @PyEval_SaveThread()")
-        given = input_origins(self.module)
-        return Indices(
-            code, {name: code.word("%frame", layout.symbol_word(name)) for name in given}
-        )
+        return self._input_symbols(code)
 
     def _set_slot(self, slot: int, words: Sequence[Index]) -> None:
         for part, word in enumerate(words):
             self.code.set_word("%frame", self.layout.slot_word(slot, part), word)
 
-    def _end(self, status: int) -> None:
-        self.code.statement("call void @PyEval_RestoreThread(ptr %thread)")
-        self.code.statement(f"ret i64 {status}")
-
-    def _go_on_if(self, test: Value, status: int = 0) -> None:
-        """Python sees an exception that is set, whatever the status."""
-        name = self.code.fresh("go")
-        self.code.branch(test, name, f"{name}.not")
-        self.code.start_block(f"{name}.not")
-        self._end(status)
-        self.code.start_block(name)
-
     def _read(self, source: Operand, dtype: DType, indices: Indices) -> Value:
         return self.code.load(self.slots.address(source, indices), dtype)
 
-    def _ask(self, request: Request, indices: Indices) -> None:
-        for name, value in indices.symbols.items():
-            self.code.set_word("%frame", self.layout.symbol_word(name), value)
-        call = f"call i1 @request(ptr %thread, ptr %serve, i64 {len(self.layout.requests)})"
-        self.layout.requests.append(request)
-        self._go_on_if(self.code.value(call, BOOL, 1))
+    def _require(self, test: Value, step: control.Check | control.Assume) -> None:
+        self.failures.append(step)
+        self.services.go_on_if(test, len(self.failures))
+
+    def _is_inline(self, loop: control.Loop) -> bool:
+        """Whether a loop launches nothing and calls no host op, so that it is timed as a whole."""
+        steps = list(control.walk(loop.body))
+        runs = (self.module.functions[s.function] for s in steps if isinstance(s, control.Run))
+        programs = (each.program for function in runs for each in function.operations)
+        is_native = not any(isinstance(step, control.HostCall) for step in steps)
+        return is_native and all(p.tasks in (0, 1) and p.core is not Core.HOST for p in programs)
 
     def _steps(self, steps: Sequence[Step], indices: Indices) -> None:
         code = self.code
         for step in steps:
             match step:
                 case control.Run(number):
-                    work = self.launcher.run(
-                        self.module.functions[number], indices, self._depth > 0
-                    )
-                    if self._depth:
-                        self._burn(work, indices)
+                    self.launcher.run(self.module.functions[number], indices, self._depth > 0)
                 case control.Reserve():
                     self._reserve(step, indices)
                 case control.Swap(_, first, second):
@@ -134,13 +139,14 @@ class ControlProgram:
                         {symbol: self._read(source, INT64, indices).name}
                     )
                 case control.Check(_, source):
-                    self.failures.append(step)
-                    self._go_on_if(self._read(source, BOOL, indices), len(self.failures))
+                    self._require(self._read(source, BOOL, indices), step)
                 case control.Assume(_, value):
-                    self.failures.append(step)
-                    self._go_on_if(code.integer(indices(value)).test("ge", 0), len(self.failures))
+                    self._require(code.integer(indices(value)).test("ge", 0), step)
                 case control.Branch():
                     self._branch(step, indices)
+                case control.Loop() if self._is_inline(step):
+                    with self.services.timed(Label(node=step.node)):
+                        self._loop(step, indices)
                 case control.Loop():
                     self._loop(step, indices)
                 case control.HostCall():
@@ -148,7 +154,7 @@ class ControlProgram:
 
     def _reserve(self, step: control.Reserve, indices: Indices) -> None:
         def grow() -> None:
-            self._ask(step, indices)
+            self.services.ask(step, indices)
             self.slots.reload(step.slot)
 
         room = self.code.word("%frame", self.layout.slot_word(step.slot, frames.ROOM))
@@ -172,8 +178,9 @@ class ControlProgram:
             self.slots.reload(slot)
 
     def _call(self, step: control.HostCall, indices: Indices) -> Indices:
-        with self.slots.in_memory([each.operand for each in step.arguments + step.results]):
-            self._ask(step, indices)
+        operands = [each.operand for each in step.arguments + step.results]
+        with self.slots.in_memory(operands), self.services.timed(Label(node=step.node)):
+            self.services.ask(step, indices)
         for result in step.results:
             self.slots.reload(result.operand.slot)
         words = {name: self.layout.symbol_word(name) for name in step.symbols}
@@ -189,16 +196,6 @@ class ControlProgram:
             self._steps(steps, indices)
             code.jump(f"{name}.end")
         code.start_block(f"{name}.end")
-
-    def _burn(self, work: Dim, indices: Indices) -> Value:
-        code = self.code
-        fuel = code.load("%fuel", INT64) - code.integer(indices(work))
-        code.store("%fuel", fuel)
-        return fuel
-
-    def _poll(self) -> None:
-        self._go_on_if(self.code.value("call i1 @poll(ptr %thread)", BOOL, 1))
-        self.code.statement(f"store i64 {WORK_BETWEEN_POLLS}, ptr %fuel")
 
     def _loop(self, loop: control.Loop, indices: Indices) -> None:
         code, name = self.code, self.code.fresh("trip")
@@ -219,7 +216,8 @@ class ControlProgram:
             loop.body, indices.with_symbols({loop.symbol: index.name} if loop.symbol else {})
         )
         self._depth -= 1
-        code.when(self._burn(WORK_OF_A_TRIP, indices).test("lt", 0), self._poll)
+        self.services.spend(WORK_OF_A_TRIP, indices)
+        self.services.look_for_signals()
         code.jump(f"{name}.on")
         code.start_block(f"{name}.on")
         code.statement(f"%{name}.next = add i64 {index.name}, {loop.step}")

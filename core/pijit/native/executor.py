@@ -1,7 +1,9 @@
 """Compiles an encoded module to machine code, and runs it."""
 
 import ctypes
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,12 +16,16 @@ from pijit.fusion.kernels import Role
 from pijit.ir import signature
 from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array, TensorType
-from pijit.native import llvm
-from pijit.native.control import ENTRY, ControlProgram
-from pijit.native.frames import Frame
-from pijit.native.pool import TaskTable, shared_pool
+from pijit.native import calls, frames, llvm
+from pijit.native.control import ENTRY, SIZES, ControlProgram
+from pijit.native.frames import Frame, IdleFrames
+from pijit.native.linking import address, words
+from pijit.native.pool import Call, TaskTable, shared_pool
+from pijit.native.timing import Measurement, TaskLog
 
-_Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
+_Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_DIVERTED = 0
+"""The word of a ``Signature`` that sends calls the slow way."""
 
 
 def _array_arguments(type: TensorType) -> tuple[Any, ...]:
@@ -29,6 +35,10 @@ def _array_arguments(type: TensorType) -> tuple[Any, ...]:
     return type.shape, type.dtype, None, 0, tuple(n * type.dtype.itemsize for n in type.strides)
 
 
+def _fail(failures: list[control.Check | control.Assume], status: int) -> NoReturn:
+    raise CheckFailed(failures[status - 1].that, failures[status - 1].node)
+
+
 class NativeFunction:
     """Works from the encoded bytes alone."""
 
@@ -36,50 +46,96 @@ class NativeFunction:
         module = self.module = decode(encoded)
         self.pool, program = shared_pool(), ControlProgram(module)
         self.llvm_ir, launcher = program.text, program.launcher
-        exported, optimized = [ENTRY, *launcher.names.values()], [ENTRY] * program.has_loops
+        exported, optimized = [ENTRY, SIZES, *launcher.names.values()], [ENTRY] * program.has_loops
         library = self._library = llvm.Library(program.text, exported, self.pool.imports, optimized)
         self._entry = _Entry(library.address(ENTRY))
         self._tables = [
             TaskTable(
                 instantiate(function, {}, stitched=False),
-                [(library.address(name), word) for name, word in calls],
+                [Call(library.address(name), *rest) for name, *rest in kernels],
             )
-            for function, calls in launcher.graphs
+            for function, kernels in launcher.graphs
         ]
-        self._layout, self._failures = program.layout, program.failures
-        self._may_share, self._origins = launcher.may_share, memory.input_origins(module)
+        self._layout = program.layout
+        self._origins = memory.input_origins(module)
         passed = [module.buffers[slot] for slot in self._layout.passed]
-        outputs = (each.type for each in passed if each.role is Role.OUTPUT and each.type)
-        self._output_layouts = tuple(map(_array_arguments, outputs))
-        swaps = any(isinstance(step, control.Swap) for step in control.walk(module.steps))
-        self._is_plain = not (self._layout.requests or swaps)
-        """Whether Python has no part in a call, and the outputs are where they were passed."""
-        self._places = [self._layout.passed.index(s) for s in module.outputs if self._is_plain]
-        self._idle_frames: list[Frame] = []
+        self._types = [each.type for each in passed if each.type]
+        self._inputs = sum(each.role is Role.INPUT for each in passed)
+        self._output_layouts = tuple(map(_array_arguments, self._types[self._inputs :]))
+        self._idle_frames = IdleFrames()
+        self._observers: list[Callable[[Measurement], object]] = []
+        self._fail = partial(_fail, program.failures)
+        self._signature, *self._signature_tables = self._describe(program.shape_arguments)
+
+    def assembly(self) -> str:
+        """For the host CPU, of the control program and the kernels."""
+        return self._library.assembly()
+
+    def measure_next(self, observer: Callable[[Measurement], object]) -> None:
+        """The next call times itself and tells ``observer``, even if it fails.
+
+        This takes the place of an observer that is still waiting.
+        """
+        self._observers[:] = [observer]
+        self._signature[_DIVERTED] = 1
+
+    def quickest(self) -> Callable[..., list[Array]]:
+        """A callable that does the same, but trusts each input to be an array of the right type."""
+        return calls.builtin("call_graph", self._signature, self) or self
+
+    def _describe(self, shape_arguments: list[int]) -> list[Array]:
+        """The ``Signature`` of ``calls.ll``, and the tables that it points to."""
+        layout, types, library = self._layout, self._types, self._library
+        passed = zip(layout.passed, types, [0] * self._inputs + shape_arguments, strict=True)
+        origins = [
+            (layout.symbol_word(name), i, axis, types[i].dtype.itemsize * is_stride)
+            for name, (i, axis, is_stride) in self._origins.items()
+        ]
+        tables = [
+            words(*(x for s, t, at in passed for x in (s, id(t.dtype), t.rank, at)), *[-1] * 4),
+            words(*(x for origin in origins for x in origin), *[-1] * 4),
+            words(*self.module.outputs),
+            words(*layout.passed, *layout.late_outputs, -1),
+        ]
+        passed_at, origins_at, outputs_at, released_at = map(address, tables)
+        signature = words(
+            *(0, id(self._idle_frames), id(self), id(self._fail)),
+            *(library.address(ENTRY), library.address(SIZES), self._inputs, passed_at, origins_at),
+            *(len(self.module.outputs), outputs_at, released_at, id(frames.NOTHING)),
+        )
+        return [signature, *tables]
 
     def __call__(self, *inputs: Array) -> list[Array]:
+        if not self._observers:
+            return self._run(inputs, None)
+        self._signature[_DIVERTED] = 0
+        try:
+            observer = self._observers.pop()
+        except IndexError:  # Another thread's call is the one that is measured.
+            return self._run(inputs, None)
+        log = TaskLog(list(self._layout.labels))
+        try:
+            return self._run(inputs, log)
+        finally:
+            observer(log.finish(self.pool.threads))
+
+    def _run(self, inputs: tuple[Array, ...], log: TaskLog | None) -> list[Array]:
         try:
             frame = self._idle_frames.pop()
         except IndexError:
-            frame = Frame(self._layout, self._tables, self.pool)
+            frame = Frame(self._layout, self._tables, self.pool, self._idle_frames)
         layouts = self._output_layouts
         if self._origins:
             symbols, first = signature.bind(self._origins, inputs), self._layout.first_symbol
             frame.words[first : first + len(symbols)] = list(symbols.values())
             layouts = resolve(layouts, symbols)
-        arrays = (*inputs, *[np.ndarray(*layout) for layout in layouts])
-        if self._may_share and not self.pool.started:
-            self.pool.start_workers()
+        frame.borrow((*inputs, *[np.ndarray(*layout) for layout in layouts]))
+        frame.words[frames.LOG] = log.address if log else 0
         # After an exception the frame is dropped, since Python may have left it half updated.
-        if self._is_plain:
-            status = self._entry(frame.address, arrays, None)
-            outputs = [arrays[place] for place in self._places]
-        else:
-            frame.borrow(arrays)
-            status = self._entry(frame.address, arrays, frame.serve)
-            outputs = [frame.held_by(slot) for slot in self.module.outputs]
-            frame.give_back()
-        self._idle_frames.append(frame)
+        status = self._entry(frame.address)
+        frame.words[frames.LOG] = 0
+        outputs = [frame.held_by(slot) for slot in self.module.outputs]
+        frame.give_back()
         if status:
-            raise CheckFailed(self._failures[status - 1].that, self._failures[status - 1].node)
+            self._fail(status)
         return outputs

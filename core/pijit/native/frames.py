@@ -1,5 +1,7 @@
 """The state of one call, which the compiled control program and Python both work on."""
 
+import contextlib
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -10,17 +12,32 @@ from pijit.encoding import memory
 from pijit.fusion import control
 from pijit.fusion.kernels import Role
 from pijit.ir import ops
+from pijit.ir.symbolic import static
 from pijit.ir.types import Array
-from pijit.native.pool import Job, Pool, TaskTable, address
+from pijit.native.linking import CACHE_LINE, address, aligned_bytes, words
+from pijit.native.pool import Pool, TaskTable
+from pijit.native.timing import Label
 from pijit.tiling.program import Module, Operation
 
 Request: TypeAlias = control.Reserve | control.HostCall | Operation
 """What native code leaves to Python."""
-POOL, SCRATCH, GRID_JOB, GRAPH_JOBS, SLOTS = range(5)
-"""The first words of a frame. ``GRAPH_JOBS`` points to a list of addresses."""
+
+# The first words of a frame.
+POOL, SCRATCH, SCRATCH_SIZE, ARGUMENTS = range(4)
+TABLES, STATE = 4, 5
+"""The task tables, and the counters and queue of the one that is running."""
+THREAD, DUE = 6, 7
+"""Python's state for the thread while the GIL is released, and when to look for signals next."""
+LOG = 8
+"""Null unless the call is being timed."""
+OWNER, BLOCKS, IS_KEPT, SHARES, SLOTS = range(9, 14)
+
 POINTER, ROOM, BLOCK = range(3)
 """The words of a slot. Its room is one more than its bytes, or 0 while it has no memory."""
-_NOTHING = np.empty(0, np.uint8)
+NOTHING = np.empty(0, np.uint8)
+KEPT_BYTES = 64 << 20
+"""The most workspace that all the frames of a process keep between calls."""
+_NEGLIGIBLE_BYTES = 16 << 10
 
 
 @dataclass
@@ -32,6 +49,7 @@ class Layout:
     arguments: int = 0
     scratch_size: int = 0
     requests: list[Request] = field(default_factory=list)
+    labels: dict[Label, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         buffers = self.module.buffers
@@ -39,7 +57,7 @@ class Layout:
         self.first_argument = self.first_symbol + len(self.symbols)
         per_call = [s for s, each in enumerate(buffers) if each.role in (Role.INPUT, Role.OUTPUT)]
         self.passed = [slot for slot in per_call if not buffers[slot].late]
-        """The slots whose arrays come with each call, in a tuple."""
+        """The slots that have their arrays when a call starts: the inputs, then outputs."""
         self.late_outputs = [slot for slot in per_call if buffers[slot].late]
 
     @staticmethod
@@ -49,26 +67,69 @@ class Layout:
     def symbol_word(self, name: str) -> int:
         return self.first_symbol + self.symbols.index(name)
 
+    def label(self, label: Label) -> int:
+        return self.labels.setdefault(label, len(self.labels))
+
+
+class IdleFrames(list["Frame"]):
+    """A function's frames that no call is using. Unlike a plain list, it takes a weak reference."""
+
+
+_holders: dict[int, "weakref.ref[Frame]"] = {}
+"""The frames that keep workspaces, in the order in which they last grew."""
+
+
+def _make_room_for(frame: "Frame") -> None:
+    """Keeps to ``KEPT_BYTES``. Each step is atomic under the GIL, so this needs no lock."""
+    key = id(frame)
+    _holders.pop(key, None)
+    if frame.size > KEPT_BYTES:
+        frame.retire()
+        return
+    _holders[key] = weakref.ref(frame, lambda _, forget=_holders.pop: forget(key, None))  # type: ignore[misc]
+    frames = [each for ref in list(_holders.values()) if (each := ref())]
+    excess = sum(each.size for each in frames) - KEPT_BYTES
+    for oldest in frames:
+        if excess <= 0:
+            break
+        excess -= oldest.size
+        _holders.pop(id(oldest), None)
+        oldest.retire()
+
 
 class Frame:
     """A call takes one and gives it back, so threads never share and workspaces are kept."""
 
-    def __init__(self, layout: Layout, tables: Sequence[TaskTable], pool: Pool) -> None:
-        self.layout, self.buffers = layout, layout.module.buffers
+    def __init__(
+        self, layout: Layout, tables: Sequence[TaskTable], pool: Pool, home: IdleFrames
+    ) -> None:
+        self.layout, self.buffers, self._home = layout, layout.module.buffers, weakref.ref(home)
         self.words = np.zeros(layout.first_argument + layout.arguments, np.int64)
         self.address = address(self.words)
-        self.blocks = [_NOTHING] * len(self.buffers)
+        self.blocks = [NOTHING] * len(self.buffers)
         """Each slot's ``BLOCK`` word says which of these it holds now."""
+        scratch_size = layout.scratch_size + -layout.scratch_size % CACHE_LINE
+        parts = self._parts = {
+            SCRATCH: aligned_bytes(pool.threads * scratch_size),
+            TABLES: words(*(word for table in tables for word in table.words)),
+            STATE: aligned_bytes(max((table.initial.nbytes for table in tables), default=0)),
+            SHARES: aligned_bytes(pool.threads * CACHE_LINE),
+        }
+        header = {word: address(array) for word, array in parts.items()}
+        header |= {POOL: pool.address, SCRATCH_SIZE: scratch_size, IS_KEPT: 1}
+        header |= {ARGUMENTS: self.address + 8 * layout.first_argument}
+        header |= {OWNER: id(self), BLOCKS: id(self.blocks)}
+        self.words[list(header)] = list(header.values())
+        self.size = parts[SCRATCH].nbytes
+        """The bytes that it keeps between calls."""
         for slot, buffer in enumerate(self.buffers):
             self.words[layout.slot_word(slot, BLOCK)] = slot
-            if buffer.role not in (Role.INPUT, Role.OUTPUT) and not buffer.late:
+            if buffer.role is Role.WORKSPACE and not buffer.late:
+                self._hold(slot, aligned_bytes(static(buffer.size)))
+            elif buffer.role in (Role.CONSTANT, Role.SCALAR) and not buffer.late:
                 self._hold(slot, memory.allocate(buffer, {}))
-        self._scratch = np.empty((pool.threads, max(layout.scratch_size, 1)), np.uint8)
-        arguments = self.address + 8 * layout.first_argument
-        self._jobs = [Job(table, arguments, self._scratch) for table in (None, *tables)]
-        self._addresses = np.array([job.address for job in self._jobs], np.int64)
-        firsts = (pool.address, address(self._scratch), self._jobs[0].address)
-        self.words[:SLOTS] = (*firsts, address(self._addresses) + 8)
+        self._counted = 0
+        self._count()
 
     def held_by(self, slot: int) -> Array:
         block: Array = self.blocks[self.words[self.layout.slot_word(slot, BLOCK)]]
@@ -76,16 +137,33 @@ class Frame:
 
     def _hold(self, slot: int, array: Array) -> None:
         word = self.layout.slot_word(slot, POINTER)
+        if self.buffers[slot].role is not Role.OUTPUT:
+            self.size += array.nbytes - self.held_by(slot).nbytes
         self.blocks[self.words[word + BLOCK]] = array
         self.words[word : word + BLOCK] = address(array), array.nbytes + 1
+
+    def _count(self) -> None:
+        if self.size > self._counted + _NEGLIGIBLE_BYTES and self.words[IS_KEPT]:
+            self._counted = self.size
+            _make_room_for(self)
+
+    def retire(self) -> None:
+        """Lets the frame be freed: now if it is idle, and otherwise when its call ends."""
+        self.words[IS_KEPT] = 0
+        if home := self._home():
+            with contextlib.suppress(ValueError):
+                home.remove(self)
 
     def borrow(self, arrays: Sequence[Array]) -> None:
         for slot, array in zip(self.layout.passed, arrays, strict=True):
             self.blocks[slot] = array
+            self.words[self.layout.slot_word(slot, POINTER)] = address(array)
 
     def give_back(self) -> None:
         for slot in self.layout.passed + self.layout.late_outputs:
-            self.blocks[slot] = _NOTHING
+            self.blocks[slot] = NOTHING
+        if self.words[IS_KEPT] and (home := self._home()) is not None:
+            home.append(self)
 
     def serve(self, number: int) -> None:
         layout, request = self.layout, self.layout.requests[number]
@@ -115,3 +193,4 @@ class Frame:
             assert evaluate is not None
             with np.errstate(all="ignore"):
                 evaluate(*operands, out=result)
+        self._count()

@@ -1,36 +1,138 @@
-; The ways back into Python. Each gives false if an exception is now set.
+; The GIL, signals, calls back into Python, and timing. A function that gives an i1 gives false if
+; an exception is now set.
+
+; The first words of a frame, as frames.py lists them.
+%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr }
+%Log = type {
+  i64, ; 0 the number of tasks timed so far
+  i64, ; 1 how many of them there is room for
+  ptr, ; 2 five words for each: label, index, thread, start, end
+  ptr, ; 3 total time by label
+  i64, ; 4 the label of what the control program itself is doing, or -1
+  i64  ; 5 when that began
+}
+
+@serve.name = private constant [6 x i8] c"serve\00"
+@one.number = private constant [2 x i8] c"L\00"
 
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
-declare ptr @PyLong_FromLongLong(i64)
-declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
-declare void @run_graph(ptr, ptr, i64)
-declare void @run_grid(ptr, ptr, i64, ptr, i64)
 
-define internal i1 @poll(ptr %thread) cold noinline nounwind {
+; A call starts with the GIL, and releases it only when it turns out to have much work.
+define internal void @release_gil(ptr %frame) nounwind {
+entry:
+  %thread.at = getelementptr %Frame, ptr %frame, i32 0, i32 6
+  %thread = load ptr, ptr %thread.at
+  %is.held = icmp eq ptr %thread, null
+  br i1 %is.held, label %release, label %done
+release:
+  %saved = call ptr @PyEval_SaveThread()
+  store ptr %saved, ptr %thread.at
+  %time = call i64 @now()
+  %due = add i64 %time, 40000000 ; ns. Another thread may take 5 ms to hand the GIL over.
+  %due.at = getelementptr %Frame, ptr %frame, i32 0, i32 7
+  store i64 %due, ptr %due.at
+  br label %done
+done:
+  ret void
+}
+
+define void @hold_gil(ptr %frame) nounwind {
+entry:
+  %thread.at = getelementptr %Frame, ptr %frame, i32 0, i32 6
+  %thread = load ptr, ptr %thread.at
+  %is.held = icmp eq ptr %thread, null
+  br i1 %is.held, label %done, label %acquire
+acquire:
   call void @PyEval_RestoreThread(ptr %thread)
+  store ptr null, ptr %thread.at
+  br label %done
+done:
+  ret void
+}
+
+; Runs Python's signal handlers if that is due, and leaves the GIL released.
+define i1 @look_for_signals(ptr %frame) nounwind {
+entry:
+  call void @release_gil(ptr %frame)
+  %time = call i64 @now()
+  %due.at = getelementptr %Frame, ptr %frame, i32 0, i32 7
+  %due = load i64, ptr %due.at
+  %is.due = icmp sge i64 %time, %due
+  br i1 %is.due, label %look, label %done
+look:
+  call void @hold_gil(ptr %frame)
   %status = call i32 @PyErr_CheckSignals()
-  call ptr @PyEval_SaveThread()
+  call void @release_gil(ptr %frame)
   %ok = icmp eq i32 %status, 0
+  ret i1 %ok
+done:
+  ret i1 true
+}
+
+; Leaves the GIL held.
+define internal i1 @call_method(ptr %frame, ptr %owner, ptr %name, i64 %argument) nounwind {
+  call void @hold_gil(ptr %frame)
+  %answer = call ptr (ptr, ptr, ptr, ...) @PyObject_CallMethod(ptr %owner, ptr %name, ptr @one.number, i64 %argument)
+  call void @Py_DecRef(ptr %answer)
+  %ok = icmp ne ptr %answer, null
   ret i1 %ok
 }
 
-define internal i1 @request(ptr %thread, ptr %serve, i64 %number) cold noinline nounwind {
+define i1 @request(ptr %frame, i64 %number) nounwind {
+  %owner.at = getelementptr %Frame, ptr %frame, i32 0, i32 9
+  %owner = load ptr, ptr %owner.at
+  %ok = call i1 @call_method(ptr %frame, ptr %owner, ptr @serve.name, i64 %number)
+  ret i1 %ok
+}
+
+; Logs a task that has just ended.
+define internal void @note(ptr %log, i64 %label, i64 %index, i64 %thread, i64 %start) nounwind {
 entry:
-  call void @PyEval_RestoreThread(ptr %thread)
-  %argument = call ptr @PyLong_FromLongLong(i64 %number)
-  %made = icmp ne ptr %argument, null
-  br i1 %made, label %ask, label %done
-ask:
-  %answer = call ptr @PyObject_CallOneArg(ptr %serve, ptr %argument)
-  call void @Py_DecRef(ptr %argument)
-  call void @Py_DecRef(ptr %answer)
-  %answered = icmp ne ptr %answer, null
+  %end = call i64 @now()
+  %time = sub i64 %end, %start
+  %totals.at = getelementptr %Log, ptr %log, i32 0, i32 3
+  %totals = load ptr, ptr %totals.at
+  %total = getelementptr i64, ptr %totals, i64 %label
+  atomicrmw add ptr %total, i64 %time monotonic
+  %place = atomicrmw add ptr %log, i64 1 monotonic
+  %room.at = getelementptr %Log, ptr %log, i32 0, i32 1
+  %room = load i64, ptr %room.at
+  %fits = icmp slt i64 %place, %room
+  br i1 %fits, label %write, label %done
+write:
+  %rows.at = getelementptr %Log, ptr %log, i32 0, i32 2
+  %rows = load ptr, ptr %rows.at
+  %row = getelementptr [5 x i64], ptr %rows, i64 %place
+  %a = insertvalue [5 x i64] poison, i64 %label, 0
+  %b = insertvalue [5 x i64] %a, i64 %index, 1
+  %c = insertvalue [5 x i64] %b, i64 %thread, 2
+  %d = insertvalue [5 x i64] %c, i64 %start, 3
+  %e = insertvalue [5 x i64] %d, i64 %end, 4
+  store [5 x i64] %e, ptr %row
   br label %done
 done:
-  %ok = phi i1 [false, %entry], [%answered, %ask]
-  call ptr @PyEval_SaveThread()
-  ret i1 %ok
+  ret void
+}
+
+; The control program ends what it was doing, and begins ``label``, or with -1 nothing.
+define void @mark(ptr %log, i64 %label) nounwind {
+entry:
+  %open.at = getelementptr %Log, ptr %log, i32 0, i32 4
+  %open = load i64, ptr %open.at
+  %since.at = getelementptr %Log, ptr %log, i32 0, i32 5
+  %was.busy = icmp sge i64 %open, 0
+  br i1 %was.busy, label %end, label %begin
+end:
+  %since = load i64, ptr %since.at
+  call void @note(ptr %log, i64 %open, i64 0, i64 0, i64 %since)
+  br label %begin
+begin:
+  store i64 %label, ptr %open.at
+  %time = call i64 @now()
+  store i64 %time, ptr %since.at
+  ret void
 }

@@ -1,7 +1,7 @@
 """The code that runs a function's kernels: inline, by direct calls, or on the thread pool."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,21 +12,21 @@ from pijit.ir.symbolic import Dim
 from pijit.native import frames
 from pijit.native.builder import Code, Index
 from pijit.native.codegen import emit_task, generate_kernel
-from pijit.native.frames import Layout, Request
+from pijit.native.frames import Layout
 from pijit.native.indices import Indices
 from pijit.native.plan import work_of
+from pijit.native.pool import WORK_WORTH_SHARING
+from pijit.native.services import Services
+from pijit.native.timing import Label
 from pijit.tiling.program import Function, Operation, TileProgram
-
-WORK_WORTH_SHARING = 400_000
-"""Element operations. Below this, waking a worker takes longer than the work that it saves."""
 
 
 class TaskGraph(NamedTuple):
     """Operations of fixed sizes, whose tasks the pool runs as their predecessors end."""
 
     function: Function
-    calls: list[tuple[str, int]]
-    """For each operation, its kernel's name and its first argument."""
+    calls: list[tuple[str, int, int]]
+    """For each operation, its kernel's name, its first argument and its label."""
 
 
 class Slots:
@@ -77,18 +77,13 @@ def _part(function: Function, chosen: range) -> Function:
 
 
 class Launcher:
-    def __init__(
-        self, layout: Layout, slots: Slots, ask: Callable[[Request, Indices], None]
-    ) -> None:
-        self.layout, self.slots, self.code, self.ask = layout, slots, slots.code, ask
+    def __init__(self, layout: Layout, slots: Slots, services: Services) -> None:
+        self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernels: list[str] = []
         self.graphs: list[TaskGraph] = []
-        self.may_share = False
 
-    def run(self, function: Function, indices: Indices, in_loop: bool) -> Dim:
-        """Gives roughly how much work that is."""
-        total: Dim = 0
+    def run(self, function: Function, indices: Indices, in_loop: bool) -> None:
         operations = function.operations
         on_host = [operation.program.core is Core.HOST for operation in operations]
         for is_host, group in itertools.groupby(range(len(operations)), on_host.__getitem__):
@@ -96,11 +91,12 @@ class Launcher:
             part = _part(function, range(numbers[0], numbers[-1] + 1))
             if is_host:
                 for operation in part.operations:
-                    with self.slots.in_memory(operation.operands):
-                        self.ask(operation, indices)
+                    self._run_on_host(operation, indices)
                 continue
             works = [work_of(operation.program) for operation in part.operations]
-            total, work = total + sum(works), sum(works)
+            work = sum(works)
+            if in_loop:
+                self.services.spend(work, indices)
             is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
             is_cut = any(operation.program.tasks != 1 for operation in part.operations)
             if is_large and is_cut and len(numbers) > 1 and not function.symbols:
@@ -111,7 +107,6 @@ class Launcher:
                     self._run_inline(operation, indices)
                 elif operation.program.tasks != 0:
                     self._run_grid(operation, own, indices)
-        return total
 
     def _name(self, program: TileProgram) -> str:
         if id(program) not in self.names:
@@ -131,46 +126,30 @@ class Launcher:
         self.layout.arguments = max(self.layout.arguments, first + len(words))
         return first + len(words)
 
+    def _run_on_host(self, operation: Operation, indices: Indices) -> None:
+        with self.slots.in_memory(operation.operands), self.services.timed(Label(operation.kernel)):
+            self.services.ask(operation, indices)
+
     def _run_inline(self, operation: Operation, indices: Indices) -> None:
-        pointers = [self.slots.address(operand, indices) for operand in operation.operands]
-        scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
+        with self.services.timed(Label(operation.kernel)):
+            pointers = [self.slots.address(operand, indices) for operand in operation.operands]
+            scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
         self.layout.scratch_size = max(self.layout.scratch_size, scratch_size)
 
-    def _helpers(self, work: Dim, tasks: Dim, indices: Indices) -> str:
-        self.may_share = True
-        worth = self.code.integer(indices(work)).binary("sdiv", WORK_WORTH_SHARING)
-        return worth.intrinsic("smin", self.code.integer(indices(tasks - 1))).name
-
     def _run_grid(self, operation: Operation, work: Dim, indices: Indices) -> None:
-        code, name, tasks = self.code, self._name(operation.program), operation.program.tasks
-
-        def call(task: Index, _: object) -> None:
-            code.statement(f"call void @{name}(ptr %arguments, i64 {task}, ptr %scratch)")
-
+        name, label = self._name(operation.program), self.layout.label(Label(operation.kernel))
         with self.slots.in_memory(operation.operands):
             self._pass(operation, 0, indices)
-            count = indices(tasks)
-            if tasks == 1 or (isinstance(work, int) and work < WORK_WORTH_SHARING):
-                code.loop(0, count, 1, call)
-                return
-            is_large = code.integer(indices(work)).test("ge", WORK_WORTH_SHARING)
-
-            def share() -> None:
-                helpers = self._helpers(work, tasks, indices)
-                job = code.word("%frame", frames.GRID_JOB, "ptr")
-                arguments = f"ptr %pool, ptr {job}, i64 {helpers}, ptr @{name}, i64 {count}"
-                code.statement(f"call void @run_grid({arguments})")
-
-            code.when(is_large, share)
-            code.loop(0, is_large.select(0, code.integer(count)).name, 1, call)
+            sizes = f"i64 {indices(operation.program.tasks)}, i64 {indices(work)}"
+            self.services.call("run_grid", f"ptr @{name}, i64 {label}, {sizes}")
 
     def _run_graph(self, function: Function, work: Dim, indices: Indices) -> None:
-        code, calls, word = self.code, [], 0
+        calls, word = [], 0
         with self.slots.in_memory([x for each in function.operations for x in each.operands]):
             for operation in function.operations:
-                calls.append((self._name(operation.program), word))
+                label = self.layout.label(Label(operation.kernel))
+                calls.append((self._name(operation.program), word, label))
                 word = self._pass(operation, word, indices)
-            job = code.word(code.word("%frame", frames.GRAPH_JOBS, "ptr"), len(self.graphs), "ptr")
-            helpers = self._helpers(work, function.most_vector_cores, indices)
-            code.statement(f"call void @run_graph(ptr %pool, ptr {job}, i64 {helpers})")
+            sizes = f"i64 {indices(work)}, i64 {indices(function.most_vector_cores)}"
+            self.services.call("run_graph", f"i64 {len(self.graphs)}, {sizes}")
         self.graphs.append(TaskGraph(function, calls))

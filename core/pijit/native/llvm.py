@@ -48,6 +48,18 @@ def _linker() -> Any:
     return binding.create_lljit_compiler()
 
 
+def _module(text: str, optimized: Iterable[str]) -> Any:
+    """Kernels are written as they should run. Only the ``optimized`` functions see passes."""
+    module = binding.parse_assembly(text)
+    module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
+    module.verify()
+    for name in optimized:
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        passes = binding.create_pass_builder(_machine(), options)
+        passes.getFunctionPassManager().run(module.get_function(name), passes)
+    return module
+
+
 class Library:
     """Machine code, which is freed when this object is."""
 
@@ -58,22 +70,21 @@ class Library:
         imports: Mapping[str, int] | None = None,
         optimized: Iterable[str] = (),
     ) -> None:
-        """Kernels are written as they should run. Only the ``optimized`` functions see passes."""
+        self._source = text, tuple(optimized)
         with _lock:
-            module = binding.parse_assembly(text)
-            module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
-            module.verify()
-            for name in optimized:
-                options = binding.create_pipeline_tuning_options(speed_level=2)
-                passes = binding.create_pass_builder(_machine(), options)
-                passes.getFunctionPassManager().run(module.get_function(name), passes)
-            builder = binding.JITLibraryBuilder().add_object_img(_machine().emit_object(module))
+            image = _machine().emit_object(_module(*self._source))
+            builder = binding.JITLibraryBuilder().add_object_img(image)
             builder.add_current_process()
             for symbol, address in (imports or {}).items():
                 builder.import_symbol(symbol, address)
             for symbol in symbols:
                 builder.export_symbol(symbol)
             self._tracker = builder.link(_linker(), f"pijit{next(_library_numbers)}")
+
+    def assembly(self) -> str:
+        """This compiles the text again, in the same way."""
+        with _lock:
+            return str(_machine().emit_assembly(_module(*self._source)))
 
     def address(self, symbol: str) -> int:
         return int(self._tracker[symbol])

@@ -1,44 +1,51 @@
-"""The thread pool, and jobs in the form that ``scheduler.ll`` reads."""
+"""The thread pool, and tables of tasks in the form that ``scheduler.ll`` reads."""
 
+import contextlib
 import ctypes
 import os
 import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pijit.encoding.instance import HUB, Instance
 from pijit.errors import DeviceError
-from pijit.ir.types import Array
+from pijit.native.linking import address, address_of, immortal, python_imports, source_of, words
 from pijit.native.llvm import Library
 
-PYTHON_API = (
-    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"),
-    *("PyObject_CallOneArg", "PyLong_FromLongLong", "Py_DecRef"),
-)
-"""What ``host.ll`` calls."""
+WORK_WORTH_SHARING = 400_000
+"""Element operations. Below this, waking a worker takes longer than the work that it saves."""
+WORK_WORTH_RELEASING = 1 << 16
+"""Below this a kernel keeps the GIL, which another thread might take long to give back."""
+SERVICES = {
+    "run_graph": "i1 @run_graph(ptr, i64, i64, i64)",
+    "run_grid": "i1 @run_grid(ptr, ptr, i64, i64, i64)",
+    "look_for_signals": "i1 @look_for_signals(ptr) cold",
+    "request": "i1 @request(ptr, i64) cold",
+    "mark": "void @mark(ptr, i64) cold",
+    "hold_gil": "void @hold_gil(ptr)",
+}
+"""What a control program may call."""
+_STARTED = 3
 
-
-def address(array: Array) -> int:
-    return int(array.ctypes.data)
-
-
-def _words(*values: int) -> Array:
-    return np.array(values, np.uint64)
-
-
-def _address_of(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-def _immortal(value: Any) -> Any:
-    """Workers stay in native code while Python exits, so what they use is never freed."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    return value
+# The clock of ``time.perf_counter_ns``, in the forms that need no GIL.
+_CLOCK = """
+declare i32 @PyTime_PerfCounterRaw(ptr)
+define internal i64 @now() nounwind {
+  %time.at = alloca i64
+  call i32 @PyTime_PerfCounterRaw(ptr %time.at)
+  %time = load i64, ptr %time.at
+  ret i64 %time
+}"""
+_CLOCK_BEFORE_3_13 = """
+declare i64 @_PyTime_GetPerfCounter()
+define internal i64 @now() nounwind {
+  %time = call i64 @_PyTime_GetPerfCounter()
+  ret i64 %time
+}"""
 
 
 def thread_count() -> int:
@@ -54,80 +61,72 @@ def thread_count() -> int:
 class Pool:
     def __init__(self) -> None:
         self.threads = thread_count()
-        source = Path(__file__).with_name("scheduler.ll").read_text("utf-8")
-        library = Library(source, ["run_graph", "run_grid", "serve"])
-        pointer = ctypes.c_void_p
-        self.imports = {name: library.address(name) for name in ("run_graph", "run_grid")}
-        self.imports |= {name: _address_of(getattr(ctypes.pythonapi, name)) for name in PYTHON_API}
-        self._serve = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("serve"))
-        self._library = library
-        self._workers = np.zeros((self.threads, 2), np.uint64)
+        clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
+        source = "\n".join([source_of("host.ll"), source_of("scheduler.ll"), clock])
         system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
-        self._words = _words(
-            *(0, 0, 0, address(self._workers)),
-            _address_of(ctypes.pythonapi.PyThread_acquire_lock),
-            _address_of(ctypes.pythonapi.PyThread_release_lock),
-            _address_of(system.SwitchToThread if sys.platform == "win32" else system.sched_yield),
-            self.threads - 1,
+        give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
+        imports = python_imports(source) | {"yield_core": address_of(give_way)}
+        library = self._library = Library(source, [*SERVICES, "serve"], imports)
+        self.imports = {name: library.address(name) for name in SERVICES}
+        prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+        self._serve = prototype(library.address("serve"))
+        self._workers = np.zeros((self.threads, 2), np.uint64)
+        self._words = words(
+            *(0, 0, 0, 0, address(self._workers), self.threads - 1, id(self)),
+            *(WORK_WORTH_SHARING, WORK_WORTH_RELEASING),
         )
         self.address = address(self._words)
-        self.started = False
-        self._starting = threading.Lock()
+        self._unstarted = [True]
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_workers)
 
-    def start_workers(self) -> None:
-        with self._starting:
-            if self.started:
-                return
-            self.started = True
-            allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(
-                ("PyThread_allocate_lock", ctypes.pythonapi)
-            )
-            for number in range(self.threads - 1):
+    def start_workers(self, count: int) -> None:
+        """Called by the first job worth sharing. Jobs get done however few workers there are."""
+        try:
+            self._unstarted.pop()
+        except IndexError:
+            return
+        self._words[_STARTED] = 1
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p)
+        allocate_lock = prototype(("PyThread_allocate_lock", ctypes.pythonapi))
+        with contextlib.suppress(RuntimeError):  # The system has no more threads, or Python exits.
+            for number in range(count):
                 self._workers[number, 0] = lock = allocate_lock()
                 ctypes.pythonapi.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
                 arguments, name = (self.address, number), f"pijit-worker-{number}"
                 threading.Thread(target=self._serve, args=arguments, name=name, daemon=True).start()
 
     def _forget_workers(self) -> None:
-        self._words[:3] = self._workers[:] = 0
-        self.started = False
-        self._starting = threading.Lock()
+        self._words[: _STARTED + 1] = self._workers[:] = 0
+        self._unstarted = [True]
 
 
 @cache
 def shared_pool() -> Pool:
-    pool: Pool = _immortal(Pool())
-    return pool
+    """Workers stay in native code while Python exits, so what they use is never freed."""
+    return immortal(Pool())
+
+
+class Call(NamedTuple):
+    """How a table runs the tasks of one operation."""
+
+    kernel: int
+    first_argument: int
+    label: int
 
 
 class TaskTable:
-    """The fixed parts of a job. ``calls`` gives each operation's kernel and first argument."""
-
-    def __init__(self, instance: Instance, calls: Sequence[tuple[int, int]]) -> None:
-        self.count = len(instance.operation)
+    def __init__(self, instance: Instance, calls: Sequence[Call]) -> None:
+        count = len(instance.operation)
         assert HUB == -1  # So a hub picks the last row, whose kernel is null.
-        targets = np.array([*calls, (0, 0)], np.int64)
+        targets = np.array([*calls, (0, 0, 0)], np.int64)
         starts = instance.successor_starts
         columns = [targets[instance.operation], instance.index, starts[:-1], starts[1:]]
-        self.tasks = np.ascontiguousarray(np.column_stack(columns), np.int64)
-        self.successors = np.ascontiguousarray(instance.successors, np.int64)
+        tasks = np.ascontiguousarray(np.column_stack(columns), np.int64)
+        successors = np.ascontiguousarray(instance.successors, np.int64)
         roots = np.flatnonzero(instance.predecessor_counts == 0)
-        self.roots = len(roots)
-        self.initial = np.zeros(2 * self.count, np.int64)
-        self.initial[: self.count] = instance.predecessor_counts
-        self.initial[self.count : self.count + self.roots] = roots + 1
-
-
-class Job:
-    """The memory for one run at a time of a task table, or with none, of any plain grid."""
-
-    def __init__(self, table: TaskTable | None, arguments: int, scratch: Array) -> None:
-        graph = [0] * 6
-        if table is not None:
-            self._state = np.empty_like(table.initial)
-            arrays = (table.tasks, table.successors, table.initial, self._state)
-            graph = [table.count, table.roots, *map(address, arrays)]
-        self._words = _words(*graph, arguments, address(scratch), scratch.strides[0], 0, 0, 0)
-        self.address = address(self._words)
+        self.initial = np.zeros(2 * count + 1, np.int64)
+        self.initial[:count] = instance.predecessor_counts
+        self.initial[count : count + len(roots)] = roots + 1
+        self._arrays = tasks, successors, self.initial
+        self.words = (count, len(roots), *map(address, self._arrays))

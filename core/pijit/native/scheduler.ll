@@ -1,191 +1,412 @@
-; The task loop. Each task enters the ready queue exactly once, so the queue is an array that is
-; filled once and claimed once. pool.py builds these structures and must agree with them.
+; The task loop and the workers. pool.py builds these structures and must agree with them.
 
 %Job = type {
-  i64, ; 0  number of tasks
-  i64, ; 1  number of tasks with no predecessor
-  ptr, ; 2  Task[]
-  ptr, ; 3  successors, end to end
-  ptr, ; 4  predecessor counts, then the queue: what a run starts from
-  ptr, ; 5  the run's own copy of both. A queue slot holds a task plus one, or 0 while empty
-  ptr, ; 6  the kernels' arguments
-  ptr, ; 7  scratch memory
-  i64, ; 8  bytes of scratch memory for each thread
-  ptr, ; 9  null, or the one kernel of a job that is a plain grid and has no use for 1 to 5
-  i64, ; 10 next queue slot to claim
-  i64  ; 11 next queue slot to fill
+  ptr,        ; 0 the caller's Frame
+  ptr,        ; 1 a Table, or null for a grid: the tasks of one kernel, in any order
+  ptr,        ; 2 a grid's kernel
+  i64,        ; 3 a grid's label
+  i64,        ; 4 the number of shares that the tasks which are ready at the start are dealt into
+  ptr,        ; 5 Share[]
+  i64,        ; 6 1 once the caller is interrupted, after which tasks are only ticked off
+  [8 x i64],  ;   keeps the counters off the cache line of what is only read
+  i64,        ; 8 the next slot of the queue to claim
+  i64,        ; 9 the next slot to fill
+  i64         ; 10 tasks that have not ended
 }
-%Task = type { ptr, i64, i64, i64, i64 } ; kernel (null for a hub), first argument, index, successor range
+; Each thread starts on its own run of neighbouring tasks, which its cache may still hold.
+%Share = type { i64, i64, [6 x i64] } ; the next task to claim, and the end
+%Table = type {
+  i64, ; 0 the number of tasks
+  i64, ; 1 the number with no predecessor
+  ptr, ; 2 Task[]
+  ptr, ; 3 successors, end to end
+  ptr  ; 4 what Frame's state starts as: predecessor counts, then the queue. A slot of the queue
+       ;   holds a task plus one, or 0 while empty, and no task enters it twice
+}
+; The kernel (null for a hub), its first argument, its label, the index, the range of successors
+%Task = type { ptr, i64, i64, i64, i64, i64 }
 %Pool = type {
   ptr, ; 0 the job on offer
   i64, ; 1 workers that may be looking at it
-  i64, ; 2 number of offers so far
-  ptr, ; 3 Worker[]
-  ptr, ; 4 PyThread_acquire_lock
-  ptr, ; 5 PyThread_release_lock
-  ptr, ; 6 sched_yield
-  i64  ; 7 number of workers
+  i64, ; 2 the number of offers so far
+  i64, ; 3 1 once the workers have been started
+  ptr, ; 4 Worker[]
+  i64, ; 5 the number of workers
+  ptr, ; 6 this pool in Python
+  i64, ; 7 the work that is worth one more thread
+  i64  ; 8 the work that is worth releasing the GIL for
 }
 %Worker = type { ptr, i64 } ; a lock to sleep on, and 1 while asleep
 
+@start_workers = private constant [14 x i8] c"start_workers\00"
+
+declare i32 @PyThread_acquire_lock(ptr, i32)
+declare void @PyThread_release_lock(ptr)
+declare i32 @yield_core()
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
 
 ; One turn of a spin. Now and then it gives way, in case the thread awaited has no core.
-define internal void @relax(ptr %pool, i64 %turn) nounwind {
+define internal void @relax(i64 %turn) nounwind {
   %low = and i64 %turn, 1023
   %due = icmp eq i64 %low, 1023
   br i1 %due, label %yield, label %done
 yield:
-  %yield.at = getelementptr %Pool, ptr %pool, i32 0, i32 6
-  %sched_yield = load ptr, ptr %yield.at
-  call i32 %sched_yield()
+  call i32 @yield_core()
   br label %done
 done:
   ret void
 }
 
-; Runs tasks until every slot of the queue has been claimed.
-define internal void @work(ptr %pool, ptr %job, i64 %thread) nounwind {
+; Runs one task. The caller, which is thread 0, then looks for signals.
+define internal void @execute(ptr %job, i64 %thread, ptr %kernel, i64 %first, i64 %label, i64 %index) nounwind {
 entry:
-  %count = load i64, ptr %job
-  %tasks.at = getelementptr %Job, ptr %job, i32 0, i32 2
-  %tasks = load ptr, ptr %tasks.at
-  %successors.at = getelementptr %Job, ptr %job, i32 0, i32 3
-  %successors = load ptr, ptr %successors.at
-  %waiting.at = getelementptr %Job, ptr %job, i32 0, i32 5
-  %waiting = load ptr, ptr %waiting.at
-  %queue = getelementptr i64, ptr %waiting, i64 %count
-  %arguments.at = getelementptr %Job, ptr %job, i32 0, i32 6
-  %arguments = load ptr, ptr %arguments.at
-  %scratch.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %stopped.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %stopped = load atomic i64, ptr %stopped.at monotonic, align 8
+  %goes.on = icmp eq i64 %stopped, 0
+  br i1 %goes.on, label %prepare, label %done
+prepare:
+  %frame = load ptr, ptr %job
+  %scratch.at = getelementptr %Frame, ptr %frame, i32 0, i32 1
   %all.scratch = load ptr, ptr %scratch.at
-  %share.at = getelementptr %Job, ptr %job, i32 0, i32 8
-  %share = load i64, ptr %share.at
-  %skip = mul i64 %share, %thread
+  %size.at = getelementptr %Frame, ptr %frame, i32 0, i32 2
+  %size = load i64, ptr %size.at
+  %skip = mul i64 %size, %thread
   %scratch = getelementptr i8, ptr %all.scratch, i64 %skip
-  %head = getelementptr %Job, ptr %job, i32 0, i32 10
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 11
-  %grid.at = getelementptr %Job, ptr %job, i32 0, i32 9
-  %grid = load ptr, ptr %grid.at
-  %is.graph = icmp eq ptr %grid, null
-  br i1 %is.graph, label %claim, label %claim.tile
-claim.tile:
-  %tile = atomicrmw add ptr %head, i64 1 monotonic
-  %more.tiles = icmp slt i64 %tile, %count
-  br i1 %more.tiles, label %execute.tile, label %done
-execute.tile:
-  call void %grid(ptr %arguments, i64 %tile, ptr %scratch)
-  br label %claim.tile
-claim:
-  %slot = atomicrmw add ptr %head, i64 1 monotonic
-  %slot.at = getelementptr i64, ptr %queue, i64 %slot
-  %more = icmp slt i64 %slot, %count
-  br i1 %more, label %poll, label %done
-poll:
-  %turn = phi i64 [0, %claim], [%next.turn, %spin]
-  %ticket = load atomic i64, ptr %slot.at acquire, align 8
-  %empty = icmp eq i64 %ticket, 0
-  br i1 %empty, label %spin, label %fetch
-spin:
-  call void @relax(ptr %pool, i64 %turn)
-  %next.turn = add i64 %turn, 1
-  br label %poll
+  %arguments.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %all.arguments = load ptr, ptr %arguments.at
+  %arguments = getelementptr i64, ptr %all.arguments, i64 %first
+  %log.at = getelementptr %Frame, ptr %frame, i32 0, i32 8
+  %log = load ptr, ptr %log.at
+  %untimed = icmp eq ptr %log, null
+  br i1 %untimed, label %plain, label %timed
+plain:
+  call void %kernel(ptr %arguments, i64 %index, ptr %scratch)
+  br label %after
+timed:
+  %start = call i64 @now()
+  call void %kernel(ptr %arguments, i64 %index, ptr %scratch)
+  call void @note(ptr %log, i64 %label, i64 %index, i64 %thread, i64 %start)
+  br label %after
+after:
+  %is.caller = icmp eq i64 %thread, 0
+  br i1 %is.caller, label %look, label %done
+look:
+  %quiet = call i1 @look_for_signals(ptr %frame)
+  br i1 %quiet, label %done, label %stop
+stop:
+  store atomic i64 1, ptr %stopped.at monotonic, align 8
+  br label %done
+done:
+  ret void
+}
+
+; Runs a table's task, then the first successor that this frees, whose data is in the cache, and
+; so on. The other successors that are freed join the queue.
+define internal void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %head) nounwind {
+entry:
+  %count = load i64, ptr %table
+  %queue = getelementptr i64, ptr %waiting, i64 %count
+  %tasks.at = getelementptr %Table, ptr %table, i32 0, i32 2
+  %tasks = load ptr, ptr %tasks.at
+  %successors.at = getelementptr %Table, ptr %table, i32 0, i32 3
+  %successors = load ptr, ptr %successors.at
+  %tail = getelementptr %Job, ptr %job, i32 0, i32 9
+  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 10
+  br label %fetch
 fetch:
-  %number = sub i64 %ticket, 1
+  %number = phi i64 [%head, %entry], [%kept, %ended]
   %task.at = getelementptr %Task, ptr %tasks, i64 %number
   %task = load %Task, ptr %task.at
   %kernel = extractvalue %Task %task, 0
-  %first = extractvalue %Task %task, 3
-  %end = extractvalue %Task %task, 4
+  %first = extractvalue %Task %task, 1
+  %label = extractvalue %Task %task, 2
+  %index = extractvalue %Task %task, 3
+  %from = extractvalue %Task %task, 4
+  %to = extractvalue %Task %task, 5
   %is.hub = icmp eq ptr %kernel, null
-  br i1 %is.hub, label %resolve, label %execute
-execute:
-  %skipped = extractvalue %Task %task, 1
-  %own = getelementptr i64, ptr %arguments, i64 %skipped
-  %index = extractvalue %Task %task, 2
-  call void %kernel(ptr %own, i64 %index, ptr %scratch)
+  br i1 %is.hub, label %resolve, label %run
+run:
+  call void @execute(ptr %job, i64 %thread, ptr %kernel, i64 %first, i64 %label, i64 %index)
   br label %resolve
 resolve:
-  %edge = phi i64 [%first, %fetch], [%first, %execute], [%next.edge, %count.down], [%next.edge, %push]
-  %next.edge = add i64 %edge, 1
-  %has.edge = icmp slt i64 %edge, %end
-  br i1 %has.edge, label %count.down, label %claim
+  %edge = phi i64 [%from, %fetch], [%from, %run], [%next, %count.down], [%next, %freed], [%next, %push]
+  %kept = phi i64 [-1, %fetch], [-1, %run], [%kept, %count.down], [%successor, %freed], [%kept, %push]
+  %next = add i64 %edge, 1
+  %has.kept = icmp sge i64 %kept, 0
+  %has.edge = icmp slt i64 %edge, %to
+  br i1 %has.edge, label %count.down, label %ended
 count.down:
   %successor.at = getelementptr i64, ptr %successors, i64 %edge
   %successor = load i64, ptr %successor.at
   %counter = getelementptr i64, ptr %waiting, i64 %successor
   %before = atomicrmw sub ptr %counter, i64 1 acq_rel
   %ready = icmp eq i64 %before, 1
-  br i1 %ready, label %push, label %resolve
+  br i1 %ready, label %freed, label %resolve
+freed:
+  br i1 %has.kept, label %push, label %resolve
 push:
   %free = atomicrmw add ptr %tail, i64 1 monotonic
   %free.at = getelementptr i64, ptr %queue, i64 %free
-  %new.ticket = add i64 %successor, 1
-  store atomic i64 %new.ticket, ptr %free.at release, align 8
+  %ticket = add i64 %successor, 1
+  store atomic i64 %ticket, ptr %free.at release, align 8
   br label %resolve
+ended:
+  atomicrmw sub ptr %unfinished, i64 1 monotonic
+  br i1 %has.kept, label %fetch, label %done
 done:
   ret void
 }
 
-; Runs a job that is a graph of tasks.
-define void @run_graph(ptr %pool, ptr %job, i64 %wanted) nounwind {
+; One of the tasks that were ready at the start, from the thread's own share while that lasts and
+; then from its neighbours'. ``spent`` counts the shares found empty. Gives -1 when all are.
+define internal i64 @deal(ptr %job, i64 %thread, ptr %spent.at) nounwind {
 entry:
-  %count = load i64, ptr %job
-  %roots.at = getelementptr %Job, ptr %job, i32 0, i32 1
-  %roots = load i64, ptr %roots.at
-  %initial.at = getelementptr %Job, ptr %job, i32 0, i32 4
-  %initial = load ptr, ptr %initial.at
-  %state.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %count = load i64, ptr %count.at
+  %shares.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %shares = load ptr, ptr %shares.at
+  br label %test
+test:
+  %spent = load i64, ptr %spent.at
+  %some = icmp slt i64 %spent, %count
+  br i1 %some, label %claim, label %none
+claim:
+  %turn = add i64 %thread, %spent
+  %which = urem i64 %turn, %count
+  %share = getelementptr %Share, ptr %shares, i64 %which
+  %end.at = getelementptr %Share, ptr %share, i32 0, i32 1
+  %end = load i64, ptr %end.at
+  %task = atomicrmw add ptr %share, i64 1 monotonic
+  %got = icmp slt i64 %task, %end
+  br i1 %got, label %found, label %empty
+empty:
+  %more.spent = add i64 %spent, 1
+  store i64 %more.spent, ptr %spent.at
+  br label %test
+found:
+  ret i64 %task
+none:
+  ret i64 -1
+}
+
+; Runs a job's tasks until none is left to start.
+define internal void @work(ptr %job, i64 %thread) nounwind {
+entry:
+  %spent = alloca i64
+  store i64 0, ptr %spent
+  %table.at = getelementptr %Job, ptr %job, i32 0, i32 1
+  %table = load ptr, ptr %table.at
+  %is.grid = icmp eq ptr %table, null
+  br i1 %is.grid, label %grid, label %graph
+grid:
+  %tile = call i64 @deal(ptr %job, i64 %thread, ptr %spent)
+  %has.tile = icmp sge i64 %tile, 0
+  br i1 %has.tile, label %run.tile, label %done
+run.tile:
+  %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 2
+  %kernel = load ptr, ptr %kernel.at
+  %label.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %label = load i64, ptr %label.at
+  call void @execute(ptr %job, i64 %thread, ptr %kernel, i64 0, i64 %label, i64 %tile)
+  %stopped.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %stopped = load atomic i64, ptr %stopped.at monotonic, align 8
+  %goes.on = icmp eq i64 %stopped, 0
+  br i1 %goes.on, label %grid, label %done
+graph:
+  %frame = load ptr, ptr %job
+  %waiting.at = getelementptr %Frame, ptr %frame, i32 0, i32 5
+  %waiting = load ptr, ptr %waiting.at
+  %count = load i64, ptr %table
+  %queue = getelementptr i64, ptr %waiting, i64 %count
+  %head.at = getelementptr %Job, ptr %job, i32 0, i32 8
+  %unfinished.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  br label %look
+look:
+  %turn = phi i64 [0, %graph], [0, %run], [0, %claim], [%next.turn, %spin]
+  %head = load atomic i64, ptr %head.at monotonic, align 8
+  %slot = getelementptr i64, ptr %queue, i64 %head
+  %queued = load atomic i64, ptr %slot acquire, align 8
+  %empty = icmp eq i64 %queued, 0
+  br i1 %empty, label %roots, label %claim
+claim:
+  %after = add i64 %head, 1
+  %attempt = cmpxchg ptr %head.at, i64 %head, i64 %after monotonic monotonic
+  %won = extractvalue { i64, i1 } %attempt, 1
+  br i1 %won, label %run, label %look
+roots:
+  %root = call i64 @deal(ptr %job, i64 %thread, ptr %spent)
+  %has.root = icmp sge i64 %root, 0
+  br i1 %has.root, label %take.root, label %spin
+take.root:
+  %root.at = getelementptr i64, ptr %queue, i64 %root
+  %root.ticket = load i64, ptr %root.at
+  br label %run
+run:
+  %ticket = phi i64 [%queued, %claim], [%root.ticket, %take.root]
+  %number = sub i64 %ticket, 1
+  call void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %number)
+  br label %look
+spin:
+  call void @relax(i64 %turn)
+  %next.turn = add i64 %turn, 1
+  %unfinished = load atomic i64, ptr %unfinished.at monotonic, align 8
+  %all.ended = icmp eq i64 %unfinished, 0
+  br i1 %all.ended, label %done, label %look
+done:
+  ret void
+}
+
+; Runs a table of tasks, each when its predecessors have ended. False if an exception is set.
+define i1 @run_graph(ptr %frame, i64 %number, i64 %work, i64 %width) nounwind {
+entry:
+  %job = alloca %Job, align 64
+  store %Job zeroinitializer, ptr %job
+  %tables.at = getelementptr %Frame, ptr %frame, i32 0, i32 4
+  %tables = load ptr, ptr %tables.at
+  %table = getelementptr %Table, ptr %tables, i64 %number
+  %fields = load %Table, ptr %table
+  %count = extractvalue %Table %fields, 0
+  %roots = extractvalue %Table %fields, 1
+  %initial = extractvalue %Table %fields, 4
+  %state.at = getelementptr %Frame, ptr %frame, i32 0, i32 5
   %state = load ptr, ptr %state.at
-  %bytes = mul i64 %count, 16
+  %both = mul i64 %count, 16
+  %bytes = add i64 %both, 8 ; The slot after the last is looked at too.
   call void @llvm.memcpy.p0.p0.i64(ptr %state, ptr %initial, i64 %bytes, i1 false)
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 11
+  %table.at = getelementptr %Job, ptr %job, i32 0, i32 1
+  store ptr %table, ptr %table.at
+  %head = getelementptr %Job, ptr %job, i32 0, i32 8
+  store i64 %roots, ptr %head
+  %tail = getelementptr %Job, ptr %job, i32 0, i32 9
   store i64 %roots, ptr %tail
-  call void @share(ptr %pool, ptr %job, i64 %wanted)
-  ret void
+  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 10
+  store i64 %count, ptr %unfinished
+  %ok = call i1 @run_job(ptr %frame, ptr %job, i64 %roots, i64 %work, i64 %width)
+  ret i1 %ok
 }
 
-; Runs all the tasks of one kernel, which do not depend on one another.
-define void @run_grid(ptr %pool, ptr %job, i64 %wanted, ptr %kernel, i64 %count) nounwind {
+; Runs all the tasks of one kernel. False if an exception is set.
+define i1 @run_grid(ptr %frame, ptr %kernel, i64 %label, i64 %count, i64 %work) nounwind {
 entry:
-  store i64 %count, ptr %job
-  %grid.at = getelementptr %Job, ptr %job, i32 0, i32 9
-  store ptr %kernel, ptr %grid.at
-  call void @share(ptr %pool, ptr %job, i64 %wanted)
-  ret void
+  %job = alloca %Job, align 64
+  %pool = load ptr, ptr %frame
+  %least.at = getelementptr %Pool, ptr %pool, i32 0, i32 8
+  %least = load i64, ptr %least.at
+  %is.small = icmp ult i64 %work, %least
+  %log.at = getelementptr %Frame, ptr %frame, i32 0, i32 8
+  %log = load ptr, ptr %log.at
+  %untimed = icmp eq ptr %log, null
+  %is.direct = and i1 %is.small, %untimed
+  br i1 %is.direct, label %direct, label %as.job
+direct:
+  %task = phi i64 [0, %entry], [%next, %call]
+  %more = icmp slt i64 %task, %count
+  br i1 %more, label %call, label %done
+call:
+  %scratch.at = getelementptr %Frame, ptr %frame, i32 0, i32 1
+  %scratch = load ptr, ptr %scratch.at
+  %arguments.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %arguments = load ptr, ptr %arguments.at
+  call void %kernel(ptr %arguments, i64 %task, ptr %scratch)
+  %next = add i64 %task, 1
+  br label %direct
+as.job:
+  store %Job zeroinitializer, ptr %job
+  %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 2
+  store ptr %kernel, ptr %kernel.at
+  %label.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  store i64 %label, ptr %label.at
+  %ok = call i1 @run_job(ptr %frame, ptr %job, i64 %count, i64 %work, i64 %count)
+  ret i1 %ok
+done:
+  ret i1 true
 }
 
-; Runs a job to its end, with up to %wanted workers. The caller works too, and alone if it must.
-define internal void @share(ptr %pool, ptr %job, i64 %wanted) nounwind {
+; Runs a job to its end, on as many threads as its work and its width are worth. The caller works
+; too, and alone if another caller has the pool.
+define internal i1 @run_job(ptr %frame, ptr %job, i64 %ready, i64 %work, i64 %width) nounwind {
 entry:
-  %head = getelementptr %Job, ptr %job, i32 0, i32 10
-  store i64 0, ptr %head
-  %available.at = getelementptr %Pool, ptr %pool, i32 0, i32 7
-  %available = load i64, ptr %available.at
-  %helpers = call i64 @llvm.smin.i64(i64 %wanted, i64 %available)
-  %small = icmp slt i64 %helpers, 1
-  br i1 %small, label %alone, label %offer
-alone:
-  call void @work(ptr %pool, ptr %job, i64 0)
-  ret void
+  store ptr %frame, ptr %job
+  %pool = load ptr, ptr %frame
+  %workers.at = getelementptr %Pool, ptr %pool, i32 0, i32 5
+  %workers = load i64, ptr %workers.at
+  %each.at = getelementptr %Pool, ptr %pool, i32 0, i32 7
+  %each = load i64, ptr %each.at
+  %worth = udiv i64 %work, %each
+  %others = sub i64 %width, 1
+  %wanted = call i64 @llvm.smin.i64(i64 %worth, i64 %others)
+  %possible = call i64 @llvm.smin.i64(i64 %wanted, i64 %workers)
+  %helpers = call i64 @llvm.smax.i64(i64 %possible, i64 0)
+  %threads = add i64 %helpers, 1
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  store i64 %threads, ptr %count.at
+  %shares.at = getelementptr %Frame, ptr %frame, i32 0, i32 12
+  %shares = load ptr, ptr %shares.at
+  %own.shares = getelementptr %Job, ptr %job, i32 0, i32 5
+  store ptr %shares, ptr %own.shares
+  br label %deal
+deal:
+  %i = phi i64 [0, %entry], [%next, %deal]
+  %start = phi i64 [0, %entry], [%end, %deal]
+  %next = add i64 %i, 1
+  %scaled = mul i64 %ready, %next
+  %end = sdiv i64 %scaled, %threads
+  %share = getelementptr %Share, ptr %shares, i64 %i
+  store i64 %start, ptr %share
+  %end.at = getelementptr %Share, ptr %share, i32 0, i32 1
+  store i64 %end, ptr %end.at
+  %more = icmp slt i64 %next, %threads
+  br i1 %more, label %deal, label %dealt
+dealt:
+  %started.at = getelementptr %Pool, ptr %pool, i32 0, i32 3
+  %started = load atomic i64, ptr %started.at acquire, align 8
+  %never = icmp eq i64 %started, 0
+  %is.shared = icmp sgt i64 %helpers, 0
+  %must.start = and i1 %never, %is.shared
+  br i1 %must.start, label %start.workers, label %begin
+start.workers:
+  %owner.at = getelementptr %Pool, ptr %pool, i32 0, i32 6
+  %owner = load ptr, ptr %owner.at
+  %has.started = call i1 @call_method(ptr %frame, ptr %owner, ptr @start_workers, i64 %workers)
+  br i1 %has.started, label %begin, label %failed
+begin:
+  call void @release_gil(ptr %frame)
+  br i1 %is.shared, label %offer, label %alone
 offer:
   %attempt = cmpxchg ptr %pool, ptr null, ptr %job seq_cst seq_cst
   %taken = extractvalue { ptr, i1 } %attempt, 1
-  br i1 %taken, label %announce, label %alone
-announce:
+  br i1 %taken, label %together, label %alone
+together:
+  call void @wake(ptr %pool, i64 %helpers)
+  call void @work(ptr %job, i64 0)
+  call void @withdraw(ptr %pool)
+  br label %done
+alone:
+  call void @work(ptr %job, i64 0)
+  br label %done
+done:
+  %stopped.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %stopped = load i64, ptr %stopped.at
+  %ok = icmp eq i64 %stopped, 0
+  ret i1 %ok
+failed:
+  ret i1 false
+}
+
+define internal void @wake(ptr %pool, i64 %helpers) nounwind {
+entry:
   %offers = getelementptr %Pool, ptr %pool, i32 0, i32 2
   atomicrmw add ptr %offers, i64 1 seq_cst
-  %workers.at = getelementptr %Pool, ptr %pool, i32 0, i32 3
+  %workers.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %workers = load ptr, ptr %workers.at
-  %release.at = getelementptr %Pool, ptr %pool, i32 0, i32 5
-  %release = load ptr, ptr %release.at
   br label %each.worker
 each.worker:
-  %i = phi i64 [0, %announce], [%next, %check], [%next, %wake]
+  %i = phi i64 [0, %entry], [%next, %check], [%next, %wake]
   %next = add i64 %i, 1
   %more = icmp slt i64 %i, %helpers
-  br i1 %more, label %check, label %share
+  br i1 %more, label %check, label %done
 check:
   %asleep.at = getelementptr %Worker, ptr %workers, i64 %i, i32 1
   %was = atomicrmw xchg ptr %asleep.at, i64 0 seq_cst
@@ -194,17 +415,21 @@ check:
 wake:
   %lock.at = getelementptr %Worker, ptr %workers, i64 %i
   %lock = load ptr, ptr %lock.at
-  call void %release(ptr %lock)
+  call void @PyThread_release_lock(ptr %lock)
   br label %each.worker
-share:
-  call void @work(ptr %pool, ptr %job, i64 0)
-  ; The pool stays taken, by a marker that is no job, until the last worker has left.
+done:
+  ret void
+}
+
+; The pool stays taken, by a marker that is no job, until the last worker has left.
+define internal void @withdraw(ptr %pool) nounwind {
+entry:
   store atomic ptr %pool, ptr %pool seq_cst, align 8
   %busy.at = getelementptr %Pool, ptr %pool, i32 0, i32 1
   br label %drain
 drain:
-  %turn = phi i64 [0, %share], [%next.turn, %drain]
-  call void @relax(ptr %pool, i64 %turn)
+  %turn = phi i64 [0, %entry], [%next.turn, %drain]
+  call void @relax(i64 %turn)
   %next.turn = add i64 %turn, 1
   %busy = load atomic i64, ptr %busy.at seq_cst, align 8
   %quiet = icmp eq i64 %busy, 0
@@ -219,10 +444,8 @@ define void @serve(ptr %pool, i64 %number) nounwind {
 entry:
   %busy = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %offers = getelementptr %Pool, ptr %pool, i32 0, i32 2
-  %workers.at = getelementptr %Pool, ptr %pool, i32 0, i32 3
+  %workers.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %workers = load ptr, ptr %workers.at
-  %acquire.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
-  %acquire = load ptr, ptr %acquire.at
   %lock.at = getelementptr %Worker, ptr %workers, i64 %number
   %lock = load ptr, ptr %lock.at
   %asleep = getelementptr %Worker, ptr %workers, i64 %number, i32 1
@@ -237,24 +460,38 @@ look:
   %nothing = or i1 %none, %closing
   br i1 %nothing, label %leave, label %help
 help:
-  call void @work(ptr %pool, ptr %job, i64 %thread)
+  call void @work(ptr %job, i64 %thread)
   br label %leave
 leave:
   atomicrmw sub ptr %busy, i64 1 seq_cst
+  %idle.since = call i64 @now()
   br label %poll
 poll:
-  %turn = phi i64 [0, %leave], [%next.turn, %spin]
+  %turn = phi i64 [0, %leave], [%next.turn, %spin], [0, %rest]
   %latest = load atomic i64, ptr %offers seq_cst, align 8
   %fresh = icmp ne i64 %latest, %seen
   br i1 %fresh, label %look, label %spin
 spin:
-  call void @relax(ptr %pool, i64 %turn)
   %next.turn = add i64 %turn, 1
-  %patient = icmp slt i64 %turn, 40000
-  br i1 %patient, label %poll, label %sleep
-sleep:
-  ; An offer made just before this store goes unhelped, which costs speed and nothing else.
+  %is.due = icmp eq i64 %turn, 2048
+  br i1 %is.due, label %rest, label %poll
+rest:
+  call i32 @yield_core()
+  %time = call i64 @now()
+  %idle = sub i64 %time, %idle.since
+  %patient = icmp slt i64 %idle, 200000 ; ns, which is a few times what waking takes
+  br i1 %patient, label %poll, label %retire
+retire:
   store atomic i64 1, ptr %asleep seq_cst, align 8
-  call i32 %acquire(ptr %lock, i32 1)
+  %last = load atomic i64, ptr %offers seq_cst, align 8
+  %missed = icmp ne i64 %last, %seen
+  br i1 %missed, label %reconsider, label %sleep
+reconsider:
+  ; If a caller has cleared the mark first, it releases the lock too, which must be taken again.
+  %still = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %unseen = icmp ne i64 %still, 0
+  br i1 %unseen, label %look, label %sleep
+sleep:
+  call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
   br label %look
 }

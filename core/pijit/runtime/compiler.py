@@ -172,7 +172,8 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run = prelude.link(undoable(graph.optimized, graph.run) if graph else None, self.nesting)
+        run_graph = undoable(graph.optimized, graph.quickest()) if graph else None
+        run = prelude.link(run_graph, self.nesting)
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:

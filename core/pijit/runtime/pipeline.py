@@ -59,6 +59,11 @@ class CompiledGraph:
     def optimized(self) -> Graph:
         return self.passes[-1].graph
 
+    def quickest(self) -> Executable:
+        """``run`` for a caller whose guards have settled the type of each input."""
+        quickest: Executable = getattr(self.run, "quickest", lambda: self.run)()
+        return quickest
+
     @property
     def host_ops(self) -> int:
         kernels = self.lowering.fused.kernels if self.lowering else []

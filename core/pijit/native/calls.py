@@ -1,0 +1,97 @@
+"""Builtin functions made of native code, which Python calls with no ctypes in between.
+
+They read arrays' fields, so they are offered only if this process has the layout that they expect.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pijit.native.linking import address, immortal, python_imports, source_of
+from pijit.native.llvm import Library
+
+_METH_FASTCALL = 0x80
+_NUMPY_ABI = 0x02000000
+_GET_ABI, _NEW_FROM_DESCR = 0, 94
+"""Places in NumPy's table of C functions, which hold for as long as its ABI does."""
+_BUILTINS = ("call_graph",)
+
+
+class _ArrayFields(ctypes.Structure):
+    """``%Array`` in ``calls.ll``."""
+
+    _fields_ = (
+        ("references", ctypes.c_int64),
+        ("type", ctypes.c_uint64),
+        ("data", ctypes.c_uint64),
+        ("rank", ctypes.c_int32),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("base", ctypes.c_uint64),
+        ("dtype", ctypes.c_uint64),
+        ("flags", ctypes.c_int32),
+    )
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def _arrays_are_as_expected() -> bool:
+    """The pointers are followed only after all the fields around them have proved right."""
+    if np.ndarray.__basicsize__ < ctypes.sizeof(_ArrayFields):
+        return False
+    base = np.empty((3, 5, 7), np.int16)
+    array = base[:, ::2, 1:]
+    seen = _ArrayFields.from_address(id(array))
+    plain = (seen.type, seen.data, seen.rank, seen.base, seen.dtype, seen.flags)
+    if plain != (id(np.ndarray), address(array), 3, id(base), id(array.dtype), array.flags.num):
+        return False
+    return (*seen.shape[:3], *seen.strides[:3]) == (*array.shape, *array.strides)
+
+
+def _numpy_functions() -> Any:
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
+    )
+    table = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return table if ctypes.PYFUNCTYPE(ctypes.c_uint)(table[_GET_ABI])() == _NUMPY_ABI else None
+
+
+@cache
+def _definitions() -> dict[str, _MethodDef] | None:
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    if not has_gil or not _arrays_are_as_expected() or not (table := _numpy_functions()):
+        return None
+    source = source_of("calls.ll")
+    imports = python_imports(source) | {
+        "PyArray_NewFromDescr": table[_NEW_FROM_DESCR],
+        "PyArray_Type": id(np.ndarray),
+        "address.name": id(immortal(sys.intern("address"))),
+    }
+    library = immortal(Library(source, _BUILTINS, imports))
+    return {
+        name: immortal(_MethodDef(name.encode(), library.address(name), _METH_FASTCALL, None))
+        for name in _BUILTINS
+    }
+
+
+def builtin(name: str, *self: object) -> Callable[..., Any] | None:
+    """A function of ``calls.ll`` that keeps the tuple ``self``, or None if there can be none."""
+    if (definitions := _definitions()) is None:
+        return None
+    pointer = ctypes.c_void_p
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.py_object, pointer)
+    make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    function: Callable[..., Any] = make(ctypes.addressof(definitions[name]), self, None)
+    return function

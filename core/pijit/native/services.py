@@ -1,0 +1,96 @@
+"""The code with which a control program calls ``host.ll`` and ``scheduler.ll``, and ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pijit.ir.symbolic import Dim
+from pijit.ir.types import BOOL, INT64
+from pijit.native import frames
+from pijit.native.builder import Code, Value
+from pijit.native.frames import Layout, Request
+from pijit.native.indices import Indices
+from pijit.native.pool import SERVICES, WORK_WORTH_RELEASING
+from pijit.native.timing import NO_LABEL, Label
+
+RAISED = -1
+WORK_BETWEEN_LOOKS = 1 << 20
+"""Element operations between two looks at the clock, so well under a millisecond."""
+
+
+class Services:
+    def __init__(self, code: Code, layout: Layout) -> None:
+        self.code, self.layout = code, layout
+        self._exits: list[tuple[int, str]] = []
+        """Each status, and the block that leaves with it."""
+        self._is_timing = False
+        code.define("services", "\n".join(f"declare {each} nounwind" for each in SERVICES.values()))
+
+    def begin(self) -> None:
+        code = self.code
+        code.statement("%fuel = alloca i64")
+        code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
+        code.statement(f"%log = load ptr, ptr {code.offset('%frame', 8 * frames.LOG)}")
+        code.statement("%is.timed = icmp ne ptr %log, null")
+
+    def end(self) -> None:
+        code = self.code
+        self._exits.append((0, code.block))
+        code.jump("exit")
+        code.start_block("exit")
+        ways = ", ".join(f"[{status}, %{block}]" for status, block in self._exits)
+        code.statement(f"%status = phi i64 {ways}")
+        self._mark(NO_LABEL)
+        code.statement("call void @hold_gil(ptr %frame)")
+        code.statement("ret i64 %status")
+
+    def go_on_if(self, test: Value, status: int) -> None:
+        name = self.code.fresh("go")
+        self._exits.append((status, self.code.block))
+        self.code.branch(test, name, "exit")
+        self.code.start_block(name)
+
+    def call(self, name: str, arguments: str = "") -> None:
+        call = f"call i1 @{name}(ptr %frame{', ' * bool(arguments)}{arguments})"
+        self.go_on_if(self.code.value(call, BOOL, 1), RAISED)
+
+    def ask(self, request: Request, indices: Indices) -> None:
+        """Python serves the request, and the GIL is then held as at the start of a call."""
+        for name, value in indices.symbols.items():
+            self.code.set_word("%frame", self.layout.symbol_word(name), value)
+        self.call("request", f"i64 {len(self.layout.requests)}")
+        self.layout.requests.append(request)
+        self.code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
+
+    def spend(self, work: Dim, indices: Indices) -> None:
+        """Counts work that a loop is about to do. Before much of it, the GIL is released."""
+        code = self.code
+        code.store("%fuel", code.load("%fuel", INT64) - code.integer(indices(work)))
+        if isinstance(work, int) and work >= WORK_WORTH_RELEASING:
+            self.look_for_signals()
+
+    def look_for_signals(self) -> None:
+        """If enough work has been spent since the last time."""
+
+        def look() -> None:
+            self.call("look_for_signals")
+            self.code.statement(f"store i64 {WORK_BETWEEN_LOOKS}, ptr %fuel")
+
+        self.code.when(self.code.load("%fuel", INT64).test("lt", 0), look)
+
+    def _mark(self, label: int) -> None:
+        self.code.when(
+            Value(self.code, "%is.timed", BOOL, 1),
+            lambda: self.code.statement(f"call void @mark(ptr %log, i64 {label})"),
+        )
+
+    @contextmanager
+    def timed(self, label: Label) -> Iterator[None]:
+        """The code emitted inside is one task to a measurement, with all that it encloses."""
+        if self._is_timing:
+            yield
+            return
+        self._mark(self.layout.label(label))
+        self._is_timing = True
+        yield
+        self._is_timing = False
+        self._mark(NO_LABEL)
