@@ -20,12 +20,13 @@ from pijit.ir.types import Array, DType, TensorType, is_supported
 
 # NumPy keeps its error state in one object, which makes the usual case an identity test.
 _ERROR_STATE = getattr(np._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+_error_state = _ERROR_STATE.get if _ERROR_STATE else object
 _last_quiet_state: list[object] = [None]
 
 
 def floats_are_quiet() -> bool:
     """Whether floating-point errors at most warn. Compiled code does not report them."""
-    state = _ERROR_STATE.get() if _ERROR_STATE else object()
+    state = _error_state()
     if state is not _last_quiet_state[0]:
         if not set(np.geterr().values()) <= {"ignore", "warn"}:
             return False
@@ -110,9 +111,10 @@ class ArrayInputs:
             raise Break(Reason.FLOATING_POINT_ERRORS, "the function is catching NumPy's warnings")
         if self.quiet is None:
             world = self._world()
-            function = world.guards.constant(floats_are_quiet)
             self.quiet = floats_are_quiet()
-            check = world.guards.derive("{}()", function, label="np.errstate at most warns")
+            parts = map(world.guards.constant, (_error_state, _last_quiet_state, floats_are_quiet))
+            label = "np.errstate at most warns"
+            check = world.guards.derive("({}() is {}[0] or {}())", *parts, label=label)
             world.guard(check, s.IS, self.quiet)
         if not self.quiet:
             raise Break(Reason.FLOATING_POINT_ERRORS, "np.errstate asks for errors to be reported")

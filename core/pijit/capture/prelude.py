@@ -15,7 +15,8 @@ from pijit.capture import values as v
 from pijit.capture.breaks import Site
 from pijit.capture.handlers.sets import History
 from pijit.capture.instructions import NULL, Marker
-from pijit.capture.sources import Source
+from pijit.capture.shortcuts import MakeTest, Shortcut, Test, with_shortcuts
+from pijit.capture.sources import Guard, Source
 from pijit.capture.tracer import Tracer
 from pijit.emitter.core import Storage, Tensor
 from pijit.ir import ops
@@ -55,15 +56,24 @@ def reachable(roots: list[v.Value]) -> list[v.Value]:
     return list(found.values())
 
 
+def _cannot_tell(first: object, second: object = None) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Prelude:
     graph: Graph | None
     text: str
     namespace: dict[str, Any]
+    shortcuts: dict[str, Test]
 
-    def link(self, run_graph: Callable[..., Any] | None, nesting: object) -> Any:
+    def link(
+        self, run_graph: Callable[..., Any] | None, nesting: object, make: MakeTest | None = None
+    ) -> Any:
         """The function of ``(function, state)``. It gives ``MISS`` if a guard fails."""
         namespace = self.namespace | {"run_graph": run_graph, "nesting": nesting, "MISS": MISS}
+        for name, test in self.shortcuts.items():
+            namespace[name] = (make and make(test)) or _cannot_tell
         exec(compile(self.text, "<pijit>", "exec"), namespace)
         return namespace.pop("compiled")
 
@@ -75,6 +85,7 @@ class PreludeWriter:
         self.creations: list[str] = []
         self.fillings: list[str] = []
         self.results: dict[Storage, str] = {}
+        self.shortcuts: dict[str, Test] = {}
         self._fetched: set[Source] = set()
         self._names: dict[int, str] = {}
         self._computed: dict[Sym, Tensor] = {}
@@ -309,25 +320,33 @@ class PreludeWriter:
             value = f"dict(zip({value}[::2], {value}[1::2]))"
         return f"{function}.{name} = {value}"
 
+    def _write_guard(self, guard: Guard, is_only_use: bool) -> None:
+        source, expected = guard.source, self.fetch(guard.expected)
+        if is_only_use and not source.has_children and source.parents and not source.readers:
+            for parent in source.parents:  # Nothing else needs it, so it gets no variable.
+                self.fetch(parent)
+            test = guard.check.test.format(source.expression, expected)
+        else:
+            test = guard.check.test.format(self.fetch(source), expected)
+        comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
+        self.fetches.append(f"if not {test}: return MISS{comment}")
+
     def _write_guards(self) -> None:
         self.guards.drop_implied()
-        guards = self.guards.guards
-        uses = collections.Counter(guard.source for guard in guards)
-        for guard in guards:
-            source, expected = guard.source, self.fetch(guard.expected)
-            if (
-                uses[source] == 1
-                and not source.has_children
-                and source.parents
-                and not source.readers
-            ):
-                for parent in source.parents:  # Nothing else needs it, so it gets no variable.
-                    self.fetch(parent)
-                test = guard.check.test.format(source.expression, expected)
-            else:
-                test = guard.check.test.format(self.fetch(source), expected)
-            comment = f"  # {ascii(str(guard))[1:-1]}" if self.t.observer else ""
-            self.fetches.append(f"if not {test}: return MISS{comment}")
+        uses = collections.Counter(guard.source for guard in self.guards.guards)
+        for item in with_shortcuts(self.guards):
+            if not isinstance(item, Shortcut):
+                self._write_guard(item, uses[item.source] == 1)
+                continue
+            name = f"native_guards{len(self.shortcuts)}"
+            self.shortcuts[name] = item.test
+            self.fetches.append(f"if not {name}({', '.join(map(self.fetch, item.operands))}):")
+            start, fetched = len(self.fetches), self._fetched
+            self._fetched = set(fetched)  # What the block fetches is not there after it.
+            for guard in item.guards:
+                self._write_guard(guard, uses[guard.source] == 1)
+            self.fetches[start:] = [f"    {line}" for line in self.fetches[start:]]
+            self._fetched = fetched
 
     def write(self, values: list[v.Value], ending: Callable[[list[str]], str]) -> Prelude:
         """``ending`` gives the last statement, from the variables that hold ``values``."""
@@ -358,4 +377,4 @@ class PreludeWriter:
         ]
         body = [*checks, *run, *self.creations, *self.fillings, *replays, last]
         text = "def compiled(function, state):\n" + "".join(f"    {line}\n" for line in body)
-        return Prelude(graph if has_work else None, text, self.guards.namespace)
+        return Prelude(graph if has_work else None, text, self.guards.namespace, self.shortcuts)

@@ -11,14 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from pijit.native.linking import address, immortal, python_imports, source_of
+from pijit.capture.shortcuts import Apart, Test
+from pijit.native.linking import address, immortal, python_imports, source_of, words
 from pijit.native.llvm import Library
 
-_METH_FASTCALL = 0x80
+_METH_O, _METH_FASTCALL = 0x08, 0x80
 _NUMPY_ABI = 0x02000000
 _GET_ABI, _NEW_FROM_DESCR = 0, 94
 """Places in NumPy's table of C functions, which hold for as long as its ABI does."""
-_BUILTINS = ("call_graph",)
+_BUILTINS = {"call_graph": _METH_FASTCALL, "has_form": _METH_O, "are_apart": _METH_FASTCALL}
+_FLAG_BITS = {"C_CONTIGUOUS": 0x0001, "WRITEABLE": 0x0400}
+_ANY = (-(1 << 63), (1 << 63) - 1)
 
 
 class _ArrayFields(ctypes.Structure):
@@ -81,8 +84,8 @@ def _definitions() -> dict[str, _MethodDef] | None:
     }
     library = immortal(Library(source, _BUILTINS, imports))
     return {
-        name: immortal(_MethodDef(name.encode(), library.address(name), _METH_FASTCALL, None))
-        for name in _BUILTINS
+        name: immortal(_MethodDef(name.encode(), library.address(name), flags, None))
+        for name, flags in _BUILTINS.items()
     }
 
 
@@ -95,3 +98,16 @@ def builtin(name: str, *self: object) -> Callable[..., Any] | None:
     make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
     function: Callable[..., Any] = make(ctypes.addressof(definitions[name]), self, None)
     return function
+
+
+def shortcut(test: Test) -> Callable[..., bool] | None:
+    """A compiled test that stands for a group of guards."""
+    if isinstance(test, Apart):
+        return builtin("are_apart")
+    if test.dtype is None or test.rank is None:
+        return None
+    form = [id(test.dtype), test.rank, sum(_FLAG_BITS[flag] for flag in test.flags)]
+    for axis in range(test.rank):
+        form += test.sizes.get(axis, _ANY)
+        form += [test.strides[axis]] * 2 if axis in test.strides else _ANY
+    return builtin("has_form", words(*form), test.dtype)

@@ -42,6 +42,8 @@ def _fail(failures: list[control.Check | control.Assume], status: int) -> NoRetu
 class NativeFunction:
     """Works from the encoded bytes alone."""
 
+    make_shortcut = staticmethod(calls.shortcut)
+
     def __init__(self, encoded: bytes) -> None:
         module = self.module = decode(encoded)
         self.pool, program = shared_pool(), ControlProgram(module)

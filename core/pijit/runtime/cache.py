@@ -2,6 +2,7 @@
 
 import inspect
 import types
+from builtins import len  # The program may rebind it.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,8 @@ class Point:
     index: int
     entries: tuple[Entry, ...] = ()
     """Newest first. Replaced whole, so that other threads can read it without a lock."""
+    whole_runs: tuple[Callable[[types.FunctionType, Any], Any], ...] = ()
+    """The ``run`` of each entry that reaches the frame's return."""
     changing: frozenset[str] = frozenset()
     layouts: Mapping[str, Layout] = field(default_factory=dict)
     is_closed: bool = False
@@ -60,11 +63,18 @@ class Unit:
     def point(self, index: int) -> Point:
         return self.points.get(index) or self.points.setdefault(index, Point(index))
 
-    def bind(self, function: types.FunctionType, args: Any, kwargs: Any) -> list[Any] | None:
-        """The parameters' values, or None if the call does not fit."""
+    def binder(self, function: types.FunctionType) -> types.FunctionType:
+        """A function with the same signature and defaults, which lists its parameters' values."""
         self._binder = self._binder or _binder_for(self.program.decoded.code)
         binder = types.FunctionType(self._binder, {}, None, function.__defaults__)
         binder.__kwdefaults__ = function.__kwdefaults__
+        return binder
+
+    def bind(self, function: types.FunctionType, args: Any, kwargs: Any) -> list[Any] | None:
+        """The parameters' values, or None if the call does not fit."""
+        if len(args) == self.simple_count and not kwargs:
+            return [*args]
+        binder = self.binder(function)
         try:
             state: list[Any] = binder(*args, **kwargs)
         except TypeError:

@@ -173,7 +173,7 @@ class Compiler:
         if prelude.graph is not None and not refused:
             graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
         run_graph = undoable(graph.optimized, graph.quickest()) if graph else None
-        run = prelude.link(run_graph, self.nesting)
+        run = prelude.link(run_graph, self.nesting, graph.make_shortcut if graph else None)
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:
@@ -188,6 +188,7 @@ class Compiler:
             point.layouts = {**point.layouts, **captured.layouts}
         self.entries.append(entry)
         point.entries = (entry, *point.entries)
+        point.whole_runs = tuple(each.run for each in point.entries if each.returns)
         return entry
 
     def reject(self, entry: Entry, function: types.FunctionType, state: list[Any]) -> None:

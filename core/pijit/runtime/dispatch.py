@@ -3,7 +3,7 @@
 import inspect
 import sys
 import types
-from builtins import id, len
+from builtins import id
 from typing import Any
 
 from pijit.capture import cfg
@@ -14,10 +14,10 @@ from pijit.capture.frame import ENTRY, Program
 from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
 from pijit.runtime import stack
-from pijit.runtime.cache import Entry, Unit
+from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.compiler import Compiler, Refusal, assemble_rest
 from pijit.runtime.nesting import Nesting
-from pijit.runtime.options import Options
+from pijit.runtime.options import Options, Stats
 from pijit.runtime.transaction import Abandoned
 
 
@@ -40,13 +40,13 @@ def why_plain(code: types.CodeType) -> GraphBreak | None:
 
 class Dispatcher:
     def __init__(self, name: str, options: Options) -> None:
-        self.compiler = Compiler(name, options, Nesting(self.run, self._unit))
+        self.compiler = Compiler(name, options, Nesting(self.run, self.unit_of))
         self.stats = self.compiler.stats
         self._units: dict[tuple[int, int], Unit | None] = {}
         self._depth = 0
         self._kept: list[types.CodeType] = []
 
-    def _unit(self, function: types.FunctionType) -> Unit | None:
+    def unit_of(self, function: types.FunctionType) -> Unit | None:
         code = function.__code__
         key = (id(code), id(function.__globals__))
         if key not in self._units:
@@ -56,6 +56,39 @@ class Dispatcher:
             )
         return self._units[key]
 
+    def _enter(
+        self,
+        unit: Unit,
+        point: Point,
+        function: types.FunctionType,
+        state: list[Any],
+        trail: list[Entry | None] | None,
+    ) -> tuple[Entry | None, Any]:
+        """The entry that fits and what it gives. With None, plain Python must take over."""
+        compiler = self.compiler
+        entry: Entry | None = None
+        if trail is not None:
+            compiler.record_cached(unit, point, function, state)
+        try:
+            for entry in point.entries:
+                if (result := entry.run(function, state)) is not MISS:
+                    break
+            else:
+                entry = stack.with_room(compiler.compile, unit, point, function, state)
+                result = entry and entry.run(function, state)
+        except Abandoned as abandoned:
+            assert entry is not None
+            compiler.note_failure(entry, abandoned.failure)
+            if trail is not None:
+                trail.append(entry)
+            entry = result = None
+        if entry is not None and result is MISS:
+            compiler.reject(entry, function, state)
+            entry = None
+        if trail is not None:
+            trail.append(entry)
+        return entry, result
+
     def run(
         self, function: types.FunctionType, args: Any, kwargs: Any, trail: list[Entry | None] | None
     ) -> Any:
@@ -64,17 +97,13 @@ class Dispatcher:
         Each break returns to this loop, so the stack does not grow.
         """
         key = (id(function.__code__), id(function.__globals__))
-        unit = self._units.get(key) or stack.with_room(self._unit, function)
-        state: Any = None
-        if unit is not None:
-            is_simple = len(args) == unit.simple_count and not kwargs
-            state = [*args] if is_simple else unit.bind(function, args, kwargs)
+        unit = self._units.get(key) or stack.with_room(self.unit_of, function)
+        state: Any = unit and unit.bind(function, args, kwargs)
         if unit is None or state is None:
             self.stats.fallbacks += unit is None
             return function(*args, **kwargs)
-        point, compiler, is_deep = unit.entry, self.compiler, self._depth > stack.SHALLOW
+        point, is_deep = unit.entry, self._depth > stack.SHALLOW
         at, outer_exception = ENTRY, sys.exception()
-        entry: Entry | None = None
         refused: Exception | None = None
         self._depth += 1
         if is_deep:
@@ -82,32 +111,15 @@ class Dispatcher:
         try:
             while True:
                 try:
-                    if trail is not None:
-                        compiler.record_cached(unit, point, function, state)
-                    for entry in point.entries:
-                        if (result := entry.run(function, state)) is not MISS:
-                            break
-                    else:
-                        entry = stack.with_room(compiler.compile, unit, point, function, state)
-                        if entry is not None and (result := entry.run(function, state)) is MISS:
-                            compiler.reject(entry, function, state)
-                            entry = None
-                    if trail is not None:
-                        trail.append(entry)
-                    if entry is not None and entry.returns:
-                        return result
+                    entry, result = self._enter(unit, point, function, state, trail)
                     if entry is None or entry.capture.gave_up:
                         break
+                    if entry.returns:
+                        return result
                     state, result, at = result, None, entry.capture.stop_index
                     if entry.capture.step is not None:
                         state = bind_state(entry.capture.step, function, state)()
                         at = state.pop()
-                except Abandoned as abandoned:
-                    assert entry is not None
-                    compiler.note_failure(entry, abandoned.failure)
-                    if trail is not None:
-                        trail += [entry, None]
-                    break
                 except Refusal as refusal:
                     refused = refusal.error
                     break
@@ -129,3 +141,33 @@ class Dispatcher:
             self._depth -= 1
             if is_deep:
                 stack.add_room(-stack.FRAMES_PER_CALL)
+
+
+class Root:
+    """A jitted function's own code, with what a cached call needs of it close at hand."""
+
+    __slots__ = ("binder", "code", "count", "first", "function", "point", "stats")
+
+    def __init__(self, function: types.FunctionType, first: tuple[Any, ...], stats: Stats) -> None:
+        self.function, self.first, self.stats = function, first, stats
+        self.code: types.CodeType | None = None
+        """None until the first call, which is what makes the rest."""
+
+    def settle(self, dispatcher: Dispatcher) -> None:
+        code = self.function.__code__
+        if unit := stack.with_room(dispatcher.unit_of, self.function):
+            self.point, self.count = unit.entry, unit.simple_count
+            self.binder, self.code = unit.binder(self.function), code
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
+        """None if the call does not fit."""
+        binder, function = self.binder, self.function
+        if binder.__defaults__ is not function.__defaults__:
+            binder.__defaults__ = function.__defaults__
+        if binder.__kwdefaults__ is not function.__kwdefaults__:
+            binder.__kwdefaults__ = function.__kwdefaults__
+        try:
+            state: list[Any] = binder(*args, **kwargs)
+        except TypeError:
+            return None
+        return state

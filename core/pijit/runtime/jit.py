@@ -5,17 +5,20 @@ import os
 import sys
 import types
 import warnings
+from builtins import len  # The program may rebind it.
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from pijit.capture import decoder
 from pijit.capture.breaks import GraphBreak
+from pijit.capture.prelude import MISS
 from pijit.capture.registry import Wrapper
 from pijit.errors import PijitWarning
 from pijit.runtime import recording, stack
-from pijit.runtime.dispatch import Dispatcher, why_plain
+from pijit.runtime.dispatch import Dispatcher, Root, why_plain
 from pijit.runtime.nesting import unwrap
 from pijit.runtime.options import Options, Stats, is_set
+from pijit.runtime.transaction import Abandoned
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,22 +42,40 @@ class JitFunction(Wrapper, Generic[P, R]):
         # An object keeps its own attributes, which ``__getattr__`` reaches.
         is_function = isinstance(callee, types.FunctionType)
         functools.update_wrapper(self, callee, updated=("__dict__",) if is_function else ())
-        self._function, self._first = unwrap(callee) or _calling(callee)
+        function, first = unwrap(callee) or _calling(callee)
         name = getattr(callee, "__qualname__", None) or type(callee).__qualname__
         self._dispatcher = Dispatcher(name, options)
-        self._dispatcher.compiler.root = self._function.__code__
+        self._dispatcher.compiler.root = function.__code__
         self.stats = self._dispatcher.stats
+        self._root = Root(function, first, self.stats)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        self.stats.calls += 1
-        dispatcher, recorder = self._dispatcher, recording.current
+        """A call that one cached entry covers ends here, with no frame of the dispatcher's."""
+        root, recorder = self._root, recording.current
+        root.stats.calls += 1
+        function, given = root.function, root.first + args if root.first else args
         result: R
         try:
+            if function.__code__ is not root.code:
+                root.settle(self._dispatcher)
+            elif recorder is None and (runs := root.point.whole_runs):
+                is_simple = len(given) == root.count and not kwargs
+                state = given if is_simple else root.bind(given, kwargs)
+                for run in () if state is None else runs:
+                    try:
+                        if (result := run(function, state)) is not MISS:
+                            return result
+                        continue
+                    except Abandoned:
+                        root.stats.fallbacks += 1
+                    # Outside the handler, so that the program's own error has no context.
+                    return function(*given, **kwargs)  # type: ignore[no-any-return]
+            dispatcher = self._dispatcher
             if recorder is None:
-                result = dispatcher.run(self._function, self._first + args, kwargs, None)
+                result = dispatcher.run(function, given, kwargs, None)
             else:
                 with recorder.call(dispatcher.compiler) as trail:
-                    result = dispatcher.run(self._function, self._first + args, kwargs, trail)
+                    result = dispatcher.run(function, given, kwargs, trail)
         except BaseException as error:
             stack.hide_dispatch(error)
             raise

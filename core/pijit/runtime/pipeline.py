@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from pijit.capture.shortcuts import MakeTest
 from pijit.encoding.encoder import encode
 from pijit.fusion.kernels import Core, FusedGraph
 from pijit.fusion.legalize import free_tiling_symbols, legalizing_passes
@@ -63,6 +64,11 @@ class CompiledGraph:
         """``run`` for a caller whose guards have settled the type of each input."""
         quickest: Executable = getattr(self.run, "quickest", lambda: self.run)()
         return quickest
+
+    @property
+    def make_shortcut(self) -> MakeTest | None:
+        make: MakeTest | None = getattr(self.run, "make_shortcut", None)
+        return make
 
     @property
     def host_ops(self) -> int:
