@@ -5,6 +5,7 @@ Prints the tables of docs/performance.md, and last the verdict on each target.
 
 import argparse
 import importlib.metadata
+import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
 
@@ -62,6 +63,7 @@ def _describe_machine(peers: list[str]) -> str:
 
 def main() -> None:
     sections, choices = _parse()
+    os.environ["PIJIT_STRICT"] = "1"  # Plain Python must not be timed in place of pijit.
     print(_describe_machine(choices.peers))
     verdicts = [verdict for name in sections for verdict in SECTIONS[name][0](choices)]
     tables.header("Targets", "target", "measured", "met")

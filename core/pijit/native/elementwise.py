@@ -8,7 +8,7 @@ import numpy as np
 
 from pijit.ir import ops
 from pijit.ir.types import BOOL, DTYPES, DType
-from pijit.native import half, mathlib
+from pijit.native import division, half, mathlib
 from pijit.native.builder import Value
 from pijit.native.half import HALF
 
@@ -22,37 +22,6 @@ def _absolute(x: Value) -> Value:
     if x.dtype.kind == "f":
         return x.intrinsic("fabs")
     return x.test("lt", 0).select(-x, x) if x.dtype.kind == "i" else x
-
-
-def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """Division by zero gives 0, and the lowest value over -1 wraps. Both would trap."""
-    by_zero = b.test("eq", 0)
-    if a.dtype.kind == "u":
-        safe = by_zero.select(1, b)
-        return by_zero.select(0, a.binary("udiv", safe)), a.binary("urem", safe)
-    by_minus_one = b.test("eq", -1)
-    safe = (by_zero | by_minus_one).select(1, b)
-    quotient, rest = a.binary("sdiv", safe), a.binary("srem", safe)
-    rounded_up = rest.test("ne", 0) & (rest ^ safe).test("lt", 0)
-    quotient = by_minus_one.select(-a, rounded_up.select(quotient - 1, quotient))
-    return by_zero.select(0, quotient), rounded_up.select(rest + safe, rest)
-
-
-def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    rest = mathlib.from_c_library("fmod")(a, b)
-    exact = (a - rest) / b
-    wrong_sign = rest.test("ne", 0) & (b.test("lt", 0) ^ rest.test("lt", 0))
-    exact = wrong_sign.select(exact - 1, exact)
-    floor = exact.intrinsic("floor")
-    quotient = (exact - floor).test("gt", 0.5).select(floor + 1, floor)
-    quotient = exact.test("eq", 0).select(a.like(0).intrinsic("copysign", a / b), quotient)
-    adjusted = wrong_sign.select(rest + b, rest)
-    remainder = rest.test("eq", 0).select(a.like(0).intrinsic("copysign", b), adjusted)
-    return b.test("eq", 0).select(a / b, quotient), remainder
-
-
-def _divmod(part: int, a: Value, b: Value) -> Value:
-    return (_float_divmod if a.dtype.kind == "f" else _integer_divmod)(a, b)[part]
 
 
 def _shift(left: bool, a: Value, count: Value) -> Value:
@@ -120,12 +89,6 @@ def _method(name: str, first: str) -> Callable[..., Value]:
     return lambda x, *rest: getattr(x, name)(first, *rest)
 
 
-_C_NAMES = {
-    **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p", "hypot")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "fmod", "cbrt")},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-}
-
 EMITTERS: dict[str, Callable[..., Value]] = {
     "add": lambda a, b: a | b if a.dtype == BOOL else a + b,
     "mul": lambda a, b: a & b if a.dtype == BOOL else a * b,
@@ -138,8 +101,8 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "not": operator.invert,
     "maximum": partial(_extreme, "gt"),
     "minimum": partial(_extreme, "lt"),
-    "floordiv": partial(_divmod, 0),
-    "mod": partial(_divmod, 1),
+    "floordiv": division.floor_divide,
+    "mod": division.remainder,
     "shl": partial(_shift, True),
     "shr": partial(_shift, False),
     "abs": _absolute,
@@ -147,12 +110,9 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "copy": lambda x: x,
     "mul_add": _mul_add,
     "pow": mathlib.power,
-    "exp": mathlib.exp,
-    "log": mathlib.log,
-    "tanh": mathlib.tanh,
+    **mathlib.FUNCTIONS,
     **{name: _method("test", name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{n: _method("intrinsic", n) for n in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
-    **{name: mathlib.from_c_library(c_name) for name, c_name in _C_NAMES.items()},
 }
 
 

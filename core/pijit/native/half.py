@@ -1,15 +1,23 @@
-"""Conversions to and from float16, in integer arithmetic that any CPU has."""
+"""Conversions to and from float16, by the CPU's own instruction or else in integer arithmetic."""
 
 import numpy as np
 
 from pijit.ir.types import DTYPES
-from pijit.native.builder import Value
+from pijit.native import features
+from pijit.native.builder import Value, element_type, vector_type
 
 HALF, _SINGLE, _INT32 = DTYPES["f16"], DTYPES["f32"], DTYPES["i32"]
 _INFINITY, _SMALLEST_NORMAL, _MANTISSA = 0x7C00, 0x400, 10
 
 
+def _llvm_type(x: Value) -> str:
+    return x.type.replace(element_type(x.dtype), "half")
+
+
 def widened(x: Value) -> Value:
+    if features.converts_float16():
+        own = x.code.register(f"bitcast {x} to {_llvm_type(x)}")
+        return x.emit(f"fpext {_llvm_type(x)} {own} to {vector_type(_SINGLE, x.lanes)}", _SINGLE)
     bits = x.convert("zext", _INT32)
     magnitude = bits & 0x7FFF
     exponent_gap = magnitude.test("ge", _INFINITY).select(bits.like(255 - 31), 127 - 15)
@@ -21,6 +29,9 @@ def widened(x: Value) -> Value:
 
 def rounded(x: Value) -> Value:
     """To nearest and even in one step, so that a float64 is not rounded twice."""
+    if x.dtype == _SINGLE and features.converts_float16():
+        own = x.code.register(f"fptrunc {x} to {_llvm_type(x)}")
+        return x.emit(f"bitcast {_llvm_type(x)} {own} to {vector_type(HALF, x.lanes)}", HALF)
     info, integer = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
     magnitude, dropped = x.intrinsic("fabs"), info.nmant - _MANTISSA
     bits = magnitude.reinterpret(integer)

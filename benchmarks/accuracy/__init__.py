@@ -1,0 +1,1 @@
+"""The parts of ``math_functions.py``."""

@@ -1,0 +1,51 @@
+"""The math functions as vector code, where LLVM's own would call the C library for each lane.
+
+A result depends on its own operands alone, never on the vector's width or its other lanes.
+"""
+
+import struct
+from collections.abc import Callable
+from functools import partial
+
+from pijit.native import features
+from pijit.native.builder import Value
+from pijit.native.mathlib import (
+    exponentials,
+    integers,
+    logarithms,
+    powers,
+    remainders,
+    trigonometry,
+)
+from pijit.native.mathlib.calls import from_c_library, shared
+
+_NAMES = {
+    exponentials: ("exp", "exp2", "expm1", "sinh", "cosh", "tanh"),
+    logarithms: ("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh"),
+    trigonometry: ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
+    powers: ("cbrt", "hypot"),
+    remainders: ("fmod",),
+}
+
+
+def _call(name: str, build: Callable[..., Value], *operands: Value) -> Value:
+    if features.has_fused_multiply_add():
+        return shared(name, build, *operands)
+    return from_c_library(name.replace("arc", "a"), *operands)
+
+
+def power(base: Value, exponent: Value) -> Value:
+    if base.dtype.kind != "f":
+        return shared("power", integers.power, base, exponent)
+    if exponent.literal and features.has_fused_multiply_add():
+        (constant,) = struct.unpack(">d", bytes.fromhex(exponent.literal.removeprefix("0x")))
+        if result := powers.multiplied_out(base, constant):
+            return result
+    return _call("pow", powers.power, base, exponent)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    name: partial(_call, name, getattr(module, name))
+    for module, names in _NAMES.items()
+    for name in names
+}

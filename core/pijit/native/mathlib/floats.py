@@ -1,0 +1,103 @@
+"""What the math functions are built from. All of it needs a fused multiply-add."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pijit.native.builder import Value
+
+Table = Mapping[int, Sequence[float]]
+
+
+class Pair(NamedTuple):
+    """A number with twice the digits, as the sum of a float and a much smaller one."""
+
+    high: Value
+    low: Value
+
+
+def mantissa_bits(x: Value) -> int:
+    return int(np.finfo(x.dtype).nmant)
+
+
+def bias(x: Value) -> int:
+    return int(np.finfo(x.dtype).maxexp) - 1
+
+
+def bits(x: Value) -> Value:
+    """Unsigned, since AVX2 has no signed shift of 64 bits."""
+    return x.reinterpret(f"u{x.dtype.itemsize}")
+
+
+def numbers(table: Table, like: Value) -> Sequence[float]:
+    return table[like.dtype.itemsize]
+
+
+def fma(a: Value, b: Value | float, c: Value | float) -> Value:
+    """``a * b + c``, rounded once."""
+    return a.intrinsic("fma", b, c)
+
+
+def polynomial(x: Value, table: Table) -> Value:
+    *lower, highest = numbers(table, x)
+    total = x.like(highest)
+    for coefficient in reversed(lower):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def magnitude(x: Value) -> Value:
+    return x.intrinsic("fabs")
+
+
+def sign_bit(x: Value) -> Value:
+    return bits(x) & bits(x.like(-0.0))
+
+
+def flipped(x: Value, sign: Value) -> Value:
+    return (bits(x) ^ sign).reinterpret(x.dtype)
+
+
+def at_most(x: Value, bound: float) -> Value:
+    return x.test("gt", bound).select(bound, x)  # A NaN passes through.
+
+
+def at_least(x: Value, bound: float) -> Value:
+    return x.test("lt", bound).select(bound, x)
+
+
+def within(x: Value, bound: float) -> Value:
+    return at_most(at_least(x, -bound), bound)
+
+
+def nearest_integer(x: Value, factor: float, offset: int = 0) -> tuple[Value, Value]:
+    """The integer nearest to ``x * factor``, and bits whose lowest hold it plus ``offset``."""
+    shifter = 1.5 * 2.0 ** mantissa_bits(x) + offset  # Its last place is worth 1.
+    shifted = fma(x, factor, shifter)
+    return shifted - shifter, bits(shifted)
+
+
+def from_exponent(biased: Value, like: Value) -> Value:
+    """A power of two. Only the bits that fit in the sign and the exponent count."""
+    return (biased << mantissa_bits(like)).reinterpret(like.dtype)
+
+
+def exact_sum(larger: Value, smaller: Value) -> Pair:
+    """``larger`` may also be zero."""
+    high = larger + smaller
+    return Pair(high, (larger - high) + smaller)
+
+
+def exact_product(a: Value, b: Value | float) -> Pair:
+    high = a * b
+    return Pair(high, fma(a, b, -high))
+
+
+def times(a: Pair, b: Pair) -> Pair:
+    high, low = exact_product(a.high, b.high)
+    return Pair(high, fma(a.high, b.low, fma(a.low, b.high, low)))
+
+
+def constant_pair(table: Table, like: Value) -> Pair:
+    return Pair(*map(like.like, numbers(table, like)))
