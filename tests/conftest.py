@@ -1,6 +1,15 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 # A fallback to plain Python must not hide one of the compiler's own errors.
 os.environ["PIJIT_STRICT"] = "1"
 for name in ("PIJIT_TRACE", "PIJIT_DISABLE"):
     os.environ.pop(name, None)
+
+# One disk cache serves the whole run, its workers and their children, and is then thrown away.
+if "PIJIT_TEST_CACHE" not in os.environ:
+    os.environ["PIJIT_TEST_CACHE"] = tempfile.mkdtemp(prefix="pijit-cache-")
+    atexit.register(shutil.rmtree, os.environ["PIJIT_TEST_CACHE"], ignore_errors=True)
+os.environ["PIJIT_CACHE_DIR"] = os.environ["PIJIT_TEST_CACHE"]

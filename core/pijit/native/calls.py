@@ -82,7 +82,7 @@ def _definitions() -> dict[str, _MethodDef] | None:
         "PyArray_Type": id(np.ndarray),
         "address.name": id(immortal(sys.intern("address"))),
     }
-    library = immortal(Library(source, _BUILTINS, imports))
+    library = immortal(Library(source, _BUILTINS, imports, level=0))
     return {
         name: immortal(_MethodDef(name.encode(), library.address(name), flags, None))
         for name, flags in _BUILTINS.items()

@@ -50,6 +50,8 @@ class NativeFunction:
         self.llvm_ir, launcher = program.text, program.launcher
         exported, optimized = [ENTRY, SIZES, *launcher.names.values()], [ENTRY] * program.has_loops
         library = self._library = llvm.Library(program.text, exported, self.pool.imports, optimized)
+        self.was_cached = library.was_cached
+        """Whether the machine code came from the disk cache."""
         self._entry = _Entry(library.address(ENTRY))
         self._tables = [
             TaskTable(

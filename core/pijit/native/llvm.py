@@ -7,8 +7,13 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
+import llvmlite
 from llvmlite import binding
 
+from pijit.native import objects
+
+_RECIPE = 1
+"""Part of each cache key. It changes when this file comes to compile the same text differently."""
 _lock = threading.RLock()
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
 
@@ -35,10 +40,16 @@ def register_bytes() -> int:
 
 
 @cache
-def _machine() -> Any:
+def _host() -> tuple[str, str, str]:
     features = _host_features().flatten()
-    return binding.Target.from_default_triple().create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
+    return binding.get_default_triple(), binding.get_host_cpu_name(), features
+
+
+@cache
+def _machine(level: int) -> Any:
+    triple, cpu, features = _host()
+    return binding.Target.from_triple(triple).create_target_machine(
+        cpu=cpu, features=features, opt=level, reloc="pic", codemodel="small"
     )
 
 
@@ -48,14 +59,14 @@ def _linker() -> Any:
     return binding.create_lljit_compiler()
 
 
-def _module(text: str, optimized: Iterable[str]) -> Any:
+def _module(text: str, optimized: Iterable[str], level: int) -> Any:
     """Kernels are written as they should run. Only the ``optimized`` functions see passes."""
-    module = binding.parse_assembly(text)
-    module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
+    module, machine = binding.parse_assembly(text), _machine(level)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     for name in optimized:
         options = binding.create_pipeline_tuning_options(speed_level=2)
-        passes = binding.create_pass_builder(_machine(), options)
+        passes = binding.create_pass_builder(machine, options)
         passes.getFunctionPassManager().run(module.get_function(name), passes)
     return module
 
@@ -69,10 +80,21 @@ class Library:
         symbols: Iterable[str],
         imports: Mapping[str, int] | None = None,
         optimized: Iterable[str] = (),
+        level: int = 2,
     ) -> None:
-        self._source = text, tuple(optimized)
+        """``level`` is the effort that goes into choosing instructions and registers.
+
+        Level 0 compiles five times as fast, and suits code that only stands between kernels.
+        """
+        self._source = text, tuple(optimized), level
         with _lock:
-            image = _machine().emit_object(_module(*self._source))
+            versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
+            key = objects.key_of(versions, _host(), self._source)
+            image = objects.load(key)
+            self.was_cached = image is not None
+            if image is None:
+                image = _machine(level).emit_object(_module(*self._source))
+                objects.store(key, image)
             builder = binding.JITLibraryBuilder().add_object_img(image)
             builder.add_current_process()
             for symbol, address in (imports or {}).items():
@@ -84,7 +106,7 @@ class Library:
     def assembly(self) -> str:
         """This compiles the text again, in the same way."""
         with _lock:
-            return str(_machine().emit_assembly(_module(*self._source)))
+            return str(_machine(self._source[-1]).emit_assembly(_module(*self._source)))
 
     def address(self, symbol: str) -> int:
         return int(self._tracker[symbol])

@@ -66,7 +66,7 @@ class Pool:
         system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
         imports = python_imports(source) | {"yield_core": address_of(give_way)}
-        library = self._library = Library(source, [*SERVICES, "serve"], imports)
+        library = self._library = Library(source, [*SERVICES, "serve"], imports, level=0)
         self.imports = {name: library.address(name) for name in SERVICES}
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
         self._serve = prototype(library.address("serve"))

@@ -17,7 +17,6 @@ from pijit.ir.verifier import verify
 from pijit.passes.driver import PassResult, run_passes
 from pijit.passes.simplify import PASSES
 from pijit.runtime.evaluator import EvaluatedFunction
-from pijit.simulator.machine import SimulatedFunction
 from pijit.targets import Target, load_target
 from pijit.tiling.tiler import Tiling, tile
 
@@ -98,6 +97,8 @@ def compile_graph(graph: Graph, backend: str, target: Target | None = None) -> C
     lowering = lower(passes[-1].graph, target, clock)
     run: Executable
     if backend == "sim":
+        from pijit.simulator.machine import SimulatedFunction
+
         run = clock.time("scheduling", SimulatedFunction, lowering.encoded, target)
     else:
         from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
