@@ -1,16 +1,11 @@
 import re
 from importlib.resources import files
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from kernels import WORKLOADS
-from pijit.native.frames import Frame
 from support import BACKENDS, check
-
-MATRIX_PRODUCTS = {"swiglu_mlp": 3, "causal_attention": 2, "transformer_block": 6}
-"""Those that are large enough to go to NumPy, at the small size."""
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -20,7 +15,7 @@ def test_workload_is_one_graph_and_matches_numpy(name, backend):
     args = make_args("small", np.random.default_rng(0))
     stats = check(function, *args, backend=backend, fullgraph=True)
     assert (stats.compiles, stats.graphs, stats.breaks, stats.fallbacks) == (1, 1, 0, 0)
-    assert stats.host_ops == (MATRIX_PRODUCTS.get(name, 0) if backend == "native" else 0)
+    assert stats.host_ops == 0
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -54,17 +49,3 @@ def test_the_smallest_device_runs_products_and_long_reductions(cube, tmp_path):
     for dynamic in (False, True):
         options = {"backend": "sim", "device": device, "dynamic": dynamic, "fullgraph": True}
         assert check(program, *args, exact=True, **options).graphs == 1
-
-
-@pytest.mark.parametrize(("size", "host_ops"), [(16, 0), (128, 1)])
-def test_only_a_large_product_in_a_loop_goes_to_the_host(size, host_ops):
-    def iterate(x, w):
-        for _ in range(20):
-            x = np.tanh(x @ w)
-        return x
-
-    x = np.random.default_rng(0).random((size, size))
-    assert check(iterate, x, x / size, backend="native", fullgraph=True).host_ops == host_ops
-    with mock.patch.object(Frame, "serve", autospec=True, side_effect=Frame.serve) as serve:
-        check(iterate, x, x / size, backend="native", fullgraph=True, dynamic=True)
-    assert (serve.call_count > 40) == bool(host_ops)

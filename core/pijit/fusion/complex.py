@@ -25,7 +25,7 @@ def _is_complex(node: Node) -> bool:
 
 
 class _Splitter:
-    def __init__(self, stays_whole: Callable[[Node, Rewriter], bool]) -> None:
+    def __init__(self, stays_whole: Callable[[Node], object]) -> None:
         self.stays_whole = stays_whole
         self.pairs: dict[Node, _Pair] = {}
 
@@ -33,7 +33,7 @@ class _Splitter:
         self.rewriter = rewriter
         if node.op.kind is Kind.WRITE and _is_complex(node.inputs[0]):
             return self._write(node)
-        if node.op.kind not in _COMPUTING or self.stays_whole(node, rewriter):
+        if node.op.kind not in _COMPUTING or self.stays_whole(node):
             return None
         if not any(map(_is_complex, (node, *node.inputs))):
             inputs = tuple(map(self._bypass, node.inputs))
@@ -159,8 +159,9 @@ class _Splitter:
 
 
 def split_complex(
-    stays_whole: Callable[[Node, Rewriter], bool], graph: Graph
+    stays_whole: Callable[[Node], object], graph: Graph
 ) -> tuple[Graph, list[Rewrite]]:
+    """Compute with complex numbers as real and imaginary parts, rounded as NumPy rounds them."""
     if not any(map(_is_complex, graph.walk())):
         return graph, []
     graph, rewrites = apply_rule(graph, _Splitter(stays_whole))

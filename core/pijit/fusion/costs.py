@@ -1,13 +1,17 @@
 """What fusion weighs: room on a core, the length of chunks, and the price of a wrap."""
 
 from pijit.ir import layout
-from pijit.ir.graph import Node
+from pijit.ir.graph import Kind, Node
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
 from pijit.targets import Target
 
 TYPICAL_SIZE = 256
 """What a symbolic size counts as, where a choice needs a number."""
+WANTED_TASKS = 64
+LONGEST_CHUNK = 1 << 16
+WIDE_ROWS = 8
+"""With caches, a reduction down the columns takes rows of this many times the usual length."""
 
 
 def estimate(*sizes: Dim) -> int:
@@ -24,6 +28,39 @@ def longest_chunk(target: Target, source: TensorType, axis: int) -> int:
     return max(target.longest_reduction // min(row or 1, target.vector.row_elements), 16)
 
 
+def shared_chunk(target: Target, value: Node, axis: int) -> int | None:
+    """With caches any length fits, so an axis is cut only to give the threads work.
+
+    The number of partial results is then bounded, or at least tiny beside the operand.
+    """
+    shape, vector = value.type.shape, target.vector
+    order = layout.iteration_order([value.type])
+    length, row = (
+        estimate(shape[axis]),
+        estimate(*(shape[a] for a in order[order.index(axis) + 1 :])),
+    )
+    earlier = _reduced_into(value)
+    shortest = max(2 * vector.tile_elements // (earlier * min(row or 1, vector.row_elements)), 16)
+    if length <= shortest or not value.type.size:
+        return None
+    if earlier > 1:  # Longer chunks would leave no room for the reduction before this one.
+        return shortest if earlier <= vector.row_elements else None
+    tasks = -(-estimate(*shape) // (length * min(row or 1, WIDE_ROWS * vector.row_elements)))
+    if tasks * 4 >= WANTED_TASKS:
+        return None
+    chunk = max(min(length * tasks // WANTED_TASKS, LONGEST_CHUNK), shortest // 2)
+    return chunk + -chunk % 64
+
+
+def _reduced_into(value: Node) -> int:
+    """How many elements each one of a value stands for, if it is the result of reductions."""
+    count = 1
+    while value.op.kind is Kind.REDUCTION and "chunk" not in value.attrs:
+        count *= estimate(*(value.inputs[0].type.shape[axis] for axis in value.attrs["axes"])) or 1
+        value = value.inputs[0]
+    return count
+
+
 def streamed_chunk(target: Target, source: TensorType, axis: int) -> int:
     """The axis may turn out short, so a task that has other rows to take leaves room for them."""
     longest = longest_chunk(target, source, axis)
@@ -34,6 +71,8 @@ def streamed_chunk(target: Target, source: TensorType, axis: int) -> int:
 def why_no_wrap(target: Target, product: Node) -> str | None:
     """A wrap saves a trip through global memory, but its vector core idles during the product."""
     cube, cycles = target.cube, target.cycles
+    if target.has_caches:  # One thread does both parts.
+        return None
     if cube is None or cycles is None:
         return "a matrix product is a kernel of its own"
     m, k, n = cube.tile

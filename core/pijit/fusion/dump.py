@@ -117,6 +117,12 @@ def fused_lines(fused: FusedGraph) -> Lines:
     def segment(number: int) -> Lines:
         for kernel in fused.segments[number]:
             yield _heading(kernel), tuple(member.node for member in kernel.members), kernel.id
+            if kernel.why_on_host:
+                yield (
+                    f"  # left to NumPy: {kernel.why_on_host}",
+                    (kernel.members[0].node,),
+                    kernel.id,
+                )
             for node in (member.node for member in kernel.members):
                 for source in _with_sources(node, shown):
                     yield f"  {with_home(source, '<-')}", (source,), kernel.id
@@ -142,6 +148,7 @@ def fused_to_json(fused: FusedGraph) -> dict[str, Any]:
                 "extents": value_to_json(tuple(kernel.extents)),
                 "grid_axes": sorted(kernel.grid),
                 "nodes": [member.node.id for member in kernel.members],
+                "why_on_host": kernel.why_on_host or None,
                 "stores": {
                     str(member.node.id): str(fused.buffers[fused.homes[member.node]])
                     for member in kernel.members

@@ -13,6 +13,7 @@ from pijit.fusion import axes as axis_maps
 from pijit.fusion import boxes, costs
 from pijit.fusion.axes import AxisMap
 from pijit.fusion.kernels import ORDERED_OPS, Core, Kernel, Member, is_fixed, is_generated
+from pijit.fusion.products import why_on_host
 from pijit.fusion.segments import Outline, Segment
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
@@ -140,8 +141,8 @@ class _Planner:
 
     def _check_wrap(self, kernel: Kernel, node: Node, axes: AxisMap) -> str | None:
         """Whether a kernel can be the epilogue of a matrix product."""
-        if node.op.name in self.target.host_ops:
-            return "a matrix product is left to NumPy on this target"
+        if why_on_host(self.target, node):
+            return "this matrix product is left to NumPy"
         if kernel.core is Core.WRAP:
             return "its consumer already follows another matrix product"
         every_axis = frozenset(range(len(kernel.extents)))
@@ -162,13 +163,15 @@ class _Planner:
     def _start_group(self, node: Node) -> None:
         group = _Group(len(self.groups), Kernel(Core.VECTOR, [], frozenset()))
         self.groups.append(group)
-        if node.op is ops.MATMUL or node.op in ORDERED_OPS:
+        kernel, chunked = group.kernel, _goes_in_chunks(node)
+        if node.op is ops.MATMUL:
+            kernel.why_on_host = why_on_host(self.target, node) or ""
+            compiled = Core.WRAP if self.target.has_caches else Core.CUBE
+            kernel.core = Core.HOST if kernel.why_on_host else compiled
+        if kernel.core in (Core.CUBE, Core.HOST) or node.op in ORDERED_OPS:
             operands = (None,) * (len(node.inputs) - (node.op.kind is Kind.WRITE))
             self._add(group, Member(node, (), operands, stored=True))
-            if node.op is ops.MATMUL:
-                group.kernel.core = Core.HOST if node.op.name in self.target.host_ops else Core.CUBE
             return
-        kernel, chunked = group.kernel, _goes_in_chunks(node)
         shape = node.inputs[0].type.shape if chunked else _shape_of(node)
         kernel.extents = [size for size in shape if size != 1]
         numbers = iter(range(len(kernel.extents)))
@@ -239,17 +242,23 @@ class _Planner:
         reduces = member.node.op.kind is Kind.REDUCTION
         if kernel.core is Core.WRAP and (reduces or grid != kernel.grid):
             return "its consumer works on one tile of a matrix product at a time"
+        is_unchanged = not reduces and grid == kernel.grid
         if kernel.chunk and group.seed.along is not None:
             if group.seed.along not in grid:
                 return "it needs the whole of an axis that is reduced in chunks"
             extents[group.seed.along] = kernel.chunk
             grid -= {group.seed.along}
+        if self.target.has_caches and is_unchanged:
+            return None
         whole = [size for axis, size in enumerate(extents) if axis not in grid]
         if not all(map(is_fixed, whole)):
             return "each task would need the whole of an axis whose length is not known yet"
         elements = costs.estimate(*whole)
         if group.fastest_axis in grid:
             elements *= min(costs.estimate(extents[group.fastest_axis]), vector.row_elements)
+        if self.target.has_caches:
+            is_large = elements > self.target.longest_task
+            return f"one task would have to take {elements} elements" if is_large else None
         values = (member.node, *member.node.inputs)
         itemsize = max(group.itemsize, *(value.type.dtype.itemsize for value in values))
         live = max(group.most_live, len(group.live) + len(member.operands)) + 1

@@ -66,6 +66,8 @@ class Kernel:
     id: int = -1
     chunk: int = 0
     """If the last member is a reduction that goes in chunks, their length."""
+    why_on_host: str = ""
+    """The cost rule's reason, if it left the kernel's one op to NumPy."""
 
     @property
     def is_streamed(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pijit.fusion import carrying, costs
 from pijit.fusion.complex import split_complex
-from pijit.fusion.products import expand_matmul, stays_on_host
+from pijit.fusion.products import expand_matmul, why_on_host
 from pijit.fusion.views import push_views
 from pijit.ir import layout, ops
 from pijit.ir.graph import Graph, Kind, Node
@@ -57,6 +57,8 @@ def split_reductions(target: Target, node: Node, rewriter: Rewriter) -> Node | N
 
 def _chunk_size(target: Target, value: Node, axis: int, rewriter: Rewriter) -> int | None:
     """A symbolic axis can be streamed by one task, so it is split only to give cores work."""
+    if target.has_caches and isinstance(value.type.shape[axis], int):
+        return costs.shared_chunk(target, value, axis)
     shape, limit = value.type.shape, costs.longest_chunk(target, value.type, axis)
     if isinstance(length := shape[axis], int):
         return limit if length > limit else None
@@ -114,7 +116,7 @@ def free_tiling_symbols(graph: Graph) -> Graph:
 
 def legalizing_passes(target: Target) -> tuple[Pass, ...]:
     return (
-        Pass("split_complex", partial(split_complex, partial(stays_on_host, target))),
+        Pass("split_complex", partial(split_complex, partial(why_on_host, target))),
         Pass.of_rule("widen_half", widen_half),
         Pass("push_views", push_views),
         Pass.of_rule("expand_matmul", partial(expand_matmul, target)),

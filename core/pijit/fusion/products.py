@@ -1,60 +1,101 @@
 """Decides who computes a matrix product: the cube cores, the host, or a multiply and a sum."""
 
-import numpy as np
+import os
 
 from pijit.fusion import costs
 from pijit.ir import ops
-from pijit.ir.graph import Graph, Node
-from pijit.ir.symbolic import Sym
-from pijit.ir.types import DTYPE_NAMES, NOTHING
-from pijit.passes.driver import Rewriter, Rule
+from pijit.ir.graph import Node
+from pijit.ir.symbolic import Dim
+from pijit.ir.types import DTYPE_NAMES
+from pijit.ir.windows import window
+from pijit.passes.driver import Rewriter
 from pijit.targets import Target
 
-SMALL_PRODUCT = 1 << 13
-"""Multiplications. Below this, calling NumPy takes longer than a plain loop's whole product."""
-LARGE_PRODUCT = 1 << 19
-"""From here on BLAS is so much faster that even a loop calls out to it."""
+NO_COST_RULE = "PIJIT_NO_COST_RULE"
+"""The environment variable that keeps every op that can be compiled away from the host."""
+LARGE_COMPLEX_PRODUCT = 1 << 20
+LARGE_SYMMETRIC_PRODUCT = 1 << 27
+SHALLOW_PRODUCT = 128
+"""With less depth than this, BLAS loses in mirroring a symmetric result what it has saved."""
+TINY_PRODUCT = 128
+"""Multiplications in one matrix, up to which packing it would take longer than plain loops."""
+NARROW_PRODUCT = 4
+"""With no more depth and columns than this, the vectors are better filled across the rows."""
+WANTED_PARTS = 16
+SHORTEST_PART = 1024
 
 
-def stays_on_host(target: Target, node: Node, rewriter: Rewriter) -> bool:
-    """Whether the node is a product of matrices that BLAS does better than our own code."""
-    if node.op is not ops.MATMUL or node.op.name not in target.host_ops:
-        return False
+def _sizes(node: Node) -> tuple[Dim, Dim, Dim]:
+    """The rows, the depth and the columns of one matrix."""
     left, right = (operand.type.shape for operand in node.inputs)
-    if node.type.dtype.kind not in "fc" or min(len(left), len(right)) < 2:
-        return False
-    sizes = (*left[-2:], right[-1])
-    if 1 in sizes:
-        return False
-    if rewriter.loop_depth:
-        return costs.estimate(*sizes) >= LARGE_PRODUCT
-    return costs.estimate(*node.type.shape, left[-1]) >= SMALL_PRODUCT
+    return left[-2] if len(left) > 1 else 1, left[-1], right[-1] if len(right) > 1 else 1
+
+
+def _is_symmetric(node: Node) -> bool:
+    left, right = node.inputs
+    offset, dtype, shape, strides = window(left)
+    mirrored = (offset, dtype, *((*dims[:-2], *dims[:-3:-1]) for dims in (shape, strides)))
+    return left.root is right.root and mirrored == window(right)
+
+
+def why_on_host(target: Target, node: Node) -> str | None:
+    """The cost rule: the reason why compiled code cannot win, if it cannot."""
+    if node.op is not ops.MATMUL or node.op.name not in target.host_ops:
+        return None
+    if os.environ.get(NO_COST_RULE, "").lower() not in ("", "0", "false", "no"):
+        return None
+    sizes, kind = _sizes(node), node.type.dtype.kind
+    if 1 in sizes or not (work := costs.estimate(*sizes)):
+        return None
+    if kind == "c" and work >= LARGE_COMPLEX_PRODUCT:
+        return "BLAS multiplies complex matrices in one pass, where compiled code takes four"
+    is_large = work >= LARGE_SYMMETRIC_PRODUCT and costs.estimate(sizes[1]) >= SHALLOW_PRODUCT
+    if kind == "f" and is_large and _is_symmetric(node):
+        return "BLAS computes only half of a matrix times its own transpose"
+    return None
 
 
 def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
-    if node.op is not ops.MATMUL or (
-        target.cube and DTYPE_NAMES[node.type.dtype] in target.cube.dtypes
-    ):
+    """Turn a product that suits no matrix kernel into a multiply and a sum, and cut a deep one."""
+    if node.op is not ops.MATMUL or why_on_host(target, node):
         return None
-    if not stays_on_host(target, node, rewriter):
+    if target.cube is None or DTYPE_NAMES[node.type.dtype] not in target.cube.dtypes:
         return _multiply_and_sum(node, rewriter)
-    work = node.type.size * node.inputs[0].type.shape[-1]
-    if not rewriter.loop_depth or not isinstance(work, Sym) or node.type.dtype.kind == "c":
+    if not target.has_caches:
         return None
-    return _by_size(node, work, rewriter)
+    rows, depth, columns = sizes = _sizes(node)
+    is_narrow = max(map(costs.estimate, (depth, columns))) <= NARROW_PRODUCT
+    if 1 in sizes or is_narrow or costs.estimate(rows, depth, columns) <= TINY_PRODUCT:
+        return _multiply_and_sum(node, rewriter)
+    return _in_parts(target, node, rewriter)
 
 
-def _by_size(node: Node, work: Sym, rewriter: Rewriter) -> Node:
-    """Either choice could be twenty times slower on every trip, so it waits for the sizes."""
+def _in_parts(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
+    """A deep product with a small result is one task, unless its depth is cut into a batch."""
+    (left, right), (rows, depth, columns) = node.inputs, _sizes(node)
+    is_small = (
+        isinstance(node.type.size, int) and node.type.size <= target.vector.tile_elements // 2
+    )
+    if not is_small or node.type.rank > 2:
+        return None
+    parts = min(depth // SHORTEST_PART, WANTED_PARTS) if isinstance(depth, int) else WANTED_PARTS
+    if parts < 2 or (rewriter.loop_depth and not isinstance(depth, int)):
+        return None
+    emit, length = rewriter.emit, depth // parts
 
-    def arm(name: str, rule: Rule) -> Graph:
-        return rewriter.rewrite(Graph(name, (), (node,), (node,)), rule)
+    def operands(start: Dim, count: Dim) -> tuple[Node, Node]:
+        return (
+            emit(ops.SLICE, left, starts=(0, start), steps=(1, 1), shape=(rows, count)),
+            emit(ops.SLICE, right, starts=(start, 0), steps=(1, 1), shape=(count, columns)),
+        )
 
-    limit = rewriter.emit(ops.CONST, **ops.const_attrs(np.array(LARGE_PRODUCT, np.int64)))
-    is_large = rewriter.emit(ops.OPS["ge"], rewriter.emit(ops.SCALAR, value=work), limit)
-    choice = rewriter.emit(ops.IF, is_large, type=NOTHING)
-    choice.regions = (arm("large", lambda *_: None), arm("small", _multiply_and_sum))
-    return rewriter.emit(ops.RESULT, choice, type=node.type, index=0)
+    a, b = operands(0, parts * length)
+    a = emit(ops.TRANSPOSE, emit(ops.RESHAPE, a, shape=(rows, parts, length)), axes=(1, 0, 2))
+    products = emit(ops.MATMUL, a, emit(ops.RESHAPE, b, shape=(parts, length, columns)))
+    if (rest := depth - parts * length) == 0:
+        return emit(ops.REDUCE_SUM, products, type=node.type, axes=(0,), keepdims=False)
+    total = emit(ops.REDUCE_SUM, products, axes=(0,), keepdims=False)
+    return emit(ops.ADD, total, emit(ops.MATMUL, *operands(parts * length, rest)), type=node.type)
 
 
 def _multiply_and_sum(node: Node, rewriter: Rewriter) -> Node:

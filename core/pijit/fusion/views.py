@@ -79,6 +79,7 @@ class _Pusher:
 
 
 def push_views(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Slice or reshape the operands of an elementwise op, and not its result, so that it fuses."""
     if not any(n.op in _MOVABLE and n.root.op.kind is Kind.ELEMENTWISE for n in graph.walk()):
         return graph, []
     pushed, rewrites = apply_rule(graph, _Pusher(graph))

@@ -136,11 +136,14 @@ class Value:
     def with_lane(self, index: Index, item: Value) -> Value:
         return item if self.lanes == 1 else self.emit(f"insertelement {self}, {item}, i64 {index}")
 
-    def shuffle(self, lanes: list[int]) -> Value:
+    def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
+        """The lanes of ``other`` are numbered after this value's."""
+        if list(lanes) == list(range(self.lanes)):
+            return self
         if len(lanes) == 1:
-            return self.lane(lanes[0])
+            return (other if other and lanes[0] >= self.lanes else self).lane(lanes[0] % self.lanes)
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        instruction = f"shufflevector {self}, {self.type} poison, {mask}"
+        instruction = f"shufflevector {self}, {other or f'{self.type} poison'}, {mask}"
         return self.code.value(instruction, self.dtype, len(lanes))
 
     def widen(self, lanes: int) -> Value:
@@ -149,6 +152,10 @@ class Value:
         if self.literal:
             return self.code.splat(self.literal, self.dtype, lanes)
         return Value(self.code, "poison", self.dtype, lanes).with_lane(0, self).shuffle([0] * lanes)
+
+
+def _listed(value: Value | None) -> list[Value]:
+    return [] if value is None else [value]
 
 
 class Code:
@@ -197,6 +204,16 @@ class Code:
             return left or right
         return self.register(f"add i64 {left}, {right}")
 
+    def least(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return min(left, right)
+        return self.integer(left).intrinsic("smin", self.integer(right)).name
+
+    def round_down(self, index: Index, power_of_two: int) -> Index:
+        if isinstance(index, int):
+            return index & -power_of_two
+        return self.register(f"and i64 {index}, {-power_of_two}")
+
     def scale(self, index: Index, factor: Index) -> Index:
         if isinstance(index, int) and isinstance(factor, int):
             return index * factor
@@ -213,22 +230,11 @@ class Code:
 
     def load(self, pointer: str, dtype: DType, lanes: int = 1, stride: Index = 0) -> Value:
         """``stride`` is in bytes. Nothing is assumed about alignment."""
-        if lanes > 1 and stride == 2 * dtype.itemsize and dtype != BOOL:
-            return self._load_alternate(pointer, dtype, lanes)
         if lanes > 1 and stride != dtype.itemsize:
             return self.load_each([self.scale(stride, n) for n in range(lanes)], pointer, dtype)
         if dtype == BOOL:
             return self.load(pointer, np.dtype(np.uint8), lanes, stride).test("ne", 0)
         return self.value(f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1", dtype, lanes)
-
-    def _load_alternate(self, pointer: str, dtype: DType, lanes: int) -> Value:
-        """As for a part of complex numbers. The halves overlap, so as to stop at the last one."""
-        size = dtype.itemsize
-        low, high = (
-            self.load(self.offset(pointer, n * size), dtype, lanes, size) for n in (0, lanes - 1)
-        )
-        picks = ", ".join(f"i32 {n + (n >= lanes)}" for n in range(0, 2 * lanes, 2))
-        return low.emit(f"shufflevector {low}, {high}, <{lanes} x i32> <{picks}>")
 
     def load_each(self, offsets: Sequence[Index], pointer: str, dtype: DType) -> Value:
         if dtype == BOOL:
@@ -263,17 +269,22 @@ class Code:
         self, test: Value, body: Callable[[], Value | None], otherwise: Value | None = None
     ) -> Value | None:
         """Run ``body`` if one bool is true. Gives its value then, and ``otherwise`` if not."""
+        merged = self.when_all(test, lambda: _listed(body()), _listed(otherwise))
+        return merged[0] if merged else None
+
+    def when_all(
+        self, test: Value, body: Callable[[], Sequence[Value]], otherwise: Sequence[Value]
+    ) -> list[Value]:
         name, before = self.fresh("when"), self.block
         self.branch(test, name, f"{name}.end")
         self.start_block(name)
-        value, last = body(), self.block
+        values, last = body(), self.block
         self.jump(f"{name}.end")
         self.start_block(f"{name}.end")
-        if value is None or otherwise is None:
-            return None
-        return value.emit(
-            f"phi {value.type} [{value.name}, %{last}], [{otherwise.name}, %{before}]"
-        )
+        return [
+            value.emit(f"phi {value.type} [{value.name}, %{last}], [{other.name}, %{before}]")
+            for value, other in zip(values, otherwise, strict=False)
+        ]
 
     def start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -288,27 +299,48 @@ class Code:
         carried: Value | None = None,
     ) -> Value | None:
         """Run ``body(index, carried)`` over a range, and give the last value that it carried."""
+
+        def trip(index: Index, values: Sequence[Value]) -> list[Value]:
+            return _listed(body(index, values[0] if values else None))[: len(values)]
+
+        return next(iter(self.fold(start, stop, step, trip, _listed(carried))), None)
+
+    def fold(
+        self,
+        start: Index,
+        stop: Index,
+        step: int,
+        body: Callable[[Index, Sequence[Value]], Sequence[Value]],
+        carried: Sequence[Value],
+        goes_on: Callable[[Sequence[Value]], Value] | None = None,
+    ) -> list[Value]:
+        """A loop that carries several values, and ends early once ``goes_on`` is false of them."""
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
-            return body(start, carried) if stop > start else carried
+            return list(body(start, carried) if stop > start else carried)
         name = self.fresh("loop")
         index, before = f"%{name}.index", self.block
-        self.statement(f"br label %{name}")
+        self.jump(name)
         self.start_block(name)
         phi_line = len(self.lines)
         self.lines.append("")
-        current = carried and Value(self, f"%{name}.carried", carried.dtype, carried.lanes)
-        more = self.register(f"icmp slt i64 {index}, {stop}")
-        self.statement(f"br i1 {more}, label %{name}.body, label %{name}.end")
+        current = [Value(self, f"%{name}.{n}", x.dtype, x.lanes) for n, x in enumerate(carried)]
+        more = self.value(f"icmp slt i64 {index}, {stop}", BOOL, 1)
+        self.branch(more & goes_on(current) if goes_on else more, f"{name}.body", f"{name}.end")
         self.start_block(f"{name}.body")
         updated = body(index, current)
-        phis = f"  {index} = phi i64 [{start}, %{before}], [{self.add(index, step)}, %{self.block}]"
-        if carried and current and updated:
-            incoming = f"[{carried.name}, %{before}], [{updated.name}, %{self.block}]"
-            phis += f"\n  {current.name} = phi {current.type} {incoming}"
-        self.lines[phi_line] = phis
-        self.statement(f"br label %{name}")
+        phis = [(index, "i64", start, self.add(index, step))]
+        for now, first, later in zip(current, carried, updated, strict=True):
+            phis.append((now.name, now.type, first.name, later.name))
+        self.lines[phi_line] = "\n".join(
+            f"  {now} = phi {type} [{first}, %{before}], [{later}, %{self.block}]"
+            for now, type, first, later in phis
+        )
+        self.jump(name)
         self.start_block(f"{name}.end")
         return current
+
+    def repeat(self, start: Index, stop: Index, step: int, body: Callable[[Index], None]) -> None:
+        self.loop(start, stop, step, lambda index, _: body(index))
 
     def function(self, signature: str) -> str:
         return "\n".join([f"define {signature} nounwind {{", *self.lines, "}"])

@@ -73,7 +73,9 @@ class Target(_Table, frozen=True):
     cube: Cube | None = None
     cycles: Cycles | None = None
     host_ops: tuple[str, ...] = ()
-    """Ops that are left to NumPy."""
+    """Ops that the cost rule may leave to NumPy."""
+    has_caches: bool = False
+    """Whether a core works on global memory through caches and registers, and holds no tiles."""
     instances_in_flight: Positive = 8
     """How many instances of functions may be unfinished at once. With 1, nothing is stitched."""
     reuses_workspaces: bool = True
@@ -81,7 +83,12 @@ class Target(_Table, frozen=True):
     @property
     def longest_reduction(self) -> int:
         """The most elements that one task reduces: room for 16 such rows of 8-byte values."""
-        return self.vector.ub // 128
+        return self.vector.ub // (32 if self.has_caches else 128)
+
+    @property
+    def longest_task(self) -> int:
+        """With caches, the most elements that a task goes over more than once."""
+        return self.vector.ub // 8
 
 
 def load_target(device: str | os.PathLike[str]) -> Target:

@@ -170,7 +170,7 @@ class ProgramBuilder:
             for other in live:
                 if other.memory is memory and other.start < start + size:
                     start = max(start, other.end)
-            if start + size > capacity(self.target, memory):
+            if start + size > capacity(self.target, memory) and not self.target.has_caches:
                 raise DoesNotFit(f"{memory.value} holds {capacity(self.target, memory)} bytes")
             placements[tensor.magic] = Placement(memory, start, start + size, first, last)
             raws[tensor.magic] = replace(tensor.raw, address=start)

@@ -36,12 +36,13 @@ def _axis_groups(kernel: Kernel, target: Target) -> list[list[int]]:
         node.op is ops.IOTA or node.op.kind is Kind.REDUCTION
         for node in computed | {value.root for value, _ in values}
     )
+    longest_run = math.inf if target.has_caches else target.vector.row_elements
     groups: list[list[int]] = []
     for axis in reversed(order):
         run = product(kernel.extents[a] for a in groups[0]) if groups else 0
         if (
             can_merge
-            and (not isinstance(run, int) or 0 < run < target.vector.row_elements)
+            and (not isinstance(run, int) or 0 < run < longest_run)
             and (axis in kernel.grid) == (groups[0][0] in kernel.grid)
             and all(s[axis] == s[groups[0][-1]] * run for s in strides)
         ):
@@ -66,6 +67,13 @@ class _Lowering:
             if group[0] in kernel.grid and index != self.chunked
         ]
 
+    def _widening(self) -> int:
+        """A lone reduction keeps no rows, and caches serve it best if it reads long ones."""
+        members = self.kernel.members
+        reductions = [member for member in members if member.node.op.kind is Kind.REDUCTION]
+        is_lone = self.target.has_caches and reductions == members[-1:]
+        return costs.WIDE_ROWS if is_lone else 1
+
     def first_sizes(self) -> list[int]:
         """Grow the tile along the grid's axes, fastest first, until it is large enough."""
         sizes = [
@@ -81,7 +89,7 @@ class _Lowering:
                 # The axis may turn out short, so the slower ones get a share of the tile.
                 room = min(room, 4 * vector.row_elements) if is_fastest else math.isqrt(room)
             if is_fastest:
-                room = max(room, vector.row_elements)
+                room = max(room, vector.row_elements * self._widening())
             if not is_fixed(extent) or room < costs.estimate(extent):
                 room = 1 << (room.bit_length() - 1)
             sizes[index] = at_most(extent, bounds.get(index, 1) if bounds else room)
@@ -231,9 +239,11 @@ def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgra
     lowering = _Lowering(fused, kernel, target, [[axis] for axis in axes if axis is not None])
 
     def build(sizes: list[int]) -> BuiltProgram:
-        pairs = zip(matmul.result_tile(node, sizes), axes, strict=True)
+        choose = matmul.shared_tile if target.has_caches else matmul.result_tile
+        pairs = zip(choose(node, sizes), axes, strict=True)
         tile = [size for size, axis in pairs if axis is not None]
-        return lowering.build(list(map(at_most, lowering.extents, tile)), sizes[1])
+        depth = matmul.even_part(node.inputs[0].type.shape[-1], sizes[1], 4 * target.has_caches)
+        return lowering.build(list(map(at_most, lowering.extents, tile)), depth)
 
     return matmul.with_cube_sizes(target, build)
 
