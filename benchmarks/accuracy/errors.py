@@ -16,6 +16,8 @@ UNARY = (
 BINARY = (np.power, np.arctan2, np.hypot, np.fmod, np.remainder, np.floor_divide)
 EXACT = (np.fmod, np.remainder, np.floor_divide)
 """NumPy's own steps define these, so its result is the true one."""
+_FORMATS = {4: (23, 128), 8: (52, 1024)}
+"""The bits of the mantissa, and the first power of two that is too large."""
 
 
 class Worst(NamedTuple):
@@ -32,10 +34,10 @@ def ulps(actual: Array, true: Array) -> Array:
 
     A NaN on one side only, or a wrong sign even on a zero, is infinitely far.
     """
-    info = np.finfo(actual.dtype)
-    wide, beyond = actual.astype(true.dtype), true.dtype.type(2) ** info.maxexp
+    info, (digits, exponent) = np.finfo(actual.dtype), _FORMATS[actual.itemsize]
+    wide, beyond = actual.astype(true.dtype), true.dtype.type(2) ** exponent
     rounded = np.abs(true).astype(actual.dtype).view(f"u{actual.itemsize}")
-    binade = (rounded >> info.nmant << info.nmant).view(actual.dtype).astype(true.dtype)
+    binade = (rounded >> digits << digits).view(actual.dtype).astype(true.dtype)
     binade = np.where(binade > np.abs(true), binade / 2, binade)
     unit = np.clip(binade, info.tiny, beyond / 2) * info.eps
     error = np.abs(np.clip(wide, -beyond, beyond) - np.clip(true, -beyond, beyond)) / unit

@@ -19,6 +19,7 @@ BLOCKS = (1 << 31) // BLOCK
 """Each holds a run of positive floats, and their negatives."""
 ODD = (np.cbrt, np.sin, np.tan, np.arcsin, np.arctan, np.sinh, np.tanh, np.arcsinh, np.arctanh)
 EVEN = (np.cos, np.cosh)
+PERIODIC = (np.sin, np.cos, np.tan)
 
 
 def _fingerprint(ufunc: np.ufunc) -> str:
@@ -29,12 +30,14 @@ def _fingerprint(ufunc: np.ufunc) -> str:
 
 
 def _true_values(ufunc: np.ufunc, x: Array, out: Array) -> None:
-    """Symmetry saves half of the work."""
-    if ufunc in ODD + EVEN:
-        ufunc(x[0], out=out[0], dtype=np.float64)
-        np.multiply(out[0], -1 if ufunc in ODD else 1, out=out[1])
-    else:
-        ufunc(x, out=out, dtype=np.float64)
+    """Saves work by symmetry, and where a monotonic function is the same at both ends of a run."""
+    for side, (first, last) in enumerate(ufunc(x[:, [0, -1]], dtype=np.float64)):
+        if side and ufunc in ODD + EVEN:
+            np.multiply(out[0], -1 if ufunc in ODD else 1, out=out[1])
+        elif ufunc not in PERIODIC and np.array_equal(first, last, equal_nan=True):
+            out[side] = first
+        else:
+            ufunc(x[side], out=out[side], dtype=np.float64)
 
 
 def _worst(actual: Array, true: Array, expected: Array) -> tuple[Any, Any]:
