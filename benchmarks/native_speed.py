@@ -8,7 +8,9 @@ import importlib.metadata
 import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
+from indexed import INDEXED
 from kernels import WORKLOADS
 from loops import PROGRAMS
 from speed import calls, contenders, fresh, limits, products, programs, tables
@@ -17,6 +19,7 @@ from speed.tables import Choices, Verdict
 SECTIONS: dict[str, tuple[Callable[[Choices], Iterator[Verdict]], Mapping[str, object]]] = {
     "workloads": (programs.workloads, WORKLOADS),
     "loops": (programs.loops, PROGRAMS),
+    "indexed": (partial(programs.beside_numpy, "Indexed programs", INDEXED), INDEXED),
     "matmul": (products.matmul, products.PRODUCTS),
     "call": (calls.cached_call, {}),
     "cold": (fresh.first_call, WORKLOADS | PROGRAMS),

@@ -97,3 +97,8 @@ def loops(choices: Choices) -> Iterator[Verdict]:
         yield tables.mean_at_least("Loop programs: geometric mean {} numba", 1, over_numba)
         yield tables.each_at_least("Loop programs: each {} numba", 0.8, over_numba)
     yield tables.each_at_least("Loop programs: each {} NumPy", 0.95, over_numpy)
+
+
+def beside_numpy(title: str, suite: Suite, choices: Choices) -> Iterator[Verdict]:
+    over_numpy, _ = compare(title, suite, {}, choices, with_limit=False)
+    yield tables.each_at_least(f"{title}: each {{}} NumPy", 0.95, over_numpy)
