@@ -53,7 +53,9 @@ def count_at(counts: Array, bins: Array) -> None:
     np.add.at(counts, bins, 1)
 
 
-@_program(lambda n, rng: (np.zeros((99, 50)), rng.integers(0, 99, n // 50), rng.random((n // 50, 50))))
+@_program(
+    lambda n, rng: (np.zeros((99, 50)), rng.integers(0, 99, n // 50), rng.random((n // 50, 50)))
+)
 def add_rows_at(table: Array, rows: Array, updates: Array) -> None:
     np.add.at(table, rows, updates)
 

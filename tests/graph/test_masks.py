@@ -1,10 +1,10 @@
-"""Masked updates become selects exactly where that gives NumPy's result."""
+"""Masked updates become selects where that gives NumPy's result, and gives it sooner."""
 
 import pytest
 from trials import Draw, compare
 
 SELECTS = [
-    "a[p] = 0; a",
+    "a[~p] = 0; a",
     "a[p] += 1; a",
     "a[p] *= b[p]; a[p] -= t; a",
     "a[p] = np.sqrt(a[p]) * b[p] + s; a",
@@ -14,11 +14,14 @@ SELECTS = [
     "x = b[p]; b[...] = 0; a[p] = x; a",
     "x = a[p]; a += 1; a[p] = x * 2; a",
     "A[pv] = D[pv] * u; A",
-    "A[pv] = u; A",
-    "A[:, pu] = 0; A",
+    "A[~pv] = u; A",
+    "A[:, u > 1] = 0; A",
     "A[1:][P[1:]] += D[1:][P[1:]]; A",
 ]
 PACKED = [
+    "a[p] = 0; a",
+    "a[p] = np.exp(a[p]); a",
+    "v[pv] = np.flatnonzero(pv); v",
     "a[p] = a[p][::-1]; a",
     "a[p] = a[p].cumsum(); a",
     "x = a[p]; x[:1] = 0; a[p] = x; a",

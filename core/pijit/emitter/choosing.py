@@ -39,14 +39,9 @@ def _truth(emitter: Emitter, value: Any) -> Tensor:
 
 @implements(np.nonzero, method="nonzero", sized_by_data=True)
 def nonzero(emitter: Emitter, a: Any) -> tuple[Tensor, ...]:
-    """NumPy gives the columns of one matrix."""
     if not (mask := _truth(emitter, a)).ndim:
         raise Unsupported("the operand has no axis", invalid=True)
-    found = indexing.nonzero(emitter, mask)
-    if mask.ndim == 1:
-        return tuple(found)
-    table = NumPy(emitter).stack(found, 1)
-    return tuple(indexing.get_item(emitter, table, (..., axis)) for axis in range(mask.ndim))
+    return tuple(indexing.nonzero(emitter, mask))
 
 
 @implements(np.flatnonzero, sized_by_data=True)

@@ -312,9 +312,10 @@ class Emitter:
     def scatter(
         self, target: Tensor, value: Tensor, indices: Sequence[Tensor], combine: str = ""
     ) -> None:
-        """Store at ``indices``: one int64 tensor for each axis, already checked to be in range."""
+        """Store at ``indices``: an int64 tensor for each leading axis, checked to be in range."""
         indices = self.agree(*indices)
-        value = self._assignable(target, value, self.broadcast_shapes([x.shape for x in indices]))
+        shape = self.broadcast_shapes([x.shape for x in indices]) + target.shape[len(indices) :]
+        value = self._assignable(target, value, shape)
         attrs = {"combine": combine} if combine else {}
         self._store(ops.SCATTER, target, value, *indices, **attrs)
 

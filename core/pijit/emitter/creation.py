@@ -230,7 +230,7 @@ def _triangle(relation: str, emitter: Emitter, m: Any, k: Any = 0) -> Tensor:
 def _triangle_indices(
     relation: str, emitter: Emitter, n: Any, k: Any = 0, m: Any = None
 ) -> tuple[Tensor, ...]:
-    return tuple(nonzero(emitter, _pattern(relation, emitter, n, m, k, BOOL)))
+    return tuple(map(emitter.copy, nonzero(emitter, _pattern(relation, emitter, n, m, k, BOOL))))
 
 
 for _name, _relation in (("tril", "less_equal"), ("triu", "greater_equal")):

@@ -10,6 +10,7 @@ import numpy as np
 
 from pijit.emitter.arguments import COMPUTED, SEQUENCES, as_dim, is_integer, leaves
 from pijit.emitter.core import MAX_RANK, Emitter
+from pijit.emitter.formulas import UINT64
 from pijit.emitter.operands import (
     as_assigned,
     as_tensor,
@@ -18,14 +19,13 @@ from pijit.emitter.operands import (
     is_array,
     permuted,
     reshaped,
-    spread,
     with_rank,
 )
 from pijit.emitter.registry import NumPy
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops, windows
 from pijit.ir.symbolic import Dim, Sym, magnitude, product, symbols_in
-from pijit.ir.types import BOOL, INT64, Shape
+from pijit.ir.types import BOOL, INT64, DType, Shape
 
 _WHOLE = slice(None)
 _IN_BOUNDS = "an index is within its axis"
@@ -191,28 +191,34 @@ def select(emitter: Emitter, x: Tensor, index: Any) -> Selection:
 
 
 def nonzero(emitter: Emitter, mask: Tensor) -> list[Tensor]:
-    """Along each axis, the positions of the true values."""
-    grids = (iota(emitter, size, axis, mask.ndim) for axis, size in enumerate(mask.shape))
-    return [emitter.compress(spread(emitter, grid, mask.shape), mask) for grid in grids]
+    """Along each axis, the positions of the true values: the columns of one matrix."""
+    table = emitter.emit(ops.COMPRESS, mask, count=emitter.count(mask))
+    return [get_item(emitter, table, (..., axis)) for axis in range(mask.ndim)]
 
 
 def positions(emitter: Emitter, index: Tensor, size: Dim, constant: Any = None) -> Tensor:
-    """Integers as int64 counted from the start, which must be within an axis."""
+    """Integers as int64, which must be within an axis. A negative one counts from its end."""
     if constant is not None and index.dtype == INT64:
         values = np.array(constant, INT64)
         if values.size:
             emitter.require(size + int(values.min()), _IN_BOUNDS)
             emitter.require(size - 1 - int(values.max()), _IN_BOUNDS)
-        if values.min(initial=0) >= 0:
-            return index
+        return index
     if index.view is None and index.storage.latest.op is ops.IOTA:
         emitter.require(size - index.shape[0], _IN_BOUNDS)
         return index
     xp, wide = NumPy(emitter), emitter.cast(index, INT64)
-    if index.dtype.kind == "i" or index.dtype.itemsize == 8:
-        wide = xp.where(xp.less(wide, 0), xp.add(wide, size), wide)
-    emitter.check(xp.bitwise_and(xp.greater_equal(wide, 0), xp.less(wide, size)), _IN_BOUNDS)
+    if not _is_surely_within(emitter, index.dtype, size):
+        # Moved up by the size, those below the range wrap around to lie above it.
+        moved = emitter.cast(xp.add(wide, size), UINT64)
+        limit = emitter.cast(emitter.tensor(2 * size, INT64), UINT64)
+        emitter.check(xp.less(moved, limit), _IN_BOUNDS)
     return wide
+
+
+def _is_surely_within(emitter: Emitter, dtype: DType, size: Dim) -> bool:
+    """As a byte is in a table of 256 entries."""
+    return dtype.itemsize < 4 and emitter.sizes.proves(size - 1 - int(np.iinfo(dtype).max))
 
 
 def _coordinates(emitter: Emitter, selection: Selection) -> list[Tensor]:
@@ -300,7 +306,7 @@ def _require_plain_masked_store(x: Tensor, mask: Tensor, value: Tensor) -> None:
 
 def store(emitter: Emitter, selection: Selection, value: Tensor, combine: str = "") -> None:
     """Write through index arrays. ``combine`` names the op that joins old and new values."""
-    order, rest, rank = _index_order(selection), selection.rest, result_rank(selection)
+    order, rank = _index_order(selection), result_rank(selection)
     if value.ndim > rank:
         extra = value.ndim - rank
         value = emitter.conform(value, (1,) * extra + value.shape[extra:])
@@ -313,8 +319,7 @@ def store(emitter: Emitter, selection: Selection, value: Tensor, combine: str = 
         return
     if value.ndim and not combine and not _is_walked_forwards(emitter, selection, order):
         raise Unsupported("which of two equal indices wins depends on how they lie in memory")
-    indices = with_whole_axes(emitter, _coordinates(emitter, selection), rest)
-    emitter.scatter(selection.view, value, indices, combine)
+    emitter.scatter(selection.view, value, _coordinates(emitter, selection), combine)
 
 
 def _is_walked_forwards(emitter: Emitter, selection: Selection, order: list[int]) -> bool:

@@ -35,15 +35,10 @@ from pijit.emitter.registry import UFUNC_METHODS, Entry, NumPy, implements
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.errors import IRError
 from pijit.ir import layout, ops
-from pijit.ir.graph import OpDef
+from pijit.ir.graph import Kind, OpDef
 from pijit.ir.types import BOOL, INT64, DType, is_supported
 
-_REDUCTIONS = {
-    ops.ADD: ops.REDUCE_SUM,
-    ops.MUL: ops.REDUCE_PROD,
-    ops.MAXIMUM: ops.REDUCE_MAX,
-    ops.MINIMUM: ops.REDUCE_MIN,
-}
+_REDUCTIONS = {op.combine: op for op in ops.OPS.values() if op.kind is Kind.REDUCTION}
 _ON_BOOLS: dict[np.ufunc, np.ufunc] = {
     np.logical_and: np.minimum,
     np.bitwise_and: np.minimum,
@@ -51,7 +46,6 @@ _ON_BOOLS: dict[np.ufunc, np.ufunc] = {
     np.bitwise_or: np.maximum,
     np.logical_xor: np.bitwise_xor,
 }
-_BITWISE_IDENTITIES = {"and": -1, "or": 0, "xor": 0}
 
 
 @lru_cache(1024)
@@ -90,28 +84,6 @@ def reduce_axes(
     return emitter.emit(op, x, axes=tuple(sorted(axes)), keepdims=keepdims)
 
 
-def _reduce_bits(
-    emitter: Emitter, op: OpDef, x: Tensor, start: Tensor, axes: tuple[int, ...], keepdims: bool
-) -> Tensor:
-    """No primitive reduces with these ops, but a scatter can join values with them."""
-    if not x.ndim:
-        return emitter.emit(op, start, x)
-    order = layout.iteration_order([x.type])
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-    result = emitter.fill(shape, start, order)
-    indices = [iota(emitter, size, axis, x.ndim) for axis, size in enumerate(x.shape)]
-    for axis in axes:
-        indices[axis] = emitter.view(
-            ops.BROADCAST, emitter.constant(0, INT64), shape=indices[axis].shape
-        )
-    emitter.scatter(result, x, indices, op.name)
-    if keepdims:
-        return result
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    result = reshaped(emitter, result, [shape[axis] for axis in kept])
-    return emitter.emit(ops.COPY, result, order=[kept.index(a) for a in order if a in kept])
-
-
 def reduce(
     ufunc: np.ufunc,
     emitter: Emitter,
@@ -125,7 +97,7 @@ def reduce(
 ) -> Tensor:
     x, op = _running(emitter, ufunc, array, dtype, out)
     reduction, mask = _REDUCTIONS.get(op), as_mask(emitter, where)
-    if initial is None or (reduction is None and op.name not in _BITWISE_IDENTITIES):
+    if initial is None or reduction is None:
         raise Unsupported(f"a reduction by {ufunc.__name__} must keep its order")
     if op is ops.MUL and x.dtype.kind == "c":
         raise Unsupported("no backend multiplies complex numbers along an axis")
@@ -135,17 +107,10 @@ def reduce(
             raise Unsupported("where needs initial", invalid=True)
         for each in axes:
             emitter.require(x.shape[each] - 1, f"{ufunc.__name__} has something to reduce")
-    if mask is not None or reduction is None:
-        neutral = ops.identity(reduction, x.dtype) if reduction else _BITWISE_IDENTITIES[op.name]
-        start = emitter.constant(
-            np.array(neutral).astype(x.dtype) if neutral == -1 else neutral, x.dtype
-        )
     if mask is not None:
-        x = emitter.emit(ops.WHERE, emitter.fit(mask, x.shape), x, start)
-    if reduction is None:
-        result = _reduce_bits(emitter, op, x, start, axes, as_flag(keepdims))
-    else:
-        result = reduce_axes(emitter, reduction, x, axes, as_flag(keepdims))
+        neutral = emitter.constant(ops.identity(reduction, x.dtype), x.dtype)
+        x = emitter.emit(ops.WHERE, emitter.fit(mask, x.shape), x, neutral)
+    result = reduce_axes(emitter, reduction, x, axes, as_flag(keepdims))
     if initial is not ABSENT:
         if (first := as_assigned(emitter, initial, x.dtype)).ndim or _may_be_minus_zero(initial):
             raise Unsupported("initial must be one number other than -0.0")
@@ -305,7 +270,7 @@ def at(ufunc: np.ufunc, emitter: Emitter, a: Any, indices: Any, b: Any, /) -> No
         return
     running = loop_dtypes(ufunc, None, "unsafe", x.dtype, value.dtype, None)[0]
     name, kinds = _combiner(primitive_for(ufunc, running), x.dtype), {running.kind, x.dtype.kind}
-    wraps_alike = kinds <= {"i", "u"} and name in ("add", "sub", "mul", *_BITWISE_IDENTITIES)
+    wraps_alike = kinds <= {"i", "u"} and name in ("add", "sub", "mul", "and", "or", "xor")
     rounds_alike = kinds == {"f"} and name in ("add", "sub", "maximum", "minimum")
     if running != x.dtype and not wraps_alike and not rounds_alike:
         raise Unsupported(f"each step is computed in {running} and stored as {x.dtype}")

@@ -136,9 +136,9 @@ _ufunc("fmod", np.fmod, "f", cost=12)
 _ufunc("neg", np.negative, "iufc")
 _ufunc("abs", np.absolute, "biufc", real=True)
 _ufunc("sqrt", np.sqrt, "f", cost=4)
-_ufunc("and", np.bitwise_and, "biu")
-_ufunc("or", np.bitwise_or, "biu")
-_ufunc("xor", np.bitwise_xor, "biu")
+AND = _ufunc("and", np.bitwise_and, "biu")
+OR = _ufunc("or", np.bitwise_or, "biu")
+XOR = _ufunc("xor", np.bitwise_xor, "biu")
 _ufunc("not", np.invert, "biu")
 _ufunc("shl", np.left_shift, "iu")
 _ufunc("shr", np.right_shift, "iu")
@@ -238,7 +238,7 @@ def _infer_reduce(operands: Types, attrs: Attrs) -> TensorType:
     return TensorType.dense(source.dtype, shape, order)
 
 
-def _reduction(name: str, combine: OpDef) -> OpDef:
+def _reduction(name: str, combine: OpDef, kinds: str = "biuf") -> OpDef:
     ufunc: Any = combine.evaluate
 
     def evaluate(x: Array, axes: tuple[int, ...], keepdims: bool, chunk: int = 0) -> Any:
@@ -248,22 +248,27 @@ def _reduction(name: str, combine: OpDef) -> OpDef:
         return ufunc.reduce(x, axes, x.dtype, keepdims=keepdims, **start)
 
     def infer(operands: Types, attrs: Attrs) -> TensorType:
-        _common_dtype(operands, "biufc" if combine is ADD else "biuf")
+        _common_dtype(operands, kinds)
         return _infer_reduce(operands, attrs)
 
     attrs = ("axes", "keepdims")
     return _declare(name, Kind.REDUCTION, 1, infer, evaluate, attrs, combine=combine)
 
 
-REDUCE_SUM = _reduction("reduce_sum", ADD)
+REDUCE_SUM = _reduction("reduce_sum", ADD, "biufc")
 REDUCE_PROD = _reduction("reduce_prod", MUL)
 REDUCE_MAX = _reduction("reduce_max", MAXIMUM)
 REDUCE_MIN = _reduction("reduce_min", MINIMUM)
+REDUCE_AND = _reduction("reduce_and", AND, "iu")
+REDUCE_OR = _reduction("reduce_or", OR, "iu")
+REDUCE_XOR = _reduction("reduce_xor", XOR, "biu")
 
 
 def identity(reduction: OpDef, dtype: DType) -> float:
     """The value that a reduction starts from, and so its result over nothing."""
-    if reduction in (REDUCE_SUM, REDUCE_PROD):
+    if reduction is REDUCE_AND:
+        return int(np.invert(dtype.type(0)))
+    if reduction in (REDUCE_SUM, REDUCE_PROD, REDUCE_OR, REDUCE_XOR):
         return int(reduction is REDUCE_PROD)
     lowest, highest = -np.inf, np.inf
     if dtype.kind != "f":
@@ -286,13 +291,21 @@ def _infer_matmul(operands: Types, _: Attrs) -> TensorType:
 MATMUL = _declare("matmul", Kind.CONTRACTION, 2, _infer_matmul, np.matmul)
 
 
-# Movement. Indices are int64, one tensor for each axis, and checks have kept them in range.
+# Movement. Indices are int64, one tensor for each axis, and checks have kept them in range. A
+# negative one counts from the end.
 
 
 def index_shape(source: TensorType, indices: Types) -> Shape:
-    _require(len(indices) == source.rank > 0, "each axis needs one index")
+    """The axes that have no index come last, whole."""
+    _require(0 < len(indices) <= source.rank, "each leading axis needs one index")
     _require(all(index.dtype == INT64 for index in indices), "indices must be i64")
-    return layout.broadcast_shapes([index.shape for index in indices])
+    return layout.broadcast_shapes([x.shape for x in indices]) + source.shape[len(indices) :]
+
+
+def _infer_gather(operands: Types, _: Attrs) -> TensorType:
+    source, *indices = operands
+    _require(len(indices) == source.rank, "each axis needs one index")
+    return TensorType.dense(source.dtype, index_shape(source, indices))
 
 
 def unmasked_shape(source: TensorType, mask: TensorType) -> Shape:
@@ -300,6 +313,13 @@ def unmasked_shape(source: TensorType, mask: TensorType) -> Shape:
     fits = mask.dtype == BOOL and mask.rank > 0 and source.shape[: mask.rank] == mask.shape
     _require(fits, "the mask must be bools over the leading axes")
     return source.shape[mask.rank :]
+
+
+def _infer_compress(operands: Types, attrs: Attrs) -> TensorType:
+    _require(len(operands) in (1, 2), "compress takes a mask, and perhaps a source before it")
+    source, rest = operands[0], unmasked_shape(operands[0], operands[-1])
+    dtype, row = (source.dtype, rest) if len(operands) == 2 else (INT64, (source.rank,))
+    return TensorType.dense(dtype, (attrs["count"], *row))
 
 
 def _infer_scan(operands: Types, attrs: Attrs) -> TensorType:
@@ -326,19 +346,22 @@ GATHER = _declare(
     "gather",
     Kind.MOVEMENT,
     ANY_NUMBER,
-    lambda t, _: TensorType.dense(t[0].dtype, index_shape(t[0], t[1:])),
+    _infer_gather,
     lambda source, *indices: source[indices],
     cost=4,
 )
 COMPRESS = _declare(
     "compress",
     Kind.MOVEMENT,
-    2,
-    lambda t, attrs: TensorType.dense(t[0].dtype, (attrs["count"], *unmasked_shape(*t))),
-    lambda source, mask, count: source[mask],
+    ANY_NUMBER,
+    _infer_compress,
+    lambda *x, count: x[0][x[1]] if x[1:] else np.argwhere(x[0]).copy(),
     ("count",),
 )
-"""``source[mask]``, where ``count`` is the number of true values in the mask."""
+"""``source[mask]``, where ``count`` is the number of true values in the mask.
+
+With the mask alone, each true value gives a row of its indices.
+"""
 SCAN = _declare(
     "scan",
     Kind.MOVEMENT,
@@ -463,16 +486,21 @@ REINTERPRET = _view("reinterpret", _infer_reinterpret, lambda x, dtype: x.view(d
 
 
 def _scatter(target: Array, value: Array, *indices: Array, combine: str = "") -> Any:
-    *spread, value = (np.ravel(each) for each in np.broadcast_arrays(*indices, value))
+    spread, rest = np.broadcast_arrays(*indices), target.shape[len(indices) :]
+    value = np.ravel(np.broadcast_to(value, spread[0].shape + rest)).reshape(spread[0].size, *rest)
+    places = tuple(map(np.ravel, spread))
     if combine:
-        _combiner(combine).at(target, tuple(spread), value)
+        _combiner(combine).at(target, places, value)
     else:
-        target[tuple(spread)] = value
+        target[places] = value
 
 
 WRITE = _declare("write", Kind.WRITE, 2, None, np.copyto)
 SCATTER = _declare("scatter", Kind.WRITE, ANY_NUMBER, None, _scatter)
-"""Stores in the indices' C order. With ``combine``, an op's name, it joins old and new instead."""
+"""Stores in the indices' C order. With ``combine``, an op's name, it joins old and new instead.
+
+The last axes may have no index, and are then taken whole.
+"""
 PLACE = _declare("place", Kind.WRITE, 3, None, lambda x, value, mask: x.__setitem__(mask, value))
 """``window[mask] = value``."""
 

@@ -1,125 +1,122 @@
-"""Plain loops for the ops that take their elements in order: scatter, place, compress and scan."""
+"""The ops that take their elements in order: scatter, place, compress and scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from pijit.ir import layout
-from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
+from pijit.native import masked
 from pijit.native.builder import Index, Value
+from pijit.native.cursors import Cursor, copy, fill, merged, nest
 from pijit.native.elementwise import apply
 from pijit.native.indices import Indices
-from pijit.native.plan import result_of
 from pijit.tiling.program import TileOp
 from pijit.tiling.tensors import LogicalTensor
 
-_Place = tuple[Index, ...]
-_Body = Callable[[_Place, Value | None], Value | None]
+BATCH = 8
+"""A scatter finds so many addresses before it stores, since a CPU may hold back each load until it
+knows where every earlier store goes."""
 
 
 def byte_offset(tensor: LogicalTensor, places: Sequence[Value], indices: Indices) -> Value:
     """Of the elements at these indices, where a negative one counts from the end."""
     raw, total = tensor.raw, places[0].like(0)
-    for place, *dims in zip(places, raw.shape, raw.strides, strict=True):
+    for place, *dims in zip(places, raw.shape, raw.strides, strict=False):
         pair = (dims[0], dims[1] * raw.dtype.itemsize)
         size, stride = (indices.code.integer(indices(dim)).widen(place.lanes) for dim in pair)
         total = total + place.test("lt", 0).select(place + size, place) * stride
     return total
 
 
-class _Walker:
+class _Emitter:
     def __init__(self, op: TileOp, pointers: Sequence[str], indices: Indices) -> None:
-        self.op, self.pointers, self.indices, self.code = op, pointers, indices, indices.code
-        self.strides = {
-            tensor.magic: [indices(each * tensor.raw.dtype.itemsize) for each in tensor.raw.strides]
-            for tensor in op.tensors
-        }
+        assert op.result is not None
+        self.op, self.result, self.pointers, self.indices = op, op.result, pointers, indices
+        self.target, self.code = self._cursor(op.result), indices.code
 
-    def _address(self, tensor: LogicalTensor, place: _Place) -> str:
-        """A tensor with fewer axes than the place is broadcast."""
-        pointer = self.pointers[tensor.raw.address]
-        for index, stride in zip(place[::-1], self.strides[tensor.magic][::-1], strict=False):
-            pointer = self.code.offset(pointer, self.code.scale(index, stride))
-        return pointer
-
-    def _load(self, tensor: LogicalTensor, place: _Place) -> Value:
-        return self.code.load(self._address(tensor, place), tensor.raw.dtype)
-
-    def _nest(
-        self, shape: Sequence[Dim], body: _Body, carried: Value | None = None
-    ) -> Value | None:
-        sizes = list(map(self.indices, shape))
-
-        def level(place: _Place, value: Value | None) -> Value | None:
-            if len(place) == len(sizes):
-                return body(place, value)
-            return self.code.loop(
-                0, sizes[len(place)], 1, lambda i, v: level((*place, i), v), value
-            )
-
-        return level((), carried)
+    def _cursor(self, tensor: LogicalTensor) -> Cursor:
+        raw = tensor.raw
+        pairs = zip(raw.shape, raw.strides, strict=True)
+        strides = tuple(0 if size == 1 else each * raw.dtype.itemsize for size, each in pairs)
+        return Cursor(self.indices, self.pointers[raw.address], raw.dtype, strides)
 
     def scatter(self) -> None:
-        target, (values, *tensors) = result_of(self.op), self.op.operands
+        values, *places = self.op.operands
+        shape = layout.broadcast_shapes([each.raw.shape for each in places])
+        rest, inner = self.result.raw.shape[len(places) :], self.target.strides[len(places) :]
 
-        def store(place: _Place, _: object) -> None:
-            offset = byte_offset(
-                target, [self._load(each, place) for each in tensors], self.indices
-            )
-            pointer = self.code.offset(self.pointers[target.raw.address], offset.name)
-            value = self._load(values, place)
+        def locate(at: Sequence[Cursor]) -> Cursor:
+            offset = byte_offset(self.result, [each.load() for each in at], self.indices)
+            pointer = self.code.offset(self.target.pointer, offset.name)
+            return replace(self.target, pointer=pointer, strides=inner)
+
+        def store(row: Cursor, value: Cursor) -> None:
             if self.op.combine:
-                value = apply(self.op.combine, self.code.load(pointer, value.dtype), value)
-            self.code.store(pointer, value)
+                fill(rest, row, [row, value], partial(apply, self.op.combine))
+            else:
+                copy(rest, row, value)
 
-        self._nest(layout.broadcast_shapes([each.raw.shape for each in tensors]), store)
+        def line(at: list[Cursor], _: object) -> None:
+            def batch(count: int, start: Index, _: object) -> None:
+                moved = [each.moved(start) for each in at]
+                rows = [locate([each[n] for each in moved[1:]]) for n in range(count)]
+                for n, row in enumerate(rows):
+                    store(row, moved[0][n])
 
-    def _masked(self, whole: LogicalTensor, copy: Callable[[_Place, _Place], None]) -> None:
-        """``copy`` gets a place in the whole and the matching one among the chosen."""
-        mask = self.op.operands[1]
+            count = 1 if rest else BATCH
+            whole = self.indices(length // count * count)
+            self.code.loop(0, whole, count, partial(batch, count))
+            if count > 1:
+                self.code.loop(whole, self.indices(length), 1, partial(batch, 1))
 
-        def visit(place: _Place, count: Value | None) -> Value | None:
-            def take() -> Value:
-                assert count is not None
-                rest = whole.raw.shape[len(place) :]
-                self._nest(rest, lambda inner, _: copy(place + inner, (count.name, *inner)))
-                return count + 1
-
-            return self.code.when(self._load(mask, place), take, count)
-
-        self._nest(mask.raw.shape, visit, self.code.integer(0))
-
-    def _copy(self, source: LogicalTensor, read: _Place, written: _Place) -> None:
-        self.code.store(self._address(result_of(self.op), written), self._load(source, read))
+        cursors = [self._cursor(values).spread(len(shape) + len(rest))]
+        cursors += [self._cursor(each).spread(len(shape)) for each in places]
+        (*outer, length), cursors = merged(shape, cursors)
+        nest(tuple(outer), cursors, line)
 
     def compress(self) -> None:
-        source = self.op.operands[0]
-        self._masked(source, lambda place, chosen: self._copy(source, place, chosen))
+        shape, cursors = self.op.operands[0].raw.shape, list(map(self._cursor, self.op.operands))
+        if len(cursors) == 1:
+            masked.list_places(shape, cursors[0], self.target)
+        else:
+            masked.transfer(shape, cursors[1], cursors[0], self.target, is_packing=True)
 
     def place(self) -> None:
-        values = self.op.operands[0]
-        self._masked(result_of(self.op), lambda place, chosen: self._copy(values, chosen, place))
+        (values, mask), shape = map(self._cursor, self.op.operands), self.result.raw.shape
+        values = values.spread(len(shape) - len(mask.strides) + 1)
+        masked.transfer(shape, mask, self.target, values, is_packing=False)
 
     def scan(self) -> None:
-        (source,), target, axis = self.op.operands, result_of(self.op), self.op.axis
-        raw = target.raw
+        raw, axis, combine = self.result.raw, self.op.axis, partial(apply, self.op.combine)
         order = layout.iteration_order([TensorType(raw.dtype, raw.shape, raw.strides)])
+        order = [each for each in order if each == axis or raw.shape[each] != 1]
+        shape, depth = tuple(raw.shape[each] for each in order), order.index(axis)
+        length, rest = self.indices(shape[depth]), shape[depth + 1 :]
 
-        def step(ordered: _Place, last: Value | None) -> Value:
-            place = tuple(ordered[order.index(each)] for each in range(len(order)))
-            before = (*place[:axis], self.code.add(place[axis], -1), *place[axis + 1 :])
-            new, is_later = self._load(source, place), self.code.integer(place[axis]).test("gt", 0)
+        def line(at: list[Cursor], _: object) -> None:
+            target, source = at
 
-            def joined() -> Value:
-                is_at_hand = last is not None and order[-1] == axis
-                old = last if last and is_at_hand else self._load(target, before)
-                return apply(self.op.combine, old, new)
+            def next_row(index: Index, _: object) -> None:
+                fill(
+                    rest, target[index], [target[self.code.add(index, -1)], source[index]], combine
+                )
 
-            value = self.code.when(is_later, joined, new) or new
-            self.code.store(self._address(target, place), value)
-            return value
+            def next_element(index: Index, total: Value | None) -> Value:
+                assert total is not None
+                target[index].store(total := combine(total, source[index].load()))
+                return total
 
-        self._nest([raw.shape[each] for each in order], step, self.code.constant(0, raw.dtype))
+            copy(rest, target[0], source[0])
+            if rest:
+                self.code.loop(1, length, 1, next_row)
+            else:
+                self.code.loop(1, length, 1, next_element, source.load())
+
+        cursors = [each.along(order) for each in (self.target, self._cursor(self.op.operands[0]))]
+        has_any = self.code.integer(length).test("gt", 0)
+        self.code.when(has_any, lambda: nest(shape[:depth], cursors, line))
 
 
 def emit_ordered(op: TileOp, pointers: Sequence[str], indices: Indices) -> None:
-    getattr(_Walker(op, pointers, indices), op.opcode)()
+    getattr(_Emitter(op, pointers, indices), op.opcode)()

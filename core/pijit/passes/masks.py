@@ -4,10 +4,15 @@
 those is left for ``remove_dead_code``.
 """
 
+from collections.abc import Iterable
+
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.windows import window
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+
+COSTLY = 12
+"""The cost of a math function."""
 
 
 def _original(mask: Node) -> Node:
@@ -33,6 +38,8 @@ def _packed_sources(place: Node, positions: dict[Node, int]) -> dict[Node, int] 
         if node not in positions:
             return None
         if node.op is ops.COMPRESS:
+            if len(node.inputs) == 1:
+                return None
             own = node.inputs[1]
             if _original(own) is not _original(mask) or own.type.shape != mask.type.shape:
                 return None
@@ -49,6 +56,13 @@ def _packed_sources(place: Node, positions: dict[Node, int]) -> dict[Node, int] 
         else:
             return None
     return last_use
+
+
+def _gains(place: Node, packed: Iterable[Node]) -> bool:
+    """Few elements may be picked. Then a costly ``f``, or reading a whole array only to store a
+    constant through a mask that is already in memory, would take longer than NumPy does."""
+    costs = [node.op.cost for node in packed]
+    return max(costs) < COSTLY if costs else place.inputs[2].root.op is not ops.INPUT
 
 
 class _Plan:
@@ -78,6 +92,8 @@ class _Plan:
                 ends.update({x: ends.get(x, position) for x in outputs})
         for place in region.nodes:
             if place.op is not ops.PLACE or (found := _packed_sources(place, positions)) is None:
+                continue
+            if not _gains(place, found):
                 continue
             self.places.add(place.id)
             for node, last_use in found.items():
@@ -112,5 +128,6 @@ class _Plan:
 
 
 def select_masked(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Compute an update through a mask everywhere, and keep it only where the mask is true."""
     plan = _Plan(graph)
     return apply_rule(graph, plan.rule) if plan.places else (graph, [])

@@ -1,0 +1,125 @@
+"""Loops that walk several strided tensors in step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from pijit.ir.symbolic import Dim
+from pijit.ir.types import DType, Shape
+from pijit.native import llvm
+from pijit.native.builder import Index, Value
+from pijit.native.indices import Indices
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """An address, and in bytes the strides of the axes that have no loop yet."""
+
+    indices: Indices
+    pointer: str
+    dtype: DType
+    strides: tuple[Dim, ...]
+
+    def spread(self, rank: int) -> Cursor:
+        return replace(self, strides=(0,) * (rank - len(self.strides)) + self.strides)
+
+    def along(self, axes: Sequence[int]) -> Cursor:
+        return replace(self, strides=tuple(self.strides[axis] for axis in axes))
+
+    def moved(self, steps: Index, axis: int = 0) -> Cursor:
+        code = self.indices.code
+        distance = code.scale(steps, self.indices(self.strides[axis]))
+        return replace(self, pointer=code.offset(self.pointer, distance))
+
+    def __getitem__(self, index: Index) -> Cursor:
+        return replace(self.moved(index), strides=self.strides[1:])
+
+    @property
+    def is_packed(self) -> bool:
+        return self.strides[0] == self.dtype.itemsize
+
+    def load(self, lanes: int = 1) -> Value:
+        """Several lanes go along the first axis, which must be packed or broadcast."""
+        count = lanes if lanes > 1 and self.is_packed else 1
+        value = self.indices.code.load(self.pointer, self.dtype, count, self.dtype.itemsize)
+        return value.widen(lanes)
+
+    def store(self, value: Value) -> None:
+        self.indices.code.store(self.pointer, value, self.dtype.itemsize)
+
+
+Body = Callable[[list[Cursor], Value | None], Value | None]
+
+
+def merged(shape: Shape, cursors: Sequence[Cursor]) -> tuple[Shape, list[Cursor]]:
+    """The fewest leading axes that visit the same elements in the same order, and at least one."""
+    sizes: list[Dim] = []
+    axes: list[int] = []
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if axes and all(each.strides[axes[-1]] == each.strides[axis] * size for each in cursors):
+            sizes[-1], axes[-1] = sizes[-1] * size, axis
+        else:
+            sizes.append(size)
+            axes.append(axis)
+    return tuple(sizes) or (1,), [
+        replace(each, strides=(each.along(axes).strides or (0,)) + each.strides[len(shape) :])
+        for each in cursors
+    ]
+
+
+def nest(
+    shape: Shape, cursors: Sequence[Cursor], body: Body, carried: Value | None = None
+) -> Value | None:
+    """Runs ``body`` at each place on the cursors' leading axes, in C order."""
+    if not shape:
+        return body(list(cursors), carried)
+
+    def trip(index: Index, value: Value | None) -> Value | None:
+        return nest(shape[1:], [each[index] for each in cursors], body, value)
+
+    indices = cursors[0].indices
+    return indices.code.loop(0, indices(shape[0]), 1, trip, carried)
+
+
+def fill(
+    shape: Shape, target: Cursor, sources: Sequence[Cursor], function: Callable[..., Value]
+) -> None:
+    """Stores a function of the sources, by vectors if it can. No element may depend on another."""
+    indices, code = target.indices, target.indices.code
+    (*outer, length), cursors = merged(shape, [target, *sources])
+
+    def row(cursors: list[Cursor], _: object) -> None:
+        def run(start: Index, stop: Index, lanes: int) -> None:
+            def step(index: Index, _: object) -> None:
+                into, *operands = (each.moved(index) for each in cursors)
+                into.store(function(*(each.load(lanes) for each in operands)))
+
+            code.loop(start, stop, lanes, step)
+
+        whole: Index = 0
+        if cursors[0].is_packed and all(each.is_packed or each.strides[0] == 0 for each in cursors):
+            lanes = llvm.register_bytes() // target.dtype.itemsize
+            run(0, whole := indices(length // lanes * lanes), lanes)
+        run(whole, indices(length), 1)
+
+    nest(tuple(outer), cursors, row)
+
+
+def copy(shape: Shape, target: Cursor, source: Cursor) -> None:
+    """The two lie apart."""
+    (*outer, length), cursors = merged(shape, [target, source])
+    is_short = isinstance(length, int) and length <= 64
+    if is_short or not all(each.along([len(outer)]).is_packed for each in cursors):
+        fill(shape, target, [source], lambda value: value)
+        return
+    code, callee = target.indices.code, "void @llvm.memcpy.p0.p0.i64"
+    code.define(callee, f"declare {callee}(ptr, ptr, i64, i1)")
+    size = f"i64 {target.indices(length * target.dtype.itemsize)}, i1 false"
+
+    def row(at: list[Cursor], _: object) -> None:
+        code.statement(f"call {callee}(ptr {at[0].pointer}, ptr {at[1].pointer}, {size})")
+
+    nest(tuple(outer), cursors, row)

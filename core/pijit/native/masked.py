@@ -1,0 +1,117 @@
+"""Walks the true values of a mask, 64 at a time as the bits of a word.
+
+A branch for each element would be mispredicted on half of a random mask, and a word skips or copies
+a run of equal ones at once.
+"""
+
+import sys
+from collections.abc import Callable
+
+from pijit.ir.types import BOOL, INT64, Shape
+from pijit.native.builder import Index, Value
+from pijit.native.cursors import Cursor, copy, merged, nest
+
+WORD = 64
+_Visit = Callable[[Index, Value, Value], None]
+"""Gets where a word starts on the last axis, its bits, and the count of true values before it."""
+
+
+def _word(mask: Cursor, length: Value) -> Value:
+    """Of the next 64 values, or all that are left."""
+    code, zero = mask.indices.code, length.like(0)
+
+    def add_bit(index: Index, word: Value | None) -> Value:
+        assert word is not None
+        return word | mask.moved(index).load().convert("zext", INT64) << code.integer(index)
+
+    def at_once() -> Value:
+        return code.value(f"bitcast {mask.load(WORD)} to i64", INT64, 1)
+
+    if not mask.is_packed or sys.byteorder != "little":
+        return code.loop(0, length.intrinsic("smin", WORD).name, 1, add_bit, zero) or zero
+    is_whole = length.test("ge", WORD)
+    word = code.when(is_whole, at_once, zero) or zero
+    return code.loop(0, is_whole.select(0, length).name, 1, add_bit, word) or word
+
+
+def _each_word(mask: Cursor, length: Index, count: Value, visit: _Visit) -> Value | None:
+    code = count.code
+
+    def step(start: Index, before: Value | None) -> Value:
+        assert before is not None
+        word = _word(mask.moved(start), code.integer(length) - code.integer(start))
+        visit(start, word, before)
+        return before + word.intrinsic("ctpop")
+
+    return code.loop(0, length, WORD, step, count)
+
+
+def _each_bit(word: Value, body: Callable[[Index, Index], None]) -> None:
+    """``body`` gets each set bit's place in the word, and how many come before it."""
+
+    def step(number: Index, left: Value | None) -> Value:
+        assert left is not None
+        body(left.intrinsic("cttz", left.code.constant(True, BOOL)).name, number)
+        return left & (left - 1)
+
+    word.code.loop(0, word.intrinsic("ctpop").name, 1, step, word)
+
+
+def transfer(shape: Shape, mask: Cursor, whole: Cursor, chosen: Cursor, is_packing: bool) -> None:
+    """Between an array of this shape and the rows that the mask picks, in either direction."""
+    code, rest = mask.indices.code, shape[len(mask.strides) :]
+    (*outer, length), cursors = merged(shape[: len(mask.strides)], [mask, whole])
+
+    def move(shape: Shape, spread: Cursor, packed: Cursor) -> None:
+        copy(shape, *((packed, spread) if is_packing else (spread, packed)))
+
+    def by_bits(word: Value, spread: Cursor, packed: Cursor) -> None:
+        if not rest or not spread.is_packed:
+            _each_bit(word, lambda bit, number: move(rest, spread[bit], packed[number]))
+            return
+
+        # The mask picks columns. Going row by row uses all of each cache line that is fetched.
+        def row(at: list[Cursor], _: object) -> None:
+            _each_bit(word, lambda bit, number: move((), at[0][bit], at[1][number]))
+
+        last = [*range(1, len(rest) + 1), 0]
+        code.when(
+            word.test("ne", 0), lambda: nest(rest, [spread.along(last), packed.along(last)], row)
+        )
+
+    def line(at: list[Cursor], count: Value | None) -> Value | None:
+        def visit(start: Index, word: Value, before: Value) -> None:
+            spread, packed = at[1].moved(start), chosen.moved(before.name)
+            if not rest and spread.is_packed:
+                is_full = word.test("eq", -1)
+                code.when(is_full, lambda: move((WORD,), spread, packed))
+                word = is_full.select(0, word)
+            by_bits(word, spread, packed)
+
+        assert count is not None
+        return _each_word(at[0], mask.indices(length), count, visit)
+
+    nest(tuple(outer), cursors, line, code.integer(0))
+
+
+def list_places(shape: Shape, mask: Cursor, table: Cursor) -> None:
+    """Gives each true value a row of the table, with its index on each axis."""
+    indices, code = mask.indices, mask.indices.code
+
+    def level(mask: Cursor, place: tuple[Index, ...], count: Value | None) -> Value | None:
+        length = indices(shape[len(place)])
+        if len(place) < len(shape) - 1:
+            return code.loop(0, length, 1, lambda i, n: level(mask[i], (*place, i), n), count)
+
+        def visit(start: Index, word: Value, before: Value) -> None:
+            def note(bit: Index, number: Index) -> None:
+                row = table[code.add(before.name, number)]
+                for axis, index in enumerate((*place, code.add(start, bit))):
+                    row[axis].store(code.integer(index))
+
+            _each_bit(word, note)
+
+        assert count is not None
+        return _each_word(mask, length, count, visit)
+
+    level(mask, (), code.integer(0))
