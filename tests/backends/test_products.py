@@ -18,7 +18,7 @@ from pijit.runtime.pipeline import compile_graph
 from support import check
 
 SIDES = (1, 2, 3, 5, 6, 7, 13, 16, 17, 33, 50, 101, 270)
-DEPTHS = (0, 2, 3, 5, 8, 31, 64, 257, 530, 2100)
+DEPTHS = (0, 2, 3, 5, 8, 31, 64, 257, 530, 2049, 3100)
 
 
 def plain(a, b, c):
@@ -47,7 +47,13 @@ def in_a_loop(a, b, c):
         c[...] = a @ b - c
 
 
-PROGRAMS = (plain, with_epilogue, in_place, transposed_out, looked_up, in_a_loop)
+def gram(a, b, c):
+    wide = np.concatenate([a, a + 1, a * 2], -2)
+    product = wide @ wide.mT - wide.sum(-1, keepdims=True)
+    return product, product[..., :5, :].sum(-1), b.mT @ b
+
+
+PROGRAMS = (plain, with_epilogue, in_place, transposed_out, looked_up, in_a_loop, gram)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -64,19 +70,19 @@ def test_random_product(seed, monkeypatch):
         return [operand(rng, shape, "f4" if seed % 2 else "f8") for shape in shapes]
 
     tiles = {"cube": (7, 9, 21)} if seed % 5 == 4 else None
-    options = {"backend": "native", "fullgraph": True, "dynamic": seed % 7 > 3, "tiles": tiles}
+    options = {"backend": "native", "fullgraph": True, "dynamic": seed % 9 > 4, "tiles": tiles}
     stats = check(PROGRAMS[seed % len(PROGRAMS)], make=make, **options)
     assert (stats.graphs, stats.host_ops) == (1, 0)
 
 
-def fused(function, *args):
+def lowered(function, *args):
     (text,) = pijit.explain(function, *args).graphs
-    return compile_graph(parse_graph(text), "native").lowering.fused
+    return compile_graph(parse_graph(text), "native").lowering
 
 
 def test_an_epilogue_shares_its_products_tasks_and_needs_no_workspace():
     x = np.ones((40, 40), np.float32)
-    result = fused(lambda x, w: np.tanh(x @ w + w[0]), x, x + 1)
+    result = lowered(lambda x, w: np.tanh(x @ w + w[0]), x, x + 1).fused
     assert [kernel.core for kernel in result.kernels] == [Core.WRAP]
     assert [str(buffer) for buffer in result.buffers] == ["input0", "input1", "output0"]
 
@@ -89,6 +95,14 @@ def test_one_compile_serves_every_size_and_an_infinity_stays_in_its_row_and_colu
         with np.errstate(invalid="ignore"):
             np.testing.assert_array_equal(jitted(a, b, None), np.einsum("ik,kj->ij", a, b))
     assert jitted.stats.compiles == 1
+
+
+def test_a_deep_product_is_cut_into_parts_for_any_depth():
+    jitted, rng = pijit.jit(plain, fullgraph=True), np.random.default_rng(0)
+    for depth in (2049, 5000, 7, 1024, 40_001):
+        a, b = rng.integers(-3, 4, (2, depth, 9)).astype(np.float32)
+        np.testing.assert_array_equal(jitted(a.T, b, None), a.T @ b)
+    assert jitted.stats.compiles == 2
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -116,20 +130,23 @@ def test_bits_do_not_depend_on_the_number_of_threads():
     assert digest("1") == digest("3")
 
 
-@pytest.mark.parametrize(
-    ("function", "x", "reason"),
-    [
-        (lambda x: x @ x.T, np.ones((520, 520), np.float32), "only half"),
-        (lambda x: x @ x, np.ones((110, 110), complex), "complex"),
-    ],
-)
-def test_the_cost_rule_is_recorded_and_counted_and_can_be_turned_off(
-    function, x, reason, monkeypatch
-):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_half_of_a_symmetric_product_is_mirrored_before_its_epilogue_and_its_readers(dynamic):
+    def program(x):
+        product = x @ x.T - x[:, :1]
+        return product, product[:40].max(1)
+
+    x = np.random.default_rng(0).integers(-3, 4, (601, 300)).astype(np.float32)
+    assert check(program, x, backend="native", fullgraph=True, dynamic=dynamic).host_ops == 0
+    assert lowered(program, x).tiling.module.operations[0].program.is_mirrored
+
+
+def test_the_cost_rule_is_recorded_and_counted_and_can_be_turned_off(monkeypatch):
+    z = np.full((110, 110), 1 + 2j)
     monkeypatch.delenv(NO_COST_RULE, raising=False)
-    assert check(function, x, backend="native", fullgraph=True).host_ops == 1
-    result = fused(function, x)
-    assert reason in fused_to_json(result)["kernels"][0]["why_on_host"]
-    assert any("left to NumPy" in text and reason in text for text, *_ in fused_lines(result))
+    assert check(plain, z, z, None, backend="native", fullgraph=True).host_ops == 1
+    fused = lowered(plain, z, z, None).fused
+    assert "complex" in (reason := fused_to_json(fused)["kernels"][0]["why_on_host"])
+    assert f"  # left to NumPy: {reason}" in [text for text, *_ in fused_lines(fused)]
     monkeypatch.setenv(NO_COST_RULE, "1")
-    assert check(function, x, backend="native", fullgraph=True).host_ops == 0
+    assert check(plain, z, z, None, backend="native", fullgraph=True).host_ops == 0

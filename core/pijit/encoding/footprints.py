@@ -65,6 +65,8 @@ def footprint(
         low = low + np.minimum(first, last)
         reaches.append((abs(stride) * itemsize, abs(last - first)))
     high = low + itemsize + sum(reach for _, reach in reaches)
+    if program.is_mirrored and count:  # A task may touch another's tile.
+        return Footprint(np.full(count, low.min()), np.full(count, high.max()))
     moving = sorted((pair for pair in reaches if pair[0]), key=lambda pair: pair[0])
     if len(moving) < 2:
         return Footprint(low, high)

@@ -5,7 +5,7 @@ import os
 from pijit.fusion import costs
 from pijit.ir import ops
 from pijit.ir.graph import Node
-from pijit.ir.symbolic import Dim
+from pijit.ir.symbolic import Dim, call
 from pijit.ir.types import DTYPE_NAMES
 from pijit.ir.windows import window
 from pijit.passes.driver import Rewriter
@@ -14,9 +14,8 @@ from pijit.targets import Target
 NO_COST_RULE = "PIJIT_NO_COST_RULE"
 """The environment variable that keeps every op that can be compiled away from the host."""
 LARGE_COMPLEX_PRODUCT = 1 << 20
-LARGE_SYMMETRIC_PRODUCT = 1 << 27
-SHALLOW_PRODUCT = 128
-"""With less depth than this, BLAS loses in mirroring a symmetric result what it has saved."""
+SMALLEST_MIRRORED = 40
+"""With fewer rows or less depth, mirroring a symmetric result costs more than it saves."""
 TINY_PRODUCT = 128
 """Multiplications in one matrix, up to which packing it would take longer than plain loops."""
 NARROW_PRODUCT = 4
@@ -31,11 +30,14 @@ def _sizes(node: Node) -> tuple[Dim, Dim, Dim]:
     return left[-2] if len(left) > 1 else 1, left[-1], right[-1] if len(right) > 1 else 1
 
 
-def _is_symmetric(node: Node) -> bool:
+def is_mirrored(target: Target, node: Node) -> bool:
+    """Whether it is a matrix times its own transpose, and worth computing only half of."""
     left, right = node.inputs
     offset, dtype, shape, strides = window(left)
     mirrored = (offset, dtype, *((*dims[:-2], *dims[:-3:-1]) for dims in (shape, strides)))
-    return left.root is right.root and mirrored == window(right)
+    rows, depth, _ = map(costs.estimate, _sizes(node))
+    is_large = target.has_caches and min(rows, depth) >= SMALLEST_MIRRORED
+    return is_large and left.root is right.root and mirrored == window(right)
 
 
 def why_on_host(target: Target, node: Node) -> str | None:
@@ -44,15 +46,10 @@ def why_on_host(target: Target, node: Node) -> str | None:
         return None
     if os.environ.get(NO_COST_RULE, "").lower() not in ("", "0", "false", "no"):
         return None
-    sizes, kind = _sizes(node), node.type.dtype.kind
-    if 1 in sizes or not (work := costs.estimate(*sizes)):
+    sizes = _sizes(node)
+    if node.type.dtype.kind != "c" or 1 in sizes or costs.estimate(*sizes) < LARGE_COMPLEX_PRODUCT:
         return None
-    if kind == "c" and work >= LARGE_COMPLEX_PRODUCT:
-        return "BLAS multiplies complex matrices in one pass, where compiled code takes four"
-    is_large = work >= LARGE_SYMMETRIC_PRODUCT and costs.estimate(sizes[1]) >= SHALLOW_PRODUCT
-    if kind == "f" and is_large and _is_symmetric(node):
-        return "BLAS computes only half of a matrix times its own transpose"
-    return None
+    return "BLAS multiplies complex matrices in one pass, where compiled code takes four"
 
 
 def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
@@ -78,10 +75,10 @@ def _in_parts(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
     )
     if not is_small or node.type.rank > 2:
         return None
-    parts = min(depth // SHORTEST_PART, WANTED_PARTS) if isinstance(depth, int) else WANTED_PARTS
-    if parts < 2 or (rewriter.loop_depth and not isinstance(depth, int)):
+    parts = call("min", depth // SHORTEST_PART, WANTED_PARTS)
+    if parts in (0, 1) or (rewriter.loop_depth and not isinstance(depth, int)):
         return None
-    emit, length = rewriter.emit, depth // parts
+    emit, length = rewriter.emit, depth // call("max", parts, 1)
 
     def operands(start: Dim, count: Dim) -> tuple[Node, Node]:
         return (

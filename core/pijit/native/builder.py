@@ -204,6 +204,13 @@ class Code:
             return left or right
         return self.register(f"add i64 {left}, {right}")
 
+    def subtract(self, left: Index, right: Index) -> Index:
+        return (
+            self.add(left, -right)
+            if isinstance(right, int)
+            else self.register(f"sub i64 {left}, {right}")
+        )
+
     def least(self, left: Index, right: Index) -> Index:
         if isinstance(left, int) and isinstance(right, int):
             return min(left, right)

@@ -4,25 +4,27 @@ For each block of the depth, the right operand is packed into panels that stay i
 cache. A few rows of the left one at a time, which stay in the first, meet every panel. After the
 last block, the epilogue takes those rows of the result while they too are in cache.
 
+Of a mirrored product, a task below the diagonal also finishes the tile across it.
+
 An element's terms are added in an order that depends on the blocks of the depth alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
 from pijit.ir.symbolic import Dim, call, substitute
 from pijit.native import registers
-from pijit.native.builder import Index
+from pijit.native.builder import Index, Value
+from pijit.native.epilogue import Epilogue
 from pijit.native.indices import Indices
 from pijit.native.microkernel import Block, microkernel
-from pijit.native.nests import SCRATCH_ALIGNMENT, Cells, Nest, windows_of
+from pijit.native.nests import SCRATCH_ALIGNMENT, windows_of
 from pijit.native.packing import Panels, packer
-from pijit.native.plan import plan
-from pijit.native.terms import axes_of, result_of, window_of
-from pijit.tiling.program import COPY_IN, END_LOOP, LOOP_INDEX, TileOp, TileProgram, grid_name
+from pijit.native.terms import result_of
+from pijit.tiling.program import COPY_IN, END_LOOP, LOOP_INDEX, TileProgram, grid_name
 from pijit.tiling.tensors import LogicalTensor
 
-PACKED_LEFT_PANELS = 16
+PACKED_LEFT_PANELS = 8
 """If the left operand's rows are not runs in memory, this many panels are packed at a time."""
 
 
@@ -40,67 +42,46 @@ class _Product:
         *batch, rows, columns = self.tile.shape
         block = self.block = Block.fitting(self.dtype, rows, columns, registers.host())
         depth, size = self.left.shape[-1], self.dtype.itemsize
-        self.right_panels = Panels(self.dtype, block.columns, block.columns, block.lanes, depth)
+        self.right_panels = Panels(self.dtype, block.columns, block.lanes, depth)
         count = -(-columns // block.columns)
         self.packed_right = self._reserve(count * self.right_panels.size)
         self.left_panels = None
         if self.left.raw.strides[-1] not in (0, 1):
-            width = max(1 << (block.rows - 1).bit_length(), registers.LANE_GROUP_BYTES // size)
-            self.left_panels = Panels(self.dtype, block.rows, width, min(width, block.lanes), depth)
+            self.left_panels = Panels(self.dtype, block.rows, block.lanes, depth)
             self.packed_left = self._reserve(PACKED_LEFT_PANELS * self.left_panels.size)
         self.pitch = count * block.columns * size + SCRATCH_ALIGNMENT
-        self.keeps_all = program.trips not in (0, 1)
-        """With one block of the depth, the result needs room for the present rows alone."""
-        self.batch_strides: list[int] = []
-        room = self.pitch * block.rows
-        room *= -(-rows // block.rows) if self.keeps_all else 1
+        self.strides, room = [self.pitch], self.pitch * (rows + -rows % block.rows)
         for length in reversed(batch):
-            self.batch_strides.insert(0, room * self.keeps_all)
-            room *= length if self.keeps_all else 1
+            self.strides, room = [room, *self.strides], room * length
+        if program.trips in (0, 1) and not program.is_mirrored:  # Rows are done as they come.
+            self.strides, room = [0] * len(self.strides), self.pitch * block.rows
         self.totals = self._reserve(room)
-        self._plan_epilogue(program.ops[end + 1 :])
+        shape = (*self.left.raw.shape[:-1], self.right.raw.shape[-1])
+        self.epilogue = Epilogue(
+            program, program.ops[end + 1 :], shape, block.rows, self.pitch // size
+        )
+        self.corner = [grid_name(len(program.grid) - n) for n in (2, 1)]
+        """The symbols of the task's row and column in the grid."""
 
     def _reserve(self, size: int) -> str:
         pointer = self.code.offset(self.scratch, self.scratch_size)
         self.scratch_size += size + -size % SCRATCH_ALIGNMENT
         return pointer
 
-    def _plan_epilogue(self, body: Sequence[TileOp]) -> None:
-        """Its axes are the product's, without those of length 1. It loads the tile from scratch."""
-        lengths = (*self.left.raw.shape[:-1], self.right.raw.shape[-1])
-        own = [axis for axis, length in enumerate(lengths) if length != 1]
-        self.positions = {axis: position for position, axis in enumerate(own)}
-        moved, last = result_of(body[0]), len(lengths) - 1
-        strides = tuple(
-            {last: 1, last - 1: self.pitch // self.dtype.itemsize}.get(a, 0) for a in own
+    def _finish(self, indices: Indices, place: Sequence[Index]) -> None:
+        """The epilogue, for one block's rows from ``place`` on."""
+        rows, columns = map(indices, self.tile.valid[-2:])
+        size = self.code.least(self.code.subtract(rows, place[-1]), self.block.rows), columns
+        totals, scratch = self._totals_at(place), self._reserve(0)
+        self.scratch_size += self.epilogue.emit(
+            self.pointers, indices, totals, place, size, scratch
         )
-        raw = replace(moved.raw, shape=tuple(lengths[axis] for axis in own), strides=strides)
-        self.source: LogicalTensor = replace(moved, raw=raw)
-        self.epilogue = [TileOp(COPY_IN, moved, (self.source,)), *body[1:]]
-        axes = axes_of(self.program, self.epilogue)
-        columns = self.positions.get(last)
-        for position in axes.keys() - {columns}:
-            size = self.block.rows if position == self.positions.get(last - 1) else 1
-            axes[position] = axes[position].in_parts(size)
-        self.plan = plan(self.epilogue, axes, registers.host(), stages=False)
 
-    def _finish(self, totals: str, place: Sequence[Index], rows: Index) -> None:
-        """The epilogue, for some rows from ``place`` on."""
-        code, row_axis = self.code, len(place) - 1
-        starts = {self.positions[a]: at for a, at in enumerate(place) if a in self.positions}
-        lengths = [*[1] * row_axis, rows, self.columns]
-        extents = {position: lengths[axis] for axis, position in self.positions.items()}
-        windows, tiled = {}, {x.magic for op in self.epilogue if (x := window_of(op))}
-        for magic, (pointer, strides) in windows_of(
-            self.epilogue, self.pointers, self.index
-        ).items():
-            for axis, start in starts.items() if magic in tiled else ():
-                pointer = code.offset(pointer, code.scale(start, strides.get(axis, 0)))
-            windows[magic] = Cells(pointer, strides)
-        apart = (self.index(stride * self.dtype.itemsize) for stride in self.source.raw.strides)
-        windows[self.source.magic] = Cells(totals, dict(enumerate(apart)))
-        nest = Nest(self.plan, self.index, windows, extents, self._reserve(0), starts)
-        self.scratch_size += nest.generate()
+    def _totals_at(self, place: Sequence[Index]) -> str:
+        pointer = self.totals
+        for index, stride in zip(place, self.strides, strict=True):
+            pointer = self.code.offset(pointer, self.code.scale(index, stride))
+        return pointer
 
     def _stride(self, operand: LogicalTensor, axis: int) -> Index:
         return self.index(operand.raw.strides[axis] * self.dtype.itemsize)
@@ -120,12 +101,8 @@ class _Product:
         self.code.statement(f"call void {name}(ptr {to}, ptr {source}, {words})")
 
     def _multiply_rows(self, left: str, pitch: Index, step: int, place: Sequence[Index]) -> None:
-        code, block, totals = self.code, self.block, self.totals
-        for index, stride in zip(
-            place, [*self.batch_strides, self.pitch * self.keeps_all], strict=True
-        ):
-            totals = code.offset(totals, code.scale(index, stride))
-        rows = code.least(code.add(self.rows, code.scale(place[-1], -1)), block.rows)
+        code, block, totals = self.code, self.block, self._totals_at(place)
+        rows = code.least(code.subtract(self.rows, place[-1]), block.rows)
         name = microkernel(code.definitions, block, step, block.columns)
         adds = code.integer(self.trip).test("gt", 0)
 
@@ -139,11 +116,51 @@ class _Product:
                 f"call void {name}({operands}, ptr {out}, i64 {self.pitch}, {adds}, ptr {ahead})"
             )
 
-        code.repeat(
-            0, self.index((self.tile.valid[-1] + block.columns - 1) // block.columns), 1, panel
-        )
-        is_last = code.integer(code.add(self.trip, 1)).test("ge", code.integer(self.trips))
-        code.when(is_last, lambda: self._finish(totals, place, rows))
+        columns = code.integer(self.columns)
+        if self.program.is_mirrored:
+            reach = code.integer(code.add(place[-1], rows))
+            columns = self._lies("eq").select(reach, columns)
+        code.repeat(0, (columns + (block.columns - 1)).binary("udiv", block.columns).name, 1, panel)
+        if not self.program.is_mirrored:
+            is_last = code.integer(code.add(self.trip, 1)).test("ge", code.integer(self.trips))
+            code.when(is_last, lambda: self._finish(self.index, place))
+
+    def _lies(self, relation: str) -> Value:
+        """Compares the task's row in the grid with its column."""
+        row, column = (self.code.integer(self.index.symbols[name]) for name in self.corner)
+        return row.test(relation, column)
+
+    def _mirror(self, swaps: Value) -> None:
+        """Fill the tile above its diagonal from below, and if it ``swaps``, the other way too."""
+        code, size = self.code, self.dtype.itemsize
+        side = code.integer(self.rows).intrinsic("smax", code.integer(self.columns)).name
+
+        def cell(row: Index, column: Index) -> str:
+            start = code.offset(self.totals, code.scale(row, self.pitch))
+            return code.offset(start, code.scale(column, size))
+
+        def exchange(row: Index, column: Index) -> None:
+            places = cell(row, column), cell(column, row)
+            below, above = (code.load(place, self.dtype) for place in places)
+            code.store(places[0], swaps.select(above, below))
+            code.store(places[1], below)
+
+        code.repeat(0, side, 1, lambda row: code.repeat(0, row, 1, partial(exchange, row)))
+
+    def _finish_both_sides(self) -> None:
+        code, (row, column) = self.code, (self.index.symbols[name] for name in self.corner)
+        is_diagonal, batch = self._lies("eq"), [0] * len(self.batch)
+
+        def side(number: Index) -> None:
+            is_across = code.integer(number).test("eq", 1)
+            code.when(is_across | is_diagonal, lambda: self._mirror(is_across))
+            pairs = (map(code.integer, pair) for pair in ((column, row), (row, column)))
+            places = (is_across.select(*pair).name for pair in pairs)
+            indices = self.index.with_symbols(dict(zip(self.corner, places, strict=True)))
+            rows = indices(self.tile.valid[-2])
+            code.repeat(0, rows, self.block.rows, lambda at: self._finish(indices, (*batch, at)))
+
+        code.repeat(0, is_diagonal.select(code.integer(1), 2).name, 1, side)
 
     def _multiply_matrix(self, left: str, batch: Sequence[Index]) -> None:
         code, height, panels = self.code, self.block.rows, self.left_panels
@@ -155,9 +172,7 @@ class _Product:
 
         def packed(first: Index) -> None:
             assert panels is not None
-            count = code.least(
-                code.add(self.rows, code.scale(first, -1)), PACKED_LEFT_PANELS * height
-            )
+            count = code.least(code.subtract(self.rows, first), PACKED_LEFT_PANELS * height)
             source = code.offset(left, code.scale(first, pitch))
             self._pack(self.left, panels, self.packed_left, source, count)
 
@@ -165,7 +180,7 @@ class _Product:
                 number = code.register(f"udiv i64 {row}, {height}")
                 pointer = code.offset(self.packed_left, code.scale(number, panels.size))
                 self._multiply_rows(
-                    pointer, size, panels.width * size, (*batch, code.add(first, row))
+                    pointer, size, panels.lines * size, (*batch, code.add(first, row))
                 )
 
             code.repeat(0, count, height, rows)
@@ -206,7 +221,14 @@ class _Product:
             left, right = (windows[operand.magic].pointer for operand in (self.left, self.right))
             self._walk_batch(left, right, (), False)
 
-        self.code.repeat(0, self.trips, 1, trip)
+        def both_sides() -> None:
+            self.code.repeat(0, self.trips, 1, trip)
+            self._finish_both_sides()
+
+        if self.program.is_mirrored:
+            self.code.when(self._lies("ge"), both_sides)
+        else:
+            self.code.repeat(0, self.trips, 1, trip)
         return self.scratch_size
 
 

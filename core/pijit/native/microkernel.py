@@ -9,7 +9,7 @@ from pijit.native.registers import Registers
 
 MAX_ROWS = 6
 """Each row of the left operand takes an address register, and a broadcast at every step."""
-UNROLL = 4
+UNROLL = 8
 _SPARE_REGISTERS = 2
 
 

@@ -1,6 +1,6 @@
 """Copies a block of a matrix into panels, in the order in which the micro-kernel reads them.
 
-A panel holds ``width`` *lines* (columns of the right operand, or rows of the left one), and for
+A panel holds a few *lines* (columns of the right operand, or rows of the left one), and for
 each step along the depth has one element of each. What a ragged panel holds beyond its lines only
 reaches results that are dropped, and is always a copy of real data.
 """
@@ -15,21 +15,19 @@ from pijit.native.microkernel import prefetch
 from pijit.native.registers import LANE_GROUP_BYTES
 
 _CACHE_LINE = 64
-_STEPS_AHEAD = 8
+_STEPS_AHEAD = 3
 
 
 class Panels(NamedTuple):
     dtype: DType
     lines: int
-    width: int
-    """``lines``, padded to whole vectors."""
     lanes: int
     depth: int
 
     @property
     def size(self) -> int:
         """Bytes from one panel to the next. An odd line more keeps them in different cache sets."""
-        return (self.width * self.depth * self.dtype.itemsize // _CACHE_LINE + 1 | 1) * _CACHE_LINE
+        return (self.lines * self.depth * self.dtype.itemsize // _CACHE_LINE + 1 | 1) * _CACHE_LINE
 
 
 class _Packer:
@@ -39,7 +37,7 @@ class _Packer:
     def _target(self, line: Index, k: Index) -> str:
         code, panels = self.code, self.panels
         panel = code.scale(code.register(f"udiv i64 {line}, {panels.lines}"), panels.size)
-        return code.offset(code.offset("%to", panel), code.scale(k, panels.width * self.itemsize))
+        return code.offset(code.offset("%to", panel), code.scale(k, panels.lines * self.itemsize))
 
     def _source(self, line: Index, k: Index) -> str:
         start = self.code.offset("%from", self.code.scale(line, "%line.stride"))
@@ -61,7 +59,7 @@ class _Packer:
 
                 def copy(k: Index) -> None:
                     pointer = code.offset(source, code.scale(k, "%depth.stride"))
-                    place = code.offset(target, code.scale(k, self.panels.width * self.itemsize))
+                    place = code.offset(target, code.scale(k, self.panels.lines * self.itemsize))
                     code.store(place, code.load(pointer, self.panels.dtype))
 
                 code.repeat(start, "%depth", 1, copy)
@@ -83,7 +81,7 @@ class _Packer:
             def copy(number: Index, lines: int) -> None:
                 pointer = code.offset(source, code.scale(number, panels.lines * size))
                 prefetch(code, code.offset(pointer, later))
-                value = access.padded(code.load(pointer, panels.dtype, lines, size), panels.width)
+                value = access.padded(code.load(pointer, panels.dtype, lines, size), panels.lines)
                 code.store(code.offset(target, code.scale(number, panels.size)), value, size)
 
             code.repeat(0, count, 1, lambda number: copy(number, panels.lines))
@@ -111,20 +109,19 @@ class _Packer:
         return values
 
     def transposing(self) -> None:
-        """Each line is a run in memory."""
+        """Each line is a run in memory, and a panel's lines fill whole vectors."""
         code, panels, size = self.code, self.panels, self.itemsize
         group = LANE_GROUP_BYTES // size
         whole = code.round_down("%depth", group)
 
         def panel(first: Index) -> None:
             lines = self._lines_of(first)
-            lines += lines[-1:] * (panels.width - len(lines))
-            for start in range(0, panels.width, panels.lanes):
+            for start in range(0, panels.lines, panels.lanes):
 
                 def steps(k: Index, start: int = start) -> None:
                     target = code.offset(self._target(first, k), start * size)
                     for n, value in enumerate(self._transposed(lines[start:][: panels.lanes], k)):
-                        code.store(code.offset(target, n * panels.width * size), value, size)
+                        code.store(code.offset(target, n * panels.lines * size), value, size)
 
                 code.repeat(0, whole, group, steps)
 

@@ -2,22 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from pijit.fusion.costs import estimate
-from pijit.fusion.kernels import Core, FusedGraph, is_fixed
+from pijit.fusion.kernels import Core, FusedGraph
+from pijit.fusion.products import is_mirrored
 from pijit.ir.graph import Node
-from pijit.ir.symbolic import Dim, ceil_div, static, symbol
+from pijit.ir.symbolic import Dim, symbol
 from pijit.targets import Target
 from pijit.tiling import program
 from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
 from pijit.tiling.tensors import LogicalTensor, Memory
-
-WANTED_PRODUCT_TASKS = 8
-SMALLEST_PRODUCT_TASK = 1 << 18
-"""Multiplications."""
-ROW_UNIT, COLUMN_BYTES = 6, 64
-"""Tiles of such multiples leave the CPU's register blocks whole."""
-FEWEST_ROWS, FEWEST_COLUMNS = 128, 64
-SYMBOLIC_ROWS = 192
 
 
 def with_cube_sizes(target: Target, build: Callable[[list[int]], BuiltProgram]) -> BuiltProgram:
@@ -39,41 +31,6 @@ def result_tile(node: Node, sizes: Sequence[int]) -> list[int]:
     core = [sizes[0]] * has_rows + [sizes[2]] * has_columns
     bounds = [1] * (node.type.rank - len(core)) + core
     return [at_most(*pair) for pair in zip(node.type.shape, bounds, strict=True)]
-
-
-def even_part(extent: Dim, most: int, unit: int) -> int:
-    """The size, in whole units, of equal tiles that are about ``most`` at the largest."""
-    if not unit or not is_fixed(extent) or most < unit:
-        return most
-    size = -(-static(extent) // -(-static(extent) // most))
-    return at_most(extent, size + -size % unit)
-
-
-def shared_tile(node: Node, sizes: Sequence[int]) -> list[int]:
-    """A tile for threads with caches. Each packs its own operands, so tiles are few and large."""
-    *batch, rows, columns = node.type.shape
-    depth, itemsize = estimate(node.inputs[0].type.shape[-1]), node.type.dtype.itemsize
-    m, n = sizes[0], max(sizes[2] * 4 // itemsize, 1)
-    if not is_fixed(rows):  # A large tile might leave one task for all the threads.
-        m = min(m, SYMBOLIC_ROWS)
-    while True:
-        m, n = even_part(rows, m, ROW_UNIT), even_part(columns, n, COLUMN_BYTES // itemsize)
-        across = (ceil_div(rows, m), ceil_div(columns, n))
-        tasks = estimate(*batch, *(count if isinstance(count, int) else 4 for count in across))
-        if tasks >= WANTED_PRODUCT_TASKS or m * n * depth < 2 * SMALLEST_PRODUCT_TASK:
-            break
-        if m > max(n, FEWEST_ROWS) or (n <= FEWEST_COLUMNS and m > FEWEST_ROWS // 4):
-            m = -(-m // 2)
-        elif n > FEWEST_COLUMNS:
-            n = -(-n // 2)
-        else:
-            break
-    room = min(SMALLEST_PRODUCT_TASK // (m * n * depth or 1), sizes[0] * sizes[2] // (m * n))
-    counts: list[int] = []
-    for length in reversed(batch):
-        counts.insert(0, at_most(length, max(room, 1)))
-        room //= counts[0]
-    return [*counts, m, n]
 
 
 def _as_matrices(node: Node, items: Sequence[Cut | Dim], missing: Cut | Dim) -> list:  # type: ignore[type-arg]
@@ -106,7 +63,9 @@ def multiply(
     builder.emit(node, program.LOOP, None, scalar=k.count)
     a = fetch(left, left.type.strides, Memory.L0A, m, k)
     b = fetch(right, right.type.strides + (0,) * (right.type.rank == 1), Memory.L0B, k, n)
-    builder.emit(node, program.MATMUL_ADD, total, a, b)
+    mirrors = is_mirrored(builder.target, node) and m.size == n.size > 1
+    mirrors &= all(cut.size == 1 for cut in batches)
+    builder.emit(node, program.MATMUL_ADD, total, a, b, combine=program.MIRROR * mirrors)
     builder.emit(node, program.END_LOOP, None)
     return total
 

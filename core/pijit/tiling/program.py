@@ -24,6 +24,9 @@ COPIES = (COPY_IN, COPY_OUT, MOVE)
 ORDERED = tuple(op.name for op in ORDERED_OPS)
 
 LOOP_INDEX = "k"
+MIRROR = "mirror"
+"""As a product's ``combine``: the result is symmetric and its tiles are square, so a task below
+the diagonal may do the work of the one across it."""
 
 
 def grid_name(axis: int) -> str:
@@ -83,6 +86,10 @@ class TileProgram:
     @property
     def trips(self) -> Dim:
         return next((op.scalar for op in self.ops if op.opcode == LOOP), 1)
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.core is Core.WRAP and any(op.combine == MIRROR for op in self.ops)
 
     def symbols(self) -> list[str]:
         """The sizes and offsets that it takes from the control program."""

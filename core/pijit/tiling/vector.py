@@ -13,7 +13,7 @@ from pijit.ir.symbolic import Dim, call, product, static, symbol
 from pijit.ir.types import BOOL, TensorType
 from pijit.ir.windows import window
 from pijit.targets import Target
-from pijit.tiling import matmul
+from pijit.tiling import blocking, matmul
 from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
 from pijit.tiling.program import END_LOOP, FILL, IOTA, LOOP, LOOP_INDEX, MOVE, grid_index
 from pijit.tiling.tensors import LogicalTensor, Memory
@@ -239,10 +239,10 @@ def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgra
     lowering = _Lowering(fused, kernel, target, [[axis] for axis in axes if axis is not None])
 
     def build(sizes: list[int]) -> BuiltProgram:
-        choose = matmul.shared_tile if target.has_caches else matmul.result_tile
-        pairs = zip(choose(node, sizes), axes, strict=True)
-        tile = [size for size, axis in pairs if axis is not None]
-        depth = matmul.even_part(node.inputs[0].type.shape[-1], sizes[1], 4 * target.has_caches)
+        whole, depth = matmul.result_tile(node, sizes), sizes[1]
+        if target.has_caches:
+            whole, depth = blocking.product_tile(target, node, sizes)
+        tile = [size for size, axis in zip(whole, axes, strict=True) if axis is not None]
         return lowering.build(list(map(at_most, lowering.extents, tile)), depth)
 
     return matmul.with_cube_sizes(target, build)

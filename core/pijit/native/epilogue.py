@@ -1,0 +1,70 @@
+"""What follows a matrix product in its task: vector loops over its tile in scratch memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pijit.ir.symbolic import Dim
+from pijit.native import registers
+from pijit.native.builder import Index
+from pijit.native.indices import Indices
+from pijit.native.nests import Cells, Nest, windows_of
+from pijit.native.plan import plan
+from pijit.native.terms import axes_of, result_of, window_of
+from pijit.tiling.program import COPY_IN, TileOp, TileProgram
+
+
+class Epilogue:
+    """It takes up to ``rows`` rows at a time, which are ``pitch`` elements apart.
+
+    ``shape`` is the whole product's. The program has its axes, except those of length 1.
+    """
+
+    def __init__(
+        self,
+        program: TileProgram,
+        body: Sequence[TileOp],
+        shape: Sequence[Dim],
+        rows: int,
+        pitch: int,
+    ) -> None:
+        own, last = [axis for axis, length in enumerate(shape) if length != 1], len(shape) - 1
+        self.positions = {axis: position for position, axis in enumerate(own)}
+        tile, strides = result_of(body[0]), {last: 1, last - 1: pitch}
+        raw = replace(
+            tile.raw,
+            shape=tuple(shape[axis] for axis in own),
+            strides=tuple(strides.get(axis, 0) for axis in own),
+        )
+        self.source = replace(tile, raw=raw)
+        self.body = [TileOp(COPY_IN, tile, (self.source,)), *body[1:]]
+        axes = axes_of(program, self.body)
+        for position in axes.keys() - {self.positions[last]}:
+            is_rows = position == self.positions[last - 1]
+            axes[position] = axes[position].in_parts(rows if is_rows else 1)
+        self.plan = plan(self.body, axes, registers.host(), stages=False)
+
+    def emit(
+        self,
+        pointers: Sequence[str],
+        indices: Indices,
+        totals: str,
+        place: Sequence[Index],
+        size: tuple[Index, Index],
+        scratch: str,
+    ) -> int:
+        """For the rows at ``totals``, from ``place`` in the tile. Gives the scratch used."""
+        code, positions = indices.code, self.positions
+        starts = {positions[axis]: at for axis, at in enumerate(place) if axis in positions}
+        lengths = [*[1] * (len(place) - 1), *size]
+        extents = {position: lengths[axis] for axis, position in positions.items()}
+        windows = windows_of(self.body, pointers, indices)
+        for magic in (window.magic for op in self.body[1:] if (window := window_of(op))):
+            pointer, strides = windows[magic]
+            for axis, start in starts.items():
+                pointer = code.offset(pointer, code.scale(start, strides.get(axis, 0)))
+            windows[magic] = Cells(pointer, strides)
+        apart = (
+            indices(stride * self.source.raw.dtype.itemsize) for stride in self.source.raw.strides
+        )
+        windows[self.source.magic] = Cells(totals, dict(enumerate(apart)))
+        return Nest(self.plan, indices, windows, extents, scratch, starts).generate()
