@@ -1,28 +1,31 @@
 """Compiles a module's control program into one LLVM function, which runs a whole call."""
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 
 from pijit.encoding.memory import input_origins
 from pijit.fusion import control
 from pijit.fusion.control import Operand, Step
-from pijit.fusion.kernels import Buffer, Core, Role
+from pijit.fusion.kernels import Buffer, Role
 from pijit.ir import ops
 from pijit.ir.symbolic import name_of
 from pijit.ir.types import BOOL, INT64, DType
 from pijit.native import frames
+from pijit.native.assumptions import all_hold
 from pijit.native.builder import Code, Index, Value, element_type
 from pijit.native.frames import Layout
 from pijit.native.indices import Indices
 from pijit.native.launcher import Launcher, Slots
 from pijit.native.services import Services
 from pijit.native.timing import Label
+from pijit.native.trips import LoopWriter, is_inline
 from pijit.tiling.program import Module
 
 ENTRY = "control"
 """Takes the frame. Gives 0, a failure's number plus 1, or -1 if an exception is set."""
 SIZES = "sizes"
 """Writes the shapes of the outputs that a call starts with. Gives false if one is too large."""
-WORK_OF_A_TRIP = 16
 
 
 def _storage_type(buffer: Buffer) -> str:
@@ -50,7 +53,11 @@ class ControlProgram:
         self.has_loops = any(isinstance(step, control.Loop) for step in control.walk(module.steps))
         scalars = ((s, each) for s, each in enumerate(module.buffers) if each.role is Role.SCALAR)
         registers = {slot: _storage_type(each) for slot, each in scalars if self.has_loops}
-        self.slots = Slots(self.code, registers)
+        swaps = (step for step in control.walk(module.steps) if isinstance(step, control.Swap))
+        self._swapped = {slot for step in swaps for slot in (step.first, step.second)}
+        stay = (s for s, each in enumerate(module.buffers) if not each.late and s not in registers)
+        fixed = [slot for slot in stay if slot not in self._swapped and self.has_loops]
+        self.slots = Slots(self.code, registers, fixed)
         self.services = Services(self.code, self.layout)
         self.launcher = Launcher(self.layout, self.slots, self.services)
         self._depth = 0
@@ -58,9 +65,22 @@ class ControlProgram:
         self.services.end()
         self.shape_arguments: list[int] = []
         """For each output that a call starts with, the argument where ``SIZES`` puts its shape."""
-        functions = [self.code.function(f"i64 @{ENTRY}(ptr %frame)"), self._sizes()]
-        functions += self.launcher.kernels
-        self.text = "\n\n".join([*functions, *self.code.definitions.values()])
+        functions = [*self._entry(), self._sizes(), *self.code.definitions.values()]
+        self.text = "\n\n".join(functions)
+        self.kernels = "\n\n".join([*self.launcher.kernels, *self.launcher.definitions.values()])
+
+    def _entry(self) -> list[str]:
+        """Only a parameter can be declared free of aliases, so the steps are a second function."""
+        code, fixed = Code({}), self.slots.fixed
+        pointers = {"%scratch": frames.SCRATCH}
+        pointers |= {f"%block{s}": self.layout.slot_word(s, frames.POINTER) for s in fixed}
+        given = "".join(f", ptr {code.word('%frame', word, 'ptr')}" for word in pointers.values())
+        code.statement(f"ret i64 {code.register(f'call i64 @steps(ptr %frame{given})')}")
+        parameters = "".join(f", ptr noalias {name}" for name in pointers)
+        return [
+            code.function(f"i64 @{ENTRY}(ptr %frame)"),
+            self.code.function(f"internal i64 @steps(ptr %frame{parameters}) noinline"),
+        ]
 
     def _input_symbols(self, code: Code) -> Indices:
         words = {name: self.layout.symbol_word(name) for name in input_origins(self.module)}
@@ -91,18 +111,22 @@ class ControlProgram:
             code.statement(f"%scalar{slot} = alloca {type}")
             code.statement(f"store {type} zeroinitializer, ptr %scalar{slot}")
         code.statement(f"%arguments = getelementptr i64, ptr %frame, i64 {layout.first_argument}")
-        code.statement(f"%scratch = load ptr, ptr {code.offset('%frame', 8 * frames.SCRATCH)}")
         self.services.begin()
-        steps = list(control.walk(self.module.steps))
-        swaps = (step for step in steps if isinstance(step, control.Swap))
-        swapped = {slot for step in swaps for slot in (step.first, step.second)}
-        for slot in sorted(swapped.intersection(layout.passed)):
+        # Python and the workers reach these through the frame, which LLVM has to allow for.
+        code.statement(
+            f"store volatile ptr %scratch, ptr {code.offset('%frame', 8 * frames.SCRATCH)}"
+        )
+        for slot in self.slots.fixed:
+            word = code.offset("%frame", 8 * layout.slot_word(slot, frames.POINTER))
+            code.statement(f"store volatile ptr %block{slot}, ptr {word}")
+        for slot in sorted(self._swapped.intersection(layout.passed)):
             code.set_word("%frame", layout.slot_word(slot, frames.ROOM), -1)
             code.set_word("%frame", layout.slot_word(slot, frames.BLOCK), slot)
         for slot in layout.late_outputs:
             self._set_slot(slot, (0, 0, slot))
         for slot in range(len(self.module.buffers)):
-            self.slots.reload(slot)
+            if slot not in self.slots.fixed:
+                self.slots.reload(slot)
         return self._input_symbols(code)
 
     def _set_slot(self, slot: int, words: Sequence[Index]) -> None:
@@ -116,41 +140,49 @@ class ControlProgram:
         self.failures.append(step)
         self.services.go_on_if(test, len(self.failures))
 
-    def _is_inline(self, loop: control.Loop) -> bool:
-        """Whether a loop launches nothing and calls no host op, so that it is timed as a whole."""
-        steps = list(control.walk(loop.body))
-        runs = (self.module.functions[s.function] for s in steps if isinstance(s, control.Run))
-        programs = (each.program for function in runs for each in function.operations)
-        is_native = not any(isinstance(step, control.HostCall) for step in steps)
-        return is_native and all(p.tasks in (0, 1) and p.core is not Core.HOST for p in programs)
+    def _assume(self, steps: Sequence[control.Assume], indices: Indices) -> None:
+        """Several are tested as one, and again in order only to say which has failed."""
+        code, name = self.code, self.code.fresh("assumed")
+        if len(steps) > 1:
+            holds = all_hold([step.at_least_zero for step in steps], indices)
+            self.services.mostly(holds, name, f"{name}.which")
+            code.start_block(f"{name}.which")
+        for step in steps:
+            self._require(code.integer(indices(step.at_least_zero)).test("ge", 0), step)
+        code.jump(name)
+        code.start_block(name)
 
     def _steps(self, steps: Sequence[Step], indices: Indices) -> None:
-        code = self.code
-        for step in steps:
-            match step:
-                case control.Run(number):
-                    self.launcher.run(self.module.functions[number], indices, self._depth > 0)
-                case control.Reserve():
-                    self._reserve(step, indices)
-                case control.Swap(_, first, second):
-                    self._swap(first, second)
-                case control.Extract(_, source, symbol):
-                    indices = indices.with_symbols(
-                        {symbol: self._read(source, INT64, indices).name}
-                    )
-                case control.Check(_, source):
-                    self._require(self._read(source, BOOL, indices), step)
-                case control.Assume(_, value):
-                    self._require(code.integer(indices(value)).test("ge", 0), step)
-                case control.Branch():
-                    self._branch(step, indices)
-                case control.Loop() if self._is_inline(step):
-                    with self.services.timed(Label(node=step.node)):
-                        self._loop(step, indices)
-                case control.Loop():
+        for kind, group in itertools.groupby(steps, type):
+            if kind is control.Assume:
+                self._assume([step for step in group if isinstance(step, control.Assume)], indices)
+                continue
+            for step in group:
+                indices = self._step(step, indices)
+
+    def _step(self, step: Step, indices: Indices) -> Indices:
+        """Gives the symbols that the next step sees."""
+        match step:
+            case control.Run(number):
+                self.launcher.run(self.module.functions[number], indices, self._depth)
+            case control.Reserve():
+                self._reserve(step, indices)
+            case control.Swap(_, first, second):
+                self._swap(first, second)
+            case control.Extract(_, source, symbol):
+                return indices.with_symbols({symbol: self._read(source, INT64, indices).name})
+            case control.Check(_, source):
+                self._require(self._read(source, BOOL, indices), step)
+            case control.Branch():
+                self._branch(step, indices)
+            case control.Loop() if is_inline(self.module, step.body):
+                with self.services.timed(Label(node=step.node)):
                     self._loop(step, indices)
-                case control.HostCall():
-                    indices = self._call(step, indices)
+            case control.Loop():
+                self._loop(step, indices)
+            case control.HostCall():
+                return self._call(step, indices)
+        return indices
 
     def _reserve(self, step: control.Reserve, indices: Indices) -> None:
         def grow() -> None:
@@ -198,31 +230,8 @@ class ControlProgram:
         code.start_block(f"{name}.end")
 
     def _loop(self, loop: control.Loop, indices: Indices) -> None:
-        code, name = self.code, self.code.fresh("trip")
-        start, stop = (code.integer(indices(end)) for end in (loop.start, loop.stop))
-        index, more = code.integer(f"%{name}.index"), code.constant(True, BOOL)
-        enters = start.test("lt" if loop.step > 0 else "gt", stop) if loop.symbol else more
-        before = code.block
-        code.branch(enters, name, f"{name}.end")
-        code.start_block(name)
-        code.statement(
-            f"{index.name} = phi i64 [{start.name}, %{before}], [%{name}.next, %{name}.on]"
-        )
-        if loop.source:
-            code.branch(self._read(loop.source, BOOL, indices), f"{name}.body", f"{name}.end")
-            code.start_block(f"{name}.body")
+        goes_on = partial(self._read, loop.source, BOOL, indices) if loop.source else None
+        body = partial(self._steps, loop.body)
         self._depth += 1
-        self._steps(
-            loop.body, indices.with_symbols({loop.symbol: index.name} if loop.symbol else {})
-        )
+        LoopWriter(self.module, loop, self.services, body, goes_on).write(indices)
         self._depth -= 1
-        self.services.spend(WORK_OF_A_TRIP, indices)
-        self.services.look_for_signals()
-        code.jump(f"{name}.on")
-        code.start_block(f"{name}.on")
-        code.statement(f"%{name}.next = add i64 {index.name}, {loop.step}")
-        if loop.symbol:  # The distance is compared, since the next index may be past int64.
-            left = stop - index if loop.step > 0 else index - stop
-            more = code.value(f"icmp ugt {left}, {abs(loop.step)}", BOOL, 1)
-        code.branch(more, name, f"{name}.end")
-        code.start_block(f"{name}.end")

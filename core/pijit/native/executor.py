@@ -47,9 +47,12 @@ class NativeFunction:
     def __init__(self, encoded: bytes) -> None:
         module = self.module = decode(encoded)
         self.pool, program = shared_pool(), ControlProgram(module)
-        self.llvm_ir, launcher = program.text, program.launcher
-        exported, optimized = [ENTRY, SIZES, *launcher.names.values()], [ENTRY] * program.has_loops
-        library = self._library = llvm.Library(program.text, exported, self.pool.imports, optimized)
+        launcher = program.launcher
+        self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
+        exported = [ENTRY, SIZES, *launcher.names.values()]
+        library = self._library = llvm.Library(
+            program.kernels, exported, self.pool.imports, program.text, program.has_loops
+        )
         self.was_cached = library.was_cached
         """Whether the machine code came from the disk cache."""
         self._entry = _Entry(library.address(ENTRY))

@@ -15,7 +15,7 @@ from pijit.native.codegen import emit_task, generate_kernel
 from pijit.native.frames import Layout
 from pijit.native.indices import Indices
 from pijit.native.plan import work_of
-from pijit.native.pool import WORK_WORTH_SHARING
+from pijit.native.pool import WORK_WORTH_RELEASING, WORK_WORTH_SHARING
 from pijit.native.services import Services
 from pijit.native.timing import Label
 from pijit.tiling.program import Function, Operation, TileProgram
@@ -32,13 +32,17 @@ class TaskGraph(NamedTuple):
 class Slots:
     """Each slot's address is a local variable. So is the value of a scalar that loops use."""
 
-    def __init__(self, code: Code, registers: dict[int, str]) -> None:
+    def __init__(self, code: Code, registers: dict[int, str], fixed: Sequence[int]) -> None:
         self.code, self.registers = code, registers
+        self.fixed = fixed
+        """The slots that keep one block throughout, which no other slot's writes reach."""
         self._spilled: set[int] = set()
 
     def pointer(self, slot: int) -> str:
         if slot in self.registers and slot not in self._spilled:
             return f"%scalar{slot}"
+        if slot in self.fixed:
+            return f"%block{slot}"
         return self.code.register(f"load ptr, ptr %slot{slot}")
 
     def address(self, operand: Operand, indices: Indices) -> str:
@@ -81,9 +85,12 @@ class Launcher:
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernels: list[str] = []
+        self.definitions: dict[str, str] = {}
+        """What the kernels share. They are a module of their own, which sees no passes."""
         self.graphs: list[TaskGraph] = []
 
-    def run(self, function: Function, indices: Indices, in_loop: bool) -> None:
+    def run(self, function: Function, indices: Indices, depth: int) -> None:
+        """``depth`` counts the loops around it."""
         operations = function.operations
         on_host = [operation.program.core is Core.HOST for operation in operations]
         for is_host, group in itertools.groupby(range(len(operations)), on_host.__getitem__):
@@ -95,24 +102,27 @@ class Launcher:
                 continue
             works = [work_of(operation.program) for operation in part.operations]
             work = sum(works)
-            if in_loop:
-                self.services.spend(work, indices)
+            if depth:
+                self.services.spend(indices(work))
+                if work >= WORK_WORTH_RELEASING if isinstance(work, int) else depth == 1:
+                    self.services.look_for_signals()
             is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
             is_cut = any(operation.program.tasks != 1 for operation in part.operations)
             if is_large and is_cut and len(numbers) > 1 and not function.symbols:
                 self._run_graph(part, work, indices)
                 continue
             for operation, own in zip(part.operations, works, strict=True):
-                if in_loop and operation.program.tasks == 1:
+                if depth and operation.program.tasks == 1:
                     self._run_inline(operation, indices)
                 elif operation.program.tasks != 0:
-                    self._run_grid(operation, own, indices)
+                    self._run_grid(operation, own, indices, depth > 0)
 
     def _name(self, program: TileProgram) -> str:
         if id(program) not in self.names:
             name = self.names[id(program)] = f"kernel{len(self.names)}"
-            kernel = generate_kernel(program, name, self.code.definitions)
+            kernel = generate_kernel(program, name, self.definitions)
             self.kernels.append(kernel.text)
+            self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)
         return self.names[id(program)]
 
@@ -136,12 +146,25 @@ class Launcher:
             scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
         self.layout.scratch_size = max(self.layout.scratch_size, scratch_size)
 
-    def _run_grid(self, operation: Operation, work: Dim, indices: Indices) -> None:
+    def _run_grid(self, operation: Operation, work: Dim, indices: Indices, in_loop: bool) -> None:
+        code, tasks = self.code, operation.program.tasks
         name, label = self._name(operation.program), self.layout.label(Label(operation.kernel))
         with self.slots.in_memory(operation.operands):
             self._pass(operation, 0, indices)
-            sizes = f"i64 {indices(operation.program.tasks)}, i64 {indices(work)}"
-            self.services.call("run_grid", f"ptr @{name}, i64 {label}, {sizes}")
+            count, amount = code.integer(indices(tasks)), code.integer(indices(work))
+
+            def launch() -> None:
+                self.services.call("run_grid", f"ptr @{name}, i64 {label}, {count}, {amount}")
+
+            if not in_loop or isinstance(tasks, int):
+                launch()
+                return
+            # A loop over slices that turn out to be short makes a plain call in each trip.
+            is_short = count.test("eq", 1) & amount.test("lt", WORK_WORTH_RELEASING)
+            is_plain = is_short & (self.services.is_timed ^ True)
+            call = f"call void @{name}(ptr %arguments, i64 0, ptr %scratch)"
+            code.when(is_plain, lambda: code.statement(call))
+            code.when(is_plain ^ True, launch)
 
     def _run_graph(self, function: Function, work: Dim, indices: Indices) -> None:
         calls, word = [], 0

@@ -12,7 +12,7 @@ from llvmlite import binding
 
 from pijit.native import objects
 
-_RECIPE = 1
+_RECIPE = 2
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
 _lock = threading.RLock()
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
@@ -59,15 +59,22 @@ def _linker() -> Any:
     return binding.create_lljit_compiler()
 
 
-def _module(text: str, optimized: Iterable[str], level: int) -> Any:
-    """Kernels are written as they should run. Only the ``optimized`` functions see passes."""
-    module, machine = binding.parse_assembly(text), _machine(level)
+def _parsed(text: str, machine: Any) -> Any:
+    module = binding.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    for name in optimized:
+    return module
+
+
+def _module(text: str, caller: str, is_optimized: bool, level: int) -> Any:
+    machine = _machine(level)
+    module = _parsed(caller, machine)
+    if is_optimized:
         options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = True
         passes = binding.create_pass_builder(machine, options)
-        passes.getFunctionPassManager().run(module.get_function(name), passes)
+        passes.getModulePassManager().run(module, passes)
+    module.link_in(_parsed(text, machine))
     return module
 
 
@@ -79,14 +86,16 @@ class Library:
         text: str,
         symbols: Iterable[str],
         imports: Mapping[str, int] | None = None,
-        optimized: Iterable[str] = (),
+        caller: str = "",
+        is_optimized: bool = False,
         level: int = 2,
     ) -> None:
-        """``level`` is the effort that goes into choosing instructions and registers.
+        """``text`` is written as it should run. Only ``caller``, a second module, may see passes.
 
-        Level 0 compiles five times as fast, and suits code that only stands between kernels.
+        ``level`` is the effort that goes into choosing instructions and registers. Level 0 compiles
+        five times as fast, and suits code that only stands between kernels.
         """
-        self._source = text, tuple(optimized), level
+        self._source = text, caller, is_optimized, level
         with _lock:
             versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
             key = objects.key_of(versions, _host(), self._source)

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pijit.ir.symbolic import Dim
 from pijit.ir.types import BOOL, INT64
 from pijit.native import frames
-from pijit.native.builder import Code, Value
+from pijit.native.builder import Code, Index, Value
 from pijit.native.frames import Layout, Request
 from pijit.native.indices import Indices
 from pijit.native.pool import SERVICES, WORK_WORTH_RELEASING
@@ -20,9 +19,10 @@ WORK_BETWEEN_LOOKS = 1 << 20
 class Services:
     def __init__(self, code: Code, layout: Layout) -> None:
         self.code, self.layout = code, layout
+        self.is_timed = Value(code, "%is.timed", BOOL, 1)
         self._exits: list[tuple[int, str]] = []
         """Each status, and the block that leaves with it."""
-        self._is_timing = False
+        self._is_timing = self._is_prepaid = False
         code.define("services", "\n".join(f"declare {each} nounwind" for each in SERVICES.values()))
 
     def begin(self) -> None:
@@ -43,10 +43,15 @@ class Services:
         code.statement("call void @hold_gil(ptr %frame)")
         code.statement("ret i64 %status")
 
+    def mostly(self, test: Value, usual: str, rare: str) -> None:
+        """Left alone, LLVM would branch on each part of ``a | b``, which data may make erratic."""
+        weights = '!prof !{!"branch_weights", i32 2000, i32 1}, !unpredictable !{}'
+        self.code.statement(f"br {test}, label %{usual}, label %{rare}, {weights}")
+
     def go_on_if(self, test: Value, status: int) -> None:
         name = self.code.fresh("go")
         self._exits.append((status, self.code.block))
-        self.code.branch(test, name, "exit")
+        self.mostly(test, name, "exit")
         self.code.start_block(name)
 
     def call(self, name: str, arguments: str = "") -> None:
@@ -61,25 +66,31 @@ class Services:
         self.layout.requests.append(request)
         self.code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
 
-    def spend(self, work: Dim, indices: Indices) -> None:
-        """Counts work that a loop is about to do. Before much of it, the GIL is released."""
-        code = self.code
-        code.store("%fuel", code.load("%fuel", INT64) - code.integer(indices(work)))
-        if isinstance(work, int) and work >= WORK_WORTH_RELEASING:
-            self.look_for_signals()
+    def spend(self, work: Index) -> None:
+        """Counts a loop's work, which says when to look for signals."""
+        if not self._is_prepaid:
+            self.code.store("%fuel", self.code.load("%fuel", INT64) - self.code.integer(work))
 
     def look_for_signals(self) -> None:
-        """If enough work has been spent since the last time."""
+        """If enough work has been spent since the last time. This releases the GIL too."""
 
         def look() -> None:
             self.call("look_for_signals")
             self.code.statement(f"store i64 {WORK_BETWEEN_LOOKS}, ptr %fuel")
 
-        self.code.when(self.code.load("%fuel", INT64).test("lt", 0), look)
+        if not self._is_prepaid:
+            self.code.when(self.code.load("%fuel", INT64).test("lt", 0), look)
+
+    @contextmanager
+    def prepaid(self, is_so: bool) -> Iterator[None]:
+        """If so, the work of the code emitted inside has been counted, and it makes no look."""
+        before, self._is_prepaid = self._is_prepaid, self._is_prepaid or is_so
+        yield
+        self._is_prepaid = before
 
     def _mark(self, label: int) -> None:
         self.code.when(
-            Value(self.code, "%is.timed", BOOL, 1),
+            self.is_timed,
             lambda: self.code.statement(f"call void @mark(ptr %log, i64 {label})"),
         )
 
