@@ -1,5 +1,7 @@
 """Native loops over awkward shapes and layouts, and the accuracy of their sums."""
 
+import itertools
+
 import numpy as np
 import pytest
 from layouts import REGISTERS, SEEDS, operand
@@ -12,6 +14,8 @@ from support import check
 SIZES = (1, 2, 3, 3, 4, 7, 8, 13, 31, 64, 67, 130, 300, 1031, 5000, 70_001)
 DTYPES = ("f4", "f4", "f8", "f8", "i8", "i4", "i2", "i1", "u1", "u2", "?", "f2")
 EXPRESSIONS = (
+    *("np.logical_xor.reduce(x, {a})", "(d := x + y.max({axes}, keepdims=True)).max(), d.min({a})"),
+    *("x.sum({axes})", "x + (x * x).sum({axes}, keepdims=True)", "y.argmin(keepdims=True)"),
     *("x.sum({a})", "x.max({a})", "y.min({a})", "x.argmax({a})", "y.argmin({a})", "x.sum()"),
     *("(x > 2).any({a})", "(x >= y).all({a})", "np.count_nonzero(x, {a})", "x.argmax()"),
     *("(x * y).sum({axes})", "y.max({axes})", "x.sum({a}, dtype=float)", "x + y", "x.T.copy()"),
@@ -53,6 +57,32 @@ def test_random_loops(seed, monkeypatch):
 
     options = {"backend": "native", "fullgraph": True, "dynamic": seed % 3 == 0}
     assert check(eval(source, {"np": np}), make=make, **options).graphs == 1
+
+
+def test_reductions_in_a_row_share_a_merged_axis_only_once():
+    def program(x):
+        spread = np.broadcast_to(x.sum(2, keepdims=True), x.shape)
+        return x.sum(2).sum(0).sum(0), x.max((1, 2)), spread.sum(2)
+
+    x = np.arange(9 * 10 * 11.0).reshape(9, 10, 11)
+    assert check(program, x, backend="native", fullgraph=True).graphs == 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_argmax_of_a_long_vector_is_the_first_one(dynamic):
+    jitted = pijit.jit(lambda x: (x.argmax(), (-x).argmin()), fullgraph=True, dynamic=dynamic)
+    for value, places in itertools.product(
+        [1, np.nan], [[0], [70_000], [2047, 2048], [8192, 60_000]]
+    ):
+        x = np.zeros(70_001, np.float32)
+        x[-1], x[places] = 1, value
+        assert jitted(x) == (places[0], places[0])
+    assert jitted.stats.compiles == 1
+
+
+def test_a_parity_does_not_stop_at_the_first_true():
+    flags = np.arange(1000) % 333 == 0
+    assert check(lambda x: np.logical_xor.reduce(x), flags, backend="native").graphs == 1
 
 
 @pytest.mark.parametrize("name", list(EVERYDAY)[::3])

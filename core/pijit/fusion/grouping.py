@@ -146,7 +146,7 @@ class _Planner:
         if kernel.core is Core.WRAP:
             return "its consumer already follows another matrix product"
         every_axis = frozenset(range(len(kernel.extents)))
-        reduces = any(member.node.op.kind is Kind.REDUCTION for member in kernel.members)
+        reduces = any(member.along is not None for member in kernel.members)
         if reduces or not kernel.grid == axis_maps.used(axes) == every_axis:
             return "its consumer needs more than one tile of the product at a time"
         return costs.why_no_wrap(self.target, node)
@@ -239,7 +239,7 @@ class _Planner:
     def _check_room(self, group: _Group, member: Member) -> str | None:
         kernel, vector = group.kernel, self.target.vector
         grid, extents = _grid_with(kernel, member), _extents_with(kernel, member)
-        reduces = member.node.op.kind is Kind.REDUCTION
+        reduces = member.along is not None
         if kernel.core is Core.WRAP and (reduces or grid != kernel.grid):
             return "its consumer works on one tile of a matrix product at a time"
         is_unchanged = not reduces and grid == kernel.grid

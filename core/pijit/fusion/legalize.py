@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pijit.fusion import carrying, costs
+from pijit.fusion import carrying, costs, streaming
 from pijit.fusion.complex import split_complex
 from pijit.fusion.products import expand_matmul, why_on_host
 from pijit.fusion.views import push_views
@@ -115,9 +115,19 @@ def free_tiling_symbols(graph: Graph) -> Graph:
 
 
 def legalizing_passes(target: Target) -> tuple[Pass, ...]:
+    for_caches = (
+        Pass(rule.__name__, rule)
+        for rule in (
+            streaming.narrow_searches,
+            streaming.repeat_cheap_ops,
+            streaming.flatten_reductions,
+        )
+        if target.has_caches
+    )
     return (
         Pass("split_complex", partial(split_complex, partial(why_on_host, target))),
         Pass.of_rule("widen_half", widen_half),
+        *for_caches,
         Pass("push_views", push_views),
         Pass.of_rule("expand_matmul", partial(expand_matmul, target)),
         Pass.of_rule("split_reductions", partial(split_reductions, target)),

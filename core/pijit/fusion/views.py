@@ -7,12 +7,13 @@ from collections import defaultdict
 
 from pijit.errors import IRError
 from pijit.ir import ops
-from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.graph import Attrs, Graph, Kind, Node, OpDef
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
 from pijit.passes.liveness import remove_dead_code
 
 MAX_DEPTH = 64
 _MOVABLE = (ops.SLICE, ops.RESHAPE, ops.TRANSPOSE, ops.CONFORM)
+_Views = list[tuple[OpDef, Attrs]]
 
 
 def _cuts_or_merges(view: Node) -> bool:
@@ -25,7 +26,7 @@ def _takes_tiles(user: Node, value: Node) -> bool:
     return is_stored or user.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
 
 
-class _Pusher:
+class Pusher:
     def __init__(self, graph: Graph) -> None:
         users: dict[Node, list[Node]] = defaultdict(list)
         for node in graph.walk():
@@ -52,7 +53,7 @@ class _Pusher:
         if not any(map(_cuts_or_merges, chain)) or not self._can_wait(source, rewriter):
             return None
         try:
-            return self._recompute(source, chain, rewriter, MAX_DEPTH)
+            return self.viewed(source, [(view.op, view.attrs) for view in chain], rewriter)
         except IRError:  # An operand's layout does not allow the reshape.
             return None
 
@@ -62,19 +63,21 @@ class _Pusher:
             return False
         return not any(map(rewriter.is_pinned, (node, *node.inputs)))
 
-    def _recompute(self, node: Node, chain: list[Node], rewriter: Rewriter, depth: int) -> Node:
-        def viewed(value: Node) -> Node:
+    def viewed(self, node: Node, views: _Views, rewriter: Rewriter, depth: int = MAX_DEPTH) -> Node:
+        """The node through the views, which move to its operands where it can wait."""
+        if not depth or not self._can_wait(node, rewriter):
+            for op, attrs in views:
+                node = rewriter.emit(op, node, **attrs)
+            return node
+
+        def operand(value: Node) -> Node:
             if value.type.shape != node.type.shape:
                 if not value.type.shape:
                     return value
                 value = rewriter.emit(ops.BROADCAST, value, shape=node.type.shape)
-            elif depth and self._can_wait(value, rewriter):
-                return self._recompute(value, chain, rewriter, depth - 1)
-            for view in chain:
-                value = rewriter.emit(view.op, value, **view.attrs)
-            return value
+            return self.viewed(value, views, rewriter, depth - 1)
 
-        operands = {operand: viewed(operand) for operand in dict.fromkeys(node.inputs)}
+        operands = {value: operand(value) for value in dict.fromkeys(node.inputs)}
         return rewriter.emit(node.op, *(operands[x] for x in node.inputs), **node.attrs)
 
 
@@ -82,5 +85,5 @@ def push_views(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     """Slice or reshape the operands of an elementwise op, and not its result, so that it fuses."""
     if not any(n.op in _MOVABLE and n.root.op.kind is Kind.ELEMENTWISE for n in graph.walk()):
         return graph, []
-    pushed, rewrites = apply_rule(graph, _Pusher(graph))
+    pushed, rewrites = apply_rule(graph, Pusher(graph))
     return (remove_dead_code(pushed)[0] if rewrites else graph), rewrites

@@ -32,13 +32,18 @@ def joined(parts: Sequence[Value]) -> Value:
     return low.shuffle(range(low.lanes + high.lanes), padded(high, low.lanes))
 
 
-def load(code: Code, pointer: str, dtype: DType, count: int, stride: Index) -> Value:
-    """``stride`` is in bytes. Nothing before the lowest element or after the highest is read."""
+def load(code: Code, pointer: str, dtype: DType, count: int, stride: Index, lanes: int) -> Value:
+    """``count`` elements that are ``stride`` bytes apart, padded to ``lanes``."""
+    if dtype == BOOL:  # LLVM shuffles bytes much better than it does bits.
+        return load(code, pointer, _BYTE, count, stride, lanes).test("ne", 0)
+    return padded(_load_exactly(code, pointer, dtype, count, stride), lanes)
+
+
+def _load_exactly(code: Code, pointer: str, dtype: DType, count: int, stride: Index) -> Value:
+    """Nothing before the lowest element or after the highest is read."""
     size = dtype.itemsize
     if count < 4 or not is_shuffled(stride, size):
         return code.load(pointer, dtype, count, stride)
-    if dtype == BOOL:
-        return load(code, pointer, _BYTE, count, stride).test("ne", 0)
     if (step := int(stride) // size) < 0:
         lowest = code.offset(pointer, (1 - count) * size)
         return code.load(lowest, dtype, count, size).shuffle(range(count)[::-1])

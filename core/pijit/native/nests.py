@@ -115,8 +115,7 @@ class Nest:
 
     def _load(self, term: Term, scope: _Scope) -> Value:
         pointer, count, stride = self._place(term, scope)
-        value = access.load(self.code, pointer, term.dtype, count, stride)
-        return access.padded(value, self._lanes(term, scope))
+        return access.load(self.code, pointer, term.dtype, count, stride, self._lanes(term, scope))
 
     def _recall(self, term: Term, scope: _Scope) -> Value:
         pointer, lanes = self._address(self.slots[term], scope), self._lanes(term, scope)
@@ -179,9 +178,7 @@ class Nest:
                 offsets = offsets + offset if offsets else offset
         if offsets is None:
             count = 1 if step == 0 else scope.count
-            return access.padded(
-                access.load(code, pointer, term.dtype, count, self.index(step)), lanes
-            )
+            return access.load(code, pointer, term.dtype, count, self.index(step), lanes)
         if step != 0:
             offsets += self._lane_numbers(scope) * code.integer(self.index(step)).widen(lanes)
         return access.gather(pointer, offsets, term.dtype)

@@ -71,14 +71,22 @@ class Total:
     def add(self, total: Value, value: Value, index: Index, count: int) -> Value:
         """Take in a step. Across lanes, only the first ``count`` of them hold elements."""
         value = cast(value, self.dtype)
-        if self.across and count < value.lanes:
-            picks = [lane if lane < count else value.lanes for lane in range(total.lanes)]
-            value = value.shuffle(picks, self.empty(value.lanes))
+        if self.across and count < value.lanes and not self.is_idempotent:
+            flags = ", ".join(f"i1 {int(lane < count)}" for lane in range(value.lanes))
+            is_there = Value(self.code, f"<{flags}>", BOOL, value.lanes)
+            value = is_there.select(value, self.empty(value.lanes))
         return self.join(total, value)
 
     @property
     def can_stop(self) -> bool:
-        return self.across and self.term.operands[0].dtype == BOOL and not self.always_spills
+        return self.across and self.term.operands[0].dtype == BOOL and self.is_idempotent
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether taking an element twice does no harm."""
+        assert self.reduction.combine is not None
+        name = self.reduction.combine.name
+        return name in ("maximum", "minimum", "and", "or") or (self.dtype == BOOL and name != "xor")
 
     def goes_on(self, total: Value) -> Value:
         """False once no later element can change the result."""
@@ -107,11 +115,25 @@ class Total:
 class _FloatExtreme(Total):
     """A NaN is ORed in apart from the comparison, which then is one instruction."""
 
-    def join(self, total: Value, other: Value) -> Value:
-        bits = np.dtype(f"i{self.dtype.itemsize}")
+    def empty(self, lanes: int) -> Value:
+        """A wide step first joins its own halves, so that one test for NaN serves both."""
+        is_wide = self.across and lanes == self.plan.lanes > self.plan.per_register
+        return super().empty(lanes // 2 if is_wide else lanes)
+
+    def _extreme(self, total: Value, other: Value) -> Value:
         relation = "gt" if self.reduction is ops.REDUCE_MAX else "lt"
-        extreme = other.test(relation, total).select(other, total).reinterpret(bits)
-        return (extreme | other.test("ne", other).convert("sext", bits)).reinterpret(self.dtype)
+        return other.test(relation, total).select(other, total)
+
+    def _spoilt_by(self, value: Value, first: Value, second: Value) -> Value:
+        bits = np.dtype(f"i{self.dtype.itemsize}")
+        has_nan = first.emit(f"fcmp uno {first}, {second.name}", BOOL).convert("sext", bits)
+        return (value.reinterpret(bits) | has_nan).reinterpret(self.dtype)
+
+    def join(self, total: Value, other: Value) -> Value:
+        if other.lanes == total.lanes:
+            return self._spoilt_by(self._extreme(total, other), other, other)
+        low, high = _halves(other)
+        return self._spoilt_by(self._extreme(total, self._extreme(low, high)), low, high)
 
     def finish(self, total: Value, indices: Indices, extent: Index) -> Value:
         return total.test("ne", total).select(math.nan, total)

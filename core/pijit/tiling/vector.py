@@ -7,49 +7,16 @@ import numpy as np
 from pijit.fusion import costs
 from pijit.fusion.axes import AxisMap, through_views
 from pijit.fusion.kernels import Core, FusedGraph, Kernel, Member, is_fixed, is_generated
-from pijit.ir import layout, ops
+from pijit.ir import ops
 from pijit.ir.graph import Kind, Node
-from pijit.ir.symbolic import Dim, call, product, static, symbol
-from pijit.ir.types import BOOL, TensorType
+from pijit.ir.symbolic import call, product, static, symbol
 from pijit.ir.windows import window
 from pijit.targets import Target
 from pijit.tiling import blocking, matmul
 from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
+from pijit.tiling.merging import axis_groups, continued_reductions, strides_in
 from pijit.tiling.program import END_LOOP, FILL, IOTA, LOOP, LOOP_INDEX, MOVE, grid_index
 from pijit.tiling.tensors import LogicalTensor, Memory
-
-
-def _strides(kernel: Kernel, value: Node, axes: AxisMap) -> tuple[Dim, ...]:
-    by_axis = dict(zip(axes, value.type.strides, strict=True))
-    return tuple(by_axis.get(axis, 0) for axis in range(len(kernel.extents)))
-
-
-def _axis_groups(kernel: Kernel, target: Target) -> list[list[int]]:
-    """The program's axes, slowest first. Each is one kernel axis, or several short ones merged."""
-    computed = {member.node for member in kernel.members}
-    values = [(member.target, member.axes) for member in kernel.members if member.stored]
-    reads = (read for member in kernel.members for read in member.reads())
-    values += [(x, axes) for x, axes in reads if axes is not None and x.root not in computed]
-    strides = [_strides(kernel, value, axes) for value, axes in values]
-    order = layout.iteration_order([TensorType(BOOL, tuple(kernel.extents), s) for s in strides])
-    can_merge = not target.vector.tile and not any(
-        node.op is ops.IOTA or node.op.kind is Kind.REDUCTION
-        for node in computed | {value.root for value, _ in values}
-    )
-    longest_run = math.inf if target.has_caches else target.vector.row_elements
-    groups: list[list[int]] = []
-    for axis in reversed(order):
-        run = product(kernel.extents[a] for a in groups[0]) if groups else 0
-        if (
-            can_merge
-            and (not isinstance(run, int) or 0 < run < longest_run)
-            and (axis in kernel.grid) == (groups[0][0] in kernel.grid)
-            and all(s[axis] == s[groups[0][-1]] * run for s in strides)
-        ):
-            groups[0].insert(0, axis)
-        else:
-            groups.insert(0, [axis])
-    return groups
 
 
 class _Lowering:
@@ -59,7 +26,7 @@ class _Lowering:
         self.fused, self.kernel, self.target, self.groups = fused, kernel, target, groups
         self.position = {axis: index for index, group in enumerate(groups) for axis in group}
         self.extents = [product(kernel.extents[axis] for axis in group) for group in groups]
-        along = kernel.members[-1].along
+        along, self.continued = kernel.members[-1].along, continued_reductions(kernel)
         self.chunked = self.position[along] if kernel.chunk and along is not None else None
         self.free = [
             index
@@ -105,6 +72,7 @@ class _Lowering:
         ]
         self.tiles: dict[object, LogicalTensor] = {}
         self.spans: dict[int, frozenset[int]] = {}
+        self.reduced: dict[Node, set[int]] = {}
         last = self.kernel.members[-1].node
         if streamed is not None:  # An empty axis still takes a trip, which stores the identity.
             self.builder.emit(last, LOOP, None, scalar=call("max", self.cuts[streamed].count, 1))
@@ -145,7 +113,7 @@ class _Lowering:
         return tile
 
     def _window(self, value: Node, axes: AxisMap, cuts: list[Cut]) -> LogicalTensor:
-        strides = _strides(self.kernel, value, axes)
+        strides = strides_in(self.kernel, value, axes)
         merged = [strides[group[-1]] for group in self.groups]
         return self.builder.window(value.type.dtype, self.fused.operand(value), merged, cuts)
 
@@ -167,7 +135,7 @@ class _Lowering:
         root_axes = through_views(value, axes)
         if root_axes is not None and is_generated(value.root):
             return self._generate(value.root, root_axes)
-        strides = _strides(self.kernel, value, axes)
+        strides = strides_in(self.kernel, value, axes)
         key = (value.root, window(value).offset, value.type.dtype, strides)
         if key not in self.tiles:
             # Along a streamed axis there may be nothing at all to read, even at stride 0.
@@ -209,7 +177,11 @@ class _Lowering:
         if node.op.kind is not Kind.REDUCTION:
             return self._emit(node, node.op.name, span, *operands)
         if member.along is not None:
-            axis = self.position[member.along]
+            axis, source = self.position[member.along], node.inputs[0].root
+            earlier = self.reduced[source] if source in self.continued else set()
+            self.reduced[node] = earlier | {axis}
+            if axis in earlier:
+                return operands[0]  # A reduction before it took the whole of their merged axis.
             operand = self._spread(node, operands[0], frozenset([axis]))
             return self._emit(node, node.op.name, span - {axis}, operand, axis=axis)
         if node.op is not ops.REDUCE_SUM:
@@ -251,7 +223,7 @@ def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgra
 def tile_vector_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
     if kernel.core is Core.WRAP:
         return _tile_wrap(fused, kernel, target)
-    lowering = _Lowering(fused, kernel, target, _axis_groups(kernel, target))
+    lowering = _Lowering(fused, kernel, target, axis_groups(kernel, target))
     sizes = lowering.first_sizes()
     while True:
         try:

@@ -1,0 +1,154 @@
+"""Passes for a target with caches, which spare large arrays a trip through memory."""
+
+from collections import Counter
+
+from pijit.errors import IRError
+from pijit.fusion import costs
+from pijit.fusion.views import Pusher
+from pijit.ir import layout, ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.symbolic import call, product, symbol
+from pijit.ir.types import NOTHING
+from pijit.passes.driver import Rewrite, Rewriter, Rule, apply_rule
+from pijit.passes.liveness import remove_dead_code
+
+LARGE = 1 << 16
+"""Elements. An array of more than this does not stay in a core's own cache."""
+SHORTEST_SEARCH = 1 << 13
+SEARCH_CHUNK = 1 << 11
+
+
+def _applied(graph: Graph, rule: Rule) -> tuple[Graph, list[Rewrite]]:
+    changed, rewrites = apply_rule(graph, rule)
+    return (remove_dead_code(changed)[0] if rewrites else graph), rewrites
+
+
+def _is_large(value: Node) -> bool:
+    return costs.estimate(*value.type.shape) >= LARGE
+
+
+def repeat_cheap_ops(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Give each user its own copy of a cheap op on one large input, which then is never stored."""
+    users = Counter(x.id for node in graph.nodes for x in set(node.inputs))
+    tiled = (node for node in graph.nodes if node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION))
+    tile_users = Counter(x.id for node in tiled for x in set(node.inputs))
+    if not any(n.op.kind is Kind.REDUCTION for n in graph.nodes) or any(
+        n.regions for n in graph.nodes
+    ):
+        return graph, []
+
+    def is_worth_repeating(value: Node, rewriter: Rewriter) -> bool:
+        if value.op.kind is not Kind.ELEMENTWISE or value.op.cost > 1 or not _is_large(value):
+            return False
+        large = {x for x in value.inputs if _is_large(x)}
+        is_shared = users[value.id] == tile_users[value.id] > 1 and not rewriter.is_pinned(value)
+        is_stable = not any(map(rewriter.is_written, value.inputs))
+        return (
+            is_shared
+            and is_stable
+            and len(large) <= 1
+            and all(
+                x.root.op is ops.INPUT and x.type.dtype.itemsize <= value.type.dtype.itemsize
+                for x in large
+            )
+        )
+
+    def repeat(node: Node, rewriter: Rewriter) -> Node | None:
+        copies = {
+            x: rewriter.emit(x.op, *x.inputs, type=x.type, **x.attrs)
+            for x in dict.fromkeys(node.inputs)
+            if is_worth_repeating(x, rewriter)
+        }
+        inputs = (copies.get(x, x) for x in node.inputs)
+        return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs) if copies else None
+
+    return _applied(graph, repeat)
+
+
+def flatten_reductions(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Reduce neighbouring axes as one long axis, where that needs no copy."""
+    if not any(n.op.kind is Kind.REDUCTION and len(n.attrs["axes"]) > 1 for n in graph.walk()):
+        return graph, []
+    pusher = Pusher(graph)
+
+    def flatten(node: Node, rewriter: Rewriter) -> Node | None:
+        if node.op.kind is not Kind.REDUCTION or len(axes := node.attrs["axes"]) < 2:
+            return None
+        (value,), first, stop = node.inputs, axes[0], axes[-1] + 1
+        shape, keepdims = value.type.shape, node.attrs["keepdims"]
+        length = product(shape[first:stop])
+        if stop - first != len(axes) or (isinstance(length, int) and length <= LARGE):
+            return None
+        inner = [axis for axis in layout.iteration_order([value.type]) if axis in axes]
+        order = (*range(first), *inner, *range(stop, len(shape)))
+        flat = (*shape[:first], length, *[1] * (len(axes) - 1) * keepdims, *shape[stop:])
+        views = [(ops.TRANSPOSE, {"axes": order})] * (inner != list(axes))
+        try:
+            value = pusher.viewed(value, [*views, (ops.RESHAPE, {"shape": flat})], rewriter)
+        except IRError:
+            return None
+        return rewriter.emit(node.op, value, type=node.type, axes=(first,), keepdims=keepdims)
+
+    return _applied(graph, flatten)
+
+
+def _extreme_sought(node: Node) -> Node | None:
+    """If the node is an argmax or an argmin of a vector, the reduction that finds the extreme."""
+    if node.op is not ops.REDUCE_MIN or (choice := node.inputs[0]).op is not ops.WHERE:
+        return None
+    test, position, missing = choice.inputs
+    if position.op is not ops.IOTA or position.type.shape != choice.type.shape:
+        return None
+    if missing.op not in (ops.CONST, ops.SCALAR) or (missing.attrs["value"],) != choice.type.shape:
+        return None
+    equal, *others = test.inputs if test.op.name == "or" else (test,)
+    if equal.op.name != "eq" or equal.inputs[1].op not in (ops.REDUCE_MAX, ops.REDUCE_MIN):
+        return None
+    x, extreme = equal.inputs
+    finds_nans = [(other.op.name, other.inputs) for other in others] == [("ne", (x, x))]
+    is_whole = extreme.inputs == (x,) and extreme.attrs == {"axes": (0,), "keepdims": True}
+    is_search = is_whole and x.type.shape == choice.type.shape and node.attrs["axes"] == (0,)
+    return (
+        extreme if is_search and (finds_nans if x.type.dtype.kind == "f" else not others) else None
+    )
+
+
+def _first_place(values: Node, extreme: Node, rewriter: Rewriter) -> Node:
+    emit, (length,) = rewriter.emit, values.type.shape
+    found = emit(ops.OPS["eq"], values, extreme)
+    if values.type.dtype.kind == "f":
+        found = emit(ops.OPS["or"], found, emit(ops.OPS["ne"], values, values))
+    places = emit(ops.WHERE, found, emit(ops.IOTA, shape=(length,)), emit(ops.SCALAR, value=length))
+    return emit(ops.REDUCE_MIN, places, axes=(0,), keepdims=False)
+
+
+def narrow_searches(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """For the argmax of a long vector, search only the first chunk that holds the maximum."""
+
+    def narrow(node: Node, rewriter: Rewriter) -> Node | None:
+        if rewriter.loop_depth or (sought := _extreme_sought(node)) is None:
+            return None
+        emit, (x,) = rewriter.emit, sought.inputs
+        (length,) = x.type.shape
+        if (isinstance(length, int) and length < SHORTEST_SEARCH) or rewriter.is_written(x):
+            return None
+        chunk = (
+            1 << (length // costs.WANTED_TASKS).bit_length()
+            if isinstance(length, int)
+            else SHORTEST_SEARCH
+        )
+        chunk = min(max(chunk, SEARCH_CHUNK), LARGE // 2)
+        partial = emit(sought.op, x, axes=(0,), keepdims=True, chunk=chunk)
+        extreme = emit(sought.op, partial, axes=(0,), keepdims=True)
+        number = _first_place(partial, extreme, rewriter)
+        emit(ops.EXTRACT, number, type=NOTHING, symbol=(name := f"chunk{node.id}"))
+        start = call("min", symbol(name) * chunk, length)
+        part = emit(
+            ops.SLICE, x, starts=(start,), steps=(1,), shape=(call("min", length - start, chunk),)
+        )
+        places = _first_place(part, extreme, rewriter), emit(ops.SCALAR, value=start)
+        if node.attrs["keepdims"]:
+            places = emit(ops.RESHAPE, places[0], shape=(1,)), places[1]
+        return emit(ops.ADD, *places, type=node.type)
+
+    return _applied(graph, narrow) if any(map(_extreme_sought, graph.walk())) else (graph, [])
