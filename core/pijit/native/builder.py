@@ -168,6 +168,9 @@ class Code:
         self._names = 0
 
     def define(self, key: str, text: str) -> None:
+        """A declaration goes by its symbol, so that it is made once whoever needs it."""
+        if text.startswith("declare ") and "\n" not in text:
+            key = text[text.index("@") : text.index("(")]
         self.definitions.setdefault(key, text)
 
     def fresh(self, prefix: str = "%v") -> str:
