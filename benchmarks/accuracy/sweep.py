@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,26 @@ def _fingerprint(ufunc: np.ufunc) -> str:
     return hashlib.sha256(repr([code.lines, code.definitions]).encode()).hexdigest()[:16]
 
 
-def _true_values(ufunc: np.ufunc, x: Array, out: Array) -> None:
-    """Saves work by symmetry, and where a monotonic function is the same at both ends of a run."""
-    for side, (first, last) in enumerate(ufunc(x[:, [0, -1]], dtype=np.float64)):
-        if side and ufunc in ODD + EVEN:
-            np.multiply(out[0], -1 if ufunc in ODD else 1, out=out[1])
-        elif ufunc not in PERIODIC and np.array_equal(first, last, equal_nan=True):
-            out[side] = first
-        else:
-            ufunc(x[side], out=out[side], dtype=np.float64)
+def _is_mirrored(ufunc: np.ufunc, results: Array) -> bool:
+    positive, negative = results.view(np.uint32)
+    return ufunc in ODD + EVEN and np.array_equal(positive ^ (ufunc in ODD) << 31, negative)
+
+
+def _is_flat(results: Array) -> bool:
+    bits = results.view(np.uint32)
+    return bool(bits[0] == bits[-1] and bits.min() == bits.max())
+
+
+def _cases(ufunc: np.ufunc, x: Array, actual: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Results, true values and NumPy's results, less those that cannot have a new worst error.
+
+    Where a monotonic function's results are all the same, the worst is at one of the ends.
+    """
+    expected = ufunc(x)
+    for side in range(1 if _is_mirrored(ufunc, actual) and _is_mirrored(ufunc, expected) else 2):
+        is_flat = ufunc not in PERIODIC and _is_flat(actual[side]) and _is_flat(expected[side])
+        chosen = (side, slice(None, None, BLOCK - 1 if is_flat else 1))
+        yield actual[chosen], ufunc(x[chosen], dtype=np.float64), expected[chosen]
 
 
 def _worst(actual: Array, true: Array, expected: Array) -> tuple[Any, Any]:
@@ -63,14 +75,12 @@ class Sweep:
         state, function = self._state(ufunc), errors.jitted(ufunc)
         worst = errors.jitted(_worst)  # In NumPy, comparing would take longer than all the rest.
         first = np.arange(BLOCK, dtype=np.uint32) | np.array([[0], [1 << 31]], np.uint32)
-        true = np.empty(first.shape)
         try:
             with np.errstate(all="ignore"):
                 while state[0] < BLOCKS and time.monotonic() < deadline:
                     x = (first + state[0] * BLOCK).view(np.float32)
-                    _true_values(ufunc, x, true)
-                    found = map(float, worst(function(x), true, ufunc(x)))
-                    state[:] = state[0] + 1, *map(max, state[1:], found)
+                    found = [worst(*case) for case in _cases(ufunc, x, function(x))]
+                    state[:] = state[0] + 1, *np.max([state[1:], *found], axis=0).tolist()
         finally:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             draft = self.path.with_suffix(".draft")
