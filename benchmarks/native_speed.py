@@ -10,6 +10,7 @@ import platform
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from everyday import EVERYDAY
 from indexed import INDEXED
 from kernels import WORKLOADS
 from loops import PROGRAMS
@@ -20,18 +21,22 @@ SECTIONS: dict[str, tuple[Callable[[Choices], Iterator[Verdict]], Mapping[str, o
     "workloads": (programs.workloads, WORKLOADS),
     "loops": (programs.loops, PROGRAMS),
     "indexed": (partial(programs.beside_numpy, "Indexed programs", INDEXED), INDEXED),
+    "everyday": (partial(programs.beside_numpy, "Everyday programs", EVERYDAY), EVERYDAY),
     "matmul": (products.matmul, products.PRODUCTS),
     "call": (calls.cached_call, {}),
     "cold": (fresh.first_call, WORKLOADS | PROGRAMS),
     "memory": (fresh.peak_memory, WORKLOADS | PROGRAMS),
 }
+ON_REQUEST = ("indexed", "everyday")
+"""No target names these, and they are long."""
 
 
 def _parse() -> tuple[list[str], Choices]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help="only these rows")
     for name in SECTIONS:
-        parser.add_argument(f"--{name}", action="store_true", help="this section (default: all)")
+        usual = "only if asked for" if name in ON_REQUEST else "also if none is chosen"
+        parser.add_argument(f"--{name}", action="store_true", help=f"this section, run {usual}")
     parser.add_argument("--peers", help="with commas between them, or none (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of (default: 3)")
     options = parser.parse_args()
@@ -50,7 +55,9 @@ def _parse() -> tuple[list[str], Choices]:
         rows, first_homes = set(options.programs), {homes[name] for name in options.programs}
         sections = [s for s in sections if rows & set(SECTIONS[s][1]) or not SECTIONS[s][1]]
         sections = sections or [name for name in SECTIONS if name in first_homes]
-    return sections or list(SECTIONS), Choices(options.programs, peers, options.runs)
+    return sections or [s for s in SECTIONS if s not in ON_REQUEST], Choices(
+        options.programs, peers, options.runs
+    )
 
 
 def _describe_machine(peers: list[str]) -> str:

@@ -105,6 +105,9 @@ def test_constant_powers(dtype):
         actual = at_width(4, lambda x, y=exponent: apply("pow", x, x.like(y)), x)
         expected = np.power(x, np.full_like(x, exponent))
         assert_within(4, actual, expected)
+    for base in (10, 0.999, 1, -2):
+        actual = at_width(4, lambda y, x=base: apply("pow", y.like(x), y), some)
+        assert_within(1, actual, np.power(dtype(base), some))
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)

@@ -184,7 +184,7 @@ np.append(a, t), np.append(A, [u], 0)
 np.repeat(a, 2), a.repeat(q, ax), np.repeat(A, pv * 2, 0), np.repeat(v, [2]), np.repeat(B[0], abs(i))
 np.zeros(np.array(A.shape) + 1), A.copy().reshape(np.array([-1, 1])), np.split(v, np.array([1, z]))
 np.tile(a, 2), np.tile(a, (2, 1, q)), np.tile(a, 1)
-np.roll(a, q), np.roll(a, q, ax), np.roll(A, (1, -1), (0, 1)), np.roll(v, z)
+np.roll(a, q), np.roll(a, q, ax), np.roll(A, (1, -1), (0, 1)), np.roll(v, z), np.roll(T, (q, 1, 2), (0, 2, 1))
 np.fft.fftshift(a), np.fft.ifftshift(a, ax)
 np.pad(a, 1), np.pad(A, ((1, 0), (q, 2)), constant_values=t)
 np.pad(A, (1, 2), constant_values=((1, 2), (3, 4)))
@@ -224,6 +224,9 @@ a ** t
 a ** c
 s ** t, t ** s, abs(s)
 a **= 2; a
+np.exp(a * 1j), np.sinc(a), np.trapezoid(A), np.trapezoid(A, v, axis=0), np.trapezoid(a, dx=t, axis=ax)
+np.nanmean(a), np.nanmean(a, ax, keepdims=True), np.nanstd(a, ax), np.nanvar(a, ddof=1)
+np.polyval([2, s, -1], a), np.gradient(a), np.gradient(A, t, s), np.gradient(a, 0.1, axis=ax)
 a.sum(), np.sum(a, ax), a.sum((), keepdims=True), T.sum((0, 2)), np.sum([v, w], 0)
 np.sum(a, ax, np.float64, initial=t)
 np.sum(a, ax, where=p)
@@ -281,7 +284,7 @@ HOSTED = [
     *_ufunc_lines(False, False, False),
     *_ufunc_lines(False, False, True),
     *_lines("""
-np.gcd(i, j), np.lcm(i, 6), np.ldexp(a, 2), np.reciprocal(i), np.exp(a * 1j), a * 1j < c
+np.gcd(i, j), np.lcm(i, 6), np.ldexp(a, 2), np.reciprocal(i), np.log(a * 1j), a * 1j < c
 np.logaddexp.reduce(a, ax), np.subtract.reduce(v), np.add.reduceat(v, [0, 1]), np.hypot.accumulate(v)
 np.sort(a, ax), np.argsort(a, kind='stable'), a.argsort(ax, stable=True), np.sort(a, None)
 a.sort(ax); a
@@ -294,16 +297,16 @@ np.union1d(v, u), np.intersect1d(v, u), np.setdiff1d(v, u), np.setxor1d(v, u), n
 np.histogram(a), np.histogram(v, 3, (0, t)), np.histogram_bin_edges(v, 'sturges')
 np.histogram2d(v, w, 2)[0] + 0, np.histogramdd(A[:, :2], 2)[1]
 np.median(a), np.median(a, ax), np.percentile(a, [25, 75]), np.quantile(v, 0.3), np.median(a[p | True])
-np.nanmax(a), np.nanmin(a, ax), np.nanargmax(a), np.nanargmin(a), np.nanmean(a), np.nanstd(a), np.nanvar(a)
+np.nanmax(a), np.nanmin(a, ax), np.nanargmax(a), np.nanargmin(a),
 np.nanmedian(a), np.nanpercentile(a, 10), np.nanquantile(a, 0.5)
 np.interp(A, np.sort(v), w), np.convolve(v, u), np.convolve(v, u, 'valid'), np.correlate(v, u, 'same')
-np.cov(A), np.corrcoef(A), np.gradient(A), np.trapezoid(A), np.ediff1d(a), np.unwrap(a)
-np.polyval(v, A), np.polyfit(np.arange(len(v)), v, 1), np.polyadd(v, u), np.polysub(v, u), np.vander(v)
+np.cov(A), np.corrcoef(A), np.gradient(A, edge_order=2), np.ediff1d(a), np.unwrap(a)
+np.polyval(v, s), np.polyfit(np.arange(len(v)), v, 1), np.polyadd(v, u), np.polysub(v, u), np.vander(v)
 np.polymul(v, u), np.polyder(v), np.polyint(v)
 np.kron(A, B), np.block([[A, D], [D, A]]), np.diagflat(v), np.resize(a, (2, q)), np.choose(pv * 1, [v, w])
 np.delete(v, z), np.delete(A, [0], 1), np.insert(v, 1, t)
 np.packbits(p), np.unpackbits(i.astype('u1')), np.ravel_multi_index((i, j), A.shape, 'wrap')
-np.sinc(a), np.i0(a), np.isposinf(a), np.isneginf(a), np.isreal(a), np.iscomplex(a), np.array_equiv(a, c)
+np.i0(a), np.isposinf(a), np.isneginf(a), np.isreal(a), np.iscomplex(a), np.array_equiv(a, c)
 np.hamming(len(v)), np.hanning(q), np.bartlett(3), np.blackman(4), np.kaiser(5, 2), np.logspace(0, 1, len(v)), np.geomspace(1, 8, 4)
 np.fix(a), np.tril_indices_from(A), np.triu_indices_from(A), a.byteswap().shape, pv.choose([v, w])
 x = S @ S.T + np.eye(len(S)); np.linalg.cholesky(x), np.linalg.inv(x), np.linalg.solve(x, v), np.linalg.eigh(x)

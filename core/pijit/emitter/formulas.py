@@ -153,24 +153,43 @@ def _heaviside(p: Primitives, x: Tensor, at_zero: Tensor) -> Tensor:
     return p.where(p("eq", x, 0), at_zero, step)
 
 
-@_formula("f", np.logaddexp)
-def _log_add_exp(p: Primitives, x: Tensor, y: Tensor) -> Tensor:
-    a, b = _widened(p, x), _widened(p, y)
-    excess = p("log1p", p("exp", p("neg", p("abs", p("sub", a, b)))))
-    total = p.where(p("eq", a, b), p("add", a, math.log(2)), p("add", p("maximum", a, b), excess))
-    return p.emitter.cast(total, x.dtype)
+def _log_of_sum(name: str, base: float) -> Callable[..., Tensor]:
+    def add(p: Primitives, x: Tensor, y: Tensor) -> Tensor:
+        a, b = _widened(p, x), _widened(p, y)
+        excess = p("log1p", p(name, p("neg", p("abs", p("sub", a, b)))))
+        excess = excess if base == math.e else p("mul", excess, 1 / math.log(base))
+        twice, larger = p("add", a, math.log(2, base)), p("maximum", a, b)
+        return p.emitter.cast(p.where(p("eq", a, b), twice, p("add", larger, excess)), x.dtype)
+
+    return add
+
+
+_formula("f", np.logaddexp)(_log_of_sum("exp", math.e))
+_formula("f", np.logaddexp2)(_log_of_sum("exp2", 2))
+
+
+@_formula("c", np.exp)
+def _complex_exp(p: Primitives, z: Tensor) -> Tensor:
+    """The size comes in three factors, since a small sine may bring it back in range."""
+    a, b = p.parts(z)
+    step = math.floor(math.log(np.finfo(a.dtype).max))
+    rest, factors = a, []
+    for _ in range(2):
+        is_large = p("gt", rest, step)
+        rest = p.where(is_large, p("sub", rest, step), rest)
+        factors.append(p.where(is_large, math.exp(step), p.emitter.constant(1, a.dtype)))
+    has_no_angle = p("and", _is_infinite(p, a), p("not", _is_finite(p, b)))
+    real, imag = p.where(has_no_angle, 1, p("cos", b)), p("sin", b)
+    imag = p.where(p("and", has_no_angle, p("lt", a, 0)), p("copysign", 0, b), imag)
+    for factor in (*factors, p("exp", rest)):
+        real, imag = p("mul", real, factor), p("mul", imag, factor)
+    return p("complex", real, p.where(p("eq", b, 0), b, imag))
 
 
 @_formula("iu", np.bitwise_count)
 def _bit_count(p: Primitives, x: Tensor) -> Tensor:
-    """Adds neighbouring fields of 1, 2 and 4 bits, and then all the bytes in one product."""
-    unsigned = np.dtype(f"u{x.dtype.itemsize}")
-    bits = p.emitter.cast(p.emitter.cast(p("abs", x), unsigned), UINT64)
-    every_byte = 0x0101010101010101
-    for width, pattern in ((1, 0x55), (2, 0x33), (4, 0x0F)):
-        halves = (p("and", half, pattern * every_byte) for half in (bits, p("shr", bits, width)))
-        bits = p("add", *halves)
-    return p.emitter.cast(p("shr", p("mul", bits, every_byte), 56), UINT8)
+    unsigned = p.emitter.cast(p("abs", x), np.dtype(f"u{x.dtype.itemsize}"))
+    return p.emitter.cast(p("popcount", unsigned), UINT8)
 
 
 def integer_power(p: Primitives, base: Tensor, exponent: int) -> Tensor:

@@ -15,13 +15,11 @@ from pijit.emitter.tensor import Unsupported
 
 _SIZED_BY_SHAPES = {
     np: """
-        argpartition argsort array_equiv bartlett blackman block choose convolve corrcoef correlate
-        cov diagflat digitize ediff1d fix
-        geomspace gradient hamming hanning i0 interp
-        iscomplex isin isneginf isposinf isreal kaiser kron lexsort logspace median nanargmax
-        nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nanvar packbits
-        partition percentile polyadd polyder polyfit polyint polysub polyval quantile
-        ravel_multi_index resize searchsorted sinc sort sort_complex trapezoid tril_indices_from
+        argpartition argsort array_equiv bartlett blackman block choose corrcoef cov diagflat
+        ediff1d fix geomspace hamming hanning i0 interp iscomplex isin isneginf isposinf isreal
+        kaiser kron lexsort logspace median nanargmax nanargmin nanmax nanmedian nanmin
+        nanpercentile nanquantile packbits partition percentile polyadd polyder polyfit polyint
+        polysub quantile ravel_multi_index resize sort sort_complex tril_indices_from
         triu_indices_from unpackbits unwrap vander
     """,
     np.linalg: """
@@ -45,7 +43,7 @@ for _table in (_SIZED_BY_SHAPES, _SIZED_BY_DATA):
     for _module, _names in _table.items():
         _functions = tuple(getattr(_module, name) for name in _names.split())
         register(_functions, None, None, sized_by_data=_table is _SIZED_BY_DATA)
-for _name in ("argpartition", "argsort", "byteswap", "choose", "searchsorted"):
+for _name in ("argpartition", "argsort", "byteswap", "choose"):
     register((), _name, None)
 
 

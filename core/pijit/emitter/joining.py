@@ -1,5 +1,6 @@
 """New arrays that are put together from the elements of others."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -208,19 +209,24 @@ def roll(emitter: Emitter, a: Any, shift: Any, axis: Any = None) -> Tensor:
     for index in range(count):
         each = axes[index % len(axes)]
         totals[each] = totals.get(each, 0) + shifts[index % len(shifts)]
-    order = layout.copy_order(x.type, "K")
+    # Along each axis, where each piece goes, where it comes from, and its length.
+    pieces: list[list[tuple[Dim, Dim, Dim]]] = [[(0, 0, size)] for size in x.shape]
     for each, total in totals.items():
-        size, rolled = x.shape[each], empty(emitter, x.shape, x.dtype, order)
+        size = x.shape[each]
         if isinstance(total, int) and emitter.sizes.decide(size - abs(total)):
             moved = total if total >= 0 else total + size
         else:
             moved = total % emitter.sizes.maximum(size, 1)
-        for to, source, length in ((moved, 0, size - moved), (0, size - moved, moved)):
-            emitter.write(
-                band(emitter, rolled, each, to, length), band(emitter, x, each, source, length)
-            )
-        x = rolled
-    return x
+        pieces[each] = [(moved, 0, size - moved), (0, size - moved, moved)]
+    if len(totals) > 2:  # The blocks double with each axis.
+        *most, last = totals
+        rolled = roll(emitter, x, [totals[each] for each in most], most)
+        return roll(emitter, rolled, totals[last], last)
+    rolled = empty(emitter, x.shape, x.dtype, layout.copy_order(x.type, "K"))
+    for block in itertools.product(*pieces):
+        to, source, shape = zip(*block, strict=True)
+        emitter.write(window(emitter, rolled, to, shape), window(emitter, x, source, shape))
+    return rolled
 
 
 def _shift_spectrum(sign: int, emitter: Emitter, x: Any, axes: Any = None) -> Tensor:

@@ -36,8 +36,8 @@ __all__ = [
 ]
 
 _FILLING_THE_TABLES = """
-    choosing conversion creation descriptions hosted joining products reductions shapes statistics
-    strided subscripts
+    choosing conversion creation descriptions hosted joining numerics products reductions searching
+    shapes statistics strided subscripts
 """
 for _name in _FILLING_THE_TABLES.split():
     importlib.import_module(f"pijit.emitter.{_name}")

@@ -162,6 +162,30 @@ for _name, _neutral in (("sum", 0), ("prod", 1), ("cumsum", 0), ("cumprod", 1)):
     implements(getattr(np, f"nan{_name}"))(partial(_skipping_nan, _name, _neutral))
 
 
+def _of_numbers(emitter: Emitter, a: Any) -> tuple[Tensor, Any]:
+    """The operand, and a ``where`` that leaves out its NaNs."""
+    if (x := as_tensor(emitter, a)).dtype not in (FLOAT32, FLOAT64) or not x.ndim:
+        raise Unsupported("NaNs are skipped in arrays of float32 or float64")
+    return x, NumPy(emitter).equal(x, x)
+
+
+@implements(np.nanmean)
+def nanmean(emitter: Emitter, a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    x, numbers = _of_numbers(emitter, a)
+    return mean(emitter, x, axis, keepdims=keepdims, where=numbers)
+
+
+def _nan_spread(
+    root: bool, emitter: Emitter, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False
+) -> Tensor:
+    x, numbers = _of_numbers(emitter, a)
+    return _spread(root, emitter, x, axis, ddof=ddof, keepdims=keepdims, where=numbers)
+
+
+implements(np.nanvar)(partial(_nan_spread, False))
+implements(np.nanstd)(partial(_nan_spread, True))
+
+
 @implements(np.bincount, sized_by_data=True)
 def bincount(emitter: Emitter, x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
     xp, bins = NumPy(emitter), as_tensor(emitter, x)

@@ -183,6 +183,14 @@ UFUNCS[np.power] = _declare(
     cost=24,
 )
 
+_declare(
+    "popcount",
+    Kind.ELEMENTWISE,
+    1,
+    lambda t, _: _broadcast_result(t, _common_dtype(t, "u")),
+    lambda x: np.bitwise_count(x).astype(x.dtype),
+)
+
 
 def _infer_where(operands: Types, _: Attrs) -> TensorType:
     _common_dtype(operands[:1], "b")

@@ -1,13 +1,11 @@
 """Floored quotients and remainders, with NumPy's answers in the edge cases."""
 
-from functools import partial
-
 import numpy as np
 
 from pijit.ir.types import FLOAT64
 from pijit.native import mathlib
 from pijit.native.builder import Value
-from pijit.native.mathlib.calls import in_any_lane, lane_by_lane, seldom, shared
+from pijit.native.mathlib.calls import in_any_lane, seldom, shared
 
 _Result = tuple[Value, Value]
 _SHIFTER = 1.5 * 2.0**52
@@ -57,14 +55,34 @@ def _to_integer(x: Value) -> Value:
     return (x + _SHIFTER).reinterpret("i8") - x.like(_SHIFTER).reinterpret("i8")
 
 
+def _long_division(a: Value, b: Value) -> Value:
+    """Of unsigned numbers, in two digits of 32 bits that floats guess a little too low."""
+    divisor = b.convert("uitofp", FLOAT64)
+    inverse, quotient = divisor.like(1 - 2.0**-50) / divisor, a.like(0)
+    for shift in (32, 0):
+        guess = (a.convert("uitofp", FLOAT64) * (inverse * 2.0**-shift)).intrinsic("floor")
+        digit = _to_integer(guess).reinterpret(a.dtype) << shift
+        quotient, a = quotient + digit, a - digit * b
+    return a.test("ge", b).select(quotient + 1, quotient)
+
+
+def _large_quotient(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "u":
+        return b.test("eq", 0).select(0, _long_division(a, b))
+    # Below zero, the floor is the complement of the quotient of |a| - 1.
+    is_negative = (a ^ b).test("lt", 0) & a.test("ne", 0)
+    top, bottom = (each.test("lt", 0).select(-each, each).reinterpret("u8") for each in (a, b))
+    size = _long_division(is_negative.select(top - 1, top), bottom).reinterpret(a.dtype)
+    return b.test("eq", 0).select(0, is_negative.select(~size, size))
+
+
 def _wide_quotient(a: Value, b: Value) -> Value:
     shifter = a.code.constant(_SHIFTER, FLOAT64, a.lanes).reinterpret(a.dtype)
     floats = ((each + shifter).reinterpret(FLOAT64) - _SHIFTER for each in (a, b))
     quotient = _to_integer(_floored(*floats)).reinterpret(a.dtype)
     lowest = 1 << 50 if a.dtype.kind == "i" else 0
     is_large = (((a + lowest) | (b + lowest)).reinterpret("u8") >> 51).test("ne", 0)
-    singly = partial(lane_by_lane, lambda x, y: _by_instruction(x, y)[0], a, b)
-    return seldom(in_any_lane(is_large), singly, quotient)
+    return seldom(in_any_lane(is_large), lambda: _large_quotient(a, b), quotient)
 
 
 def _of_integers(a: Value, b: Value) -> _Result:

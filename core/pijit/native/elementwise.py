@@ -1,5 +1,6 @@
 """LLVM IR for each elementwise op, with NumPy's answer in the edge cases."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,6 +15,8 @@ from pijit.native.half import HALF
 
 
 def _extreme(relation: str, a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f" and b.literal and not math.isnan(mathlib.literal_value(b)):
+        return b.test("ge" if relation == "gt" else "le", a).select(b, a)
     keep = a.test(relation, b)
     return (keep | a.test("ne", a) if a.dtype.kind == "f" else keep).select(a, b)
 
@@ -59,8 +62,8 @@ def _float_to_integer(x: Value, dtype: DType) -> Value:
     limit = 2.0 ** (8 * wide.itemsize - 1)
 
     def signed(value: Value) -> Value:
-        fits = value.test("ge", -limit) & value.test("lt", limit)
-        return fits.select(value.convert("fptosi", wide), -int(limit))
+        fits = value.intrinsic("fabs").test("lt", limit)
+        return fits.select(value, -limit).convert("fptosi", wide)
 
     result = signed(x)
     if dtype.kind == "u" and dtype.itemsize == wide.itemsize:
@@ -106,6 +109,7 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     "shl": partial(_shift, True),
     "shr": partial(_shift, False),
     "abs": _absolute,
+    "popcount": _method("intrinsic", "ctpop"),
     "where": Value.select,
     "copy": lambda x: x,
     "mul_add": _mul_add,

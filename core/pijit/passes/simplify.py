@@ -8,6 +8,7 @@ from pijit.ir.printer import format_attrs
 from pijit.ir.windows import window
 from pijit.passes.branches import flatten_branches, remove_passed_checks
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
+from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.liveness import remove_dead_code
 from pijit.passes.masks import select_masked
 from pijit.passes.reuse import update_in_place
@@ -86,6 +87,7 @@ PASSES = (
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
     Pass("select_masked", select_masked),
+    Pass("hoist_invariants", hoist_invariants),
     Pass("update_in_place", update_in_place),
     Pass("remove_dead_code", remove_dead_code),
 )

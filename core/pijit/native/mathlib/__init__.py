@@ -3,6 +3,7 @@
 A result depends on its own operands alone, never on the vector's width or its other lanes.
 """
 
+import math
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -34,13 +35,21 @@ def _call(name: str, build: Callable[..., Value], *operands: Value) -> Value:
     return from_c_library(name.replace("arc", "a"), *operands)
 
 
+def literal_value(x: Value) -> float:
+    """Of a constant float."""
+    value: float = struct.unpack(">d", bytes.fromhex(x.literal.removeprefix("0x")))[0]
+    return value
+
+
 def power(base: Value, exponent: Value) -> Value:
     if base.dtype.kind != "f":
         return shared("power", integers.power, base, exponent)
-    if exponent.literal and features.has_fused_multiply_add():
-        (constant,) = struct.unpack(">d", bytes.fromhex(exponent.literal.removeprefix("0x")))
-        if result := powers.multiplied_out(base, constant):
+    if features.has_fused_multiply_add():
+        if exponent.literal and (result := powers.multiplied_out(base, literal_value(exponent))):
             return result
+        if base.literal and 0 < (constant := literal_value(base)) < math.inf and constant != 1:
+            logarithm = powers.constant_logarithm(constant, exponent)
+            return shared("pow.of_logarithm", powers.from_logarithm, exponent, *logarithm)
     return _call("pow", powers.power, base, exponent)
 
 

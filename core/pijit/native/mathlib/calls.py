@@ -29,7 +29,7 @@ def _listed(values: Sequence[Value]) -> str:
     return ", ".join(map(str, values))
 
 
-def lane_by_lane(build: Callable[..., Value], *operands: Value) -> Value:
+def _lane_by_lane(build: Callable[..., Value], *operands: Value) -> Value:
     """A loop in which ``build`` gets one lane of each operand."""
     x = operands[0]
 
@@ -49,7 +49,7 @@ def _call_c(name: str, *scalars: Value) -> Value:
 
 
 def from_c_library(name: str, *operands: Value) -> Value:
-    return shared(f"c.{name}", partial(lane_by_lane, partial(_call_c, name)), *operands)
+    return shared(f"c.{name}", partial(_lane_by_lane, partial(_call_c, name)), *operands)
 
 
 def in_any_lane(test: Value) -> Value:

@@ -1,6 +1,7 @@
 """Powers and roots."""
 
 import math
+from decimal import Context, Decimal
 
 from pijit.native.builder import Value
 from pijit.native.mathlib import coefficients
@@ -30,11 +31,22 @@ def _is_whole(x: Value) -> Value:
     return x.intrinsic("rint").test("eq", x)
 
 
-def power(x: Value, y: Value) -> Value:
-    logarithm = precise_log(magnitude(x))
+def from_logarithm(y: Value, high: Value, low: Value) -> Value:
+    """The power of a base whose logarithm is known, to twice the digits."""
     y = within(y, 2.0**70)  # As good as infinite, but 0 times it is 0.
-    high, low = exact_product(y, logarithm.high)
-    result = precise_exp(Pair(high, fma(y, logarithm.low, low)))
+    product = exact_product(y, high)
+    return precise_exp(Pair(product.high, fma(y, low, product.low)))
+
+
+def constant_logarithm(base: float, like: Value) -> Pair:
+    digits = Context(prec=50)
+    exact = digits.ln(Decimal.from_float(base))
+    high = float(like.dtype.type(exact))
+    return Pair(like.like(high), like.like(float(digits.subtract(exact, Decimal.from_float(high)))))
+
+
+def power(x: Value, y: Value) -> Value:
+    result = from_logarithm(y, *precise_log(magnitude(x)))
 
     def mended() -> Value:
         is_whole = _is_whole(y)

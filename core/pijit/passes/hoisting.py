@@ -1,0 +1,65 @@
+"""Moves costly work that is the same on every trip out of its loop."""
+
+from dataclasses import replace
+from functools import partial
+
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.signature import input_symbols
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+
+_COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.CONTRACTION)
+_SOURCES = (ops.CONST, ops.IOTA, ops.SCALAR)
+
+
+def _invariants(body: Graph, symbols: set[str], rewriter: Rewriter) -> list[Node]:
+    """What is safe to compute even if the loop makes no trip.
+
+    That leaves out a gather, which a check keeps in bounds, and any size that the call does not
+    supply or that the body has to test first.
+    """
+    varying, found = {*body.inputs, *body.nodes}, []
+    for node in body.nodes:
+        if node.op is ops.ASSUME:
+            symbols = symbols - node.symbols_used
+        makes_value = node.op.kind in _COMPUTING or node.op in _SOURCES
+        is_movable = node.op.kind is Kind.VIEW or (makes_value and not rewriter.is_pinned(node))
+        if not is_movable or not varying.isdisjoint(node.inputs):
+            continue
+        if all(each.symbols_used <= symbols for each in (node, *node.inputs)):
+            varying.remove(node)
+            found.append(node)
+    return found
+
+
+def _is_costly(node: Node) -> bool:
+    """Anything cheaper is better fused with its consumer than read from memory."""
+    is_heavy = node.op.kind in (Kind.REDUCTION, Kind.CONTRACTION) or node.op.cost > 1
+    return is_heavy and any(operand.type.size != 1 for operand in node.inputs)
+
+
+def _hoist(symbols: set[str], loop: Node, rewriter: Rewriter) -> Node | None:
+    if loop.op not in ops.LOOPS:
+        return None
+    (body,), moved = loop.regions, list[Node]()
+    needed: set[Node] = set()
+    for node in reversed(_invariants(body, symbols, rewriter)):
+        if node in needed or _is_costly(node):
+            needed.update((node, *node.inputs))
+            moved.append(node)
+    if not moved:
+        return None
+    for node in reversed(moved):
+        rewriter.keep(node)
+    lighter = rewriter.make(loop.op, loop.inputs, loop.attrs, loop.type)
+    lighter.regions = (replace(body, nodes=tuple(x for x in body.nodes if x not in needed)),)
+    rewriter.keep(lighter)
+    return lighter
+
+
+def hoist_invariants(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Do costly work once before a loop, if it is the same on every trip."""
+    if not any(node.op in ops.LOOPS for node in graph.walk()):
+        return graph, []
+    symbols = set(input_symbols([node.type for node in graph.inputs]))
+    return apply_rule(graph, partial(_hoist, symbols))
