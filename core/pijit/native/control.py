@@ -1,7 +1,7 @@
 """Compiles a module's control program into one LLVM function, which runs a whole call."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from pijit.encoding.memory import input_origins
@@ -16,14 +16,16 @@ from pijit.native.assumptions import all_hold
 from pijit.native.builder import Code, Index, Value, element_type
 from pijit.native.frames import Layout
 from pijit.native.indices import Indices
-from pijit.native.launcher import Launcher, Slots
-from pijit.native.services import Services
+from pijit.native.journals import Journals
+from pijit.native.launcher import Launcher
+from pijit.native.services import FIRST_FAILURE, Services
+from pijit.native.slots import Slots
 from pijit.native.timing import Label
 from pijit.native.trips import LoopWriter, is_inline
 from pijit.tiling.program import Module
 
 ENTRY = "control"
-"""Takes the frame. Gives 0, a failure's number plus 1, or -1 if an exception is set."""
+"""Takes the frame. Gives 0, or one of the statuses of ``services``."""
 SIZES = "sizes"
 """Writes the shapes of the outputs that a call starts with. Gives false if one is too large."""
 
@@ -46,7 +48,8 @@ def _symbols_of(module: Module) -> list[str]:
 
 
 class ControlProgram:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, at_risk: Collection[int] = ()) -> None:
+        """``at_risk`` has the inputs that a failure should leave as they were."""
         self.module, self.code = module, Code({})
         self.layout = Layout(module, _symbols_of(module))
         self.failures: list[control.Check | control.Assume] = []
@@ -59,7 +62,11 @@ class ControlProgram:
         fixed = [slot for slot in stay if slot not in self._swapped and self.has_loops]
         self.slots = Slots(self.code, registers, fixed)
         self.services = Services(self.code, self.layout)
-        self.launcher = Launcher(self.layout, self.slots, self.services)
+        # A page of a view with gaps holds bytes that are not the view's to put back.
+        dense = (slot for slot in at_risk if (type := module.buffers[slot].type) and type.is_dense)
+        self.undone = frozenset(dense) - self._swapped
+        self.journals = Journals(module, self.undone, self.slots, self.services)
+        self.launcher = Launcher(self.layout, self.slots, self.services, self.journals)
         self._depth = 0
         self._steps(module.steps, self._begin())
         self.services.end()
@@ -127,7 +134,9 @@ class ControlProgram:
         for slot in range(len(self.module.buffers)):
             if slot not in self.slots.fixed:
                 self.slots.reload(slot)
-        return self._input_symbols(code)
+        indices = self._input_symbols(code)
+        self.journals.open(indices)
+        return indices
 
     def _set_slot(self, slot: int, words: Sequence[Index]) -> None:
         for part, word in enumerate(words):
@@ -138,7 +147,7 @@ class ControlProgram:
 
     def _require(self, test: Value, step: control.Check | control.Assume) -> None:
         self.failures.append(step)
-        self.services.go_on_if(test, len(self.failures))
+        self.services.go_on_if(test, FIRST_FAILURE + len(self.failures) - 1)
 
     def _assume(self, steps: Sequence[control.Assume], indices: Indices) -> None:
         """Several are tested as one, and again in order only to say which has failed."""
@@ -164,7 +173,7 @@ class ControlProgram:
         """Gives the symbols that the next step sees."""
         match step:
             case control.Run(number):
-                self.launcher.run(self.module.functions[number], indices, self._depth)
+                self.launcher.run(number, indices, self._depth)
             case control.Reserve():
                 self._reserve(step, indices)
             case control.Swap(_, first, second):
@@ -233,5 +242,6 @@ class ControlProgram:
         goes_on = partial(self._read, loop.source, BOOL, indices) if loop.source else None
         body = partial(self._steps, loop.body)
         self._depth += 1
-        LoopWriter(self.module, loop, self.services, body, goes_on).write(indices)
+        with self.journals.saved_for(loop, indices):
+            LoopWriter(self.module, loop, self.services, body, goes_on).write(indices)
         self._depth -= 1

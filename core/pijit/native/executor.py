@@ -1,7 +1,7 @@
 """Compiles an encoded module to machine code, and runs it."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NoReturn
 
@@ -21,6 +21,7 @@ from pijit.native.control import ENTRY, SIZES, ControlProgram
 from pijit.native.frames import Frame, IdleFrames
 from pijit.native.linking import address, words
 from pijit.native.pool import Call, TaskTable, shared_pool
+from pijit.native.services import FIRST_FAILURE, OUT_OF_MEMORY
 from pijit.native.timing import Measurement, TaskLog
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
@@ -36,7 +37,10 @@ def _array_arguments(type: TensorType) -> tuple[Any, ...]:
 
 
 def _fail(failures: list[control.Check | control.Assume], status: int) -> NoReturn:
-    raise CheckFailed(failures[status - 1].that, failures[status - 1].node)
+    if status == OUT_OF_MEMORY:
+        raise MemoryError("there is no memory to save an array in before it is written")
+    failure = failures[status - FIRST_FAILURE]
+    raise CheckFailed(failure.that, failure.node)
 
 
 class NativeFunction:
@@ -44,9 +48,11 @@ class NativeFunction:
 
     make_shortcut = staticmethod(calls.shortcut)
 
-    def __init__(self, encoded: bytes) -> None:
+    def __init__(self, encoded: bytes, at_risk: Collection[int] = ()) -> None:
         module = self.module = decode(encoded)
-        self.pool, program = shared_pool(), ControlProgram(module)
+        self.pool, program = shared_pool(), ControlProgram(module, at_risk)
+        self.undone = program.undone
+        """Those of the inputs ``at_risk`` that a failed call puts back as they were."""
         launcher = program.launcher
         self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
         exported = [ENTRY, SIZES, *launcher.names.values()]

@@ -1,22 +1,20 @@
 """The code that runs a function's kernels: inline, by direct calls, or on the thread pool."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from pijit.fusion.control import Operand
 from pijit.fusion.kernels import Core
 from pijit.ir.symbolic import Dim
-from pijit.native import frames
-from pijit.native.builder import Code, Index
+from pijit.native.builder import Index
 from pijit.native.codegen import emit_task, generate_kernel
 from pijit.native.frames import Layout
 from pijit.native.indices import Indices
+from pijit.native.journals import Journals
 from pijit.native.plan import work_of
 from pijit.native.pool import WORK_WORTH_RELEASING, WORK_WORTH_SHARING
 from pijit.native.services import Services
+from pijit.native.slots import Slots
 from pijit.native.timing import Label
 from pijit.tiling.program import Function, Operation, TileProgram
 
@@ -27,47 +25,6 @@ class TaskGraph(NamedTuple):
     function: Function
     calls: list[tuple[str, int, int]]
     """For each operation, its kernel's name, its first argument and its label."""
-
-
-class Slots:
-    """Each slot's address is a local variable. So is the value of a scalar that loops use."""
-
-    def __init__(self, code: Code, registers: dict[int, str], fixed: Sequence[int]) -> None:
-        self.code, self.registers = code, registers
-        self.fixed = fixed
-        """The slots that keep one block throughout, which no other slot's writes reach."""
-        self._spilled: set[int] = set()
-
-    def pointer(self, slot: int) -> str:
-        if slot in self.registers and slot not in self._spilled:
-            return f"%scalar{slot}"
-        if slot in self.fixed:
-            return f"%block{slot}"
-        return self.code.register(f"load ptr, ptr %slot{slot}")
-
-    def address(self, operand: Operand, indices: Indices) -> str:
-        return self.code.offset(self.pointer(operand.slot), indices(operand.offset))
-
-    def reload(self, slot: int) -> None:
-        pointer = self.code.word("%frame", Layout.slot_word(slot, frames.POINTER), "ptr")
-        self.code.statement(f"store ptr {pointer}, ptr %slot{slot}")
-
-    def _move(self, slot: int, source: str, target: str) -> None:
-        type = self.registers[slot]
-        value = self.code.register(f"load {type}, ptr {source}, align 1")
-        self.code.statement(f"store {type} {value}, ptr {target}, align 1")
-
-    @contextmanager
-    def in_memory(self, operands: Sequence[Operand]) -> Iterator[None]:
-        """Other functions find the scalars among these in the frame, so variables stay local."""
-        self._spilled = {operand.slot for operand in operands} & self.registers.keys()
-        homes = {slot: self.pointer(slot) for slot in sorted(self._spilled)}
-        for slot, home in homes.items():
-            self._move(slot, f"%scalar{slot}", home)
-        yield
-        self._spilled = set()
-        for slot, home in homes.items():
-            self._move(slot, home, f"%scalar{slot}")
 
 
 def _part(function: Function, chosen: range) -> Function:
@@ -81,7 +38,10 @@ def _part(function: Function, chosen: range) -> Function:
 
 
 class Launcher:
-    def __init__(self, layout: Layout, slots: Slots, services: Services) -> None:
+    def __init__(
+        self, layout: Layout, slots: Slots, services: Services, journals: Journals
+    ) -> None:
+        self.journals = journals
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernels: list[str] = []
@@ -89,33 +49,44 @@ class Launcher:
         """What the kernels share. They are a module of their own, which sees no passes."""
         self.graphs: list[TaskGraph] = []
 
-    def run(self, function: Function, indices: Indices, depth: int) -> None:
-        """``depth`` counts the loops around it."""
-        operations = function.operations
-        on_host = [operation.program.core is Core.HOST for operation in operations]
-        for is_host, group in itertools.groupby(range(len(operations)), on_host.__getitem__):
-            numbers = list(group)
-            part = _part(function, range(numbers[0], numbers[-1] + 1))
-            if is_host:
-                for operation in part.operations:
-                    self._run_on_host(operation, indices)
+    def run(self, number: int, indices: Indices, depth: int) -> None:
+        """Runs a function, with ``depth`` loops around it."""
+        function = self.layout.module.functions[number]
+        self.journals.before_run(number, indices)
+        guarded = [self.journals.guards_scatter(number, each) for each in function.operations]
+        alone = [
+            is_guarded or operation.program.core is Core.HOST
+            for is_guarded, operation in zip(guarded, function.operations, strict=True)
+        ]
+        for is_alone, group in itertools.groupby(range(len(alone)), alone.__getitem__):
+            places = list(group)
+            if not is_alone:
+                self._run_part(_part(function, range(places[0], places[-1] + 1)), indices, depth)
                 continue
-            works = [work_of(operation.program) for operation in part.operations]
-            work = sum(works)
-            if depth:
-                self.services.spend(indices(work))
-                if work >= WORK_WORTH_RELEASING if isinstance(work, int) else depth == 1:
-                    self.services.look_for_signals()
-            is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
-            is_cut = any(operation.program.tasks != 1 for operation in part.operations)
-            if is_large and is_cut and len(numbers) > 1 and not function.symbols:
-                self._run_graph(part, work, indices)
-                continue
-            for operation, own in zip(part.operations, works, strict=True):
-                if depth and operation.program.tasks == 1:
-                    self._run_inline(operation, indices)
-                elif operation.program.tasks != 0:
-                    self._run_grid(operation, own, indices, depth > 0)
+            for place in places:
+                if guarded[place]:
+                    self.journals.before_scatter(function.operations[place], indices)
+                    self._run_part(_part(function, range(place, place + 1)), indices, depth)
+                else:
+                    self._run_on_host(function.operations[place], indices)
+
+    def _run_part(self, part: Function, indices: Indices, depth: int) -> None:
+        works = [work_of(operation.program) for operation in part.operations]
+        work = sum(works)
+        if depth:
+            self.services.spend(indices(work))
+            if work >= WORK_WORTH_RELEASING if isinstance(work, int) else depth == 1:
+                self.services.look_for_signals()
+        is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
+        is_cut = any(operation.program.tasks != 1 for operation in part.operations)
+        if is_large and is_cut and len(works) > 1 and not part.symbols:
+            self._run_graph(part, work, indices)
+            return
+        for operation, own in zip(part.operations, works, strict=True):
+            if depth and operation.program.tasks == 1:
+                self._run_inline(operation, indices)
+            elif operation.program.tasks != 0:
+                self._run_grid(operation, own, indices, depth > 0)
 
     def _name(self, program: TileProgram) -> str:
         if id(program) not in self.names:

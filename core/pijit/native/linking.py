@@ -42,6 +42,7 @@ def source_of(name: str) -> str:
 
 
 def python_imports(source: str) -> dict[str, int]:
-    """The functions of CPython's that some LLVM IR declares."""
+    """The functions and exceptions of CPython's that some LLVM IR declares."""
     names = re.findall(r"^declare \S+ @(_?Py(?!Array)\w+)", source, re.MULTILINE)
+    names += re.findall(r"^@(PyExc_\w+) = external", source, re.MULTILINE)
     return {name: address_of(getattr(ctypes.pythonapi, name)) for name in names}

@@ -27,6 +27,9 @@ SERVICES = {
     "request": "i1 @request(ptr, i64) cold",
     "mark": "void @mark(ptr, i64) cold",
     "hold_gil": "void @hold_gil(ptr)",
+    "open_journal": "ptr @open_journal(ptr, ptr, i64)",
+    "save_pages": "i1 @save_pages(ptr, i64, i64) cold",
+    "close_journal": "void @close_journal(ptr, i64)",
 }
 """What a control program may call."""
 _STARTED = 3
@@ -62,7 +65,7 @@ class Pool:
     def __init__(self) -> None:
         self.threads = thread_count()
         clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
-        source = "\n".join([source_of("host.ll"), source_of("scheduler.ll"), clock])
+        source = "\n".join([*map(source_of, ("host.ll", "scheduler.ll", "journal.ll")), clock])
         system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
         imports = python_imports(source) | {"yield_core": address_of(give_way)}

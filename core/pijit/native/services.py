@@ -11,7 +11,8 @@ from pijit.native.indices import Indices
 from pijit.native.pool import SERVICES, WORK_WORTH_RELEASING
 from pijit.native.timing import NO_LABEL, Label
 
-RAISED = -1
+RAISED, OUT_OF_MEMORY, FIRST_FAILURE = -1, 1, 2
+"""Statuses: an exception is set, a journal cannot grow, or one check or a later one has failed."""
 WORK_BETWEEN_LOOKS = 1 << 20
 """Element operations between two looks at the clock, so well under a millisecond."""
 
@@ -22,6 +23,8 @@ class Services:
         self.is_timed = Value(code, "%is.timed", BOOL, 1)
         self._exits: list[tuple[int, str]] = []
         """Each status, and the block that leaves with it."""
+        self.at_exit: list[str] = []
+        """Instructions for every way out, which have the GIL and ``%status``."""
         self._is_timing = self._is_prepaid = False
         code.define("services", "\n".join(f"declare {each} nounwind" for each in SERVICES.values()))
 
@@ -41,6 +44,8 @@ class Services:
         code.statement(f"%status = phi i64 {ways}")
         self._mark(NO_LABEL)
         code.statement("call void @hold_gil(ptr %frame)")
+        for instruction in self.at_exit:
+            code.statement(instruction)
         code.statement("ret i64 %status")
 
     def mostly(self, test: Value, usual: str, rare: str) -> None:

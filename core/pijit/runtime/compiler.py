@@ -21,7 +21,6 @@ from pijit.runtime import recording
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.pipeline import compile_graph
-from pijit.runtime.transaction import undoable
 
 MAX_RECOMPILES = 8
 """For each resume point."""
@@ -171,8 +170,10 @@ class Compiler:
         refused = self.options.fullgraph and stop is not None and stop.is_counted
         graph = None
         if prelude.graph is not None and not refused:
-            graph = compile_graph(prelude.graph, self.options.backend, self.options.target)
-        run_graph = undoable(graph.optimized, graph.quickest()) if graph else None
+            graph = compile_graph(
+                prelude.graph, self.options.backend, self.options.target, journals=True
+            )
+        run_graph = graph.transaction() if graph else None
         run = prelude.link(run_graph, self.nesting, graph.make_shortcut if graph else None)
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)

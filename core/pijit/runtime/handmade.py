@@ -21,7 +21,7 @@ from pijit.ir.types import PYTHON_DTYPES, Array, TensorType
 from pijit.runtime import jit, recording
 from pijit.runtime.options import Options
 from pijit.runtime.pipeline import compile_graph
-from pijit.runtime.transaction import Abandoned, undoable
+from pijit.runtime.transaction import NO_NODE, Abandoned
 
 
 def _own_result(emitter: Emitter, output: Any, taken: Sequence[Tensor]) -> Tensor:
@@ -49,8 +49,8 @@ class HandmadeFunction:
         graph = emitter.finish(storages)
         self.name, self.root, self.options = emitter.name, emitter.code, options
         self.steps = list(emitter.steps)
-        self.graph = compile_graph(graph, options.backend, options.target)
-        self._run = undoable(self.graph.optimized, self.graph.run)
+        self.graph = compile_graph(graph, options.backend, options.target, journals=True)
+        self._run = self.graph.transaction()
         self._nest = map_leaves(lambda output: output is not None, outputs)
         returned = {graph.storages()[output] for output in graph.outputs}
         self._written = [n for n, node in enumerate(graph.inputs) if node in returned]
@@ -131,7 +131,9 @@ class HandmadeFunction:
                 )
         return found
 
-    def _explained(self, failure: CheckFailed) -> ValueError:
+    def _explained(self, failure: CheckFailed) -> Exception:
+        if failure.node == NO_NODE:
+            return MemoryError(f"{self.name} needs that {failure.that}, which is not so here")
         origins = {node.id: node.origin for node in self.graph.optimized.walk()}
         code, offset = self.steps[origins[failure.node]].frames[-1]
         line = next(line for start, end, line in code.co_lines() if start <= offset < end)

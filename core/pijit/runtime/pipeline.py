@@ -17,6 +17,7 @@ from pijit.ir.verifier import verify
 from pijit.passes.driver import PassResult, run_passes
 from pijit.passes.simplify import PASSES
 from pijit.runtime.evaluator import EvaluatedFunction
+from pijit.runtime.transaction import undoable, written_inputs
 from pijit.targets import Target, load_target
 from pijit.tiling.tiler import Tiling, tile
 
@@ -59,10 +60,10 @@ class CompiledGraph:
     def optimized(self) -> Graph:
         return self.passes[-1].graph
 
-    def quickest(self) -> Executable:
-        """``run`` for a caller whose guards have settled the type of each input."""
-        quickest: Executable = getattr(self.run, "quickest", lambda: self.run)()
-        return quickest
+    def transaction(self) -> Executable:
+        """Runs it or raises ``Abandoned``, for a caller that has checked each input's type."""
+        run = getattr(self.run, "quickest", lambda: self.run)()
+        return undoable(self.optimized, run, getattr(self.run, "undone", ()))
 
     @property
     def make_shortcut(self) -> MakeTest | None:
@@ -85,8 +86,13 @@ def lower(graph: Graph, target: Target, clock: Stopwatch) -> Lowering:
     return Lowering(target, passes, fused, tiling, clock.time("encoding", encode, tiling.module))
 
 
-def compile_graph(graph: Graph, backend: str, target: Target | None = None) -> CompiledGraph:
-    """``target`` is the CPU for the native backend and an NPU for the simulator."""
+def compile_graph(
+    graph: Graph, backend: str, target: Target | None = None, journals: bool = False
+) -> CompiledGraph:
+    """``target`` is the CPU for the native backend and an NPU for the simulator.
+
+    With ``journals``, native code saves what it writes, which spares a transaction its copies.
+    """
     clock = Stopwatch()
     clock.time("passes", verify, graph)
     passes = clock.time("passes", run_passes, graph, PASSES)
@@ -103,5 +109,6 @@ def compile_graph(graph: Graph, backend: str, target: Target | None = None) -> C
     else:
         from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
 
-        run = clock.time("codegen", NativeFunction, lowering.encoded)
+        at_risk = written_inputs(passes[-1].graph)[0] if journals else ()
+        run = clock.time("codegen", NativeFunction, lowering.encoded, at_risk)
     return CompiledGraph(graph, passes, lowering, run, clock)

@@ -5,7 +5,7 @@ error, its traceback and the writes that come before it are all NumPy's own.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _allocates_freely(node: Node) -> bool:
     return node.op in (ops.EMPTY, ops.IOTA, ops.BROADCAST) and bool(symbols_in(node.type.shape))
 
 
-def _written_inputs(graph: Graph) -> tuple[list[int], bool]:
+def written_inputs(graph: Graph) -> tuple[list[int], bool]:
     """The inputs that may be written before a check fails, and whether any other is written."""
     storages = graph.storages()
     written: set[Node] = set()
@@ -50,13 +50,17 @@ def _written_inputs(graph: Graph) -> tuple[list[int], bool]:
     return indices, not (written - at_risk).isdisjoint(graph.inputs)
 
 
-def undoable(graph: Graph, run: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
+def undoable(
+    graph: Graph, run: Callable[..., list[Array]], undone: Collection[int] = ()
+) -> Callable[..., list[Array]]:
+    """``run`` itself puts back the inputs in ``undone``. Others that need it are copied whole."""
     if not any(node.op in ops.FALLIBLE or _allocates_freely(node) for node in graph.walk()):
         return run
-    indices, writes_others = _written_inputs(graph)
+    at_risk, writes_others = written_inputs(graph)
+    indices = [index for index in at_risk if index not in undone]
 
     def run_or_undo(*inputs: Array) -> list[Array]:
-        saved = [inputs[index].copy("K") for index in indices]
+        saved = [inputs[index].copy("K") for index in indices] if indices else ()
         try:
             return run(*inputs)
         except CheckFailed as error:
