@@ -20,8 +20,9 @@ from pijit.native.journals import Journals
 from pijit.native.launcher import Launcher
 from pijit.native.services import FIRST_FAILURE, Services
 from pijit.native.slots import Slots
+from pijit.native.stitching import stitch
 from pijit.native.timing import Label
-from pijit.native.trips import LoopWriter, is_inline
+from pijit.native.trips import LoopWriter, Stitched, is_inline
 from pijit.tiling.program import Module
 
 ENTRY = "control"
@@ -67,6 +68,7 @@ class ControlProgram:
         self.undone = frozenset(dense) - self._swapped
         self.journals = Journals(module, self.undone, self.slots, self.services)
         self.launcher = Launcher(self.layout, self.slots, self.services, self.journals)
+        self.loop_notes: dict[int, str] = {}
         self._depth = 0
         self._steps(module.steps, self._begin())
         self.services.end()
@@ -238,10 +240,24 @@ class ControlProgram:
             code.jump(f"{name}.end")
         code.start_block(f"{name}.end")
 
+    def _stitched(self, loop: control.Loop, indices: Indices) -> Stitched | None:
+        if is_inline(self.module, loop.body):
+            self.loop_notes[loop.node] = "runs inline, as plain loops on one thread"
+            return None
+        window = stitch(self.module, loop)
+        if self.journals.has_writes_in(loop.body):
+            window = "what it writes must be saved trip by trip"
+        if isinstance(window, str):
+            self.loop_notes[loop.node] = f"not stitched: {window}"
+            return None
+        self.loop_notes[loop.node] = f"stitched, {window.trips} trips at a time"
+        return Stitched(window, partial(self.launcher.run_graph, window.function, indices))
+
     def _loop(self, loop: control.Loop, indices: Indices) -> None:
         goes_on = partial(self._read, loop.source, BOOL, indices) if loop.source else None
         body = partial(self._steps, loop.body)
         self._depth += 1
         with self.journals.saved_for(loop, indices):
-            LoopWriter(self.module, loop, self.services, body, goes_on).write(indices)
+            stitched = self._stitched(loop, indices)
+            LoopWriter(self.module, loop, self.services, body, goes_on).write(indices, stitched)
         self._depth -= 1

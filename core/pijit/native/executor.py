@@ -53,7 +53,8 @@ class NativeFunction:
         self.pool, program = shared_pool(), ControlProgram(module, at_risk)
         self.undone = program.undone
         """Those of the inputs ``at_risk`` that a failed call puts back as they were."""
-        launcher = program.launcher
+        self.loop_notes, launcher = program.loop_notes, program.launcher
+        """By node, how each loop runs, or why its trips were not stitched."""
         self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
         exported = [ENTRY, SIZES, *launcher.names.values()]
         library = self._library = llvm.Library(

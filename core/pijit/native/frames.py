@@ -25,7 +25,7 @@ Request: TypeAlias = control.Reserve | control.HostCall | Operation
 # The first words of a frame.
 POOL, SCRATCH, SCRATCH_SIZE, ARGUMENTS = range(4)
 TABLES, STATE = 4, 5
-"""The task tables, and the counters and queue of the one that is running."""
+"""The task tables, and the counters and queues of the one that is running."""
 THREAD, DUE = 6, 7
 """Python's state for the thread while the GIL is released, and when to look for signals next."""
 LOG = 8
@@ -109,10 +109,11 @@ class Frame:
         self.blocks = [NOTHING] * len(self.buffers)
         """Each slot's ``BLOCK`` word says which of these it holds now."""
         scratch_size = layout.scratch_size + -layout.scratch_size % CACHE_LINE
+        most_tasks = max((table.count for table in tables), default=0)
         parts = self._parts = {
             SCRATCH: aligned_bytes(pool.threads * scratch_size),
             TABLES: words(*(word for table in tables for word in table.words)),
-            STATE: aligned_bytes(max((table.initial.nbytes for table in tables), default=0)),
+            STATE: aligned_bytes(8 * (2 * most_tasks + pool.threads)),
             SHARES: aligned_bytes(pool.threads * CACHE_LINE),
         }
         header = {word: address(array) for word, array in parts.items()}

@@ -160,6 +160,11 @@ class Journals:
         yield
         self._unsaved = before
 
+    def has_writes_in(self, steps: Sequence[Step]) -> bool:
+        """Whether the steps' own kernels still have something to save."""
+        runs = (step.function for step in steps if isinstance(step, control.Run))
+        return any(any(self._writes(each)) for run in runs for each in self._operations(run))
+
     def guards_scatter(self, function: int, operation: Operation) -> bool:
         is_at_risk = function in self._unsaved and any(self._writes(operation))
         return is_at_risk and _is_scatter(operation)

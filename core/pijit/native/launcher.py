@@ -80,7 +80,7 @@ class Launcher:
         is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
         is_cut = any(operation.program.tasks != 1 for operation in part.operations)
         if is_large and is_cut and len(works) > 1 and not part.symbols:
-            self._run_graph(part, work, indices)
+            self.run_graph(part, indices)
             return
         for operation, own in zip(part.operations, works, strict=True):
             if depth and operation.program.tasks == 1:
@@ -137,13 +137,16 @@ class Launcher:
             code.when(is_plain, lambda: code.statement(call))
             code.when(is_plain ^ True, launch)
 
-    def _run_graph(self, function: Function, work: Dim, indices: Indices) -> None:
-        calls, word = [], 0
+    def run_graph(self, function: Function, indices: Indices) -> None:
+        """Operations that come again, in a later trip, share their arguments."""
+        calls, word, firsts = [], 0, {}
         with self.slots.in_memory([x for each in function.operations for x in each.operands]):
             for operation in function.operations:
+                if (key := (operation.kernel, operation.operands)) not in firsts:
+                    firsts[key], word = word, self._pass(operation, word, indices)
                 label = self.layout.label(Label(operation.kernel))
-                calls.append((self._name(operation.program), word, label))
-                word = self._pass(operation, word, indices)
+                calls.append((self._name(operation.program), firsts[key], label))
+            work = sum(work_of(operation.program) for operation in function.operations)
             sizes = f"i64 {indices(work)}, i64 {indices(function.most_vector_cores)}"
             self.services.call("run_graph", f"i64 {len(self.graphs)}, {sizes}")
         self.graphs.append(TaskGraph(function, calls))

@@ -119,17 +119,26 @@ class Call(NamedTuple):
 
 
 class TaskTable:
+    """Tasks are renumbered by how far through their grids they are.
+
+    So a run of numbers has the same part of each kernel, and mostly the same part of each array.
+    """
+
     def __init__(self, instance: Instance, calls: Sequence[Call]) -> None:
-        count = len(instance.operation)
         assert HUB == -1  # So a hub picks the last row, whose kernel is null.
         targets = np.array([*calls, (0, 0, 0)], np.int64)
-        starts = instance.successor_starts
-        columns = [targets[instance.operation], instance.index, starts[:-1], starts[1:]]
-        tasks = np.ascontiguousarray(np.column_stack(columns), np.int64)
-        successors = np.ascontiguousarray(instance.successors, np.int64)
-        roots = np.flatnonzero(instance.predecessor_counts == 0)
-        self.initial = np.zeros(2 * count + 1, np.int64)
-        self.initial[:count] = instance.predecessor_counts
-        self.initial[count : count + len(roots)] = roots + 1
-        self._arrays = tasks, successors, self.initial
-        self.words = (count, len(roots), *map(address, self._arrays))
+        operation, starts = instance.operation, instance.successor_starts
+        sizes = np.bincount(operation - HUB)[operation - HUB]
+        order = np.argsort((instance.index + 0.5) / sizes, kind="stable")
+        columns = [targets[operation], instance.index, starts[:-1], starts[1:]]
+        counts = instance.predecessor_counts[order]
+        roots = np.flatnonzero(counts == 0)
+        arrays = (
+            np.column_stack(columns)[order],
+            np.argsort(order)[instance.successors],
+            counts,
+            roots,
+        )
+        self._arrays = [np.ascontiguousarray(each, np.int64) for each in arrays]
+        self.count = len(order)
+        self.words = (self.count, len(roots), *map(address, self._arrays))

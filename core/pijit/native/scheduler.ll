@@ -9,19 +9,23 @@
   ptr,        ; 5 Share[]
   i64,        ; 6 1 once the caller is interrupted, after which tasks are only ticked off
   [8 x i64],  ;   keeps the counters off the cache line of what is only read
-  i64,        ; 8 the next slot of the queue to claim
-  i64,        ; 9 the next slot to fill
-  i64         ; 10 tasks that have not ended
+  i64         ; 8 tasks that have not ended
 }
-; Each thread starts on its own run of neighbouring tasks, which its cache may still hold.
-%Share = type { i64, i64, [6 x i64] } ; the next task to claim, and the end
+; Each thread has a share: neighbouring tasks of each kernel, whose data its cache may still hold.
+%Share = type {
+  i64,       ; 0 the next to claim of its tasks that are ready at the start
+  i64,       ; 1 the end of those
+  ptr,       ; 2 the next slot to claim in its queue. A slot holds a task plus one, or 0 while empty
+  ptr,       ; 3 the next slot to fill. No task enters twice, so no slot is used again
+  [4 x i64]
+}
 %Table = type {
   i64, ; 0 the number of tasks
   i64, ; 1 the number with no predecessor
-  ptr, ; 2 Task[]
+  ptr, ; 2 Task[], in an order in which each share is one run
   ptr, ; 3 successors, end to end
-  ptr  ; 4 what Frame's state starts as: predecessor counts, then the queue. A slot of the queue
-       ;   holds a task plus one, or 0 while empty, and no task enters it twice
+  ptr, ; 4 predecessor counts. The Frame's state is a copy of these, and then the queues
+  ptr  ; 5 the tasks with no predecessor
 }
 ; The kernel (null for a hub), its first argument, its label, the index, the range of successors
 %Task = type { ptr, i64, i64, i64, i64, i64 }
@@ -44,6 +48,7 @@ declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 declare i32 @yield_core()
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 
@@ -102,18 +107,22 @@ done:
   ret void
 }
 
-; Runs a table's task, then the first successor that this frees, whose data is in the cache, and
-; so on. The other successors that are freed join the queue.
+; Runs a table's task, then the first successor in the same share that this frees, whose data is in
+; the cache, and so on. The other successors that are freed join their shares' queues.
 define internal void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %head) nounwind {
 entry:
   %count = load i64, ptr %table
-  %queue = getelementptr i64, ptr %waiting, i64 %count
+  %threads.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %threads = load i64, ptr %threads.at
+  %shares.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %shares = load ptr, ptr %shares.at
+  %head.scaled = mul i64 %head, %threads
+  %home = udiv i64 %head.scaled, %count
   %tasks.at = getelementptr %Table, ptr %table, i32 0, i32 2
   %tasks = load ptr, ptr %tasks.at
   %successors.at = getelementptr %Table, ptr %table, i32 0, i32 3
   %successors = load ptr, ptr %successors.at
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 9
-  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 10
+  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 8
   br label %fetch
 fetch:
   %number = phi i64 [%head, %entry], [%kept, %ended]
@@ -145,10 +154,19 @@ count.down:
   %ready = icmp eq i64 %before, 1
   br i1 %ready, label %freed, label %resolve
 freed:
-  br i1 %has.kept, label %push, label %resolve
+  %scaled = mul i64 %successor, %threads
+  %owner = udiv i64 %scaled, %count
+  %is.foreign = icmp ne i64 %owner, %home
+  %its.kernel.at = getelementptr %Task, ptr %tasks, i64 %successor
+  %its.kernel = load ptr, ptr %its.kernel.at
+  %has.work = icmp ne ptr %its.kernel, null
+  %is.theirs = and i1 %is.foreign, %has.work
+  %is.queued = or i1 %has.kept, %is.theirs
+  br i1 %is.queued, label %push, label %resolve
 push:
-  %free = atomicrmw add ptr %tail, i64 1 monotonic
-  %free.at = getelementptr i64, ptr %queue, i64 %free
+  %tail = getelementptr %Share, ptr %shares, i64 %owner, i32 3
+  %free = atomicrmw add ptr %tail, i64 8 monotonic
+  %free.at = inttoptr i64 %free to ptr
   %ticket = add i64 %successor, 1
   store atomic i64 %ticket, ptr %free.at release, align 8
   br label %resolve
@@ -159,94 +177,127 @@ done:
   ret void
 }
 
-; One of the tasks that were ready at the start, from the thread's own share while that lasts and
-; then from its neighbours'. ``spent`` counts the shares found empty. Gives -1 when all are.
-define internal i64 @deal(ptr %job, i64 %thread, ptr %spent.at) nounwind {
+; The place of one of a share's tasks that were ready at the start, or -1.
+define internal i64 @claim(ptr %share) nounwind {
 entry:
-  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
-  %count = load i64, ptr %count.at
-  %shares.at = getelementptr %Job, ptr %job, i32 0, i32 5
-  %shares = load ptr, ptr %shares.at
-  br label %test
-test:
-  %spent = load i64, ptr %spent.at
-  %some = icmp slt i64 %spent, %count
-  br i1 %some, label %claim, label %none
-claim:
-  %turn = add i64 %thread, %spent
-  %which = urem i64 %turn, %count
-  %share = getelementptr %Share, ptr %shares, i64 %which
   %end.at = getelementptr %Share, ptr %share, i32 0, i32 1
   %end = load i64, ptr %end.at
-  %task = atomicrmw add ptr %share, i64 1 monotonic
-  %got = icmp slt i64 %task, %end
-  br i1 %got, label %found, label %empty
-empty:
-  %more.spent = add i64 %spent, 1
-  store i64 %more.spent, ptr %spent.at
-  br label %test
+  %seen = load atomic i64, ptr %share monotonic, align 8
+  %has.some = icmp slt i64 %seen, %end
+  br i1 %has.some, label %take, label %none
+take:
+  %place = atomicrmw add ptr %share, i64 1 monotonic
+  %got = icmp slt i64 %place, %end
+  br i1 %got, label %found, label %none
 found:
-  ret i64 %task
+  ret i64 %place
 none:
   ret i64 -1
 }
 
-; Runs a job's tasks until none is left to start.
-define internal void @work(ptr %job, i64 %thread) nounwind {
+; A task of a table that is ready in a share, or -1. Those that others have freed come first.
+define internal i64 @take(ptr %table, ptr %share) nounwind {
 entry:
-  %spent = alloca i64
-  store i64 0, ptr %spent
-  %table.at = getelementptr %Job, ptr %job, i32 0, i32 1
-  %table = load ptr, ptr %table.at
-  %is.grid = icmp eq ptr %table, null
-  br i1 %is.grid, label %grid, label %graph
-grid:
-  %tile = call i64 @deal(ptr %job, i64 %thread, ptr %spent)
-  %has.tile = icmp sge i64 %tile, 0
-  br i1 %has.tile, label %run.tile, label %done
-run.tile:
+  %head.at = getelementptr %Share, ptr %share, i32 0, i32 2
+  br label %look
+look:
+  %head = load atomic ptr, ptr %head.at monotonic, align 8
+  %ticket = load atomic i64, ptr %head acquire, align 8
+  %is.empty = icmp eq i64 %ticket, 0
+  br i1 %is.empty, label %roots, label %pop
+pop:
+  %after = getelementptr i64, ptr %head, i64 1
+  %attempt = cmpxchg ptr %head.at, ptr %head, ptr %after monotonic monotonic
+  %won = extractvalue { ptr, i1 } %attempt, 1
+  br i1 %won, label %popped, label %look
+popped:
+  %task = sub i64 %ticket, 1
+  ret i64 %task
+roots:
+  %place = call i64 @claim(ptr %share)
+  %got = icmp sge i64 %place, 0
+  br i1 %got, label %found, label %none
+found:
+  %roots.at = getelementptr %Table, ptr %table, i32 0, i32 5
+  %all.roots = load ptr, ptr %roots.at
+  %root.at = getelementptr i64, ptr %all.roots, i64 %place
+  %root = load i64, ptr %root.at
+  ret i64 %root
+none:
+  ret i64 -1
+}
+
+; A thread's own share, or the one so many after it.
+define internal ptr @share_of(ptr %job, i64 %thread, i64 %distance) nounwind {
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %count = load i64, ptr %count.at
+  %shares.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %shares = load ptr, ptr %shares.at
+  %sum = add i64 %thread, %distance
+  %which = urem i64 %sum, %count
+  %share = getelementptr %Share, ptr %shares, i64 %which
+  ret ptr %share
+}
+
+; Empties the thread's own share, and then each of the others.
+define internal void @work_on_grid(ptr %job, i64 %thread) nounwind {
+entry:
   %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 2
   %kernel = load ptr, ptr %kernel.at
   %label.at = getelementptr %Job, ptr %job, i32 0, i32 3
   %label = load i64, ptr %label.at
-  call void @execute(ptr %job, i64 %thread, ptr %kernel, i64 0, i64 %label, i64 %tile)
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %count = load i64, ptr %count.at
   %stopped.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  br label %each.share
+each.share:
+  %distance = phi i64 [0, %entry], [%further, %emptied]
+  %share = call ptr @share_of(ptr %job, i64 %thread, i64 %distance)
+  br label %next
+next:
+  %tile = call i64 @claim(ptr %share)
+  %got = icmp sge i64 %tile, 0
+  br i1 %got, label %run, label %emptied
+run:
+  call void @execute(ptr %job, i64 %thread, ptr %kernel, i64 0, i64 %label, i64 %tile)
   %stopped = load atomic i64, ptr %stopped.at monotonic, align 8
   %goes.on = icmp eq i64 %stopped, 0
-  br i1 %goes.on, label %grid, label %done
-graph:
+  br i1 %goes.on, label %next, label %done
+emptied:
+  %further = add i64 %distance, 1
+  %more = icmp slt i64 %further, %count
+  br i1 %more, label %each.share, label %done
+done:
+  ret void
+}
+
+; A thread takes from other shares only once it has waited about as long as moving the data takes.
+define internal void @work_on_table(ptr %job, i64 %thread, ptr %table) nounwind {
+entry:
   %frame = load ptr, ptr %job
   %waiting.at = getelementptr %Frame, ptr %frame, i32 0, i32 5
   %waiting = load ptr, ptr %waiting.at
-  %count = load i64, ptr %table
-  %queue = getelementptr i64, ptr %waiting, i64 %count
-  %head.at = getelementptr %Job, ptr %job, i32 0, i32 8
-  %unfinished.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %unfinished.at = getelementptr %Job, ptr %job, i32 0, i32 8
+  %own = call ptr @share_of(ptr %job, i64 %thread, i64 0)
   br label %look
 look:
-  %turn = phi i64 [0, %graph], [0, %run], [0, %claim], [%next.turn, %spin]
-  %head = load atomic i64, ptr %head.at monotonic, align 8
-  %slot = getelementptr i64, ptr %queue, i64 %head
-  %queued = load atomic i64, ptr %slot acquire, align 8
-  %empty = icmp eq i64 %queued, 0
-  br i1 %empty, label %roots, label %claim
-claim:
-  %after = add i64 %head, 1
-  %attempt = cmpxchg ptr %head.at, i64 %head, i64 %after monotonic monotonic
-  %won = extractvalue { i64, i1 } %attempt, 1
-  br i1 %won, label %run, label %look
-roots:
-  %root = call i64 @deal(ptr %job, i64 %thread, ptr %spent)
-  %has.root = icmp sge i64 %root, 0
-  br i1 %has.root, label %take.root, label %spin
-take.root:
-  %root.at = getelementptr i64, ptr %queue, i64 %root
-  %root.ticket = load i64, ptr %root.at
-  br label %run
-run:
-  %ticket = phi i64 [%queued, %claim], [%root.ticket, %take.root]
-  %number = sub i64 %ticket, 1
-  call void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %number)
+  %turn = phi i64 [0, %entry], [0, %run.own], [%turn, %run.other], [%next.turn, %spin]
+  %task = call i64 @take(ptr %table, ptr %own)
+  %got = icmp sge i64 %task, 0
+  br i1 %got, label %run.own, label %idle
+run.own:
+  call void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %task)
+  br label %look
+idle:
+  %is.patient = icmp slt i64 %turn, 2000
+  br i1 %is.patient, label %spin, label %steal
+steal:
+  %other = call ptr @share_of(ptr %job, i64 %thread, i64 %turn)
+  %stolen = call i64 @take(ptr %table, ptr %other)
+  %has.stolen = icmp sge i64 %stolen, 0
+  br i1 %has.stolen, label %run.other, label %spin
+run.other:
+  call void @follow(ptr %job, i64 %thread, ptr %table, ptr %waiting, i64 %stolen)
   br label %look
 spin:
   call void @relax(i64 %turn)
@@ -254,6 +305,64 @@ spin:
   %unfinished = load atomic i64, ptr %unfinished.at monotonic, align 8
   %all.ended = icmp eq i64 %unfinished, 0
   br i1 %all.ended, label %done, label %look
+done:
+  ret void
+}
+
+; Runs a job's tasks until none is left to start.
+define internal void @work(ptr %job, i64 %thread) nounwind {
+entry:
+  %table.at = getelementptr %Job, ptr %job, i32 0, i32 1
+  %table = load ptr, ptr %table.at
+  %is.grid = icmp eq ptr %table, null
+  br i1 %is.grid, label %grid, label %graph
+grid:
+  call void @work_on_grid(ptr %job, i64 %thread)
+  ret void
+graph:
+  call void @work_on_table(ptr %job, i64 %thread, ptr %table)
+  ret void
+}
+
+; Cuts a job into shares. Each queue has a slot for each task of its share, and one that stays empty.
+define internal void @deal(ptr %frame, ptr %job, i64 %ready, i64 %threads) nounwind {
+entry:
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  store i64 %threads, ptr %count.at
+  %shares.at = getelementptr %Frame, ptr %frame, i32 0, i32 12
+  %shares = load ptr, ptr %shares.at
+  %own.shares = getelementptr %Job, ptr %job, i32 0, i32 5
+  store ptr %shares, ptr %own.shares
+  %tasks.at = getelementptr %Job, ptr %job, i32 0, i32 8
+  %tasks = load i64, ptr %tasks.at
+  %state.at = getelementptr %Frame, ptr %frame, i32 0, i32 5
+  %state = load ptr, ptr %state.at
+  %queues = getelementptr i64, ptr %state, i64 %tasks
+  %slots = add i64 %tasks, %threads
+  %bytes = mul i64 %slots, 8
+  call void @llvm.memset.p0.i64(ptr %queues, i8 0, i64 %bytes, i1 false)
+  %round.up = sub i64 %threads, 1
+  br label %each
+each:
+  %i = phi i64 [0, %entry], [%next, %each]
+  %start = phi i64 [0, %entry], [%end, %each]
+  %next = add i64 %i, 1
+  %scaled = mul i64 %ready, %next
+  %end.up = add i64 %scaled, %round.up
+  %end = sdiv i64 %end.up, %threads
+  %before = mul i64 %tasks, %i
+  %before.up = add i64 %before, %round.up
+  %first.task = udiv i64 %before.up, %threads
+  %first.slot = add i64 %first.task, %i
+  %queue = getelementptr i64, ptr %queues, i64 %first.slot
+  %a = insertvalue %Share zeroinitializer, i64 %start, 0
+  %b = insertvalue %Share %a, i64 %end, 1
+  %c = insertvalue %Share %b, ptr %queue, 2
+  %d = insertvalue %Share %c, ptr %queue, 3
+  %share = getelementptr %Share, ptr %shares, i64 %i
+  store %Share %d, ptr %share
+  %more = icmp slt i64 %next, %threads
+  br i1 %more, label %each, label %done
 done:
   ret void
 }
@@ -269,19 +378,14 @@ entry:
   %fields = load %Table, ptr %table
   %count = extractvalue %Table %fields, 0
   %roots = extractvalue %Table %fields, 1
-  %initial = extractvalue %Table %fields, 4
+  %counts = extractvalue %Table %fields, 4
   %state.at = getelementptr %Frame, ptr %frame, i32 0, i32 5
   %state = load ptr, ptr %state.at
-  %both = mul i64 %count, 16
-  %bytes = add i64 %both, 8 ; The slot after the last is looked at too.
-  call void @llvm.memcpy.p0.p0.i64(ptr %state, ptr %initial, i64 %bytes, i1 false)
+  %bytes = mul i64 %count, 8
+  call void @llvm.memcpy.p0.p0.i64(ptr %state, ptr %counts, i64 %bytes, i1 false)
   %table.at = getelementptr %Job, ptr %job, i32 0, i32 1
   store ptr %table, ptr %table.at
-  %head = getelementptr %Job, ptr %job, i32 0, i32 8
-  store i64 %roots, ptr %head
-  %tail = getelementptr %Job, ptr %job, i32 0, i32 9
-  store i64 %roots, ptr %tail
-  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 10
+  %unfinished = getelementptr %Job, ptr %job, i32 0, i32 8
   store i64 %count, ptr %unfinished
   %ok = call i1 @run_job(ptr %frame, ptr %job, i64 %roots, i64 %work, i64 %width)
   ret i1 %ok
@@ -340,26 +444,6 @@ entry:
   %possible = call i64 @llvm.smin.i64(i64 %wanted, i64 %workers)
   %helpers = call i64 @llvm.smax.i64(i64 %possible, i64 0)
   %threads = add i64 %helpers, 1
-  %count.at = getelementptr %Job, ptr %job, i32 0, i32 4
-  store i64 %threads, ptr %count.at
-  %shares.at = getelementptr %Frame, ptr %frame, i32 0, i32 12
-  %shares = load ptr, ptr %shares.at
-  %own.shares = getelementptr %Job, ptr %job, i32 0, i32 5
-  store ptr %shares, ptr %own.shares
-  br label %deal
-deal:
-  %i = phi i64 [0, %entry], [%next, %deal]
-  %start = phi i64 [0, %entry], [%end, %deal]
-  %next = add i64 %i, 1
-  %scaled = mul i64 %ready, %next
-  %end = sdiv i64 %scaled, %threads
-  %share = getelementptr %Share, ptr %shares, i64 %i
-  store i64 %start, ptr %share
-  %end.at = getelementptr %Share, ptr %share, i32 0, i32 1
-  store i64 %end, ptr %end.at
-  %more = icmp slt i64 %next, %threads
-  br i1 %more, label %deal, label %dealt
-dealt:
   %started.at = getelementptr %Pool, ptr %pool, i32 0, i32 3
   %started = load atomic i64, ptr %started.at acquire, align 8
   %never = icmp eq i64 %started, 0
@@ -375,6 +459,7 @@ begin:
   call void @release_gil(ptr %frame)
   br i1 %is.shared, label %offer, label %alone
 offer:
+  call void @deal(ptr %frame, ptr %job, i64 %ready, i64 %threads)
   %attempt = cmpxchg ptr %pool, ptr null, ptr %job seq_cst seq_cst
   %taken = extractvalue { ptr, i1 } %attempt, 1
   br i1 %taken, label %together, label %alone
@@ -384,6 +469,7 @@ together:
   call void @withdraw(ptr %pool)
   br label %done
 alone:
+  call void @deal(ptr %frame, ptr %job, i64 %ready, i64 1)
   call void @work(ptr %job, i64 0)
   br label %done
 done:

@@ -1,6 +1,8 @@
 """A control program's loops. Looking for signals stays out of the innermost ones where it can."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from pijit.fusion import control
 from pijit.fusion.control import Step
@@ -10,6 +12,7 @@ from pijit.native.builder import Code, Value
 from pijit.native.indices import Indices
 from pijit.native.plan import work_of
 from pijit.native.services import WORK_BETWEEN_LOOKS, Services
+from pijit.native.stitching import Window, fixed_trips
 from pijit.tiling.program import Module, TileProgram
 
 WORK_OF_A_TRIP = 16
@@ -31,11 +34,6 @@ def is_inline(module: Module, steps: Sequence[Step]) -> bool:
     )
 
 
-def _fixed_trips(loop: control.Loop) -> int | None:
-    distance = loop.stop - loop.start
-    return max(-(-distance // loop.step), 0) if loop.symbol and isinstance(distance, int) else None
-
-
 def _fixed_work(module: Module, steps: Sequence[Step]) -> int | None:
     """The most work that the steps do, if no size or data has a say in that."""
     parts: list[object] = []
@@ -44,7 +42,7 @@ def _fixed_work(module: Module, steps: Sequence[Step]) -> int | None:
         if isinstance(step, control.Branch):
             parts.append(_fixed_work(module, step.then + step.otherwise))
         elif isinstance(step, control.Loop):
-            trips, each = _fixed_trips(step), _fixed_work(module, step.body)
+            trips, each = fixed_trips(step), _fixed_work(module, step.body)
             parts.append(None if trips is None or each is None else trips * (each + WORK_OF_A_TRIP))
     known = [part for part in parts if isinstance(part, int)]
     return sum(known) if len(known) == len(parts) else None
@@ -67,6 +65,11 @@ def _repeat(code: Code, count: Value, step: int, body: Callable[[Value], None]) 
     code.start_block(f"{name}.end")
 
 
+class Stitched(NamedTuple):
+    window: Window
+    run: Callable[[], None]
+
+
 class LoopWriter:
     """``body`` emits one trip, and ``goes_on`` reads the bool that may end the loop before it."""
 
@@ -86,13 +89,14 @@ class LoopWriter:
         """Whether each trip's work is small, and is counted here instead of kernel by kernel."""
         self.end = self.code.fresh("after")
 
-    def write(self, indices: Indices) -> None:
+    def write(self, indices: Indices, stitched: Stitched | None = None) -> None:
         code, loop = self.code, self.loop
         if loop.symbol:
             start, stop = (code.integer(indices(end)) for end in (loop.start, loop.stop))
             low, high = (start, stop) if loop.step > 0 else (stop, start)
             count = (high - low - 1).binary("udiv", abs(loop.step)) + 1
-            code.when(low.test("lt", high), lambda: self._counted(start, count, indices))
+            trips = partial(self._stitched, stitched) if stitched else self._counted
+            code.when(low.test("lt", high), lambda: trips(start, count, indices))
             code.jump(self.end)
         else:
             code.jump(name := code.fresh("while"))
@@ -110,6 +114,32 @@ class LoopWriter:
         self.services.spend(self.work if self.is_light else WORK_OF_A_TRIP)
         self.services.look_for_signals()
 
+    def _stitched(self, stitched: Stitched, start: Value, count: Value, indices: Indices) -> None:
+        """Whole windows while they fit, and single trips before and after."""
+        code, window, name, before = (
+            self.code,
+            stitched.window,
+            self.code.fresh("at"),
+            self.code.block,
+        )
+        done = code.integer(f"%{name}.done")
+        code.jump(name)
+        code.start_block(name)
+        code.statement(f"{done.name} = phi i64 [0, %{before}], [%{name}.next, %{name}.on]")
+        fits = code.value(f"icmp uge {count - done}, {window.trips}", BOOL, 1)
+        is_whole = fits & done.test("ge", window.first_trip)
+        code.when(is_whole, stitched.run)
+        index = start + done * self.loop.step
+        single = indices.with_symbols({self.loop.symbol: index.name})
+        code.when(is_whole ^ True, lambda: self._checked_trip(single))
+        code.jump(f"{name}.on")
+        code.start_block(f"{name}.on")
+        code.statement(
+            f"%{name}.next = add {done}, {is_whole.select(window.trips, done.like(1)).name}"
+        )
+        code.branch(count.test("ne", code.integer(f"%{name}.next")), name, f"{name}.end")
+        code.start_block(f"{name}.end")
+
     def _counted(self, start: Value, count: Value, indices: Indices) -> None:
         code, loop, services = self.code, self.loop, self.services
 
@@ -126,7 +156,7 @@ class LoopWriter:
             with services.prepaid(True):
                 _repeat(code, length, 1, lambda trip: self.body(at(first + trip)))
 
-        longest, trips = WORK_BETWEEN_LOOKS // self.work, _fixed_trips(loop)
+        longest, trips = WORK_BETWEEN_LOOKS // self.work, fixed_trips(loop)
         if trips is not None and trips <= longest:
             stretch(code.integer(0), count)
         else:
