@@ -55,6 +55,8 @@ class NativeFunction:
         """Those of the inputs ``at_risk`` that a failed call puts back as they were."""
         self.loop_notes, launcher = program.loop_notes, program.launcher
         """By node, how each loop runs, or why its trips were not stitched."""
+        self.kernel_names = launcher.kernel_names
+        """By kernel, its function in the IR and the assembly. One that is only inline has none."""
         self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
         exported = [ENTRY, SIZES, *launcher.names.values()]
         library = self._library = llvm.Library(

@@ -16,7 +16,7 @@ from pijit.native.pool import WORK_WORTH_RELEASING, WORK_WORTH_SHARING
 from pijit.native.services import Services
 from pijit.native.slots import Slots
 from pijit.native.timing import Label
-from pijit.tiling.program import Function, Operation, TileProgram
+from pijit.tiling.program import Function, Operation
 
 
 class TaskGraph(NamedTuple):
@@ -44,6 +44,7 @@ class Launcher:
         self.journals = journals
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
+        self.kernel_names: dict[int, str] = {}
         self.kernels: list[str] = []
         self.definitions: dict[str, str] = {}
         """What the kernels share. They are a module of their own, which sees no passes."""
@@ -88,14 +89,15 @@ class Launcher:
             elif operation.program.tasks != 0:
                 self._run_grid(operation, own, indices, depth > 0)
 
-    def _name(self, program: TileProgram) -> str:
+    def _name(self, operation: Operation) -> str:
+        program = operation.program
         if id(program) not in self.names:
             name = self.names[id(program)] = f"kernel{len(self.names)}"
             kernel = generate_kernel(program, name, self.definitions)
             self.kernels.append(kernel.text)
             self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)
-        return self.names[id(program)]
+        return self.kernel_names.setdefault(operation.kernel, self.names[id(program)])
 
     def _pass(self, operation: Operation, first: int, indices: Indices) -> int:
         """Store an operation's arguments from word ``first`` on. Gives the word after them."""
@@ -119,7 +121,7 @@ class Launcher:
 
     def _run_grid(self, operation: Operation, work: Dim, indices: Indices, in_loop: bool) -> None:
         code, tasks = self.code, operation.program.tasks
-        name, label = self._name(operation.program), self.layout.label(Label(operation.kernel))
+        name, label = self._name(operation), self.layout.label(Label(operation.kernel))
         with self.slots.in_memory(operation.operands):
             self._pass(operation, 0, indices)
             count, amount = code.integer(indices(tasks)), code.integer(indices(work))
@@ -145,7 +147,7 @@ class Launcher:
                 if (key := (operation.kernel, operation.operands)) not in firsts:
                     firsts[key], word = word, self._pass(operation, word, indices)
                 label = self.layout.label(Label(operation.kernel))
-                calls.append((self._name(operation.program), firsts[key], label))
+                calls.append((self._name(operation), firsts[key], label))
             work = sum(work_of(operation.program) for operation in function.operations)
             sizes = f"i64 {indices(work)}, i64 {indices(function.most_vector_cores)}"
             self.services.call("run_graph", f"i64 {len(self.graphs)}, {sizes}")
