@@ -120,7 +120,7 @@ class Stop(BaseException):
 @posix
 @pytest.mark.parametrize("program", [scalar_loop, pooled_loop, one_kernel])
 def test_another_thread_runs_meanwhile_and_its_signal_stops_the_call(program):
-    """Left alone, each would run for minutes. The timer's thread needs the GIL to send the signal."""
+    """Left alone, each would run for minutes. The timer needs the GIL to send the signal."""
 
     def stop(*_):
         raise Stop

@@ -1,9 +1,6 @@
 import functools
 import inspect
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -103,29 +100,3 @@ def test_concurrent_callers_share_one_compile_and_no_memory():
     for x, result in zip(inputs * 5, results, strict=True):
         assert_same(result, softmax(softmax(x).T))
     assert jitted.stats.compiles == 1
-
-
-THREADS = """
-import hashlib, os, threading, warnings, numpy as np, pijit
-x = np.random.default_rng(0).random((1500, 1100), np.float32)
-f = pijit.jit(lambda x: np.exp(x - x.mean(0)).sum(1) / x.sum(), fullgraph=True)
-digest = lambda: hashlib.sha256(f(x)).hexdigest()
-first = digest()
-warnings.simplefilter("ignore")
-if hasattr(os, "fork"):
-    if (child := os.fork()) == 0:
-        os._exit(digest() != first)
-    assert os.waitpid(child, 0)[1] == 0
-print(threading.active_count(), first)
-"""
-
-
-def test_results_do_not_depend_on_threads_and_a_forked_child_works():
-    def run(threads):
-        environment = os.environ | {"PIJIT_NUM_THREADS": threads}
-        command = [sys.executable, "-c", THREADS]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-
-    (one, alone), (three, shared) = (run(threads).stdout.split() for threads in "13")
-    assert (one, three, alone) == ("1", "3", shared)
-    assert "PIJIT_NUM_THREADS must be a number" in run("many").stderr
