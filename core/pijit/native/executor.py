@@ -3,9 +3,7 @@
 import ctypes
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, NoReturn
-
-import numpy as np
+from typing import NoReturn
 
 from pijit.encoding import memory
 from pijit.encoding.decoder import decode
@@ -14,26 +12,19 @@ from pijit.errors import CheckFailed
 from pijit.fusion import control
 from pijit.fusion.kernels import Role
 from pijit.ir import signature
-from pijit.ir.symbolic import resolve
-from pijit.ir.types import Array, TensorType
+from pijit.ir.types import Array
 from pijit.native import calls, frames, llvm
 from pijit.native.control import ENTRY, SIZES, ControlProgram
 from pijit.native.frames import Frame, IdleFrames
 from pijit.native.linking import address, words
 from pijit.native.pool import Call, TaskTable, shared_pool
+from pijit.native.requests import allocator
 from pijit.native.services import FIRST_FAILURE, OUT_OF_MEMORY
 from pijit.native.timing import Measurement, TaskLog
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _DIVERTED = 0
 """The word of a ``Signature`` that sends calls the slow way."""
-
-
-def _array_arguments(type: TensorType) -> tuple[Any, ...]:
-    """For ``np.ndarray``, with sizes that may be symbolic."""
-    if type.is_c_contiguous:
-        return type.shape, type.dtype
-    return type.shape, type.dtype, None, 0, tuple(n * type.dtype.itemsize for n in type.strides)
 
 
 def _fail(failures: list[control.Check | control.Assume], status: int) -> NoReturn:
@@ -77,7 +68,7 @@ class NativeFunction:
         passed = [module.buffers[slot] for slot in self._layout.passed]
         self._types = [each.type for each in passed if each.type]
         self._inputs = sum(each.role is Role.INPUT for each in passed)
-        self._output_layouts = tuple(map(_array_arguments, self._types[self._inputs :]))
+        self._allocators = list(map(allocator, self._types[self._inputs :]))
         self._idle_frames = IdleFrames()
         self._observers: list[Callable[[Measurement], object]] = []
         self._fail = partial(_fail, program.failures)
@@ -140,12 +131,9 @@ class NativeFunction:
             frame = self._idle_frames.pop()
         except IndexError:
             frame = Frame(self._layout, self._tables, self.pool, self._idle_frames)
-        layouts = self._output_layouts
-        if self._origins:
-            symbols, first = signature.bind(self._origins, inputs), self._layout.first_symbol
-            frame.words[first : first + len(symbols)] = list(symbols.values())
-            layouts = resolve(layouts, symbols)
-        frame.borrow((*inputs, *[np.ndarray(*layout) for layout in layouts]))
+        symbols, first = signature.bind(self._origins, inputs), self._layout.first_symbol
+        frame.words[first : first + len(symbols)] = list(symbols.values())
+        frame.borrow((*inputs, *[allocate(symbols) for allocate in self._allocators]))
         frame.words[frames.LOG] = log.address if log else 0
         # After an exception the frame is dropped, since Python may have left it half updated.
         status = self._entry(frame.address)

@@ -4,23 +4,19 @@ import contextlib
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
 from pijit.encoding import memory
 from pijit.fusion import control
 from pijit.fusion.kernels import Role
-from pijit.ir import ops
 from pijit.ir.symbolic import static
 from pijit.ir.types import Array
 from pijit.native.linking import CACHE_LINE, address, aligned_bytes, words
 from pijit.native.pool import Pool, TaskTable
+from pijit.native.requests import Request, Server, server
 from pijit.native.timing import Label
-from pijit.tiling.program import Module, Operation
-
-Request: TypeAlias = control.Reserve | control.HostCall | Operation
-"""What native code leaves to Python."""
+from pijit.tiling.program import Module
 
 # The first words of a frame.
 POOL, SCRATCH, SCRATCH_SIZE, ARGUMENTS = range(4)
@@ -49,6 +45,8 @@ class Layout:
     arguments: int = 0
     scratch_size: int = 0
     requests: list[Request] = field(default_factory=list)
+    servers: dict[int, Server] = field(default_factory=dict)
+    """For the requests that have been made."""
     labels: dict[Label, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -106,7 +104,9 @@ class Frame:
         self.layout, self.buffers, self._home = layout, layout.module.buffers, weakref.ref(home)
         self.words = np.zeros(layout.first_argument + layout.arguments, np.int64)
         self.address = address(self.words)
-        self.blocks = [NOTHING] * len(self.buffers)
+        self._ints = memoryview(self.words)
+        """The same words, which this reads and writes faster."""
+        self.blocks: list[Array] = [NOTHING] * len(self.buffers)
         """Each slot's ``BLOCK`` word says which of these it holds now."""
         scratch_size = layout.scratch_size + -layout.scratch_size % CACHE_LINE
         most_tasks = max((table.count for table in tables), default=0)
@@ -126,25 +126,25 @@ class Frame:
         for slot, buffer in enumerate(self.buffers):
             self.words[layout.slot_word(slot, BLOCK)] = slot
             if buffer.role is Role.WORKSPACE and not buffer.late:
-                self._hold(slot, aligned_bytes(static(buffer.size)))
+                self.hold(slot, aligned_bytes(static(buffer.size)))
             elif buffer.role in (Role.CONSTANT, Role.SCALAR) and not buffer.late:
-                self._hold(slot, memory.allocate(buffer, {}))
+                self.hold(slot, memory.allocate(buffer, {}))
         self._counted = 0
         self._count()
 
     def held_by(self, slot: int) -> Array:
-        block: Array = self.blocks[self.words[self.layout.slot_word(slot, BLOCK)]]
-        return block
+        return self.blocks[self._ints[SLOTS + 3 * slot + BLOCK]]
 
-    def _hold(self, slot: int, array: Array) -> None:
-        word = self.layout.slot_word(slot, POINTER)
+    def hold(self, slot: int, array: Array) -> None:
+        ints, word = self._ints, SLOTS + 3 * slot
+        block = ints[word + BLOCK]
         if self.buffers[slot].role is not Role.OUTPUT:
-            self.size += array.nbytes - self.held_by(slot).nbytes
-        self.blocks[self.words[word + BLOCK]] = array
-        self.words[word : word + BLOCK] = address(array), array.nbytes + 1
+            self.size += array.nbytes - self.blocks[block].nbytes
+        self.blocks[block] = array
+        ints[word + POINTER], ints[word + ROOM] = address(array), array.nbytes + 1
 
     def _count(self) -> None:
-        if self.size > self._counted + _NEGLIGIBLE_BYTES and self.words[IS_KEPT]:
+        if self.size > self._counted + _NEGLIGIBLE_BYTES and self._ints[IS_KEPT]:
             self._counted = self.size
             _make_room_for(self)
 
@@ -167,31 +167,12 @@ class Frame:
             home.append(self)
 
     def serve(self, number: int) -> None:
-        layout, request = self.layout, self.layout.requests[number]
-        values = self.words[layout.first_symbol : layout.first_argument].tolist()
+        layout, ints = self.layout, self._ints
+        request, values = layout.requests[number], ints[layout.first_symbol : layout.first_argument]
         symbols = dict(zip(layout.symbols, values, strict=True))
-
-        def view(type: memory.Layout, operand: control.Operand) -> Array:
-            return memory.view(type, operand.offset, self.held_by(operand.slot), symbols)
-
-        if isinstance(request, control.Reserve):
-            buffer, old = self.buffers[request.slot], self.held_by(request.slot)
-            self._hold(request.slot, memory.enlarged(request, buffer, old, symbols))
-        elif isinstance(request, control.HostCall):
-            operands = [view(each.type, each.operand) for each in request.arguments]
-            results = memory.call_host(request, operands, symbols)
-            for name in request.symbols:
-                self.words[layout.symbol_word(name)] = symbols[name]
-            for place, array in zip(request.results, results, strict=True):
-                if self.buffers[place.operand.slot].late:
-                    self._hold(place.operand.slot, array)
-                else:
-                    view(place.type, place.operand)[...] = array
-        else:
-            (op,) = request.program.ops
-            *operands, result = (view(t.raw, request.operands[t.raw.address]) for t in op.tensors)
-            evaluate = ops.OPS[op.opcode].evaluate
-            assert evaluate is not None
-            with np.errstate(all="ignore"):
-                evaluate(*operands, out=result)
+        if number not in layout.servers:
+            layout.servers[number] = server(request, self.buffers)
+        layout.servers[number](self, symbols)
+        for name in request.symbols if isinstance(request, control.HostCall) else ():
+            ints[layout.symbol_word(name)] = symbols[name]
         self._count()

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pijit.ir.types import BOOL, INT64
 from pijit.native import frames
 from pijit.native.builder import Code, Index, Value
-from pijit.native.frames import Layout, Request
+from pijit.native.frames import Layout
 from pijit.native.indices import Indices
 from pijit.native.pool import SERVICES, WORK_WORTH_RELEASING
+from pijit.native.requests import Request
 from pijit.native.timing import NO_LABEL, Label
 
 RAISED, OUT_OF_MEMORY, FIRST_FAILURE = -1, 1, 2
