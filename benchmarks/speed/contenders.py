@@ -6,9 +6,12 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from speed import numba_loops
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -42,21 +45,23 @@ def _pijit(function: Function, _: Args) -> Iterator[Entry]:
     yield Entry(pijit.jit(function, fullgraph=True, dynamic=False))
 
 
-def _numba(function: Function, _: Args) -> Iterator[Entry]:
+def _njit(function: Function, option: str) -> Function:
     import numba
 
-    yield Entry(_rebuilt(function, numba.njit(parallel=True)))
-    yield Entry(_rebuilt(function, numba.njit), "s")
+    own = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    own.__qualname__ += f"_{option}"  # Its disk cache goes by the name, and not by the options.
+    return numba.njit(own, cache=True, **{option: True})
+
+
+def _numba(function: Function, _: Args) -> Iterator[Entry]:
+    yield Entry(_rebuilt(function, partial(_njit, option="parallel")))
+    yield Entry(_rebuilt(function, partial(_njit, option="nogil")), "s")
 
 
 def checked_numba(function: Function, _: Args) -> Iterator[Entry]:
-    import numba
-
-    from speed import numba_loops
-
-    yield Entry(numba.njit(function, boundscheck=True))
+    yield Entry(_njit(function, "boundscheck"))
     if rewritten := getattr(numba_loops, function.__name__, None):
-        yield Entry(numba.njit(rewritten, boundscheck=True), "r")
+        yield Entry(_njit(rewritten, "boundscheck"), "r")
 
 
 def _jax(function: Function, args: Args) -> Iterator[Entry]:

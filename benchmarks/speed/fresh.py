@@ -7,11 +7,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernels import WORKLOADS
 from loops import PROGRAMS
-from speed import tables
+from speed import limits, tables
+from speed.contenders import NUMPY, PIJIT
 from speed.tables import Choices, Verdict
 
 PROBE = Path(__file__).parent.parent / "probe_process.py"
@@ -45,18 +47,22 @@ def first_call(choices: Choices) -> Iterator[Verdict]:
     yield Verdict(target, f"{slowest} {cold[slowest]:.2f} s", cold[slowest] <= LONGEST_SECONDS)
 
 
+def _peaks(name: str) -> list[dict[str, float]]:
+    with tempfile.TemporaryDirectory() as cache:
+        return [_probe(cache, "memory", name, each) for each in (NUMPY, PIJIT)]
+
+
 def peak_memory(choices: Choices) -> Iterator[Verdict]:
     if sys.platform != "linux":
         print("\nPeak memory is measured on Linux only.")
         return
     tables.header("Peak memory", "program", "NumPy, MB", "pijit, MB", "pijit's fixed cost, MB")
-    excess = {}
-    for name in choices.among(WORKLOADS | PROGRAMS):
-        with tempfile.TemporaryDirectory() as cache:
-            theirs, ours = (_probe(cache, "memory", name, each) for each in ("NumPy", "pijit"))
-        excess[name] = ours["peak"] - theirs["peak"]
-        fixed = ours["fixed"] - theirs["fixed"]
-        tables.row(name, f"{theirs['peak']:.1f}", f"{ours['peak']:.1f}", f"{fixed:.0f}")
+    excess, names = {}, choices.among(WORKLOADS | PROGRAMS)
+    with ThreadPoolExecutor(limits.threads()) as pool:  # Sharing the machine changes no size.
+        for name, (theirs, ours) in zip(names, pool.map(_peaks, names), strict=True):
+            excess[name] = ours["peak"] - theirs["peak"]
+            fixed = ours["fixed"] - theirs["fixed"]
+            tables.row(name, f"{theirs['peak']:.1f}", f"{ours['peak']:.1f}", f"{fixed:.0f}")
     worst = max(excess, key=excess.__getitem__)
     target = f"Peak memory: NumPy's, plus the fixed cost and {SLACK_MB} MB"
     yield Verdict(target, f"most: {worst} {excess[worst]:+.1f} MB", excess[worst] <= SLACK_MB)
