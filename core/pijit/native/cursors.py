@@ -11,6 +11,8 @@ from pijit.native import llvm
 from pijit.native.builder import Index, Value
 from pijit.native.indices import Indices
 
+MOST_STRIDED_LANES = 8
+
 
 @dataclass(frozen=True)
 class Cursor:
@@ -40,10 +42,11 @@ class Cursor:
         return self.strides[0] == self.dtype.itemsize
 
     def load(self, lanes: int = 1) -> Value:
-        """Several lanes go along the first axis, which must be packed or broadcast."""
-        count = lanes if lanes > 1 and self.is_packed else 1
-        value = self.indices.code.load(self.pointer, self.dtype, count, self.dtype.itemsize)
-        return value.widen(lanes)
+        """Several lanes go along the first axis."""
+        code = self.indices.code
+        if lanes == 1 or self.strides[0] == 0:
+            return code.load(self.pointer, self.dtype).widen(lanes)
+        return code.load(self.pointer, self.dtype, lanes, self.indices(self.strides[0]))
 
     def store(self, value: Value) -> None:
         self.indices.code.store(self.pointer, value, self.dtype.itemsize)
@@ -100,8 +103,10 @@ def fill(
             code.loop(start, stop, lanes, step)
 
         whole: Index = 0
-        if cursors[0].is_packed and all(each.is_packed or each.strides[0] == 0 for each in cursors):
+        if cursors[0].is_packed:
             lanes = llvm.register_bytes() // target.dtype.itemsize
+            if not all(each.is_packed or each.strides[0] == 0 for each in cursors):
+                lanes = min(lanes, MOST_STRIDED_LANES)
             run(0, whole := indices(length // lanes * lanes), lanes)
         run(whole, indices(length), 1)
 
@@ -109,17 +114,4 @@ def fill(
 
 
 def copy(shape: Shape, target: Cursor, source: Cursor) -> None:
-    """The two lie apart."""
-    (*outer, length), cursors = merged(shape, [target, source])
-    is_short = isinstance(length, int) and length <= 64
-    if is_short or not all(each.along([len(outer)]).is_packed for each in cursors):
-        fill(shape, target, [source], lambda value: value)
-        return
-    code, callee = target.indices.code, "void @llvm.memcpy.p0.p0.i64"
-    code.define(callee, f"declare {callee}(ptr, ptr, i64, i1)")
-    size = f"i64 {target.indices(length * target.dtype.itemsize)}, i1 false"
-
-    def row(at: list[Cursor], _: object) -> None:
-        code.statement(f"call {callee}(ptr {at[0].pointer}, ptr {at[1].pointer}, {size})")
-
-    nest(tuple(outer), cursors, row)
+    fill(shape, target, [source], lambda value: value)

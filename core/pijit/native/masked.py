@@ -6,12 +6,14 @@ a run of equal ones at once.
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from pijit.ir.types import BOOL, INT64, Shape
 from pijit.native.builder import Index, Value
 from pijit.native.cursors import Cursor, copy, merged, nest
 
 WORD = 64
+BAND = 16
 _Visit = Callable[[Index, Value, Value], None]
 """Gets where a word starts on the last axis, its bits, and the count of true values before it."""
 
@@ -70,14 +72,17 @@ def transfer(shape: Shape, mask: Cursor, whole: Cursor, chosen: Cursor, is_packi
             _each_bit(word, lambda bit, number: move(rest, spread[bit], packed[number]))
             return
 
-        # The mask picks columns. Going row by row uses all of each cache line that is fetched.
-        def row(at: list[Cursor], _: object) -> None:
-            _each_bit(word, lambda bit, number: move((), at[0][bit], at[1][number]))
+        # The mask picks columns. A band of rows stays in the cache while each one is copied.
+        def band(rows: int, start: Index, _: object) -> None:
+            first, second = (each.moved(start, 1) for each in (spread, packed))
+            _each_bit(word, lambda bit, n: move((rows, *rest[1:]), first[bit], second[n]))
 
-        last = [*range(1, len(rest) + 1), 0]
-        code.when(
-            word.test("ne", 0), lambda: nest(rest, [spread.along(last), packed.along(last)], row)
-        )
+        def bands() -> None:
+            whole = mask.indices(rest[0] // BAND * BAND)
+            code.loop(0, whole, BAND, partial(band, BAND))
+            code.loop(whole, mask.indices(rest[0]), 1, partial(band, 1))
+
+        code.when(word.test("ne", 0), bands)
 
     def line(at: list[Cursor], count: Value | None) -> Value | None:
         def visit(start: Index, word: Value, before: Value) -> None:
