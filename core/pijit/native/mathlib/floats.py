@@ -39,12 +39,20 @@ def fma(a: Value, b: Value | float, c: Value | float) -> Value:
     return a.intrinsic("fma", b, c)
 
 
-def polynomial(x: Value, table: Table) -> Value:
-    *lower, highest = numbers(table, x)
-    total = x.like(highest)
-    for coefficient in reversed(lower):
+def _by_horner(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
     return total
+
+
+def polynomial(x: Value, table: Table) -> Value:
+    """A long one takes its even and odd terms side by side, which halves the wait for it."""
+    coefficients = numbers(table, x)
+    if len(coefficients) < 8:
+        return _by_horner(x, coefficients)
+    square = x * x
+    return fma(_by_horner(square, coefficients[1::2]), x, _by_horner(square, coefficients[::2]))
 
 
 def magnitude(x: Value) -> Value:
