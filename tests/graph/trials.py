@@ -211,8 +211,8 @@ def compare(line, draws, exact=False, **options):
     jitted, raised = pijit.jit(function, **options), False
     op_names = set()
 
-    def compile_and_note(*args):
-        compiled = compile_graph(*args)
+    def compile_and_note(*args, **options):
+        compiled = compile_graph(*args, **options)
         op_names.update(node.op.name for node in compiled.optimized.walk())
         return compiled
 

@@ -92,7 +92,7 @@ def as_dims(emitter: Emitter, value: Any) -> tuple[Dim, ...]:
     items = value if type(value) in SEQUENCES else (value,)
     if is_short_vector(value):
         node = emitter.read(value)
-        while node.op is ops.COPY:
+        if node.op is ops.COPY and emitter.is_settled(value):
             node = node.inputs[0]
         if node.op is ops.CONST:
             return tuple(node.attrs["value"])

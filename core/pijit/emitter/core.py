@@ -144,6 +144,15 @@ class Emitter:
             tensor.cached = (self.region, node)
         return node
 
+    def is_settled(self, x: Tensor) -> bool:
+        """Whether its latest node tells what it holds. A loop may yet write to an outer array."""
+        region: Region | None = self.region
+        while region is not None and region is not x.storage.region:
+            if region.is_loop:
+                return x.type.scalar
+            region = region.parent
+        return True
+
     def emit(
         self,
         op: OpDef,

@@ -25,7 +25,7 @@ from pijit.emitter.registry import NumPy
 from pijit.emitter.tensor import Tensor, Unsupported
 from pijit.ir import layout, ops, windows
 from pijit.ir.symbolic import Dim, Sym, magnitude, product, symbols_in
-from pijit.ir.types import BOOL, INT64, DType, Shape
+from pijit.ir.types import BOOL, INT64, Shape
 
 _WHOLE = slice(None)
 _IN_BOUNDS = "an index is within its axis"
@@ -204,21 +204,15 @@ def positions(emitter: Emitter, index: Tensor, size: Dim, constant: Any = None) 
             emitter.require(size + int(values.min()), _IN_BOUNDS)
             emitter.require(size - 1 - int(values.max()), _IN_BOUNDS)
         return index
-    if index.view is None and index.storage.latest.op is ops.IOTA:
+    if index.view is None and index.storage.latest.op is ops.IOTA and emitter.is_settled(index):
         emitter.require(size - index.shape[0], _IN_BOUNDS)
         return index
     xp, wide = NumPy(emitter), emitter.cast(index, INT64)
-    if not _is_surely_within(emitter, index.dtype, size):
-        # Moved up by the size, those below the range wrap around to lie above it.
-        moved = emitter.cast(xp.add(wide, size), UINT64)
-        limit = emitter.cast(emitter.tensor(2 * size, INT64), UINT64)
-        emitter.check(xp.less(moved, limit), _IN_BOUNDS)
+    # Moved up by the size, those below the range wrap around to lie above it.
+    moved = emitter.cast(xp.add(wide, size), UINT64)
+    limit = emitter.cast(emitter.tensor(2 * size, INT64), UINT64)
+    emitter.check(xp.less(moved, limit), _IN_BOUNDS)
     return wide
-
-
-def _is_surely_within(emitter: Emitter, dtype: DType, size: Dim) -> bool:
-    """As a byte is in a table of 256 entries."""
-    return dtype.itemsize < 4 and emitter.sizes.proves(size - 1 - int(np.iinfo(dtype).max))
 
 
 def _coordinates(emitter: Emitter, selection: Selection) -> list[Tensor]:

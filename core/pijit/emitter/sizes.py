@@ -260,7 +260,9 @@ class Sizes:
         if factor.function == "div" and isinstance(right, int) and right > 0:
             scaled = left - (right - 1) if rising else left
             return self._prove(slope * scaled + rest * right + (right - 1), guards)
-        return factor.function == "wrap" and holds_at(left) and holds_at(left + right)
+        if factor.function != "wrap" or not holds_at(left):
+            return False
+        return self._prove(left, None) or holds_at(left + right)
 
 
 def _hull(values: Iterable[int]) -> tuple[int, int]:

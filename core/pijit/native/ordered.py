@@ -1,6 +1,7 @@
 """The ops that take their elements in order: scatter, place, compress and scan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from pijit.ir import layout
@@ -18,6 +19,16 @@ BATCH = 8
 knows where every earlier store goes."""
 
 
+def byte_offset(tensor: LogicalTensor, places: Sequence[Value], indices: Indices) -> Value:
+    """Of the elements at these indices, where a negative one counts from the end."""
+    raw, total = tensor.raw, places[0].like(0)
+    for place, *dims in zip(places, raw.shape, raw.strides, strict=False):
+        pair = (dims[0], dims[1] * raw.dtype.itemsize)
+        size, stride = (indices.code.integer(indices(dim)).widen(place.lanes) for dim in pair)
+        total = total + place.test("lt", 0).select(place + size, place) * stride
+    return total
+
+
 class _Emitter:
     def __init__(self, op: TileOp, pointers: Sequence[str], indices: Indices) -> None:
         assert op.result is not None
@@ -33,14 +44,12 @@ class _Emitter:
     def scatter(self) -> None:
         values, *places = self.op.operands
         shape = layout.broadcast_shapes([each.raw.shape for each in places])
-        rest = self.result.raw.shape[len(places) :]
+        rest, inner = self.result.raw.shape[len(places) :], self.target.strides[len(places) :]
 
         def locate(at: Sequence[Cursor]) -> Cursor:
-            row = self.target
-            for cursor, size in zip(at, self.result.raw.shape, strict=False):
-                index, length = cursor.load(), self.code.integer(self.indices(size))
-                row = row[index.test("lt", 0).select(index + length, index).name]
-            return row
+            offset = byte_offset(self.result, [each.load() for each in at], self.indices)
+            pointer = self.code.offset(self.target.pointer, offset.name)
+            return replace(self.target, pointer=pointer, strides=inner)
 
         def store(row: Cursor, value: Cursor) -> None:
             if self.op.combine:

@@ -11,6 +11,7 @@ from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.liveness import remove_dead_code
 from pijit.passes.masks import select_masked
+from pijit.passes.ranges import prove_checks
 from pijit.passes.reuse import update_in_place
 
 MAX_FOLDED_SIZE = 64
@@ -86,6 +87,7 @@ PASSES = (
     Pass.of_rule("forward_writes", forward_writes),
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
+    Pass("prove_checks", prove_checks),
     Pass("select_masked", select_masked),
     Pass("hoist_invariants", hoist_invariants),
     Pass("update_in_place", update_in_place),
