@@ -104,6 +104,21 @@ def leaves(result: Any) -> Iterator[Any]:
         yield result
 
 
+def _is_ready(result: Any, wanted: TensorType, operands: Sequence[Array]) -> bool:
+    """The usual case, which is quick to tell: a new C-ordered array of a constant shape."""
+    if type(result) is not np.ndarray or wanted.scalar or result.base is not None:
+        return False
+    return (
+        result.shape == wanted.shape
+        and result.dtype == wanted.dtype
+        and result.flags.owndata
+        and result.flags.writeable
+        and result.flags.c_contiguous
+        and wanted.is_c_contiguous
+        and not any(result is each or result is each.base for each in operands)
+    )
+
+
 def run(
     node: int,
     call: str,
@@ -119,6 +134,8 @@ def run(
             results = list(leaves(make_call(operands)))
     except Exception as error:
         raise CheckFailed(f"{name} raises no error", node) from error
+    if len(results) == len(types) == 1 and _is_ready(results[0], types[0], operands):
+        return results
     arrays = [np.asarray(result) for result in results]
     for array, wanted in zip(arrays, types, strict=False):
         for dim, size in zip(wanted.shape, array.shape, strict=False):
