@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import pijit
-from pijit.native import frames, llvm, pool
+from pijit.native import calls, frames, llvm, pool
 from pijit.native.linking import source_of
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX")
@@ -59,7 +59,7 @@ def test_a_bad_number_of_threads_is_named(setting, monkeypatch):
 
 
 @posix
-def test_workers_sleep_and_a_child_forked_amid_calls_starts_its_own():
+def test_workers_sleep_and_neither_a_fork_nor_an_exit_amid_calls_does_harm():
     script = """
 expected = digest()
 time.sleep(0.3)
@@ -76,6 +76,11 @@ for _ in range(4):
         signal.alarm(60)
         os._exit(not (workers() == 0 and digest() == expected and workers() == 2))
     print(os.waitpid(child, 0)[1])
+# Python exits while a daemon thread is in a long job.
+slow = pijit.jit(lambda x: np.sin(x[:, None] * x).sum(axis=1), dynamic=True)
+slow(np.ones(9))
+threading.Thread(target=slow, args=[np.ones(10**6)], daemon=True).start()
+time.sleep(0.05)
 """
     done = run(script, 3)
     assert (done.stdout.split(), done.stderr, done.returncode) == (["True", *"0000"], "", 0)
@@ -147,14 +152,14 @@ def test_nothing_in_the_runtime_or_a_control_program_is_tied_to_x86(triple):
     f = pijit.jit(pooled_loop)
     f(np.ones(8), 9)
     kernels, control, *_ = f._dispatcher.compiler.entries[0].graph.run._library._source
-    runtime = "".join(map(source_of, ["host.ll", "scheduler.ll", "journal.ll"])) + pool._CLOCK
+    runtime = source_of(*pool.SOURCES) + pool._CLOCK
     llvm.binding.initialize_all_targets()
     llvm.binding.initialize_all_asmprinters()
     try:
         machine = llvm.binding.Target.from_triple(triple).create_target_machine(opt=0)
     except RuntimeError:
         pytest.skip("this build of LLVM has no Arm target")
-    for text in (runtime, source_of("calls.ll"), control, kernels):
+    for text in (runtime, source_of(*calls.SOURCES), control, kernels):
         assert "\tstr\t" in machine.emit_assembly(llvm._parsed(text, machine))
 
 

@@ -9,14 +9,19 @@ import pijit
 from support import assert_same, outcome
 
 
+def after(x, places):
+    """The same places, which cannot be checked until ``x`` has been written."""
+    return places + (x[0, 0] > 1e12)
+
+
 def window(x, places):
     x[3:5, 100:900] += 1
-    return x[places, 0]
+    return x[after(x, places), 0]
 
 
 def backwards(x, places):
     x[::-1, ::-1][2:4] *= 2
-    return x[places, 0]
+    return x[after(x, places), 0]
 
 
 def elements(x, places):
@@ -39,18 +44,18 @@ def inner_loop(x, places):
 def triangle(x, places):
     for i in range(6):
         x[i, : i * 150] += 1
-    return x[places, 0]
+    return x[after(x, places), 0]
 
 
 def scatter(x, places):
     x[places % 5, places % 7 * 100] += 1
     x[places % 3 - 4] -= 1
-    return x[places, 0]
+    return x[after(x, places), 0]
 
 
 def host_op(x, places):
     x[4] += 1
-    return np.linalg.cholesky(np.eye(2) * (10 - places.max()))
+    return np.linalg.cholesky(np.eye(2) * (10 - after(x, places).max()))
 
 
 PROGRAMS = [window, backwards, elements, rows, inner_loop, triangle, scatter, host_op]

@@ -16,6 +16,7 @@ from pijit.native.linking import address, immortal, python_imports, source_of, w
 from pijit.native.llvm import Library
 
 _METH_O, _METH_FASTCALL = 0x08, 0x80
+SOURCES = ("calls.ll", "guards.ll")
 _NUMPY_ABI = 0x02000000
 _GET_ABI, _NEW_FROM_DESCR = 0, 94
 """Places in NumPy's table of C functions, which hold for as long as its ABI does."""
@@ -76,7 +77,7 @@ def _definitions() -> dict[str, _MethodDef] | None:
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     if not has_gil or not _arrays_are_as_expected() or not (table := _numpy_functions()):
         return None
-    source = source_of("calls.ll")
+    source = source_of(*SOURCES)
     imports = python_imports(source) | {
         "PyArray_NewFromDescr": table[_NEW_FROM_DESCR],
         "PyArray_Type": id(np.ndarray),

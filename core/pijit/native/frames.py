@@ -81,12 +81,13 @@ def _make_room_for(frame: "Frame") -> None:
     """Keeps to ``KEPT_BYTES``. Each step is atomic under the GIL, so this needs no lock."""
     key = id(frame)
     _holders.pop(key, None)
-    if frame.size > KEPT_BYTES:
+    limit = KEPT_BYTES + 2 * frame.scratch_bytes  # Which grow with the number of threads.
+    if frame.size > limit:
         frame.retire()
         return
     _holders[key] = weakref.ref(frame, lambda _, forget=_holders.pop: forget(key, None))  # type: ignore[misc]
     frames = [each for ref in list(_holders.values()) if (each := ref())]
-    excess = sum(each.size for each in frames) - KEPT_BYTES
+    excess = sum(each.size for each in frames) - limit
     for oldest in frames:
         if excess <= 0:
             break
@@ -104,7 +105,7 @@ class Frame:
         self.layout, self.buffers, self._home = layout, layout.module.buffers, weakref.ref(home)
         self.words = np.zeros(layout.first_argument + layout.arguments, np.int64)
         self.address = address(self.words)
-        self._ints = memoryview(self.words)
+        self._ints = self.words.data
         """The same words, which this reads and writes faster."""
         self.blocks: list[Array] = [NOTHING] * len(self.buffers)
         """Each slot's ``BLOCK`` word says which of these it holds now."""
@@ -121,7 +122,7 @@ class Frame:
         header |= {ARGUMENTS: self.address + 8 * layout.first_argument}
         header |= {OWNER: id(self), BLOCKS: id(self.blocks)}
         self.words[list(header)] = list(header.values())
-        self.size = parts[SCRATCH].nbytes
+        self.size = self.scratch_bytes = parts[SCRATCH].nbytes
         """The bytes that it keeps between calls."""
         for slot, buffer in enumerate(self.buffers):
             self.words[layout.slot_word(slot, BLOCK)] = slot

@@ -15,6 +15,9 @@
 @serve.name = private constant [6 x i8] c"serve\00"
 @one.number = private constant [2 x i8] c"L\00"
 
+@main_thread = external global i32 ; the low half of its identifier
+
+declare i32 @PyThread_get_thread_ident()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
@@ -54,7 +57,8 @@ done:
   ret void
 }
 
-; Runs Python's signal handlers if that is due, and leaves the GIL released.
+; Runs Python's signal handlers if that is due, and leaves the GIL released. Only the main thread has
+; any. Another that asked for the GIL as Python exits would end, with workers still on its job.
 define i1 @look_for_signals(ptr %frame) nounwind {
 entry:
   call void @release_gil(ptr %frame)
@@ -62,7 +66,12 @@ entry:
   %due.at = getelementptr %Frame, ptr %frame, i32 0, i32 7
   %due = load i64, ptr %due.at
   %is.due = icmp sge i64 %time, %due
-  br i1 %is.due, label %look, label %done
+  br i1 %is.due, label %identify, label %done
+identify:
+  %own = call i32 @PyThread_get_thread_ident()
+  %main = load i32, ptr @main_thread
+  %is.main = icmp eq i32 %own, %main
+  br i1 %is.main, label %look, label %done
 look:
   call void @hold_gil(ptr %frame)
   %status = call i32 @PyErr_CheckSignals()

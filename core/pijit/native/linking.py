@@ -37,8 +37,8 @@ def immortal(value: T) -> T:
     return value
 
 
-def source_of(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8")
+def source_of(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
 
 
 def python_imports(source: str) -> dict[str, int]:

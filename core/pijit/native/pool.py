@@ -32,6 +32,7 @@ SERVICES = {
     "close_journal": "void @close_journal(ptr, i64)",
 }
 """What a control program may call."""
+SOURCES = ("host.ll", "scheduler.ll", "workers.ll", "journal.ll")
 _STARTED = 3
 
 # The clock of ``time.perf_counter_ns``, in the forms that need no GIL.
@@ -65,10 +66,13 @@ class Pool:
     def __init__(self) -> None:
         self.threads = thread_count()
         clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
-        source = "\n".join([*map(source_of, ("host.ll", "scheduler.ll", "journal.ll")), clock])
+        source = source_of(*SOURCES) + clock
+        self._main_thread = np.zeros(1, np.uint32)
+        self._note_main_thread(threading.main_thread().ident or 0)
         system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
         imports = python_imports(source) | {"yield_core": address_of(give_way)}
+        imports["main_thread"] = address(self._main_thread)
         library = self._library = Library(source, [*SERVICES, "serve"], imports, level=0)
         self.imports = {name: library.address(name) for name in SERVICES}
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
@@ -99,7 +103,11 @@ class Pool:
                 arguments, name = (self.address, number), f"pijit-worker-{number}"
                 threading.Thread(target=self._serve, args=arguments, name=name, daemon=True).start()
 
+    def _note_main_thread(self, identifier: int) -> None:
+        self._main_thread[0] = identifier & 0xFFFF_FFFF
+
     def _forget_workers(self) -> None:
+        self._note_main_thread(threading.get_ident())
         self._words[: _STARTED + 1] = self._workers[:] = 0
         self._unstarted = [True]
 
