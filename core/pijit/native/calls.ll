@@ -21,7 +21,7 @@
 %Passed = type { i64, ptr, i64, i64 } ; slot, dtype, rank, the argument where the shape starts
 %Origin = type { i64, i64, i64, i64 } ; a symbol's word, input, axis, 0 or for a stride the item size
 %Slot = type { ptr, i64, i64 } ; pointer, room, block
-%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, [0 x %Slot] }
+%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, ptr, ptr, [0 x %Slot] }
 
 @PyArray_Type = external global i8
 @address.name = external global i8
@@ -123,7 +123,7 @@ hold:
   call i32 @PyList_SetItem(ptr %blocks, i64 %slot, ptr %array)
   %data.at = getelementptr %Array, ptr %array, i32 0, i32 2
   %data = load ptr, ptr %data.at
-  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 13, i64 %slot, i32 0
+  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 15, i64 %slot, i32 0
   store ptr %data, ptr %pointer.at
   %next = add i64 %i, 1
   br label %each
@@ -131,6 +131,34 @@ done:
   ret i1 true
 failed:
   ret i1 false
+}
+
+; With the GIL. Gives a slot a new C-ordered array, of the shape that the frame's arguments hold.
+define i1 @make_output(ptr %frame, i64 %slot, i32 %rank) nounwind {
+entry:
+  %shape.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
+  %shape = load ptr, ptr %shape.at
+  %dtypes.at = getelementptr %Frame, ptr %frame, i32 0, i32 14
+  %dtypes = load ptr, ptr %dtypes.at
+  %dtype.at = getelementptr ptr, ptr %dtypes, i64 %slot
+  %dtype = load ptr, ptr %dtype.at
+  call void @Py_IncRef(ptr %dtype)
+  %array = call ptr @PyArray_NewFromDescr(ptr @PyArray_Type, ptr %dtype, i32 %rank, ptr %shape, ptr null, ptr null, i32 0, ptr null)
+  %made = icmp ne ptr %array, null
+  br i1 %made, label %hold, label %done
+hold:
+  %data.at = getelementptr %Array, ptr %array, i32 0, i32 2
+  %data = load ptr, ptr %data.at
+  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 15, i64 %slot, i32 0
+  store ptr %data, ptr %pointer.at
+  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 15, i64 %slot, i32 2
+  %block = load i64, ptr %block.at
+  %blocks.at = getelementptr %Frame, ptr %frame, i32 0, i32 10
+  %blocks = load ptr, ptr %blocks.at
+  call i32 @PyList_SetItem(ptr %blocks, i64 %block, ptr %array)
+  br label %done
+done:
+  ret i1 %made
 }
 
 define internal ptr @collect(ptr %signature, ptr %frame, ptr %blocks) nounwind {
@@ -149,7 +177,7 @@ each:
 take:
   %slot.at = getelementptr i64, ptr %slots, i64 %i
   %slot = load i64, ptr %slot.at
-  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 13, i64 %slot, i32 2
+  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 15, i64 %slot, i32 2
   %block = load i64, ptr %block.at
   %array = call ptr @PyList_GetItem(ptr %blocks, i64 %block)
   call void @Py_IncRef(ptr %array)

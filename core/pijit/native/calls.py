@@ -73,7 +73,7 @@ def _numpy_functions() -> Any:
 
 
 @cache
-def _definitions() -> dict[str, _MethodDef] | None:
+def _library() -> Library | None:
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     if not has_gil or not _arrays_are_as_expected() or not (table := _numpy_functions()):
         return None
@@ -83,21 +83,27 @@ def _definitions() -> dict[str, _MethodDef] | None:
         "PyArray_Type": id(np.ndarray),
         "address.name": id(immortal(sys.intern("address"))),
     }
-    library = immortal(Library(source, _BUILTINS, imports, level=0))
-    return {
-        name: immortal(_MethodDef(name.encode(), library.address(name), flags, None))
-        for name, flags in _BUILTINS.items()
-    }
+    return immortal(Library(source, [*_BUILTINS, "make_output"], imports, level=0))
+
+
+@cache
+def _definition(name: str, function: int) -> _MethodDef:
+    return immortal(_MethodDef(name.encode(), function, _BUILTINS[name], None))
+
+
+def output_maker() -> int:
+    return library.address("make_output") if (library := _library()) else 0
 
 
 def builtin(name: str, *self: object) -> Callable[..., Any] | None:
     """A function of ``calls.ll`` that keeps the tuple ``self``, or None if there can be none."""
-    if (definitions := _definitions()) is None:
+    if (library := _library()) is None:
         return None
     pointer = ctypes.c_void_p
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.py_object, pointer)
     make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    function: Callable[..., Any] = make(ctypes.addressof(definitions[name]), self, None)
+    definition = _definition(name, library.address(name))
+    function: Callable[..., Any] = make(ctypes.addressof(definition), self, None)
     return function
 
 

@@ -10,7 +10,7 @@ from pijit.fusion.control import Operand, Step
 from pijit.fusion.kernels import Buffer, Role
 from pijit.ir import ops
 from pijit.ir.symbolic import name_of
-from pijit.ir.types import BOOL, INT64, DType
+from pijit.ir.types import BOOL, INT64, DType, TensorType
 from pijit.native import frames
 from pijit.native.assumptions import all_hold
 from pijit.native.builder import Code, Index, Value, element_type
@@ -196,13 +196,27 @@ class ControlProgram:
         return indices
 
     def _reserve(self, step: control.Reserve, indices: Indices) -> None:
+        code, buffer = self.code, self.module.buffers[step.slot]
+        room_word = self.layout.slot_word(step.slot, frames.ROOM)
+        size, may_wrap = indices(step.size), indices.may_wrap(step.size)
+
+        def make(type: TensorType, maker: str) -> None:
+            self.services.make_output(step.slot, list(map(indices, type.shape)), maker)
+            code.set_word("%frame", room_word, code.add(size, 1))
+
         def grow() -> None:
-            self.services.ask(step, indices)
+            is_quick = code.constant(False, BOOL)
+            if buffer.role is Role.OUTPUT and (type := buffer.type) and type.is_c_contiguous:
+                maker = code.word("%frame", frames.MAKE_OUTPUT, "ptr")
+                is_quick = code.value(f"icmp ne ptr {maker}, null", BOOL, 1)
+                for doubt in (may_wrap, *map(indices.may_wrap, type.shape)):
+                    is_quick &= doubt ^ True
+                code.when(is_quick, partial(make, type, maker))
+            code.when(is_quick ^ True, partial(self.services.ask, step, indices))
             self.slots.reload(step.slot)
 
-        room = self.code.word("%frame", self.layout.slot_word(step.slot, frames.ROOM))
-        is_short = self.code.value(f"icmp uge i64 {indices(step.size)}, {room}", BOOL, 1)
-        self.code.when(is_short | indices.may_wrap(step.size), grow)
+        is_short = code.value(f"icmp uge i64 {size}, {code.word('%frame', room_word)}", BOOL, 1)
+        code.when(is_short | may_wrap, grow)
 
     def _swap(self, first: int, second: int) -> None:
         code, buffer = self.code, self.module.buffers[first]

@@ -12,6 +12,7 @@ from pijit.fusion import control
 from pijit.fusion.kernels import Role
 from pijit.ir.symbolic import static
 from pijit.ir.types import Array
+from pijit.native import calls
 from pijit.native.linking import CACHE_LINE, address, aligned_bytes, words
 from pijit.native.pool import Pool, TaskTable
 from pijit.native.requests import Request, Server, server
@@ -26,7 +27,9 @@ THREAD, DUE = 6, 7
 """Python's state for the thread while the GIL is released, and when to look for signals next."""
 LOG = 8
 """Null unless the call is being timed."""
-OWNER, BLOCKS, IS_KEPT, SHARES, SLOTS = range(9, 14)
+OWNER, BLOCKS, IS_KEPT, SHARES = range(9, 13)
+MAKE_OUTPUT, DTYPES, SLOTS = range(13, 16)
+"""``make_output`` of ``calls.ll``, or null if Python must do that, and each slot's dtype for it."""
 
 POINTER, ROOM, BLOCK = range(3)
 """The words of a slot. Its room is one more than its bytes, or 0 while it has no memory."""
@@ -115,12 +118,13 @@ class Frame:
             SCRATCH: aligned_bytes(pool.threads * scratch_size),
             TABLES: words(*(word for table in tables for word in table.words)),
             STATE: aligned_bytes(8 * (2 * most_tasks + pool.threads)),
+            DTYPES: words(*(id(each.type.dtype) if each.type else 0 for each in self.buffers)),
             SHARES: aligned_bytes(pool.threads * CACHE_LINE),
         }
         header = {word: address(array) for word, array in parts.items()}
         header |= {POOL: pool.address, SCRATCH_SIZE: scratch_size, IS_KEPT: 1}
         header |= {ARGUMENTS: self.address + 8 * layout.first_argument}
-        header |= {OWNER: id(self), BLOCKS: id(self.blocks)}
+        header |= {OWNER: id(self), BLOCKS: id(self.blocks), MAKE_OUTPUT: calls.output_maker()}
         self.words[list(header)] = list(header.values())
         self.size = self.scratch_bytes = parts[SCRATCH].nbytes
         """The bytes that it keeps between calls."""

@@ -1,6 +1,6 @@
 """The code with which a control program calls ``host.ll`` and ``scheduler.ll``, and ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pijit.ir.types import BOOL, INT64
@@ -71,6 +71,17 @@ class Services:
         self.call("request", f"i64 {len(self.layout.requests)}")
         self.layout.requests.append(request)
         self.code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
+
+    def make_output(self, slot: int, shape: Sequence[Index], maker: str) -> None:
+        """As ``ask`` for a ``Reserve`` does, with no Python code."""
+        code = self.code
+        for axis, size in enumerate(shape):
+            code.set_word("%arguments", axis, size)
+        self.layout.arguments = max(self.layout.arguments, len(shape))
+        code.statement("call void @hold_gil(ptr %frame)")
+        made = code.value(f"call i1 {maker}(ptr %frame, i64 {slot}, i32 {len(shape)})", BOOL, 1)
+        self.go_on_if(made, RAISED)
+        code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
 
     def spend(self, work: Index) -> None:
         """Counts a loop's work, which says when to look for signals."""
