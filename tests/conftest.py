@@ -5,6 +5,8 @@ import tempfile
 
 # A fallback to plain Python must not hide one of the compiler's own errors.
 os.environ["PIJIT_STRICT"] = "1"
+# Nor may a cost rule keep an op from the code under test.
+os.environ["PIJIT_NO_COST_RULE"] = "1"
 for name in ("PIJIT_TRACE", "PIJIT_DISABLE"):
     os.environ.pop(name, None)
 
