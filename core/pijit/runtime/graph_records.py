@@ -17,21 +17,20 @@ VALUE_BYTES_PER_GRAPH = 16 << 20
 VALUE_BYTES_PER_TRACE = 64 << 20
 
 
-def _tile(kernel: int, op: int, cells: Array) -> events.Tile:
-    data = cells.astype(cells.dtype.newbyteorder("<")).tobytes()
-    return events.Tile(kernel, op, DTYPE_NAMES[cells.dtype], cells.shape, data)
-
-
 class GraphRecords:
     def __init__(self, writer: TraceWriter, values: bool) -> None:
         self.writer, self.values = writer, values
         self._room = VALUE_BYTES_PER_TRACE
 
+    def _tile(self, kernel: int, op: int, cells: Array) -> events.Tile:
+        data = self.writer.blob(cells.astype(cells.dtype.newbyteorder("<")).tobytes())
+        return events.Tile(kernel, op, DTYPE_NAMES[cells.dtype], cells.shape, data)
+
     def _add_values(self, npu: Lowering, inputs: Sequence[Array], schedule: Timeline) -> None:
         room = min(self._room, VALUE_BYTES_PER_GRAPH)
         for task, tiles in probe_values(npu, inputs, room).items():
             if task < len(schedule.tasks):
-                name = self.writer.blob([_tile(*key, cells) for key, cells in tiles.items()])
+                name = self.writer.blob([self._tile(*key, cells) for key, cells in tiles.items()])
                 schedule.tasks[task] = replace(schedule.tasks[task], values=name)
                 self._room -= sum(cells.nbytes for cells in tiles.values())
 

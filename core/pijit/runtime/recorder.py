@@ -24,11 +24,14 @@ from pijit.capture.steplog import LoggedStep, StepLog
 from pijit.errors import CheckFailed, DeviceError, PijitWarning
 from pijit.ir import ops
 from pijit.ir.types import Array
+from pijit.native.timing import Measurement
 from pijit.runtime.arguments import arguments
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.graph_records import GraphRecords
 from pijit.runtime.locations import Locations, instruction_start
+from pijit.runtime.measured import MEASURED_RUNS, add_measurement
 from pijit.runtime.options import is_set
+from pijit.runtime.pipeline import CompiledGraph
 from pijit.trace import events, format
 from pijit.trace.writer import TraceWriter
 
@@ -90,7 +93,7 @@ class Recorder:
         self._check_sites: dict[Entry, dict[int, Site]] = {}
         self._calls: list[events.Call] = []
         self._threads = threading.local()
-        self._is_open = True
+        self._is_open, self._process = True, os.getpid()
         self._flushed_at = time.monotonic()
 
     @contextlib.contextmanager
@@ -202,7 +205,7 @@ class Recorder:
             with self.guarded():
                 self._flush()
 
-    def _call_number(self, compiler: Compiler) -> int:
+    def _call_number(self, compiler: Callee) -> int:
         own = (call for call in reversed(self.active_calls()) if call.compiler is compiler)
         return next((call.number for call in own), self.call_counts[compiler])
 
@@ -285,6 +288,7 @@ class Recorder:
                 arguments=arguments(decoded.slots, state) if self.graphs.values else [],
             )
             self._note_checks(entry, log)
+            self._measure(compiler, entry.graph, record.graph)
             self.writer.extend(number, self._steps(log))
             entry.recorded = (self, self.writer.add(record))
             if captured.gave_up and (stop := captured.stop):
@@ -339,7 +343,27 @@ class Recorder:
             generated="",
             breaking_code=[],
         )
+        self._measure(made, made.graph, record.graph)
         return self.writer.add(record)
+
+    def _measure(
+        self, callee: Callee, graph: CompiledGraph | None, number: int | None, done: int = 0
+    ) -> None:
+        """Have a native graph time its next run."""
+        measure_next = getattr(graph and graph.run, "measure_next", None)
+        if not (graph and (cpu := graph.lowering) and measure_next and number is not None):
+            return
+
+        def observe(measured: Measurement) -> None:
+            if self._is_open and os.getpid() == self._process:
+                with self.guarded():
+                    call = self._call_number(callee)
+                    add_measurement(self.writer, number, call, cpu.fused, measured)
+                    self._flush()
+                    self._measure(callee, graph, number, done + 1)
+
+        if done < MEASURED_RUNS:
+            measure_next(observe)
 
     def _steps(self, log: StepLog) -> list[events.Step]:
         steps = []

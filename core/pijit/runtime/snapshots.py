@@ -1,7 +1,8 @@
 """Each stage of a graph in the form that a trace stores: linked lines of text, and JSON."""
 
 import base64
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pijit.encoding import schema
@@ -111,6 +112,17 @@ def _encoded(lowering: Lowering) -> Snapshot:
     return Snapshot("encoded", list(_encoded_lines(lowering, rows)), data)
 
 
+def _machine_lines(text: str, cpu: Lowering, names: Mapping[int, str]) -> Iterator[Line]:
+    """The line that starts a function leads to all the kernels that share it."""
+    steps: dict[str, dict[int, None]] = {}
+    for kernel, name in names.items():
+        made = (node.origin for node in cpu.tiling.programs[kernel].origins)
+        steps.setdefault(name, {}).update(dict.fromkeys(n for n in made if n != NO_ORIGIN))
+    for line in text.splitlines():
+        match = re.match(r"(?:define [^@]*@|_?)(\w+)[(:]", line)
+        yield Line(line.expandtabs(8), tuple(steps.get(match[1], ())) if match else ())
+
+
 def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot]:
     graphs = _GraphSnapshots()
     yield graphs.of("captured", compiled.captured)
@@ -130,5 +142,10 @@ def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot
             ("cpu_tiled", tiled_lines(cpu.fused, cpu.tiling), tiled_to_json(cpu.tiling)),
         ):
             yield Snapshot(name, _linked((text, nodes, None) for text, nodes, _ in listing), data)
-        text: str = getattr(compiled.run, "llvm_ir", "")
-        yield Snapshot("llvm", [Line(line) for line in text.splitlines()], {"text": text})
+        native: Any = compiled.run
+        for name, text in (("llvm", native.llvm_ir), ("assembly", native.assembly())):
+            yield Snapshot(
+                name,
+                list(_machine_lines(text, cpu, getattr(native, "kernel_names", {}))),
+                {"text": text},
+            )

@@ -275,13 +275,14 @@ class Profile(Struct, frozen=True, array_like=True):
 
 
 class Tile(Struct, frozen=True, array_like=True):
-    """The valid part of an op's result, as the task left it: little-endian, in C order."""
+    """The valid part of an op's result, as the task left it."""
 
     kernel: int
     op: int
     dtype: str
     shape: tuple[int, ...]
-    data: bytes
+    data: str
+    """The blob of its bytes, little-endian and in C order."""
 
 
 class Instance(Struct, frozen=True, array_like=True):

@@ -1,9 +1,10 @@
 """Reads a trace file. Nothing in it is evaluated, and it is never changed."""
 
+import contextlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +35,7 @@ class TraceReader:
             message = f"it has format {self.version} and this pijit reads up to {format.VERSION}"
             raise TraceError(f"{self.path}: {message}, so upgrade pijit")
         self.meta: dict[str, str] = dict(self._query("SELECT key, value FROM meta"))
+        self._seen: int | None = None
         self._chunk: Callable[..., list[Any]] = lru_cache(32)(self._load_chunk)
 
     def _check_kind(self, path: Path) -> None:
@@ -64,8 +66,20 @@ class TraceReader:
         except (zlib.error, msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
             raise self.damaged(error) from None
 
-    def records(self, kind: type[R]) -> dict[int, R]:
-        rows = self._query("SELECT body FROM records WHERE kind = ? ORDER BY id", kind.__name__)
+    @contextlib.contextmanager
+    def news(self) -> Iterator[bool]:
+        """Says whether a writer has committed since the last time, and holds that state still."""
+        self._query("BEGIN")
+        try:
+            self.meta = dict(self._query("SELECT key, value FROM meta"))
+            seen, self._seen = self._seen, self._query("PRAGMA data_version")[0][0]
+            yield seen != self._seen
+        finally:
+            self._db.rollback()
+
+    def records(self, kind: type[R], first: int = 0) -> dict[int, R]:
+        sql = "SELECT body FROM records WHERE kind = ? AND id >= ? ORDER BY id"
+        rows = self._query(sql, kind.__name__, first)
         return {(record := self._decode(body, kind, False)).id: record for (body,) in rows}
 
     def length(self, kind: type, owner: int = format.NO_OWNER) -> int:
@@ -87,10 +101,11 @@ class TraceReader:
         found: T = chunk[index - first]
         return found
 
-    def items(self, kind: type[T], owner: int = format.NO_OWNER) -> list[T]:
-        sql = "SELECT body FROM chunks WHERE kind = ? AND owner = ? ORDER BY first"
+    def items(self, kind: type[T], owner: int = format.NO_OWNER, first: int = 0) -> list[T]:
+        """From the chunk that starts at ``first``."""
+        sql = "SELECT body FROM chunks WHERE kind = ? AND owner = ? AND first >= ? ORDER BY first"
         listed: Any = list.__class_getitem__(kind)
-        rows = self._query(sql, kind.__name__, owner)
+        rows = self._query(sql, kind.__name__, owner, first)
         return [item for (body,) in rows for item in self._decode(body, listed)]
 
     def blob(self, name: str, type: Any = Any) -> Any:

@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pijit.errors import TraceError
 from pijit.trace.format import is_trace
@@ -13,6 +14,11 @@ from pijit_inspector.queries.samples import sample
 from pijit_inspector.queries.stages import dump_json, dump_lines
 from pijit_inspector.queries.summary import NOTHING_JITTED, headline, summary_json, summary_lines
 from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.wording import printable
+
+if TYPE_CHECKING:
+    from pijit_inspector.cli.launch import Job
+    from pijit_inspector.live.program import Program
 
 
 def _has_terminal() -> bool:
@@ -20,14 +26,19 @@ def _has_terminal() -> bool:
     return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
-def _show(opened: Trace) -> None:
+def _show(opened: Trace, program: "Program | None" = None, name: str = "") -> None:
     if not _has_terminal():
         write_lines(summary_lines(opened))
         return
+    os.environ.setdefault(
+        "TEXTUAL_FPS", "250"
+    )  # At 60, a key would wait up to 17 ms for its frame.
+    gc.disable()
     from pijit_inspector.views.app import InspectorApp
 
-    app = InspectorApp(opened)
+    app = InspectorApp(opened, program, name)
     gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
+    gc.enable()
     app.run()
     if app.damage:
         raise app.damage
@@ -73,6 +84,44 @@ def _is_trace(path: str) -> bool:
         return False
 
 
+def _job(options: Namespace, out: str) -> "Job":
+    from pijit_inspector.cli.launch import Job
+
+    chosen = (options.functions, options.backend, options.values)
+    return Job(options.file, options.script_arguments, out, *chosen)
+
+
+def debug(options: Namespace) -> int:
+    import tempfile
+
+    from pijit_inspector.cli.launch import environment
+    from pijit_inspector.live.program import Program
+
+    if _is_trace(options.file):
+        raise UsageError(
+            f"{options.file}: it is a trace, not a script; run: pijit-inspect {options.file}"
+        )
+    _job(options, "").check()
+    if not _has_terminal():
+        raise UsageError(
+            f"{options.file}: debug needs a terminal; without one, use: pijit-inspect trace"
+        )
+    with tempfile.TemporaryDirectory(prefix="pijit-") as folder:
+        job = _job(options, options.out or os.path.join(folder, "live.pijit"))
+        with Program(job.command, environment()) as program:
+            if program.wait_for_trace():
+                with Trace(job.out) as opened:
+                    _show(opened, program, Path(job.script).name)
+            else:
+                print(
+                    *(printable(line.rstrip()) for line in program.output),
+                    sep="\n",
+                    end="",
+                    file=sys.stderr,
+                )
+    return program.status or 0
+
+
 def trace(options: Namespace) -> int:
     from pijit_inspector.cli.launch import record_script
 
@@ -83,14 +132,7 @@ def trace(options: Namespace) -> int:
             return summary(Namespace(file=options.file, json=False))
         return open_trace(options.file)
     out = options.out or f"{Path(options.file).stem}.pijit"
-    status, is_recorded = record_script(
-        options.file,
-        options.script_arguments,
-        out,
-        options.functions,
-        options.backend,
-        options.values,
-    )
+    status, is_recorded = record_script(_job(options, out))
     if not is_recorded:
         return status
     try:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 from pijit_inspector.cli.output import UsageError, cause
 from pijit_inspector.cli.targets import check_names
@@ -52,22 +53,32 @@ def _wait(child: "subprocess.Popen[bytes]") -> int:
     return status if status >= 0 else 128 - status
 
 
-def record_script(
-    script: str,
-    arguments: list[str],
-    out: str,
-    functions: list[str],
-    backend: str | None,
-    values: bool,
-) -> tuple[int, bool]:
+class Job(NamedTuple):
+    script: str
+    arguments: list[str]
+    out: str
+    functions: list[str]
+    backend: str | None
+    values: bool
+
+    def check(self) -> None:
+        if (tree := _syntax(self.script)) is not None:
+            check_names(self.functions, self.script, tree)
+
+    def command(self, channel: int | None = None) -> list[str]:
+        """``channel`` is the descriptor on which a debugger listens."""
+        job = json.dumps(self._asdict() | {"arguments": None, "channel": channel})
+        # -P keeps the working folder off sys.path, as it is for `python script.py`.
+        return [sys.executable, "-P", "-c", _START, job, self.script, *self.arguments]
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "PIJIT_TRACE"}
+
+
+def record_script(job: Job) -> tuple[int, bool]:
     """The script's status, and whether a new trace was written."""
-    tree = _syntax(script)
-    if tree is not None:
-        check_names(functions, script, tree)
-    before = _identity(out)
-    job = json.dumps({"out": out, "functions": functions, "backend": backend, "values": values})
-    # -P keeps the working folder off sys.path, as it is for `python script.py`.
-    command = [sys.executable, "-P", "-c", _START, job, script, *arguments]
-    environment = {name: value for name, value in os.environ.items() if name != "PIJIT_TRACE"}
-    status = _wait(subprocess.Popen(command, env=environment, close_fds=False))
-    return status, _identity(out) not in (None, before)
+    job.check()
+    before = _identity(job.out)
+    status = _wait(subprocess.Popen(job.command(), env=environment(), close_fds=False))
+    return status, _identity(job.out) not in (None, before)

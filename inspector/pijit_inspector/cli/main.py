@@ -12,7 +12,7 @@ from pijit_inspector.cli.output import INTERRUPTED, WRONG_CALL, UsageError, tell
 from pijit_inspector.queries.samples import DEFAULT_SAMPLE, samples
 from pijit_inspector.queries.trace import QueryError
 
-COMMANDS = ("trace", "demo", "summary", "dump")
+COMMANDS = ("trace", "debug", "demo", "summary", "dump")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,6 +26,19 @@ class _Version(argparse.Action):
 
         print(f"pijit-inspect {version('pijit')}")
         parser.exit()
+
+
+def _add_recording_options(command: _Parser) -> None:
+    command.add_argument(
+        "-f",
+        dest="functions",
+        metavar="FUNCTION",
+        action="append",
+        default=[],
+        help="jit this function of an unmodified script: name, Class.method or module:name",
+    )
+    command.add_argument("--backend", metavar="B", help="native, sim or numpy, for every function")
+    command.add_argument("--values", action="store_true", help="keep arguments and tiles' numbers")
 
 
 def _main_parser() -> _Parser:
@@ -55,18 +68,15 @@ def _main_parser() -> _Parser:
     trace.add_argument("file", metavar="FILE", help="a Python script, or a trace to open")
     trace.add_argument("-o", dest="out", help="the trace to write (default: SCRIPT.pijit, here)")
     trace.add_argument("--no-ui", action="store_true", help="record, but do not open the trace")
-    trace.add_argument(
-        "-f",
-        dest="functions",
-        metavar="FUNCTION",
-        action="append",
-        default=[],
-        help="jit this function of an unmodified script: name, Class.method or module:name",
+    debug = command(
+        "debug",
+        "run a script live, paused in the debugger",
+        "%(prog)s SCRIPT [-o OUT] [-f FUNCTION]... [--backend B] [--values] [-- ARGS]",
     )
-    trace.add_argument("--backend", metavar="B", help="native, sim or numpy, for every function")
-    trace.add_argument(
-        "--values", action="store_true", help="keep arguments and tiles' numbers too"
-    )
+    debug.add_argument("file", metavar="SCRIPT", help="a Python script")
+    debug.add_argument("-o", dest="out", help="keep the trace in this file")
+    for runner in (trace, debug):
+        _add_recording_options(runner)
 
     demo = command("demo", "open a bundled sample")
     names = f"{', '.join(samples())} (default: {DEFAULT_SAMPLE})"
@@ -88,7 +98,7 @@ def _main_parser() -> _Parser:
 
 def _run(words: list[str]) -> int:
     script_arguments: list[str] = []
-    if words[:1] == ["trace"] and "--" in words:
+    if words[:1] in (["trace"], ["debug"]) and "--" in words:
         split = words.index("--")
         words, script_arguments = words[:split], words[split + 1 :]
     parser = _main_parser()

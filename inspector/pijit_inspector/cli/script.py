@@ -1,4 +1,4 @@
-"""The process that ``trace`` starts. It records the script, run as ``python script.py`` would."""
+"""The process that ``trace`` and ``debug`` start. It runs the script as ``python`` would."""
 
 import atexit
 import builtins
@@ -6,6 +6,8 @@ import contextlib
 import json
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -58,18 +60,24 @@ def _become_main(script: str, path: str) -> ModuleType:
     return module
 
 
-def _start_recording(out: str, values: bool) -> None:
+def _start_recording(out: str, values: bool, channel: int | None) -> None:
     """It ends last of all, after the script's threads and its own exit handlers."""
-    stack = contextlib.ExitStack()
+    stack, pauses = contextlib.ExitStack(), None
+    if channel is not None:
+        from pijit_inspector.live.pauses import Pauses  # It needs a POSIX terminal.
+
+        pauses = Pauses(channel)
     try:
-        stack.enter_context(recording_to(out, values))
+        stack.enter_context(recording_to(out, values, pauses))
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
     atexit.register(stack.close)
+    if pauses:
+        pauses.started()
 
 
-def _run(script: str, out: str, requests: list[str], values: bool) -> int:
+def _run(script: str, requests: list[str], start_recording: Callable[[], None]) -> int:
     path, process = os.path.abspath(script), os.getpid()
     tree, wrapper = parse(Path(path).read_bytes(), path), Wrapper(pijit.jit)
     for request in requests:
@@ -77,7 +85,7 @@ def _run(script: str, out: str, requests: list[str], values: bool) -> int:
             wrapper.want(request, target)
     names = targets.candidates(script, tree) if requests else []
     code = wrapper.compile(tree, path, "__main__", None)
-    _start_recording(out, values)
+    start_recording()
     try:
         exec(code, vars(_become_main(script, path)))
     except SystemExit as ending:
@@ -95,8 +103,9 @@ def main() -> None:
         tell(f"unknown backend {job['backend']!r}: choose from {', '.join(BACKENDS)}")
         sys.exit(WRONG_CALL)
     jit.forced_backend = job["backend"]
+    start = partial(_start_recording, job["out"], job["values"], job["channel"])
     try:
-        status = _run(sys.argv[0], job["out"], job["functions"], job["values"])
+        status = _run(sys.argv[0], job["functions"], start)
     except SystemExit:
         raise
     except BaseException as error:

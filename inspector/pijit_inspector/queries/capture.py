@@ -100,7 +100,7 @@ def events_of(trace: Trace, compile: int) -> list[Event]:
     return sorted(events, key=lambda event: event.step)
 
 
-def _previous_in_frame(steps: list[Step], index: int) -> Step:
+def previous_in_frame(steps: list[Step], index: int) -> Step:
     step = steps[index]
     for earlier in (steps[each] for each in range(index - 1, -1, -1)):
         if len(earlier.callers) <= len(step.callers):
@@ -108,27 +108,32 @@ def _previous_in_frame(steps: list[Step], index: int) -> Step:
     return step
 
 
+def changed_locals(trace: Trace, before: Step, step: Step) -> list[str]:
+    """A load changes none, although capture then knows more about the value."""
+    if trace.instruction(before.code, before.offset).name.startswith("LOAD_"):
+        return []
+    slots = zip(trace.codes[step.code].slots, before.slots, step.slots, strict=False)
+    return [name for name, then, now in slots if then != now]
+
+
 def frame_at(trace: Trace, at: Moment) -> Frame | None:
     step = step_at(trace, at)
     if step is None:
         return None
-    before = _previous_in_frame(steps_of(trace, at.compile), at.step)
+    before = previous_in_frame(steps_of(trace, at.compile), at.step)
 
-    def slot(name: str, index: int, now: tuple[str, ...], then: tuple[str, ...]) -> Slot:
-        return Slot(name, now[index], then[index : index + 1] != (now[index],))
-
-    names = trace.codes[step.code].slots[: len(step.slots)]
+    names, changed = trace.codes[step.code].slots, changed_locals(trace, before, step)
+    stack = enumerate(step.stack)
     return Frame(
         [(trace.codes[code].name, trace.span(code, offset)) for code, offset in frames(step)][::-1],
-        [slot(str(i), i, step.stack, before.stack) for i in reversed(range(len(step.stack)))],
-        [slot(name, i, step.slots, before.slots) for i, name in enumerate(names) if step.slots[i]],
+        [Slot(str(i), value, before.stack[i : i + 1] != (value,)) for i, value in stack][::-1],
+        [Slot(n, now, n in changed) for n, now in zip(names, step.slots, strict=False) if now],
     )
 
 
 def _neighbour(trace: Trace, at: Moment, direction: int) -> Moment:
     """The near end of the next or previous compile, if there is one."""
-    compile = at.compile + direction
-    if compile not in trace.compiles:
+    if (compile := trace.after(at.compile, direction)) is None:
         return at
     return Moment(compile, 0 if direction > 0 else last_step(trace, compile))
 
@@ -165,9 +170,7 @@ def step_out(trace: Trace, at: Moment, direction: int) -> Moment:
 
 def run_on(trace: Trace, at: Moment, direction: int) -> Moment:
     """To the next place where a capture ends, at a break or a return; backwards, to the last."""
-    compile = at.compile
-    if (stop_step(trace, compile) - at.step) * direction <= 0:
-        compile += direction
-    if compile in trace.compiles:
+    is_ahead = (stop_step(trace, at.compile) - at.step) * direction > 0
+    if (compile := at.compile if is_ahead else trace.after(at.compile, direction)) is not None:
         return Moment(compile, stop_step(trace, compile))
     return Moment(at.compile, last_step(trace, at.compile) if direction > 0 else 0)

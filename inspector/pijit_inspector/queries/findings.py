@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Span
+from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Miss, Span
 from pijit_inspector.queries.capture import Moment, span_at, steps_by_line
 from pijit_inspector.queries.trace import Trace, remembered
 
@@ -50,6 +50,16 @@ def recompiles(trace: Trace) -> list[Compile]:
 def failed_guards(compile: Compile) -> list[FailedGuard]:
     distinct = {(each.guard, each.expected, each.actual): each for each in compile.failed or ()}
     return list(distinct.values())
+
+
+def misses(compile: Compile) -> list[Miss]:
+    """Each earlier compile that did not fit, closest first. An older trace has only that one."""
+    known = compile.misses or ([Miss(None, compile.failed)] if compile.failed else [])
+    distinct = (
+        Miss(miss.compile, list({(x.guard, x.expected): x for x in miss.failed}.values()))
+        for miss in known
+    )
+    return sorted(distinct, key=lambda miss: len(miss.failed))
 
 
 def mismatch(failed: FailedGuard) -> str:

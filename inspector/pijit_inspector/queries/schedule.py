@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import pairwise
 
 from pijit.trace.events import Graph, Simulation, Task
 from pijit_inspector.queries.trace import Trace, remembered
@@ -16,6 +17,10 @@ _CAUSES = {
     "control": "for the control program, which needed {}",
     "window": "until {} ended an instance and made room for its own",
 }
+
+
+def kind_of(lane: str) -> str:
+    return lane.rstrip("0123456789 ")
 
 
 class Schedule:
@@ -44,6 +49,16 @@ class Schedule:
         assert kernel is not None, "a hub is never shown"
         return kernel
 
+    def whole(self, task: int) -> int:
+        """The cube part of a wrap has its edges, pipes and tiles with the vector part."""
+        wrap = self.tasks[task].wrap
+        return task if wrap is None else wrap
+
+    def kernels_of(self, task: int) -> list[int]:
+        """A serial task runs more than its own."""
+        kernel = self.kernel_of(task)
+        return [kernel, *self.graph.kernels[kernel].inside]
+
     def name(self, kernel: int, short: bool = False) -> str:
         """A step of the control program goes by its node."""
         record = self.graph.kernels[kernel]
@@ -53,9 +68,7 @@ class Schedule:
 
     def held_up_by(self, number: int) -> int | None:
         """The task whose progress let this one start, seen through hubs."""
-        task = self.tasks[number]
-        if task.wrap is not None:
-            task = self.tasks[task.wrap]
+        task = self.tasks[self.whole(number)]
         return (
             self._through_hubs(task.released_by)
             if task.queued_behind is None
@@ -126,7 +139,7 @@ class Schedule:
             return []
         shares: dict[str, list[float]] = defaultdict(list)
         for lane, share in zip(self.graph.lanes, summary.utilisation, strict=False):
-            shares[lane.rstrip("0123456789 ")].append(share)
+            shares[kind_of(lane)].append(share)
         busy = ", ".join(f"{kind} {sum(each) / len(each):.0%}" for kind, each in shares.items())
         live = self.most_memory(0, float("inf"))
         return [
@@ -147,6 +160,10 @@ class Schedule:
         found = self.lanes[lane][place : place + 1]
         return found[0] if found and self.tasks[found[0]].start < end else None
 
+    def tasks_between(self, lane: int, edges: list[float]) -> list[int | None]:
+        """``task_during`` for each stretch between two edges."""
+        return [self.task_during(lane, start, end) for start, end in pairwise(edges)]
+
     def nearest(self, lane: int, time: float) -> int | None:
         place = bisect_right(self._ends[lane], time)
         return min(
@@ -160,6 +177,20 @@ class Schedule:
         """Each time at which a task ends or starts: the time, whether it starts, and the task."""
         ends = [(self.tasks[task].end, False, task) for task in self.order]
         return sorted(ends + [(self.tasks[task].start, True, task) for task in self.order])
+
+    def along(self, task: int, direction: int) -> int | None:
+        """The next task on the same core."""
+        lane = self.lanes[self.lane_of(task)]
+        place = lane.index(task) + direction
+        return lane[place] if 0 <= place < len(lane) else None
+
+    def outermost(self, task: int, direction: int) -> int:
+        """The last task of the same kernel, or the first."""
+        return self.by_kernel[self.kernel_of(task)][-(direction > 0)]
+
+    def next_trip(self, time: float, direction: int) -> int | None:
+        ahead = (n for n in self.trips[::direction] if (self.tasks[n].start - time) * direction > 0)
+        return next(ahead, None)
 
     def next_event(self, time: float, direction: int) -> tuple[int, int] | None:
         """The next time at which anything happens, and a task that starts or else ends then."""
@@ -182,7 +213,7 @@ class Schedule:
         return done, started - done, len(self.order) - started
 
     @cached_property
-    def _predecessors(self) -> dict[int, list[int]]:
+    def predecessors(self) -> dict[int, list[int]]:
         found = defaultdict(list)
         for number, task in enumerate(self.tasks):
             for successor in task.successors:
@@ -194,16 +225,51 @@ class Schedule:
         seen, pending = set(), [task]
         while pending:
             at = pending.pop()
-            for other in self.tasks[at].successors if direction > 0 else self._predecessors[at]:
+            for other in self.tasks[at].successors if direction > 0 else self.predecessors[at]:
                 if other not in seen:
                     seen.add(other)
                     if self.tasks[other].kernel is None:
                         pending.append(other)
         return sorted(other for other in seen if self.tasks[other].kernel is not None)
 
-    def extent(self, kernel: int) -> tuple[int, int]:
-        tasks = [self.tasks[number] for number in self.by_kernel[kernel]]
-        return (tasks[0].start, max(task.end for task in tasks)) if tasks else (0, 0)
+    def queues(self, time: float) -> dict[str, list[int]]:
+        """For each kind of core, the tasks that are ready at that time and have not started."""
+        queues: dict[str, list[int]] = {kind_of(lane): [] for lane in self.graph.lanes}
+        for number in sorted(self._pending(time), key=lambda number: self.tasks[number].ready):
+            if self.tasks[number].ready <= time:
+                queues[kind_of(self.graph.lanes[self.lane_of(number)])].append(number)
+        return queues
+
+    def _pending(self, time: float) -> list[int]:
+        """Those that are yet to start, as far ahead as any task has had to queue."""
+        first, last = (
+            bisect_right(self.order, limit, key=lambda task: self.tasks[task].start)
+            for limit in (time, time + self._longest_wait)
+        )
+        return [number for number in self.order[first:last] if self.tasks[number].wrap is None]
+
+    @cached_property
+    def _longest_wait(self) -> int:
+        return max((self.tasks[n].start - self.tasks[n].ready for n in self.order), default=0)
+
+    def blocked(self, time: float, most: int) -> list[tuple[int, int, int]]:
+        """The next tasks that are not ready, each with its unfinished and all its predecessors."""
+        first = bisect_right(self.by_readiness, time, key=lambda task: self.tasks[task].ready)
+        found = []
+        for number in self.by_readiness[first : first + most]:
+            before = self.predecessors[number]
+            found.append((number, sum(self.tasks[n].end > time for n in before), len(before)))
+        return found
+
+    @cached_property
+    def by_readiness(self) -> list[int]:
+        whole = (number for number in self.order if self.tasks[number].wrap is None)
+        return sorted(whole, key=lambda number: self.tasks[number].ready)
+
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        """Each task's place in ``order``."""
+        return {number: rank for rank, number in enumerate(self.order)}
 
     def cores(self, tasks: Iterable[int]) -> str:
         """For example ``AIC 0-3 and AIV 0``."""
@@ -217,12 +283,17 @@ class Schedule:
 
 @remembered
 def schedule_of(trace: Trace, graph: int) -> Schedule:
-    record, tasks = trace.graphs[graph], trace.reader.items(Task, graph)
+    return checked_schedule(trace, trace.graphs[graph], trace.reader.items(Task, graph))
+
+
+def checked_schedule(trace: Trace, record: Graph, tasks: list[Task]) -> Schedule:
     trace.require("kernel", (task.kernel for task in tasks), range(len(record.kernels)))
     trace.require("lane", (task.lane for task in tasks), range(len(record.lanes)))
     trace.require("task", (n for task in tasks for n in task.successors), range(len(tasks)))
     named = (n for task in tasks for n in (task.released_by, task.queued_behind, task.wrap))
     trace.require("task", named, range(len(tasks)))
+    path = record.simulation.critical_path if record.simulation else ()
+    trace.require("task", path, range(len(tasks)))
     inside = (kernel for each in record.kernels for kernel in each.inside)
     trace.require("kernel", inside, range(len(record.kernels)))
     if any((task.kernel is None) != (task.lane is None) for task in tasks):

@@ -12,9 +12,10 @@ from pijit.trace.events import Line
 from pijit_inspector.queries import capture
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import schedule_of
-from pijit_inspector.queries.stages import listing
+from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
-from pijit_inspector.queries.wording import abridged, counted, ranges
+
+_NODE = re.compile(r"\s*(%\d+) = (\w+)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Selection:
     kernels: frozenset[int]
     node: int | None = None
     task: int | None = None
+    op: int | None = None
+    """The place of one tile op in the program of the one kernel."""
+    stage: str | None = None
+    """Set by travel through the passes, as is ``rewrite``."""
+    rewrite: int | None = None
 
     @property
     def compile(self) -> int:
@@ -42,7 +48,9 @@ class Selection:
         def closeness(index: int) -> tuple[bool, ...]:
             line = lines[index]
             is_node = self.node is not None and line.node == self.node
-            return is_node, line.kernel in self.kernels, line.steps == (self.at.step,)
+            is_copy = "TILE_COPY" in line.text or "TILE_MOVE" in line.text
+            is_own = line.kernel in self.kernels
+            return is_node, is_own, line.steps == (self.at.step,), " = " in line.text, not is_copy
 
         lit = (index for index, line in enumerate(lines) if self.lights(line))
         return max(lit, key=closeness, default=None)
@@ -69,7 +77,7 @@ def _nodes_by_step(trace: Trace, compile: int) -> dict[int, int]:
     return {step: line.node for line in lines for step in line.steps if line.node is not None}
 
 
-def _of_steps(trace: Trace, compile: int, steps: Iterable[int], focus: int) -> Selection:
+def of_steps(trace: Trace, compile: int, steps: Iterable[int], focus: int) -> Selection:
     chosen, by_step = frozenset(steps), _kernels_by_step(trace, compile)
     kernels = frozenset(kernel for step in chosen for kernel in by_step.get(step, ()))
     at = Moment(compile, max(0, min(focus, capture.last_step(trace, compile))))
@@ -77,7 +85,7 @@ def _of_steps(trace: Trace, compile: int, steps: Iterable[int], focus: int) -> S
 
 
 def of_step(trace: Trace, at: Moment) -> Selection:
-    return _of_steps(trace, at.compile, [at.step], at.step)
+    return of_steps(trace, at.compile, [at.step], at.step)
 
 
 def of_compile(trace: Trace, compile: int) -> Selection:
@@ -109,7 +117,7 @@ def of_source_line(trace: Trace, near: Moment, file: int, line: int) -> Selectio
         spans = ((step, capture.span_at(trace, Moment(compile, step))) for step in steps)
         if own := [step for step, at in spans if at and (at.file, at.line) == (file, line)]:
             nodes = _nodes_by_step(trace, compile)
-            return _of_steps(trace, compile, steps, next((s for s in own if s in nodes), own[0]))
+            return of_steps(trace, compile, steps, next((s for s in own if s in nodes), own[0]))
     return None
 
 
@@ -127,7 +135,7 @@ def of_line(trace: Trace, near: Moment, line: Line) -> Selection | None:
     if not line.steps:
         return None if line.kernel is None else of_kernel(trace, near, line.kernel)
     focus = near.step if near.step in line.steps else line.steps[0]
-    chosen = _of_steps(trace, near.compile, line.steps, focus)
+    chosen = of_steps(trace, near.compile, line.steps, focus)
     kernels = chosen.kernels if line.kernel is None else frozenset([line.kernel])
     return replace(chosen, kernels=kernels, node=chosen.node if line.node is None else line.node)
 
@@ -148,52 +156,100 @@ def of_task(trace: Trace, near: Moment, task: int) -> Selection:
     return replace(of_kernel(trace, near, kernel), task=task)
 
 
-def _node_crumb(trace: Trace, selection: Selection) -> list[str]:
-    for stage in ("captured", "fused", "optimized"):
-        for line in listing(trace, selection.compile, stage):
-            if line.node == selection.node and (match := re.match(r"\s*(%\d+) = (\w+)", line.text)):
-                return [f"{match[1]} {match[2]}"]
-    return []
-
-
-def fate(trace: Trace, compile: int, node: int) -> str | None:
-    """What a pass did to a node that reaches no kernel."""
-    graph = trace.graph_of(compile)
-    for stage in graph.stages if graph else ():
-        for old, new in stage.rewrites or ():
-            if old == node:
-                return f"removed by {stage.name}" if new is None else f"%{new} after {stage.name}"
+def of_node(trace: Trace, near: Moment, node: int) -> Selection | None:
+    """Passes keep a node's number, so it is found in whichever stage has it."""
+    graph = trace.graph_of(near.compile)
+    changing = [each.name for each in graph.stages if each.rewrites] if graph else []
+    for stage in ("captured", "fused", *changing):
+        if (line := _lines_by_node(trace, near.compile, stage).get(node)) is not None:
+            return of_line(trace, near, line)
     return None
 
 
-def breadcrumb(trace: Trace, selection: Selection) -> list[str]:
-    """From the source line down to the simulated tasks, as far as the selection leads."""
-    crumbs, compile = [], selection.compile
-    if step := capture.step_at(trace, selection.at):
-        crumbs.append(f"line {trace.span(step.code, step.offset).line}")
-        crumbs.append(trace.instruction(step.code, step.offset).name)
-    if selection.node is not None:
-        crumbs += _node_crumb(trace, selection)
-        if not selection.kernels and (outcome := fate(trace, compile, selection.node)):
-            crumbs.append(outcome)
-    graph = trace.graph_of(compile)
-    if graph is None or not selection.kernels:
-        return crumbs
-    if real := [kernel for kernel in selection.kernels if graph.kernels[kernel].node is None]:
-        crumbs.append(f"kernel{'s' * (len(real) > 1)} {ranges(real)}")
-    tile_ops = [
-        match[0]
-        for line in listing(trace, compile, "tiled")
-        if line.node == selection.node is not None and line.kernel in selection.kernels
-        if (match := re.search(r"TILE_\w+", line.text))
-    ]
-    # Moving data serves the operation, so it is named only when there is nothing else.
-    working = [op for op in tile_ops if not re.match("TILE_(COPY|MOVE|FILL)", op)] or tile_ops
-    crumbs += [abridged(dict.fromkeys(working), 2)] if working else []
+def of_tile_op(trace: Trace, near: Selection, kernel: int, op: int) -> Selection:
+    """The task stays if it is one of that kernel's."""
+    lines = listing(trace, near.compile, "tiled")
+    index = tile_op_lines(trace, near.compile).get((kernel, op))
+    found = None if index is None else of_line(trace, near.at, lines[index])
+    return replace(keeping_task(trace, near, found or of_kernel(trace, near.at, kernel)), op=op)
+
+
+def of_row(trace: Trace, near: Moment, stage: str, row: int) -> Selection:
+    """A row of a stage's listing, with the tile op or the task that it is."""
+    line = listing(trace, near.compile, stage)[row]
+    found = of_line(trace, near, line) or of_step(trace, near)
+    if stage == "tiled":
+        ops = (op for (_, op), index in tile_op_lines(trace, near.compile).items() if index == row)
+        return replace(found, op=next(ops, None))
+    if stage == "schedule" and line.kernel is not None:
+        return replace(found, task=int(line.text.split()[1]))
+    return found
+
+
+def keeping_task(trace: Trace, old: Selection, new: Selection) -> Selection:
+    graph = trace.graph_of(old.compile)
+    if graph is None or old.task is None or new.task is not None or old.compile != new.compile:
+        return new
+    is_related = not new.kernels.isdisjoint(schedule_of(trace, graph.id).kernels_of(old.task))
+    return replace(new, task=old.task) if is_related else new
+
+
+def for_stage(selection: Selection | None, stage: str) -> Selection | None:
+    """Asking for a stage overrides the one that travel through the passes had reached."""
+    if selection is None or selection.stage is None or stage in ("", selection.stage):
+        return selection
+    return replace(selection, stage=None, rewrite=None)
+
+
+def lines_of(trace: Trace, selection: Selection) -> set[tuple[int, int]]:
+    """The file and line of each of its steps."""
+    spans = (capture.span_at(trace, Moment(selection.compile, step)) for step in selection.steps)
+    return {(span.file, span.line) for span in spans if span}
+
+
+def in_task(trace: Trace, selection: Selection, task: int) -> Selection:
+    """The same thing in another task, or if that task has no part in it, the task itself."""
+    graph = trace.graph_of(selection.compile)
+    assert graph is not None
+    if selection.kernels.isdisjoint(schedule_of(trace, graph.id).kernels_of(task)):
+        return of_task(trace, selection.at, task)
+    return replace(selection, task=task, stage=None, rewrite=None)
+
+
+def shown_task(trace: Trace, selection: Selection) -> int | None:
+    """The selected task, or else the first that the selection leads to, or else the very first."""
+    graph = trace.graph_of(selection.compile)
+    if graph is None or selection.task is not None:
+        return selection.task
     schedule = schedule_of(trace, graph.id)
-    if selection.task is not None:
-        return [*crumbs, f"task {selection.task} on {schedule.cores([selection.task])}"]
-    tasks = {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}
-    return (
-        [*crumbs, f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}"] if tasks else crumbs
-    )
+    firsts = (task for k in sorted(selection.kernels) for task in schedule.by_kernel[k][:1])
+    return next(firsts, next(iter(schedule.order), None))
+
+
+def shown_op(trace: Trace, selection: Selection, kernel: int) -> int | None:
+    """The tile op of a kernel that says most exactly what is selected."""
+    if selection.op is not None and kernel in selection.kernels:
+        return selection.op
+    lines = listing(trace, selection.compile, "tiled")
+    own = {
+        op: lines[n]
+        for (k, op), n in tile_op_lines(trace, selection.compile).items()
+        if k == kernel
+    }
+    best = selection.best_line(list(own.values()))
+    return None if best is None else list(own)[best]
+
+
+@remembered
+def _lines_by_node(trace: Trace, compile: int, stage: str) -> dict[int, Line]:
+    lines = listing(trace, compile, stage)
+    return {line.node: line for line in lines if line.node is not None and _NODE.match(line.text)}
+
+
+def node_name(trace: Trace, compile: int, node: int) -> str:
+    """For example ``%4 sub``."""
+    for stage in ("captured", "fused", "optimized"):
+        line = _lines_by_node(trace, compile, stage).get(node)
+        if line and (match := _NODE.match(line.text)):
+            return f"{match[1]} {match[2]}"
+    return f"%{node}"

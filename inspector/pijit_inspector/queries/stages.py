@@ -1,20 +1,24 @@
 """Each stage of a compile as linked lines of text, and as JSON."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from pijit.trace.events import Graph, Instruction, Line, Stage
-from pijit_inspector.queries.capture import Moment, last_step, steps_of
+from pijit.trace.events import Graph, Instance, Instruction, Life, Line, Measurement, Stage
+from pijit_inspector.queries import measured
+from pijit_inspector.queries.capture import Moment, events_of, last_step, steps_of
+from pijit_inspector.queries.findings import misses
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.trace import QueryError, Trace, remembered
-from pijit_inspector.queries.wording import MODEL_NOTE, counted, ranges
+from pijit_inspector.queries.wording import MODEL_NOTE, counted, nanoseconds, ranges
 
-BYTECODE, SCHEDULE = "bytecode", "schedule"
+BYTECODE, GUARDS, SCHEDULE, MEASURED = "bytecode", "guards", "schedule", "measured"
 _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
+    GUARDS: "what must hold for a call to reuse this compile",
+    MEASURED: "one real run on the CPU, by source line and by task",
     "captured": "as capture built it; @N is a node's step",
     "optimized": "the graph after the passes that every backend shares",
     "fused": "nodes grouped into kernels for the simulated NPU, within the control program",
@@ -25,16 +29,17 @@ _PURPOSES = {
     "cpu_fused": "nodes grouped into kernels for this CPU",
     "cpu_tiled": "the tile programs for this CPU",
     "llvm": "the LLVM IR of the control program and the native kernels",
+    "assembly": "the machine code that LLVM made of it",
 }
 
 
 def stages_of(trace: Trace, compile: int) -> list[str]:
     graph = trace.graph_of(compile)
     if graph is None:
-        return [BYTECODE]
-    names = [BYTECODE, *(stage.name for stage in graph.stages)]
+        return [BYTECODE, GUARDS]
+    names = [BYTECODE, GUARDS, *(stage.name for stage in graph.stages)]
     names.insert(names.index("encoded") + 1 if "encoded" in names else len(names), SCHEDULE)
-    return names
+    return names + [MEASURED] * (measured.latest(trace, graph.id) is not None)
 
 
 def stage_names(trace: Trace) -> list[str]:
@@ -50,10 +55,7 @@ def purpose(trace: Trace, compile: int, name: str) -> str:
     stage = stored_stage(trace, compile, name)
     if stage is None or stage.rewrites is None:
         return _PURPOSES.get(name, "")
-    changes = (
-        f"%{old} removed" if new is None else f"%{old} → %{new}" for old, new in stage.rewrites
-    )
-    return ", ".join(changes) or "this pass changed nothing"
+    return stage.rule if stage.rewrites else "this pass changed nothing"
 
 
 def instruction_text(instruction: Instruction) -> str:
@@ -106,17 +108,58 @@ def _schedule_lines(trace: Trace, graph: Graph) -> Iterator[Line]:
         yield Line(text, () if task.kernel is None else origins[task.kernel], None, task.kernel)
 
 
+def _guard_lines(trace: Trace, compile: int) -> Iterator[Line]:
+    for event in events_of(trace, compile):
+        if event.kind == "guard":
+            yield Line(f"{event.text}  # {trace.place(event.span)}", (event.step,))
+
+
+def _measured_lines(trace: Trace, measurement: int) -> list[Line]:
+    record, schedule = trace.measurements[measurement], measured.schedule(trace, measurement)
+    threads = counted(record.threads, "thread")
+    lines = [Line(f"# call {record.call} took {nanoseconds(record.total)} on {threads}")]
+    for file, line, spent, share in measured.by_line(trace, measurement):
+        lines.append(Line(f"# {trace.files[file].path}:{line}: {nanoseconds(spent)}, {share:.0%}"))
+    lines += [Line(f"# only the first {len(schedule.tasks):,} tasks were timed")] * record.tasks_cut
+    for number in schedule.order:
+        task, kernel = schedule.tasks[number], schedule.kernel_of(number)
+        text = f"{schedule.name(kernel)}[{task.index}] on thread {task.lane}"
+        lines.append(
+            Line(f"{text} start={task.start} end={task.end}", (*record.kernels[kernel].steps,))
+        )
+    return lines
+
+
 @remembered
 def listing(trace: Trace, compile: int, name: str) -> list[Line]:
     """Empty if the compile has no such stage."""
+    graph = trace.graph_of(compile)
+    if name == MEASURED:
+        record = graph and measured.latest(trace, graph.id)
+        return _measured_lines(trace, record.id) if record else []
+    if name == GUARDS:
+        return list(_guard_lines(trace, compile))
     if name == BYTECODE:
         return list(_bytecode_lines(trace, compile))
-    graph, stage = trace.graph_of(compile), stored_stage(trace, compile, name)
+    stage = stored_stage(trace, compile, name)
     if graph is None or stage is None:
         return list(_schedule_lines(trace, graph)) if graph and name == SCHEDULE else []
     lines: list[Line] = trace.reader.blob(stage.listing, list[Line])
     trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
     return lines
+
+
+@remembered
+def tile_op_lines(trace: Trace, compile: int) -> dict[tuple[int, int], int]:
+    """For each kernel and place in its program, the line of the ``tiled`` listing."""
+    found: dict[tuple[int, int], int] = {}
+    counts: Counter[int] = Counter()
+    for index, line in enumerate(listing(trace, compile, "tiled")):
+        is_op = line.node is not None and not line.text.lstrip().startswith(("#", "kernel "))
+        if is_op and line.kernel is not None:
+            found[line.kernel, counts[line.kernel]] = index
+            counts[line.kernel] += 1
+    return found
 
 
 @remembered
@@ -168,10 +211,50 @@ def _bytecode_json(trace: Trace, compile: int) -> Iterator[dict[str, Any]]:
         yield {"name": code.name, "file": path, "instructions": instructions}
 
 
-def _data(trace: Trace, compile: int, name: str) -> Any:
+def _guards_json(trace: Trace, compile: int) -> dict[str, Any]:
+    guards = (event for event in events_of(trace, compile) if event.kind == "guard")
+    return {
+        "guards": [{"guard": each.text, "at": trace.place(each.span)} for each in guards],
+        "misses": [
+            {
+                "guard": each.guard,
+                "expected": each.expected,
+                "actual": each.actual,
+                "of": miss.compile,
+            }
+            for miss in misses(trace.compiles[compile])
+            for each in miss.failed
+        ],
+    }
+
+
+def _measured_json(trace: Trace, record: Measurement) -> dict[str, Any]:
+    tasks = measured.schedule(trace, record.id).tasks
+    return {
+        "call": record.call,
+        "threads": record.threads,
+        "nanoseconds": record.total,
+        "cut": record.tasks_cut,
+        "lines": [
+            {"file": trace.files[file].path, "line": line, "nanoseconds": round(spent)}
+            for file, line, spent, _ in measured.by_line(trace, record.id)
+        ],
+        "kernels": msgspec.to_builtins(record.kernels),
+        "tasks": [
+            {"kernel": x.kernel, "index": x.index, "thread": x.lane, "start": x.start, "end": x.end}
+            for x in tasks
+        ],
+    }
+
+
+def stage_data(trace: Trace, compile: int, name: str) -> Any:
     if stage := stored_stage(trace, compile, name):
         return trace.reader.blob(stage.data)
     graph = trace.graph_of(compile)
+    if name == GUARDS:
+        return _guards_json(trace, compile)
+    if name == MEASURED and graph and (record := measured.latest(trace, graph.id)):
+        return _measured_json(trace, record)
     if graph is None or name == BYTECODE:
         return {"functions": list(_bytecode_json(trace, compile))}
     tasks = schedule_of(trace, graph.id).tasks
@@ -184,6 +267,8 @@ def _data(trace: Trace, compile: int, name: str) -> Any:
         "simulation": msgspec.to_builtins(graph.simulation),
         "kernels": msgspec.to_builtins(graph.kernels),
         "tasks": [msgspec.structs.asdict(task) for task in tasks],
+        "instances": [msgspec.structs.asdict(x) for x in trace.reader.items(Instance, graph.id)],
+        "lives": [msgspec.structs.asdict(x) for x in trace.reader.items(Life, graph.id)],
     }
 
 
@@ -218,7 +303,7 @@ def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
         {
             "graph": trace.compiles[compile].graph,
             "name": trace.title(compile),
-            "data": _data(trace, compile, stage),
+            "data": stage_data(trace, compile, stage),
         }
         for compile in _chosen(trace, stage, graph)
     ]

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pijit.trace.events import Call
 from pijit_inspector.queries import findings
 from pijit_inspector.queries.stages import stage_names
-from pijit_inspector.queries.trace import Trace, source_line
+from pijit_inspector.queries.trace import Trace, remembered, source_line
 from pijit_inspector.queries.wording import counted, duration
 
 NOTHING_JITTED = "Nothing was jitted: no function wrapped by pijit.jit or named with -f was called."
 INCOMPLETE = "The recording did not finish, so its last calls may be missing."
 
 
+@remembered
 def counts(trace: Trace) -> dict[str, int]:
     return {
         "functions": len(trace.functions),
-        "calls": trace.reader.length(Call),
+        "calls": trace.call_count,
         "compiles": len(trace.compiles),
         "recompiles": len(findings.recompiles(trace)),
         "graphs": len(trace.graphs),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pijit.trace.events import (
@@ -13,6 +13,7 @@ from pijit.trace.events import (
     Function,
     Graph,
     Instruction,
+    Measurement,
     SourceFile,
     Span,
 )
@@ -20,28 +21,60 @@ from pijit.trace.reader import TraceReader
 
 P = ParamSpec("P")
 R = TypeVar("R")
-KEPT_ANSWERS = 64
+KEPT_ANSWERS = 256
 
 
 class QueryError(Exception):
     """The trace is sound, but it does not hold what was asked for."""
 
 
+def _is_lasting(key: tuple[Hashable, ...]) -> bool:
+    """What a compile, a graph or a file holds never changes, except for its latest real run."""
+    return isinstance(key[1], tuple) and bool(key[1]) and "measured" not in key[1]
+
+
 class Trace:
     """Raises ``TraceError`` if the file cannot be read, now or when a later part is needed."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.reader = reader = TraceReader(path)
-        self.path = reader.path
-        self.answers: dict[Hashable, Any] = {}
-        self.files = reader.records(SourceFile)
-        self.codes = reader.records(Code)
-        self.functions = reader.records(Function)
-        self.compiles = reader.records(Compile)
-        self.graphs = reader.records(Graph)
-        self.fallbacks = reader.records(Fallback)
-        self.is_complete = "complete" in reader.meta
+        self.reader = TraceReader(path)
+        self.path = self.reader.path
+        self.answers: dict[tuple[Hashable, ...], Any] = {}
+        self.files: dict[int, SourceFile] = {}
+        self.codes: dict[int, Code] = {}
+        self.functions: dict[int, Function] = {}
+        self.compiles: dict[int, Compile] = {}
+        self.graphs: dict[int, Graph] = {}
+        self.fallbacks: dict[int, Fallback] = {}
+        self.measurements: dict[int, Measurement] = {}
+        self.call_count, self.is_complete = 0, False
+        self.latest: int | None = None
+        """The compile that a live program is paused in. In time it comes after all the others."""
+        self._calls: list[Call] = []
+        self._positions: dict[int, dict[int, int]] = {}
+        self.catch_up()
+
+    def catch_up(self) -> bool:
+        """Read what has been written since, and say whether there was anything."""
+        tables: dict[Any, dict[int, Any]] = {
+            SourceFile: self.files,
+            Code: self.codes,
+            Function: self.functions,
+            Compile: self.compiles,
+            Graph: self.graphs,
+            Fallback: self.fallbacks,
+            Measurement: self.measurements,
+        }
+        with self.reader.news() as has_news:
+            if not has_news:
+                return False
+            for kind, known in tables.items():
+                known.update(self.reader.records(kind, max(known, default=-1) + 1))
+            self.call_count = self.reader.length(Call)
+        self.is_complete = "complete" in self.reader.meta
+        self.answers = {key: answer for key, answer in self.answers.items() if _is_lasting(key)}
         self._check_references()
+        return True
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +91,9 @@ class Trace:
         compiles, functions = self.compiles.values(), self.functions.values()
         self.require("compile", range(len(compiles)), self.compiles)
         self.require("compile", (graph.compile for graph in self.graphs.values()), self.compiles)
+        self.require("compile", (x.compile for c in compiles for x in c.misses), self.compiles)
         self.require("graph", (each.graph for each in compiles), self.graphs)
+        self.require("graph", (each.graph for each in self.measurements.values()), self.graphs)
         for owners in (compiles, self.fallbacks.values()):
             self.require("function", (each.function for each in owners), self.functions)
         for users in (compiles, functions):
@@ -73,28 +108,38 @@ class Trace:
             yield code.span
             yield from (instruction.span for instruction in code.instructions)
         for compile in self.compiles.values():
-            for group in (compile.guards, compile.effects, compile.failed or ()):
+            failed = [each for miss in compile.misses for each in miss.failed]
+            kept = (compile.guards, compile.effects, compile.declined)
+            for group in (*kept, compile.failed or (), failed):
                 yield from (each.span for each in group)
             yield from (span for _, span in (compile.stop.stack if compile.stop else ()))
 
-    @cached_property
+    @property
     def calls(self) -> list[Call]:
-        calls = self.reader.items(Call)
-        self.require("function", (call.function for call in calls), self.functions)
-        self.require("compile", (n for call in calls for n in call.compiles), self.compiles)
-        return calls
+        if (missing := self.call_count - len(self._calls)) > 0:
+            calls = self.reader.items(Call, first=len(self._calls))[:missing]
+            self.require("function", (call.function for call in calls), self.functions)
+            self.require("compile", (n for call in calls for n in call.compiles), self.compiles)
+            self._calls += calls
+        return self._calls
 
-    @cached_property
-    def _positions(self) -> dict[tuple[int, int], int]:
-        return {
-            (code.id, instruction.offset): position
-            for code in self.codes.values()
-            for position, instruction in enumerate(code.instructions)
-        }
+    def after(self, compile: int, direction: int) -> int | None:
+        """The next or the previous compile in time."""
+        if compile == self.latest:
+            if direction > 0:
+                return None
+            compile = len(self.compiles)
+        compile += direction * (1 + (compile + direction == self.latest))
+        if compile in self.compiles:
+            return compile
+        return self.latest if direction > 0 else None
 
     def position(self, code: int, offset: int) -> int | None:
         """The place of an instruction in its code's list."""
-        return self._positions.get((code, offset))
+        if code not in self._positions:
+            instructions = enumerate(self.codes[code].instructions)
+            self._positions[code] = {each.offset: place for place, each in instructions}
+        return self._positions[code].get(offset)
 
     def instruction(self, code: int, offset: int) -> Instruction:
         position = self.position(code, offset)

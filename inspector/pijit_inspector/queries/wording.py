@@ -26,6 +26,20 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
+def nanoseconds(count: float) -> str:
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if count >= size:
+            return f"{count / size:.4g} {unit}"
+    return f"{count:.0f} ns"
+
+
+def byte_size(count: int) -> str:
+    for unit, size in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= size:
+            return f"{count / size:.{int(count < 100 * size)}f}".removesuffix(".0") + f" {unit}"
+    return f"{count} B"
+
+
 def ranges(numbers: Iterable[int]) -> str:
     """For example ``0-3, 7``."""
     ordered = enumerate(sorted(set(numbers)))

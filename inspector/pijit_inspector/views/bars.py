@@ -1,72 +1,82 @@
 """The lines above and below the views. Each leaves out what does not fit its width."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from rich.style import Style
-from rich.text import Text
-
-from pijit_inspector.queries import capture
-from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries import capture, selection
+from pijit_inspector.queries.breadcrumb import Crumb
+from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.summary import headline
-from pijit_inspector.queries.trace import Trace
-from pijit_inspector.views.base import Keys, View
-from pijit_inspector.widgets.paint import QUIET, WARNING, plain
+from pijit_inspector.views.base import Host, View
+from pijit_inspector.widgets.bar import Piece, ends, width_of
+from pijit_inspector.widgets.commands import Command
+from pijit_inspector.widgets.text import Run, plain
+from pijit_inspector.widgets.theme import QUIET
 
 
-def _spread(left: Text, rights: Sequence[Text], width: int) -> Text:
-    """With the first of ``rights`` that fits, at the right edge."""
-    right = next((each for each in rights if left.cell_len + each.cell_len < width), Text())
-    return plain(left, " " * (width - left.cell_len - right.cell_len), right)
+def _on_click(run: Callable[[], object]) -> Callable[[float], object]:
+    return lambda _: run()
 
 
-def title(trace: Trace, selection: Selection | None, width: int) -> Text:
-    totals = headline(trace, "compiles", "breaks", "recompiles")
-    name = (Path(trace.path).name, "bold")
-    cut = ("" if trace.is_complete else " · unfinished", WARNING)
-    left = plain(" ", name, (f" · {totals}", QUIET), cut)
-    if selection is None:
+def title(host: Host, name: str, state: Run, width: int) -> list[Piece]:
+    trace, chosen = host.navigator.trace, host.navigator.selection
+    named = Piece(plain(" ", (name, "bold"), (f" · {state[0]}" * bool(state[0]), state[1])))
+    left = [
+        named,
+        Piece(plain((f" · {headline(trace, 'compiles', 'breaks', 'recompiles')}", QUIET))),
+    ]
+    if chosen is None:
         return left
-    step, last = selection.at.step, capture.last_step(trace, selection.compile)
-    place = f"step {step}/{last}" + "+" * trace.compiles[selection.compile].steps_cut
+    step, last = chosen.at.step, capture.last_step(trace, chosen.compile)
+    place = Piece(plain(f"step {step}/{last}{'+' * trace.compiles[chosen.compile].steps_cut} "))
 
-    def slider(length: int) -> Text:
+    def slide(share: float) -> None:
+        host.travel(selection.of_step(trace, Moment(chosen.compile, round(share * last))))
+
+    def slider(length: int) -> list[Piece]:
         done = round(step / max(last, 1) * (length - 1))
-        return plain(place, (f" {'━' * done}●", "blue"), (f"{'─' * (length - 1 - done)} ", QUIET))
+        rail = plain((f"{'━' * done}●", "blue"), ("─" * (length - 1 - done), "faint"))
+        return [place, Piece(rail, slide), Piece(plain(" "))]
 
-    rights = [slider(40), slider(20), slider(10), plain(f"{place} ")]
-    if left.cell_len + len(place) + 2 > width:
-        left = plain(" ", name, cut)
-    return _spread(left, rights, width)
+    left = left if width_of([*left, place]) < width else [named]
+    return ends(left, [slider(40), slider(20), slider(10), [place]], width)
 
 
-def tabs(views: Sequence[View], current: View, width: int) -> Text:
-    line, trace, selection = Text(), current.trace, current.selection
+def tabs(host: Host, views: Sequence[View], current: View, width: int) -> list[Piece]:
+    trace, chosen, left = current.trace, current.selection, []
     for digit, view in enumerate(views, 1):
-        styles = ("bold reverse blue",) * 2 if view is current else ("bold blue", "")
-        tab = plain((f" {digit}", styles[0]), (f" {view.TITLE} ", styles[1]))
-        tab.stylize(Style(meta={"@click": f"app.view({view.id!r})"}))
-        line.append_text(tab)
-    if selection is None:
-        return line
-    number, compile = f"{selection.compile + 1}/{len(trace.compiles)} ", selection.compile
-    about = f"{trace.title(compile)}, call {trace.compiles[compile].call}"
+        styles = ("bold page on_blue",) * 2 if view is current else ("bold blue", "")
+        text = plain((f" {digit}", styles[0]), (f" {view.TITLE} ", styles[1]))
+        left.append(Piece(text, _on_click(partial(host.jump, None, view.name))))
+    if chosen is None:
+        return left
+    number, compile = f"{chosen.compile + 1}/{len(trace.compiles)} ", chosen.compile
+    about = f"{trace.title(compile)}, call {host.real_values(compile)[0]}"
     rights = [plain(about, (f" · compile {number}", QUIET)), plain((f"compile {number}", QUIET))]
-    return _spread(line, [*rights, plain((number, QUIET))], width)
+    return ends(left, [[Piece(each)] for each in (*rights, plain((number, QUIET)))], width)
 
 
-def breadcrumb(crumbs: Sequence[str], width: int) -> Text:
+def breadcrumb(host: Host, crumbs: Sequence[Crumb], width: int) -> list[Piece]:
     shown = list(crumbs)
-    while len(shown) > 3 and len(" › ".join(shown)) >= width:
+    while len(shown) > 3 and len(" › ".join(each.text for each in shown)) >= width:
         del shown[1 if len(shown) == len(crumbs) else -2]
-    return plain(" ", plain((" › ", QUIET)).join(plain((crumb, "cyan")) for crumb in shown))
+    pieces: list[Piece] = []
+    for text, view in shown:
+        pieces.append(Piece(plain((" › " if pieces else " ", QUIET))))
+        pieces.append(Piece(plain((text, "cyan")), _on_click(partial(host.jump, None, view))))
+    return pieces
 
 
-def keys(own: Keys, width: int) -> Text:
-    def hints(pairs: Keys) -> Text:
-        return plain(*(plain((f" {key}", "bold blue"), f" {does} ") for key, does in pairs))
+def _hint(command: Command) -> list[Piece]:
+    ways = sorted(command.both, key=lambda each: command.label.split().index(each.key))
+    keys = [Piece(plain((f" {each.key}", "bold blue")), _on_click(each.run)) for each in ways]
+    return [*keys, Piece(plain(f" {command.hint} "), _on_click(command.run))]
 
-    always = hints((("?", "help"), ("q", "quit")))
-    while own and hints(own).cell_len + always.cell_len >= width:
-        own = own[:-1]
-    return _spread(hints(own), [always], width)
+
+def keys(own: Sequence[Command], always: Sequence[Command], width: int) -> list[Piece]:
+    left, right = list[Piece](), [piece for each in always for piece in _hint(each)]
+    for hint in (_hint(each) for each in own if each.hint):
+        if width_of([*left, *hint, *right]) >= width:
+            break
+        left += hint
+    return ends(left, [right], width)

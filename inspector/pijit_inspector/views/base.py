@@ -1,67 +1,110 @@
 """What every view is: panes that draw the shared selection and ask for a new one."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Protocol
 
-from textual.containers import Container
-from textual.message import Message
-
+from pijit.trace.events import Argument
+from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.navigator import Navigator
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.summary import NOTHING_JITTED
-from pijit_inspector.queries.trace import Trace
+from pijit_inspector.widgets.board import Area
+from pijit_inspector.widgets.commands import Command
+from pijit_inspector.widgets.pane import Pane
+from pijit_inspector.widgets.picker import Offer
+from pijit_inspector.widgets.theme import Palette
 
-Keys = tuple[tuple[str, str], ...]
-STEP_KEYS = (("s", "step"), ("n", "next"), ("r", "return"), ("c", "continue"), ("shift", "back"))
+WIDE = 130
+"""From this many columns, a view shows all its panes at once."""
 
 
-class View(Container):
+class Host(Protocol):
+    """Views never call one another: the app passes the selection on."""
+
+    navigator: Navigator
+    palette: Palette
+
+    def glance(self, selection: Selection | None) -> None:
+        """Select without moving in time, as the cursor does."""
+
+    def travel(self, selection: Selection | None) -> None:
+        """Select, and continue from there."""
+
+    def jump(self, selection: Selection | None, view: str | None = None) -> None:
+        """Travel, in a way that can be retraced. ``ir:tiled`` names a view and its stage."""
+
+    def redraw(self) -> None: ...
+
+    def tell(self, message: str) -> None: ...
+
+    def ask(self, title: str, prompt: str, offer: Offer, nothing: str, typed: str = "") -> None: ...
+
+    def toggle(self, breakpoint: Breakpoint) -> None: ...
+
+    def run_to(self, breakpoint: Breakpoint, direction: int) -> None: ...
+
+    def real_values(self, compile: int) -> tuple[int, Sequence[Argument]]:
+        """A call's number, and what it started that compile with."""
+
+
+class View(ABC):
     TITLE: ClassVar[str]
-    KEYS: ClassVar[Keys]
-    """For the bottom line, most useful first."""
+    active: Pane
+    """The pane that takes the keys."""
 
-    @dataclass
-    class Selected(Message):
-        """Views never call one another: the app passes the selection on."""
+    def __init__(self, host: Host) -> None:
+        self.host, self.trace = host, host.navigator.trace
+        self.name = self.TITLE.lower()
+        self.mover: Pane | None = None
+        """While a pane's own cursor makes the selection, that pane, which keeps its cursor."""
 
-        selection: Selection
-        view: str | None
-
-    def __init__(self, trace: Trace) -> None:
-        super().__init__(id=self.TITLE.lower())
-        self.trace = trace
-        self.selection: Selection | None = None
+    @property
+    def selection(self) -> Selection | None:
         """None only if nothing was compiled."""
+        return self.host.navigator.selection
 
-    def show(self, selection: Selection | None) -> None:
-        """A selection that this view made is already drawn, with the cursor left as it was."""
-        if selection is None or selection is not self.selection:
-            self.selection = selection
-            self.draw()
+    @property
+    def breakpoints(self) -> Sequence[Breakpoint]:
+        return self.host.navigator.breakpoints
 
-    def announce(self, selection: Selection | None, view: str | None = None) -> bool:
-        """Make a selection if there is one, and go to another view if one is named."""
-        if selection is not None:
-            self.selection = selection
-            self.post_message(self.Selected(selection, view))
-        return selection is not None
+    @property
+    def address(self) -> str:
+        """What ``jump`` takes to come back here."""
+        return self.name
 
-    def select(self, selection: Selection | None, view: str | None = None) -> None:
-        if self.announce(selection, view):
-            self.draw()
+    @abstractmethod
+    def arrange(self, width: int, height: int) -> Area:
+        """The panes to show at this size."""
 
-    def draw(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def draw(self) -> None: ...
 
-    def first_pane(self) -> str:
-        """The id of the pane that takes the keys when the view opens."""
-        raise NotImplementedError
+    def commands(self) -> Iterable[Command]:
+        """Those with a hint go on the bottom line, most useful first."""
+        return ()
 
-    def leave(self) -> None:
-        """Another view is about to take the screen."""
+    def enter(self, detail: str) -> None:  # noqa: B027
+        """It is about to be shown. ``detail`` is what followed the colon in its address."""
+
+    def leave(self) -> None:  # noqa: B027
+        """Something else is about to take the screen."""
+
+    def follow(self, pane: Pane, found: Selection | None, view: str | None = None) -> None:
+        """A pane's cursor has moved, or with a view to go to, the user has pressed enter."""
+        self.mover = pane
+        try:
+            if view and found:
+                self.host.glance(found)
+                self.host.jump(found, view)
+            else:
+                self.host.glance(found)
+        finally:
+            self.mover = None
 
     def why_no_graph(self) -> str:
         if not self.trace.functions:
-            return NOTHING_JITTED
+            return NOTHING_JITTED if self.trace.is_complete else "No jitted function has run yet."
         if self.selection is None:
             return "Nothing was compiled: every call ran as plain Python. The overview says why."
         title = self.trace.title(self.selection.compile)

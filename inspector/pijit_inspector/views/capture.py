@@ -1,113 +1,159 @@
 """The debugger: one capture step beside its source, its frame, and what it has built so far."""
 
 from bisect import bisect_right
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
 
-from textual import on
-from textual.app import ComposeResult
-from textual.binding import BindingType
-from textual.containers import Horizontal
-
-from pijit.trace.events import Code, Compile, Instruction
+from pijit.trace.events import Compile
 from pijit_inspector.queries import capture, selection, stages
+from pijit_inspector.queries.breakpoints import Breakpoint, op_name
 from pijit_inspector.queries.capture import Event, Moment, Slot
 from pijit_inspector.queries.selection import Selection
-from pijit_inspector.views import explanations
-from pijit_inspector.views.base import STEP_KEYS, View
+from pijit_inspector.views import explanations, generated
+from pijit_inspector.views.base import WIDE, Host, View
+from pijit_inspector.views.bytecode import BytecodePane
 from pijit_inspector.views.source import SourcePane
-from pijit_inspector.widgets import paint
-from pijit_inspector.widgets.listing import Listing, Row
-from pijit_inspector.widgets.notes import Notes
-from pijit_inspector.widgets.paint import CHANGED, NEW, QUIET, WARNING, plain
+from pijit_inspector.widgets import highlight
+from pijit_inspector.widgets.board import Area, Cells, across, down
+from pijit_inspector.widgets.commands import Command
+from pijit_inspector.widgets.listing import BREAKPOINT, CHANGED, NEW, Listing, Row
+from pijit_inspector.widgets.notes import Notes, Unbroken
+from pijit_inspector.widgets.text import Styled, plain
+from pijit_inspector.widgets.theme import HEADING, QUIET, WARNING
 
-_PANES = {"bytecode": "Bytecode", "frame": "Frame", "graph": "Graph so far", "events": "Guards"}
-
-
-def _instruction_row(instruction: Instruction, was_run: bool = True, lit: bool = False) -> Row:
-    text = plain(
-        ("┌" if instruction.starts_block else "│", QUIET),
-        (f"{instruction.offset:>3} ", QUIET),
-        (f"{instruction.name:<13} ", "blue" if was_run else QUIET),
-        (instruction.argument, "" if was_run else QUIET),
-    )
-    return Row(text, lit)
+_NO_VALUES = "The trace holds no values. Record it with --values, or use pijit-inspect debug."
 
 
-def _slot_rows(title: str, slots: list[Slot]) -> list[Row]:
+def _slot_rows(title: str, slots: list[Slot], are_locals: bool) -> list[tuple[Row, str]]:
+    """Each with the name that it could be watched by."""
     width = min(max((len(slot.name) for slot in slots), default=0), 12)
-    rows = [Row(plain((title, "bold magenta"), ("" if slots else " empty", QUIET)))]
+    rows = [(Row(plain((title, HEADING), ("" if slots else " empty", QUIET))), "")]
     for slot in slots:
         name = (f" {slot.name:<{width}} ", f"bold {WARNING}" if slot.changed else "")
-        rows.append(
-            Row(plain(name, paint.code(slot.value)), mark=CHANGED if slot.changed else None)
-        )
+        row = Row(plain(name, highlight.code(slot.value)), mark=CHANGED if slot.changed else None)
+        rows.append((row, slot.name * are_locals))
     return rows
 
 
 class CaptureView(View):
     TITLE = "Capture"
-    KEYS = (*STEP_KEYS, ("g", "generated code"), ("[ ]", "compile"), ("z", "maximise"))
-    BINDINGS: ClassVar[list[BindingType]] = [("g", "generated")]
 
-    _code: Code | None = None
-    _is_flipped = False
-    _is_at_break = False
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.active = self.source = SourcePane(self, leads_to="ir")
+        self.bytecode, self.frame = BytecodePane(self), Listing("frame")
+        self.graph = Listing("graph", self._node_moved)
+        self.events = Listing("events", self._event_moved)
+        self.stop, self.values = Notes("stop"), Notes("values")
+        self.python, self.generated = Listing("python"), Listing("generated")
+        self.resume = Listing("resume", self._resume_moved)
+        self.stop.accent = WARNING
+        self.graph.data = lambda: self.selection and self._captured_json(self.selection.compile)
+        self._is_at_break = self._is_flipped = False
+        self._wants_values: bool | None = None
+        self._shows_values = False
+        self._watchable: list[str] = []
+        self._resumed: list[int] = []
 
-    def compose(self) -> ComposeResult:
-        with Horizontal(id="program"):
-            yield SourcePane(self)
-            yield Listing("bytecode")
-        yield Notes("stop")
-        with Horizontal(id="state"):
-            yield Listing("frame")
-            with Horizontal(id="built"):
-                yield Listing("graph")
-                yield Listing("events")
-            yield Listing("generated")
+    def _captured_json(self, compile: int) -> object:
+        return self.trace.graph_of(compile) and stages.stage_data(self.trace, compile, "captured")
 
-    def first_pane(self) -> str:
-        return "source"
+    @property
+    def _shows_generated(self) -> bool:
+        """Generated code takes the graph's place at a break, and ``g`` swaps the two."""
+        return self._is_at_break != self._is_flipped
 
-    def pane(self, name: str) -> Listing:
-        return self.query_one(f"#{name}", Listing)
-
-    def _draw_bytecode(self, chosen: Selection) -> None:
-        trace, step = self.trace, capture.step_at(self.trace, chosen.at)
-        self._code = code = trace.codes[step.code if step else trace.compiles[chosen.compile].code]
-        visits = stages.visited(trace, chosen.compile)[code.id]
-
-        def row(index: int) -> Row:
-            steps = visits.get(code.instructions[index].offset, ())
-            return _instruction_row(
-                code.instructions[index], bool(steps), not chosen.steps.isdisjoint(steps)
+    def arrange(self, width: int, height: int) -> Area:
+        is_wide = width >= WIDE
+        has_values = bool(self.selection and self.host.real_values(self.selection.compile)[1])
+        self._shows_values = (
+            (is_wide and has_values) if self._wants_values is None else self._wants_values
+        )
+        values = (self.values, 4) if self._shows_values else None
+        stop = (
+            (self.stop, Cells(min(self.stop.height_at(width), height // 3)))
+            if self._is_at_break
+            else None
+        )
+        if self._shows_generated and self._is_at_break:
+            top = across((self.source, 5), (self.frame, 3) if is_wide else None, values)
+            code = across(self.bytecode, self.generated, self.resume)
+            return down(
+                (top, 2), stop, (across((code, 5), (self.python, 3)) if is_wide else code, 3)
             )
+        built = (
+            across(self.graph, self.events) if is_wide else down((self.graph, 7), (self.events, 5))
+        )
+        made = self.python if self._shows_generated else built
+        if is_wide:
+            top = across((self.source, 5), (self.bytecode, 3), (self.frame, 3.4))
+            return down(top, stop, across((made, 8), (self.values, 3.4) if values else None))
+        top = across((self.source, 5), (self.bytecode, 3))
+        return down((top, 2), stop, (across((self.frame, 3), values or (made, 4)), 3))
 
-        cursor = trace.position(code.id, step.offset) if step else None
-        self.pane("bytecode").show(f"Bytecode · {code.name}", len(code.instructions), row, cursor)
+    def commands(self) -> Iterable[Command]:
+        if self.active is self.frame:
+            yield Command("b", "Watch this local", self._watch, "watch")
+        elif self.active is self.graph:
+            yield Command("b", "Breakpoint on this op", self._stop_at_op, "breakpoint")
+        hint = "graph" if self._shows_generated else "generated"
+        yield Command("g", "Swap the graph and the generated code", self._flip, hint)
+        yield Command("v", "Show or hide the real arguments", self._flip_values, "values")
+
+    def _flip(self) -> None:
+        self._is_flipped = not self._is_flipped
+        self.host.redraw()
+
+    def _flip_values(self) -> None:
+        self._wants_values = not self._shows_values
+        self.host.redraw()
+
+    def _watch(self) -> None:
+        if self.frame.cursor is not None and (name := self._watchable[self.frame.cursor]):
+            self.host.toggle(Breakpoint("watch", name))
+        else:
+            self.host.tell("Move the cursor to a local, and press b to watch it.")
+
+    def _stop_at_op(self) -> None:
+        row = self.graph.cursor
+        if row is not None and (name := op_name(self.graph.row(row).text.text)):
+            self.host.toggle(Breakpoint("op", name))
 
     def _draw_frame(self, chosen: Selection) -> None:
         title, rows, frame = "Frame", [], capture.frame_at(self.trace, chosen.at)
         if frame:
             title += f" · {frame.calls[0][0]}"
             for name, span in frame.calls[1:]:
-                rows.append(Row(plain(("inlined into ", QUIET), name, (f":{span.line}", QUIET))))
-            rows += _slot_rows("Stack", frame.stack) + _slot_rows("Locals", frame.locals)
+                caller = plain(("inlined into ", QUIET), name, (f":{span.line}", QUIET))
+                rows.append((Row(caller), ""))
+            known = {slot.name: slot for slot in frame.locals}
+            names = [each.subject for each in self.breakpoints if each.kind == "watch"]
+            if watched := [known.get(name, Slot(name, "not bound here", False)) for name in names]:
+                rows += _slot_rows("Watched", watched, True)
+            rows += _slot_rows("Stack", frame.stack, False) + _slot_rows(
+                "Locals", frame.locals, True
+            )
+        cursor, before = self.frame.cursor if self.active is self.frame else None, self._watchable
+        self._watchable = [name for _, name in rows]
+        if cursor is not None and before[cursor] in filter(None, self._watchable):
+            cursor = len(rows) - 1 - self._watchable[::-1].index(before[cursor])
         empty = "Capture stopped before the first instruction."
-        self.pane("frame").show(title, len(rows), rows.__getitem__, empty=empty)
+        self.frame.show_rows(title, [row for row, _ in rows], cursor, empty=empty)
 
     def _draw_graph(self, chosen: Selection) -> None:
-        lines, pane = stages.built_by(self.trace, chosen.at), self.pane("graph")
+        lines = stages.built_by(self.trace, chosen.at)
+        stops = {each.subject for each in self.breakpoints if each.kind == "op"}
 
         def row(index: int) -> Row:
-            is_new = chosen.at.step in lines[index].steps
-            text = paint.code(lines[index].text.removeprefix(" "))
-            return Row(text, chosen.lights(lines[index]), NEW if is_new else None)
+            line = lines[index]
+            mark = NEW if chosen.at.step in line.steps else None
+            mark = BREAKPOINT if stops and op_name(line.text) in stops else mark
+            return Row(highlight.code(line.text.removeprefix(" ")), chosen.lights(line), mark)
 
         has_graph = self.trace.graph_of(chosen.compile) is not None
         empty = "No array work yet. Press s or n." if has_graph else self.why_no_graph()
         cursor = chosen.best_line(lines)
         cursor = len(lines) - 1 if cursor is None else cursor
-        pane.show("Graph so far", len(lines), row, cursor, empty=empty)
+        self.graph.show("Graph so far", len(lines), row, cursor, empty=empty)
 
     def _events(self, chosen: Selection) -> list[Event]:
         events = capture.events_of(self.trace, chosen.compile)
@@ -119,91 +165,73 @@ class CaptureView(View):
         events = self._events(chosen)
 
         def row(index: int) -> Row:
-            event, is_effect = events[index], events[index].kind == "effect"
-            text = plain((f" {event.kind:<6} ", "bold magenta" if is_effect else QUIET), event.text)
+            event = events[index]
+            text = plain(
+                (f" {event.kind:<6} ", HEADING if event.kind == "effect" else QUIET), event.text
+            )
             return Row(
                 text, event.step in chosen.steps, NEW if event.step == chosen.at.step else None
             )
 
         title, empty = "Guards and side effects", "Nothing assumed or changed yet."
-        self.pane("events").show(title, len(events), row, len(events) - 1, empty=empty)
+        self.events.show(title, len(events), row, len(events) - 1, empty=empty)
 
     def _draw_generated(self, compile: Compile) -> None:
-        lines = paint.python(compile.generated)
-        rows = [Row(paint.untabbed(line)) for line in lines]
-        if compile.breaking_code:
-            heading = "# Then this bytecode runs the breaking instruction, and says where to resume"
-            rows += [Row(plain()), Row(plain((heading, f"italic {QUIET}")))]
-            rows += map(_instruction_row, compile.breaking_code)
-        # The guards come first, and have a pane of their own.
-        last_guard = max(
-            (i for i, line in enumerate(lines) if "return MISS" in line.plain), default=-1
-        )
-        cursor, empty = min(last_guard + 1, len(rows) - 1), "No code was generated."
-        self.pane("generated").show(
-            "Generated code", len(rows), rows.__getitem__, cursor, empty=empty
-        )
+        rows, cursor = generated.python_rows(compile)
+        self.python.show_rows("Generated Python", rows, cursor, empty="No code was generated.")
+        code, empty = list(generated.bytecode_rows(compile)), "The rest runs as plain Python."
+        self.generated.show_rows("Generated bytecode", code, 0, empty=empty)
+        resume = generated.resume_rows(self.trace, compile)
+        self._resumed = [number for _, number in resume]
+        empty = "No call has resumed after this break."
+        self.resume.show_rows("Resume bytecode", [row for row, _ in resume], 0, empty=empty)
 
-    def _arrange(self, is_at_break: bool) -> bool:
-        """Generated code takes the graph's place at a break, and ``g`` swaps the two."""
-        if is_at_break != self._is_at_break:
-            self._is_at_break, self._is_flipped = is_at_break, False
-        shows_generated = is_at_break != self._is_flipped
-        hidden = {"graph", "events"} if shows_generated else {"generated"}
-        if (focused := self.screen.focused) and focused.id in hidden | (
-            {"stop"} if not is_at_break else set()
-        ):
-            self.screen.minimize()
-            self.pane("source").focus()
-        self.set_class(is_at_break, "at-break")
-        self.set_class(shows_generated, "shows-generated")
-        return shows_generated
+    def _draw_values(self, compile: int) -> None:
+        call, arguments = self.host.real_values(compile)
+
+        def lines() -> Iterator[Styled]:
+            for each in arguments:
+                yield Unbroken(plain((f"{each.name} ", "bold"), highlight.code(each.summary)))
+                yield from (Unbroken(plain(f"  {line}")) for line in each.contents)
+
+        where = "Arguments" if self.trace.compiles[compile].resume_offset is None else "On resuming"
+        self.values.show(f"{where} · call {call}", lines(), empty=_NO_VALUES)
 
     def draw(self) -> None:
-        self.query_one(SourcePane).draw()
-        if (chosen := self.selection) is None:
-            for name, title in _PANES.items():
-                self.pane(name).show(title, 0, self.pane(name).row, empty="Nothing was captured.")
+        chosen = self.selection
+        stop = capture.break_at(self.trace, chosen.at) if chosen else None
+        if self.mover is not self.bytecode and (stop is not None) != self._is_at_break:
+            self._is_at_break, self._is_flipped = stop is not None, False
+        self.source.draw()
+        self.bytecode.draw(
+            "Original" if self._shows_generated and self._is_at_break else "Bytecode"
+        )
+        if chosen is None:
+            for pane in (self.frame, self.graph, self.events, self.python):
+                pane.show_nothing(str(pane.name).title(), "Nothing was captured.")
+            self.values.show("Arguments", (), empty="Nothing was captured.")
             return
-        compile, stop = self.trace.compiles[chosen.compile], capture.break_at(self.trace, chosen.at)
         if stop:
             title = "Graph break" if stop.counted else "Python runs this instruction"
-            notes = self.query_one(Notes)
-            notes.show(title, explanations.break_lines(self.trace, stop, with_source=False))
-        self._draw_bytecode(chosen)
+            self.stop.show(title, explanations.break_lines(self.trace, stop, with_source=False))
         self._draw_frame(chosen)
         self._draw_graph(chosen)
         self._draw_events(chosen)
-        if self._arrange(stop is not None):
-            self._draw_generated(compile)
+        self._draw_values(chosen.compile)
+        if self._shows_generated:
+            self._draw_generated(self.trace.compiles[chosen.compile])
 
-    def action_generated(self) -> None:
-        self._is_flipped = not self._is_flipped
-        self.draw()
+    # These lists depend on the current step, so only enter travels to a row's.
+    def _node_moved(self, index: int, chosen: bool) -> None:
+        if chosen and (near := self.selection):
+            line = stages.built_by(self.trace, near.at)[index]
+            self.host.jump(selection.of_line(self.trace, near.at, line))
 
-    @on(Listing.Moved, "#bytecode")
-    def _instruction_moved(self, event: Listing.Moved) -> None:
-        if self.selection and self._code and event.index == event.listing.cursor:
-            offset = self._code.instructions[event.index].offset
-            found = selection.of_instruction(self.trace, self.selection.at, self._code.id, offset)
-            self.select(found, "ir" if event.chosen else None)
+    def _event_moved(self, index: int, chosen: bool) -> None:
+        if chosen and (near := self.selection):
+            at = Moment(near.compile, self._events(near)[index].step)
+            self.host.jump(selection.of_step(self.trace, at))
 
-    # These two lists end at the current step, so only enter travels back to a row's step.
-    @on(Listing.Moved, "#graph")
-    def _node_chosen(self, event: Listing.Moved) -> None:
-        if (
-            self.selection
-            and event.chosen
-            and event.index < len(lines := stages.built_by(self.trace, self.selection.at))
-        ):
-            self.select(selection.of_line(self.trace, self.selection.at, lines[event.index]))
-
-    @on(Listing.Moved, "#events")
-    def _event_chosen(self, event: Listing.Moved) -> None:
-        if (
-            self.selection
-            and event.chosen
-            and event.index < len(events := self._events(self.selection))
-        ):
-            at = Moment(self.selection.compile, events[event.index].step)
-            self.select(selection.of_step(self.trace, at))
+    def _resume_moved(self, index: int, chosen: bool) -> None:
+        if chosen:
+            self.host.jump(selection.of_compile(self.trace, self._resumed[index]))

@@ -1,38 +1,49 @@
 """Breaks, recompiles and fallbacks in words, the same in every view."""
 
-from collections.abc import Iterator
-
-from rich.text import Text
+from collections.abc import Iterable, Iterator
 
 from pijit.trace.events import Break, Compile, Fallback, Span
-from pijit_inspector.queries.findings import failed_guards
+from pijit_inspector.queries import capture
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.findings import misses
 from pijit_inspector.queries.trace import Trace
-from pijit_inspector.widgets import paint
-from pijit_inspector.widgets.paint import BAD, GOOD, QUIET, WARNING, plain
+from pijit_inspector.widgets import highlight
+from pijit_inspector.widgets.notes import Unbroken
+from pijit_inspector.widgets.text import Styled, plain
+from pijit_inspector.widgets.theme import BAD, GOOD, QUIET, WARNING
+
+SPAN = f"bold underline {WARNING}"
 
 
-def marked_source(trace: Trace, file: int, line: int, span: Span | None) -> Text:
+def marked_source(trace: Trace, file: int, line: int, span: Span | None) -> Styled:
     """A highlighted line, with the part that the span covers picked out."""
-    lines = paint.python(trace.files[file].text)
-    text = lines[line - 1].copy() if 0 < line <= len(lines) else Text()
+    lines = highlight.python(trace.files[file].text)
+    text = lines[line - 1] if 0 < line <= len(lines) else Styled()
     if span and span.column is not None and span.line <= line <= span.end_line:
-        indent = len(text) - len(text.plain.lstrip())
+        indent = len(text.text) - len(text.text.lstrip())
         start = span.column if line == span.line else indent
-        text.stylize(paint.SPAN, start, span.end_column if line == span.end_line else None)
-    return paint.untabbed(text)
+        text = text.over(SPAN, start, span.end_column if line == span.end_line else None)
+    return text.untabbed()
 
 
-def quoted(trace: Trace, span: Span) -> Text:
+def quoted(trace: Trace, span: Span) -> Styled:
     text = marked_source(trace, span.file, span.line, span)
-    line = plain((f"{span.line:>3} │ ", QUIET), text[len(text) - len(text.plain.lstrip()) :])
-    line.no_wrap, line.overflow = True, "ellipsis"
-    return line
+    indent = len(text.text) - len(text.text.lstrip())
+    return Unbroken(plain((f"{span.line:>3} │ ", QUIET), text.part(indent)))
 
 
-def break_lines(trace: Trace, stop: Break, with_source: bool = True) -> Iterator[Text]:
-    yield plain(
-        (stop.message, f"bold {WARNING}" if stop.counted else ""), (f"  {stop.reason}", QUIET)
-    )
+def quoted_steps(trace: Trace, compile: int, steps: Iterable[int], most: int) -> list[Styled]:
+    """Each of their source lines once."""
+    spans = filter(None, (capture.span_at(trace, Moment(compile, step)) for step in steps))
+    return [quoted(trace, span) for span in [*{(x.file, x.line): x for x in spans}.values()][:most]]
+
+
+def fact(name: str, *value: str | tuple[str, str] | Styled) -> Styled:
+    return plain((f"{name} ", QUIET), *value)
+
+
+def break_lines(trace: Trace, stop: Break, with_source: bool = True) -> Iterator[Styled]:
+    yield plain((stop.message, f"bold {WARNING}" * stop.counted), (f"  {stop.reason}", QUIET))
     if with_source:
         yield quoted(trace, stop.stack[-1][1])
     for name, span in reversed(stop.stack[:-1]):
@@ -41,13 +52,19 @@ def break_lines(trace: Trace, stop: Break, with_source: bool = True) -> Iterator
         yield plain(("Hint: ", f"bold {GOOD}"), hint)
 
 
-def mismatch_lines(trace: Trace, compile: Compile) -> Iterator[Text]:
-    for failed in failed_guards(compile):
-        yield plain(("✗ ", BAD), (failed.guard, "bold"), (f"  {trace.place(failed.span)}", QUIET))
-        yield plain(("  expected ", QUIET), (failed.expected, GOOD))
-        yield plain(("  actual   ", QUIET), (failed.actual, BAD))
+def mismatch_lines(trace: Trace, compile: Compile) -> Iterator[Styled]:
+    for miss in (everything := misses(compile)):
+        if len(everything) > 1:
+            earlier = miss.compile is not None and f"of call {trace.compiles[miss.compile].call}"
+            yield plain((f"The compile {earlier or 'from before the recording'}:", QUIET))
+        for failed in miss.failed:
+            yield plain(
+                ("✗ ", BAD), (failed.guard, "bold"), (f"  {trace.place(failed.span)}", QUIET)
+            )
+            yield fact("  expected", (failed.expected, GOOD))
+            yield fact("  actual  ", (failed.actual, BAD))
 
 
-def fallback_lines(trace: Trace, fallback: Fallback) -> Iterator[Text]:
+def fallback_lines(trace: Trace, fallback: Fallback) -> Iterator[Styled]:
     yield plain((fallback.message, f"bold {BAD}"), (f"  {fallback.reason}", QUIET))
     yield quoted(trace, fallback.span)

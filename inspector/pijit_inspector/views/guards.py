@@ -1,22 +1,21 @@
 """Which calls reused a compile, why the others did not, and where graphs break."""
 
-from collections.abc import Iterator
-
-from rich.text import Text
-from textual import on
-from textual.app import ComposeResult
-from textual.containers import Horizontal
+from collections.abc import Iterable, Iterator
 
 from pijit.trace.events import Call
-from pijit_inspector.queries import capture, findings, selection
+from pijit_inspector.queries import breakpoints, capture, findings, selection, stages, summary
 from pijit_inspector.queries.capture import Event, Moment
 from pijit_inspector.queries.trace import source_line
 from pijit_inspector.queries.wording import counted
 from pijit_inspector.views import explanations
-from pijit_inspector.views.base import View
+from pijit_inspector.views.base import WIDE, Host, View
+from pijit_inspector.views.source import SourcePane
+from pijit_inspector.widgets.board import Area, Cells, across, down
+from pijit_inspector.widgets.commands import Command
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
-from pijit_inspector.widgets.paint import BAD, GOOD, QUIET, WARNING, plain
+from pijit_inspector.widgets.text import Styled, plain
+from pijit_inspector.widgets.theme import BAD, GOOD, QUIET, WARNING
 
 _OUTCOMES = {
     "hit": ("✓ hit  ", GOOD, ""),
@@ -28,17 +27,41 @@ _OUTCOMES = {
 
 class GuardsView(View):
     TITLE = "Guards"
-    KEYS = (("↑↓", "move"), ("enter", "see in Capture"), ("tab", "next pane"), ("[ ]", "compile"))
 
-    def compose(self) -> ComposeResult:
-        with Horizontal():
-            yield Listing("calls")
-            yield Notes("verdict")
-        yield Listing("checks")
-        yield Listing("breaks")
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.active = self.calls = Listing("calls", self._call_moved)
+        self.verdict, self.source = Notes("verdict"), SourcePane(self)
+        self.checks = Listing("checks", self._guard_moved)
+        self.breaks = Listing("breaks", self._break_moved)
+        self.breaks.data = lambda: summary.summary_json(self.trace)["breaks"]
+        self.checks.data = self.verdict.data = lambda: (
+            self.selection and stages.stage_data(self.trace, self.selection.compile, stages.GUARDS)
+        )
 
-    def first_pane(self) -> str:
-        return "calls"
+    def arrange(self, width: int, height: int) -> Area:
+        calls = across((self.calls, 5), (self.verdict, 6))
+        breaks = (self.breaks, Cells(min(max(self.breaks.count, 1) + 2, height // 4)))
+        if width < WIDE:
+            return down((calls, 3), (self.checks, 2), breaks)
+        return down((calls, 2), (across((self.checks, 5), (self.source, 6)), 3), breaks)
+
+    def commands(self) -> Iterable[Command]:
+        if isinstance(pane := self.active, Listing) and pane is not self.source:
+            yield Command(
+                "enter",
+                "See it in Capture",
+                lambda: pane.move_to(pane.cursor or 0, True),
+                "see in Capture",
+            )
+            kind, what = (
+                (breakpoints.BREAK, "graph breaks")
+                if pane is self.breaks
+                else (breakpoints.GUARD, "failed guards")
+            )
+            yield Command(
+                "b", f"Breakpoint on {what}", lambda: self.host.toggle(kind), f"stop at {what}"
+            )
 
     def _call_row(self, index: int) -> Row:
         call = self.trace.calls[index]
@@ -47,7 +70,7 @@ class GuardsView(View):
         text = plain((label, f"bold {colour}"), f" {name} #{call.number} ", (result, QUIET))
         return Row(text, self.selection is not None and self.selection.compile in call.compiles)
 
-    def _verdict(self, call: Call) -> Iterator[Text]:
+    def _verdict(self, call: Call) -> Iterator[Styled]:
         trace = self.trace
         made = findings.compiled_during(trace, call)
         if call.outcome == "plain":
@@ -75,27 +98,31 @@ class GuardsView(View):
         return [event for event in events if event.kind == "guard"]
 
     def _draw_calls(self) -> None:
-        pane, calls = self.query_one("#calls", Listing), self.trace.calls
-        cursor = pane.cursor or 0
-        if self.selection and calls and calls[cursor].compiles:
-            chosen = self.selection.compile
-            if chosen not in calls[cursor].compiles:
-                cursor = next(
-                    (i for i, call in enumerate(calls) if chosen in call.compiles), cursor
-                )
-        empty = "No call was recorded to its end."
-        pane.show(f"Calls · {len(calls):,}", len(calls), self._call_row, cursor, empty=empty)
-        if calls:
-            call = calls[cursor]
-            title = f"Call {call.number} of {self.trace.functions[call.function].name}"
-            self.query_one(Notes).show(title, self._verdict(call))
+        calls, cursor, chosen = self.trace.calls, self.calls.cursor or 0, self.selection
+        shown: Call | None = calls[cursor] if calls else None
+        if (
+            chosen
+            and self.mover is not self.calls
+            and not (shown and chosen.compile in shown.compiles)
+        ):
+            having = (n for n, call in enumerate(calls) if chosen.compile in call.compiles)
+            if (found := next(having, None)) is not None:
+                cursor, shown = found, calls[found]
+            else:  # A live program is still in that call.
+                compile = self.trace.compiles[chosen.compile]
+                shown = Call(compile.function, compile.call, "", (compile.id,))
+        empty = "No call has ended yet."
+        self.calls.show(f"Calls · {len(calls):,}", len(calls), self._call_row, cursor, empty=empty)
+        if shown:
+            title = f"Call {shown.number} of {self.trace.functions[shown.function].name}"
+            self.verdict.show(title, self._verdict(shown))
         else:
-            self.query_one(Notes).show("Call", [plain((empty, f"italic {QUIET}"))])
+            self.verdict.show("Call", (), empty=empty)
 
     def _draw_guards(self) -> None:
-        pane, guards, chosen = self.query_one("#checks", Listing), self._guards(), self.selection
+        pane, guards, chosen = self.checks, self._guards(), self.selection
         if chosen is None:
-            pane.show("Guards", 0, pane.row, empty=self.why_no_graph())
+            pane.show_nothing("Guards", self.why_no_graph())
             return
 
         def row(index: int) -> Row:
@@ -104,7 +131,7 @@ class GuardsView(View):
             return Row(text, guard.step in chosen.steps)
 
         lit = [index for index, guard in enumerate(guards) if guard.step in chosen.steps]
-        cursor = pane.cursor if pane.has_focus or pane.cursor in lit else next(iter(lit), 0)
+        cursor = pane.cursor if self.mover is pane or pane.cursor in lit else next(iter(lit), 0)
         call = self.trace.compiles[chosen.compile].call
         title = (
             f"{counted(len(guards), 'guard')} of {self.trace.title(chosen.compile)}, call {call}"
@@ -112,45 +139,41 @@ class GuardsView(View):
         note = "a call reuses this compile only if all of these hold"
         pane.show(title, len(guards), row, cursor, empty="It assumes nothing.", note=note)
 
-    def _draw_breaks(self) -> None:
-        pane, sites = self.query_one("#breaks", Listing), findings.break_sites(self.trace)
-
-        def row(index: int) -> Row:
-            site = sites[index]
-            text = plain(
-                (self.trace.place(site.span), f"bold {WARNING}"),
-                f"  ×{len(site.compiles)}  {site.stop.message}  ",
-                (source_line(self.trace, site.span).expandtabs().strip(), QUIET),
-            )
-            return Row(text, self.selection is not None and self.selection.compile in site.compiles)
-
-        pane.styles.height = max(len(sites), 1) + 2
-        pane.show("Graph breaks", len(sites), row, pane.cursor, empty="No line breaks a graph.")
+    def _break_row(self, index: int) -> Row:
+        site = findings.break_sites(self.trace)[index]
+        text = plain(
+            (self.trace.place(site.span), f"bold {WARNING}"),
+            f"  ×{len(site.compiles)}  {site.stop.message}  ",
+            (source_line(self.trace, site.span).expandtabs().strip(), QUIET),
+        )
+        return Row(text, self.selection is not None and self.selection.compile in site.compiles)
 
     def draw(self) -> None:
         self._draw_calls()
         self._draw_guards()
-        self._draw_breaks()
+        count, empty = len(findings.break_sites(self.trace)), "No line breaks a graph."
+        self.breaks.show(
+            "Graph breaks", count, self._break_row, self.breaks.cursor or 0, empty=empty
+        )
+        self.source.draw()
 
-    @on(Listing.Moved, "#calls")
-    def _call_moved(self, event: Listing.Moved) -> None:
-        call = self.trace.calls[event.index]
-        if not call.compiles:
-            self.draw()
-            return
-        again = [each for each in findings.compiled_during(self.trace, call) if each.failed]
-        at = Moment(call.compiles[0], 0)
-        if again and again[0].failed:
-            at = findings.guard_moment(self.trace, again[0].id, again[0].failed[0].span)
-        self.select(selection.of_step(self.trace, at), "capture" if event.chosen else None)
+    def _call_moved(self, index: int, chosen: bool) -> None:
+        call, found = self.trace.calls[index], None
+        if call.compiles:
+            at = Moment(call.compiles[0], 0)
+            for again in reversed(findings.compiled_during(self.trace, call)):
+                if again.failed:
+                    at = findings.guard_moment(self.trace, again.id, again.failed[0].span)
+            found = selection.of_step(self.trace, at)
+        self.follow(self.calls, found, "capture" if chosen else None)
 
-    @on(Listing.Moved, "#checks")
-    def _guard_moved(self, event: Listing.Moved) -> None:
-        if self.selection and event.index < len(guards := self._guards()):
-            at = Moment(self.selection.compile, guards[event.index].step)
-            self.select(selection.of_step(self.trace, at), "capture" if event.chosen else None)
+    def _guard_moved(self, index: int, chosen: bool) -> None:
+        if self.selection:
+            at = Moment(self.selection.compile, self._guards()[index].step)
+            self.follow(
+                self.checks, selection.of_step(self.trace, at), "capture" if chosen else None
+            )
 
-    @on(Listing.Moved, "#breaks")
-    def _break_moved(self, event: Listing.Moved) -> None:
-        first = findings.break_sites(self.trace)[event.index].compiles[0]
-        self.select(selection.of_stop(self.trace, first), "capture" if event.chosen else None)
+    def _break_moved(self, index: int, chosen: bool) -> None:
+        found = selection.of_stop(self.trace, findings.break_sites(self.trace)[index].compiles[0])
+        self.follow(self.breaks, found, "capture" if chosen else None)

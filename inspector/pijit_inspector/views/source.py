@@ -1,22 +1,29 @@
 """The source around the selection. Moving its cursor selects a line."""
 
+from collections.abc import Iterable
+
 from pijit.trace.events import Span
 from pijit_inspector.queries import capture, selection
-from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import source_lines
 from pijit_inspector.views.base import View
 from pijit_inspector.views.explanations import marked_source
-from pijit_inspector.widgets.listing import Listing, Row
-from pijit_inspector.widgets.paint import QUIET, WARNING, plain
+from pijit_inspector.widgets.commands import Command, two_way
+from pijit_inspector.widgets.listing import BREAKPOINT, Listing, Row
+from pijit_inspector.widgets.text import Run, plain
+from pijit_inspector.widgets.theme import QUIET, WARNING
+
+BREAKS_GRAPH, STAND = ("◇", f"bold {WARNING}"), ("▷", "bold blue")
 
 
 class SourcePane(Listing):
-    def __init__(self, view: View) -> None:
-        super().__init__("source")
-        self.view = view
-        self._file = 0
+    def __init__(self, view: View, leads_to: str = "capture") -> None:
+        super().__init__("source", self._moved)
+        self.view, self._leads_to, self._file = view, leads_to, 0
+        self.marked = lambda row: view.host.toggle(self._breakpoint(row))
 
-    def _columns(self, span: Span, margin: int) -> tuple[int, int]:
+    def _span_columns(self, span: Span, margin: int) -> tuple[int, int]:
         lines = source_lines(self.view.trace, span.file)
         if span.column is None or not 0 < span.line <= len(lines):
             return 0, 0
@@ -24,36 +31,59 @@ class SourcePane(Listing):
         end = span.end_column if span.end_line == span.line else None
         return len(line[: span.column].expandtabs(4)), len(line[:end].expandtabs(4)) + margin
 
+    def _marks(self, chosen: Selection, cursor: int) -> dict[int, Run]:
+        trace, stand = self.view.trace, self.view.host.navigator.stand
+        stop, marks = trace.compiles[chosen.compile].stop, {}
+        standing = capture.span_at(trace, stand.at) if stand else None
+        if stop and stop.counted and stop.stack[-1][1].file == self._file:
+            marks[stop.stack[-1][1].line] = BREAKS_GRAPH
+        if standing and standing.file == self._file and standing.line != cursor:
+            marks[standing.line] = STAND
+        path = trace.files[self._file].path
+        lines = (each.number for each in self.view.breakpoints if each.is_on(path, each.number))
+        return marks | dict.fromkeys(lines, BREAKPOINT)
+
     def draw(self) -> None:
         trace, chosen = self.view.trace, self.view.selection
         if chosen is None:
-            self.show("Source", 0, self.row, empty=self.view.why_no_graph())
+            self.show_nothing("Source", self.view.why_no_graph())
             return
         compile = trace.compiles[chosen.compile]
         span = capture.span_at(trace, chosen.at) or trace.codes[compile.code].span
+        is_own = self.view.mover is self and self.cursor is not None and span.file == self._file
+        line = (self.cursor or 0) + 1 if is_own else span.line
         self._file, count = span.file, len(source_lines(trace, span.file))
         reached, digits = capture.steps_by_line(trace, compile.id), len(str(count))
-        spans = (capture.span_at(trace, Moment(compile.id, step)) for step in chosen.steps)
-        lit = {each.line for each in spans if each and each.file == span.file}
-        stop = compile.stop.stack[-1][1] if compile.stop and compile.stop.counted else None
+        lit, marks = selection.lines_of(trace, chosen), self._marks(chosen, line)
 
         def row(index: int) -> Row:
-            line = index + 1
-            number = (f"{line:>{digits}} ", "" if (span.file, line) in reached else QUIET)
-            breaks = stop is not None and (stop.file, stop.line) == (span.file, line)
-            text = marked_source(trace, span.file, line, span)
-            return Row(text, line in lit, plain(("●", WARNING)) if breaks else None, plain(number))
+            number = (f"{index + 1:>{digits}} ", "" if (span.file, index + 1) in reached else QUIET)
+            text = marked_source(trace, span.file, index + 1, span)
+            return Row(text, (span.file, index + 1) in lit, marks.get(index + 1), plain(number))
 
         self.show(
             f"Source · {trace.files[span.file].path}",
             count,
             row,
-            span.line - 1,
+            line - 1,
             empty="Python had no text for this file when it was recorded.",
-            columns=self._columns(span, digits + 1),
+            note="capture has not been on this line" * (line != span.line),
+            columns=self._span_columns(span, digits + 1) if line == span.line else (0, 0),
         )
 
-    def on_listing_moved(self, event: Listing.Moved) -> None:
-        if (near := self.view.selection) and event.index == self.cursor:
-            found = selection.of_source_line(self.view.trace, near.at, self._file, event.index + 1)
-            self.view.select(found, "ir" if event.chosen else None)
+    def _moved(self, index: int, chosen: bool) -> None:
+        if near := self.view.selection:
+            found = selection.of_source_line(self.view.trace, near.at, self._file, index + 1)
+            self.view.follow(self, found, self._leads_to if chosen else None)
+
+    def _breakpoint(self, row: int) -> Breakpoint:
+        return Breakpoint("line", self.view.trace.files[self._file].path, row + 1)
+
+    def commands(self) -> Iterable[Command]:
+        yield from super().commands()
+        if self.cursor is not None:
+            host, here = self.view.host, self._breakpoint(self.cursor)
+            yield Command("b", "Breakpoint on this line", lambda: host.toggle(here), "breakpoint")
+            yield two_way(
+                "u", "U", "Run to this line", lambda way: host.run_to(here, way), "to cursor"
+            )

@@ -1,268 +1,299 @@
-"""The simulated schedule of one call: which core runs which task, and when."""
+"""The simulated schedule of one call beside a real one: which core runs which task, and when."""
 
-import math
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from rich.text import Text
-from textual import on
-from textual.app import ComposeResult
-from textual.binding import BindingType
-from textual.containers import Horizontal
-from textual.timer import Timer
-
-from pijit_inspector.queries import capture, selection
-from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries import programs, selection, stages
+from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.schedule import Schedule, schedule_of
-from pijit_inspector.queries.wording import MODEL_NOTE, abridged, counted, ranges
-from pijit_inspector.views.base import View
-from pijit_inspector.views.explanations import quoted
+from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.wording import MODEL_NOTE, abridged, counted
+from pijit_inspector.views import task_notes, tiles
+from pijit_inspector.views.base import WIDE, Host, View
+from pijit_inspector.views.playback import Playback
+from pijit_inspector.views.real_run import RealRun
+from pijit_inspector.widgets.board import Area, Cells, across, down
+from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
-from pijit_inspector.widgets.paint import QUIET, plain
-from pijit_inspector.widgets.swimlanes import Swimlanes, kernel_colour
+from pijit_inspector.widgets.pane import Pane
+from pijit_inspector.widgets.swimlanes import Swimlanes
+from pijit_inspector.widgets.text import plain
+from pijit_inspector.widgets.theme import QUIET, kernel_colour
 
-FRAMES_PER_SECOND = 15
-SECONDS_PER_WINDOW = 8
-
-
-def _tasks(numbers: list[int]) -> str:
-    listed = abridged(ranges(numbers).split(", "), 3) if len(numbers) < 50 else ""
-    if not listed or "more" in listed:
-        return counted(len(numbers), "task") if numbers else "nothing"
-    return f"task{'s' * (len(numbers) > 1)} {listed}"
+Finder = Callable[[Schedule, int], int | None]
+"""Gives another task, from the chosen one."""
 
 
 class TimelineView(View):
     TITLE = "Timeline"
-    KEYS = (
-        ("space", "play"),
-        ("s S", "event"),
-        ("+ -", "zoom"),
-        ("←→", "pan"),
-        ("↑↓", "core"),
-        ("f", "fit"),
-        ("n N", "task"),
-        ("t T", "trip"),
-        ("p", "critical path"),
-        ("u", "what held it up"),
-        ("enter", "see its program"),
-        ("[ ]", "compile"),
-    )
-    BINDINGS: ClassVar[list[BindingType]] = [
-        ("space", "play"),
-        ("s", "event(1)"),
-        ("S", "event(-1)"),
-        ("n", "task(1)"),
-        ("N", "task(-1)"),
-        ("t", "trip(1)"),
-        ("T", "trip(-1)"),
-        ("p", "path"),
-        ("u", "upstream"),
-        ("plus,equals_sign", "zoom(2)"),
-        ("minus", "zoom(0.5)"),
-        ("f", "fit"),
-        ("left", "pan(-1)"),
-        ("right", "pan(1)"),
-        ("up,k", "core(-1)"),
-        ("down,j", "core(1)"),
-        ("enter", "program"),
-    ]
 
-    _player: Timer | None = None
-
-    def compose(self) -> ComposeResult:
-        yield Swimlanes("lanes")
-        with Horizontal():
-            yield Notes("task")
-            yield Listing("kernels")
-
-    def first_pane(self) -> str:
-        return "lanes"
-
-    @property
-    def lanes(self) -> Swimlanes:
-        return self.query_one(Swimlanes)
-
-    def _kernel_row(self, schedule: Schedule, kernel: int) -> Row:
-        tasks = counted(len(schedule.by_kernel[kernel]), "task")
-        text = plain(
-            (f" ■ {schedule.name(kernel, short=True):<4}", f"bold {kernel_colour(kernel)}"),
-            (f"{tasks:>11} ", QUIET),
-            abridged((op for op in schedule.graph.kernels[kernel].ops if op != "const"), 12),
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self.active = self.lanes = Swimlanes("lanes", "cycle", self._picked)
+        self.task, self.tile, self.real = Notes("task"), Notes("tile"), RealRun(self)
+        self.queues = Listing("queues", self._queue_moved)
+        self.kernels = Listing("kernels", self._kernel_moved)
+        self.playback = Playback(self.lanes, self._draw_clock, self._paused)
+        self.lanes.data = self.task.data = lambda: (
+            self.selection
+            and self.lanes.schedule
+            and stages.stage_data(self.trace, self.selection.compile, stages.SCHEDULE)
         )
-        return Row(text, kernel in self.lanes.kernels)
+        self._asides: list[Pane] = [self.queues, self.tile, self.kernels]
+        """A narrow screen has room for the first."""
+        self._shows_real = self._keeps_time = False
+        self._queued: list[int | None] = []
 
-    def _details(self, schedule: Schedule, number: int) -> Iterator[Text]:
-        task, kernel, graph = schedule.tasks[number], schedule.kernel_of(number), schedule.graph
-        is_whole_grid = graph.kernels[kernel].node is None and not task.trip
-        yield plain(
-            (schedule.name(kernel), f"bold {kernel_colour(kernel)}"),
-            f", part {task.index + 1:,}" * (graph.kernels[kernel].node is None),
-            f" of {math.prod(graph.kernels[kernel].grid):,}" * is_whole_grid,
-            f", on {schedule.cores([number])}",
+    def arrange(self, width: int, height: int) -> Area:
+        real = self.real
+        if width < WIDE and self._shows_real:
+            return down((real.lanes, Cells(real.lanes.height_within(height // 2))), real.lines)
+        if width < WIDE:
+            lanes = (self.lanes, Cells(self.lanes.height_within(height - 8)))
+            return down(lanes, across((self.task, 4), (self._asides[0], 3)))
+        tall = real.lanes.height_within(height // 6 + 1) if real.record or self._shows_real else 0
+        cpu = (across((real.lanes, 5), (real.lines, 3)), Cells(max(tall, 7))) if tall else None
+        lanes = (
+            self.lanes,
+            Cells(self.lanes.height_within(height - tall - max(height * 2 // 5, 10))),
         )
-        traits = "".join(f" · {trait}" for trait in schedule.traits(number))
-        yield plain(f"cycles {task.start:,} to {task.end:,}", (traits, QUIET))
-        if waits := schedule.waits(number):
-            yield plain(("waited ", QUIET), ", then ".join(waits))
-        before, after = (_tasks(schedule.neighbours(number, way)) for way in (-1, 1))
-        yield plain(("needs ", QUIET), before, (" · needed by ", QUIET), after)
-        moments = (Moment(graph.compile, step) for step in graph.kernels[kernel].steps)
-        spans = filter(None, (capture.span_at(self.trace, at) for at in moments))
-        for span in {(span.file, span.line): span for span in spans}.values():
-            yield quoted(self.trace, span)
-
-    def _draw_clock(self, schedule: Schedule) -> None:
-        lanes = self.lanes
-        done, running, waiting = schedule.progress(lanes.time)
-        lanes.border_title = plain(
-            f"{'Playing' if self._player else 'Paused'} at cycle {int(lanes.time):,} of "
-            f"{schedule.graph.makespan:,} · {done:,} done, {running} running, {waiting:,} to go"
+        return down(
+            lanes, cpu, across((self.task, 4), (self.tile, 4), (down(self.queues, self.kernels), 3))
         )
-        cut = "only the first tasks were recorded · " * schedule.graph.tasks_cut
-        cut += "critical path · " * lanes.shows_path
-        lanes.border_subtitle = plain(f"{cut}simulated {schedule.graph.device}: {MODEL_NOTE}")
 
-    def _draw_nothing(self, why: str) -> None:
-        lanes, kernels = self.lanes, self.query_one(Listing)
-        self.leave()
-        lanes.schedule, lanes.chosen, lanes.empty = None, None, why
-        lanes.border_title, lanes.border_subtitle = "Timeline", None
-        lanes.refresh()
-        kernels.show("Kernels", 0, kernels.row, empty="No kernels.")
-        self.query_one(Notes).show("Task", [plain(("No tasks.", f"italic {QUIET}"))])
-
-    def draw(self, keep_time: bool = False) -> None:
-        lanes, chosen = self.lanes, self.selection
-        graph = self.trace.graph_of(chosen.compile) if chosen else None
-        if chosen is None or graph is None:
-            return self._draw_nothing(self.why_no_graph())
-        schedule = schedule_of(self.trace, graph.id)
-        if not schedule.order:
-            why = schedule.summary.why_cut or "it computes nothing"
-            return self._draw_nothing(f"This graph has no tasks: {why}.")
-        if lanes.schedule is None or lanes.schedule.graph.id != graph.id:
-            lanes.schedule = schedule
-            lanes.refresh(layout=True)
-            self.action_fit()
-        firsts = [
-            task for kernel in sorted(chosen.kernels) for task in schedule.by_kernel[kernel][:1]
-        ]
-        task = chosen.task if chosen.task is not None else (firsts or schedule.order)[0]
-        lanes.chosen, lanes.kernels = task, chosen.kernels
-        lanes.seek(lanes.time if keep_time else schedule.tasks[task].start)
-        self.query_one(Notes).show(f"Task {task}", self._details(schedule, task))
-        self.query_one(Listing).show(
-            "Kernels",
-            len(graph.kernels),
-            lambda kernel: self._kernel_row(schedule, kernel),
-            schedule.kernel_of(task),
-            note=schedule.stitching(),
+    def commands(self) -> Iterable[Command]:
+        if self.active in (self.real.lanes, self.real.lines):
+            yield Command("m", "Back to the simulated run", self._flip_real, "simulated")
+            yield from self.real.commands() if self.active is self.real.lanes else ()
+            return
+        yield Command(
+            "space",
+            "Play or pause",
+            self.playback.flip,
+            "pause" if self.playback.is_playing else "play",
         )
-        return self._draw_clock(schedule)
-
-    def _choose(self, task: int | None, time: float | None = None, view: str | None = None) -> None:
-        if task is not None and self.selection:
-            self.announce(selection.of_task(self.trace, self.selection.at, task), view)
-            if time is not None:
-                self.lanes.time = time
-            self.draw(keep_time=time is not None)
+        yield two_way(
+            "s", "S", "{Next|Previous} event: a task starts or ends", self._event, "event"
+        )
+        yield from (
+            each for each in self.lanes.commands() if self.active is self.lanes or each.key != "→"
+        )
+        yield Command(
+            "g", "Another side pane: queues, tile, kernels", self._next_aside, "side pane"
+        )
+        yield Command("m", "Go to the real run on the CPU", self._flip_real, "real run")
+        yield two_way(".", ",", "Play {faster|slower}", self.playback.change_speed, "speed")
+        yield two_way(
+            "n",
+            "N",
+            "{Next|Previous} task on this core",
+            partial(self._step, Schedule.along),
+            "task",
+        )
+        yield two_way(
+            "r", "R", "{Last|First} task of this kernel", partial(self._step, Schedule.outermost)
+        )
+        yield two_way("t", "T", "{Next|Previous} trip of a loop", self._trip, "trip")
+        yield two_way("i", "I", "{Next|Previous} op of this task", self._op, "op")
+        yield Command("p", "Show only the critical path", self._flip_path, "critical path")
+        yield Command(
+            "u",
+            "Go to the task that held this one up",
+            partial(self._go, Schedule.held_up_by),
+            "held up by",
+        )
+        yield Command("F", "Zoom to this task", self._frame)
+        yield Command("b", "Breakpoint on this task", self._toggle)
+        if self.active is self.lanes:
+            yield two_way("down j", "up k", "The core {below|above}", self._core, "core")
+            yield Command(
+                "enter", "See its tile program", partial(self._picked, None, True), "program"
+            )
 
     def leave(self) -> None:
-        """Pause."""
-        if self._player:
-            self._player.stop()
-        self._player, self.lanes.hides_future = None, False
-        self.lanes.refresh()
-        if self.lanes.schedule:
-            self._draw_clock(self.lanes.schedule)
+        self.playback.stop()
 
-    def _pause(self, schedule: Schedule) -> None:
-        """The selection catches up with the playhead."""
-        self.leave()
-        time = self.lanes.time
-        running = (
-            schedule.task_during(lane, time, time + 1) for lane in range(len(schedule.lanes))
-        )
-        self._choose(next((task for task in running if task is not None), None), time)
-
-    def action_play(self) -> None:
+    def _draw_clock(self) -> None:
         lanes, schedule = self.lanes, self.lanes.schedule
         if schedule is None:
             return
-        if self._player:
-            self._pause(schedule)
+        done, running, waiting = schedule.progress(lanes.time)
+        speed = f" ×{self.playback.speed:g}" * (self.playback.speed != 1)
+        state = "Playing" if self.playback.is_playing else "Paused"
+        lanes.title = (
+            f"{state}{speed} at cycle {int(lanes.time):,} of "
+            f"{schedule.graph.makespan:,} · {done:,} done, {running} running, {waiting:,} to go"
+        )
+        cut = (
+            "only the first tasks · " * schedule.graph.tasks_cut
+            + "critical path · " * lanes.shows_path
+        )
+        lanes.note = f"{cut}simulated {schedule.graph.device}: {MODEL_NOTE}"
+        lanes.repaint()
+        rows = task_notes.queue_rows(schedule, lanes.time, lanes.chosen)
+        self._queued, cursor = (
+            [task for _, task in rows],
+            self.queues.cursor if self.active is self.queues else None,
+        )
+        self.queues.show_rows(
+            f"Queues at cycle {int(lanes.time):,}", [row for row, _ in rows], cursor
+        )
+
+    def _draw_kernels(self, schedule: Schedule, task: int) -> None:
+        def row(kernel: int) -> Row:
+            text = plain(
+                (f"■ {schedule.name(kernel, short=True):<4}", f"bold {kernel_colour(kernel)}"),
+                (f"{counted(len(schedule.by_kernel[kernel]), 'task'):>11} ", QUIET),
+                abridged((op for op in schedule.graph.kernels[kernel].ops if op != "const"), 12),
+            )
+            return Row(text, kernel in self.lanes.kernels)
+
+        cursor = self.kernels.cursor if self.mover is self.kernels else schedule.kernel_of(task)
+        self.kernels.show(
+            "Kernels", len(schedule.graph.kernels), row, cursor, note=schedule.stitching()
+        )
+
+    def _draw_nothing(self, why: str) -> None:
+        self.lanes.use(None)
+        self.lanes.title, self.lanes.note, self.lanes.empty = "Timeline", "", why
+        self.lanes.repaint()
+        self.kernels.show_nothing("Kernels", "No kernels.")
+        self.queues.show_nothing("Queues", "No tasks.")
+        self.task.show("Task", (), empty="No tasks.")
+
+    def draw(self) -> None:
+        lanes, chosen = self.lanes, self.selection
+        graph = self.trace.graph_of(chosen.compile) if chosen else None
+        self.real.draw(chosen, graph)
+        tiles.show_tile(self, self.tile, numbers_first=True)
+        task = selection.shown_task(self.trace, chosen) if chosen else None
+        schedule = schedule_of(self.trace, graph.id) if graph else None
+        if chosen is None or schedule is None or task is None:
+            self.playback.stop()
+            why = schedule and (schedule.summary.why_cut or "it computes nothing")
+            self._draw_nothing(f"This graph has no tasks: {why}." if why else self.why_no_graph())
             return
-        lanes.hides_future, lanes.kernels = True, frozenset()
-        lanes.seek(lanes.time if lanes.time < schedule.length else 0)
-        self._player = self.set_interval(1 / FRAMES_PER_SECOND, self.advance)
-        self._draw_clock(schedule)
+        is_same = lanes.schedule is schedule and lanes.chosen == task
+        lanes.use(schedule)
+        if not (is_same or self._keeps_time):
+            self.playback.stop()
+            lanes.seek(schedule.tasks[task].start)
+        lanes.chosen, lanes.kernels = task, () if self.playback.is_playing else chosen.kernels
+        marks = ((-1, task_notes.NEEDED), (1, task_notes.NEEDING))
+        lanes.linked = {
+            n: mark for way, mark in marks for n in schedule.neighbours(schedule.whole(task), way)
+        }
+        run = programs.run_of(self.trace, chosen)
+        op = selection.shown_op(self.trace, chosen, run.program.kernel) if run else None
+        mark = " ●" * (self._breakpoint() in self.breakpoints)
+        self.task.show(
+            f"Task {task}{mark}", task_notes.details(self.trace, schedule, task, run, op)
+        )
+        self._draw_kernels(schedule, task)
+        self._draw_clock()
 
-    def advance(self) -> None:
-        """One frame of playing. Zooming in slows it down."""
-        lanes, schedule = self.lanes, self.lanes.schedule
-        if schedule and self._player:
-            cycles = lanes.span / (FRAMES_PER_SECOND * SECONDS_PER_WINDOW)
-            lanes.seek(min(lanes.time + cycles, schedule.length))
-            self._draw_clock(schedule)
-            if lanes.time >= schedule.length:
-                self._pause(schedule)
+    def _of_task(self, task: int | None) -> Selection | None:
+        near = self.selection
+        return (
+            None if task is None or near is None else selection.of_task(self.trace, near.at, task)
+        )
 
-    def action_event(self, direction: int) -> None:
-        self.leave()
+    def _travel(self, task: int | None, time: float | None = None) -> None:
+        self.playback.stop()
+        if task is not None and (schedule := self.lanes.schedule):
+            self.lanes.seek(schedule.tasks[task].start if time is None else time)
+        self._keeps_time = True
+        self.host.travel(self._of_task(task))
+        self._keeps_time = False
+
+    def _go(self, find: Finder) -> None:
+        if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
+            if (found := find(schedule, task)) is None:
+                self.host.tell("There is no such task.")
+            self._travel(found)
+
+    def _step(self, find: Callable[[Schedule, int, int], int | None], direction: int) -> None:
+        self._go(lambda schedule, task: find(schedule, task, direction))
+
+    def _paused(self) -> None:
+        """The selection catches up with the playhead."""
+        if schedule := self.lanes.schedule:
+            time = self.lanes.time
+            running = (schedule.task_during(n, time, time + 1) for n in range(len(schedule.lanes)))
+            self._travel(next((task for task in running if task is not None), None), time)
+
+    def _event(self, direction: int) -> None:
         if (schedule := self.lanes.schedule) and (
             event := schedule.next_event(self.lanes.time, direction)
         ):
-            self._choose(event[1], event[0])
+            self._travel(event[1], event[0])
 
-    def action_task(self, direction: int) -> None:
-        if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
-            lane = schedule.lanes[schedule.lane_of(task)]
-            self._choose(lane[max(0, min(lane.index(task) + direction, len(lane) - 1))])
+    def _trip(self, direction: int) -> None:
+        self._go(lambda schedule, _: schedule.next_trip(self.lanes.time, direction))
 
-    def action_trip(self, direction: int) -> None:
-        if schedule := self.lanes.schedule:
-            ahead = (
-                n
-                for n in schedule.trips[::direction]
-                if (schedule.tasks[n].start - self.lanes.time) * direction > 0
-            )
-            self._choose(next(ahead, None))
-
-    def action_path(self) -> None:
-        if self.lanes.schedule and self.lanes.schedule.critical:  # An older trace has none.
-            self.lanes.shows_path = not self.lanes.shows_path
-            self.draw(keep_time=True)
-
-    def action_upstream(self) -> None:
-        if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
-            self._choose(schedule.held_up_by(task))
-
-    def action_core(self, direction: int) -> None:
+    def _core(self, direction: int) -> None:
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
             end = len(schedule.lanes) if direction > 0 else -1
             others = range(schedule.lane_of(task) + direction, end, direction)
             nearest = (schedule.nearest(lane, self.lanes.time) for lane in others)
-            self._choose(next((each for each in nearest if each is not None), None))
+            self._picked(next((each for each in nearest if each is not None), task), False)
 
-    def action_zoom(self, factor: float) -> None:
-        self.lanes.zoom(factor)
+    def _op(self, direction: int) -> None:
+        if (near := self.selection) and (run := programs.run_of(self.trace, near)):
+            kernel = run.program.kernel
+            op = (selection.shown_op(self.trace, near, kernel) or 0) + direction
+            if 0 <= op < len(run.program.ops):
+                near = near if run.task is None else selection.in_task(self.trace, near, run.task)
+                self.host.travel(selection.of_tile_op(self.trace, near, kernel, op))
 
-    def action_fit(self) -> None:
-        self.lanes.set_window(0, float("inf"))
+    def _frame(self) -> None:
+        if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
+            self.lanes.frame(schedule.tasks[task].start, schedule.tasks[task].end)
 
-    def action_pan(self, direction: int) -> None:
-        self.lanes.set_window(self.lanes.left + direction * self.lanes.span / 4, self.lanes.span)
+    def _breakpoint(self) -> Breakpoint | None:
+        schedule, task = self.lanes.schedule, self.lanes.chosen
+        return (
+            None
+            if schedule is None or task is None
+            else Breakpoint("task", str(schedule.graph.id), task)
+        )
 
-    def action_program(self) -> None:
-        self._choose(self.lanes.chosen, view="ir:tiled")
+    def _toggle(self) -> None:
+        if breakpoint := self._breakpoint():
+            self.host.toggle(breakpoint)
 
-    def on_swimlanes_picked(self, event: Swimlanes.Picked) -> None:
-        self._choose(event.task)
+    def _flip_path(self) -> None:
+        if self.lanes.schedule and self.lanes.schedule.critical:
+            self.lanes.shows_path = not self.lanes.shows_path
+            self._draw_clock()
+        else:
+            self.host.tell("The trace holds no critical path for this graph.")
 
-    @on(Listing.Moved)
-    def _kernel_moved(self, event: Listing.Moved) -> None:
-        if self.selection and self.lanes.schedule and event.index == event.listing.cursor:
-            found = selection.of_kernel(self.trace, self.selection.at, event.index)
-            self.select(found, "ir:tiled" if event.chosen else None)
+    def _flip_real(self) -> None:
+        self._shows_real = self.active not in (self.real.lanes, self.real.lines)
+        self.active = self.real.lanes if self._shows_real else self.lanes
+        self.playback.stop()
+        self.host.redraw()
+
+    def _next_aside(self) -> None:
+        self._asides.append(self._asides.pop(0))
+        self.active = self._asides[0] if self.active in self._asides else self.active
+        self.host.redraw()
+
+    def _picked(self, task: int | None, chosen: bool) -> None:
+        found = self._of_task(self.lanes.chosen if task is None else task)
+        is_same = task is None and self.selection and self.selection.task is not None
+        self.follow(
+            self.lanes, self.selection if is_same else found, "ir:tiled" if chosen else None
+        )
+
+    def _queue_moved(self, index: int, chosen: bool) -> None:
+        self._keeps_time = not chosen
+        self.follow(self.queues, self._of_task(self._queued[index]))
+        self._keeps_time = False
+
+    def _kernel_moved(self, index: int, chosen: bool) -> None:
+        if self.selection:
+            found = selection.of_kernel(self.trace, self.selection.at, index)
+            self.follow(self.kernels, found, "ir:tiled" if chosen else None)

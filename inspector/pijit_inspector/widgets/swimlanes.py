@@ -1,251 +1,174 @@
-"""Tasks against time, with one lane for each core."""
+"""Tasks against time, with one lane for each core or thread."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from itertools import groupby
 
-from rich.text import Text
-from textual import events
-from textual.geometry import Size
-from textual.message import Message
-from textual.strip import Strip
-from textual.widget import Widget
-
 from pijit_inspector.queries.schedule import Schedule
-from pijit_inspector.widgets.paint import QUIET, plain
+from pijit_inspector.queries.wording import byte_size
+from pijit_inspector.widgets.text import Run, Styled, cells_of
+from pijit_inspector.widgets.theme import QUIET, kernel_colour
+from pijit_inspector.widgets.timed import LABEL_WIDTH, PLAYHEAD, Timed, labelled
 
-LABEL_WIDTH = 13
-_LEVELS = " ▁▂▃▄▅▆▇█"
-_COLOURS = ("blue", "green", "magenta", "yellow", "cyan", "red")
-CHOSEN = "bright_white"
-MAX_LANE_HEIGHT = 4
-ROWS_LEFT_FOR_OTHERS = 14
+CHOSEN = "strong"
+MAX_LANE_HEIGHT = 3
 # The glyph that fills a task, and the narrower one that parts it from the next.
-_WHOLE, _TOP, _BODY = "▆▖", "▄▖", "█▌"
-Cell = tuple[str, str]
+_WHOLE, _TOP, _BODY = ("▆", "▖"), ("▄", "▖"), ("█", "▌")
 
 
-def kernel_colour(kernel: int) -> str:
-    return _COLOURS[kernel % len(_COLOURS)]
+def _on_bar(style: str) -> str:
+    """For text on a bar of that style."""
+    colour, _, is_dim = style.partition(" ")
+    return f"text on_{colour} half" if is_dim else f"page on_{colour}"
 
 
-def _size(count: int) -> str:
-    """At most four characters."""
-    for unit in "BKMGT":
-        if count < 1000:
-            return f"{count}{unit}"
-        count = round(count / 1024)
-    return "huge"
-
-
-def _round_step(at_least: float) -> int:
-    power = 10 ** math.floor(math.log10(max(at_least, 1)))
-    return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))
-
-
-def _label(cells: list[Cell], kernels: list[int | None], schedule: Schedule) -> None:
+def _label(cells: list[Run], kernels: list[int | None], schedule: Schedule) -> None:
     """Name each kernel once in a lane, at the first place where its bar has room."""
     named: set[int | None] = {None}
     for start, kernel in enumerate(kernels):
-        label = "" if kernel is None else schedule.name(kernel, short=True)
+        if kernel in named or kernel is None:
+            continue
+        label = schedule.name(kernel, short=True)
         under = slice(start, start + len(label))
-        has_room = kernel not in named and kernels[under] == [kernel] * len(label)
-        if has_room and all(glyph in "▆█" and style != CHOSEN for glyph, style in cells[under]):
-            cells[under] = [(letter, f"reverse {cells[start][1]}") for letter in label]
+        has_room = kernels[under] == [kernel] * len(label)
+        is_apart = not (start and cells[start - 1][0].isalnum())
+        is_bare = all(glyph in "▆█" and style != CHOSEN for glyph, style in cells[under])
+        if has_room and is_apart and is_bare:
+            cells[under] = cells_of(label, _on_bar(cells[start][1]))
             named.add(kernel)
 
 
-class Swimlanes(Widget, can_focus=True):
-    """Shows ``span`` cycles from ``left``. The playhead is at ``time``."""
+class Swimlanes(Timed):
+    """``picked`` hears of a task that was clicked, and whether twice."""
 
-    ALLOW_SELECT = False
-
-    @dataclass
-    class Picked(Message):
-        task: int
-
-    def __init__(self, id: str) -> None:
-        super().__init__(id=id, classes="pane")
+    def __init__(self, name: str, unit: str, picked: Callable[[int, bool], object]) -> None:
+        super().__init__(name)
+        self.unit, self.picked = unit, picked
         self.schedule: Schedule | None = None
-        self.empty = ""
-        self.left, self.span, self.time = 0.0, 1.0, 0.0
         self.chosen: int | None = None
-        self.kernels: frozenset[int] = frozenset()
+        self.kernels: Collection[int] = ()
+        self.linked: dict[int, str] = {}
+        """A mark for each task that the chosen one needs, or that needs it."""
         self.hides_future = self.shows_path = False
+        self._columns_of: dict[tuple[int, float, float, int], list[int | None]] = {}
+
+    def use(self, schedule: Schedule | None) -> None:
+        if schedule is not self.schedule:
+            self.schedule, self.chosen, self._columns_of = schedule, None, {}
+            self.start_over(schedule.length if schedule else 1)
 
     @property
     def extras(self) -> list[str]:
         """The rows under the lanes."""
         if self.schedule is None:
             return []
-        return ["trip"] * bool(self.schedule.trips) + ["memory"] * bool(
-            self.schedule.summary.memory
-        )
+        wanted = {"trip": self.schedule.trips, "memory": self.schedule.summary.memory}
+        return [name for name, data in wanted.items() if data]
 
-    @property
-    def columns(self) -> int:
-        return max(self.size.width - LABEL_WIDTH, 1)
-
-    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        """Whole lanes and the axis, and no more."""
-        lanes = len(self.schedule.lanes) if self.schedule else 1
-        room = max(viewport.height - ROWS_LEFT_FOR_OTHERS - len(self.extras), 2)
-        return (lanes * min(room // lanes, MAX_LANE_HEIGHT) or room) + 1 + len(self.extras)
-
-    def set_window(self, left: float, span: float) -> None:
-        length = self.schedule.length if self.schedule else 1
-        self.span = min(max(span, self.columns), length)
-        self.left = max(0, min(left, length - self.span))
-        self.refresh()
-
-    def zoom(self, factor: float) -> None:
-        """The playhead keeps its place on the screen."""
-        share = (self.time - self.left) / self.span
-        anchor, share = (self.time, share) if 0 <= share <= 1 else (self.left + self.span / 2, 0.5)
-        self.set_window(self.left, self.span / factor)
-        self.set_window(anchor - share * self.span, self.span)
-
-    def seek(self, time: float) -> None:
-        self.time = time
-        if not self.left <= time < self.left + self.span:
-            self.set_window(time - self.span / 4, self.span)
-        self.refresh()
+    def height_within(self, most: int) -> int:
+        """Whole lanes, the axis and the frame, and no more."""
+        if self.schedule is None:
+            return 4
+        lanes, fixed = len(self.schedule.lanes), 3 + len(self.extras)
+        room = max(most - fixed, 2)
+        return (lanes * min(room // max(lanes, 1), MAX_LANE_HEIGHT) or room) + fixed
 
     def _rows(self, schedule: Schedule) -> list[tuple[int, bool]]:
         """The lane of each row and whether it is labelled. Idle cores go first if room is short."""
-        room, lanes = (
-            max(self.size.height - 1 - len(self.extras), 1),
-            list(range(len(schedule.lanes))),
-        )
+        room = max(self.room[1] - 1 - len(self.extras), 1)
+        lanes = list(range(len(schedule.lanes)))
         if len(lanes) > room:
             lanes = [lane for lane in lanes if schedule.lanes[lane]]
-        if len(lanes) > room and self.chosen is not None:
-            place = lanes.index(schedule.lane_of(self.chosen))
-            lanes = lanes[max(0, min(place - room // 2, len(lanes) - room)) :]
+        if len(lanes) > room:
+            place = 0 if self.chosen is None else lanes.index(schedule.lane_of(self.chosen))
+            lanes = lanes[max(0, min(place - room // 2, len(lanes) - room)) :][:room]
         height = max(1, min(room // max(len(lanes), 1), MAX_LANE_HEIGHT))
         return [(lane, row == height - 1) for lane in lanes for row in range(height)]
 
-    def _column(self, time: float) -> int:
-        column = math.floor((time - self.left) / self.span * self.columns)
-        return column - (time == self.left + self.span)
-
     def _tasks(self, schedule: Schedule, lane: int) -> list[int | None]:
-        width = self.span / self.columns
-        edges = [self.left + column * width for column in range(self.columns)]
-        tasks = [schedule.task_during(lane, edge, edge + width) for edge in edges]
+        if (key := (lane, self.left, self.span, self.columns)) not in self._columns_of:
+            if len(self._columns_of) > 4 * len(schedule.lanes):
+                self._columns_of.clear()
+            edges = map(self.time_at, range(self.columns + 1))
+            self._columns_of[key] = schedule.tasks_between(lane, list(edges))
+        tasks = list(self._columns_of[key])
         if self.chosen is not None and schedule.lane_of(self.chosen) == lane:
-            column = self._column(schedule.tasks[self.chosen].start)
+            column = self.column(schedule.tasks[self.chosen].start)
             if 0 <= column < len(tasks):
                 tasks[column] = self.chosen  # However short it is, it must be seen.
         return tasks
 
-    def _task_cells(self, schedule: Schedule, task: int, width: int, shape: str) -> list[Cell]:
-        kernel = schedule.kernel_of(task)
-        body, end, style = shape[0], shape[1], kernel_colour(kernel)
-        if self.hides_future and schedule.tasks[task].start > self.time:
-            return [("·", style)] * width
+    def _style(self, schedule: Schedule, task: int) -> str:
+        colour = kernel_colour(schedule.kernel_of(task))
         if task == self.chosen and not self.hides_future:
-            style = CHOSEN
-        elif self.shows_path:
-            style = style if task in schedule.critical else QUIET
-        elif self.kernels and self.kernels.isdisjoint(
-            [kernel, *schedule.graph.kernels[kernel].inside]
-        ):
-            style += " dim"
-        return [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
+            return CHOSEN
+        if self.shows_path:
+            return colour if task in schedule.critical else "faint"
+        is_lit = not self.kernels or any(each in self.kernels for each in schedule.kernels_of(task))
+        return colour if is_lit else f"{colour} dim"
 
-    def _lane(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> list[Cell]:
-        tasks, cells = self._tasks(schedule, lane), []
-        shape = _BODY if not is_top else _WHOLE if is_labelled else _TOP
+    def _lane(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> list[Run]:
+        tasks, cells = self._tasks(schedule, lane), list[Run]()
+        body, end = _BODY if not is_top else _WHOLE if is_labelled else _TOP
         for task, run in groupby(tasks):
             width = len(list(run))
             if task is None:
                 cells += [(" ", "")] * width
-            else:
-                cells += self._task_cells(schedule, task, width, shape)
-        if (
-            is_labelled
-            and not self.hides_future
-            and self.chosen is not None
-            and self.chosen in tasks
-        ):
-            start, name = tasks.index(self.chosen), f"◆{self.chosen}"
-            name = name if tasks.count(self.chosen) > len(name) else name[0]
-            cells[start : start + len(name)] = [(letter, f"reverse {CHOSEN}") for letter in name]
-        playhead = self._column(self.time)
+                continue
+            style, start = self._style(schedule, task), len(cells)
+            if self.hides_future and schedule.tasks[task].start > self.time:
+                cells += [("·", style)] * width
+                continue
+            cells += [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
+            mark = f"◆{task}" if task == self.chosen else self.linked.get(task)
+            if mark and is_labelled and not self.hides_future:
+                mark = mark if width > len(mark) else mark[0]
+                cells[start : start + len(mark)] = cells_of(mark, f"bold {_on_bar(style)}")
+        playhead = self.column(self.time)
         if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
-            cells[playhead] = ("│", "bold bright_white")
+            cells[playhead] = ("│", PLAYHEAD)
         if is_labelled:
-            _label(
-                cells,
-                [None if task is None else schedule.kernel_of(task) for task in tasks],
-                schedule,
-            )
+            _label(cells, [None if n is None else schedule.kernel_of(n) for n in tasks], schedule)
         return cells
 
-    def _axis(self) -> list[Cell]:
-        cells, step = [(" ", QUIET)] * self.columns, _round_step(self.span / self.columns * 12)
-        for tick in range(math.ceil(self.left / step) * step, int(self.left + self.span), step):
-            label, column = f"╷{tick:,}", self._column(tick)
-            if column >= 0 and column + len(label) <= len(cells):
-                cells[column : column + len(label)] = [(letter, QUIET) for letter in label]
-        if 0 <= (playhead := self._column(self.time)) < len(cells):
-            cells[playhead] = ("▼", "bold bright_white")
-        return cells
-
-    def _trips(self, schedule: Schedule) -> list[Cell]:
+    def _trips(self, schedule: Schedule) -> list[Run]:
         """A mark where each trip starts, with its number where that fits."""
         cells, free_from = [(" ", QUIET)] * self.columns, 0
         for task in (schedule.tasks[number] for number in schedule.trips):
-            label, column = f"╵{'.'.join(map(str, task.trip))}", self._column(task.start)
-            if free_from <= column <= len(cells) - len(label):
-                cells[column : column + len(label)] = [(letter, QUIET) for letter in label]
-                free_from = column + len(label) + 1
+            if free_from <= (column := self.column(task.start)):
+                label = f"╵{'.'.join(map(str, task.trip))}"
+                if column <= len(cells) - len(label):
+                    cells[column : column + len(label)] = cells_of(label, QUIET)
+                    free_from = column + len(label) + 1
         return cells
 
-    def _memory(self, schedule: Schedule) -> list[Cell]:
-        width, peak = self.span / self.columns, schedule.most_memory(0, math.inf)
-        edges = (self.left + column * width for column in range(self.columns))
-        shares = (max(schedule.most_memory(edge, edge + width), 0) / max(peak, 1) for edge in edges)
-        return [(_LEVELS[math.ceil(share * (len(_LEVELS) - 1))], QUIET) for share in shares]
+    def row_count(self) -> int:
+        return len(self._rows(self.schedule)) + 1 + len(self.extras) if self.schedule else 0
 
-    def _line(self, y: int) -> Text:
-        schedule = self.schedule
-        if schedule is None:
-            lines = plain((self.empty, f"italic {QUIET}")).wrap(self.app.console, self.columns)
-            return plain(" ", lines[y] if y < len(lines) else "")
-        rows = self._rows(schedule)
-        if y > len(rows) + len(self.extras):
-            return Text()
-        if y > len(rows):
-            name = self.extras[y - len(rows) - 1]
-            peak = _size(schedule.most_memory(0, math.inf)) * (name == "memory")
-            label = (f" {name:<7}{peak:>4}", QUIET)
-            cells = self._trips(schedule) if name == "trip" else self._memory(schedule)
-        elif y:
-            lane, is_labelled = rows[y - 1]
-            is_top = y == 1 or rows[y - 2][0] != lane
+    def rows(self, first: int, count: int) -> list[Styled]:
+        if (schedule := self.schedule) is None:
+            return []
+        lines, above = [self.axis(self.unit)], None
+        for lane, is_labelled in self._rows(schedule):
             is_chosen = self.chosen is not None and schedule.lane_of(self.chosen) == lane
             busy = "".join(f"{share:>4.0%}" for share in schedule.summary.utilisation[lane:][:1])
             name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]:<7}{busy}" * is_labelled
-            label = (name, "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET)
-            cells = self._lane(schedule, lane, is_top, is_labelled)
-        else:
-            label, cells = (" cycle", QUIET), self._axis()
-        runs = groupby(cells, key=lambda cell: cell[1])
-        return plain(
-            (label[0][:LABEL_WIDTH].ljust(LABEL_WIDTH), label[1]),
-            *(("".join(glyph for glyph, _ in run), style) for style, run in runs),
-        )
+            style = "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET
+            lines.append(
+                labelled((name, style), self._lane(schedule, lane, above != lane, is_labelled))
+            )
+            above = lane
+        if "trip" in self.extras:
+            lines.append(labelled((" trip", QUIET), self._trips(schedule)))
+        if "memory" in self.extras:
+            peak = schedule.most_memory(0, math.inf)
+            size = byte_size(peak).replace("iB", "").replace(" ", "")
+            label = f" memory{size if len(size) < 6 else size[:3].rstrip('.') + size[-1]:>5}"
+            lines.append(labelled((label, QUIET), self.levels(schedule.most_memory, peak)))
+        return lines[first : first + count]
 
-    def render_line(self, y: int) -> Strip:
-        strip = Strip(self._line(y).render(self.app.console))
-        return strip.adjust_cell_length(self.size.width).apply_style(self.rich_style)
-
-    def on_click(self, event: events.Click) -> None:
-        offset, schedule = event.get_content_offset(self), self.schedule
-        if offset is None or schedule is None or not 0 < offset.y <= len(self._rows(schedule)):
-            return
-        time = self.left + (offset.x - LABEL_WIDTH + 0.5) * self.span / self.columns
-        if (task := schedule.nearest(self._rows(schedule)[offset.y - 1][0], time)) is not None:
-            self.post_message(self.Picked(task))
+    def clicked(self, x: int, row: int, times: int) -> None:
+        if (schedule := self.schedule) and 0 < row <= len(rows := self._rows(schedule)):
+            task = schedule.nearest(rows[row - 1][0], self.time_at(x - LABEL_WIDTH + 0.5))
+            if task is not None:
+                self.picked(task, times > 1)

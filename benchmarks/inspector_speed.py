@@ -1,0 +1,121 @@
+"""Times pijit-inspect in a pseudo-terminal: python benchmarks/inspector_speed.py [TRACE]
+
+Each time runs from the start of the process, or from writing a key, to the last byte of the frame.
+"""
+
+import argparse
+import fcntl
+import os
+import select
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import kernels
+import pijit
+
+COMMAND = [sys.executable, "-P", "-c", "from pijit_inspector.cli.main import main; exit(main())"]
+QUIET_SECONDS = 0.12
+"""With no output for this long, a frame is over."""
+DOWN, RIGHT = "\x1b[B", "\x1b[C"
+# What is timed, its target in ms, the keys that lead up to it, and the keys that are timed.
+JOURNEYS = (
+    ("step in Capture", 30, "2", ["s"] * 40 + ["S"] * 10),
+    ("next line in Capture", 30, "2", ["n"] * 8 + ["N"] * 8),
+    ("cursor in IR", 30, "4", [DOWN] * 30),
+    ("step a rewrite", 30, "4", ["s"] * 12),
+    ("step an event in Timeline", 30, "7", ["s"] * 30),
+    ("first visit to a view", 100, "", list("234567")),
+    ("jump to another view", 100, "234567", list("1234567") * 3),
+    ("next stage in IR", 100, "4", ["."] * 26),
+    ("zoom and pan in Timeline", 100, "7", ["+"] * 6 + [RIGHT] * 6 + ["-"] * 6),
+)
+
+
+class Terminal:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def frame(self, since: float, holding: bytes = b"") -> float | None:
+        """Milliseconds to the end of the output, or None if the key changed nothing."""
+        output, last = b"", None
+        while True:
+            patience = 20 if holding not in output else QUIET_SECONDS if output else 1
+            if not select.select([self.descriptor], [], [], patience)[0]:
+                assert holding in output, "the inspector did not start"
+                return last
+            output += os.read(self.descriptor, 1 << 20)
+            last = (time.perf_counter() - since) * 1000
+
+    def press(self, key: str) -> float | None:
+        start = time.perf_counter()
+        os.write(self.descriptor, key.encode())
+        return self.frame(start)
+
+
+@contextmanager
+def opened(trace: Path, columns: int, rows: int) -> Iterator[tuple[Terminal, float]]:
+    """With the time to its first frame."""
+    outer, inner = os.openpty()
+    fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    for name in ("COLUMNS", "LINES"):
+        environment.pop(name, None)
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [*COMMAND, str(trace)], stdin=inner, stdout=inner, stderr=inner, env=environment
+    )
+    try:
+        terminal = Terminal(outer)
+        first = terminal.frame(start, holding=b"Findings")
+        assert first is not None
+        yield terminal, first
+        assert process.poll() is None, "the inspector has crashed"
+    finally:
+        process.kill()
+        process.wait()
+        os.close(inner)
+        os.close(outer)
+
+
+def record(path: Path) -> Path:
+    function, make_args = kernels.WORKLOADS["transformer_block"]
+    with pijit.record(path):
+        pijit.jit(function)(*make_args("large", np.random.default_rng(0)))
+    return path
+
+
+def report(trace: Path, columns: int, rows: int) -> None:
+    print(f"\n| at {columns}x{rows} | median, ms | slowest, ms | target, ms |\n|---|---|---|---|")
+    firsts = []
+    for name, target, before, keys in JOURNEYS:
+        with opened(trace, columns, rows) as (terminal, first):
+            firsts.append(first)
+            for key in before:
+                terminal.press(key)
+            times = [each for each in map(terminal.press, keys) if each is not None]
+        print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} | {target} |")
+    print(f"| first frame | {statistics.median(firsts):.0f} | {max(firsts):.0f} | 1,000 |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", nargs="?", type=Path, help="default: the large transformer block")
+    parser.add_argument("--size", default="200x50", help="columns and rows (default: 200x50)")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        trace = options.trace or record(Path(folder, "transformer.pijit"))
+        report(trace, *map(int, options.size.split("x")))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A script that runs under the debugger: the inspector's end of it, and the script's own."""

@@ -1,0 +1,83 @@
+"""Where the selection leads, from its source line down to the simulated tasks."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pijit.trace.events import Graph
+from pijit_inspector.queries import capture
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.selection import Selection, node_name
+from pijit_inspector.queries.stages import listing, tile_op_lines
+from pijit_inspector.queries.trace import Trace, remembered
+from pijit_inspector.queries.wording import abridged, counted, ranges
+
+
+class Crumb(NamedTuple):
+    text: str
+    view: str
+    """Where it is shown in full. After a colon comes the stage."""
+
+
+@remembered
+def _fates(trace: Trace, compile: int) -> dict[int, tuple[str, int | None]]:
+    """For each node that a pass took away, the pass and the node in its place."""
+    graph = trace.graph_of(compile)
+    stages = reversed(graph.stages if graph else [])
+    return {old: (stage.name, new) for stage in stages for old, new in stage.rewrites or ()}
+
+
+@remembered
+def _tile_ops(trace: Trace, compile: int) -> dict[int | None, list[tuple[int, int, str]]]:
+    lines, found = listing(trace, compile, "tiled"), dict[int | None, list[tuple[int, int, str]]]()
+    for (kernel, op), index in tile_op_lines(trace, compile).items():
+        if match := re.search(r"TILE_\w+", lines[index].text):
+            found.setdefault(lines[index].node, []).append((kernel, op, match[0]))
+    return found
+
+
+def _without_kernel(trace: Trace, compile: int, node: int) -> Crumb:
+    stage, new = _fates(trace, compile).get(node, ("", None))
+    if not stage:
+        return Crumb("needs no task", "ir:fused")
+    text = f"removed by {stage}" if new is None else f"%{new} after {stage}"
+    return Crumb(text, f"ir:{stage}")
+
+
+def _lowered(trace: Trace, graph: Graph, selection: Selection) -> Iterator[Crumb]:
+    if real := [kernel for kernel in selection.kernels if graph.kernels[kernel].node is None]:
+        yield Crumb(f"kernel{'s' * (len(real) > 1)} {ranges(real)}", "ir:fused")
+    own = _tile_ops(trace, graph.compile).get(selection.node, ())
+    names = [name for k, op, name in own if k in selection.kernels and selection.op in (None, op)]
+    # Moving data serves the operation, so it is named only when there is nothing else.
+    if names := [name for name in names if not re.match("TILE_(COPY|MOVE|FILL)", name)] or names:
+        yield Crumb(abridged(dict.fromkeys(names), 2), "ir:tiled")
+    schedule = schedule_of(trace, graph.id)
+    if selection.task is not None:
+        yield Crumb(f"task {selection.task} on {schedule.cores([selection.task])}", "timeline")
+    elif tasks := {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}:
+        yield Crumb(f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}", "timeline")
+    else:
+        yield Crumb("no task in the recorded call", "timeline")
+
+
+def _makes_nodes(trace: Trace, selection: Selection) -> bool:
+    steps = capture.steps_of(trace, selection.compile)
+    pairs = (steps[step : step + 2] for step in selection.steps)
+    return any(pair[0].nodes < pair[-1].nodes for pair in pairs if pair)
+
+
+def breadcrumb(trace: Trace, selection: Selection) -> list[Crumb]:
+    crumbs, compile = [], selection.compile
+    if step := capture.step_at(trace, Moment(compile, selection.at.step)):
+        crumbs.append(Crumb(f"line {trace.span(step.code, step.offset).line}", "capture"))
+        crumbs.append(Crumb(trace.instruction(step.code, step.offset).name, "capture"))
+    if (graph := trace.graph_of(compile)) is None:
+        unused = Crumb("left out, since nothing uses its result", "capture")
+        return crumbs + [unused] * _makes_nodes(trace, selection)
+    if selection.node is not None:
+        crumbs.append(Crumb(node_name(trace, compile, selection.node), "ir:captured"))
+        if not selection.kernels:
+            crumbs.append(_without_kernel(trace, compile, selection.node))
+    return [*crumbs, *_lowered(trace, graph, selection)] if selection.kernels else crumbs

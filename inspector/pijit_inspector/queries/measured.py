@@ -1,0 +1,65 @@
+"""A graph's real run on the CPU: its tasks by thread, and its time by source line."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pijit.trace.events import Measurement, Simulation, Task
+from pijit_inspector.queries import capture
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.schedule import Schedule, checked_schedule
+from pijit_inspector.queries.trace import Trace, remembered
+
+MAX_THREADS = 4096
+
+
+class LineTime(NamedTuple):
+    file: int
+    line: int
+    nanoseconds: float
+    share: float
+
+
+def latest(trace: Trace, graph: int) -> Measurement | None:
+    return next((x for x in reversed(trace.measurements.values()) if x.graph == graph), None)
+
+
+def is_first(trace: Trace, record: Measurement) -> bool:
+    """A graph's first run also gets its memory and starts the threads."""
+    return all(x.id >= record.id for x in trace.measurements.values() if x.graph == record.graph)
+
+
+@remembered
+def schedule(trace: Trace, measurement: int) -> Schedule:
+    record = trace.measurements[measurement]
+    tasks: list[Task] = trace.reader.blob(record.tasks, list[Task])
+    busy: Counter[int | None] = Counter()
+    for task in tasks:
+        busy[task.lane] += task.end - task.start
+    threads = range(min(record.threads, MAX_THREADS))
+    shares = [] if record.tasks_cut else [busy[n] / max(record.total, 1) for n in threads]
+    graph = replace(
+        trace.graphs[record.graph],
+        lanes=[f"CPU {thread}" for thread in threads],
+        kernels=record.kernels,
+        makespan=record.total,
+        simulation=Simulation(utilisation=shares),
+    )
+    return checked_schedule(trace, graph, tasks)
+
+
+@remembered
+def by_line(trace: Trace, measurement: int) -> list[LineTime]:
+    """Longest first. Fused ops cannot be timed apart, so they share their kernel's time equally."""
+    record, totals = trace.measurements[measurement], dict[tuple[int, int], float]()
+    compile = trace.graphs[record.graph].compile
+    for kernel, spent in zip(record.kernels, record.spent, strict=False):
+        spans = [x for step in kernel.steps if (x := capture.span_at(trace, Moment(compile, step)))]
+        for span in spans if spent else ():
+            totals[span.file, span.line] = totals.get((span.file, span.line), 0) + spent / len(
+                spans
+            )
+    whole = sum(totals.values()) or 1
+    times = (LineTime(*line, spent, spent / whole) for line, spent in totals.items())
+    return sorted(times, key=lambda each: -each.nanoseconds)

@@ -1,0 +1,114 @@
+"""The findings, worst first, and the tree of functions, calls, compiles and resume functions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pijit.trace.events import Compile, Fallback, Function
+from pijit_inspector.queries import findings, selection
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
+from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.trace import Trace, remembered
+
+
+class Finding(NamedTuple):
+    kind: str
+    where: str
+    what: str
+    subject: Fallback | BreakSite | Compile | UnrolledLoop
+
+
+@remembered
+def findings_of(trace: Trace) -> list[Finding]:
+    """By kind, then breaks by the calls that met them and recompiles by the time that they took."""
+    runs = Counter(compile for call in trace.calls for compile in call.compiles)
+    breaks = sorted(findings.break_sites(trace), key=lambda x: -sum(runs[n] for n in x.compiles))
+    seconds: dict[tuple[int, int], float] = defaultdict(float)
+    for each in findings.recompiles(trace):
+        seconds[each.function, each.call] += sum(
+            findings.seconds_by_stage(trace, [each.id]).values()
+        )
+    recompiles = sorted(findings.recompiles(trace), key=lambda x: -seconds[x.function, x.call])
+    found = [
+        Finding("fallback", trace.place(x.span), x.message, x) for x in trace.fallbacks.values()
+    ]
+    found += [Finding("break", trace.place(x.span), x.stop.message, x) for x in breaks]
+    for each in recompiles:
+        what = "; ".join(map(findings.mismatch, findings.failed_guards(each)))
+        found.append(Finding("recompile", f"{trace.title(each.id)}, call {each.call}", what, each))
+    loops = findings.unrolled_loops(trace)
+    return found + [
+        Finding("unrolled", trace.place(x.declined.span), x.declined.message, x) for x in loops
+    ]
+
+
+def cause(trace: Trace, finding: Finding) -> Selection | None:
+    item = finding.subject
+    if isinstance(item, BreakSite):
+        return selection.of_stop(trace, item.compiles[0])
+    if isinstance(item, Compile):
+        spans = (failed.span for failed in item.failed or ())
+        at = next((findings.guard_moment(trace, item.id, span) for span in spans), None)
+        return selection.of_step(trace, at or Moment(item.id, 0))
+    if isinstance(item, UnrolledLoop):
+        at = findings.guard_moment(trace, item.compile, item.declined.span)
+        return selection.of_step(trace, at)
+    own = [each for each in trace.compiles.values() if each.function == item.function]
+    for each in own:
+        if each.stop and each.stop.stack[-1][1] == item.span:
+            return selection.of_stop(trace, each.id)
+    if not own:
+        return None
+    near = Moment(own[-1].id, 0)
+    found = selection.of_source_line(trace, near, item.span.file, item.span.line)
+    return found or selection.of_step(trace, near)
+
+
+class Calls(NamedTuple):
+    """Calls of one function that went the same way."""
+
+    numbers: list[int]
+    outcome: str
+    compiles: tuple[int, ...]
+
+
+class Branch(NamedTuple):
+    stem: str
+    """The lines that join it to its parent."""
+    subject: Function | Calls | Compile
+
+    def first_compile(self, trace: Trace) -> int | None:
+        item = self.subject
+        if isinstance(item, Function):
+            return next((x.id for x in trace.compiles.values() if x.function == item.id), None)
+        return item.id if isinstance(item, Compile) else next(iter(item.compiles), None)
+
+
+def _children(items: Sequence[Calls | Compile], indent: str) -> Iterator[Branch]:
+    for place, item in enumerate(items, 1):
+        yield Branch(indent + ("└ " if place == len(items) else "├ "), item)
+
+
+@remembered
+def tree(trace: Trace) -> list[Branch]:
+    made: dict[int, dict[int, list[Compile]]] = defaultdict(dict)
+    for compile in trace.compiles.values():
+        made[compile.function].setdefault(compile.call, []).append(compile)
+    groups: dict[int, dict[object, Calls]] = defaultdict(dict)
+    for call in trace.calls:
+        key = call.number if call.number in made[call.function] else (call.outcome, call.compiles)
+        if key not in (own := groups[call.function]):
+            own[key] = Calls([], call.outcome, call.compiles)
+        own[key].numbers.append(call.number)
+    branches = []
+    for function in trace.functions.values():
+        own, compiles = groups[function.id], made[function.id]
+        for number in compiles.keys() - own.keys():
+            own[number] = Calls([number], "unfinished", tuple(x.id for x in compiles[number]))
+        branches.append(Branch("", function))
+        for branch in _children(sorted(own.values()), ""):
+            assert isinstance(branch.subject, Calls)
+            indent = "│ " if branch.stem == "├ " else "  "
+            branches += [branch, *_children(compiles.get(branch.subject.numbers[0], []), indent)]
+    return branches

@@ -1,0 +1,48 @@
+"""Finds text in the source, the guards and the stages, each time with what it would select."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from pijit_inspector.queries import capture, selection, stages
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.trace import Trace, source_lines
+
+_STAGES = ("captured", "optimized", "fused", "tiled", "memory", "schedule", "encoded", "bytecode")
+
+
+class Match(NamedTuple):
+    where: str
+    text: str
+    select: Callable[[], Selection | None]
+    view: str
+    row: int | None = None
+    """In a stage's listing."""
+
+
+def find(wanted: str, text: str) -> int:
+    """Case counts only if some of what is wanted is upper case."""
+    return (text if wanted != wanted.lower() else text.lower()).find(wanted)
+
+
+def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
+    """The selected compile comes first. They are found as they are asked for."""
+    select: Callable[[], Selection | None]
+    for file in trace.files.values():
+        for number, text in enumerate(source_lines(trace, file.id), 1):
+            if find(wanted, text) >= 0:
+                select = partial(selection.of_source_line, trace, near, file.id, number)
+                yield Match(f"{file.path}:{number}", text, select, "capture")
+    for compile in sorted(trace.compiles, key=lambda number: number != near.compile):
+        at = near if compile == near.compile else Moment(compile, 0)
+        suffix = f" of compile {compile + 1}" * (compile != near.compile)
+        for event in capture.events_of(trace, compile):
+            if find(wanted, event.text) >= 0:
+                select = partial(selection.of_step, trace, Moment(compile, event.step))
+                yield Match(event.kind + suffix, event.text, select, "capture")
+        for stage in _STAGES if compile == near.compile else _STAGES[:1]:
+            for row, line in enumerate(stages.listing(trace, compile, stage)):
+                if find(wanted, line.text) >= 0:
+                    select = partial(selection.of_row, trace, at, stage, row)
+                    yield Match(stage + suffix, line.text, select, f"ir:{stage}", row)

@@ -1,0 +1,50 @@
+"""What stands in for the captured instructions, and what the call resumes with after a break."""
+
+from collections.abc import Iterator
+
+from pijit.trace.events import Compile
+from pijit_inspector.queries import bytecode, capture
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.trace import Trace
+from pijit_inspector.views.bytecode import instruction_text
+from pijit_inspector.widgets import highlight
+from pijit_inspector.widgets.listing import Row
+from pijit_inspector.widgets.text import plain
+from pijit_inspector.widgets.theme import ASIDE
+
+
+def _remark(text: str) -> Row:
+    return Row(plain((f"# {text}", ASIDE)))
+
+
+def python_rows(compile: Compile) -> tuple[list[Row], int]:
+    """With the first row after the guards, which have a pane of their own."""
+    lines = highlight.python(compile.generated)
+    last_guard = max((n for n, line in enumerate(lines) if "return MISS" in line.text), default=-1)
+    return [Row(line.untabbed()) for line in lines], last_guard + 1
+
+
+def bytecode_rows(compile: Compile) -> Iterator[Row]:
+    parts = (
+        ("Run the graph, replay effects", compile.generated_code),
+        ("Rebuild the frame, run the break", compile.breaking_code),
+    )
+    for remark, instructions in parts:
+        yield from [_remark(remark)] * bool(instructions)
+        yield from (Row(instruction_text(each)) for each in instructions)
+
+
+def resume_rows(trace: Trace, compile: Compile) -> list[tuple[Row, int]]:
+    """Each with the compile that it belongs to."""
+    found = []
+    for resumed in bytecode.resumptions(trace, compile.id):
+        offset, frame = resumed.resume_offset or 0, capture.frame_at(trace, Moment(resumed.id, 0))
+        rows = [_remark(f"Resumes at {offset}, line {trace.span(resumed.code, offset).line}")]
+        if frame:
+            given = [slot.name for slot in frame.locals] + [
+                f"{len(frame.stack)} on the stack"
+            ] * bool(frame.stack)
+            rows += [_remark(f"with {', '.join(given)}")] * bool(given)
+        rows += (Row(instruction_text(x)) for x in bytecode.reachable(trace, resumed.code, offset))
+        found += [(row, resumed.id) for row in rows]
+    return found

@@ -1,0 +1,86 @@
+"""A simulated task in words, and the scheduler's queues at one time."""
+
+import math
+from collections.abc import Iterator
+
+from pijit_inspector.queries.programs import Run
+from pijit_inspector.queries.schedule import Schedule
+from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.wording import abridged, counted, ranges
+from pijit_inspector.views.explanations import fact, quoted_steps
+from pijit_inspector.widgets.listing import Row
+from pijit_inspector.widgets.notes import Picture, Unbroken
+from pijit_inspector.widgets.pictures import Pipes
+from pijit_inspector.widgets.text import Styled, plain
+from pijit_inspector.widgets.theme import HEADING, QUIET, kernel_colour
+
+NEEDED, NEEDING = "<", ">"
+_MOST_BLOCKED = 40
+
+
+def _tasks(numbers: list[int]) -> str:
+    listed = abridged(ranges(numbers).split(", "), 3) if len(numbers) < 50 else ""
+    if not listed or "more" in listed:
+        return counted(len(numbers), "task") if numbers else "nothing"
+    return f"task{'s' * (len(numbers) > 1)} {listed}"
+
+
+def _op_line(run: Run, place: int, is_chosen: bool) -> Styled:
+    op, tensor = run.program.ops[place], run.program.by_magic.get(run.program.ops[place].result)
+    line = plain("◆ " if is_chosen else "  ", (f"{op.opcode:<11}", "bold blue"))
+    if tensor:
+        shape = "×".join(map(str, run.sizes(tensor.dynvalidshape) or tensor.validshape))
+        operands = ", ".join(f"%{each}" for each in op.operands)
+        made = (f" {tensor.rawtensor.dtype} {shape}".rstrip(), "green")
+        line = plain(
+            line,
+            (operands, "cyan"),
+            " → ",
+            (f"%{tensor.magic}", "cyan"),
+            made,
+            fact(" in", tensor.memory),
+        )
+    return Unbroken(line)
+
+
+def details(
+    trace: Trace, schedule: Schedule, number: int, run: Run | None, op: int | None
+) -> Iterator[Styled | Picture]:
+    task, kernel, graph = schedule.tasks[number], schedule.kernel_of(number), schedule.graph
+    is_real = graph.kernels[kernel].node is None
+    yield plain(
+        (schedule.name(kernel), f"bold {kernel_colour(kernel)}"),
+        f", part {task.index + 1:,}" * is_real,
+        f" of {math.prod(graph.kernels[kernel].grid):,}" * (is_real and not task.trip),
+        f", on {schedule.cores([number])}",
+    )
+    traits = "".join(f" · {trait}" for trait in schedule.traits(number))
+    yield plain(f"cycles {task.start:,} to {task.end:,}", (traits, QUIET))
+    if waits := schedule.waits(number):
+        yield fact("waited", ", then ".join(waits))
+    before, after = (_tasks(schedule.neighbours(schedule.whole(number), way)) for way in (-1, 1))
+    yield plain(fact(f"{NEEDED} needs", before), fact(f"  {NEEDING} needed by", after))
+    yield from quoted_steps(trace, graph.compile, graph.kernels[kernel].steps, 4)
+    if run and run.task == number and run.stints:
+        yield plain(("Pipes", HEADING), (f" over {max(x.end for x in run.stints):,} cycles", QUIET))
+        yield Pipes(run.stints, [each.opcode for each in run.program.ops], op)
+    if run and run.task == number:
+        yield plain(("Tiles", HEADING), ("  i and I choose one", QUIET))
+        yield from (_op_line(run, place, place == op) for place in range(len(run.program.ops)))
+
+
+def queue_rows(schedule: Schedule, time: float, chosen: int | None) -> list[tuple[Row, int | None]]:
+    """Each with the task that it leads to."""
+    rows: list[tuple[Row, int | None]] = []
+    for kind, tasks in schedule.queues(time).items():
+        listed = (" ".join(map(str, tasks[:40])), "") if tasks else ("none", QUIET)
+        text = plain(
+            (f"{kind:<5} ", "bold"), (f"{len(tasks):>3} ready ", QUIET), listed if tasks else ""
+        )
+        rows.append((Row(text, chosen in tasks), next(iter(tasks), None)))
+    for task, left, total in schedule.blocked(time, _MOST_BLOCKED):
+        kernel = schedule.kernel_of(task)
+        name = (f"{schedule.name(kernel, short=True):<4}", kernel_colour(kernel))
+        waits = f"waits for {left} of {total}" if left else "waits to be started"
+        rows.append((Row(plain(f"{task:>5} ", name, (f" {waits}", QUIET)), task == chosen), task))
+    return rows

@@ -1,0 +1,114 @@
+"""One tile op of one task: its tensor, the window on the raw tensor, and its numbers."""
+
+from collections.abc import Iterable, Iterator
+
+from pijit_inspector.queries import programs, selection, windows
+from pijit_inspector.queries.programs import Run, Size, Tensor
+from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.wording import abridged
+from pijit_inspector.views.base import View
+from pijit_inspector.views.explanations import fact
+from pijit_inspector.widgets import pictures
+from pijit_inspector.widgets.commands import Command, two_way
+from pijit_inspector.widgets.notes import Notes, Picture, Unbroken
+from pijit_inspector.widgets.text import Styled, plain
+from pijit_inspector.widgets.theme import ASIDE, QUIET
+
+
+def _by(sizes: Iterable[Size]) -> str:
+    return "×".join(map(str, sizes)) or "scalar"
+
+
+def _place(run: Run, tensor: Tensor) -> str:
+    if tensor.mem_range:
+        return f"{tensor.memory} bytes {tensor.mem_range[0]:,} to {tensor.mem_range[1]:,}"
+    if tensor.buffer is None:
+        return tensor.memory
+    compile = run.trace.graphs[run.graph].compile
+    name = programs.tiled(run.trace, compile).buffers[tensor.buffer].name
+    known = run.sizes([tensor.byte_offset])
+    offset = known[0] if known else tensor.byte_offset
+    return name + f" from byte {offset}" * (offset != 0)
+
+
+def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Picture]]:
+    raw, window = tensor.rawtensor, windows.window_of(run, tensor)
+    shape, valid = (
+        (window.shape, window.valid) if window else (tensor.validshape, tensor.dynvalidshape)
+    )
+    offset = ", ".join(map(str, window.offset if window else tensor.dynoffset))
+    lines = [
+        plain(
+            (f"%{tensor.magic} ", "cyan"),
+            (f"{raw.dtype} {_by(shape)}", "green"),
+            fact(", valid", (_by(valid), "yellow")) if list(valid) != list(shape) else "",
+            fact(" at", f"({offset})") if tensor.memory == windows.GLOBAL and offset else "",
+            fact(" of raw", f"@{raw.rawmagic} {_by(window.raw if window else raw.rawshape)}"),
+            f" {raw.format}" * (raw.format != "ND"),
+            fact(" in", _place(run, tensor)),
+        )
+    ]
+    if sharing := windows.sharing_bytes(run, tensor):
+        lines.append(fact("shares bytes with", abridged((f"%{x.magic}" for x in sharing), 8)))
+    if window is None:
+        return [
+            *lines,
+            plain(("Its window depends on a symbol that has no one value here.", ASIDE)),
+        ], []
+    others = windows.neighbours(run, window)
+    if overlaps := [f"%{other.tensor.magic}" for other in others if other.meets(window)]:
+        lines.append(fact("overlaps", (abridged(overlaps, 8), "magenta")))
+    return lines, [pictures.WindowPicture(window, others)]
+
+
+def _why_no_numbers(run: Run) -> str:
+    if not schedule_of(run.trace, run.graph).summary.has_values:
+        return "Record with --values to see this tile's numbers."
+    if run.record and run.record.values:
+        return "This tile held nothing."
+    return "This task is past the budget for values."
+
+
+def show_tile(view: View, pane: Notes, numbers_first: bool) -> None:
+    chosen = view.selection
+    run = programs.run_of(view.trace, chosen) if chosen else None
+    if chosen is None or run is None:
+        pane.show("Tile", (), empty="The selection has no tile program.")
+        return
+    op = selection.shown_op(view.trace, chosen, run.program.kernel) or 0
+    task = f" in task {run.task}" * (run.task is not None)
+    title = f"TILE_{run.program.opcode(op).upper()}{task}"
+    note = f"op {op + 1} of {len(run.program.ops)}"
+    if (tensor := windows.tensor_of(run, op)) is None:
+        pane.show(title, (), empty="This op only steers the task's loop.", note=note)
+        return
+    lines, window = _window_parts(run, tensor)
+    parts: list[Styled | Picture] = [*lines, *window, plain((_why_no_numbers(run), ASIDE))]
+    if numbers := run.numbers(op):
+        heat = pictures.HeatMap(numbers, bool(view.host.palette.colours))
+        rows = [plain((f"{numbers.dtype} {_by(numbers.shape)}", QUIET))]
+        rows += map(Unbroken, pictures.number_rows(numbers))
+        parts = (
+            [lines[0], heat, *rows, *lines[1:], *window]
+            if numbers_first
+            else [*lines, *window, heat, *rows]
+        )
+    pane.show(title, parts, note=note)
+
+
+def task_commands(view: View) -> Iterator[Command]:
+    """For the views in which a step is a task."""
+
+    def go(direction: int, by_instance: bool) -> None:
+        if (chosen := view.selection) is None:
+            return
+        if (task := programs.next_task(view.trace, chosen, direction, by_instance)) is None:
+            which = "later" if direction > 0 else "earlier"
+            view.host.tell(f"This kernel has no {which} {'instance' if by_instance else 'task'}.")
+        else:
+            view.host.travel(selection.in_task(view.trace, chosen, task))
+
+    yield two_way(
+        "s", "S", "{Next|Previous} task of this kernel", lambda way: go(way, False), "task"
+    )
+    yield two_way("n", "N", "{Next|Previous} instance", lambda way: go(way, True), "instance")

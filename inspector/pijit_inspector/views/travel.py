@@ -1,0 +1,88 @@
+"""The commands that move the selection through time, in a trace or in a live program."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from pijit_inspector.live.debugger import Debugger
+from pijit_inspector.queries import selection
+from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.navigator import Arrival
+from pijit_inspector.views import dialogs
+from pijit_inspector.views.base import Host
+from pijit_inspector.widgets.commands import Command, two_way
+
+
+class Travel:
+    def __init__(
+        self, host: Host, debugger: Debugger | None, arrive: Callable[[Arrival], None]
+    ) -> None:
+        self.host, self.navigator = host, host.navigator
+        self.debugger, self._arrive = debugger, arrive
+
+    def _go(self, found: Arrival | None, direction: int, until: list[Breakpoint] | None) -> None:
+        """Past the end of what has happened, a live program is let go: with None, for one step."""
+        if found:
+            self._arrive(found)
+        elif direction > 0 and self.debugger and self.debugger.program.status is None:
+            self.debugger.run(until is None, until or [])
+            self.host.tell("Running. Press ctrl+c to pause at the next jitted call.")
+        elif until or (until is not None and self.navigator.breakpoints):
+            way = "after" if direction > 0 else "before"
+            other = "C looks back" if direction > 0 else "c looks ahead"
+            self.host.tell(
+                f"Nothing stops it {way} this point. {other}, and B lists the breakpoints."
+            )
+        else:
+            self.host.tell(f"This is the {'end' if direction > 0 else 'start'} of the trace.")
+
+    def step(self, key: str, direction: int) -> None:
+        self._go(self.navigator.moved(key, direction), direction, None)
+
+    def run(self, direction: int, until: Breakpoint | None = None) -> None:
+        extra = [until] if until else []
+        self._go(
+            self.navigator.continued(direction, self.navigator.breakpoints + extra),
+            direction,
+            extra,
+        )
+
+    def compile(self, direction: int) -> None:
+        trace, chosen = self.navigator.trace, self.navigator.selection
+        if chosen and chosen.compile + direction in trace.compiles:
+            self.host.jump(selection.of_compile(trace, chosen.compile + direction))
+        else:
+            self.host.tell(f"There is no {'later' if direction > 0 else 'earlier'} compile.")
+
+    def toggle(self, breakpoint: Breakpoint) -> None:
+        is_set = self.navigator.toggle(breakpoint)
+        if self.debugger:
+            self.debugger.reconsider()
+        self.host.redraw()
+        self.host.tell(
+            f"Set {breakpoint}. Press c to run to it, or C backwards."
+            if is_set
+            else f"Cleared {breakpoint}."
+        )
+
+    def commands(self, with_hints: bool) -> Iterator[Command]:
+        steps = (
+            ("s", "Step one instruction", "step"),
+            ("n", "Next line", "next"),
+            ("r", "Return to the caller", "return"),
+        )
+        for key, title, hint in steps:
+            yield two_way(key, key.upper(), title, partial(self.step, key), hint * with_hints)
+        has_goal = with_hints or bool(self.navigator.breakpoints or self.debugger)
+        yield two_way(
+            "c",
+            "C",
+            "Continue to a breakpoint, or if none is set to a break",
+            self.run,
+            "continue" * has_goal,
+        )
+        yield Command(
+            "B",
+            "List, set and clear breakpoints and watches",
+            partial(dialogs.edit_breakpoints, self.host),
+        )
+        yield two_way("]", "[", "{Next|Previous} compile", self.compile)

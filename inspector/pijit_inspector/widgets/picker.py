@@ -1,0 +1,112 @@
+"""A list that narrows as one types: the palette, search, breakpoints and every other question."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from pijit_inspector.widgets.listing import Listing, Row
+from pijit_inspector.widgets.text import Run, Styled, plain, spread
+from pijit_inspector.widgets.theme import ASIDE, QUIET
+
+MAX_CHOICES = 300
+_PROMPT_ROWS = 1
+
+
+class Choice(NamedTuple):
+    text: Styled
+    run: Callable[[], object]
+    aside: str = ""
+    mark: Run | None = None
+
+
+Offer = Callable[[str], Iterable[Choice]]
+
+
+def among(choices: Sequence[Choice]) -> Offer:
+    """Those that hold every word typed, and first those that start with it all."""
+
+    def offer(typed: str) -> list[Choice]:
+        wanted = typed.lower()
+        texts = ((each, f"{each.text.text} {each.aside}".lower()) for each in choices)
+        found = [(each, text) for each, text in texts if all(w in text for w in wanted.split())]
+        return [each for each, text in sorted(found, key=lambda x: not x[1].startswith(wanted))]
+
+    return offer
+
+
+class Picker(Listing):
+    """While it is open it takes every key. ``closed`` hears that it no longer is."""
+
+    FIRST_ROW = 1 + _PROMPT_ROWS
+
+    def __init__(self, closed: Callable[[], None]) -> None:
+        super().__init__("picker", self._moved)
+        self.is_active, self.typed, self._when_closed = False, "", closed
+        self._offer: Offer = lambda _: ()
+        self._choices: list[Choice] = []
+        self._prompt = self._nothing = ""
+
+    def open(self, title: str, prompt: str, offer: Offer, nothing: str, typed: str) -> None:
+        self.title, self._prompt, self._offer, self._nothing = title, prompt, offer, nothing
+        self.is_active, self.typed = True, typed
+        self._update()
+
+    def close(self) -> None:
+        if self.is_active:
+            self.is_active = False
+            self._when_closed()
+
+    def _update(self) -> None:
+        self._choices = choices = list(islice(self._offer(self.typed), MAX_CHOICES))
+        more = f"the first {MAX_CHOICES} · " * (len(choices) == MAX_CHOICES)
+        note = f"{more}↑↓ move · enter choose · esc close"
+        self.show(self.title, len(choices), self._row, 0, empty=self._nothing, note=note)
+
+    def _row(self, index: int) -> Row:
+        text, _, aside, mark = self._choices[index]
+        right, width = plain((f"  {aside} ", QUIET)), self.room[0] - 2
+        if right.width < width // 2:
+            text = text.fit(width - right.width - 1)
+        return Row(spread(text, [right], width), mark=mark)
+
+    @property
+    def room(self) -> tuple[int, int]:
+        width, height = super().room
+        return width, max(height - _PROMPT_ROWS, 1)
+
+    def picture(self, width: int, height: int) -> list[Styled]:
+        lines = super().picture(width, height - _PROMPT_ROWS)
+        if len(lines) < 3:
+            return [plain(" " * width)] * height
+        typed = plain(self.typed)
+        typed = typed.crop(max(typed.width - width + 8, 0), width)
+        hint = (self._prompt * (not self.typed), ASIDE)
+        prompt = plain((" › ", "bold blue"), typed, (" ", "reverse"), hint).fit(width - 2)
+        side = lines[1][0]
+        return [lines[0], plain(side, prompt.under("on_bar"), side), *lines[1:]]
+
+    def clicked(self, x: int, row: int, times: int) -> None:
+        self.move_to(row, chosen=True)
+
+    def _moved(self, index: int, chosen: bool) -> None:
+        if chosen:
+            self.close()
+            self._choices[index].run()
+
+    def type(self, text: str) -> None:
+        self.typed += "".join(char for char in text if char.isprintable())
+        self._update()
+
+    def press(self, key: str) -> None:
+        moves = {"up": -1, "down": 1, "pageup": -self.page, "pagedown": self.page, "tab": 1}
+        if key in ("escape", "ctrl+c"):
+            self.close()
+        elif key == "enter":
+            self.move_to(self.cursor or 0, chosen=True)
+        elif key in moves:
+            self.move(moves[key])
+        elif key in ("backspace", "ctrl+u"):
+            self.typed = self.typed[:-1] if key == "backspace" else ""
+            self._update()
+        elif len(key) == 1 or key == "space":
+            self.type(" " if key == "space" else key)
