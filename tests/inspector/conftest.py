@@ -28,9 +28,9 @@ labelled(np.ones(3), {HOSTILE!r})
 """
 
 
-def _record(script, folder, cwd):
+def _record(script, folder, cwd, *options):
     out = folder / f"{script.stem}.pijit"
-    done = inspect("trace", script, "-o", out, "--no-ui", cwd=cwd)
+    done = inspect("trace", script, "-o", out, "--no-ui", *options, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return out
 
@@ -51,10 +51,16 @@ def odd(tmp_path_factory):
 @pytest.fixture(scope="session")
 def settle(tmp_path_factory):
     """Stitched trips, a loop that data ends, a serial task, a wrap and a host op."""
-    return _record(ROOT / "examples/tile_machine.py", tmp_path_factory.mktemp("settle"), ROOT)
+    return _record(ROOT / "examples/tile_machine.py", tmp_path_factory.mktemp("settle"), ROOT, "--values")
 
 
 @pytest.fixture(scope="session")
 def nothing(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nothing")
     return _record(write(folder / "nothing.py", "pass\n"), folder, folder)
+
+
+@pytest.fixture(autouse=True)
+def default_colours(monkeypatch):
+    for name in ("NO_COLOR", "PIJIT_THEME", "COLORFGBG"):
+        monkeypatch.delenv(name, raising=False)

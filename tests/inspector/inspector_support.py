@@ -10,12 +10,15 @@ import sys
 import textwrap
 from pathlib import Path
 
+from textual import events
+
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.views.app import InspectorApp
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = {path.stem: path for path in sorted((ROOT / "sample_traces").glob("*.pijit"))}
 COMMAND = [sys.executable, "-P", "-c", "from pijit_inspector.cli.main import main; exit(main())"]
+FROZEN = Path(__file__).with_name("frozen.pijit")
 SMALL, LARGE = (80, 24), (200, 50)
 HOSTILE = "\x1b]0;title\x07\x9b31m[bold]a[/b]"
 
@@ -61,30 +64,66 @@ class User:
         self.app, self.pilot, self.trace = app, pilot, app.trace
 
     async def press(self, keys):
-        await self.pilot.press(*keys.split())
+        """All at once, as type-ahead arrives."""
+        for key in keys.split():
+            self.app.post_message(events.Key(key, " " if key == "space" else None))
+        await self.settle()
+
+    async def type(self, text):
+        await self.press(" ".join(char.replace(" ", "space") for char in text))
+
+    async def settle(self):
+        """Once for the keys, and once for the panes that they have mounted."""
+        await self.pilot.pause(0)
         await self.pilot.pause(0)
 
-    def sees(self, selector=None):
+    async def wait_for(self, words, name=None):
+        async with asyncio.timeout(100):
+            while words not in self.sees(name):
+                await self.pilot.pause(0.02)
+        await self.settle()
+
+    def pane(self, name):
+        (found,) = [each for each in self.app.screen._compositor.visible_widgets if each.name == name]
+        return found
+
+    def sees(self, name=None):
         """The text that is on the screen, in one pane or in all."""
-        screen = self.app.screen
-        strips = screen._compositor.render_strips()
-        if selector is not None:
-            area = (self.app.current.query(selector) or screen.query(selector)).first().region
+        strips = self.app.screen._compositor.render_strips()
+        if name is not None:
+            area = self.pane(name).region
             strips = [strip.crop(area.x, area.right) for strip in strips[area.y : area.bottom]]
         return "\n".join(strip.text for strip in strips)
 
-    def cursor(self, selector):
-        (row,) = [line for line in self.sees(selector).split("\n") if "▶" in line]
+    def reads(self, name):
+        """A pane's sentences, however they are wrapped."""
+        return " ".join(" ".join(row[1:-1] for row in self.sees(name).split("\n")[1:-1]).split())
+
+    def cursor(self, name):
+        (row,) = [line for line in self.sees(name).split("\n") if "▶" in line]
         return row
 
+    def place_of(self, name, words):
+        rows = enumerate(self.sees(name).split("\n"))
+        return next((row.index(words), y) for y, row in rows if words in row)
 
-def drive(path, size, journey):
+    async def click(self, name, words, times=1):
+        await self.pilot.click(self.pane(name), offset=self.place_of(name, words), times=times)
+        await self.settle()
+
+    async def go_to_line(self, words):
+        self.pane("source").move_to(line_of(self.trace, words) - 1)
+        await self.settle()
+
+
+def drive(path, size, journey, program=None):
     async def run():
         with Trace(path) as trace:
-            app = InspectorApp(trace)
+            app = InspectorApp(trace, program)
             async with app.run_test(size=size) as pilot:
-                await pilot.pause()
-                await journey(User(app, pilot))
+                user = User(app, pilot)
+                await user.settle()
+                await journey(user)
             return app
 
     return asyncio.run(run())

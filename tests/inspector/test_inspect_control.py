@@ -9,6 +9,7 @@ import pytest
 from inspector_support import LARGE, ROOT, SMALL, drive, inspect, line_of
 
 from pijit_inspector.queries import capture, selection, stages
+from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.trace import Trace
 
@@ -47,7 +48,7 @@ def test_the_schedule_as_json_holds_the_report(settle):
 def test_a_line_in_a_serial_loop_leads_to_its_task(settle):
     with Trace(settle) as trace:
         chosen = selection.of_source_line(trace, Moment(0, 0), 0, line_of(trace, "moment +="))
-        assert re.fullmatch(r"1 task on AIV \d", selection.breadcrumb(trace, chosen)[-1])
+        assert re.fullmatch(r"1 task on AIV \d", breadcrumb(trace, chosen)[-1].text)
 
 
 def test_the_graph_so_far_closes_a_region_only_after_its_body(settle):
@@ -65,15 +66,15 @@ def test_timeline_follows_trips_and_waits(settle, size):
         await user.press("7 t t")
         lanes = user.app.current.lanes
         schedule = lanes.schedule
-        assert "trip 2" in user.sees("#task") and "waited" in user.sees("#task")
-        assert re.search(r"AICPU +\d+%.*\n.*trip +╵0.*\n.*memory +20K", user.sees("#lanes"))
+        assert "trip 2" in user.sees("task") and "waited" in user.sees("task")
+        assert re.search(r"AICPU +\d+%.*\n.*trip +╵0.*\n.*memory +20K", user.sees("lanes"))
         await user.press("T")
-        assert "trip 1" in user.sees("#task")
+        assert "trip 1" in user.sees("task")
         before = schedule.tasks[lanes.chosen]
         await user.press("u")
         assert schedule.tasks[lanes.chosen].end == before.start
         await user.press("p")
-        assert "critical path ·" in user.sees("#lanes")
+        assert "critical path ·" in user.sees("lanes")
 
     drive(settle, size, journey)
 

@@ -3,6 +3,7 @@ from inspector_support import SAMPLES, line_of, rewritten
 
 from pijit.trace.events import Graph, Kernel, Line, Task
 from pijit_inspector.queries import capture, findings, selection, stages
+from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import Schedule, schedule_of
 from pijit_inspector.queries.trace import Trace
@@ -38,7 +39,7 @@ def test_return_leaves_an_inlined_call_on_either_side(trace):
     inside = on_line(trace, "e = np.exp").at
     assert [name for name, _ in capture.frame_at(trace, inside).calls] == ["softmax", "attention"]
     before, after = (capture.step_out(trace, inside, way) for way in (-1, 1))
-    assert selection.breadcrumb(trace, selection.of_step(trace, before))[1].startswith("CALL")
+    assert breadcrumb(trace, selection.of_step(trace, before))[1].text.startswith("CALL")
     frame = capture.frame_at(trace, after)
     assert len(frame.calls) == 1 and frame.stack[0].changed and "div" in frame.stack[0].value
     assert not any(slot.changed for slot in frame.locals)
@@ -76,7 +77,7 @@ def test_each_task_leads_to_a_line_that_leads_back_to_it(name):
 
 def test_a_removed_node_names_its_pass(odd):
     with Trace(odd) as trace:
-        crumbs = selection.breadcrumb(trace, on_line(trace, "unused ="))
+        crumbs = [each.text for each in breadcrumb(trace, on_line(trace, "unused ="))]
         assert crumbs[-2].endswith(" exp") and crumbs[-1] == "removed by remove_dead_code"
 
 

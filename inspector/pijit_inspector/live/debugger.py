@@ -41,6 +41,7 @@ class Debugger:
         if self._is_stepping:
             how = "compiled" if pause.is_new else "reused"
             reason = f"Paused before call {pause.call} runs {trace.title(pause.compile)} ({how})"
+            reason += ". Press v for its arguments." * (len(self.visits) == 1 and pause.is_new)
             return Arrival(selection.of_compile(trace, pause.compile), "capture", reason)
         if not wanted:
             end = Arrival(selection.of_stop(trace, pause.compile), "capture")

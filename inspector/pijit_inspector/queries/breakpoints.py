@@ -162,6 +162,12 @@ def _places(trace: Trace, compile: int, wanted: Breakpoint) -> list[Place]:
     return [(phase, index) for index in sorted(set(find(trace, compile, wanted)))]
 
 
+def is_captured(trace: Trace, line: Breakpoint) -> bool:
+    """Whether it is in a function that capture has entered."""
+    spans = {each.span for code in trace.codes.values() for each in code.instructions}
+    return any(span and line.is_on(trace.files[span.file].path, span.line) for span in spans)
+
+
 def for_reuse(wanted: Collection[Breakpoint]) -> list[Breakpoint]:
     """Those that a call can meet when it reuses a compile."""
     return [each for each in wanted if each.kind not in _WHILE_COMPILING]

@@ -9,6 +9,11 @@ from pijit_inspector.queries.trace import Trace
 
 MAX_HISTORY = 200
 MOVES = {"s": capture.step, "n": capture.next_line, "r": capture.step_out}
+_REASONS = {
+    "watch": "{0} has changed",
+    "break": "Stopped at a graph break",
+    "guard": "Stopped at a guard that failed",
+}
 
 
 class Visit(NamedTuple):
@@ -63,10 +68,8 @@ class Navigator:
         if hit is None:
             return None
         chosen, view = breakpoints.destination(self.trace, hit)
-        is_watch = hit.breakpoint.kind == "watch"
-        reason = (
-            f"{hit.breakpoint.subject} has changed" if is_watch else f"Stopped at {hit.breakpoint}"
-        )
+        kind, subject, _ = hit.breakpoint
+        reason = _REASONS.get(kind, "Stopped at {1}").format(subject, hit.breakpoint)
         return Arrival(chosen, view, reason)
 
     def continued(self, direction: int, wanted: list[Breakpoint]) -> Arrival | None:

@@ -336,6 +336,7 @@ class InspectorApp(App[None]):
         window, commands = self.window, self.commands()
         if window.picker.is_active:
             window.picker.press(key)
+            self._refresh_frame()
             return
         if window.help.is_active:
             commands = list(window.help.commands())
@@ -359,6 +360,7 @@ class InspectorApp(App[None]):
         elif isinstance(event, events.Paste) and not event.is_forwarded:
             if self.window.picker.is_active:
                 self.window.picker.type(event.text)
+                self._refresh_frame()
         else:
             if (
                 isinstance(event, events.MouseDown)

@@ -51,8 +51,9 @@ def tabs(host: Host, views: Sequence[View], current: View, width: int) -> list[P
     if chosen is None:
         return left
     number, compile = f"{chosen.compile + 1}/{len(trace.compiles)} ", chosen.compile
-    about = f"{trace.title(compile)}, call {host.real_values(compile)[0]}"
-    rights = [plain(about, (f" · compile {number}", QUIET)), plain((f"compile {number}", QUIET))]
+    call, place = f"call {host.real_values(compile)[0]}", (f" · compile {number}", QUIET)
+    rights = [plain(f"{trace.title(compile)}, {call}", place), plain(call, place)]
+    rights.append(plain((f"compile {number}", QUIET)))
     return ends(left, [[Piece(each)] for each in (*rights, plain((number, QUIET)))], width)
 
 

@@ -110,7 +110,7 @@ class GuardsView(View):
                 cursor, shown = found, calls[found]
             else:  # A live program is still in that call.
                 compile = self.trace.compiles[chosen.compile]
-                shown = Call(compile.function, compile.call, "", (compile.id,))
+                cursor, shown = -1, Call(compile.function, compile.call, "", (compile.id,))
         empty = "No call has ended yet."
         self.calls.show(f"Calls · {len(calls):,}", len(calls), self._call_row, cursor, empty=empty)
         if shown:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from pijit_inspector.live.debugger import Debugger
-from pijit_inspector.queries import selection
+from pijit_inspector.queries import breakpoints, selection
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.navigator import Arrival
 from pijit_inspector.views import dialogs
@@ -58,11 +58,10 @@ class Travel:
         if self.debugger:
             self.debugger.reconsider()
         self.host.redraw()
-        self.host.tell(
-            f"Set {breakpoint}. Press c to run to it, or C backwards."
-            if is_set
-            else f"Cleared {breakpoint}."
-        )
+        advice = "Press c to run to it, or C backwards."
+        if breakpoint.kind == "line" and not breakpoints.is_captured(self.navigator.trace, breakpoint):
+            advice = "No jitted code has been on this line so far, and only that can stop."
+        self.host.tell(f"Set {breakpoint}. {advice}" if is_set else f"Cleared {breakpoint}.")
 
     def commands(self, with_hints: bool) -> Iterator[Command]:
         steps = (

@@ -84,5 +84,6 @@ class Window:
                 max(min(width - 4, PICKER_SIZE.width), 1),
                 max(min(height - 8, PICKER_SIZE.height), 4),
             )
+            tall = min(tall, max(self.picker.count, 2) + 3)
             regions[self.picker] = Region((width - wide) // 2, 2, wide, tall)
         return regions
