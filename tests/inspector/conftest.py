@@ -51,7 +51,9 @@ def odd(tmp_path_factory):
 @pytest.fixture(scope="session")
 def settle(tmp_path_factory):
     """Stitched trips, a loop that data ends, a serial task, a wrap and a host op."""
-    return _record(ROOT / "examples/tile_machine.py", tmp_path_factory.mktemp("settle"), ROOT, "--values")
+    return _record(
+        ROOT / "examples/tile_machine.py", tmp_path_factory.mktemp("settle"), ROOT, "--values"
+    )
 
 
 @pytest.fixture(scope="session")

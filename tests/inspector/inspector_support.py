@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 from textual import events
@@ -78,13 +79,16 @@ class User:
         await self.pilot.pause(0)
 
     async def wait_for(self, words, name=None):
-        async with asyncio.timeout(100):
-            while words not in self.sees(name):
-                await self.pilot.pause(0.02)
+        deadline = time.monotonic() + 40
+        while words not in self.sees(name):
+            assert time.monotonic() < deadline, f"{words!r} did not appear in:\n{self.sees()}"
+            await self.pilot.pause(0.02)
         await self.settle()
 
     def pane(self, name):
-        (found,) = [each for each in self.app.screen._compositor.visible_widgets if each.name == name]
+        (found,) = [
+            each for each in self.app.screen._compositor.visible_widgets if each.name == name
+        ]
         return found
 
     def sees(self, name=None):

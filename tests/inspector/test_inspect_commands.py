@@ -139,7 +139,7 @@ def test_wrong_calls(refused, attention, nothing, tmp_path):
 def test_an_unfinished_trace_says_so(run, attention, tmp_path):
     path = tampered(attention, tmp_path, "DELETE FROM meta WHERE key = 'complete'")
     assert json.loads(run("summary", path, "--json"))["complete"] is False
-    assert "did not finish" in run("summary", path)
+    assert "has not finished" in run("summary", path)
 
 
 def test_control_characters_never_reach_the_output(run, refused, odd, tmp_path):

@@ -13,7 +13,13 @@ from pijit_inspector.widgets.pictures import HeatMap
 from pijit_inspector.widgets.text import plain
 
 WAYS = {"u": (0, -1), "d": (0, 1), "l": (-1, 0), "r": (1, 0)}
-SIDES = dict(zip("│─╯╮┤╰╭├┴┬┼▼", ["ud", "lr", "ul", "dl", "udl", "ur", "dr", "udr", "ulr", "dlr", "udlr", "ud"], strict=True))
+SIDES = dict(
+    zip(
+        "│─╯╮┤╰╭├┴┬┼▼",
+        ["ud", "lr", "ul", "dl", "udl", "ur", "dr", "udr", "ulr", "dlr", "udlr", "ud"],
+        strict=True,
+    )
+)
 
 
 def read_edges(layout, sizes):
@@ -28,15 +34,21 @@ def read_edges(layout, sizes):
     assert boxes.keys().isdisjoint(layout.strokes)
     edges = set()
     for (x, y), source in boxes.items():
-        pending, seen = [((x, y + 1), "d")] * ((x, y + 1) in layout.strokes), set()
+        below = layout.strokes.get((x, y + 1))
+        pending, seen = [((x, y + 1), "d")] * bool(below and "u" in SIDES[below.glyph]), set()
         while pending:
             place, way = pending.pop()
             if place in boxes:
                 edges.add((source, boxes[place]))
             elif (place, way) not in seen:
                 seen.add((place, way))
-                sides, back = SIDES[layout.strokes[place].glyph], {"d": "u", "l": "r", "r": "l"}[way]
-                onward = [side for side in sides if side not in (back, "u")] if back in sides else [way]
+                sides, back = (
+                    SIDES[layout.strokes[place].glyph],
+                    {"d": "u", "l": "r", "r": "l"}[way],
+                )
+                onward = (
+                    [side for side in sides if side not in (back, "u")] if back in sides else [way]
+                )
                 pending += [((place[0] + WAYS[n][0], place[1] + WAYS[n][1]), n) for n in onward]
     return edges
 
@@ -46,7 +58,9 @@ def test_a_drawing_shows_every_edge_and_no_other(seed):
     rng = random.Random(seed)
     for _ in range(25):
         sizes = [(rng.randint(7, 30), rng.choice([1, 1, 3, 6])) for _ in range(rng.randint(1, 22))]
-        pairs = {(rng.randrange(n), n) for n in range(1, len(sizes)) for _ in range(rng.randint(0, 3))}
+        pairs = {
+            (rng.randrange(n), n) for n in range(1, len(sizes)) for _ in range(rng.randint(0, 3))
+        }
         assert read_edges(lay_out(sizes, [Edge(*each) for each in sorted(pairs)]), sizes) == pairs
 
 
@@ -56,7 +70,11 @@ def test_expressions_mean_what_they_do_in_the_compiler():
     def expression(depth):
         if not depth:
             return rng.choice([rng.randint(1, 9), *map(symbolic.symbol, values)])
-        left, right, kind = expression(depth - 1), expression(depth - 1), rng.choice([*"+-*", *symbolic.FUNCTIONS])
+        left, right, kind = (
+            expression(depth - 1),
+            expression(depth - 1),
+            rng.choice([*"+-*", *symbolic.FUNCTIONS]),
+        )
         if kind in ("div", "mod"):
             right = rng.randint(1, 9)
         plain_forms = {"+": left + right, "-": left - right, "*": left * right}
@@ -66,7 +84,9 @@ def test_expressions_mean_what_they_do_in_the_compiler():
         assert value_of(str(each), values) == symbolic.resolve(each, values), each
 
 
-@pytest.mark.parametrize("text", ["t9", "9**9**9", "__import__('os')", "(" * 500, "a.b", "1 if 1 else 2"])
+@pytest.mark.parametrize(
+    "text", ["t9", "9**9**9", "__import__('os')", "(" * 500, "a.b", "1 if 1 else 2"]
+)
 def test_anything_else_has_no_value(text):
     assert value_of(text, {}) is None
 
@@ -76,7 +96,9 @@ def test_wide_characters_keep_a_line_to_its_width():
     assert [line.fit(width).width for width in range(30)] == list(range(30))
     assert [line.crop(start, 5).width for start in range(12)] == [5] * 12
     assert all(each.width <= 6 for each in line.wrap(6))
-    assert "".join(each.text for each in line.wrap(6)).replace(" ", "") == line.text.replace(" ", "")
+    assert "".join(each.text for each in line.wrap(6)).replace(" ", "") == line.text.replace(
+        " ", ""
+    )
 
 
 def test_a_heat_map_never_averages_a_nan_away():

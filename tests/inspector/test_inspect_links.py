@@ -2,11 +2,11 @@
 
 import re
 
-import kernels
-import loops
 import numpy as np
 import pytest
 
+import kernels
+import loops
 import pijit
 from pijit_inspector.queries import capture, programs, rewrites, selection, stages, windows
 from pijit_inspector.queries.breadcrumb import breadcrumb
@@ -18,7 +18,17 @@ from pijit_inspector.queries.trace import Trace
 
 WORKLOADS = kernels.WORKLOADS | loops.PROGRAMS
 START = Moment(0, 0)
-NO_WORK = ("input", "const", "slice", "reshape", "transpose", "broadcast", "conform", "assume")
+NO_WORK = (
+    "input",
+    "empty",
+    "const",
+    "slice",
+    "reshape",
+    "transpose",
+    "broadcast",
+    "conform",
+    "assume",
+)
 
 
 @pytest.fixture(scope="module", params=WORKLOADS)
@@ -26,7 +36,9 @@ def trace(request, tmp_path_factory):
     function, make_args = WORKLOADS[request.param]
     path = tmp_path_factory.mktemp("links") / "run.pijit"
     with pijit.record(path):
-        pijit.jit(function, backend="numpy", fullgraph=True)(*make_args("small", np.random.default_rng(0)))
+        pijit.jit(function, backend="numpy", fullgraph=True)(
+            *make_args("small", np.random.default_rng(0))
+        )
     with Trace(path) as opened:
         yield opened
 
@@ -43,7 +55,9 @@ def check_tasks(trace):
 
 
 def check_lines(trace):
-    nodes = (x for x in stages.listing(trace, 0, "captured") if op_name(x.text) not in (None, *NO_WORK))
+    nodes = (
+        x for x in stages.listing(trace, 0, "captured") if op_name(x.text) not in (None, *NO_WORK)
+    )
     spans = (capture.span_at(trace, Moment(0, step)) for node in nodes for step in node.steps)
     working = {(span.file, span.line) for span in spans}
     passes = "|".join(each.name for each in rewrites.passes(trace, 0) if each.rewrites)
@@ -57,13 +71,20 @@ def check_tile_ops(trace):
     """The listing, the JSON and the bytes agree on which op is which."""
     lines, block = stages.listing(trace, 0, "tiled"), encoding_of(trace, 0)
     for program in programs.tiled(trace, 0).operations:
-        run = programs.run_of(trace, selection.of_kernel(trace, START, program.kernel), program.kernel)
+        run = programs.run_of(
+            trace, selection.of_kernel(trace, START, program.kernel), program.kernel
+        )
         for place, op in enumerate(program.ops):
             line = lines[stages.tile_op_lines(trace, 0)[program.kernel, place]]
             assert op.result is None or f"TILE_{op.opcode.upper()} " in line.text
-            assert block.records[block.tile_ops[program.kernel, place]].fields["opcode"] == op.opcode
+            assert (
+                block.records[block.tile_ops[program.kernel, place]].fields["opcode"] == op.opcode
+            )
             if (tensor := windows.tensor_of(run, place)) and (at := windows.window_of(run, tensor)):
-                assert all(a + n <= size or not n for a, n, size in zip(at.offset, at.valid, at.raw, strict=True))
+                assert all(
+                    a + n <= size or not n
+                    for a, n, size in zip(at.offset, at.valid, at.raw, strict=True)
+                )
 
 
 def check_rewrites(trace):

@@ -130,13 +130,19 @@ def test_ending_leaves_neither_the_terminal_nor_a_process_behind(script, tmp_pat
 
 
 def test_debug_says_what_it_cannot_do(script, attention):
-    for words, cause in (([script], "needs a terminal"), ([attention], "is a trace"), (["no.py"], "no such")):
+    for words, cause in (
+        ([script], "needs a terminal"),
+        ([attention], "is a trace"),
+        (["no.py"], "no such"),
+    ):
         done = inspect("debug", *words)
         assert done.returncode == 2 and cause in done.stderr
 
 
 def test_a_script_that_cannot_start_gives_its_error_and_status(tmp_path):
-    job = Job(str(write(tmp_path / "bad.py", "def f(:\n")), [], str(tmp_path / "t"), [], None, False)
+    job = Job(
+        str(write(tmp_path / "bad.py", "def f(:\n")), [], str(tmp_path / "t"), [], None, False
+    )
     with Program(job.command, environment()) as program:
         assert not program.wait_for_trace()
     assert program.status == 1 and any("SyntaxError" in line for line in program.output)
@@ -160,4 +166,4 @@ def test_a_trace_that_is_being_written_is_followed(tmp_path):
 
     with contextlib.ExitStack() as recording:
         recording.enter_context(pijit.record(tmp_path / "run.pijit"))
-        drive(tmp_path / "run.pijit", SMALL, journey)
+        drive(tmp_path / "run.pijit", LARGE, journey)

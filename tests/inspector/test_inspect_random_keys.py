@@ -14,7 +14,7 @@ SIZES = [SMALL, SMALL, SMALL, (130, 30), LARGE, (20, 6), (3, 2), (45, 60)]
 
 def _keys(app):
     """Whatever works here, and what does not. Playing is left to its own test."""
-    listed = (way.keys.split() for each in app.commands() for way in each.both)
+    listed = (way.keys.split() for each in app.keyboard.commands() for way in each.both)
     keys = [each[0] for each in listed if each and each[0] not in ("q", "e", "/", ":", "B", "?")]
     return [*keys, "tab", "tab", "enter", "down", "down", "escape", "é", "f5"]
 
@@ -26,7 +26,9 @@ def _act(app, rng):
         app.press(rng.choice("/B?"))
     elif luck < 0.1 and (pane := app.window.active).is_on_screen:
         x, y = (rng.randrange(max(size, 1)) for size in pane.outer_size)
-        pane.on_click(events.Click(pane, x, y, 0, 0, 1, False, False, False, chain=rng.randint(1, 2)))
+        pane.on_click(
+            events.Click(pane, x, y, 0, 0, 1, False, False, False, chain=rng.randint(1, 2))
+        )
         pane.wheel(rng.choice((-1, 1)), x)
     else:
         app.press(rng.choice(_keys(app)))

@@ -14,7 +14,9 @@ both_sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x
 
 async def open_stage(user, name):
     await user.press("4")
-    user.pane("stages").move_to(stages_of(user.trace, user.app.navigator.selection.compile).index(name))
+    user.pane("stages").move_to(
+        stages_of(user.trace, user.app.navigator.selection.compile).index(name)
+    )
     await user.settle()
 
 
@@ -22,14 +24,18 @@ async def open_stage(user, name):
 def test_rewrites_step_both_ways_with_their_rule(size):
     async def journey(user):
         await user.press("4 s")
-        assert "forward_writes" in user.cursor("stages") and "Compute from the value" in user.sees("lines")
+        assert "forward_writes" in user.cursor("stages") and "Compute from the value" in user.sees(
+            "lines"
+        )
         old, new = re.search(r"1 of \d+: (%\d+) mul → (%\d+) mul", user.reads("details")).groups()
-        assert f"▶-  {old} = mul" in user.cursor("lines") and f"+  {new} = mul" in user.sees("lines")
-        first = user.sees("lines")
+        assert f"▶-  {old} = mul" in user.cursor("lines") and f"+  {new} = mul" in user.sees(
+            "lines"
+        )
+        first = user.cursor("lines")
         await user.press("s")
         assert "2 of" in user.sees("details") and f"{old} =" not in user.sees("lines")
         await user.press("S")
-        assert user.sees("lines") == first
+        assert user.cursor("lines") == first
         await user.press("n")
         assert "share_subexpressions 1 of" in user.reads("details")
         await user.press("S")
@@ -42,13 +48,17 @@ def test_rewrites_step_both_ways_with_their_rule(size):
 
 def test_diff_and_hiding_idle_passes():
     async def journey(user):
-        await open_stage(user, "remove_dead_code")
-        assert "remove_dead_code against " in user.sees("lines") and "▶-" in user.cursor("lines")
+        await open_stage(user, "share_subexpressions")
+        assert "share_subexpressions against " in user.sees("lines") and "▶-" in user.cursor(
+            "lines"
+        )
         await user.press("v")
         assert " against " not in user.sees("lines") and "│ -" not in user.sees("lines")
         assert "fold_constants" in user.sees("stages")
         await user.press("h")
-        assert "fold_constants" not in user.sees("stages") and "forward_writes" in user.sees("stages")
+        assert "fold_constants" not in user.sees("stages") and "forward_writes" in user.sees(
+            "stages"
+        )
 
     drive(SAMPLES["heat"], LARGE, journey)
 
@@ -78,7 +88,9 @@ def test_the_drawn_graph_groups_kernels_and_shares_the_selection(attention):
     async def journey(user):
         await open_stage(user, "fused")
         await user.press("g")
-        assert re.search(r"┌─ kernel \d · AIC", user.sees("drawing")) and "▼" in user.sees("drawing")
+        assert re.search(r"┌─ kernel \d · AIC", user.sees("drawing")) and "▼" in user.sees(
+            "drawing"
+        )
         await user.click("drawing", " exp ")
         assert " exp " in user.cursor("drawing") and "np.exp" in user.cursor("source")
         await user.press("up")
@@ -130,7 +142,9 @@ def test_memory_shows_peaks_and_reuse(settle, size):
         await user.press("5")
         assert "▲ peak 20 KiB" in user.sees("chart") and "without reuse" in user.sees("chart")
         await user.press("down")
-        assert re.search(r"reuses %\d+ add", user.reads("details")) and "task " in user.sees("breadcrumb")
+        assert re.search(r"reuses %\d+ add", user.reads("details")) and "task " in user.sees(
+            "breadcrumb"
+        )
         await user.press(".")
         assert "UB over task" in user.sees("chart") and "copy_in" in user.sees("chart")
         await user.press(". .")
@@ -147,7 +161,9 @@ def test_memory_shows_peaks_and_reuse(settle, size):
 def test_tables_and_bytes_are_linked_both_ways(settle, size):
     async def journey(user):
         await user.press("6 home")
-        assert "header" in user.cursor("records") and "50 49 4a 49 54 46 4e 00" in user.cursor("hex")
+        assert "header" in user.cursor("records") and "50 49 4a 49 54 46 4e 00" in user.cursor(
+            "hex"
+        )
         await user.press("tab right right")
         assert "size" in user.cursor("fields")
         await user.press("right")
@@ -183,6 +199,7 @@ def test_a_task_shows_its_queues_pipes_and_numbers(settle):
         assert re.search(r"AIV +1 ready 4", user.sees("queues"))
         assert re.search(r"5 k1 +waits for (\d) of \1", user.sees("queues"))
         assert all(pipe in user.sees("task") for pipe in ("copy in", "vector", "copy out"))
+        await user.press("i i")
         assert "TILE_ADD in task 0" in user.sees("tile") and "▀▀▀" in user.sees("tile")
         await user.press("I")
         assert "◆ copy_in" in user.sees("task") and " 1.701 " in user.sees("tile")
@@ -200,7 +217,9 @@ def test_real_times_are_shown_by_thread_and_by_line(attention, size):
         await user.press("7 m")
         assert "Real run · call 2" in user.sees("real") and "CPU 0" in user.sees("real")
         shares = [int(each) for each in re.findall(r"(\d+)%", "".join(user.pane("spent").lines()))]
-        assert abs(sum(shares) - 100) <= len(shares) and "np.exp" in "".join(user.pane("spent").lines())
+        assert abs(sum(shares) - 100) <= len(shares) and "np.exp" in "".join(
+            user.pane("spent").lines()
+        )
         await user.press("s")
         assert "◆" in user.sees("real") and "kernel" in user.sees("breadcrumb")
 

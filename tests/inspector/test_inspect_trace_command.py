@@ -189,7 +189,7 @@ def test_a_killed_script_leaves_what_was_compiled(tmp_path):
     source = "import os, numpy as np\ndef f(x): return -x\nf(np.ones(2))\nos.kill(os.getpid(), 9)\n"
     write(tmp_path / "dies.py", source)
     done = inspect("trace", "dies.py", "-f", "f", "--backend", "numpy", cwd=tmp_path)
-    assert done.returncode == 128 + 9 and "did not finish" in done.stdout
+    assert done.returncode == 128 + 9 and "has not finished" in done.stdout
     assert compiled(tmp_path / "dies.pijit") == ["f"]
 
 

@@ -98,6 +98,7 @@ def test_a_watched_local_stops_at_each_change():
 
 def test_back_and_forward_retrace_the_jumps(attention):
     async def journey(user):
+        await user.press("home")
         screens = [user.sees()]
         for keys in ("enter", "7", "enter"):
             await user.press(keys)
@@ -142,19 +143,23 @@ def test_the_mouse(attention):
         assert "scale = q" in user.cursor("source")
         await user.click("keys", "next")
         assert "weights = softmax" in user.cursor("source")
-        await user.pilot.click(user.pane("source"), offset=(2, user.place_of("source", "q, k, v")[1]))
-        assert [each.number for each in user.app.navigator.breakpoints] == [line_of(user.trace, "q, k, v =")]
+        await user.pilot.click(
+            user.pane("source"), offset=(2, user.place_of("source", "q, k, v")[1])
+        )
+        assert [each.number for each in user.app.navigator.breakpoints] == [
+            line_of(user.trace, "q, k, v =")
+        ]
         await user.pilot.click(user.pane("title"), offset=(LARGE[0] - 41, 0))
         await user.settle()
         assert "step 0/" in user.sees("title")
-        await user.click("source", "np.exp")
+        await user.click("source", "x @ wq")
         await user.click("breadcrumb", "tasks on")
         lanes = user.pane("lanes")
-        lanes.post_message(events.MouseScrollUp(lanes, 100, 3, 0, 0, 0, False, False, False))
+        user.app.post_message(events.MouseScrollUp(None, 100, 5, 0, 0, 0, False, False, False))
         await user.settle()
         left = lanes.left
         assert lanes.span == lanes.length / 2
-        lanes.post_message(events.MouseMove(lanes, 90, 3, -10, 0, 1, False, False, False))
+        user.app.post_message(events.MouseMove(None, 90, 5, -10, 0, 1, False, False, False))
         await user.settle()
         assert lanes.left > left
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 
 import pytest
-from inspector_support import LARGE, SAMPLES, SMALL, drive, line_of, tampered
+from inspector_support import LARGE, SAMPLES, SMALL, drive, tampered
 from textual import events
 
 from pijit_inspector.queries.stages import stages_of
@@ -21,7 +21,9 @@ def test_overview_leads_to_each_cause(attention, size):
         await user.press("enter")
         assert 'print("strongest' in user.cursor("source")
         assert "Hint: Make the call" in user.sees("stop")
-        assert re.search(r"CALL +2", user.cursor("bytecode")) and "Original" in user.sees("bytecode")
+        assert re.search(r"CALL +2", user.cursor("bytecode")) and "Original" in user.sees(
+            "bytecode"
+        )
         assert "# Run the graph" in user.sees("generated")
         assert "# Resumes at" in user.sees("resume") and "POP_TOP" in user.sees("resume")
         assert size == SMALL or "run_graph" in user.cursor("python")
@@ -43,7 +45,9 @@ def test_capture_steps_both_ways(attention, size):
         await user.press("n n")
         assert "weights = softmax" in user.cursor("source")
         await user.press("N N R")
-        assert user.app.navigator.selection.at == (0, 0) and "No array work yet" in user.sees("graph")
+        assert user.app.navigator.selection.at == (0, 0) and "No array work yet" in user.sees(
+            "graph"
+        )
         await user.press("s S")
         assert "step 0/" in user.sees("title") and "step 0/" in first
         await user.go_to_line("e = np.exp")
@@ -52,9 +56,7 @@ def test_capture_steps_both_ways(attention, size):
         assert re.search(r"▶\+ %\d+ = sub", user.cursor("graph"))
         assert "inlined into attention" in user.sees("frame")
         assert re.search(r"\* \d f32\[128,1\] %\d+ reduce_max", user.sees("frame"))
-        assert re.search(
-            r"sub › kernel \d+ › TILE_SUB › \d+ tasks on AIV", user.sees("breadcrumb")
-        )
+        assert re.search(r"sub › kernel \d+ › TILE_SUB › \d+ tasks on AIV", user.sees("breadcrumb"))
         await user.press("r")
         assert "Frame · attention" in user.sees("frame")
         await user.press("c s")
@@ -122,7 +124,7 @@ def test_one_selection_from_a_node_to_its_tasks_and_back(attention, size):
         await user.press("up")
         assert "AIC 1" in user.cursor("lanes")
         await user.press("enter")
-        assert "tiled" in user.cursor("stages") and "on AIC" in user.cursor("lines")
+        assert "tiled" in user.cursor("stages") and "TILE_MATMUL" in user.cursor("lines")
         await user.press("2")
         assert "q @ k.T" in user.cursor("source")
 

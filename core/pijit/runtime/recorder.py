@@ -201,7 +201,7 @@ class Recorder:
                 self._calls.append(
                     events.Call(self._functions[call.compiler], call.number, outcome, tuple(ran))
                 )
-        if self._is_due:
+        if self._is_due or call.outcome != "hit":
             with self.guarded():
                 self._flush()
 

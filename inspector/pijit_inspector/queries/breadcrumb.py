@@ -8,7 +8,7 @@ from pijit.trace.events import Graph
 from pijit_inspector.queries import capture
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import schedule_of
-from pijit_inspector.queries.selection import Selection, node_name
+from pijit_inspector.queries.selection import SERVING_OP, Selection, node_name
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, ranges
@@ -50,8 +50,7 @@ def _lowered(trace: Trace, graph: Graph, selection: Selection) -> Iterator[Crumb
         yield Crumb(f"kernel{'s' * (len(real) > 1)} {ranges(real)}", "ir:fused")
     own = _tile_ops(trace, graph.compile).get(selection.node, ())
     names = [name for k, op, name in own if k in selection.kernels and selection.op in (None, op)]
-    # Moving data serves the operation, so it is named only when there is nothing else.
-    if names := [name for name in names if not re.match("TILE_(COPY|MOVE|FILL)", name)] or names:
+    if names := [name for name in names if not SERVING_OP.match(name)] or names:
         yield Crumb(abridged(dict.fromkeys(names), 2), "ir:tiled")
     schedule = schedule_of(trace, graph.id)
     if selection.task is not None:

@@ -15,6 +15,8 @@ from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 
+SERVING_OP = re.compile("TILE_(COPY|MOVE|FILL)")
+"""Moving data serves an operation, and says less about it than its own op does."""
 _NODE = re.compile(r"\s*(%\d+) = (\w+)")
 
 
@@ -48,7 +50,7 @@ class Selection:
         def closeness(index: int) -> tuple[bool, ...]:
             line = lines[index]
             is_node = self.node is not None and line.node == self.node
-            is_copy = "TILE_COPY" in line.text or "TILE_MOVE" in line.text
+            is_copy = SERVING_OP.search(line.text) is not None
             is_own = line.kernel in self.kernels
             return is_node, is_own, line.steps == (self.at.step,), " = " in line.text, not is_copy
 

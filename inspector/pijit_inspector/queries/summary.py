@@ -9,7 +9,7 @@ from pijit_inspector.queries.trace import Trace, remembered, source_line
 from pijit_inspector.queries.wording import counted, duration
 
 NOTHING_JITTED = "Nothing was jitted: no function wrapped by pijit.jit or named with -f was called."
-INCOMPLETE = "The recording did not finish, so its last calls may be missing."
+INCOMPLETE = "The recording has not finished, so its last calls may be missing."
 
 
 @remembered

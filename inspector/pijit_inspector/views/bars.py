@@ -68,16 +68,22 @@ def breadcrumb(host: Host, crumbs: Sequence[Crumb], width: int) -> list[Piece]:
     return pieces
 
 
-def _hint(command: Command) -> list[Piece]:
-    ways = sorted(command.both, key=lambda each: command.label.split().index(each.key))
-    keys = [Piece(plain((f" {each.key}", "bold blue")), _on_click(each.run)) for each in ways]
-    return [*keys, Piece(plain(f" {command.hint} "), _on_click(command.run))]
+def _hint(command: Command, press: Callable[[str], None]) -> list[Piece]:
+    def clicking(way: Command) -> Callable[[float], object]:
+        return lambda _: press(way.keys.partition(" ")[0])
+
+    keys = [Piece(plain((f" {way.key}", "bold blue")), clicking(way)) for way in command.in_order]
+    return [*keys, Piece(plain(f" {command.hint} "), clicking(command))]
 
 
-def keys(own: Sequence[Command], always: Sequence[Command], width: int) -> list[Piece]:
-    left, right = list[Piece](), [piece for each in always for piece in _hint(each)]
-    for hint in (_hint(each) for each in own if each.hint):
-        if width_of([*left, *hint, *right]) >= width:
+def keys(
+    own: Sequence[Command], always: Sequence[Command], press: Callable[[str], None], width: int
+) -> list[Piece]:
+    """A click on a hint presses its key."""
+    left, right = list[Piece](), [piece for each in always for piece in _hint(each, press)]
+    spare = width - width_of(right)
+    for hint in (_hint(each, press) for each in own if each.hint):
+        if (spare := spare - width_of(hint)) <= 0:
             break
         left += hint
     return ends(left, [right], width)

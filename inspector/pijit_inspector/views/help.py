@@ -54,11 +54,10 @@ _TWO_COLUMNS = 130
 def _keys(commands: Iterable[Command]) -> dict[str, str]:
     rows = {}
     for each in filter(lambda each: each.keys, commands):
-        ways = sorted(each.both, key=lambda way: each.label.split().index(way.key))
         if each.opposite is None or each.opposite.title.endswith(", backwards"):
             rows[each.label] = each.title + "; with shift, backwards" * bool(each.opposite)
             continue
-        first, second = (way.title.split() for way in ways)
+        first, second = (way.title.split() for way in each.in_order)
         words = zip(first, second, strict=True)
         rows[each.label] = " ".join(a if a == b else f"{a} or {b.lower()}" for a, b in words)
     return rows

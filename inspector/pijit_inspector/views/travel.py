@@ -59,25 +59,18 @@ class Travel:
             self.debugger.reconsider()
         self.host.redraw()
         advice = "Press c to run to it, or C backwards."
-        if breakpoint.kind == "line" and not breakpoints.is_captured(self.navigator.trace, breakpoint):
+        if breakpoint.kind == "line" and not breakpoints.is_captured(
+            self.navigator.trace, breakpoint
+        ):
             advice = "No jitted code has been on this line so far, and only that can stop."
         self.host.tell(f"Set {breakpoint}. {advice}" if is_set else f"Cleared {breakpoint}.")
 
-    def commands(self, with_hints: bool) -> Iterator[Command]:
-        steps = (
-            ("s", "Step one instruction", "step"),
-            ("n", "Next line", "next"),
-            ("r", "Return to the caller", "return"),
-        )
-        for key, title, hint in steps:
-            yield two_way(key, key.upper(), title, partial(self.step, key), hint * with_hints)
-        has_goal = with_hints or bool(self.navigator.breakpoints or self.debugger)
+    def commands(self) -> Iterator[Command]:
+        yield two_way("s", "S", "Step one instruction", partial(self.step, "s"), "step")
+        yield two_way("n", "N", "Next line", partial(self.step, "n"), "next")
+        yield two_way("r", "R", "Return to the caller", partial(self.step, "r"), "return")
         yield two_way(
-            "c",
-            "C",
-            "Continue to a breakpoint, or if none is set to a break",
-            self.run,
-            "continue" * has_goal,
+            "c", "C", "Continue to a breakpoint, or with none to a break", self.run, "continue"
         )
         yield Command(
             "B",

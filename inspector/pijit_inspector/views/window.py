@@ -49,6 +49,7 @@ class Window:
             self.activate(
                 self._panes[(self._panes.index(self.active) + direction) % len(self._panes)]
             )
+            self._changed()
 
     def _touched(self, pane: Pane) -> None:
         if pane is not self.active or self.picker.is_active or self.help.is_active:

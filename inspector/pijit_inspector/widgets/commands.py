@@ -1,7 +1,7 @@
 """What a key does. The bottom line, the help and the palette are all made from these."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 _SHOWN = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "esc", "pagedown": "pgdn"}
@@ -22,26 +22,32 @@ class Command(NamedTuple):
         return _SHOWN.get(first, first)
 
     @property
+    def in_order(self) -> list["Command"]:
+        """A letter before its capital, and otherwise as on the keyboard."""
+        return self.both if len(self.key) == 1 and self.key.isalpha() else self.both[::-1]
+
+    @property
     def label(self) -> str:
-        """Lower case first, and otherwise as on the keyboard."""
-        if self.opposite is None:
-            return self.key
-        pair = (self.key, self.opposite.key)
-        return " ".join(pair if self.key.lower() == self.opposite.key.lower() else pair[::-1])
+        return " ".join(way.key for way in self.in_order)
 
     @property
     def both(self) -> list["Command"]:
         return [self, self.opposite] if self.opposite else [self]
 
 
+@cache
+def _titles(title: str) -> list[str]:
+    before, _, rest = title.partition("{")
+    choices, _, after = rest.partition("}")
+    if not rest:
+        return [title, f"{title}, backwards"]
+    return [f"{before}{word}{after}" for word in choices.split("|")]
+
+
 def two_way(
     forward: str, back: str, title: str, run: Callable[[int], object], hint: str = ""
 ) -> Command:
     """``title`` may name both ways, as in ``Zoom {in|out}``."""
-    before, _, rest = title.partition("{")
-    choices, _, after = rest.partition("}")
-    titles = [f"{before}{word}{after}" for word in choices.split("|")]
-    if not rest:
-        titles = [title, f"{title}, backwards"]
+    titles = _titles(title)
     opposite = Command(back, titles[1], partial(run, -1))
     return Command(forward, titles[0], partial(run, 1), hint, opposite)

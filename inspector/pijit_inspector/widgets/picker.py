@@ -90,8 +90,9 @@ class Picker(Listing):
 
     def _moved(self, index: int, chosen: bool) -> None:
         if chosen:
-            self.close()
+            self.is_active = False
             self._choices[index].run()
+            self._when_closed()
 
     def type(self, text: str) -> None:
         self.typed += "".join(char for char in text if char.isprintable())
