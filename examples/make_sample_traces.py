@@ -4,20 +4,22 @@ import contextlib
 import os
 import sqlite3
 import sys
+import tempfile
 from pathlib import Path
 
 from pijit_inspector.cli.main import main
 
 SAMPLES = {
     "attention": [],
-    "heat": ["--backend", "sim"],
+    "heat": ["--backend", "sim", "--values"],
     "solver": [],
-    "tile_machine": ["--values"],
+    "tile_machine": [],
     "softmax": ["-f", "softmax"],
 }
 
 if __name__ == "__main__":
     os.chdir(Path(__file__).resolve().parents[1])  # A trace's paths are relative to this folder.
+    os.environ["PIJIT_CACHE_DIR"] = (cache := tempfile.TemporaryDirectory()).name  # Cold times.
     Path("sample_traces").mkdir(exist_ok=True)
     for name, options in SAMPLES.items():
         out = f"sample_traces/{name}.pijit"
@@ -25,3 +27,4 @@ if __name__ == "__main__":
             sys.exit(status)
         with contextlib.closing(sqlite3.connect(out)) as trace:
             trace.execute("VACUUM")
+    cache.cleanup()

@@ -23,6 +23,9 @@ SHOWN = {
     ],
     "tiled": ["# one serial task", "(assembled)|(exclusive)", "L0C::UB", "_NZ>"],
     "encoded": ["loops[0]", "serial=True", "outcasts[0]", "host_calls[0]"],
+    "cpu_fused": ["# runs inline|# stitched|# not stitched"],
+    "guards": ["u.dtype == float32  # examples/tile_machine.py:11"],
+    "measured": ["examples/tile_machine.py:17: ", "on thread 0 start="],
     "schedule": ["stitched to", "dead end|tail", "in a wrap", "on AICPU", "critical path:"],
 }
 

@@ -160,9 +160,9 @@ def test_a_trace_that_is_being_written_is_followed(tmp_path):
         await user.wait_for("1 recompile", "title")
         assert "step 2/" in user.sees("title"), "the selection stays where it was"
         recording.close()
+        user.app.follow()
         await user.press("3")
-        await user.wait_for("Calls · 2", "calls")
-        assert "following" not in user.sees("title")
+        assert "Calls · 2" in user.sees("calls") and "following" not in user.sees("title")
 
     with contextlib.ExitStack() as recording:
         recording.enter_context(pijit.record(tmp_path / "run.pijit"))

@@ -229,14 +229,14 @@ def test_real_times_are_shown_by_thread_and_by_line(attention, size):
 def test_what_a_trace_lacks_is_explained():
     async def old(user):
         await user.press("5 , ,")
-        assert "Record it again" in user.sees() or "UB over" in user.sees()
+        assert "Record it again" in user.sees("chart")
+        await user.press("7")
+        assert "Record with --values" in user.reads("tile")
         await user.press("2 v")
         assert "--values" in user.reads("values")
 
     async def simulated(user):
-        await user.press("7")
-        assert "Record with --values" in user.reads("tile")
-        await user.press("m")
+        await user.press("7 m")
         assert "Only the native backend has real times" in user.reads("real")
 
     drive(ROOT / "tests/runtime/format1.pijit", LARGE, old)

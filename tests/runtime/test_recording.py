@@ -224,3 +224,41 @@ def test_loops_refusals_and_failed_checks_are_recorded(tmp_path):
     assert (fallback.reason, fallback.call, fallback.span.line - first) == ("failed-check", 2, 5)
     (graph,) = trace.records(events.Graph).values()
     assert graph.tasks > 0 and not graph.tasks_cut
+
+
+def test_values_are_kept_only_on_request_and_change_nothing_else(tmp_path):
+    def scale(x):
+        x *= 3
+        return x + 1
+
+    schedules = []
+    for values in (False, True):
+        x = np.arange(4096, dtype=np.float32)
+        with pijit.record(path := tmp_path / f"{values}.pijit", values=values):
+            result = pijit.jit(scale, backend="numpy")(x)
+        assert x[1] == 3 and result[1] == 4
+        trace = TraceReader(path)
+        tasks, (compile,) = trace.items(events.Task, 0), trace.records(events.Compile).values()
+        schedules.append([(task.lane, task.start, task.end) for task in tasks])
+        assert any(task.values for task in tasks) == bool(compile.arguments) == values
+    assert schedules[0] == schedules[1]
+    tiles = (x for task in tasks if task.values for x in trace.blob(task.values, list[events.Tile]))
+    stored = {n for tile in tiles for n in np.frombuffer(trace.blob(tile.data, bytes), "<f4")}
+    assert stored >= set(result) and "max 4095" in compile.arguments[0].contents[0]
+
+
+def test_values_stop_at_their_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr("pijit.runtime.graph_records.VALUE_BYTES_PER_GRAPH", 20_000)
+    with pijit.record(path := tmp_path / "run.pijit", values=True):
+        pijit.jit(lambda x: -x, backend="numpy")(np.ones(8192, np.float32))
+    kept = [bool(task.values) for task in TraceReader(path).items(events.Task, 0)]
+    assert kept[0] and not any(kept[1:]) and len(kept) >= 8
+
+
+def test_a_recompile_names_each_earlier_compile_that_failed(tmp_path):
+    negate = pijit.jit(lambda x: -x, backend="numpy")
+    with pijit.record(path := tmp_path / "run.pijit"):
+        for dtype in (np.int8, np.int16, np.int32):
+            negate(np.ones(3, dtype))
+    misses = TraceReader(path).records(events.Compile)[2].misses
+    assert [(x.compile, x.failed[0].expected) for x in misses] == [(1, "int16"), (0, "int8")]

@@ -66,5 +66,6 @@ class GraphRecords:
                 tasks_cut=bool(schedule.summary.why_cut),
                 makespan=schedule.makespan,
                 simulation=replace(schedule.summary, has_values=self.values),
+                code_was_cached=getattr(graph.run, "was_cached", False),
             )
         )

@@ -123,6 +123,27 @@ def _machine_lines(text: str, cpu: Lowering, names: Mapping[int, str]) -> Iterat
         yield Line(line.expandtabs(8), tuple(steps.get(match[1], ())) if match else ())
 
 
+def _on_cpu(lines: Lines, loop_notes: Mapping[int, str]) -> list[Line]:
+    """The CPU has kernels of its own, whose numbers are not the NPU's."""
+
+    def noted() -> Lines:
+        for text, nodes, kernel in lines:
+            note = loop_notes.get(nodes[0].id) if nodes and kernel is None else None
+            yield f"{text.partition('  # ')[0]}  # {note}" if note else text, nodes, None
+
+    return _linked(noted())
+
+
+def _native(cpu: Lowering, native: Any) -> Iterator[Snapshot]:
+    notes: dict[int, str] = native.loop_notes
+    data = fused_to_json(cpu.fused) | {"loops": [{"node": n, "runs": notes[n]} for n in notes]}
+    yield Snapshot("cpu_fused", _on_cpu(fused_lines(cpu.fused), notes), data)
+    lines = _on_cpu(tiled_lines(cpu.fused, cpu.tiling), notes)
+    yield Snapshot("cpu_tiled", lines, tiled_to_json(cpu.tiling))
+    for name, text in (("llvm", native.llvm_ir), ("assembly", native.assembly())):
+        yield Snapshot(name, list(_machine_lines(text, cpu, native.kernel_names)), {"text": text})
+
+
 def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot]:
     graphs = _GraphSnapshots()
     yield graphs.of("captured", compiled.captured)
@@ -136,16 +157,4 @@ def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot
     yield Snapshot("memory", lines, memory_to_json(npu.fused, npu.tiling))
     yield _encoded(npu)
     if (cpu := compiled.lowering) is not None and cpu is not npu:
-        # The CPU has kernels of its own, whose numbers are not the NPU's.
-        for name, listing, data in (
-            ("cpu_fused", fused_lines(cpu.fused), fused_to_json(cpu.fused)),
-            ("cpu_tiled", tiled_lines(cpu.fused, cpu.tiling), tiled_to_json(cpu.tiling)),
-        ):
-            yield Snapshot(name, _linked((text, nodes, None) for text, nodes, _ in listing), data)
-        native: Any = compiled.run
-        for name, text in (("llvm", native.llvm_ir), ("assembly", native.assembly())):
-            yield Snapshot(
-                name,
-                list(_machine_lines(text, cpu, getattr(native, "kernel_names", {}))),
-                {"text": text},
-            )
+        yield from _native(cpu, compiled.run)

@@ -206,6 +206,8 @@ class Graph(Record, frozen=True):
     tasks_cut: bool
     makespan: int
     simulation: Simulation | None = None
+    code_was_cached: bool = False
+    """Whether its machine code came from the disk cache."""
 
 
 class Step(Struct, frozen=True, array_like=True):

@@ -55,7 +55,7 @@ class InspectorApp(App[None]):
         self.damage: TraceError | None = None
         """Why the app closed, if a part of the trace turned out to be unreadable."""
         self.views: list[View] = [view(self) for view in VIEWS]
-        self.moves = Travel(self, self.live and self.live.debugger, self._arrive)
+        self.moves = Travel(self, self.live.debugger if self.live else None, self._arrive)
         self._is_in_key = False
         self.message, self._crumbs = "", list[Crumb]()
         title = name or Path(trace.path).name
@@ -66,7 +66,7 @@ class InspectorApp(App[None]):
             Bar("keys", self._bottom_line, "on_bar"),
         ]
         self.window = Window(self.views[1 if program else 0], lines, self.redraw)
-        self.window.output = self.live and self.live.output
+        self.window.output = self.live.output if self.live else None
         self.keyboard = Keyboard(
             self, self.window, self._commands(), self.copy_to_clipboard, self.exit
         )

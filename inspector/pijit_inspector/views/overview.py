@@ -90,6 +90,8 @@ class Overview(View):
             made += [(graph.operations, "operation"), (len(graph.kernels), "kernel")]
             made += [(graph.tasks, "simulated task")]
         yield plain(" · ".join(counted(*each) for each in made))
+        if graph and graph.code_was_cached:
+            yield plain(("Its machine code came from the disk cache.", QUIET))
         if compile.stop and self._explained is self.functions:
             yield from explanations.break_lines(trace, compile.stop)
 
