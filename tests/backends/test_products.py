@@ -138,7 +138,7 @@ def test_half_of_a_symmetric_product_is_mirrored_before_its_epilogue_and_its_rea
 
     x = np.random.default_rng(0).integers(-3, 4, (601, 300)).astype(np.float32)
     assert check(program, x, backend="native", fullgraph=True, dynamic=dynamic).host_ops == 0
-    assert lowered(program, x).tiling.module.operations[0].program.is_mirrored
+    assert any("symmetric" in built.note for built in lowered(program, x).tiling.programs)
 
 
 def test_the_cost_rule_is_recorded_and_counted_and_can_be_turned_off(monkeypatch):

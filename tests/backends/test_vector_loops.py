@@ -16,6 +16,7 @@ DTYPES = ("f4", "f4", "f8", "f8", "i8", "i4", "i2", "i1", "u1", "u2", "?", "f2")
 EXPRESSIONS = (
     *("np.logical_xor.reduce(x, {a})", "(d := x + y.max({axes}, keepdims=True)).max(), d.min({a})"),
     *("x.sum({axes})", "x + (x * x).sum({axes}, keepdims=True)", "y.argmin(keepdims=True)"),
+    *("(x * y.take([0], 0)).sum(-1)", "(x * y[0]).max(-1).T + np.arange(len(x))"),
     *("x.sum({a})", "x.max({a})", "y.min({a})", "x.argmax({a})", "y.argmin({a})", "x.sum()"),
     *("(x > 2).any({a})", "(x >= y).all({a})", "np.count_nonzero(x, {a})", "x.argmax()"),
     *("(x * y).sum({axes})", "y.max({axes})", "x.sum({a}, dtype=float)", "x + y", "x.T.copy()"),

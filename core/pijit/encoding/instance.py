@@ -90,8 +90,18 @@ def instantiate(
     counts = [end - start for start, end in pairwise(starts)]
     links = _Links(starts[-1])
 
+    # Trips that are joined in one function repeat their operations, and so their footprints.
+    firsts: dict[tuple[int, object, int], int] = {}
+    alike = [
+        firsts.setdefault((id(each.program), each.operands, counts[place]), place)
+        for place, each in enumerate(operations)
+    ]
+    meet = cache(meeting)
+
     @cache
     def touched(operation: int, operand: int) -> Footprint:
+        if alike[operation] != operation:
+            return touched(alike[operation], operand)
         return footprint(operations[operation], operand, counts[operation], symbols)
 
     @cache
@@ -117,7 +127,7 @@ def instantiate(
             for edge in edges:
                 ends = (producer, edge.producer_operand), (consumer, edge.consumer_operand)
                 is_barrier = edge.hazard is Hazard.BARRIER
-                if is_barrier or not (pairs := meeting(touched(*ends[0]), touched(*ends[1]))):
+                if is_barrier or not (pairs := meet(touched(*ends[0]), touched(*ends[1]))):
                     links.add(all_done(producer), tasks(consumer))
                     break
                 found.append((pairs[0] + starts[producer], pairs[1] + starts[consumer], edge))

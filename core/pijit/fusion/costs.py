@@ -1,5 +1,6 @@
 """What fusion weighs: room on a core, the length of chunks, and the price of a wrap."""
 
+from pijit.fusion.kernels import Kernel, Member
 from pijit.ir import layout
 from pijit.ir.graph import Kind, Node
 from pijit.ir.symbolic import Dim
@@ -8,6 +9,7 @@ from pijit.targets import Target
 
 TYPICAL_SIZE = 256
 """What a symbolic size counts as, where a choice needs a number."""
+SHORT_ROWS, MANY_ROWS, MATH_FUNCTION = range(9, 65), 512, 12
 WANTED_TASKS = 64
 LONGEST_CHUNK = 1 << 16
 WIDE_ROWS = 8
@@ -66,6 +68,19 @@ def streamed_chunk(target: Target, source: TensorType, axis: int) -> int:
     longest = longest_chunk(target, source, axis)
     has_rows = any(size != 1 for other, size in enumerate(source.shape) if other != axis)
     return min(longest, max(8 * target.vector.row_elements, 16)) if has_rows else longest
+
+
+def why_no_shared_lanes(target: Target, kernel: Kernel, member: Member) -> str | None:
+    """A kernel fills its vectors along one axis, and computes whatever lacks that axis singly."""
+    if not target.has_caches or member.along is None:
+        return None
+    length = estimate(member.node.inputs[0].type.shape[member.node.attrs["axes"][0]])
+    if length not in SHORT_ROWS or estimate(*member.node.type.shape) < MANY_ROWS:
+        return None
+    costly = [other for other in kernel.members if other.node.op.cost >= MATH_FUNCTION]
+    if not costly or any(member.along in other.axes for other in costly):
+        return None
+    return f"its rows are short, so {costly[0].node.op.name} is faster on many results at a time"
 
 
 def why_no_wrap(target: Target, product: Node) -> str | None:

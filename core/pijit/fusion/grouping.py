@@ -217,6 +217,7 @@ class _Planner:
             return f"the kernel has reached {MAX_MEMBERS} ops"
         member = self._member(group, node, axes, stored)
         refusal = self._check_order(group, member) or self._check_room(group, member)
+        refusal = refusal or costs.why_no_shared_lanes(self.target, group.kernel, member)
         if refusal is None:
             self._add(group, member)
             if node.op is ops.MATMUL:

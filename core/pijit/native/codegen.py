@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from pijit.fusion.kernels import Core
 from pijit.ir.symbolic import symbols_in
-from pijit.native import registers
+from pijit.native import lanes, registers
 from pijit.native.builder import Code, Index
+from pijit.native.elements import moved, windows_of
 from pijit.native.gemm import emit_product
 from pijit.native.indices import Indices
-from pijit.native.nests import Nest, windows_of
+from pijit.native.nests import Nest
 from pijit.native.ordered import emit_ordered
 from pijit.native.plan import Plan, plan
 from pijit.native.terms import axes_of
@@ -51,18 +52,36 @@ def _emit_vector_task(
     program: TileProgram, pointers: Sequence[str], indices: Indices, scratch: str
 ) -> int:
     body: Sequence[TileOp] = program.ops[1:-1] if program.ops[0].opcode == LOOP else program.ops
-    planned, trips = plan(body, axes_of(program, body), registers.host()), program.trips
+    axes, trips = axes_of(program, body), program.trips
+    planned = plan(body, axes, registers.host())
     if trips != 1 and (whole := _in_one_trip(planned)):
         planned, trips = whole, 1
-    sizes = [0]
+    rows = lanes.jammed_axis(body, axes, planned.vector_axis) if trips == 1 else None
+    code, sizes = indices.code, [0]
 
     def trip(index: Index) -> None:
         inner = indices.with_symbols({LOOP_INDEX: index})
-        extents: Mapping[int, Index] = {n: inner(axis.valid) for n, axis in planned.axes.items()}
+        extents = {number: inner(axis.valid) for number, axis in planned.axes.items()}
         windows = windows_of(body, pointers, inner)
-        sizes.append(Nest(planned, inner, windows, extents, scratch).generate())
 
-    indices.code.repeat(0, indices(trips), 1, trip)
+        def part(own: Plan, starts: Mapping[int, Index], lengths: Mapping[int, Index]) -> None:
+            cells = moved(code, body, windows, starts)
+            sizes.append(
+                Nest(own, inner, cells, {**extents, **lengths}, scratch, starts).generate()
+            )
+
+        if rows is None:
+            part(planned, {}, {})
+            return
+        count, axis = lanes.JAMMED_ROWS, axes[rows]
+        few = {**planned.axes, rows: axis._replace(size=count, valid=count, last=count)}
+        jammed = plan(body, few, registers.host(), stages=False, vector=planned.vector_axis)
+        whole = code.round_down(extents[rows], count)
+        code.repeat(0, whole, count, lambda start: part(jammed, {rows: start}, {rows: count}))
+        if not isinstance(axis.last, int) or axis.last % count or axis.size % count:
+            part(planned, {rows: whole}, {rows: code.subtract(extents[rows], whole)})
+
+    code.repeat(0, indices(trips), 1, trip)
     return max(sizes)
 
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pijit.ir.symbolic import Dim
 from pijit.native import registers
 from pijit.native.builder import Index
+from pijit.native.elements import Cells, moved, windows_of
 from pijit.native.indices import Indices
-from pijit.native.nests import Cells, Nest, windows_of
+from pijit.native.nests import Nest
 from pijit.native.plan import plan
-from pijit.native.terms import axes_of, result_of, window_of
+from pijit.native.terms import axes_of, result_of
 from pijit.tiling.program import COPY_IN, TileOp, TileProgram
 
 
@@ -57,12 +58,7 @@ class Epilogue:
         starts = {positions[axis]: at for axis, at in enumerate(place) if axis in positions}
         lengths = [*[1] * (len(place) - 1), *size]
         extents = {position: lengths[axis] for axis, position in positions.items()}
-        windows = windows_of(self.body, pointers, indices)
-        for magic in (window.magic for op in self.body[1:] if (window := window_of(op))):
-            pointer, strides = windows[magic]
-            for axis, start in starts.items():
-                pointer = code.offset(pointer, code.scale(start, strides.get(axis, 0)))
-            windows[magic] = Cells(pointer, strides)
+        windows = moved(code, self.body[1:], windows_of(self.body, pointers, indices), starts)
         apart = (
             indices(stride * self.source.raw.dtype.itemsize) for stride in self.source.raw.strides
         )

@@ -15,10 +15,10 @@ from functools import partial
 from pijit.ir.symbolic import Dim, call, substitute
 from pijit.native import registers
 from pijit.native.builder import Index, Value
+from pijit.native.elements import SCRATCH_ALIGNMENT, windows_of
 from pijit.native.epilogue import Epilogue
 from pijit.native.indices import Indices
 from pijit.native.microkernel import Block, microkernel
-from pijit.native.nests import SCRATCH_ALIGNMENT, windows_of
 from pijit.native.packing import Panels, packer
 from pijit.native.terms import result_of
 from pijit.tiling.program import COPY_IN, END_LOOP, LOOP_INDEX, TileProgram, grid_name

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from pijit.ir import ops
 from pijit.native import access
 from pijit.native.terms import Axis, result_of, window_of
-from pijit.tiling.program import COPY_OUT, IOTA, TileOp
+from pijit.tiling.program import COPY_IN, COPY_OUT, IOTA, TileOp
 
 MAX_UNROLLED_SIZE = 8
 MAX_UNROLLED_COST = 96
 """Of all the copies of the ops that have a written-out axis. It bounds the time to compile."""
+JAMMED_ROWS, SHORTEST_JAMMED_ROW = 4, 128
 MAX_SCALAR_ELEMENTS = 4
 """So few elements cost more to get into a vector than to compute one by one."""
 
@@ -59,6 +60,20 @@ def vector_axis(
     itemsizes = sorted(result_of(op).raw.dtype.itemsize for op in body if result_of(op).axes)
     per_register = register_bytes // itemsizes[len(itemsizes) // 2]
     return min(axes, key=lambda a: (_estimate(body, a, axes[a].size, per_register), -a))
+
+
+def jammed_axis(body: Sequence[TileOp], axes: Mapping[int, Axis], vector: int | None) -> int | None:
+    """The rows of a matrix times a vector. Taking several together shares the vector's loads."""
+    reductions = [op for op in body if op.is_reduction]
+    if len(reductions) != 1 or reductions[0].axis != vector or len(axes) != 2:
+        return None
+    (rows,) = axes.keys() - {vector}
+    loads = [result_of(op).axes for op in body if op.opcode == COPY_IN]
+    stores = [result_of(op).axes for op in body if op.opcode == COPY_OUT]
+    is_cheap = sum(op.cost for op in body) * JAMMED_ROWS <= MAX_UNROLLED_COST // 2
+    is_large = axes[rows].size > MAX_UNROLLED_SIZE and axes[vector].size >= SHORTEST_JAMMED_ROW
+    fits = {vector} in loads and all(each == {rows} for each in stores)
+    return rows if is_cheap and is_large and fits else None
 
 
 def unrolled_axes(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pijit.ir import ops
 from pijit.ir.symbolic import Dim, product
+from pijit.ir.types import BOOL
 from pijit.native import lanes
 from pijit.native.registers import Registers
 from pijit.native.terms import Axis, Term, needed_by, result_of, translate, window_of
@@ -72,6 +73,18 @@ class Plan(NamedTuple):
     vector_axis: int | None
     lanes: int
     per_register: int
+
+    def __str__(self) -> str:
+        """In words, for a comment in the LLVM IR. Axes are numbered as in the tile program."""
+        looped = {axis for sweep in self.sweeps for term in sweep.body for axis in term.axes}
+        facts = {
+            f"{self.lanes} lanes along axis {self.vector_axis}": self.vector_axis is not None,
+            f"axes {sorted(self.axes.keys() - looped)} written out": self.axes.keys() - looped,
+            f"{len(self.sweeps)} sweeps": len(self.sweeps) > 1,
+            "rows read by bands": any(sweep.is_banded for sweep in self.sweeps),
+            f"{len(self.kept)} values kept in scratch memory": self.kept,
+        }
+        return ", ".join(fact for fact, holds in facts.items() if holds) or "one element"
 
 
 def work_of(program: TileProgram) -> Dim:
@@ -206,6 +219,8 @@ class _Planner:
             MAX_WIDE_COST // max(sum(term.cost for term in terms), 1) + 1,
         )
         lanes = min(per_register * registers, MAX_LANES)
+        if any(term.dtype == BOOL for term in terms):  # LLVM takes more bools apart, one by one.
+            lanes = min(lanes, register_bytes)
         made = (x for s in self.sweeps for x in s.body if x not in s.saved and x in terms)
         if any(self.is_strided(term) or term.opcode == ops.GATHER.name for term in made):
             lanes = min(lanes, max(per_register, 8))  # Each lane takes instructions of its own.
@@ -218,9 +233,13 @@ class _Planner:
 
 
 def plan(
-    body: Sequence[TileOp], axes: Mapping[int, Axis], registers: Registers, stages: bool = True
+    body: Sequence[TileOp],
+    axes: Mapping[int, Axis],
+    registers: Registers,
+    stages: bool = True,
+    vector: int | None = None,
 ) -> Plan:
-    vector = lanes.vector_axis(body, axes, registers.size)
+    vector = lanes.vector_axis(body, axes, registers.size) if vector is None else vector
     terms = translate(body, axes, lanes.unrolled_axes(body, axes, vector), vector)
     planner = _Planner(terms, axes, vector)
     staged = planner.staged() if stages else []

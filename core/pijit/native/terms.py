@@ -78,6 +78,9 @@ class Term:
     missing: Dim | None = None
     """What a search gives if it finds nothing. Its ``shift`` is the tile's first position."""
 
+    may_fuse: bool = False
+    """Whether it is a product that a sum may take unrounded, as a matrix product's sum does."""
+
     @property
     def cost(self) -> int:
         return self.op.cost
@@ -177,6 +180,8 @@ class _Translator:
             term = self._add(op, op.opcode, *operand.operands)
         else:
             term = self._add(op, op.opcode, operand)
+            is_product = (op.opcode, operand.opcode) == (ops.REDUCE_SUM.name, ops.MUL.name)
+            operand.may_fuse |= is_product and operand.dtype.kind == "f" and term.dtype.itemsize > 2
         term.along = op.axis
         return term
 

@@ -149,6 +149,10 @@ class _FloatSum(Total):
         self.wide = FLOAT64 if is_long else self.dtype
         self.state_size = 1 + self.is_compensated
 
+    def join(self, total: Value, other: Value) -> Value:
+        """LLVM fuses this only with a product that is marked in the same way."""
+        return total.binary("fadd contract", other)
+
     def spill(self, state: Sequence[Value], total: Value) -> list[Value]:
         if not self.is_compensated:
             return super().spill(state, total)

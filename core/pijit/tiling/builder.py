@@ -68,6 +68,8 @@ class BuiltProgram(NamedTuple):
     """The graph node of each op."""
     placements: dict[int, Placement]
     """By the tile's magic."""
+    note: str = ""
+    """Why its tiles are not the usual ones, if they are not."""
 
 
 def capacity(target: Target, memory: Memory) -> int:

@@ -82,6 +82,8 @@ def tiled_lines(fused: FusedGraph, tiling: Tiling) -> Lines:
             axes = (f"{opcodes.grid_name(a)} in {n}" for a, n in enumerate(program.grid) if n != 1)
             heading = f"kernel {kernel} on {program.core.value} for {', '.join(axes) or 'one task'}"
             yield heading + " {", tuple(dict.fromkeys(origins)), kernel
+            if note := tiling.programs[kernel].note:
+                yield f"  # {note}", (), kernel
             if index in waits:
                 yield f"  # after {', '.join(waits[index])}", (), kernel
             depth = 1

@@ -54,6 +54,7 @@ def _operation_to_json(operation: Operation, built: BuiltProgram) -> _Json:
         "kernel": operation.kernel,
         "core": program.core.value,
         "grid": value_to_json(program.grid),
+        "note": built.note,
         "tensors": [_tensor_to_json(tensor, built) for tensor in tensors.values()],
         "ops": [
             {

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from pijit.errors import DeviceError
 from pijit.fusion import control
 from pijit.fusion.control import Step
 from pijit.fusion.kernels import ORDERED_OPS, Core, FusedGraph, Kernel
 from pijit.ir import ops
+from pijit.ir.symbolic import product
 from pijit.targets import Target
 from pijit.tiling.builder import BuiltProgram, DoesNotFit, ProgramBuilder
 from pijit.tiling.dependencies import find_successors
@@ -72,8 +75,35 @@ def _with_serial_loops(steps: Sequence[Step], functions: Sequence[Function]) -> 
     return tuple(map(marked, steps))
 
 
+def _stitchable(fused: FusedGraph) -> set[Kernel]:
+    """The kernels of the counted loops that have nothing else in them."""
+    plain = control.Run | control.Swap | control.Reserve
+    loops = (step for step in control.walk(fused.steps) if isinstance(step, control.Loop))
+    bodies = (
+        loop.body
+        for loop in loops
+        if not loop.source and all(isinstance(step, plain) for step in loop.body)
+    )
+    runs = (step for body in bodies for step in body if isinstance(step, control.Run))
+    return {kernel for run in runs for kernel in fused.segments[run.function]}
+
+
+def _tile_for_trips(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgram:
+    size, whole = product(kernel.extents), target.vector.tile_elements
+    is_long = isinstance(size, int) and size >= 2 * whole
+    if not (target.has_caches and is_long and kernel.core is Core.VECTOR):
+        return _tile_kernel(fused, kernel, target)
+    vector = structs.replace(target.vector, tile_elements=whole // 4)
+    built = _tile_kernel(fused, kernel, structs.replace(target, vector=vector))
+    return built._replace(note="small tiles, so that the loop's next trip finds them in cache")
+
+
 def tile(fused: FusedGraph, target: Target) -> Tiling:
-    programs = [_tile_kernel(fused, kernel, target) for kernel in fused.kernels]
+    stitchable = _stitchable(fused)
+    programs = [
+        (_tile_for_trips if kernel in stitchable else _tile_kernel)(fused, kernel, target)
+        for kernel in fused.kernels
+    ]
     shared: dict[TileProgram, TileProgram] = {}
     functions = []
     for segment in fused.segments:

@@ -39,6 +39,8 @@ class _Lowering:
         members = self.kernel.members
         reductions = [member for member in members if member.node.op.kind is Kind.REDUCTION]
         is_lone = self.target.has_caches and reductions == members[-1:]
+        if is_lone and self.kernel.is_streamed:  # The columns are then all that tasks can share.
+            return costs.WIDE_ROWS // 4
         return costs.WIDE_ROWS if is_lone else 1
 
     def first_sizes(self) -> list[int]:
@@ -215,7 +217,9 @@ def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgra
         if target.has_caches:
             whole, depth = blocking.product_tile(target, node, sizes)
         tile = [size for size, axis in zip(whole, axes, strict=True) if axis is not None]
-        return lowering.build(list(map(at_most, lowering.extents, tile)), depth)
+        built = lowering.build(list(map(at_most, lowering.extents, tile)), depth)
+        note = "the product is symmetric, so only the tasks on or below the diagonal have work"
+        return built._replace(note=note * built.program.is_mirrored)
 
     return matmul.with_cube_sizes(target, build)
 
