@@ -26,6 +26,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/native_speed.py --loops
 	$(BIN)/python benchmarks/capture_speed.py
 	$(BIN)/python benchmarks/simulator_speed.py
+	$(BIN)/python benchmarks/inspector_speed.py
 
 numpy-suite: $(READY)
 	$(BIN)/python tests/numpy_suite/numpy_suite.py
