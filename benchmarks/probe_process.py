@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernels import WORKLOADS
+from kernels import WORKLOADS, Array
 from loops import PROGRAMS
 from speed import contenders
 
@@ -49,6 +49,14 @@ def _settled_megabytes() -> float:
     return _megabytes("VmRSS")
 
 
+def _any_loop(x: Array) -> float:
+    """Pages in LLVM's passes, which a small size that is unrolled would not."""
+    total = 0.0
+    for item in x:
+        total += item
+    return total
+
+
 def peak_memory(name: str, contender: str) -> dict[str, float]:
     """The small size pays for what does not grow with the data: imports, LLVM and threads."""
     function, make_args = (WORKLOADS | PROGRAMS)[name]
@@ -58,6 +66,7 @@ def peak_memory(name: str, contender: str) -> dict[str, float]:
         from pijit import jit
 
         function = jit(function, fullgraph=True, dynamic=False)
+        jit(_any_loop, fullgraph=True)(np.ones(100))
     function(*small)
     ready = _settled_megabytes()
     Path("/proc/self/clear_refs").write_text("5")  # Resets this process's high-water mark.

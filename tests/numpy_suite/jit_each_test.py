@@ -4,6 +4,7 @@ An *op* is one instruction that does NumPy work, counted once for each compile t
 """
 
 import functools
+import gc
 import json
 import warnings
 from collections import Counter
@@ -68,6 +69,8 @@ def pytest_pyfunc_call(pyfuncitem):
     warnings.filterwarnings("ignore", "pijit: .*(recompiled|times in all)", pijit.PijitWarning)
     if given:
         given.inner_test = functools.wraps(plain)(lambda *args, **kwargs: jitted(*args, **kwargs))
+    if "getrefcount" in getattr(getattr(plain, "__code__", None), "co_names", ()):
+        gc.collect()  # Earlier tests' graphs must not let go of a dtype between its two counts.
     try:
         (test if given else jitted)(**arguments)
     finally:

@@ -8,6 +8,7 @@ from pijit.ir.printer import format_attrs
 from pijit.ir.windows import window
 from pijit.passes.branches import flatten_branches, remove_passed_checks
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
+from pijit.passes.early_checks import check_before_writing
 from pijit.passes.hoisting import hoist_invariants
 from pijit.passes.liveness import remove_dead_code
 from pijit.passes.masks import select_masked
@@ -92,4 +93,5 @@ PASSES = (
     Pass("hoist_invariants", hoist_invariants),
     Pass("update_in_place", update_in_place),
     Pass("remove_dead_code", remove_dead_code),
+    Pass("check_before_writing", check_before_writing),
 )
