@@ -17,6 +17,7 @@ EXPRESSIONS = (
     *("np.logical_xor.reduce(x, {a})", "(d := x + y.max({axes}, keepdims=True)).max(), d.min({a})"),
     *("x.sum({axes})", "x + (x * x).sum({axes}, keepdims=True)", "y.argmin(keepdims=True)"),
     *("(x * y.take([0], 0)).sum(-1)", "(x * y[0]).max(-1).T + np.arange(len(x))"),
+    *("(x + 1j * y) * x", "np.stack([x, y], -1)", "(x + 1j * y).sum({a})"),
     *("x.sum({a})", "x.max({a})", "y.min({a})", "x.argmax({a})", "y.argmin({a})", "x.sum()"),
     *("(x > 2).any({a})", "(x >= y).all({a})", "np.count_nonzero(x, {a})", "x.argmax()"),
     *("(x * y).sum({axes})", "y.max({axes})", "x.sum({a}, dtype=float)", "x + y", "x.T.copy()"),
@@ -79,6 +80,17 @@ def test_the_argmax_of_a_long_vector_is_the_first_one(dynamic):
         x[-1], x[places] = 1, value
         assert jitted(x) == (places[0], places[0])
     assert jitted.stats.compiles == 1
+
+
+def test_stores_to_neighbouring_elements_leave_the_others_alone():
+    def program(image, x):
+        image[:, 0], image[:, 1] = x, -x
+        pairs = np.stack([x, x + 1], -1)
+        return pairs, (x + 2j * x)[::-1] * 1j
+
+    for channels in (2, 3):
+        args = np.full((77, channels), 9, np.float32), np.arange(77, dtype=np.float32)
+        assert check(program, *args, backend="native", fullgraph=True).graphs == 1
 
 
 def test_a_parity_does_not_stop_at_the_first_true():

@@ -13,7 +13,8 @@ from pijit.targets import Target
 
 NO_COST_RULE = "PIJIT_NO_COST_RULE"
 """The environment variable that keeps every op that can be compiled away from the host."""
-LARGE_COMPLEX_PRODUCT = 1 << 20
+LARGE_COMPLEX_PRODUCT = 1 << 18
+"""Multiplications in one matrix. Below this, waking BLAS's threads costs more than they gain."""
 SMALLEST_MIRRORED = 40
 """With fewer rows or less depth, mirroring a symmetric result costs more than it saves."""
 TINY_PRODUCT = 128
@@ -46,8 +47,7 @@ def why_on_host(target: Target, node: Node) -> str | None:
         return None
     if os.environ.get(NO_COST_RULE, "").lower() not in ("", "0", "false", "no"):
         return None
-    sizes = _sizes(node)
-    if node.type.dtype.kind != "c" or 1 in sizes or costs.estimate(*sizes) < LARGE_COMPLEX_PRODUCT:
+    if node.type.dtype.kind != "c" or costs.estimate(*_sizes(node)) < LARGE_COMPLEX_PRODUCT:
         return None
     return "BLAS multiplies complex matrices in one pass, where compiled code takes four"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pijit.ir.types import BOOL, DType
 from pijit.native.builder import Code, Index, Value, vector_type
+from pijit.native.registers import LANE_GROUP_BYTES
 
 MAX_SHUFFLED_STRIDE = 4
 """Up to this many elements apart, loading the gaps too beats loading lane by lane."""
@@ -47,10 +48,49 @@ def _load_exactly(code: Code, pointer: str, dtype: DType, count: int, stride: In
     if (step := int(stride) // size) < 0:
         lowest = code.offset(pointer, (1 - count) * size)
         return code.load(lowest, dtype, count, size).shuffle(range(count)[::-1])
+    if step == 2 and _fills_groups(count, size):
+        return _load_alternate(code, pointer, dtype, count)
     half, reach = (count * step + 1) // 2, (count - 1) * step + 1
     second = reach - half  # The halves overlap, so as to stop at the last element.
     low, high = (code.load(code.offset(pointer, n * size), dtype, half, size) for n in (0, second))
     return low.shuffle([n if n < half else n - second + half for n in range(0, reach, step)], high)
+
+
+def _fills_groups(count: int, itemsize: int) -> bool:
+    return itemsize >= 4 and count.bit_count() == 1 and count * itemsize > LANE_GROUP_BYTES
+
+
+def _load_alternate(code: Code, pointer: str, dtype: DType, count: int) -> Value:
+    """As for a part of complex numbers. Each group of lanes is loaded where it is needed."""
+    size = dtype.itemsize
+    group = LANE_GROUP_BYTES // size
+    starts = range(0, 2 * count, 2 * group)
+    low, high = (
+        joined(
+            [code.load(code.offset(pointer, (n + more) * size), dtype, group, size) for n in starts]
+        )
+        for more in (0, group - 1)
+    )
+    picks = [*range(0, group, 2), *range(count + 1, count + group, 2)]
+    return low.shuffle([first + n for first in range(0, count, group) for n in picks], high)
+
+
+def _store_pairs(pointer: str, first: Value, second: Value) -> None:
+    code, size = first.code, first.dtype.itemsize
+    group = LANE_GROUP_BYTES // size
+    zips = [first.shuffle(picks, second) for picks in zip_picks(first.lanes, group)]
+    for number in range(2 * first.lanes // group):
+        start = number // 2 * group
+        part = zips[number % 2].shuffle(range(start, start + group))
+        code.store(code.offset(pointer, number * LANE_GROUP_BYTES), part, size)
+
+
+def zip_picks(lanes: int, group: int) -> list[list[int]]:
+    """Two shuffles that interleave the low halves of two vectors' groups, and the high ones."""
+    return [
+        [n - n % group + half + n % group // 2 + n % 2 * lanes for n in range(lanes)]
+        for half in (0, group // 2)
+    ]
 
 
 def store(pointer: str, parts: Sequence[Value], count: int, stride: Index) -> None:
@@ -60,6 +100,8 @@ def store(pointer: str, parts: Sequence[Value], count: int, stride: Index) -> No
     if count == 1:
         for number, part in enumerate(parts):
             code.store(code.offset(pointer, number * size), part.lane(0))
+    elif len(parts) == 2 and count == lanes and _fills_groups(count, size):
+        _store_pairs(pointer, *parts)
     elif len(parts) > 1:
         order = [part * lanes + lane for lane in range(count) for part in range(len(parts))]
         code.store(pointer, joined(parts).shuffle(order), size)

@@ -99,10 +99,7 @@ class _Packer:
         along, lanes = code.scale(k, self.itemsize), len(lines)
         runs = [code.load(code.offset(line, along), dtype, group, self.itemsize) for line in lines]
         values = [access.joined(runs[n::group]) for n in range(group)]
-        zips = [
-            [n - n % group + half + n % group // 2 + n % 2 * lanes for n in range(lanes)]
-            for half in (0, group // 2)
-        ]
+        zips = access.zip_picks(lanes, group)
         for _ in range(group.bit_length() - 1):
             pairs = zip(values[: group // 2], values[group // 2 :], strict=True)
             values = [low.shuffle(picks, high) for low, high in pairs for picks in zips]

@@ -215,7 +215,7 @@ class _Planner:
         totals = max(sum(x.along is not None for x in sweep.sinks) for sweep in self.sweeps)
         registers = min(
             REGISTERS_PER_VALUE,
-            2 * REGISTERS_PER_VALUE // max(totals, 1),
+            max(2 * REGISTERS_PER_VALUE // max(totals, 1), 1),
             MAX_WIDE_COST // max(sum(term.cost for term in terms), 1) + 1,
         )
         lanes = min(per_register * registers, MAX_LANES)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from pijit.tiling.tensors import LogicalTensor
 
 FIRST_TRUE = "first_true"
 """A reduction: the lowest position at which a bool holds, or else the axis's whole length."""
+MAX_INTERLEAVED = 4
 _Place = Mapping[int, int]
 
 
@@ -110,6 +111,7 @@ class _Translator:
     def __init__(self, axes: Mapping[int, Axis], unrolled: frozenset[int], vector: int | None):
         self.axes, self.unrolled, self.vector = axes, unrolled, vector
         self.terms: list[Term] = []
+        self._runs: dict[tuple[tuple[int, int], ...], list[Term]] = {}
         self._made: dict[tuple[int, tuple[int, ...]], Term] = {}
 
     def _key(self, tensor: LogicalTensor, place: _Place) -> tuple[int, tuple[int, ...]]:
@@ -136,13 +138,27 @@ class _Translator:
             if together is not None:
                 self._add(op, COPY_OUT, *self._along(op, place, together), place=place)
                 continue
-            if not op.is_reduction:
+            if op.opcode == COPY_OUT:
+                term = self._store(op, place)
+            elif not op.is_reduction:
                 term = self._add(op, op.opcode, *self._operands(op, place), place=place)
             elif op.axis in self.unrolled:
                 term = self._written_out(op, self._along(op, place, op.axis))
             else:
                 term = self._reduction(op, *self._operands(op, place))
             self._made[self._key(result, place)] = term
+
+    def _store(self, op: TileOp, place: _Place) -> Term:
+        """Stores to neighbouring elements become one, once they fill the gaps between lanes."""
+        term = self._add(op, COPY_OUT, *self._operands(op, place), place=place)
+        key = tuple(place.items())
+        run = self._runs[key] = [*(self._runs.get(key, []) if op.scalar else []), term]
+        is_full = 1 < len(run) <= MAX_INTERLEAVED and len(run) == term.stride(self.vector)
+        if is_full and not any(each.op.combine for each in run):
+            self.terms = [other for other in self.terms if other not in run]
+            parts = tuple(each.operands[0] for each in run)
+            self.terms.append(replace(run[0], operands=parts))
+        return term
 
     def _along(self, op: TileOp, place: _Place, axis: int) -> list[Term]:
         return [self._operands(op, {**place, axis: n})[0] for n in range(self.axes[axis].size)]

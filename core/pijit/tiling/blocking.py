@@ -22,7 +22,7 @@ ROW_UNIT, DEPTH_UNIT, COLUMN_BYTES = 6, 8, 64
 """Tiles of such multiples leave the micro-kernel's blocks whole."""
 FEWEST_ROWS, FEWEST_COLUMNS = 128, 64
 """Below these, packing takes more than a few hundredths of the time."""
-SYMBOLIC_ROWS = 192
+SYMBOLIC_ROWS = 144
 """With more, a product of modest size would be one task."""
 
 
@@ -38,12 +38,14 @@ def _even_part(extent: Dim, most: int, unit: int) -> int:
 
 def _tasks(shape: Sequence[Dim], m: int, n: int) -> int:
     counts = map(ceil_div, shape[-2:], (m, n))
-    return estimate(*shape[:-2], *(count if isinstance(count, int) else 4 for count in counts))
+    return estimate(*shape[:-2], *(count if isinstance(count, int) else 2 for count in counts))
 
 
 def _square(shape: Sequence[Dim], side: int, depth: int, column_unit: int) -> int:
     """Nearly half of the tasks of a mirrored product have nothing to do."""
     unit = math.lcm(ROW_UNIT, column_unit)
+    if not is_fixed(shape[-1]):
+        return _even_part(shape[-1], min(side, SYMBOLIC_ROWS), unit)
     while True:
         side = _even_part(shape[-1], side, unit)
         is_small = side <= 2 * unit or side * side * depth < 2 * SMALLEST_TASK
@@ -53,14 +55,16 @@ def _square(shape: Sequence[Dim], side: int, depth: int, column_unit: int) -> in
 
 
 def _oblong(shape: Sequence[Dim], m: int, n: int, depth: int, column_unit: int) -> tuple[int, int]:
-    m = m if is_fixed(shape[-2]) else min(m, SYMBOLIC_ROWS)
+    rows, columns = shape[-2:]
+    m, n = m if is_fixed(rows) else min(m, SYMBOLIC_ROWS), n if is_fixed(columns) else -(-n // 2)
     while True:
-        m, n = _even_part(shape[-2], m, ROW_UNIT), _even_part(shape[-1], n, column_unit)
+        m, n = _even_part(rows, m, ROW_UNIT), _even_part(columns, n, column_unit)
         if _tasks(shape, m, n) >= WANTED_TASKS or m * n * depth < 2 * SMALLEST_TASK:
             return m, n
-        if m > max(n, FEWEST_ROWS) or (n <= FEWEST_COLUMNS and m > FEWEST_ROWS // 4):
+        has_columns = is_fixed(columns) and n > FEWEST_COLUMNS
+        if is_fixed(rows) and m > (max(n, FEWEST_ROWS) if has_columns else FEWEST_ROWS // 4):
             m = -(-m // 2)
-        elif n > FEWEST_COLUMNS:
+        elif has_columns:
             n = -(-n // 2)
         else:
             return m, n

@@ -142,7 +142,18 @@ class ProgramBuilder:
     def assemble(
         self, origin: Node, tile: LogicalTensor, window: LogicalTensor, combine: str = ""
     ) -> None:
-        self.emit(origin, COPY_OUT, window, tile.wanted_in(Memory.GM), combine=combine)
+        follows = self.target.has_caches and self._follows_last_store(window)
+        source = tile.wanted_in(Memory.GM)
+        self.emit(origin, COPY_OUT, window, source, combine=combine, scalar=int(follows))
+
+    def _follows_last_store(self, window: LogicalTensor) -> bool:
+        """As the imaginary parts of complex numbers do, which can be stored with the real ones."""
+        last = next((op.result for op in reversed(self.ops) if op.opcode == COPY_OUT), None)
+        if last is None or not last.has_type_of(window) or last.raw.strides != window.raw.strides:
+            return False
+        before, own = (self.operands[tensor.raw.address] for tensor in (last, window))
+        moved = replace(before, offset=before.offset + window.raw.dtype.itemsize)
+        return (moved, last.offset) == (own, window.offset)
 
     def finish(self, grid: Sequence[Dim]) -> BuiltProgram:
         placements, raws = self._allocate()

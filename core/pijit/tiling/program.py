@@ -46,7 +46,8 @@ class TileOp:
     axis: int = 0
     """The axis of a reduction, a scan or an iota."""
     scalar: Dim = 0
-    """An iota's first value, or a loop's trip count."""
+    """An iota's first value, or a loop's trip count. For a copy-out it may be 1, to say that its
+    window is that of the copy-out before, moved on by one element."""
     value: bytes = b""
     """What a fill stores."""
     combine: str = ""
