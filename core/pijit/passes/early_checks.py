@@ -5,6 +5,7 @@ from dataclasses import replace
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+from pijit.passes.loop_bounds import hoist_assumptions
 
 
 def _with_contents(node: Node) -> list[Node]:
@@ -32,8 +33,7 @@ def _needed_by(last: Node, earlier: list[Node]) -> list[Node]:
     ]
 
 
-def check_before_writing(graph: Graph) -> tuple[Graph, list[Rewrite]]:
-    """A check or a host op goes ahead of the writes to inputs that it does not depend on."""
+def _reordered(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     storages, inputs = graph.storages(), set(graph.inputs)
     settled: list[Node] = []
     pending: list[Node] = []  # What follows the last node that can fail.
@@ -61,3 +61,12 @@ def check_before_writing(graph: Graph) -> tuple[Graph, list[Rewrite]]:
         return new
 
     return apply_rule(replace(graph, nodes=(*settled, *pending)), renew) if early else (graph, [])
+
+
+def check_before_writing(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Bounds checks leave counted loops, and checks go ahead of writes that they do not need."""
+    if not any(node.op in ops.FALLIBLE for node in graph.walk()):
+        return graph, []
+    graph, hoisted = hoist_assumptions(graph)
+    graph, moved = _reordered(graph)
+    return graph, hoisted + moved

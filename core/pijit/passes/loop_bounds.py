@@ -1,0 +1,93 @@
+"""Tests an index at a loop's first and last trips, before it starts, instead of in each trip.
+
+A loop that nothing ends early would meet the failure anyway, and it can now be vectorized.
+"""
+
+import math
+from dataclasses import replace
+
+from pijit.emitter.sizes import LARGEST_SYMBOL
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Node
+from pijit.ir.symbolic import Call, Dim, Sym, call, split, substitute, symbols_in
+from pijit.ir.types import NOTHING
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+
+
+def _calls(dim: Dim, function: str) -> list[Call]:
+    factors = (each for term, _ in (dim.terms if isinstance(dim, Sym) else ()) for each in term)
+    return [each for each in factors if isinstance(each, Call) and each.function == function]
+
+
+def _unwrapped(dim: Dim) -> Dim:
+    """The same bound on an index that may count from the end, as a bound on the index itself."""
+    for wrap in _calls(dim, "wrap"):
+        if split(dim, wrap) == (1, 0):
+            return wrap.left + wrap.right
+        if split(dim, wrap) == (-1, wrap.right - 1):
+            return wrap.right - 1 - wrap.left
+    return dim
+
+
+def _is_monotone(dim: Dim, symbol: str) -> bool:
+    for larger in (each for each in _calls(dim, "max") if split(dim, each) == (1, 0)):
+        varying = [side for side in (larger.left, larger.right) if symbol in symbols_in(side)]
+        return len(varying) < 2 and all(_is_monotone(side, symbol) for side in varying)
+    return symbol not in symbols_in(split(dim, symbol))
+
+
+class _Hoister:
+    def __init__(self, graph: Graph) -> None:
+        self.loops = {n.attrs["symbol"]: n.attrs for n in graph.walk() if n.op is ops.FOR}
+
+    def _reach(self, dim: Dim) -> int:
+        """A bound on the magnitude of an expression, and of each of its parts."""
+        if isinstance(dim, int):
+            return abs(dim)
+        return sum(abs(n) * math.prod(map(self._reach_of, term)) for term, n in dim.terms)
+
+    def _reach_of(self, factor: str | Call) -> int:
+        if isinstance(factor, Call):
+            sides = self._reach(factor.left), self._reach(factor.right)
+            return max(sum(sides) if factor.function == "wrap" else max(sides), 1)
+        if loop := self.loops.get(factor):
+            return max(self._reach(loop["start"]), self._reach(loop["stop"]), 1)
+        return LARGEST_SYMBOL
+
+    def _at_ends(self, loop: Node, value: Dim) -> list[Dim] | None:
+        """Values that are all at least 0 just if this one is in every trip."""
+        symbol, start, stop, step = (loop.attrs[k] for k in ("symbol", "start", "stop", "step"))
+        value, sign = _unwrapped(value), 1 if step > 0 else -1
+        if not _is_monotone(value, symbol):
+            return None
+        distance = (stop - start) * sign
+        last = start + call("div", distance - 1, abs(step)) * step
+        ends = [call("max", -distance, substitute(value, {symbol: at})) for at in (start, last)]
+        if any(self._reach(end) >= 1 << 63 for end in ends):
+            return None
+        return [end for end in dict.fromkeys(ends) if not (isinstance(end, int) and end >= 0)]
+
+    def rule(self, node: Node, rewriter: Rewriter) -> Node | None:
+        if node.op is not ops.FOR or ops.is_conditional_loop(node):
+            return None
+        (body,), kept = node.regions, []
+        inner = {name for each in body.nodes for name in each.symbols_defined}
+        for each in body.nodes:
+            is_known = each.op is ops.ASSUME and inner.isdisjoint(each.symbols_used)
+            ends = self._at_ends(node, each.attrs["at_least_zero"]) if is_known else None
+            if ends is None:
+                kept.append(each)
+                continue
+            rewriter.rewrites.append(Rewrite(each, None))
+            for end in ends:
+                made = rewriter.make(ops.ASSUME, (), {**each.attrs, "at_least_zero": end}, NOTHING)
+                rewriter.keep(replace(made, origin=each.origin))
+        if len(kept) == len(body.nodes):
+            return None
+        loop = rewriter.make(node.op, node.inputs, node.attrs, node.type)
+        rewriter.keep(loop := replace(loop, regions=(replace(body, nodes=tuple(kept)),)))
+        return loop
+
+
+def hoist_assumptions(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    return apply_rule(graph, _Hoister(graph).rule)
