@@ -68,7 +68,7 @@ def opened(trace: Path, columns: int, rows: int) -> Iterator[tuple[Terminal, flo
     outer, inner = os.openpty()
     fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
     environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
-    for name in ("COLUMNS", "LINES"):
+    for name in ("COLUMNS", "LINES", "PYTHONDONTWRITEBYTECODE"):
         environment.pop(name, None)
     start = time.perf_counter()
     process = subprocess.Popen(
@@ -97,6 +97,8 @@ def record(path: Path) -> Path:
 def report(trace: Path, columns: int, rows: int) -> None:
     print(f"\n| at {columns}x{rows} | median, ms | slowest, ms | target, ms |\n|---|---|---|---|")
     firsts = []
+    with opened(trace, columns, rows):
+        pass  # An installed package has its bytecode, and a checkout gets it now.
     for name, target, before, keys in JOURNEYS:
         with opened(trace, columns, rows) as (terminal, first):
             firsts.append(first)

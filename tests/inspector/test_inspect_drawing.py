@@ -8,6 +8,7 @@ from pijit.ir import symbolic
 from pijit_inspector.queries.drawings import Edge
 from pijit_inspector.queries.expressions import value_of
 from pijit_inspector.queries.programs import Numbers
+from pijit_inspector.widgets import highlight
 from pijit_inspector.widgets.layout import lay_out
 from pijit_inspector.widgets.pictures import HeatMap
 from pijit_inspector.widgets.text import plain
@@ -107,3 +108,12 @@ def test_a_heat_map_never_averages_a_nan_away():
     *cells, scale = HeatMap(Numbers("f64", (200, 200), rows), True)(20, 8)
     assert [(y, row.text.index("!")) for y, row in enumerate(cells) if "!" in row.text] == [(3, 2)]
     assert "1 not finite" in scale.text
+
+
+def test_source_is_lexed_by_the_line_but_strings_still_span_lines():
+    source = 'a = "#" + """if\nfor""" + \'\'\'x\nwhile\'\'\'  # """\nif a: pass\n"""open\ndef\n'
+    lines = highlight.python(source)
+    assert [line.text for line in lines] == source.splitlines()
+    assert [next(style for text, style in line if text) for line in lines[1:]] == (
+        ["green", "green", "magenta", "green", "green"]
+    )

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from msgspec.structs import replace as changed
 
 from pijit.trace.events import Line, Stage
 from pijit_inspector.queries import selection
+from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.stages import listing, stored_stage
 from pijit_inspector.queries.trace import Trace, remembered
@@ -43,7 +44,7 @@ def previous_stage(trace: Trace, compile: int, name: str) -> str | None:
     return names[names.index(name) - 1] if name in names[1:] else None
 
 
-def _aligned(old: list[Line], new: list[Line]) -> Iterator[tuple[Line | None, Line | None]]:
+def _aligned(old: Sequence[Line], new: Sequence[Line]) -> Iterator[tuple[Line | None, Line | None]]:
     first, second = ([x.text if x.node is None else x.node for x in side] for side in (old, new))
     for tag, a, b, c, d in SequenceMatcher(None, first, second, autojunk=False).get_opcodes():
         if tag == "equal":
@@ -110,13 +111,14 @@ def during(trace: Trace, compile: int, name: str, number: int) -> list[Change]:
 @remembered
 def shown(
     trace: Trace, compile: int, name: str, rewrite: int | None, as_diff: bool
-) -> list[Change]:
+) -> Sequence[Change]:
     """A stage's lines: during one rewrite, against the previous stage, or as they are."""
     if rewrite is not None:
         return during(trace, compile, name, rewrite)
     if as_diff and previous_stage(trace, compile, name):
         return diff(trace, compile, name)
-    return [Change(KEPT, line) for line in listing(trace, compile, name)]
+    lines = listing(trace, compile, name)
+    return Lazy(len(lines), lambda row: Change(KEPT, lines[row]))
 
 
 def describe(trace: Trace, compile: int, stage: Stage, number: int) -> str:

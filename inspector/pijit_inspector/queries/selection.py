@@ -5,7 +5,7 @@ Capture steps join the stages: every node, kernel, record and task names the ste
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pijit.trace.events import Line
@@ -44,7 +44,7 @@ class Selection:
             return not self.steps.isdisjoint(line.steps)
         return line.kernel in self.kernels
 
-    def best_line(self, lines: list[Line]) -> int | None:
+    def best_line(self, lines: Sequence[Line]) -> int | None:
         """The line of a listing that says most exactly what is selected."""
 
         def closeness(index: int) -> tuple[bool, ...]:

@@ -1,7 +1,7 @@
 """Each stage of a compile as linked lines of text, and as JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from pijit.trace.events import Graph, Instance, Instruction, Life, Line, Measure
 from pijit_inspector.queries import measured
 from pijit_inspector.queries.capture import Moment, events_of, last_step, steps_of
 from pijit_inspector.queries.findings import misses
+from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.trace import QueryError, Trace, remembered
 from pijit_inspector.queries.wording import MODEL_NOTE, counted, nanoseconds, ranges
@@ -87,17 +88,20 @@ def _bytecode_lines(trace: Trace, compile: int) -> Iterator[Line]:
             last_line = line
 
 
-def _schedule_lines(trace: Trace, graph: Graph) -> Iterator[Line]:
+def _schedule_lines(trace: Trace, graph: Graph) -> Sequence[Line]:
+    """A heading, and then a line for each task in the order of their numbers."""
     schedule = schedule_of(trace, graph.id)
     totals = f"{counted(graph.tasks, 'task')} in {counted(graph.makespan, 'cycle')}"
-    yield Line(f"# {totals} on {graph.device}; {MODEL_NOTE}")
+    heading = [f"{totals} on {graph.device}; {MODEL_NOTE}"]
     if graph.tasks_cut:
         why = f": {schedule.summary.why_cut}" * bool(schedule.summary.why_cut)
-        yield Line(f"# only the first {len(schedule.order):,} tasks were recorded{why}")
-    yield from (Line(f"# {total}") for total in schedule.totals())
-    origins = [tuple(kernel.steps) for kernel in graph.kernels]
-    for number, task in enumerate(schedule.tasks):
-        where = "hub"
+        heading.append(f"only the first {len(schedule.order):,} tasks were recorded{why}")
+    heading += schedule.totals()
+
+    def line(row: int) -> Line:
+        if (number := row - len(heading)) < 0:
+            return Line(f"# {heading[row]}")
+        task, where = schedule.tasks[number], "hub"
         if task.lane is not None and task.kernel is not None:
             where = f"{schedule.name(task.kernel)}[{task.index}] on {graph.lanes[task.lane]}"
         text = f"task {number} = {where} ready={task.ready} start={task.start} end={task.end}"
@@ -105,7 +109,15 @@ def _schedule_lines(trace: Trace, graph: Graph) -> Iterator[Line]:
         waits = [f"waited {' and '.join(phrases)}"] if (phrases := schedule.waits(number)) else []
         if notes := schedule.traits(number) + waits:
             text += f"  # {'; '.join(notes)}"
-        yield Line(text, () if task.kernel is None else origins[task.kernel], None, task.kernel)
+        steps = () if task.kernel is None else graph.kernels[task.kernel].steps
+        return Line(text, tuple(steps), None, task.kernel)
+
+    return Lazy(len(heading) + len(schedule.tasks), line)
+
+
+def row_of_task(trace: Trace, graph: Graph, task: int) -> int:
+    tasks = schedule_of(trace, graph.id).tasks
+    return len(listing(trace, graph.compile, SCHEDULE)) - len(tasks) + task
 
 
 def _guard_lines(trace: Trace, compile: int) -> Iterator[Line]:
@@ -131,7 +143,7 @@ def _measured_lines(trace: Trace, measurement: int) -> list[Line]:
 
 
 @remembered
-def listing(trace: Trace, compile: int, name: str) -> list[Line]:
+def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     """Empty if the compile has no such stage."""
     graph = trace.graph_of(compile)
     if name == MEASURED:
@@ -143,7 +155,7 @@ def listing(trace: Trace, compile: int, name: str) -> list[Line]:
         return list(_bytecode_lines(trace, compile))
     stage = stored_stage(trace, compile, name)
     if graph is None or stage is None:
-        return list(_schedule_lines(trace, graph)) if graph and name == SCHEDULE else []
+        return _schedule_lines(trace, graph) if graph and name == SCHEDULE else []
     lines: list[Line] = trace.reader.blob(stage.listing, list[Line])
     trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
     return lines

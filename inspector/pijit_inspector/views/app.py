@@ -1,45 +1,45 @@
 """The inspector. It holds the selection, shows one view of it at a time, and hosts the views."""
 
 import asyncio
+import importlib
 import os
 import signal
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import App, ComposeResult
 
 from pijit.errors import TraceError
 from pijit.trace.events import Argument
-from pijit_inspector.live.program import Program
 from pijit_inspector.queries import selection
 from pijit_inspector.queries.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.navigator import Arrival, Navigator
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.warming import read_ahead
 from pijit_inspector.views import bars
 from pijit_inspector.views.base import View
-from pijit_inspector.views.capture import CaptureView
-from pijit_inspector.views.encoding import EncodingView
-from pijit_inspector.views.guards import GuardsView
-from pijit_inspector.views.ir import IRView
 from pijit_inspector.views.keyboard import Keyboard
-from pijit_inspector.views.memory import MemoryView
-from pijit_inspector.views.overview import Overview
-from pijit_inspector.views.running import Running
-from pijit_inspector.views.timeline import TimelineView
 from pijit_inspector.views.travel import Travel
 from pijit_inspector.views.window import Window
-from pijit_inspector.widgets import theme
+from pijit_inspector.widgets import highlight, theme
 from pijit_inspector.widgets.bar import Bar, Piece
 from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.picker import Offer
 from pijit_inspector.widgets.text import Run, plain
 
-VIEWS = (Overview, CaptureView, GuardsView, IRView, MemoryView, EncodingView, TimelineView)
+if TYPE_CHECKING:
+    from pijit_inspector.live.program import Program
+    from pijit_inspector.views.running import Running
+
+VIEWS = ("Overview", "Capture", "Guards", "IR", "Memory", "Encoding", "Timeline")
+"""Each is the class ``<Title>View`` in the module of its name, loaded when it is first needed."""
 FOLLOW_SECONDS = 0.25
+WARMING_PAUSE_SECONDS = 0.002
 
 
 class InspectorApp(App[None]):
@@ -47,25 +47,29 @@ class InspectorApp(App[None]):
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, trace: Trace, program: Program | None = None, name: str = "") -> None:
+    def __init__(self, trace: Trace, program: "Program | None" = None, name: str = "") -> None:
         self.palette = theme.chosen_by(os.environ)
         super().__init__(ansi_color=True)
         self.trace, self.navigator = trace, Navigator(trace)
-        self.live = Running(self, program, self._arrive) if program else None
+        self.live: Running | None = None
+        if program:
+            from pijit_inspector.views import running
+
+            self.live = running.Running(self, program, self._arrive)
         self.damage: TraceError | None = None
         """Why the app closed, if a part of the trace turned out to be unreadable."""
-        self.views: list[View] = [view(self) for view in VIEWS]
+        self._views: dict[str, View] = {}
         self.moves = Travel(self, self.live.debugger if self.live else None, self._arrive)
-        self._is_in_key = False
+        self._is_in_key, self._warmed = False, -1
         self.message, self._crumbs = "", list[Crumb]()
         title = name or Path(trace.path).name
         lines = [
             Bar("title", lambda width: bars.title(self, title, self._state(), width), "on_bar"),
-            Bar("tabs", lambda width: bars.tabs(self, self.views, self.current, width)),
+            Bar("tabs", lambda width: bars.tabs(self, VIEWS, self.current, width)),
             Bar("breadcrumb", lambda width: bars.breadcrumb(self, self._crumbs, width)),
             Bar("keys", self._bottom_line, "on_bar"),
         ]
-        self.window = Window(self.views[1 if program else 0], lines, self.redraw)
+        self.window = Window(self._view("capture" if program else "overview"), lines, self.redraw)
         self.window.output = self.live.output if self.live else None
         self.keyboard = Keyboard(
             self, self.window, self._commands(), self.copy_to_clipboard, self.exit
@@ -74,6 +78,13 @@ class InspectorApp(App[None]):
     @property
     def current(self) -> View:
         return self.window.view
+
+    def _view(self, name: str) -> View:
+        if name not in self._views:
+            title = next(each for each in VIEWS if each.lower() == name)
+            module = importlib.import_module(f"{__package__}.{name}")
+            self._views[name] = getattr(module, f"{title}View")(self)
+        return self._views[name]
 
     def compose(self) -> ComposeResult:
         yield self.window.board
@@ -105,7 +116,20 @@ class InspectorApp(App[None]):
         self.current.draw()
         if self.live:
             self.live.output.draw()
+        if chosen and chosen.compile != self._warmed:
+            self._warmed = chosen.compile
+            self.call_after_refresh(self._warm, chosen.compile, self._warming(chosen.compile))
         self._refresh_frame()
+
+    def _warming(self, compile: int) -> Iterator[object]:
+        yield highlight.python("pass")[0]
+        yield from (self._view(title.lower()) for title in VIEWS)
+        yield from read_ahead(self.trace, compile)
+
+    def _warm(self, compile: int, pieces: Iterator[object]) -> None:
+        """One piece at a time, so that a key never waits for more than one."""
+        if compile == self._warmed and next(pieces, StopIteration) is not StopIteration:
+            self.set_timer(WARMING_PAUSE_SECONDS, partial(self._warm, compile, pieces))
 
     def _refresh_frame(self) -> None:
         """A key does this once, when all its work is done."""
@@ -128,7 +152,7 @@ class InspectorApp(App[None]):
 
     def _visit(self, chosen: Selection | None, address: str | None) -> None:
         name, _, detail = (address or self.current.name).partition(":")
-        view = next(each for each in self.views if each.name == name)
+        view = self._view(name)
         self.navigator.selection = selection.for_stage(chosen or self.navigator.selection, detail)
         self.navigator.stand = chosen or self.navigator.stand
         if view is not self.current:
@@ -179,8 +203,8 @@ class InspectorApp(App[None]):
             self.tell("NO_COLOR is set, so there is no theme.")
 
     def _commands(self) -> Iterator[Command]:
-        for digit, view in enumerate(self.views, 1):
-            yield Command(str(digit), f"Show {view.TITLE}", partial(self.jump, None, view.name))
+        for digit, title in enumerate(VIEWS, 1):
+            yield Command(str(digit), f"Show {title}", partial(self.jump, None, title.lower()))
         yield from self.moves.commands()
         back = "< alt+left backspace"
         yield two_way("> alt+right", back, "Go {forward|back} along the jumps", self._retrace)

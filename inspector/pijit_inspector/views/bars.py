@@ -42,12 +42,12 @@ def title(host: Host, name: str, state: Run, width: int) -> list[Piece]:
     return ends(left, [slider(40), slider(20), slider(10), [place]], width)
 
 
-def tabs(host: Host, views: Sequence[View], current: View, width: int) -> list[Piece]:
+def tabs(host: Host, titles: Sequence[str], current: View, width: int) -> list[Piece]:
     trace, chosen, left = current.trace, current.selection, []
-    for digit, view in enumerate(views, 1):
-        styles = ("bold page on_blue",) * 2 if view is current else ("bold blue", "")
-        text = plain((f" {digit}", styles[0]), (f" {view.TITLE} ", styles[1]))
-        left.append(Piece(text, _on_click(partial(host.jump, None, view.name))))
+    for digit, title in enumerate(titles, 1):
+        styles = ("bold page on_blue",) * 2 if title == current.TITLE else ("bold blue", "")
+        text = plain((f" {digit}", styles[0]), (f" {title} ", styles[1]))
+        left.append(Piece(text, _on_click(partial(host.jump, None, title.lower()))))
     if chosen is None:
         return left
     number, compile = f"{chosen.compile + 1}/{len(trace.compiles)} ", chosen.compile

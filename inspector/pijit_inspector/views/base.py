@@ -92,6 +92,13 @@ class View(ABC):
     def leave(self) -> None:  # noqa: B027
         """Something else is about to take the screen."""
 
+    def reveal(self, row: int) -> None:  # noqa: B027
+        """A search has found this row of the stage that its address named."""
+
+    def file_name(self, pane: Pane) -> tuple[str, str]:
+        """The stem and the suffix to offer for a pane that is about to be saved."""
+        return str(pane.name), ".txt"
+
     def follow(self, pane: Pane, found: Selection | None, view: str | None = None) -> None:
         """A pane's cursor has moved, or with a view to go to, the user has pressed enter."""
         self.mover = pane

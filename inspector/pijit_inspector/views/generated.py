@@ -1,10 +1,11 @@
 """What stands in for the captured instructions, and what the call resumes with after a break."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pijit.trace.events import Compile
 from pijit_inspector.queries import bytecode, capture
 from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.views.bytecode import instruction_text
 from pijit_inspector.widgets import highlight
@@ -17,11 +18,13 @@ def _remark(text: str) -> Row:
     return Row(plain((f"# {text}", ASIDE)))
 
 
-def python_rows(compile: Compile) -> tuple[list[Row], int]:
+def python_rows(compile: Compile) -> tuple[Sequence[Row], int]:
     """With the first row after the guards, which have a pane of their own."""
-    lines = highlight.python(compile.generated)
-    last_guard = max((n for n, line in enumerate(lines) if "return MISS" in line.text), default=-1)
-    return [Row(line.untabbed()) for line in lines], last_guard + 1
+    lines, guards = (
+        highlight.python(compile.generated),
+        compile.generated.rpartition("return MISS")[0],
+    )
+    return Lazy(len(lines), lambda row: Row(lines[row].untabbed())), guards.count("\n") + 1
 
 
 def bytecode_rows(compile: Compile) -> Iterator[Row]:

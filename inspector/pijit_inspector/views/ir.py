@@ -1,6 +1,6 @@
 """Every stage as text or as a drawing, what each pass changed, and the selected node or tile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +20,7 @@ from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.diagram import Diagram
 from pijit_inspector.widgets.listing import BREAKPOINT, CHANGED, GONE, NEW, Listing, Row
 from pijit_inspector.widgets.notes import Notes, Unbroken
+from pijit_inspector.widgets.pane import Pane
 from pijit_inspector.widgets.picker import Choice, among
 from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import BAD, HEADING, WARNING
@@ -39,7 +40,7 @@ class IRView(View):
         self.source = SourcePane(self)
         self.lines.data = self.drawing.data = self._stage_json
         self.is_drawn, self.shows_diff = False, True
-        self._changes: list[Change] = []
+        self._changes: Sequence[Change] = []
         self._shown: object = None
 
     @property
@@ -102,10 +103,13 @@ class IRView(View):
         self.active = self.drawing if self.is_drawn else self.lines
         self.host.redraw()
 
-    def show_plain(self) -> None:
-        """Without the lines that a pass removed, so that what is saved is a graph."""
+    def file_name(self, pane: Pane) -> tuple[str, str]:
+        """The lines that a pass removed are put away first, so that what is saved is a graph."""
+        if pane is not self.lines:
+            return super().file_name(pane)
         self.shows_diff = False
         self.host.glance(self.selection and replace(self.selection, rewrite=None))
+        return self.stage, ".ssa"
 
     def reveal(self, row: int) -> None:
         self.is_drawn, self.active = False, self.lines
@@ -145,7 +149,7 @@ class IRView(View):
 
     def _relatives(self, are_definitions: bool) -> list[int]:
         """As rows of the pane."""
-        if self.selection is None or self.lines.cursor is None:
+        if self.selection is None or self.lines.cursor is None or self.stage == stages.SCHEDULE:
             return []
         found = uses.of_changes(self.trace, *self._key(self.selection))
         return (found.definitions if are_definitions else found.users)(self.lines.cursor)
@@ -178,24 +182,28 @@ class IRView(View):
         rewrite = chosen.rewrite if chosen.stage == self.stage else None
         return chosen.compile, self.stage, rewrite, self.shows_diff
 
+    def _changed_rows(self, chosen: Selection) -> list[int]:
+        if rewrites.previous_stage(self.trace, chosen.compile, self.stage) is None:
+            return []
+        return [row for row, each in enumerate(self._changes) if each.sign != rewrites.KEPT]
+
     def _cursor(self, chosen: Selection, is_fresh: bool) -> int:
         changes, before = self._changes, self.lines.cursor
-        changed = [row for row, each in enumerate(changes) if each.sign != rewrites.KEPT]
         if self.mover is self.lines and before is not None:
             return before
+        graph, task = (
+            self.trace.graph_of(chosen.compile),
+            selection.shown_task(self.trace, chosen) if self.stage == stages.SCHEDULE else None,
+        )
+        if graph and task is not None:
+            return stages.row_of_task(self.trace, graph, task)
+        changed = self._changed_rows(chosen)
         if chosen.rewrite is not None and chosen.stage == self.stage and changed and is_fresh:
             return next((row for row in changed if changes[row].sign == rewrites.GONE), changed[0])
         if self.stage == "tiled" and chosen.op is not None:
             rows = stages.tile_op_lines(self.trace, chosen.compile)
             if found := [rows[k, chosen.op] for k in chosen.kernels if (k, chosen.op) in rows]:
                 return found[0]
-        if self.stage == stages.SCHEDULE and chosen.task is not None:
-            named = (
-                row
-                for row, x in enumerate(changes)
-                if x.line.text.startswith(f"task {chosen.task} ")
-            )
-            return next(named, 0)
         best = chosen.best_line([each.line for each in changes])
         if best is not None:
             return best
@@ -220,7 +228,7 @@ class IRView(View):
             rewrites.previous_stage(trace, *key[:2]),
         )
         title = self.stage + f" against {earlier}" * (
-            any(x.sign != rewrites.KEPT for x in changes) and key[2] is None
+            bool(self._changed_rows(chosen)) and key[2] is None
         )
         title += f" · {trace.title(chosen.compile)}" + f" (graph {graph})" * (graph is not None)
         self.lines.shift *= not is_fresh

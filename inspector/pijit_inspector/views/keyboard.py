@@ -6,8 +6,6 @@ from pijit_inspector.queries import search
 from pijit_inspector.queries.wording import counted
 from pijit_inspector.views import bars, dialogs, help
 from pijit_inspector.views.base import Host
-from pijit_inspector.views.capture import CaptureView
-from pijit_inspector.views.ir import IRView
 from pijit_inspector.views.window import Window
 from pijit_inspector.widgets.bar import Piece
 from pijit_inspector.widgets.commands import Command, two_way
@@ -86,7 +84,7 @@ class Keyboard:
         """Stepping leads in Capture. Elsewhere, continuing is shown once it has somewhere to go."""
         own = self._own()
         stepping = [each for each in self._shared if each.key in ("s", "n", "r", "c")]
-        if isinstance(self.window.view, CaptureView):
+        if self.window.view.name == "capture":
             own = stepping + own
         elif has_goal:
             own = stepping[-1:] + own
@@ -108,8 +106,8 @@ class Keyboard:
             self.host.tell(f"Capture has not been at {match.where}.")
             return
         self.host.jump(found, match.view)
-        if match.row is not None and isinstance(view := self.window.view, IRView):
-            view.reveal(match.row)
+        if match.row is not None:
+            self.window.view.reveal(match.row)
 
     def _copy(self) -> None:
         self._to_clipboard(text := dialogs.pane_text(self.window.active))
@@ -117,9 +115,5 @@ class Keyboard:
         self.host.tell(f"Sent {lines} to the terminal's clipboard.")
 
     def _save(self) -> None:
-        pane, view = self.window.active, self.window.view
-        if isinstance(view, IRView) and pane is view.lines:
-            view.show_plain()
-            dialogs.save(self.host, pane, view.stage, ".ssa")
-        else:
-            dialogs.save(self.host, pane, str(pane.name), ".txt")
+        pane = self.window.active
+        dialogs.save(self.host, pane, *self.window.view.file_name(pane))

@@ -27,7 +27,7 @@ _OUTCOMES = {
 _UNFINISHED = ("unfinished", WARNING, "The trace does not hold its end.")
 
 
-class Overview(View):
+class OverviewView(View):
     TITLE = "Overview"
 
     def __init__(self, host: Host) -> None:

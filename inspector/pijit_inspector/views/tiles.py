@@ -31,7 +31,17 @@ def _place(run: Run, tensor: Tensor) -> str:
     return name + f" from byte {offset}" * (offset != 0)
 
 
-def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Picture]]:
+def _task_window(run: Run) -> list[Styled | Picture]:
+    """A whole tile makes a dull picture, so it shows where the task's results go."""
+    stored = (windows.tensor_of(run, op) for op in reversed(range(len(run.program.ops))))
+    tensor = next((each for each in stored if each and each.memory == windows.GLOBAL), None)
+    if tensor is None or (window := windows.window_of(run, tensor)) is None:
+        return []
+    caption = fact("the task's part of", f"{_place(run, tensor)}, {_by(window.raw)}")
+    return [caption, pictures.WindowPicture(window, windows.neighbours(run, window))]
+
+
+def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Styled | Picture]]:
     raw, window = tensor.rawtensor, windows.window_of(run, tensor)
     shape, valid = (
         (window.shape, window.valid) if window else (tensor.validshape, tensor.dynvalidshape)
@@ -55,6 +65,8 @@ def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Picture]
             *lines,
             plain(("Its window depends on a symbol that has no one value here.", ASIDE)),
         ], []
+    if window.valid == window.shape == window.raw and tensor.memory != windows.GLOBAL:
+        return lines, _task_window(run)
     others = windows.neighbours(run, window)
     if overlaps := [f"%{other.tensor.magic}" for other in others if other.meets(window)]:
         lines.append(fact("overlaps", (abridged(overlaps, 8), "magenta")))

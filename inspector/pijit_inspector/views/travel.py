@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
-from pijit_inspector.live.debugger import Debugger
 from pijit_inspector.queries import breakpoints, selection
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.navigator import Arrival
@@ -11,10 +11,13 @@ from pijit_inspector.views import dialogs
 from pijit_inspector.views.base import Host
 from pijit_inspector.widgets.commands import Command, two_way
 
+if TYPE_CHECKING:
+    from pijit_inspector.live.debugger import Debugger
+
 
 class Travel:
     def __init__(
-        self, host: Host, debugger: Debugger | None, arrive: Callable[[Arrival], None]
+        self, host: Host, debugger: "Debugger | None", arrive: Callable[[Arrival], None]
     ) -> None:
         self.host, self.navigator = host, host.navigator
         self.debugger, self._arrive = debugger, arrive

@@ -1,13 +1,19 @@
 """Colours for Python, and for the listings of every stage."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
+from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.wording import printable
 from pijit_inspector.widgets.text import Run, Styled, plain
 from pijit_inspector.widgets.theme import ASIDE, QUIET
 
-MAX_HIGHLIGHTED_CHARACTERS = 200_000
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+MAX_HIGHLIGHTED_CHARACTERS = 20_000
 MAX_HIGHLIGHTED_COLUMNS = 2_000
 
 _PYTHON = {
@@ -21,6 +27,10 @@ _PYTHON = {
     "Token.Literal.String": "green",
     "Token.Literal.Number": "yellow",
 }
+_STRING_OR_COMMENT = re.compile(
+    r"#.*|(\"\"\"|''')(?:[^\\]|\\[\s\S])*?(?:\1|\Z)|([\"'])(?:[^\\\n]|\\[\s\S])*?(?:\2|$)",
+    re.MULTILINE,
+)
 _LISTING = re.compile(
     r"""(?P<comment>(?:^|(?<=\s))[#;]\s.*)
     |(?P<string>'[^']*')
@@ -63,14 +73,18 @@ def _python_style(kind: str) -> str:
     return next((style for prefix, style in _PYTHON.items() if kind.startswith(prefix)), "")
 
 
-@lru_cache(16)
-def python(source: str) -> list[Styled]:
-    """One for each line, with one character for each of the source's. Tabs are still there."""
+@lru_cache(1)
+def _lexer() -> "Lexer":
     from pygments.lexers.python import PythonLexer  # Slow to load, and not in every first frame.
 
-    pieces = re.split("([\t\n])", source.removesuffix("\n"))
+    return PythonLexer()
+
+
+@lru_cache(1024)
+def _lexed(source: str) -> list[Styled]:
+    pieces = re.split("([\t\n])", source)
     safe = "".join(piece if piece in "\t\n" else printable(piece) for piece in pieces)
-    tokens = PythonLexer().get_tokens_unprocessed(safe[:MAX_HIGHLIGHTED_CHARACTERS])
+    tokens = _lexer().get_tokens_unprocessed(safe[:MAX_HIGHLIGHTED_CHARACTERS])
     runs = [(token, _python_style(str(kind))) for _, kind, token in tokens]
     lines: list[list[Run]] = [[]]
     for token, style in [*runs, (safe[MAX_HIGHLIGHTED_CHARACTERS:], "")]:
@@ -80,4 +94,26 @@ def python(source: str) -> list[Styled]:
             if lines[-1] and lines[-1][-1][1] == style:
                 piece = lines[-1].pop()[0] + piece
             lines[-1].append((piece, style))
-    return list(map(Styled, lines)) if source else []
+    return list(map(Styled, lines))
+
+
+@lru_cache(16)
+def python(source: str) -> Sequence[Styled]:
+    """One for each line, with one character for each of the source's. Tabs are still there.
+
+    A line is lexed when it is asked for, together with those that a string joins it to.
+    """
+    lines = source.removesuffix("\n").split("\n") if source else []
+    joined: dict[int, range] = {}
+    row = done = 0
+    for match in _STRING_OR_COMMENT.finditer(source):
+        if inside := match[0].count("\n"):
+            row, done = row + source.count("\n", done, match.start()), match.start()
+            rows = range(joined.get(row, range(row, 0)).start, row + inside + 1)
+            joined.update(dict.fromkeys(rows[row - rows.start :], rows))
+
+    def line(index: int) -> Styled:
+        rows = joined.get(index, range(index, index + 1))
+        return _lexed("\n".join(lines[rows.start : rows.stop]))[index - rows.start]
+
+    return Lazy(len(lines), line)

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from pijit.trace.events import Stint
 from pijit_inspector.queries.programs import Number, Numbers
@@ -35,6 +37,30 @@ def _cuts(low: int, high: int, marks: set[int], room: int) -> list[int]:
     return firsts
 
 
+class _Zone(NamedTuple):
+    """What a row or a column of the picture runs through."""
+
+    is_valid: bool
+    is_in_window: bool
+    is_in_raw: bool
+    is_odd: bool
+    others: frozenset[int]
+
+
+@lru_cache(256)
+def _crossing(row: _Zone, column: _Zone) -> Run:
+    is_shared = not row.others.isdisjoint(column.others)
+    if row.is_valid and column.is_valid:
+        return SHARED if is_shared else VALID
+    if row.is_in_window and column.is_in_window:
+        return RAGGED
+    if is_shared:
+        return OTHER
+    if row.is_in_raw and column.is_in_raw:
+        return "·", "faint on_bar" if row.is_odd == column.is_odd else "faint on_cursor"
+    return " ", ""
+
+
 @dataclass(frozen=True)
 class WindowPicture:
     """Two axes of the raw tensor, chequered by tiles of this one's shape."""
@@ -50,24 +76,16 @@ class WindowPicture:
         )
         return sorted(long[-2:])
 
-    def _cell(self, axes: list[int], place: Sequence[int]) -> Run:
+    def _zone(self, axis: int, index: int) -> _Zone:
         def holds(window: Window, sizes: list[int]) -> bool:
-            return all(
-                0 <= n - window.offset[a] < sizes[a] for a, n in zip(axes, place, strict=True)
-            )
+            return 0 <= index - window.offset[axis] < sizes[axis]
 
         own = self.window
-        is_shared = any(holds(other, other.valid) for other in self.others)
-        if holds(own, own.valid):
-            return SHARED if is_shared else VALID
-        if holds(own, own.shape):
-            return RAGGED
-        if is_shared:
-            return OTHER
-        if not all(0 <= n < own.raw[axis] for axis, n in zip(axes, place, strict=True)):
-            return " ", ""
-        parity = sum(n // max(own.shape[axis], 1) for axis, n in zip(axes, place, strict=True))
-        return "·", f"faint on_{('bar', 'cursor')[parity % 2]}"
+        others = frozenset(n for n, each in enumerate(self.others) if holds(each, each.valid))
+        is_odd = bool(index // max(own.shape[axis], 1) % 2)
+        return _Zone(
+            holds(own, own.valid), holds(own, own.shape), 0 <= index < own.raw[axis], is_odd, others
+        )
 
     def _firsts(self, axis: int, room: int) -> list[int]:
         own, windows = self.window, (self.window, *self.others)
@@ -89,8 +107,11 @@ class WindowPicture:
         yield plain(
             " " * 6, of_cells(ruler), (f" axis {axes[-1]}" * (width > len(ruler) + 14), QUIET)
         )
+        zones = [self._zone(axes[-1], column) for column in columns]
+        everywhere = _Zone(True, True, True, False, frozenset(range(len(self.others))))
         for at, row in enumerate(rows):
-            cells = [self._cell(axes, (row, column)[-len(axes) :]) for column in columns]
+            crossed = self._zone(axes[0], row) if axes[1:] else everywhere
+            cells = [_crossing(crossed, zone) for zone in zones]
             is_named = (
                 axes[1:] and row in (0, self.window.offset[axes[0]]) and rows.index(row) == at
             )

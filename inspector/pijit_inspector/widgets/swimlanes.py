@@ -1,8 +1,11 @@
 """Tasks against time, with one lane for each core or thread."""
 
 import math
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable
+from functools import partial
 from itertools import groupby
+from typing import Any, TypeVar
 
 from pijit_inspector.queries.schedule import Schedule
 from pijit_inspector.queries.wording import byte_size
@@ -10,6 +13,8 @@ from pijit_inspector.widgets.text import Run, Styled, cells_of
 from pijit_inspector.widgets.theme import QUIET, kernel_colour
 from pijit_inspector.widgets.timed import LABEL_WIDTH, PLAYHEAD, Timed, labelled
 
+T = TypeVar("T")
+_MOST_KEPT = 1024
 CHOSEN = "strong"
 MAX_LANE_HEIGHT = 3
 # The glyph that fills a task, and the narrower one that parts it from the next.
@@ -30,10 +35,11 @@ def _label(cells: list[Run], kernels: list[int | None], schedule: Schedule) -> N
             continue
         label = schedule.name(kernel, short=True)
         under = slice(start, start + len(label))
-        has_room = kernels[under] == [kernel] * len(label)
+        if kernels[under] != [kernel] * len(label):
+            continue
         is_apart = not (start and cells[start - 1][0].isalnum())
         is_bare = all(glyph in "▆█" and style != CHOSEN for glyph, style in cells[under])
-        if has_room and is_apart and is_bare:
+        if is_apart and is_bare:
             cells[under] = cells_of(label, _on_bar(cells[start][1]))
             named.add(kernel)
 
@@ -50,11 +56,11 @@ class Swimlanes(Timed):
         self.linked: dict[int, str] = {}
         """A mark for each task that the chosen one needs, or that needs it."""
         self.hides_future = self.shows_path = False
-        self._columns_of: dict[tuple[int, float, float, int], list[int | None]] = {}
+        self._made: dict[Hashable, Any] = {}
 
     def use(self, schedule: Schedule | None) -> None:
         if schedule is not self.schedule:
-            self.schedule, self.chosen, self._columns_of = schedule, None, {}
+            self.schedule, self.chosen, self._made, self.linked = schedule, None, {}, {}
             self.start_over(schedule.length if schedule else 1)
 
     @property
@@ -69,29 +75,37 @@ class Swimlanes(Timed):
         """Whole lanes, the axis and the frame, and no more."""
         if self.schedule is None:
             return 4
-        lanes, fixed = len(self.schedule.lanes), 3 + len(self.extras)
-        room = max(most - fixed, 2)
-        return (lanes * min(room // max(lanes, 1), MAX_LANE_HEIGHT) or room) + fixed
+        fixed = 3 + len(self.extras)
+        return len(self._rows_within(self.schedule, max(most - fixed, 2))) + fixed
 
     def _rows(self, schedule: Schedule) -> list[tuple[int, bool]]:
+        return self._rows_within(schedule, max(self.room[1] - 1 - len(self.extras), 1))
+
+    def _rows_within(self, schedule: Schedule, room: int) -> list[tuple[int, bool]]:
         """The lane of each row and whether it is labelled. Idle cores go first if room is short."""
-        room = max(self.room[1] - 1 - len(self.extras), 1)
         lanes = list(range(len(schedule.lanes)))
         if len(lanes) > room:
             lanes = [lane for lane in lanes if schedule.lanes[lane]]
         if len(lanes) > room:
             place = 0 if self.chosen is None else lanes.index(schedule.lane_of(self.chosen))
             lanes = lanes[max(0, min(place - room // 2, len(lanes) - room)) :][:room]
-        height = max(1, min(room // max(len(lanes), 1), MAX_LANE_HEIGHT))
-        return [(lane, row == height - 1) for lane in lanes for row in range(height)]
+        busy = sum(bool(schedule.lanes[lane]) for lane in lanes)
+        tall = min(1 + (room - len(lanes)) // max(busy, 1), MAX_LANE_HEIGHT)
+        heights = {lane: tall if schedule.lanes[lane] else 1 for lane in lanes}
+        return [(lane, row == heights[lane] - 1) for lane in lanes for row in range(heights[lane])]
+
+    def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Most keys change one lane or none, so each row is kept while what it shows stays."""
+        if (key := (key, self.left, self.span, self.columns)) not in self._made:
+            if len(self._made) > _MOST_KEPT:
+                self._made.clear()
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
 
     def _tasks(self, schedule: Schedule, lane: int) -> list[int | None]:
-        if (key := (lane, self.left, self.span, self.columns)) not in self._columns_of:
-            if len(self._columns_of) > 4 * len(schedule.lanes):
-                self._columns_of.clear()
-            edges = map(self.time_at, range(self.columns + 1))
-            self._columns_of[key] = schedule.tasks_between(lane, list(edges))
-        tasks = list(self._columns_of[key])
+        edges = map(self.time_at, range(self.columns + 1))
+        tasks = list(self._kept(lane, lambda: schedule.tasks_between(lane, list(edges))))
         if self.chosen is not None and schedule.lane_of(self.chosen) == lane:
             column = self.column(schedule.tasks[self.chosen].start)
             if 0 <= column < len(tasks):
@@ -145,26 +159,40 @@ class Swimlanes(Timed):
     def row_count(self) -> int:
         return len(self._rows(self.schedule)) + 1 + len(self.extras) if self.schedule else 0
 
+    def _lane_row(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> Styled:
+        is_chosen = self.chosen is not None and schedule.lane_of(self.chosen) == lane
+        busy = "".join(f"{share:>4.0%}" for share in schedule.summary.utilisation[lane:][:1])
+        name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]:<7}{busy}" * is_labelled
+        style = "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET
+        return labelled((name, style), self._lane(schedule, lane, is_top, is_labelled))
+
+    def _memory_row(self, schedule: Schedule) -> Styled:
+        peak = schedule.most_memory(0, math.inf)
+        size = byte_size(peak).replace("iB", "").replace(" ", "")
+        return labelled((f" memory{size:>5}", QUIET), self.levels(schedule.most_memory, peak))
+
     def rows(self, first: int, count: int) -> list[Styled]:
         if (schedule := self.schedule) is None:
             return []
         lines, above = [self.axis(self.unit)], None
+        playhead = self.time if self.hides_future else self.column(self.time)
+        look = (playhead, self.hides_future, self.shows_path, frozenset(self.kernels))
+        marks: dict[int, list[tuple[int, str]]] = defaultdict(list)
+        for task, mark in (*self.linked.items(), *({self.chosen: "◆"}.items())):
+            if task is not None:
+                marks[schedule.lane_of(task)].append((task, mark))
         for lane, is_labelled in self._rows(schedule):
-            is_chosen = self.chosen is not None and schedule.lane_of(self.chosen) == lane
-            busy = "".join(f"{share:>4.0%}" for share in schedule.summary.utilisation[lane:][:1])
-            name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]:<7}{busy}" * is_labelled
-            style = "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET
+            row = (lane, above != lane, is_labelled)
             lines.append(
-                labelled((name, style), self._lane(schedule, lane, above != lane, is_labelled))
+                self._kept((row, look, *marks[lane]), partial(self._lane_row, schedule, *row))
             )
             above = lane
         if "trip" in self.extras:
-            lines.append(labelled((" trip", QUIET), self._trips(schedule)))
+            lines.append(
+                self._kept("trip", lambda: labelled((" trip", QUIET), self._trips(schedule)))
+            )
         if "memory" in self.extras:
-            peak = schedule.most_memory(0, math.inf)
-            size = byte_size(peak).replace("iB", "").replace(" ", "")
-            label = f" memory{size if len(size) < 6 else size[:3].rstrip('.') + size[-1]:>5}"
-            lines.append(labelled((label, QUIET), self.levels(schedule.most_memory, peak)))
+            lines.append(self._kept("memory", partial(self._memory_row, schedule)))
         return lines[first : first + count]
 
     def clicked(self, x: int, row: int, times: int) -> None:
