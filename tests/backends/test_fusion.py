@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from lowering import SMALL, build, workload
+from lowering import SMALL, build, random_inputs, workload
 from msgspec.structs import replace
 
 from pijit.fusion.kernels import Core, Role
@@ -115,6 +115,19 @@ def test_each_pair_that_is_left_apart_has_a_reason(name):
     pairs = {(x, k) for x, k in reads if home.get(x, k) is not k and x.op.name != "iota"}
     assert pairs
     assert all(fused.refusals[node][kernel] for node, kernel in pairs)
+
+
+@pytest.mark.parametrize("name", ["causal_attention", "adam_update", "jacobi_2d"])
+def test_fusion_can_be_turned_off(name):
+    fused, apart = (workload(name, t) for t in (SMALL, replace(SMALL, fuses=False)))
+    assert {len(kernel.members) for kernel in apart.lowering.fused.kernels} == {1}
+    assert "fusion is turned off" in {why for _, _, why in reasons(apart.lowering.fused)}
+    results = []
+    for compiled in (fused, apart):
+        inputs = random_inputs(compiled)
+        results.append([*compiled.run(*inputs), *inputs])
+    for pair in zip(*results, strict=True):
+        np.testing.assert_allclose(*pair, 1e-5)
 
 
 def power(x):

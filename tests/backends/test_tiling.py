@@ -147,3 +147,15 @@ def test_tiles_that_wait_for_in_place_stores_count_against_the_cores_memory():
 
     x, outs = np.arange(3000.0).reshape(2, 1500), [np.zeros((2, 1500)) for _ in range(30)]
     assert check(scatter, x, outs, backend="sim", fullgraph=True).graphs == 1
+
+
+def test_each_tile_says_why_it_has_its_shape():
+    def note(function, *shape, target=SMALL):
+        compiled = build(function, np.ones(shape, np.float32), target=target)
+        return compiled.lowering.tiling.programs[0].note
+
+    assert note(lambda x: x + 1, 3, 5) == "tile 15: the whole array fits in one tile"
+    assert "axis 1 is whole because it is reduced" in note(lambda x: x.sum(1), 900, 64)
+    assert "the cube takes at most" in note(lambda x: x @ x, 200, 200)
+    huge = note(lambda x: x + 1, 512, 512, target=with_tiles(SMALL, (512, 512)))
+    assert "set by the tiles option; halved" in huge

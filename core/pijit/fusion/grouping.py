@@ -103,11 +103,13 @@ class _Planner:
         if first and not refusal:
             return
         has_front = len(self.groups) > self.first_rank and first is not self.groups[-1]
-        if not has_front or not self._join_front(node):
+        if not (has_front and self.target.fuses and self._join_front(node)):
             self._start_group(node)
 
     def _join_consumer(self, node: Node, group: _Group, uses: list[_Use]) -> str | None:
         here = [use for use in uses if use.group is group]
+        if not self.target.fuses:
+            return "fusion is turned off"
         if group.rank < self.first_rank and self.boundary:
             return f"%{self.boundary.id} {self.boundary.op.name} comes before its consumer"
         if node.op.kind is Kind.WRITE:

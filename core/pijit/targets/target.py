@@ -79,6 +79,8 @@ class Target(_Table, frozen=True):
     instances_in_flight: Positive = 8
     """How many instances of functions may be unfinished at once. With 1, nothing is stitched."""
     reuses_workspaces: bool = True
+    fuses: bool = True
+    """If not, each node that computes is a kernel of its own, which shows what fusion saves."""
 
     @property
     def longest_reduction(self) -> int:

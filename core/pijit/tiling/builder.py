@@ -69,7 +69,7 @@ class BuiltProgram(NamedTuple):
     placements: dict[int, Placement]
     """By the tile's magic."""
     note: str = ""
-    """Why its tiles are not the usual ones, if they are not."""
+    """Why its tile has its shape."""
 
 
 def capacity(target: Target, memory: Memory) -> int:

@@ -7,7 +7,7 @@ from pijit.fusion.products import is_mirrored
 from pijit.ir.graph import Node
 from pijit.ir.symbolic import Dim, symbol
 from pijit.targets import Target
-from pijit.tiling import program
+from pijit.tiling import notes, program
 from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
 from pijit.tiling.tensors import LogicalTensor, Memory
 
@@ -15,14 +15,36 @@ from pijit.tiling.tensors import LogicalTensor, Memory
 def with_cube_sizes(target: Target, build: Callable[[list[int]], BuiltProgram]) -> BuiltProgram:
     """The program for the largest m, k and n that fit."""
     assert target.cube is not None
-    sizes = list(target.cube.tile)
+    sizes, halvings = list(target.cube.tile), 0
     while True:
         try:
-            return build(sizes)
+            return _explained(build(sizes), target, halvings)
         except DoesNotFit:
             if max(sizes) == 1:
                 raise
             sizes[sizes.index(max(sizes))] = (max(sizes) + 1) // 2
+            halvings += 1
+
+
+def _explained(built: BuiltProgram, target: Target, halvings: int) -> BuiltProgram:
+    assert target.cube is not None
+    step = next(op for op in built.program.ops if op.opcode == program.MATMUL_ADD)
+    assert step.result is not None
+    rows, depth, columns = target.cube.tile
+    why = f"the cube takes at most {rows} rows and {columns} columns, {depth} deep"
+    if built.program.tasks == 1:
+        why = "the whole result fits in one tile"
+    elif target.has_caches:
+        why = "as large as suits the caches, while there are enough tasks to share"
+    mirrors = "the product is symmetric, so only the tasks on or below the diagonal have work"
+    return notes.noted(
+        built,
+        step.result.shape,
+        why,
+        notes.halved(halvings, "the core's memories"),
+        f"each step multiplies {step.operands[0].shape[-1]} of the depth",
+        mirrors * built.program.is_mirrored,
+    )
 
 
 def result_tile(node: Node, sizes: Sequence[int]) -> list[int]:

@@ -95,7 +95,7 @@ def _tile_for_trips(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltP
         return _tile_kernel(fused, kernel, target)
     vector = structs.replace(target.vector, tile_elements=whole // 4)
     built = _tile_kernel(fused, kernel, structs.replace(target, vector=vector))
-    return built._replace(note="small tiles, so that the loop's next trip finds them in cache")
+    return built._replace(note=f"{built.note}; small, so that the next trip finds it in cache")
 
 
 def tile(fused: FusedGraph, target: Target) -> Tiling:

@@ -12,7 +12,7 @@ from pijit.ir.graph import Kind, Node
 from pijit.ir.symbolic import call, product, static, symbol
 from pijit.ir.windows import window
 from pijit.targets import Target
-from pijit.tiling import blocking, matmul
+from pijit.tiling import blocking, matmul, notes
 from pijit.tiling.builder import UNIT, BuiltProgram, Cut, DoesNotFit, ProgramBuilder, at_most
 from pijit.tiling.merging import axis_groups, continued_reductions, strides_in
 from pijit.tiling.program import END_LOOP, FILL, IOTA, LOOP, LOOP_INDEX, MOVE, grid_index
@@ -63,6 +63,22 @@ class _Lowering:
                 room = 1 << (room.bit_length() - 1)
             sizes[index] = at_most(extent, bounds.get(index, 1) if bounds else room)
         return sizes
+
+    def explained(self, built: BuiltProgram, sizes: list[int], halvings: int) -> BuiltProgram:
+        vector = self.target.vector
+        if built.program.tasks == 1 == built.program.trips:
+            return notes.noted(built, sizes, "the whole array fits in one tile")
+        grown = f"grown towards the device's {vector.tile_elements} elements a tile"
+        first = "set by the tiles option" if vector.tile else grown
+        reasons = [first * bool(self.free), notes.halved(halvings, "UB")]
+        reduced = {self.position[m.along] for m in self.kernel.members if m.along is not None}
+        for axis in range(len(sizes)):
+            if axis == self.chunked:
+                reasons.append(f"axis {axis} is reduced in chunks of {sizes[axis]}")
+            elif axis not in self.free:
+                why = "it is reduced" if axis in reduced else "a value is shared along it"
+                reasons.append(f"axis {axis} is whole because {why}")
+        return notes.noted(built, sizes, *reasons)
 
     def build(self, sizes: list[int], depth: int = 0) -> BuiltProgram:
         """``depth`` is how much of K a wrap's product takes at a time."""
@@ -217,9 +233,7 @@ def _tile_wrap(fused: FusedGraph, kernel: Kernel, target: Target) -> BuiltProgra
         if target.has_caches:
             whole, depth = blocking.product_tile(target, node, sizes)
         tile = [size for size, axis in zip(whole, axes, strict=True) if axis is not None]
-        built = lowering.build(list(map(at_most, lowering.extents, tile)), depth)
-        note = "the product is symmetric, so only the tasks on or below the diagonal have work"
-        return built._replace(note=note * built.program.is_mirrored)
+        return lowering.build(list(map(at_most, lowering.extents, tile)), depth)
 
     return matmul.with_cube_sizes(target, build)
 
@@ -228,12 +242,12 @@ def tile_vector_kernel(fused: FusedGraph, kernel: Kernel, target: Target) -> Bui
     if kernel.core is Core.WRAP:
         return _tile_wrap(fused, kernel, target)
     lowering = _Lowering(fused, kernel, target, axis_groups(kernel, target))
-    sizes = lowering.first_sizes()
+    sizes, halvings = lowering.first_sizes(), 0
     while True:
         try:
-            return lowering.build(sizes)
+            return lowering.explained(lowering.build(sizes), sizes, halvings)
         except DoesNotFit:
             slowest = next((index for index in lowering.free if sizes[index] > 1), None)
             if slowest is None:
                 raise
-            sizes[slowest] = (sizes[slowest] + 1) // 2
+            sizes[slowest], halvings = (sizes[slowest] + 1) // 2, halvings + 1
