@@ -291,7 +291,7 @@ def test_a_long_loop_of_plain_python_is_left_to_python():
 
 
 def test_an_internal_error_warns_once_and_runs_plain(monkeypatch):
-    def broken(*_):
+    def broken(*_, **__):
         raise KeyError("planted")
 
     monkeypatch.setattr(compiler, "compile_graph", broken)

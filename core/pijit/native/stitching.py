@@ -16,6 +16,8 @@ from pijit.tiling.program import Function, Module, Operation
 MAX_OPERATIONS = 32
 MAX_TASKS = 16_384
 """Both bound the time that finding the edges takes."""
+TRIPS_IF_UNKNOWN = 8
+"""A longer window gains little more, and would leave out more of a short loop."""
 
 
 class Window(NamedTuple):
@@ -86,8 +88,8 @@ def stitch(module: Module, loop: control.Loop) -> Window | str:
     period = _period(holders)
     first_trip = period * any(isinstance(step, control.Reserve) for step in loop.body)
     most = min(MAX_OPERATIONS // len(programs), MAX_TASKS // tasks)
-    if (known := fixed_trips(loop)) is not None:
-        most = min(most, known - first_trip)
+    known = fixed_trips(loop)
+    most = min(most, max(TRIPS_IF_UNKNOWN, period) if known is None else known - first_trip)
     if (trips := most - most % period) < 2:
         return "it has too few trips, or each has too many tasks"
     holders.clear()
