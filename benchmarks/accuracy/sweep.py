@@ -43,12 +43,17 @@ def _is_flat(results: Array) -> bool:
 def _cases(ufunc: np.ufunc, x: Array, actual: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Results, true values and NumPy's results, less those that cannot have a new worst error.
 
-    Where a monotonic function's results are all the same, the worst is at one of the ends.
+    Where a monotonic function's results are all the same, or where near zero each result is its
+    own operand, the worst is at one of the ends.
     """
     expected = ufunc(x)
     for side in range(1 if _is_mirrored(ufunc, actual) and _is_mirrored(ufunc, expected) else 2):
         is_flat = ufunc not in PERIODIC and _is_flat(actual[side]) and _is_flat(expected[side])
-        chosen = (side, slice(None, None, BLOCK - 1 if is_flat else 1))
+        is_operand = abs(x[side, -1]) < 2**-13 and all(
+            np.array_equal(each[side].view(np.uint32), x[side].view(np.uint32))
+            for each in (actual, expected)
+        )
+        chosen = (side, slice(None, None, BLOCK - 1 if is_flat or is_operand else 1))
         yield actual[chosen], ufunc(x[chosen], dtype=np.float64), expected[chosen]
 
 
