@@ -1,7 +1,10 @@
 """What only a fresh process can show: the first call's time, and peak memory."""
 
+import atexit
+import functools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,6 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pijit
 from kernels import WORKLOADS
 from loops import PROGRAMS
 from speed import limits, tables
@@ -22,8 +26,20 @@ SLACK_MB = 4
 """For what the compile of the measured call and the threads' own buffers take."""
 
 
+@functools.cache
+def _environment() -> dict[str, str]:
+    """An installed package has its bytecode compiled, which a checkout may not have."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+    compile_all = [sys.executable, "-m", "compileall", "-q", str(Path(pijit.__file__).parent)]
+    for command in (compile_all, [sys.executable, str(PROBE), "time", "crc32"]):
+        subprocess.check_output(command, env=environment | {"PIJIT_CACHE_DIR": folder})
+    return environment
+
+
 def _probe(cache: str, *arguments: str) -> dict[str, float]:
-    environment = os.environ | {"PIJIT_CACHE_DIR": cache}
+    environment = _environment() | {"PIJIT_CACHE_DIR": cache}
     output = subprocess.check_output([sys.executable, PROBE, *arguments], env=environment)
     return dict(json.loads(output))
 
@@ -57,6 +73,7 @@ def peak_memory(choices: Choices) -> Iterator[Verdict]:
         print("\nPeak memory is measured on Linux only.")
         return
     tables.header("Peak memory", "program", "NumPy, MB", "pijit, MB", "pijit's fixed cost, MB")
+    _environment()  # Before the threads, so that it is made once.
     excess, names = {}, choices.among(WORKLOADS | PROGRAMS)
     with ThreadPoolExecutor(limits.threads()) as pool:  # Sharing the machine changes no size.
         for name, (theirs, ours) in zip(names, pool.map(_peaks, names), strict=True):
