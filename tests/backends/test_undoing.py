@@ -81,6 +81,18 @@ def test_a_failure_is_undone_before_python_takes_over(program, form):
     assert len(f._dispatcher.compiler.entries[0].graph.run.undone) == (form != "gaps")
 
 
+def test_a_check_that_can_go_first_spares_the_copy_and_the_update_stays_in_place():
+    def program(x, places):
+        x += 1
+        return x[places, 0]
+
+    f = pijit.jit(program, fullgraph=True)
+    for places in (BAD, GOOD):
+        assert_same(*(outcome(each, (matrix(), places)) for each in (f, program)), exact=True)
+    run = f._dispatcher.compiler.entries[0].graph.run
+    assert not run.undone and sum(each.size for each in run.module.buffers) < 1.1 * matrix().nbytes
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_small_update_does_not_copy_a_large_array(program):
     f, x = pijit.jit(program, fullgraph=True, dynamic=True), matrix(1000)

@@ -6,7 +6,7 @@ To keep segments long, an ``assume`` moves to the start of its segment and a ``c
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from pijit.fusion.kernels import Kernel
+from pijit.fusion.kernels import Kernel, is_generated
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 
@@ -22,6 +22,12 @@ Outline: TypeAlias = dict[Graph, list[Segment | Node]]
 
 _INDEXED = (ops.GATHER, ops.SCATTER, ops.COMPRESS, ops.PLACE)
 _SIZED = (ops.SLICE, ops.RESHAPE, ops.CONFORM, ops.WALK, ops.BROADCAST, ops.EMPTY, ops.IOTA)
+
+
+def _stands_alone(nodes: list[Node], start: int) -> bool:
+    """Whether the nodes from ``start`` on could be fused with none of those before."""
+    earlier = {node for node in nodes[:start] if not is_generated(node)}
+    return not any(x.root in earlier for node in nodes[start:] for x in node.inputs)
 
 
 class _Cutter:
@@ -45,6 +51,7 @@ class _Cutter:
         items = self.outline[region] = []
         nodes: list[Node] = []
         checks: list[Node] = []
+        checked = 0  # How many of the nodes come before the last check.
 
         def close() -> None:
             items.extend([Segment(nodes[:]), *checks])
@@ -55,6 +62,7 @@ class _Cutter:
                 items.append(node)
             elif node.op is ops.CHECK:
                 checks.append(node)
+                checked = len(nodes)
             elif node.op.kind in (Kind.CONTROL, Kind.HOST):
                 close()
                 items.append(node)
@@ -62,7 +70,11 @@ class _Cutter:
                     self.cut(inner, in_loop or node.op in ops.LOOPS)
             elif node.op is not ops.RESULT:
                 if checks and self._must_follow(node, checks, in_loop):
+                    # What only this node may need goes with it, or ``x += 1`` would need a copy.
+                    later = nodes[checked:] if _stands_alone(nodes, checked) else []
+                    del nodes[len(nodes) - len(later) :]
                     close()
+                    nodes += later
                 nodes.append(node)
         close()
 
