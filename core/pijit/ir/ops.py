@@ -233,6 +233,7 @@ MUL_ADD = _declare(
 
 
 # Reductions. With ``chunk``, each run of that many elements gives one partial result.
+# ``of_product`` marks the sum of a matrix product, which need only be as accurate as BLAS's.
 
 
 def _infer_reduce(operands: Types, attrs: Attrs) -> TensorType:
@@ -249,7 +250,9 @@ def _infer_reduce(operands: Types, attrs: Attrs) -> TensorType:
 def _reduction(name: str, combine: OpDef, kinds: str = "biuf") -> OpDef:
     ufunc: Any = combine.evaluate
 
-    def evaluate(x: Array, axes: tuple[int, ...], keepdims: bool, chunk: int = 0) -> Any:
+    def evaluate(
+        x: Array, axes: tuple[int, ...], keepdims: bool, chunk: int = 0, of_product: bool = False
+    ) -> Any:
         if chunk:
             return ufunc.reduceat(x, np.arange(0, x.shape[axes[0]], chunk), axes[0], x.dtype)
         start = {} if x.size else {"initial": identity(OPS[name], x.dtype)}
