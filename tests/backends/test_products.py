@@ -108,10 +108,15 @@ def test_a_deep_product_is_cut_into_parts_for_any_depth():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_product_is_about_as_accurate_as_blas(dtype):
     rng = np.random.default_rng(0)
-    a, b = rng.random((130, 1500)).astype(dtype), rng.random((1500, 130)).astype(dtype)
-    exact = a[:20].astype(np.longdouble) @ b
-    ours, theirs = (f(a, b, None)[:20] - exact for f in (pijit.jit(plain, fullgraph=True), plain))
-    assert np.abs(ours).mean() <= 1.5 * np.abs(theirs).mean()
+    a, b = rng.random((200, 1500)).astype(dtype), rng.random((1500, 130)).astype(dtype)
+
+    def products(a, b):
+        return a[:20] @ b, a @ b[:, 0].copy(), a[0] @ b
+
+    exact = products(a.astype(np.longdouble), b.astype(np.longdouble))
+    results = pijit.jit(products, fullgraph=True)(a, b), products(a, b), exact
+    for ours, theirs, truth in zip(*results, strict=True):
+        assert np.abs(ours - truth).mean() <= 1.5 * np.abs(theirs - truth).mean()
 
 
 _DIGEST = """

@@ -44,7 +44,13 @@ def split_reductions(target: Target, node: Node, rewriter: Rewriter) -> Node | N
     while True:
         axis = pending.pop()
         while chunk := _chunk_size(target, value, axis, rewriter):
-            value = rewriter.emit(node.op, value, axes=(axis,), keepdims=True, chunk=chunk)
+            attrs: dict[str, Any] = {
+                **node.attrs,
+                "axes": (axis,),
+                "keepdims": True,
+                "chunk": chunk,
+            }
+            value = rewriter.emit(node.op, value, **attrs)
             if isinstance(value.type.shape[axis], Sym):
                 break
         type = None if pending else node.type

@@ -63,7 +63,7 @@ def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None
     rows, depth, columns = sizes = _sizes(node)
     is_narrow = max(map(costs.estimate, (depth, columns))) <= NARROW_PRODUCT
     if 1 in sizes or is_narrow or costs.estimate(rows, depth, columns) <= TINY_PRODUCT:
-        return _multiply_and_sum(node, rewriter)
+        return _multiply_and_sum(node, rewriter, of_product=True)
     return _in_parts(target, node, rewriter)
 
 
@@ -95,7 +95,7 @@ def _in_parts(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
     return emit(ops.ADD, total, emit(ops.MATMUL, *operands(parts * length, rest)), type=node.type)
 
 
-def _multiply_and_sum(node: Node, rewriter: Rewriter) -> Node:
+def _multiply_and_sum(node: Node, rewriter: Rewriter, **marks: bool) -> Node:
     left, right = node.inputs
     if right.type.rank > 1:
         *batch, depth, columns = range(right.type.rank)
@@ -107,4 +107,4 @@ def _multiply_and_sum(node: Node, rewriter: Rewriter) -> Node:
             right = rewriter.emit(ops.RESHAPE, right, shape=shape)
     terms = rewriter.emit(ops.MUL, left, right)
     axes = (terms.type.rank - 1,)
-    return rewriter.emit(ops.REDUCE_SUM, terms, type=node.type, axes=axes, keepdims=False)
+    return rewriter.emit(ops.REDUCE_SUM, terms, type=node.type, axes=axes, keepdims=False, **marks)

@@ -21,6 +21,7 @@ from pijit.native.terms import FIRST_TRUE, Term
 
 _INT32 = DTYPES["i32"]
 UNLIMITED = 1 << 62
+PRODUCT_BLOCK = 128
 
 
 def _halves(value: Value) -> tuple[Value, Value]:
@@ -144,6 +145,9 @@ class _FloatSum(Total):
 
     def prepare(self) -> None:
         is_long = self.steps > 16
+        if self.term.op.scalar:  # Of a matrix product, where BLAS has no blocks at all.
+            self.block, self.is_compensated = PRODUCT_BLOCK, False
+            return
         self.block = 8 if is_long or self.across or self.steps <= 8 else 4
         self.is_compensated = is_long and self.dtype == FLOAT64
         self.wide = FLOAT64 if is_long else self.dtype

@@ -47,7 +47,8 @@ class TileOp:
     """The axis of a reduction, a scan or an iota."""
     scalar: Dim = 0
     """An iota's first value, or a loop's trip count. For a copy-out it may be 1, to say that its
-    window is that of the copy-out before, moved on by one element."""
+    window is that of the copy-out before, moved on by one element. For a sum, 1 says that it is a
+    matrix product's, and need only be as accurate as BLAS's."""
     value: bytes = b""
     """What a fill stores."""
     combine: str = ""

@@ -201,7 +201,8 @@ class _Lowering:
             if axis in earlier:
                 return operands[0]  # A reduction before it took the whole of their merged axis.
             operand = self._spread(node, operands[0], frozenset([axis]))
-            return self._emit(node, node.op.name, span - {axis}, operand, axis=axis)
+            attrs = {"axis": axis, "scalar": int(node.attrs.get("of_product", 0))}
+            return self._emit(node, node.op.name, span - {axis}, operand, **attrs)
         if node.op is not ops.REDUCE_SUM:
             return operands[0]
         # A sum of one element still starts from zero, which turns -0.0 into 0.0.
