@@ -9,7 +9,10 @@ from pijit.targets import Target
 
 TYPICAL_SIZE = 256
 """What a symbolic size counts as, where a choice needs a number."""
-SHORT_ROWS, MANY_ROWS, MATH_FUNCTION = range(9, 65), 512, 12
+SHORT_ROWS, MANY_ROWS = range(9, 65), 512
+"""Shorter rows are written out, with the lanes across them, and longer ones outweigh a function."""
+MATH_FUNCTION = 12
+"""The cost of an op such as ``exp``."""
 WANTED_TASKS = 64
 LONGEST_CHUNK = 1 << 16
 WIDE_ROWS = 8

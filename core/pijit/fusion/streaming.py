@@ -29,29 +29,21 @@ def _is_large(value: Node) -> bool:
 
 def repeat_cheap_ops(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     """Give each user its own copy of a cheap op on one large input, which then is never stored."""
+    kinds = {node.op.kind for node in graph.nodes}
+    if Kind.REDUCTION not in kinds or any(node.regions for node in graph.nodes):
+        return graph, []
     users = Counter(x.id for node in graph.nodes for x in set(node.inputs))
     tiled = (node for node in graph.nodes if node.op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION))
     tile_users = Counter(x.id for node in tiled for x in set(node.inputs))
-    if not any(n.op.kind is Kind.REDUCTION for n in graph.nodes) or any(
-        n.regions for n in graph.nodes
-    ):
-        return graph, []
 
     def is_worth_repeating(value: Node, rewriter: Rewriter) -> bool:
         if value.op.kind is not Kind.ELEMENTWISE or value.op.cost > 1 or not _is_large(value):
             return False
-        large = {x for x in value.inputs if _is_large(x)}
-        is_shared = users[value.id] == tile_users[value.id] > 1 and not rewriter.is_pinned(value)
-        is_stable = not any(map(rewriter.is_written, value.inputs))
-        return (
-            is_shared
-            and is_stable
-            and len(large) <= 1
-            and all(
-                x.root.op is ops.INPUT and x.type.dtype.itemsize <= value.type.dtype.itemsize
-                for x in large
-            )
-        )
+        if rewriter.is_pinned(value) or any(map(rewriter.is_written, value.inputs)):
+            return False
+        large, size = set(filter(_is_large, value.inputs)), value.type.dtype.itemsize
+        reads_no_more = all(x.root.op is ops.INPUT and x.type.dtype.itemsize <= size for x in large)
+        return users[value.id] == tile_users[value.id] > 1 and len(large) <= 1 and reads_no_more
 
     def repeat(node: Node, rewriter: Rewriter) -> Node | None:
         copies = {

@@ -10,7 +10,7 @@ from pijit.ir.symbolic import Dim, product
 from pijit.ir.types import BOOL
 from pijit.native import lanes
 from pijit.native.registers import Registers
-from pijit.native.terms import Axis, Term, needed_by, result_of, translate, window_of
+from pijit.native.terms import Axis, Term, needed_by, translate, window_of
 from pijit.tiling.program import (
     COPIES,
     COPY_IN,
@@ -21,8 +21,6 @@ from pijit.tiling.program import (
     TileOp,
     TileProgram,
 )
-
-__all__ = ["Plan", "Sweep", "plan", "result_of", "work_of"]
 
 REGISTERS_PER_VALUE = 4
 """Vectors wider than a register give the CPU independent work to overlap."""
