@@ -8,6 +8,7 @@ from pijit.errors import GraphBreakError, PijitWarning
 if TYPE_CHECKING:
     from pijit.capture.breaks import graph_break
     from pijit.capture.explicit import cond, while_loop
+    from pijit.replay.verify import verify
     from pijit.runtime.explain import explain
     from pijit.runtime.handmade import compile
     from pijit.runtime.jit import jit
@@ -22,6 +23,7 @@ __all__ = [
     "graph_break",
     "jit",
     "record",
+    "verify",
     "while_loop",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "explain": "pijit.runtime.explain",
     "graph_break": "pijit.capture.breaks",
     "jit": "pijit.runtime.jit",
+    "verify": "pijit.replay.verify",
     "record": "pijit.runtime.recording",
 }
 _CAPTURED = ("graph_break", "cond", "while_loop")

@@ -18,7 +18,7 @@ def labelled(x, label):
     if label == "":  # {HOSTILE}
         return x
     print(end="")
-    unused = np.exp(x)
+    unused = np.exp(x) + 2
     return x * 2
 
 no_arrays(1)

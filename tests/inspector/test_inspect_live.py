@@ -75,10 +75,18 @@ def test_the_real_program_waits_at_breakpoints(script, tmp_path):
         await user.press("c")
         await user.wait_for("On resuming · call 2")
         assert "[44. 44. 44.]" in user.sees("values") and len(user.trace.compiles) == 2
+        assert "as captured in call 1" in user.sees("frame")
+        await user.press("C")
+        assert "On resuming · call 1" in user.sees("values") and "[22. 22. 22.]" in user.sees(
+            "values"
+        )
+        await user.press("c")
+        assert "On resuming · call 2" in user.sees("values")
         await user.press("S S S")
         assert "print(" in user.cursor("source") and "paused" in user.sees("title")
         await user.press("B enter B g u a r d enter c")
         await user.wait_for("guard that failed")
+        assert "#3 has not ended" in user.cursor("calls")
         assert "actual   float32" in user.sees("verdict") and "198" not in user.sees("output")
         await user.press("B enter B w a t c h space z enter c")
         await user.wait_for("status?", "output")
@@ -152,17 +160,22 @@ def test_a_trace_that_is_being_written_is_followed(tmp_path):
     double = pijit.jit(lambda x: x * 2, backend="numpy")
 
     async def journey(user):
-        assert "following" in user.sees("title") and "No jitted function has run yet" in user.sees()
+        assert (
+            "unfinished" in user.sees("title") and "No jitted function has run yet" in user.sees()
+        )
         double(np.ones(3))
         await user.wait_for("1 compile", "title")
         await user.press("2 s s")
         double(np.ones(3, np.int8))
         await user.wait_for("1 recompile", "title")
         assert "step 2/" in user.sees("title"), "the selection stays where it was"
+        double(np.ones(3))
+        await user.press("3")
+        await user.wait_for("Calls · 3", "calls")
         recording.close()
         user.app.follow()
-        await user.press("3")
-        assert "Calls · 2" in user.sees("calls") and "following" not in user.sees("title")
+        await user.settle()
+        assert "run.pijit · 2 compiles" in user.sees("title")
 
     with contextlib.ExitStack() as recording:
         recording.enter_context(pijit.record(tmp_path / "run.pijit"))

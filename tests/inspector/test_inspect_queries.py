@@ -4,7 +4,9 @@ from inspector_support import SAMPLES, line_of, rewritten
 from pijit.trace.events import Graph, Kernel, Line, Task
 from pijit_inspector.queries import capture, findings, selection, stages
 from pijit_inspector.queries.breadcrumb import breadcrumb
+from pijit_inspector.queries.breakpoints import Breakpoint, ever_hits
 from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.navigator import Navigator
 from pijit_inspector.queries.schedule import Schedule, schedule_of
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import printable, ranges
@@ -22,17 +24,27 @@ def on_line(trace, words):
     return selection.of_source_line(trace, START, 0, line_of(trace, words))
 
 
+def walk(trace, move):
+    navigator, visited = Navigator(trace), [START]
+    for direction in (1, -1):
+        while arrival := move(navigator, direction):
+            navigator.selection = navigator.stand = arrival.selection
+            visited.append(arrival.selection.at)
+    return visited
+
+
 def test_stepping_visits_every_step_of_every_compile_both_ways(trace):
     moments = [Moment(c.id, step) for c in trace.compiles.values() for step in range(c.steps)]
-    assert [capture.step(trace, at, 1) for at in moments] == [*moments[1:], moments[-1]]
-    assert [capture.step(trace, at, -1) for at in moments] == [START, *moments[:-1]]
+    assert (
+        walk(trace, lambda navigator, way: navigator.moved("s", way)) == moments + moments[-2::-1]
+    )
 
 
-def test_next_passes_over_an_inlined_call(trace):
-    at = capture.next_line(trace, on_line(trace, "weights = softmax").at, 1)
-    assert capture.span_at(trace, at).line == line_of(trace, "print(")
-    back = capture.next_line(trace, at, -1)
-    assert capture.span_at(trace, back).line == line_of(trace, "weights = softmax")
+def test_next_passes_over_an_inlined_call_and_comes_back_the_same_way(trace):
+    visited = walk(trace, lambda navigator, way: navigator.moved("n", way))
+    assert visited == visited[::-1]
+    lines = [capture.span_at(trace, at).line for at in visited[2:4]]
+    assert lines == [line_of(trace, "weights = softmax"), line_of(trace, "print(")]
 
 
 def test_return_leaves_an_inlined_call_on_either_side(trace):
@@ -46,12 +58,25 @@ def test_return_leaves_an_inlined_call_on_either_side(trace):
 
 
 def test_continue_stops_at_the_break_and_then_at_the_return(trace):
-    stop = capture.run_on(trace, START, 1)
+    _, stop, end, *_ = visited = walk(trace, lambda navigator, way: navigator.continued(way, []))
     assert capture.break_at(trace, stop).callee == "print"
     assert capture.break_at(trace, capture.step(trace, stop, -1)) is None
-    end = capture.run_on(trace, stop, 1)
-    assert end == Moment(1, trace.compiles[1].steps - 1)
-    assert (capture.run_on(trace, end, -1), capture.run_on(trace, stop, -1)) == (stop, START)
+    assert end == Moment(1, trace.compiles[1].steps - 1) and visited == visited[::-1]
+
+
+def test_reading_a_local_does_not_change_it_but_writing_to_it_does(trace, settle):
+    assert not any(ever_hits(trace, Breakpoint("watch", name)) for name in ("x", "wq"))
+    assert ever_hits(trace, Breakpoint("watch", "q"))
+    with Trace(settle) as other:
+        assert ever_hits(other, Breakpoint("watch", "u"))
+        assert not ever_hits(other, Breakpoint("watch", "weights"))
+        reasons = [
+            Navigator(other)
+            .continued(1, [Breakpoint("line", "tile_machine.py", line_of(other, words))])
+            .reason
+            for words in ("u *= 0.7", "moment +=")
+        ]
+        assert ["may not take" in each for each in reasons] == [True, False]
 
 
 def test_a_line_owns_the_work_inlined_in_it(trace):
@@ -98,7 +123,7 @@ def test_a_break_that_is_not_counted_is_no_finding(attention, tmp_path):
     )
     with Trace(path) as trace:
         assert findings.break_sites(trace) == []
-        assert "hands over" in findings.ending(trace.compiles[0])
+        assert "hands over" in findings.ending(trace, trace.compiles[0])
 
 
 def test_a_schedule_by_time_and_through_hubs():

@@ -11,12 +11,17 @@ from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
 
+Observer = Callable[[Node, Array], None]
+"""Sees each value as it is made. For a write that is the window that it has filled."""
+
 
 class _Run:
     """The values and symbols of one call. A node with results holds a list of them."""
 
-    def __init__(self, function: "EvaluatedFunction", symbols: dict[str, int]) -> None:
-        self.function, self.symbols = function, symbols
+    def __init__(
+        self, function: "EvaluatedFunction", symbols: dict[str, int], observe: Observer | None
+    ) -> None:
+        self.function, self.symbols, self.observe = function, symbols, observe
         self.values: dict[Node, Array] = {}
         self.results: dict[Node, list[Array]] = {}
 
@@ -30,6 +35,8 @@ class _Run:
                 self.results[node] = act(self, node, [values[x] for x in node.inputs]) or []
             else:
                 values[node] = self._compute(node, [values[x] for x in node.inputs])
+            if self.observe and node in values:
+                self.observe(node, values[node.inputs[0] if node.op.kind is Kind.WRITE else node])
             for dead in freed_after.get(node, ()):
                 values.pop(dead, None)
         return [values[output] for output in graph.outputs]
@@ -111,6 +118,8 @@ class EvaluatedFunction:
             self.freed_after.setdefault(last_user[value], []).append(value)
         return {*last_user, *graph.outputs} - own
 
-    def __call__(self, *inputs: Array) -> list[Array]:
+    def __call__(self, *inputs: Array, observe: Observer | None = None) -> list[Array]:
         with np.errstate(all="ignore"):
-            return _Run(self, signature.bind(self._origins, inputs)).region(self.graph, inputs)
+            return _Run(self, signature.bind(self._origins, inputs), observe).region(
+                self.graph, inputs
+            )

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from pijit.ir import ops
+from pijit.ir.graph import Node
 from pijit.ir.types import DTYPE_NAMES, Array
 from pijit.runtime.options import Options
 from pijit.runtime.pipeline import CompiledGraph, Lowering, Stopwatch, lower
 from pijit.runtime.snapshots import stage_snapshots
 from pijit.runtime.timeline import Timeline, probe_values, timeline
+from pijit.runtime.watching import Watch
+from pijit.simulator.controller import Tape
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
@@ -21,10 +25,13 @@ class GraphRecords:
     def __init__(self, writer: TraceWriter, values: bool) -> None:
         self.writer, self.values = writer, values
         self._room = VALUE_BYTES_PER_TRACE
+        self._watches: dict[int, Watch] = {}
+
+    def _cells(self, array: Array) -> str:
+        return self.writer.blob(array.astype(array.dtype.newbyteorder("<")).tobytes())
 
     def _tile(self, kernel: int, op: int, cells: Array) -> events.Tile:
-        data = self.writer.blob(cells.astype(cells.dtype.newbyteorder("<")).tobytes())
-        return events.Tile(kernel, op, DTYPE_NAMES[cells.dtype], cells.shape, data)
+        return events.Tile(kernel, op, DTYPE_NAMES[cells.dtype], cells.shape, self._cells(cells))
 
     def _add_values(self, npu: Lowering, inputs: Sequence[Array], schedule: Timeline) -> None:
         room = min(self._room, VALUE_BYTES_PER_GRAPH)
@@ -34,8 +41,39 @@ class GraphRecords:
                 schedule.tasks[task] = replace(schedule.tasks[task], values=name)
                 self._room -= sum(cells.nbytes for cells in tiles.values())
 
+    def _replay(self, npu: Lowering, schedule: Timeline) -> str:
+        if (tape := schedule.tape) is None:
+            return ""
+        return self.writer.blob(events.Replay(to_builtins(npu.target), tape.symbols, tape.reads))
+
+    def _input(self, node: Node, array: Array) -> events.Input:
+        data = ""
+        if array.nbytes <= min(self._room, VALUE_BYTES_PER_GRAPH):
+            data, self._room = self._cells(array), self._room - array.nbytes
+        return events.Input(node.attrs["name"], DTYPE_NAMES[array.dtype], array.shape, data)
+
+    def is_watching(self, number: int | None) -> bool:
+        return number in self._watches
+
+    def watch(self, number: int, call: int, inputs: Sequence[Array]) -> None:
+        """Keep a graph's first call, and the first whose results are not all finite."""
+        watch = self._watches[number]
+        if (seen := watch.look(inputs)) is None:
+            return
+        nodes = zip(watch.graph.inputs, inputs, strict=True)
+        head = (self.writer.new_id(events.Values), number, call, [self._input(*x) for x in nodes])
+        statistics = self.writer.blob(seen.statistics)
+        self.writer.add(events.Values(*head, statistics, seen.firsts, seen.is_cut))
+        if seen.is_cut or any(each.reaches_result for each in seen.firsts):
+            del self._watches[number]
+
     def add(
-        self, compile: int, graph: CompiledGraph, options: Options, inputs: Sequence[Array]
+        self,
+        compile: int,
+        graph: CompiledGraph,
+        options: Options,
+        inputs: Sequence[Array],
+        tape: Tape | None = None,
     ) -> int:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
         writer, npu = self.writer, graph.lowering
@@ -45,9 +83,10 @@ class GraphRecords:
             events.Stage(name, writer.blob(lines), writer.blob(data), rewrites, rule)
             for name, lines, data, rewrites, rule in stage_snapshots(graph, npu)
         ]
-        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs)
+        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs, tape)
         if self.values:
             self._add_values(npu, inputs, schedule)
+            self._watches[number] = Watch(graph.captured)
         for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
             writer.extend(number, items)
         return writer.add(
@@ -67,5 +106,6 @@ class GraphRecords:
                 makespan=schedule.makespan,
                 simulation=replace(schedule.summary, has_values=self.values),
                 code_was_cached=getattr(graph.run, "was_cached", False),
+                replay=self._replay(npu, schedule),
             )
         )

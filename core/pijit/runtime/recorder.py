@@ -18,6 +18,7 @@ import numpy as np
 
 from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.decoder import decode
+from pijit.capture.describe import class_name
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure, failed_guards
 from pijit.capture.steplog import LoggedStep, StepLog
@@ -32,6 +33,7 @@ from pijit.runtime.locations import Locations, instruction_start
 from pijit.runtime.measured import MEASURED_RUNS, add_measurement
 from pijit.runtime.options import is_set
 from pijit.runtime.pipeline import CompiledGraph
+from pijit.runtime.watching import Fetcher, input_fetcher
 from pijit.trace import events, format
 from pijit.trace.writer import TraceWriter
 
@@ -43,7 +45,8 @@ if TYPE_CHECKING:
 
 
 FLUSH_SECONDS = 0.25
-"""So that a reader who follows the trace sees the calls of a slow program."""
+"""For a reader who follows the trace, calls are committed this often, and more after a lull."""
+_BURST_SECONDS = 10
 
 
 class Listener(Protocol):
@@ -71,7 +74,8 @@ class _Call:
         self.recorder.active_calls().append(self)
         return self.trail
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.raised = class_name(kind) if kind else ""
         self.recorder.active_calls().pop()
         self.recorder.leave()
         self.recorder.add_call(self)
@@ -91,10 +95,12 @@ class Recorder:
         self._handmade: dict[HandmadeFunction, int] = {}
         self._fallbacks: set[tuple[Compiler, Site]] = set()
         self._check_sites: dict[Entry, dict[int, Site]] = {}
+        self._graph_numbers: dict[int | None, int] = {}
+        self._fetchers: dict[Entry, Fetcher] = {}
         self._calls: list[events.Call] = []
         self._threads = threading.local()
         self._is_open, self._process = True, os.getpid()
-        self._flushed_at = time.monotonic()
+        self._next_flush = float("-inf")
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -128,12 +134,14 @@ class Recorder:
         calls, self._calls = self._calls, []
         self.writer.extend(format.NO_OWNER, calls)
         self.writer.commit()
-        self._flushed_at = time.monotonic()
+        self._next_flush = (
+            min(max(self._next_flush, (now := time.monotonic()) - _BURST_SECONDS), now)
+            + FLUSH_SECONDS
+        )
 
     @property
     def _is_due(self) -> bool:
-        is_full = len(self._calls) >= format.CHUNK_SIZE
-        return is_full or time.monotonic() - self._flushed_at > FLUSH_SECONDS
+        return len(self._calls) >= format.CHUNK_SIZE or time.monotonic() > self._next_flush
 
     def active_calls(self) -> list[_Call]:
         calls: list[_Call] = vars(self._threads).setdefault("calls", [])
@@ -151,16 +159,29 @@ class Recorder:
     ) -> None:
         """A call has reached its start or a resume point, and is about to look for an entry."""
         self._threads.frame = function, state
-        if self.listener is None or not self._is_open:
+        if not (self._is_open and (self.listener or self.graphs.values)):
             return
-        numbers = {entry: self._number(entry) for entry in point.entries}
-        for entry, number in numbers.items():
-            is_wanted = number is not None and self.listener.wants(number)
+        for entry in point.entries:
+            if (number := self._number(entry)) is None:
+                continue
+            is_wanted = self.listener is not None and self.listener.wants(number)
+            if self.graphs.is_watching(self._graph_numbers.get(number)):
+                with self.guarded():
+                    self._watch(compiler, entry, function, state)
             if is_wanted and not failed_guards(entry.capture.guards, function, state):
                 with self.guarded():
                     self._flush()
                 self._tell(compiler, unit, entry, state, is_new=False)
                 return
+
+    def _watch(
+        self, compiler: Compiler, entry: Entry, function: FunctionType, state: list[Any]
+    ) -> None:
+        if entry not in self._fetchers:
+            self._fetchers[entry] = input_fetcher(entry.capture.prelude)
+        if (inputs := self._fetchers[entry](function, state)) is not None:
+            graph = self._graph_numbers[self._number(entry)]
+            self.graphs.watch(graph, self._call_number(compiler), inputs)
 
     def leave(self) -> None:
         """A recording must not keep a call's arguments alive."""
@@ -199,7 +220,13 @@ class Recorder:
         with self.lock:
             if self._is_open:
                 self._calls.append(
-                    events.Call(self._functions[call.compiler], call.number, outcome, tuple(ran))
+                    events.Call(
+                        self._functions[call.compiler],
+                        call.number,
+                        outcome,
+                        tuple(ran),
+                        call.raised,
+                    )
                 )
         if self._is_due or call.outcome != "hit":
             with self.guarded():
@@ -291,6 +318,9 @@ class Recorder:
             self._measure(compiler, entry.graph, record.graph)
             self.writer.extend(number, self._steps(log))
             entry.recorded = (self, self.writer.add(record))
+            if record.graph is not None and self.graphs.values:
+                self._graph_numbers[number] = record.graph
+                self._watch(compiler, entry, function, state)
             if captured.gave_up and (stop := captured.stop):
                 self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
             if (
@@ -314,6 +344,8 @@ class Recorder:
             function, call = self._function(made), self.call_counts[made]
             if is_first := made not in self._handmade:
                 self._handmade[made] = self._add_handmade(made, inputs)
+            if self.graphs.is_watching(graph := self._graph_numbers.get(self._handmade[made])):
+                self.graphs.watch(graph or 0, call, inputs)
             outcome = "compile" if is_first else "hit"
             self._calls.append(events.Call(function, call, outcome, (self._handmade[made],)))
             if is_first or self._is_due:
@@ -344,6 +376,7 @@ class Recorder:
             breaking_code=[],
         )
         self._measure(made, made.graph, record.graph)
+        self._graph_numbers[number] = record.graph or 0
         return self.writer.add(record)
 
     def _measure(

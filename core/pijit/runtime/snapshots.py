@@ -15,6 +15,7 @@ from pijit.ir.graph import NO_ORIGIN, Graph
 from pijit.ir.serialize import graph_to_json
 from pijit.passes.driver import PassResult
 from pijit.runtime.pipeline import CompiledGraph, Lowering
+from pijit.runtime.timeline import origins
 from pijit.tiling.dump import memory_lines, memory_to_json, tiled_lines
 from pijit.tiling.serialize import tiled_to_json
 from pijit.trace.events import Line
@@ -32,7 +33,7 @@ def _linked(lines: Lines) -> list[Line]:
     return [
         Line(
             text,
-            tuple(dict.fromkeys(node.origin for node in nodes if node.origin != NO_ORIGIN)),
+            tuple(origins(nodes)),
             nodes[0].id if len(nodes) == 1 else None,
             kernel,
         )
@@ -62,7 +63,7 @@ class _GraphSnapshots:
 def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
     """Kernels that share a record all count as its origin."""
     block = Block(lowering.encoded)
-    origins: dict[int, tuple[int | None, dict[int, None]]] = {}
+    linked: dict[int, tuple[int | None, dict[int, None]]] = {}
     identify = {
         id(block.record(r.table, r.number)): r
         for r in rows
@@ -71,20 +72,20 @@ def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
     module, by_id = block.record("module", 0), {n.id: n for n in lowering.fused.graph.walk()}
     for step in control.walk(module.steps):
         if not isinstance(step, control.Run):
-            origins[identify[id(step)].start] = None, {by_id[step.node].origin: None}
+            linked[identify[id(step)].start] = None, {by_id[step.node].origin: None}
     for operation, built in zip(module.operations, lowering.tiling.programs, strict=True):
         pairs = [(operation, built.origins), (operation.program, built.origins)]
         pairs += [
             (op, (node,)) for op, node in zip(operation.program.ops, built.origins, strict=True)
         ]
         for record, nodes in pairs:
-            _, steps = origins.setdefault(identify[id(record)].start, (operation.kernel, {}))
+            _, steps = linked.setdefault(identify[id(record)].start, (operation.kernel, {}))
             steps.update(dict.fromkeys(node.origin for node in nodes))
     for row in rows:
         name = row.table if row.number is None else f"{row.table}[{row.number}]"
         fields = " ".join(f"{key}={_plain(value)}" for key, value in row.fields.items())
         fields = f"{row.label} {fields}".lstrip()
-        kernel, steps = origins.get(row.start, (None, {}))
+        kernel, steps = linked.get(row.start, (None, {}))
         yield Line(
             f"{row.start:06x}  {name:<17} {fields}",
             tuple(step for step in steps if step != NO_ORIGIN),

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from pijit.errors import CheckFailed
 from pijit.fusion import control
 from pijit.fusion.kernels import Core, Tenancy
+from pijit.ir import ops
 from pijit.ir.graph import NO_ORIGIN, Node
 from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
 from pijit.runtime.pipeline import Lowering
-from pijit.simulator.controller import Budget
+from pijit.simulator.controller import Budget, Tape
 from pijit.simulator.machine import SimulatedFunction
 from pijit.simulator.probe import Probe
 from pijit.simulator.report import Report, Task
@@ -39,10 +40,13 @@ class Timeline(NamedTuple):
     profiles: Sequence[events.Profile] = ()
     instances: Sequence[events.Instance] = ()
     lives: Sequence[events.Life] = ()
+    tape: Tape | None = None
 
 
 def origins(nodes: Sequence[Node]) -> list[int]:
-    return [step for step in dict.fromkeys(node.origin for node in nodes) if step != NO_ORIGIN]
+    """A constant is left out, since it may have been made on a line that only shares it."""
+    working = [node for node in nodes if node.op is not ops.CONST] or nodes
+    return [step for step in dict.fromkeys(node.origin for node in working) if step != NO_ORIGIN]
 
 
 def _kernels(npu: Lowering, report: Report) -> tuple[list[events.Kernel], dict[int, int]]:
@@ -150,7 +154,12 @@ def _why_cut(stop: Exception | None) -> str:
     return "the rest of the call is past the recording's budget" if stop else ""
 
 
-def _simulate(machine: SimulatedFunction, inputs: Sequence[Array], probe: Probe | None) -> Report:
+def _simulate(
+    machine: SimulatedFunction,
+    inputs: Sequence[Array],
+    probe: Probe | None,
+    tape: Tape | None = None,
+) -> Report:
     steps = list(control.walk(machine.module.steps))
     has_loops = any(isinstance(step, control.Loop) for step in steps)
     budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
@@ -158,7 +167,9 @@ def _simulate(machine: SimulatedFunction, inputs: Sequence[Array], probe: Probe 
     computes = probe or machine.steering_steps
     calls_host = computes and any(isinstance(step, control.HostCall) for step in steps)
     with warnings.catch_warnings(action="ignore") if calls_host else nullcontext():
-        return machine.simulate(inputs, values=probe is not None, budget=budget, probe=probe)
+        return machine.simulate(
+            inputs, values=probe is not None, budget=budget, probe=probe, tape=tape
+        )
 
 
 def probe_values(
@@ -171,14 +182,17 @@ def probe_values(
     return probe.tiles
 
 
-def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
+def timeline(npu: Lowering, inputs: Sequence[Array], tape: Tape | None = None) -> Timeline:
     """From the encoded bytes. The inputs are not changed, and not needed if nothing steers."""
     machine = SimulatedFunction(npu.encoded, npu.target)
-    if machine.needs_inputs and len(inputs) != len(npu.fused.graph.inputs):
+    if machine.needs_inputs and tape is None and len(inputs) != len(npu.fused.graph.inputs):
         report = Report([], [], 0, 0, None, None)
         summary = events.Simulation("the schedule depends on inputs that were not at hand")
         return Timeline([], _kernels(npu, report)[0], [], 0, summary)
-    report = _simulate(machine, inputs, None)
+    return of_report(npu, machine, _simulate(machine, inputs, None, tape))
+
+
+def of_report(npu: Lowering, machine: SimulatedFunction, report: Report) -> Timeline:
     kernels, numbers = _kernels(npu, report)
     tasks, cube_parts, profiles = [], [], _Profiles()
     for task in report.tasks():
@@ -203,4 +217,6 @@ def timeline(npu: Lowering, inputs: Sequence[Array]) -> Timeline:
         {each.value: size for each in Memory if (size := capacity(npu.target, each))},
     )
     details = (profiles.records, _instances(machine.module, report), list(_lives(npu, report)))
-    return Timeline(lanes, kernels, tasks + cube_parts, report.makespan, summary, *details)
+    return Timeline(
+        lanes, kernels, tasks + cube_parts, report.makespan, summary, *details, report.tape
+    )

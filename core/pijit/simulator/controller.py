@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from pijit.simulator.probe import Probe
 from pijit.targets.target import Target
 from pijit.tiling.program import Cover
 
+_UNBOUNDED = sys.maxsize // 2
 _ON_AICPU, _ON_VECTOR = (Template.of_one_task(core) for core in (CoreKind.HOST, CoreKind.VECTOR))
 
 
@@ -37,6 +38,15 @@ class Budget:
     instances: int = sys.maxsize
     tile_ops: int = sys.maxsize
     """Those whose values are computed, and the steps of serial tasks."""
+
+
+@dataclass
+class Tape:
+    """What a call read from its data and its inputs' sizes. With it, no values are needed."""
+
+    symbols: dict[str, int] = field(default_factory=dict)
+    reads: dict[int, list[int]] = field(default_factory=dict)
+    """By the node that read them, in order."""
 
 
 class OutOfBudget(Exception):
@@ -56,12 +66,14 @@ class Controller:
         checker: Checker | None,
         budget: Budget,
         probe: Probe | None = None,
+        replayed: Tape | None = None,
     ) -> None:
         self.expansions, self.module, self.model = expansions, expansions.module, expansions.model
         self.symbols, self.valued_steps = symbols, valued_steps
         self.checker, self.budget = checker, budget
         self.core, self.has_values = probe or Core(target, checker), valued_steps > 0
-        self.probe = probe
+        self.probe, self.tape = probe, Tape(dict(symbols))
+        self._replayed = {n: iter(x) for n, x in replayed.reads.items()} if replayed else None
         self.slots = [self._first_block(buffer, inputs) for buffer in self.module.buffers]
         self.trip: tuple[tuple[int, int], ...] = ()
         self.serial_cost: list[int] | None = None
@@ -103,7 +115,7 @@ class Controller:
                 case control.Extract(node, source, symbol):
                     self.symbols[symbol] = yield from self._read(node, source, INT64)
                 case control.Check(node, source, that):
-                    if not (yield from self._read(node, source, BOOL)):
+                    if not (yield from self._read(node, source, BOOL, steers=False)):
                         raise CheckFailed(that, node)
                 case control.Branch(node, source, then, otherwise):
                     is_true = yield from self._read(node, source, BOOL)
@@ -207,15 +219,26 @@ class Controller:
             self.checker.access(block, cells, operand.group, writes)
         return cells
 
+    def _taped(self, node: int, value: int) -> int:
+        if self._replayed is not None:
+            if (recorded := next(self._replayed.get(node, iter(())), None)) is None:
+                raise OutOfBudget
+            return recorded
+        if self.budget.tile_ops < _UNBOUNDED:  # Only a run that is bounded keeps a tape.
+            self.tape.reads.setdefault(node, []).append(value)
+        return value
+
     def _read(
-        self, node: int, source: control.Operand, dtype: DType
+        self, node: int, source: control.Operand, dtype: DType, steers: bool = True
     ) -> Generator[Launch, None, int]:
-        """Gives one scalar. Without values only checks ask, and they pass."""
+        """Gives one scalar. Without values, checks pass and the rest comes from a tape."""
         found = [1]
 
         def act() -> TaskCost:
             if self.has_values:
                 found[0] = int(self._cells(Argument(source, TensorType(dtype, (), ()))))
+            if steers:
+                found[0] = self._taped(node, found[0])
             return TaskCost(self.model.control, 0)
 
         if self.serial_cost is not None:
@@ -279,6 +302,8 @@ class Controller:
             if self.has_values:
                 operands = list(map(self._cells, step.arguments))
                 results = memory.call_host(step, operands, self.symbols)
+            for name in step.symbols:
+                self.symbols[name] = self._taped(step.node, self.symbols.get(name, 0))
             for place, array in zip(step.results, results, strict=True):
                 self._receive(place, array)
             sizes = (x.type.size * x.type.dtype.itemsize for x in step.arguments + step.results)

@@ -24,6 +24,8 @@ class Expansions:
 
     def _has_equal_trips(self, loop: control.Loop) -> bool:
         """Whether, in a serial task, one trip tells the cost of them all."""
+        if control.is_steered_by_data([loop]):
+            return False
         sizes: list[Dim] = []
         for step in control.walk(loop.body):
             if isinstance(step, control.Loop):

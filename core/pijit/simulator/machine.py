@@ -12,7 +12,7 @@ from pijit.fusion.kernels import Core
 from pijit.ir import signature
 from pijit.ir.types import Array
 from pijit.simulator.checker import Checker
-from pijit.simulator.controller import Budget, Controller
+from pijit.simulator.controller import Budget, Controller, Tape
 from pijit.simulator.expansions import Expansions
 from pijit.simulator.launches import Launch
 from pijit.simulator.probe import Probe
@@ -61,6 +61,7 @@ class SimulatedFunction:
         budget: Budget | None = None,
         keeps_tasks: bool = True,
         probe: Probe | None = None,
+        tape: Tape | None = None,
     ) -> Report:
         """Run one call.
 
@@ -68,11 +69,12 @@ class SimulatedFunction:
         With them, the first ``checked_accesses`` are checked for races and unwritten memory.
         A ``seed`` takes a random legal order of the tasks in place of the modelled one.
         A ``probe`` keeps the tiles that it computes, and works on copies of the inputs.
+        An earlier report's ``tape`` takes the place of the inputs, and nothing is computed.
         """
-        symbols = signature.bind(self._origins, inputs)
-        valued_steps = len(self.module.steps) + 1 if values else self.steering_steps
+        symbols = dict(tape.symbols) if tape else signature.bind(self._origins, inputs)
+        valued_steps = len(self.module.steps) + 1 if values else 0 if tape else self.steering_steps
         if probe or (valued_steps and not values):
-            inputs = list(map(_copied, inputs))
+            inputs = list(map(copied, inputs))
         checker = Checker(self.module.undefined, checked_accesses) if values and not probe else None
         controller = Controller(
             self._expansions,
@@ -83,6 +85,7 @@ class SimulatedFunction:
             checker,
             budget or Budget(),
             probe,
+            tape,
         )
         scheduler = Scheduler(self.target, checker, seed)
         launches: list[Launch] = []
@@ -102,10 +105,11 @@ class SimulatedFunction:
             sum(max(block.size, 0) for block in slots if block.is_workspace),
             [slots[slot].array for slot in self.module.outputs] if has_outputs else None,
             controller.stop,
+            controller.tape,
         )
 
 
-def _copied(array: Array) -> Array:
+def copied(array: Array) -> Array:
     """A copy with the same strides, which the encoded offsets rely on."""
     if not array.size:
         return array

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pijit.encoding.instance import HUB
 from pijit.ir.types import Array
+from pijit.simulator.controller import Tape
 from pijit.simulator.launches import Block, Launch, Timing
 from pijit.tiling.program import Cover
 
@@ -69,6 +70,7 @@ class Report:
     outputs: list[Array] | None
     stop: Exception | None
     """The failed check or the spent budget that cut the call short."""
+    tape: Tape | None = None
 
     def tasks(self) -> Iterator[Task]:
         for launch in self.launches:

@@ -3,6 +3,8 @@
 Stored traces must keep opening, so a field is only ever added, at the end and with a default.
 """
 
+from typing import Any
+
 from msgspec import Struct
 
 
@@ -208,6 +210,17 @@ class Graph(Record, frozen=True):
     simulation: Simulation | None = None
     code_was_cached: bool = False
     """Whether its machine code came from the disk cache."""
+    replay: str = ""
+    """The blob of its ``Replay``."""
+
+
+class Replay(Struct, frozen=True):
+    """What it takes to schedule the recorded call again with no values."""
+
+    device: dict[str, Any]
+    symbols: dict[str, int]
+    reads: dict[int, list[int]]
+    """For each node that steers, the scalars that it read."""
 
 
 class Step(Struct, frozen=True, array_like=True):
@@ -229,6 +242,8 @@ class Call(Struct, frozen=True, array_like=True):
     """hit, compile, recompile or plain."""
     compiles: tuple[int, ...]
     """The compiles that the call ran, in order."""
+    raised: str = ""
+    """The class of the exception that ended it."""
 
 
 class Task(Struct, frozen=True, array_like=True):
@@ -323,3 +338,52 @@ class Measurement(Record, frozen=True):
     tasks: str
     """The blob of its ``Task``s, with threads for lanes."""
     tasks_cut: bool
+
+
+class Input(Struct, frozen=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    data: str
+    """The blob of its bytes, little-endian and in C order. Empty past the budget."""
+
+
+class Statistic(Struct, frozen=True, array_like=True):
+    """Of all that a node gave in one call. The extremes and the mean are of the finite part."""
+
+    node: int
+    count: int
+    low: float | None
+    mean: float | None
+    high: float | None
+    nans: int
+    infinities: int
+
+
+class NonFinite(Struct, frozen=True):
+    """Where a NaN or an infinity first appeared."""
+
+    kind: str
+    node: int
+    op: str
+    step: int
+    index: tuple[int, ...]
+    value: str
+    operands: list[str]
+    """Each operand's value at that element, or else its range."""
+    visit: int
+    """In a loop, how many times the node had run before."""
+    reaches_result: bool
+
+
+class Values(Record, frozen=True):
+    """One call of a graph under NumPy: the first, or the first to give a NaN or an infinity."""
+
+    graph: int
+    call: int
+    inputs: list[Input]
+    statistics: str
+    """The blob of its ``Statistic``s."""
+    firsts: list[NonFinite]
+    is_cut: bool
+    """Whether the budget ended here, so that the rest and later calls were not looked at."""

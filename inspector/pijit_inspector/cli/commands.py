@@ -15,19 +15,23 @@ from pijit_inspector.queries.stages import dump_json, dump_lines
 from pijit_inspector.queries.summary import NOTHING_JITTED, headline, summary_json, summary_lines
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import printable
+from pijit_inspector.recompiling.opening import is_snapshot
+from pijit_inspector.recompiling.opening import opened as open_any
 
 if TYPE_CHECKING:
     from pijit_inspector.cli.launch import Job
     from pijit_inspector.live.program import Program
 
 
-def _has_terminal() -> bool:
+def has_terminal() -> bool:
     streams = (sys.stdin, sys.stdout, sys.stderr)  # Textual draws on standard error.
     return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
-def _show(opened: Trace, program: "Program | None" = None, name: str = "") -> None:
-    if not _has_terminal():
+def show(
+    opened: Trace, program: "Program | None" = None, name: str = "", other: Trace | None = None
+) -> None:
+    if not has_terminal():
         write_lines(summary_lines(opened))
         return
     os.environ.setdefault(
@@ -36,7 +40,7 @@ def _show(opened: Trace, program: "Program | None" = None, name: str = "") -> No
     gc.disable()
     from pijit_inspector.views.app import InspectorApp
 
-    app = InspectorApp(opened, program, name)
+    app = InspectorApp(opened, program, name, other)
     gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
     gc.enable()
     app.run()
@@ -50,8 +54,8 @@ def open_trace(path: str | Path) -> int:
     if Path(path).suffix == ".py" and os.path.isfile(path) and not _is_trace(str(path)):
         advice = f"to record it, run: pijit-inspect trace {path}"
         raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
-    with Trace(path) as opened:
-        _show(opened)
+    with open_any(path) as opened:
+        show(opened)
     return 0
 
 
@@ -60,7 +64,7 @@ def demo(options: Namespace) -> int:
 
 
 def summary(options: Namespace) -> int:
-    with Trace(options.file) as opened:
+    with open_any(options.file) as opened:
         if options.json:
             write_json(summary_json(opened))
         else:
@@ -69,7 +73,7 @@ def summary(options: Namespace) -> int:
 
 
 def dump(options: Namespace) -> int:
-    with Trace(options.file) as opened:
+    with open_any(options.file) as opened:
         if options.format == "json":
             write_json(dump_json(opened, options.stage, options.graph), options.out)
         else:
@@ -102,7 +106,7 @@ def debug(options: Namespace) -> int:
             f"{options.file}: it is a trace, not a script; run: pijit-inspect {options.file}"
         )
     _job(options, "").check()
-    if not _has_terminal():
+    if not has_terminal():
         raise UsageError(
             f"{options.file}: debug needs a terminal; without one, use: pijit-inspect trace"
         )
@@ -111,7 +115,7 @@ def debug(options: Namespace) -> int:
         with Program(job.command, environment()) as program:
             if program.wait_for_trace():
                 with Trace(job.out) as opened:
-                    _show(opened, program, Path(job.script).name)
+                    show(opened, program, Path(job.script).name)
             else:
                 print(
                     *(printable(line.rstrip()) for line in program.output),
@@ -125,7 +129,8 @@ def debug(options: Namespace) -> int:
 def trace(options: Namespace) -> int:
     from pijit_inspector.cli.launch import record_script
 
-    if options.file.endswith(".pijit") or _is_trace(options.file):
+    is_dump = options.file.endswith((".json", ".ssa")) and is_snapshot(options.file)
+    if options.file.endswith(".pijit") or _is_trace(options.file) or is_dump:
         if options.out or options.functions or options.backend or options.script_arguments:
             tell(f"{options.file} is already a trace, so the options for recording are not used")
         if options.no_ui:
@@ -141,7 +146,7 @@ def trace(options: Namespace) -> int:
             if not opened.functions:
                 tell(NOTHING_JITTED)
             elif not options.no_ui:
-                _show(opened)
+                show(opened)
     except TraceError as error:
         if not status:
             raise

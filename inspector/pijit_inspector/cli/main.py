@@ -1,18 +1,34 @@
 """``pijit-inspect``: reads the arguments, runs one command, and reports what went wrong."""
 
 import argparse
+import importlib
 import io
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from pijit.errors import TraceError
-from pijit_inspector.cli import commands
 from pijit_inspector.cli.output import INTERRUPTED, WRONG_CALL, UsageError, tell
 from pijit_inspector.queries.samples import DEFAULT_SAMPLE, samples
 from pijit_inspector.queries.trace import QueryError
 
-COMMANDS = ("trace", "debug", "demo", "summary", "dump")
+_HOMES = {
+    "commands": ("trace", "debug", "demo", "summary", "dump"),
+    "answers": ("why", "simulate", "run", "diff", "check", "export"),
+}
+COMMANDS = {name: module for module, names in _HOMES.items() for name in names}
+
+
+def _command(module: str, name: str) -> Callable[[Any], int]:
+    """Loaded only now, so that --help is quick."""
+    run: Callable[[Any], int] = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return run
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,6 +57,46 @@ def _add_recording_options(command: _Parser) -> None:
     command.add_argument("--values", action="store_true", help="keep arguments and tiles' numbers")
 
 
+def _add_answers(command: Callable[[str, str], _Parser]) -> None:
+    def reading(name: str, purpose: str, has_json: bool = True, file: str = "FILE") -> _Parser:
+        added = command(name, purpose)
+        added.add_argument("file", metavar=file)
+        if has_json:
+            added.add_argument("--json", action="store_true", help="print one JSON document")
+        return added
+
+    why = reading("why", "explain a source line, or list the findings by their cost")
+    why.add_argument("position", metavar="PATH:LINE", nargs="?")
+
+    simulate = reading("simulate", "what if: schedule the recorded call again after a change")
+    simulate.add_argument("--device", metavar="D", help="npu-small, npu-large or a TOML file")
+    simulate.add_argument("--tiles", metavar="T", help="16x64, or cube=32x64x32")
+    simulate.add_argument("--cores", metavar="N", type=_count, help="vector cores")
+    simulate.add_argument("--cube-cores", metavar="N", type=_count)
+    simulate.add_argument("--no-fusion", action="store_true")
+    simulate.add_argument("--no-stitching", action="store_true")
+    simulate.add_argument("--sweep", action="store_true", help="try tile shapes, and plot them")
+
+    run = reading("run", "run a dumped stage, with no source", has_json=False, file="SNAPSHOT")
+    run.add_argument("--inputs", metavar="FILE.npz", help="by name, or in order")
+    run.add_argument("--backend", metavar="B", help="native, sim or numpy")
+    run.add_argument("-o", dest="out", metavar="OUT.npz", help="save the outputs")
+    for each in (simulate, run):
+        each.add_argument("--graph", metavar="N", type=int, help="from 0 (default: every graph)")
+
+    diff = reading("diff", "compare two traces; the status is 1 if they differ")
+    diff.add_argument("other", metavar="FILE")
+    diff.add_argument("--ui", action="store_true", help="show them side by side in the inspector")
+
+    check = reading("check", "fail past a budget of breaks or recompiles; with neither, allow none")
+    check.add_argument("--max-breaks", metavar="N", type=_count)
+    check.add_argument("--max-recompiles", metavar="N", type=_count)
+
+    export = reading("export", "write a timeline, a drawing or a report", has_json=False)
+    export.add_argument("--format", choices=("perfetto", "dot", "html"), required=True)
+    export.add_argument("-o", dest="out", required=True, help="the file to write, or -")
+
+
 def _main_parser() -> _Parser:
     parser = _Parser(
         prog="pijit-inspect",
@@ -57,7 +113,7 @@ def _main_parser() -> _Parser:
         added = choices.add_parser(
             name, help=purpose, description=purpose, usage=usage, allow_abbrev=False
         )
-        added.set_defaults(run=getattr(commands, name))
+        added.set_defaults(command=name)
         return added
 
     trace = command(
@@ -93,6 +149,7 @@ def _main_parser() -> _Parser:
     dump.add_argument("--graph", metavar="N", type=int, help="from 0 (default: every graph)")
     dump.add_argument("--format", choices=("ssa", "json"), default="ssa")
     dump.add_argument("-o", dest="out", help="write to this file")
+    _add_answers(command)
     return parser
 
 
@@ -107,12 +164,11 @@ def _run(words: list[str]) -> int:
             return _run(words[1:])
         if words[1:]:
             parser.error(f"{words[0]!r} is not a command: choose from {', '.join(COMMANDS)}")
-        return commands.open_trace(words[0])
+        return _command("commands", "open_trace")(words[0])
     options = parser.parse_args(words, argparse.Namespace(script_arguments=script_arguments))
-    if "run" not in options:
+    if "command" not in options:
         parser.error(f"give a trace to open, or one of the commands {', '.join(COMMANDS)}")
-    status: int = options.run(options)
-    return status
+    return _command(COMMANDS[options.command], options.command)(options)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

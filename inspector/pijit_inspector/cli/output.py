@@ -36,14 +36,18 @@ def _write_out(text: str) -> None:
             raise UsageError(f"cannot write the output: {cause(error)}") from None
 
 
+def check_writable(path: str) -> None:
+    if os.path.isfile(path) and os.access(path, os.R_OK) and is_trace(path):
+        raise UsageError(f"{path}: it is a trace, so it was not overwritten")
+
+
 def write_lines(lines: Iterable[str], path: str | None = None) -> None:
     text = "".join(f"{printable(line)}\n" for line in lines)
     if path is None or path == "-":
         _write_out(text)
         return
     try:
-        if Path(path).is_file() and is_trace(path):
-            raise UsageError(f"{path}: it is a trace, so it was not overwritten")
+        check_writable(path)
         Path(path).write_text(text, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"{path}: cannot write there: {cause(error)}") from None

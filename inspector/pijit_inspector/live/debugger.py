@@ -1,17 +1,19 @@
 """Decides, at each pause of a live program, whether the user wants to stop there."""
 
+import signal
+
 from pijit_inspector.live.messages import Pause
 from pijit_inspector.live.program import Program
-from pijit_inspector.queries import breakpoints, selection
+from pijit_inspector.queries import selection
 from pijit_inspector.queries.breakpoints import BEFORE_ALL, Breakpoint
-from pijit_inspector.queries.navigator import Arrival, Navigator
+from pijit_inspector.queries.navigator import Arrival, Navigator, Turn
 
 
 class Debugger:
     def __init__(self, program: Program, navigator: Navigator) -> None:
         self.program, self.navigator, self.trace = program, navigator, navigator.trace
-        self.visits: dict[int, Pause] = {}
-        """For each compile, the last call that the user stopped in, or else the first."""
+        self._turns: list[Turn] = []
+        navigator.turns = self._turns
         self._is_stepping = True
         self._until: list[Breakpoint] = []
         self._skipped: set[int] = set()
@@ -19,6 +21,8 @@ class Debugger:
     @property
     def state(self) -> str:
         if (status := self.program.status) is not None:
+            if status - 128 in {*signal.Signals} and self.program.was_killed:
+                return f"ended by {signal.Signals(status - 128).name}"
             return f"ended with status {status}" if status else "ended"
         return "paused" if self.program.pause else "running"
 
@@ -36,29 +40,23 @@ class Debugger:
         self._is_stepping = True
         self.reconsider()
 
-    def _arrival(self, pause: Pause) -> Arrival | None:
+    def _arrival(self, place: int, turn: Turn) -> Arrival | None:
         trace, wanted = self.trace, [*self.navigator.breakpoints, *self._until]
         if self._is_stepping:
-            how = "compiled" if pause.is_new else "reused"
-            reason = f"Paused before call {pause.call} runs {trace.title(pause.compile)} ({how})"
-            reason += ". Press v for its arguments." * (len(self.visits) == 1 and pause.is_new)
-            return Arrival(selection.of_compile(trace, pause.compile), "capture", reason)
-        if not wanted:
-            end = Arrival(selection.of_stop(trace, pause.compile), "capture")
-            return end if pause.is_new else None
-        wanted = wanted if pause.is_new else breakpoints.for_reuse(wanted)
-        return self.navigator.arrival(
-            breakpoints.hit_within(trace, pause.compile, BEFORE_ALL, wanted)
-        )
+            how = "compiled" if turn.is_new else "reused"
+            reason = f"Paused before call {turn.call} runs {trace.title(turn.compile)} ({how})"
+            reason += ". Press v for its arguments." * (not place)
+            return Arrival(selection.of_compile(trace, turn.compile), "capture", reason, place)
+        found = self.navigator.within(place, turn, BEFORE_ALL, wanted, 1)
+        return found and found._replace(view=found.view or "capture")
 
     def paused(self, pause: Pause) -> Arrival | None:
         """Where to stop. If nowhere, the program has been let go again."""
         self.trace.catch_up()
         self.trace.require("compile", [pause.compile], self.trace.compiles)
-        self.trace.latest = pause.compile
-        self.visits.setdefault(pause.compile, pause)
-        if arrival := self._arrival(pause):
-            self.visits[pause.compile] = pause
+        turn = Turn(pause.compile, pause.call, pause.is_new, pause.values)
+        self._turns.append(turn)
+        if arrival := self._arrival(len(self._turns) - 1, turn):
             return arrival
         self._skipped.add(pause.compile)
         self.program.order(frozenset(self._skipped), releases=True)

@@ -43,6 +43,7 @@ class Program:
         self.output: deque[str] = deque([""], MAX_OUTPUT_LINES)
         self.pause: Pause | None = None
         self.status: int | None = None
+        self.was_killed = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def __enter__(self) -> Self:
@@ -107,6 +108,7 @@ class Program:
         if self.status is None and (status := self._process.poll()) is not None:
             self._signal(signal.SIGKILL)
             self.status, self.pause = status if status >= 0 else 128 - status, None
+            self.was_killed = status < 0
             while self.read_output():
                 pass
         return self.status is not None

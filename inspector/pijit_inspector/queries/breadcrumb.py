@@ -77,6 +77,7 @@ def breadcrumb(trace: Trace, selection: Selection) -> list[Crumb]:
         return crumbs + [unused] * _makes_nodes(trace, selection)
     if selection.node is not None:
         crumbs.append(Crumb(node_name(trace, compile, selection.node), "ir:captured"))
-        if not selection.kernels:
-            crumbs.append(_without_kernel(trace, compile, selection.node))
+        is_dead = _fates(trace, compile).get(selection.node, ("", 0))[1] is None
+        if not selection.kernels or (is_dead and len(selection.steps) == 1):
+            return [*crumbs, _without_kernel(trace, compile, selection.node)]
     return [*crumbs, *_lowered(trace, graph, selection)] if selection.kernels else crumbs

@@ -65,6 +65,7 @@ class Phase(IntEnum):
 Place = tuple[Phase, int]
 """Within a compile: a step, a stage, or a task's rank by its start."""
 BEFORE_ALL: Place = (Phase.CAPTURE, -1)
+AFTER_ALL: Place = (Phase.TASKS, 1 << 62)
 
 
 class Hit(NamedTuple):
@@ -162,10 +163,8 @@ def _places(trace: Trace, compile: int, wanted: Breakpoint) -> list[Place]:
     return [(phase, index) for index in sorted(set(find(trace, compile, wanted)))]
 
 
-def is_captured(trace: Trace, line: Breakpoint) -> bool:
-    """Whether it is in a function that capture has entered."""
-    spans = {each.span for code in trace.codes.values() for each in code.instructions}
-    return any(span and line.is_on(trace.files[span.file].path, span.line) for span in spans)
+def ever_hits(trace: Trace, wanted: Breakpoint) -> bool:
+    return any(_places(trace, compile, wanted) for compile in trace.compiles)
 
 
 def for_reuse(wanted: Collection[Breakpoint]) -> list[Breakpoint]:
@@ -194,17 +193,16 @@ def place_of(trace: Trace, chosen: Selection) -> Place:
     return Phase.CAPTURE, chosen.at.step
 
 
-def next_hit(
-    trace: Trace, start: Selection, wanted: Collection[Breakpoint], direction: int
-) -> Hit | None:
-    compile: int | None = start.compile
-    place = place_of(trace, start)
-    while compile is not None:
-        if hit := hit_within(trace, compile, place, wanted, direction):
-            return hit
-        compile = trace.after(compile, direction)
-        place = BEFORE_ALL if direction > 0 else (Phase.TASKS, 1 << 62)
-    return None
+def is_in_branch(trace: Trace, at: Moment) -> bool:
+    """Capture goes both ways at a branch on data, whichever way the call then takes."""
+    indents: list[tuple[int, int]] = []
+    for line in listing(trace, at.compile, "captured"):
+        indent = len(line.text) - len(line.text.lstrip())
+        indents = [each for each in indents if each[0] < indent]
+        if line.steps and any(start < at.step <= line.steps[0] for _, start in indents):
+            return True
+        indents += [(indent, line.steps[0])] if line.steps and op_name(line.text) == "if" else []
+    return False
 
 
 def destination(trace: Trace, hit: Hit) -> tuple[Selection, str]:

@@ -1,10 +1,15 @@
 """The steps of a capture: the frame at each one, and how a debugger moves among them."""
 
+import re
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pijit.trace.events import Break, Span, Step
 from pijit_inspector.queries.trace import Trace, remembered
+
+_STORES = ("STORE_FAST", "STORE_DEREF", "DELETE_FAST", "DELETE_DEREF")
+_WAS_READ, _WAS_WRITTEN = re.compile(r" %\d| v\d"), re.compile(r"%\d+ write$| v[1-9]")
 
 
 class Moment(NamedTuple):
@@ -109,11 +114,14 @@ def previous_in_frame(steps: list[Step], index: int) -> Step:
 
 
 def changed_locals(trace: Trace, before: Step, step: Step) -> list[str]:
-    """A load changes none, although capture then knows more about the value."""
-    if trace.instruction(before.code, before.offset).name.startswith("LOAD_"):
-        return []
+    """A value gains a node or a version when capture first reads it, which is no change."""
+    stores = trace.instruction(before.code, before.offset).name.startswith(_STORES)
     slots = zip(trace.codes[step.code].slots, before.slots, step.slots, strict=False)
-    return [name for name, then, now in slots if then != now]
+    return [
+        name
+        for name, then, now in slots
+        if then != now and (stores or _WAS_READ.search(then) or _WAS_WRITTEN.search(now))
+    ]
 
 
 def frame_at(trace: Trace, at: Moment) -> Frame | None:
@@ -131,46 +139,43 @@ def frame_at(trace: Trace, at: Moment) -> Frame | None:
     )
 
 
-def _neighbour(trace: Trace, at: Moment, direction: int) -> Moment:
-    """The near end of the next or previous compile, if there is one."""
-    if (compile := trace.after(at.compile, direction)) is None:
-        return at
-    return Moment(compile, 0 if direction > 0 else last_step(trace, compile))
+def end_of(trace: Trace, compile: int, direction: int) -> Moment:
+    return Moment(compile, last_step(trace, compile) if direction > 0 else 0)
+
+
+# Each move stays inside its compile, and at that end gives the moment that it was given.
 
 
 def step(trace: Trace, at: Moment, direction: int) -> Moment:
-    """One instruction, into inlined calls and on into the next compile."""
+    """One instruction, into inlined calls."""
     moved = Moment(at.compile, at.step + direction)
-    return moved if step_at(trace, moved) else _neighbour(trace, at, direction)
+    return moved if step_at(trace, moved) else at
 
 
-def _run(trace: Trace, at: Moment, direction: int, stop_at_new_line: bool) -> Moment:
-    steps, start = steps_of(trace, at.compile), step_at(trace, at)
-    end = last_step(trace, at.compile) if direction > 0 else 0
-    if start is None or at.step == end:
-        return _neighbour(trace, at, direction)
-    depth, line = len(start.callers), trace.span(start.code, start.offset).line
-    for index in range(at.step + direction, end, direction):
-        here = steps[index]
-        is_new_line = len(here.callers) == depth and trace.span(here.code, here.offset).line != line
-        if len(here.callers) < depth or (stop_at_new_line and is_new_line):
-            return Moment(at.compile, index)
-    return Moment(at.compile, end)
+def _first_ahead(trace: Trace, at: Moment, direction: int, fits: Callable[[int], bool]) -> Moment:
+    end = end_of(trace, at.compile, direction)
+    ahead = range(at.step + direction, end.step, direction)
+    return next((Moment(at.compile, index) for index in ahead if fits(index)), end)
 
 
 def next_line(trace: Trace, at: Moment, direction: int) -> Moment:
-    """To another source line, passing over inlined calls."""
-    return _run(trace, at, direction, stop_at_new_line=True)
+    """To the start of a source line, passing over inlined calls."""
+    steps = steps_of(trace, at.compile)
+
+    def fits(index: int) -> bool:
+        here, depth = steps[index], len(steps[at.step].callers)
+        if len(here.callers) != depth:
+            return len(here.callers) < depth
+        before = previous_in_frame(steps, index)
+        lines = {trace.span(each.code, each.offset).line for each in (before, here)}
+        return before is here or len(lines) > 1
+
+    return _first_ahead(trace, at, direction, fits)
 
 
 def step_out(trace: Trace, at: Moment, direction: int) -> Moment:
     """To the caller: after the inlined call, or backwards to the call itself."""
-    return _run(trace, at, direction, stop_at_new_line=False)
-
-
-def run_on(trace: Trace, at: Moment, direction: int) -> Moment:
-    """To the next place where a capture ends, at a break or a return; backwards, to the last."""
-    is_ahead = (stop_step(trace, at.compile) - at.step) * direction > 0
-    if (compile := at.compile if is_ahead else trace.after(at.compile, direction)) is not None:
-        return Moment(compile, stop_step(trace, compile))
-    return Moment(at.compile, last_step(trace, at.compile) if direction > 0 else 0)
+    steps = steps_of(trace, at.compile)
+    return _first_ahead(
+        trace, at, direction, lambda n: len(steps[n].callers) < len(steps[at.step].callers)
+    )

@@ -45,7 +45,7 @@ class Drawing(NamedTuple):
     left_out: int = 0
 
 
-class _Node(Struct):
+class Node(Struct):
     id: int
     op: str
     inputs: list[int] = []
@@ -55,12 +55,12 @@ class _Node(Struct):
 
 
 class _Region(Struct):
-    inputs: list[_Node] = []
-    nodes: list[_Node] = []
+    inputs: list[Node] = []
+    nodes: list[Node] = []
     outputs: list[int] = []
 
 
-class _Kernel(Struct):
+class Kernel(Struct):
     id: int
     core: str = ""
     nodes: list[int] = []
@@ -68,10 +68,10 @@ class _Kernel(Struct):
 
 class _Fused(Struct):
     graph: _Region
-    kernels: list[_Kernel] = []
+    kernels: list[Kernel] = []
 
 
-def _flattened(region: _Region, nodes: dict[int, _Node], owner: int | None = None) -> None:
+def _flattened(region: _Region, nodes: dict[int, Node], owner: int | None = None) -> None:
     """A region's inputs come from its owner, and a result from what the regions return."""
     for node in region.inputs:
         node.inputs = [] if owner is None else [owner]
@@ -86,7 +86,7 @@ def _flattened(region: _Region, nodes: dict[int, _Node], owner: int | None = Non
             _flattened(inner, nodes, node.id)
 
 
-def _item(node: _Node, with_operands: bool) -> Item:
+def item_of(node: Node, with_operands: bool) -> Item:
     name = node.attrs.get("name") or str(node.attrs.get("call", "")).partition("(")[0] or node.op
     value = f" {node.attrs['value']}"[:12] if node.op == "const" and "value" in node.attrs else ""
     operands = "".join(f" %{each}" for each in node.inputs[:3]) * with_operands
@@ -94,17 +94,21 @@ def _item(node: _Node, with_operands: bool) -> Item:
     return Item(node.id, f"%{node.id} {name}{value}{operands}"[:32], shape[:22])
 
 
-@remembered
-def _whole_graph(trace: Trace, compile: int, name: str) -> Drawing:
-    stage, nodes = stored_stage(trace, compile, name), dict[int, _Node]()
+def dataflow(trace: Trace, compile: int, name: str) -> tuple[dict[int, Node], list[Kernel]]:
+    """A stage's nodes in order, out of their regions, and its kernels if it has any."""
+    stage, nodes = stored_stage(trace, compile, name), dict[int, Node]()
     if stage is None:
-        return Drawing((), ())
+        return nodes, []
     is_fused = name.endswith("fused")
     data = trace.reader.blob(stage.data, _Fused if is_fused else _Region)
     _flattened(data.graph if is_fused else data, nodes)
-    groups = (
-        [(k, [nodes[n] for n in k.nodes if n in nodes]) for k in data.kernels] if is_fused else []
-    )
+    return nodes, data.kernels if is_fused else []
+
+
+@remembered
+def _whole_graph(trace: Trace, compile: int, name: str) -> Drawing:
+    (nodes, kernels), is_fused = dataflow(trace, compile, name), name.endswith("fused")
+    groups = [(kernel, [nodes[n] for n in kernel.nodes if n in nodes]) for kernel in kernels]
     ending = {members[-1].id: (kernel, members) for kernel, members in groups if members}
     grouped = {node.id for _, members in groups for node in members}
     boxes: list[Box] = []
@@ -119,7 +123,7 @@ def _whole_graph(trace: Trace, compile: int, name: str) -> Drawing:
             continue
         edges.update(dict.fromkeys(Edge(source, len(boxes)) for source in sources))
         homes.update({each: [len(boxes)] for each in own})
-        items = tuple(_item(each, kernel is not None) for each in members)
+        items = tuple(item_of(each, kernel is not None) for each in members)
         title = f"kernel {kernel.id} · {kernel.core}" if kernel else ""
         boxes.append(Box(items, title, kernel.id if kernel else None))
     return Drawing(tuple(boxes), tuple(edges))

@@ -73,6 +73,19 @@ def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:
     return next((at for at in moments if span_at(trace, at) == span), moments[0])
 
 
+@remembered
+def all_calls(trace: Trace) -> list[Call]:
+    """After those that have ended come any that have made a compile and are still going."""
+    if trace.is_complete:
+        return trace.calls
+    ended, going = {(x.function, x.number) for x in trace.calls}, dict[tuple[int, int], Call]()
+    for compile in trace.compiles.values():
+        if (key := (compile.function, compile.call)) not in ended:
+            made = (*going[key].compiles, compile.id) if key in going else (compile.id,)
+            going[key] = Call(*key, "unfinished", made)
+    return [*trace.calls, *going.values()]
+
+
 def compiled_during(trace: Trace, call: Call) -> list[Compile]:
     ran = (trace.compiles[number] for number in call.compiles)
     return [each for each in ran if each.call == call.number and not each.was_cached]
@@ -87,11 +100,13 @@ def outcomes(trace: Trace) -> dict[int, Counter[str]]:
     return counts
 
 
-def ending(compile: Compile) -> str:
+def ending(trace: Trace, compile: Compile) -> str:
     if compile.stop is None:
         return "runs to the return"
     verb = "breaks" if compile.stop.counted else "hands over to Python"
-    return f"{verb} at line {compile.stop.stack[-1][1].line}"
+    span = compile.stop.stack[-1][1]
+    is_near = span.file == trace.codes[compile.code].span.file
+    return f"{verb} at {f'line {span.line}' if is_near else trace.place(span)}"
 
 
 def seconds_by_stage(trace: Trace, compiles: Iterable[int]) -> dict[str, float]:

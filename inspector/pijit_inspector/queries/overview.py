@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pijit.trace.events import Compile, Fallback, Function
-from pijit_inspector.queries import findings, selection
+from pijit_inspector.queries import findings, selection, values
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, remembered
+from pijit_inspector.queries.values import Spoiled
 
 
 class Finding(NamedTuple):
     kind: str
     where: str
     what: str
-    subject: Fallback | BreakSite | Compile | UnrolledLoop
+    subject: Spoiled | Fallback | BreakSite | Compile | UnrolledLoop
 
 
 @remembered
@@ -31,6 +32,9 @@ def findings_of(trace: Trace) -> list[Finding]:
         )
     recompiles = sorted(findings.recompiles(trace), key=lambda x: -seconds[x.function, x.call])
     found = [
+        Finding(x.first.kind, trace.place(x.span), x.message, x) for x in values.spoiled(trace)
+    ]
+    found += [
         Finding("fallback", trace.place(x.span), x.message, x) for x in trace.fallbacks.values()
     ]
     found += [Finding("break", trace.place(x.span), x.stop.message, x) for x in breaks]
@@ -45,6 +49,10 @@ def findings_of(trace: Trace) -> list[Finding]:
 
 def cause(trace: Trace, finding: Finding) -> Selection | None:
     item = finding.subject
+    if isinstance(item, Spoiled):
+        return selection.of_node(trace, item.at, item.first.node) or selection.of_step(
+            trace, item.at
+        )
     if isinstance(item, BreakSite):
         return selection.of_stop(trace, item.compiles[0])
     if isinstance(item, Compile):
@@ -71,6 +79,7 @@ class Calls(NamedTuple):
     numbers: list[int]
     outcome: str
     compiles: tuple[int, ...]
+    raised: str
 
 
 class Branch(NamedTuple):
@@ -96,16 +105,18 @@ def tree(trace: Trace) -> list[Branch]:
     for compile in trace.compiles.values():
         made[compile.function].setdefault(compile.call, []).append(compile)
     groups: dict[int, dict[object, Calls]] = defaultdict(dict)
-    for call in trace.calls:
-        key = call.number if call.number in made[call.function] else (call.outcome, call.compiles)
+    for call in findings.all_calls(trace):
+        key = (
+            call.number
+            if call.number in made[call.function]
+            else (call.outcome, call.compiles, call.raised)
+        )
         if key not in (own := groups[call.function]):
-            own[key] = Calls([], call.outcome, call.compiles)
+            own[key] = Calls([], call.outcome, call.compiles, call.raised)
         own[key].numbers.append(call.number)
     branches = []
     for function in trace.functions.values():
         own, compiles = groups[function.id], made[function.id]
-        for number in compiles.keys() - own.keys():
-            own[number] = Calls([number], "unfinished", tuple(x.id for x in compiles[number]))
         branches.append(Branch("", function))
         for branch in _children(sorted(own.values()), ""):
             assert isinstance(branch.subject, Calls)

@@ -73,6 +73,7 @@ class Program(Struct, frozen=True, dict=True):
     grid: list[Size] = []
     tensors: list[Tensor] = []
     ops: list[Op] = []
+    note: str | None = None
 
     @cached_property
     def by_magic(self) -> dict[int | None, Tensor]:

@@ -70,12 +70,12 @@ class Schedule:
         """The task whose progress let this one start, seen through hubs."""
         task = self.tasks[self.whole(number)]
         return (
-            self._through_hubs(task.released_by)
+            self.through_hubs(task.released_by)
             if task.queued_behind is None
             else task.queued_behind
         )
 
-    def _through_hubs(self, number: int | None) -> int | None:
+    def through_hubs(self, number: int | None) -> int | None:
         seen = set()
         while number is not None and self.tasks[number].kernel is None and number not in seen:
             seen.add(number)
@@ -85,7 +85,7 @@ class Schedule:
     def waits(self, number: int) -> list[str]:
         """Why a task did not run sooner, in order. Each phrase follows the word "waited"."""
         task, phrases = self.tasks[number], []
-        if (by := self._through_hubs(task.released_by)) is not None and task.cause in _CAUSES:
+        if (by := self.through_hubs(task.released_by)) is not None and task.cause in _CAUSES:
             through = " through a hub" * (by != task.released_by)
             phrases.append(_CAUSES[task.cause].format(f"task {by}{through}"))
         if task.start > task.ready:

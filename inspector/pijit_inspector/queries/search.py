@@ -29,6 +29,9 @@ def find(wanted: str, text: str) -> int:
 def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
     """The selected compile comes first. They are found as they are asked for."""
     select: Callable[[], Selection | None]
+    for stage in stages.stages_of(trace, near.compile):
+        if find(wanted, stage) >= 0:
+            yield Match("a stage", stage, partial(selection.of_step, trace, near), f"ir:{stage}")
     for file in trace.files.values():
         for number, text in enumerate(source_lines(trace, file.id), 1):
             if find(wanted, text) >= 0:

@@ -17,6 +17,8 @@ from pijit_inspector.queries.trace import Trace, remembered
 
 SERVING_OP = re.compile("TILE_(COPY|MOVE|FILL)")
 """Moving data serves an operation, and says less about it than its own op does."""
+_SHARED = re.compile(r"\s*%\d+ = (const|input) ")
+"""One of these serves every line that needs it, so it does not tie its own line to a kernel."""
 _NODE = re.compile(r"\s*(%\d+) = (\w+)")
 
 
@@ -63,7 +65,7 @@ def _kernels_by_step(trace: Trace, compile: int) -> dict[int, set[int]]:
     kernels = defaultdict(set)
     for line in listing(trace, compile, "fused"):
         for step in line.steps:
-            if line.kernel is not None:
+            if line.kernel is not None and not _SHARED.match(line.text):
                 kernels[step].add(line.kernel)
     graph = trace.graph_of(compile)
     for number, kernel in enumerate(graph.kernels if graph else ()):
@@ -119,7 +121,9 @@ def of_source_line(trace: Trace, near: Moment, file: int, line: int) -> Selectio
         spans = ((step, capture.span_at(trace, Moment(compile, step))) for step in steps)
         if own := [step for step, at in spans if at and (at.file, at.line) == (file, line)]:
             nodes = _nodes_by_step(trace, compile)
-            return of_steps(trace, compile, steps, next((s for s in own if s in nodes), own[0]))
+            working = (step for step in own if step in _kernels_by_step(trace, compile))
+            making = (step for step in own if step in nodes)
+            return of_steps(trace, compile, steps, next(working, next(making, own[0])))
     return None
 
 

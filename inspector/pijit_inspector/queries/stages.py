@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from pijit.trace.events import Graph, Instance, Instruction, Life, Line, Measurement, Stage
-from pijit_inspector.queries import measured
+from pijit_inspector.queries import measured, values
 from pijit_inspector.queries.capture import Moment, events_of, last_step, steps_of
 from pijit_inspector.queries.findings import misses
 from pijit_inspector.queries.lazy import Lazy
@@ -284,7 +284,7 @@ def stage_data(trace: Trace, compile: int, name: str) -> Any:
     }
 
 
-def _chosen(trace: Trace, stage: str, graph: int | None) -> list[int]:
+def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
     """The compiles that a dump covers."""
     compiles, owner = list(trace.compiles), "the trace"
     if not compiles:
@@ -302,12 +302,30 @@ def _chosen(trace: Trace, stage: str, graph: int | None) -> list[int]:
 
 def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
     lines = []
-    for compile in _chosen(trace, stage, graph):
+    for compile in chosen_compiles(trace, stage, graph):
         record = trace.compiles[compile]
         name = "no graph" if record.graph is None else f"graph {record.graph}"
         lines += ["", f"# {name}: {trace.title(compile)}, call {record.call}, stage {stage}"]
         lines += [line.text for line in listing(trace, compile, stage)]
     return lines[1:]
+
+
+def _for_reopening(trace: Trace, compile: int, stage: str) -> dict[str, Any]:
+    """With these, a snapshot opens and runs by itself."""
+    graph, extra = trace.graph_of(compile), dict[str, Any]()
+    if stage != SCHEDULE:
+        extra["lines"] = [line.text for line in listing(trace, compile, stage)]
+    if graph and graph.replay:
+        extra["replay"] = trace.reader.blob(graph.replay)
+    record = (
+        values.latest(trace, graph.id) if graph and stored_stage(trace, compile, stage) else None
+    )
+    if record and all(each.data for each in record.inputs):
+        extra["inputs"] = [
+            msgspec.structs.asdict(each) | {"data": trace.reader.blob(each.data, str)}
+            for each in record.inputs
+        ]
+    return extra
 
 
 def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
@@ -316,7 +334,8 @@ def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
             "graph": trace.compiles[compile].graph,
             "name": trace.title(compile),
             "data": stage_data(trace, compile, stage),
+            **_for_reopening(trace, compile, stage),
         }
-        for compile in _chosen(trace, stage, graph)
+        for compile in chosen_compiles(trace, stage, graph)
     ]
     return {"stage": stage, "graphs": graphs}

@@ -93,7 +93,7 @@ def compile_line(trace: Trace, compile: int) -> str:
     record, graph = trace.compiles[compile], trace.graph_of(compile)
     made = f"graph {graph.id}, {counted(graph.operations, 'operation')}" if graph else "no graph"
     seconds = sum(findings.seconds_by_stage(trace, [compile]).values())
-    return f"{findings.ending(record)} · {made} · {duration(seconds)}"
+    return f"{findings.ending(trace, record)} · {made} · {duration(seconds)}"
 
 
 def _function_lines(trace: Trace) -> Iterator[str]:

@@ -16,6 +16,7 @@ from pijit.trace.events import (
     Measurement,
     SourceFile,
     Span,
+    Values,
 )
 from pijit.trace.reader import TraceReader
 
@@ -47,9 +48,8 @@ class Trace:
         self.graphs: dict[int, Graph] = {}
         self.fallbacks: dict[int, Fallback] = {}
         self.measurements: dict[int, Measurement] = {}
+        self.values: dict[int, Values] = {}
         self.call_count, self.is_complete = 0, False
-        self.latest: int | None = None
-        """The compile that a live program is paused in. In time it comes after all the others."""
         self._calls: list[Call] = []
         self._positions: dict[int, dict[int, int]] = {}
         self.catch_up()
@@ -64,6 +64,7 @@ class Trace:
             Graph: self.graphs,
             Fallback: self.fallbacks,
             Measurement: self.measurements,
+            Values: self.values,
         }
         with self.reader.news() as has_news:
             if not has_news:
@@ -93,7 +94,8 @@ class Trace:
         self.require("compile", (graph.compile for graph in self.graphs.values()), self.compiles)
         self.require("compile", (x.compile for c in compiles for x in c.misses), self.compiles)
         self.require("graph", (each.graph for each in compiles), self.graphs)
-        self.require("graph", (each.graph for each in self.measurements.values()), self.graphs)
+        for runs in (self.measurements.values(), self.values.values()):
+            self.require("graph", (each.graph for each in runs), self.graphs)
         for owners in (compiles, self.fallbacks.values()):
             self.require("function", (each.function for each in owners), self.functions)
         for users in (compiles, functions):
@@ -122,17 +124,6 @@ class Trace:
             self.require("compile", (n for call in calls for n in call.compiles), self.compiles)
             self._calls += calls
         return self._calls
-
-    def after(self, compile: int, direction: int) -> int | None:
-        """The next or the previous compile in time."""
-        if compile == self.latest:
-            if direction > 0:
-                return None
-            compile = len(self.compiles)
-        compile += direction * (1 + (compile + direction == self.latest))
-        if compile in self.compiles:
-            return compile
-        return self.latest if direction > 0 else None
 
     def position(self, code: int, offset: int) -> int | None:
         """The place of an instruction in its code's list."""

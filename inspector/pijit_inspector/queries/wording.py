@@ -51,3 +51,8 @@ def abridged(items: Iterable[str], limit: int) -> str:
     listed = list(items)
     rest = len(listed) - limit
     return ", ".join(listed[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def bar(fraction: float, width: int) -> str:
+    full, part = divmod(round(max(0, min(fraction, 1)) * width * 8), 8)
+    return ("█" * full + " ▏▎▍▌▋▊▉"[part].strip()).ljust(width)

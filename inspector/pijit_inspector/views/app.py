@@ -1,19 +1,22 @@
 """The inspector. It holds the selection, shows one view of it at a time, and hosts the views."""
 
 import asyncio
+import contextlib
 import importlib
 import os
 import signal
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual import events
 from textual.app import App, ComposeResult
 
 from pijit.errors import TraceError
-from pijit.trace.events import Argument
 from pijit_inspector.queries import selection
 from pijit_inspector.queries.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
@@ -21,7 +24,7 @@ from pijit_inspector.queries.navigator import Arrival, Navigator
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.warming import read_ahead
-from pijit_inspector.views import bars
+from pijit_inspector.views import bars, dialogs
 from pijit_inspector.views.base import View
 from pijit_inspector.views.keyboard import Keyboard
 from pijit_inspector.views.travel import Travel
@@ -34,11 +37,14 @@ from pijit_inspector.widgets.text import Run, plain
 
 if TYPE_CHECKING:
     from pijit_inspector.live.program import Program
+    from pijit_inspector.views.diff import DiffView
     from pijit_inspector.views.running import Running
 
+T = TypeVar("T")
 VIEWS = ("Overview", "Capture", "Guards", "IR", "Memory", "Encoding", "Timeline")
 """Each is the class ``<Title>View`` in the module of its name, loaded when it is first needed."""
 FOLLOW_SECONDS = 0.25
+GROWING_SECONDS = 3
 WARMING_PAUSE_SECONDS = 0.002
 
 
@@ -47,10 +53,17 @@ class InspectorApp(App[None]):
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, trace: Trace, program: "Program | None" = None, name: str = "") -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        program: "Program | None" = None,
+        name: str = "",
+        other: Trace | None = None,
+    ) -> None:
         self.palette = theme.chosen_by(os.environ)
         super().__init__(ansi_color=True)
         self.trace, self.navigator = trace, Navigator(trace)
+        self.titles, self._other = list(VIEWS), other
         self.live: Running | None = None
         if program:
             from pijit_inspector.views import running
@@ -60,12 +73,12 @@ class InspectorApp(App[None]):
         """Why the app closed, if a part of the trace turned out to be unreadable."""
         self._views: dict[str, View] = {}
         self.moves = Travel(self, self.live.debugger if self.live else None, self._arrive)
-        self._is_in_key, self._warmed = False, -1
+        self._is_in_key, self._warmed, self._grown_at = False, -1, float("-inf")
         self.message, self._crumbs = "", list[Crumb]()
         title = name or Path(trace.path).name
         lines = [
             Bar("title", lambda width: bars.title(self, title, self._state(), width), "on_bar"),
-            Bar("tabs", lambda width: bars.tabs(self, VIEWS, self.current, width)),
+            Bar("tabs", lambda width: bars.tabs(self, self.titles, self.current, width)),
             Bar("breadcrumb", lambda width: bars.breadcrumb(self, self._crumbs, width)),
             Bar("keys", self._bottom_line, "on_bar"),
         ]
@@ -81,7 +94,7 @@ class InspectorApp(App[None]):
 
     def _view(self, name: str) -> View:
         if name not in self._views:
-            title = next(each for each in VIEWS if each.lower() == name)
+            title = next(each for each in self.titles if each.lower() == name)
             module = importlib.import_module(f"{__package__}.{name}")
             self._views[name] = getattr(module, f"{title}View")(self)
         return self._views[name]
@@ -99,6 +112,8 @@ class InspectorApp(App[None]):
         if self.live or not self.trace.is_complete:
             self.set_interval(FOLLOW_SECONDS, self.follow)
         self.redraw()
+        if self._other:
+            self._compare(self._other)
 
     def _handle_exception(self, error: Exception) -> None:
         """Parts of a trace are read on demand, so any handler may be the one that finds damage."""
@@ -171,19 +186,30 @@ class InspectorApp(App[None]):
         self.window.picker.open(title, prompt, offer, nothing, typed)
         self._refresh_frame()
 
+    def in_background(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
+        """On a thread that quitting does not wait for, which Textual's workers are not."""
+        loop = asyncio.get_running_loop()
+
+        def run() -> None:
+            future: Future[T] = Future()
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+            with contextlib.suppress(RuntimeError):  # The app has closed.
+                loop.call_soon_threadsafe(self.call_later, lambda: done(future.result()))
+
+        threading.Thread(target=run, daemon=True).start()
+
     def toggle(self, breakpoint: Breakpoint) -> None:
         self.moves.toggle(breakpoint)
 
     def run_to(self, breakpoint: Breakpoint, direction: int) -> None:
         self.moves.run(direction, breakpoint)
 
-    def real_values(self, compile: int) -> tuple[int, Sequence[Argument]]:
-        if self.live and (visit := self.live.debugger.visits.get(compile)):
-            return visit.call, visit.values
-        return self.trace.compiles[compile].call, self.trace.compiles[compile].arguments
-
     def _arrive(self, arrival: Arrival) -> None:
         self.message = arrival.reason
+        self.navigator.turn = self.navigator.turn if arrival.turn is None else arrival.turn
         if arrival.view:
             self.jump(arrival.selection, arrival.view)
         else:
@@ -195,6 +221,17 @@ class InspectorApp(App[None]):
         else:
             self.tell(f"There is no jump to go {'forward' if direction > 0 else 'back'} to.")
 
+    def _compare(self, other: Trace) -> None:
+        self.titles = [*VIEWS, "Diff"]
+        cast("DiffView", self._view("diff")).compare(other)
+        self.jump(None, "diff")
+
+    def _show_diff(self) -> None:
+        if "Diff" in self.titles and self.current.name != "diff":
+            self.jump(None, "diff")
+        else:
+            dialogs.choose_trace(self, self._compare)
+
     def _flip_theme(self) -> None:
         if self.palette.colours:
             self.palette = theme.LIGHT if self.palette is theme.DARK else theme.DARK
@@ -205,6 +242,7 @@ class InspectorApp(App[None]):
     def _commands(self) -> Iterator[Command]:
         for digit, title in enumerate(VIEWS, 1):
             yield Command(str(digit), f"Show {title}", partial(self.jump, None, title.lower()))
+        yield Command("8", "Compare with another trace", self._show_diff)
         yield from self.moves.commands()
         back = "< alt+left backspace"
         yield two_way("> alt+right", back, "Go {forward|back} along the jumps", self._retrace)
@@ -214,15 +252,22 @@ class InspectorApp(App[None]):
     def follow(self) -> None:
         """Show what has been added to a trace that is still being written."""
         has_ended = self.live is not None and self.live.has_just_ended()
-        if self.trace.catch_up() or has_ended:
+        if has_grown := self.trace.catch_up():
+            self._grown_at = time.monotonic()
+        self.window.bars[0].repaint()
+        if has_grown or has_ended:
             navigator = self.navigator
             if navigator.selection is None and self.trace.compiles:
                 navigator.selection = navigator.stand = selection.of_compile(self.trace, 0)
             self.redraw()
 
     def _state(self) -> Run:
-        following = ("" if self.trace.is_complete else "unfinished, following", theme.WARNING)
-        return self.live.state if self.live else following
+        if self.live:
+            return self.live.state
+        is_growing = time.monotonic() - self._grown_at < GROWING_SECONDS
+        return ("growing" if is_growing else "unfinished") * (
+            not self.trace.is_complete
+        ), theme.WARNING
 
     def _bottom_line(self, width: int) -> list[Piece]:
         if self.message:

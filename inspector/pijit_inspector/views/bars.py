@@ -46,12 +46,13 @@ def tabs(host: Host, titles: Sequence[str], current: View, width: int) -> list[P
     trace, chosen, left = current.trace, current.selection, []
     for digit, title in enumerate(titles, 1):
         styles = ("bold page on_blue",) * 2 if title == current.TITLE else ("bold blue", "")
-        text = plain((f" {digit}", styles[0]), (f" {title} ", styles[1]))
+        is_named = title == current.TITLE or sum(len(each) + 4 for each in titles) < width
+        text = plain((f" {digit}", styles[0]), (f" {title if is_named else title[:4]} ", styles[1]))
         left.append(Piece(text, _on_click(partial(host.jump, None, title.lower()))))
     if chosen is None:
         return left
     number, compile = f"{chosen.compile + 1}/{len(trace.compiles)} ", chosen.compile
-    call, place = f"call {host.real_values(compile)[0]}", (f" · compile {number}", QUIET)
+    call, place = f"call {host.navigator.turn_of(compile).call}", (f" · compile {number}", QUIET)
     rights = [plain(f"{trace.title(compile)}, {call}", place), plain(call, place)]
     rights.append(plain((f"compile {number}", QUIET)))
     return ends(left, [[Piece(each)] for each in (*rights, plain((number, QUIET)))], width)

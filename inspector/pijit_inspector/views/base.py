@@ -1,10 +1,9 @@
 """What every view is: panes that draw the shared selection and ask for a new one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
-from pijit.trace.events import Argument
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.navigator import Navigator
 from pijit_inspector.queries.selection import Selection
@@ -15,6 +14,10 @@ from pijit_inspector.widgets.pane import Pane
 from pijit_inspector.widgets.picker import Offer
 from pijit_inspector.widgets.theme import Palette
 
+if TYPE_CHECKING:
+    from pijit_inspector.queries.causes import Answer
+
+T = TypeVar("T")
 WIDE = 130
 """From this many columns, a view shows all its panes at once."""
 
@@ -42,12 +45,11 @@ class Host(Protocol):
 
     def ask(self, title: str, prompt: str, offer: Offer, nothing: str, typed: str = "") -> None: ...
 
+    def in_background(self, work: Callable[[], T], done: Callable[[T], None]) -> None: ...
+
     def toggle(self, breakpoint: Breakpoint) -> None: ...
 
     def run_to(self, breakpoint: Breakpoint, direction: int) -> None: ...
-
-    def real_values(self, compile: int) -> tuple[int, Sequence[Argument]]:
-        """A call's number, and what it started that compile with."""
 
 
 class View(ABC):
@@ -91,6 +93,16 @@ class View(ABC):
 
     def leave(self) -> None:  # noqa: B027
         """Something else is about to take the screen."""
+
+    def answers(self) -> "list[Answer]":
+        """For ``w``."""
+        from pijit_inspector.queries import why
+
+        return (
+            why.of_selection(self.trace, self.selection)
+            if self.selection
+            else why.by_cost(self.trace)
+        )
 
     def reveal(self, row: int) -> None:  # noqa: B027
         """A search has found this row of the stage that its address named."""

@@ -20,15 +20,19 @@ from pijit_inspector.widgets.notes import Notes, Unbroken
 from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import HEADING, QUIET, WARNING
 
+_MOVED_BACK = "The graph ends here already, since Python needs what this makes to run that line."
 _NO_VALUES = "The trace holds no values. Record it with --values, or use pijit-inspect debug."
 
 
 def _slot_rows(title: str, slots: list[Slot], are_locals: bool) -> list[tuple[Row, str]]:
     """Each with the name that it could be watched by."""
-    width = min(max((len(slot.name) for slot in slots), default=0), 12)
+    width = min(max((plain(slot.name).width for slot in slots), default=0), 12)
     rows = [(Row(plain((title, HEADING), ("" if slots else " empty", QUIET))), "")]
     for slot in slots:
-        name = (f" {slot.name:<{width}} ", f"bold {WARNING}" if slot.changed else "")
+        name = (
+            f" {slot.name}{' ' * (width - plain(slot.name).width)} ",
+            f"bold {WARNING}" if slot.changed else "",
+        )
         row = Row(plain(name, highlight.code(slot.value)), mark=CHANGED if slot.changed else None)
         rows.append((row, slot.name * are_locals))
     return rows
@@ -64,7 +68,9 @@ class CaptureView(View):
 
     def arrange(self, width: int, height: int) -> Area:
         is_wide = width >= WIDE
-        has_values = bool(self.selection and self.host.real_values(self.selection.compile)[1])
+        has_values = bool(
+            self.selection and self.host.navigator.turn_of(self.selection.compile).values
+        )
         self._shows_values = (
             (is_wide and has_values) if self._wants_values is None else self._wants_values
         )
@@ -137,7 +143,10 @@ class CaptureView(View):
         if cursor is not None and before[cursor] in filter(None, self._watchable):
             cursor = len(rows) - 1 - self._watchable[::-1].index(before[cursor])
         empty = "Capture stopped before the first instruction."
-        self.frame.show_rows(title, [row for row, _ in rows], cursor, empty=empty)
+        captured = self.trace.compiles[chosen.compile].call
+        is_reused = not self.host.navigator.turn_of(chosen.compile).is_new
+        note = plain((f"as captured in call {captured}; see v", WARNING)) if is_reused else ""
+        self.frame.show_rows(title, [row for row, _ in rows], cursor, empty=empty, note=note)
 
     def _draw_graph(self, chosen: Selection) -> None:
         lines = stages.built_by(self.trace, chosen.at)
@@ -187,7 +196,7 @@ class CaptureView(View):
         self.resume.show_rows("Resume bytecode", [row for row, _ in resume], 0, empty=empty)
 
     def _draw_values(self, compile: int) -> None:
-        call, arguments = self.host.real_values(compile)
+        _, call, _, arguments = self.host.navigator.turn_of(compile)
 
         def lines() -> Iterator[Styled]:
             for each in arguments:
@@ -213,7 +222,10 @@ class CaptureView(View):
             return
         if stop:
             title = "Graph break" if stop.counted else "Python runs this instruction"
-            self.stop.show(title, explanations.break_lines(self.trace, stop, with_source=False))
+            is_earlier = capture.span_at(self.trace, chosen.at) != stop.stack[-1][1]
+            lines = list(explanations.break_lines(self.trace, stop, with_source=is_earlier))
+            lines[2:2] = [plain((_MOVED_BACK, QUIET))] * is_earlier
+            self.stop.show(title, lines)
         self._draw_frame(chosen)
         self._draw_graph(chosen)
         self._draw_events(chosen)

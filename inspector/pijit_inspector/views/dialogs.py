@@ -1,15 +1,19 @@
 """What the picker offers: commands, search results, breakpoints, and a file to save to."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from pijit.errors import TraceError
 from pijit.trace.format import is_trace
 from pijit_inspector.queries import breakpoints, capture, search
 from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import counted, printable
+from pijit_inspector.recompiling.opening import opened
 from pijit_inspector.views.base import Host
 from pijit_inspector.views.help import TERMS
 from pijit_inspector.widgets.commands import Command
@@ -20,6 +24,7 @@ from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import QUIET, WARNING
 
 _CONTEXT = 24
+_SAVED = (".ssa", ".txt", ".json")
 
 
 def palette(host: Host, commands: Iterable[Command]) -> None:
@@ -111,8 +116,9 @@ def _save(host: Host, pane: Pane, name: str) -> None:
         )
     try:
         path = Path(name).expanduser()
-        if path.exists() and (not path.is_file() or is_trace(path)):
-            host.tell(f"{name} is a trace or no ordinary file, so it was left alone.")
+        is_ours = path.is_file() and path.suffix in _SAVED and not is_trace(path)
+        if (existed := path.exists()) and not is_ours:
+            host.tell(f"{name} exists and is no {', '.join(_SAVED)} file, so it was left alone.")
             return
         path.write_text(text, encoding="utf-8")
     except (OSError, RuntimeError, ValueError) as error:
@@ -120,7 +126,9 @@ def _save(host: Host, pane: Pane, name: str) -> None:
             f"Cannot write {name}: {(getattr(error, 'strerror', None) or str(error)).lower()}."
         )
     else:
-        host.tell(f"Saved {counted(text.count(chr(10)), 'line')} to {name}.")
+        host.tell(
+            f"Saved {counted(text.count(chr(10)), 'line')} {'over' if existed else 'to'} {name}."
+        )
 
 
 def _exists(name: str) -> bool:
@@ -141,3 +149,22 @@ def save(host: Host, pane: Pane, stem: str, suffix: str) -> None:
             yield Choice(plain(verb, each), partial(_save, host, pane, each), kind)
 
     host.ask("Save this pane", "a file name; .json gives JSON", offer, "")
+
+
+def choose_trace(host: Host, use: Callable[[Trace], None]) -> None:
+    def choose(name: str) -> None:
+        try:
+            with opened(os.path.expanduser(name)) as other:
+                use(other)
+        except (TraceError, ValueError) as error:
+            host.tell(str(error))
+
+    own = Path(host.navigator.trace.path)
+    nearby = sorted({*Path().glob("*.pijit"), *own.parent.glob("*.pijit")} - {own})
+    listed = among([Choice(plain(str(each)), partial(choose, str(each))) for each in nearby])
+
+    def offer(typed: str) -> list[Choice]:
+        named = [Choice(plain(typed), partial(choose, typed))] if typed else []
+        return named if _exists(typed) and typed else [*listed(typed), *named]
+
+    host.ask("Compare with", "the path of another trace", offer, "Type the path of another trace.")

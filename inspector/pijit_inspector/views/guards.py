@@ -22,6 +22,7 @@ _OUTCOMES = {
     "compile": ("+ miss ", "blue", "compiled"),
     "recompile": ("✗ miss ", "magenta", "recompiled"),
     "plain": ("! plain", BAD, "ran in Python"),
+    "unfinished": ("… miss ", WARNING, "has not ended"),
 }
 
 
@@ -64,15 +65,18 @@ class GuardsView(View):
             )
 
     def _call_row(self, index: int) -> Row:
-        call = self.trace.calls[index]
+        call = findings.all_calls(self.trace)[index]
         label, colour, result = _OUTCOMES.get(call.outcome, (call.outcome, "", ""))
         name = self.trace.functions[call.function].name
         text = plain((label, f"bold {colour}"), f" {name} #{call.number} ", (result, QUIET))
+        text = plain(text, (f" raised {call.raised}" * bool(call.raised), BAD))
         return Row(text, self.selection is not None and self.selection.compile in call.compiles)
 
     def _verdict(self, call: Call) -> Iterator[Styled]:
         trace = self.trace
         made = findings.compiled_during(trace, call)
+        if call.raised:
+            yield plain((f"This call ended by raising {call.raised}.", BAD))
         if call.outcome == "plain":
             yield plain("Some or all of this call ran as plain Python.")
             for fallback in trace.fallbacks.values():
@@ -98,7 +102,11 @@ class GuardsView(View):
         return [event for event in events if event.kind == "guard"]
 
     def _draw_calls(self) -> None:
-        calls, cursor, chosen = self.trace.calls, self.calls.cursor or 0, self.selection
+        calls, cursor, chosen = (
+            findings.all_calls(self.trace),
+            self.calls.cursor or 0,
+            self.selection,
+        )
         shown: Call | None = calls[cursor] if calls else None
         if (
             chosen
@@ -106,11 +114,8 @@ class GuardsView(View):
             and not (shown and chosen.compile in shown.compiles)
         ):
             having = (n for n, call in enumerate(calls) if chosen.compile in call.compiles)
-            if (found := next(having, None)) is not None:
-                cursor, shown = found, calls[found]
-            else:  # A live program is still in that call.
-                compile = self.trace.compiles[chosen.compile]
-                cursor, shown = -1, Call(compile.function, compile.call, "", (compile.id,))
+            cursor = next(having, cursor)
+            shown = calls[cursor] if calls else None
         empty = "No call has ended yet."
         self.calls.show(f"Calls · {len(calls):,}", len(calls), self._call_row, cursor, empty=empty)
         if shown:
@@ -158,7 +163,7 @@ class GuardsView(View):
         self.source.draw()
 
     def _call_moved(self, index: int, chosen: bool) -> None:
-        call, found = self.trace.calls[index], None
+        call, found = findings.all_calls(self.trace)[index], None
         if call.compiles:
             at = Moment(call.compiles[0], 0)
             for again in reversed(findings.compiled_during(self.trace, call)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pijit.trace.events import Line
-from pijit_inspector.queries import drawings, rewrites, selection, stages, uses
+from pijit_inspector.queries import drawings, rewrites, selection, stages, uses, values
 from pijit_inspector.queries.breakpoints import Breakpoint, op_name
 from pijit_inspector.queries.rewrites import Change
 from pijit_inspector.queries.selection import Selection
@@ -23,7 +23,7 @@ from pijit_inspector.widgets.notes import Notes, Unbroken
 from pijit_inspector.widgets.pane import Pane
 from pijit_inspector.widgets.picker import Choice, among
 from pijit_inspector.widgets.text import Styled, plain
-from pijit_inspector.widgets.theme import BAD, HEADING, WARNING
+from pijit_inspector.widgets.theme import BAD, GOOD, HEADING, WARNING
 
 _MARKS = {rewrites.GONE: GONE, rewrites.NEW: NEW, rewrites.REWIRED: CHANGED}
 _MOST_RELATIVES = 6
@@ -267,6 +267,10 @@ class IRView(View):
             yield plain((f"{self.stage}: ", "bold"), purpose)
             return
         yield highlight.code(line.text.strip())
+        if line.node is not None and (
+            seen := values.statistics_line(self.trace, chosen.compile, line.node)
+        ):
+            yield plain((seen, GOOD))
         for title, are_definitions in (("operands", True), ("used by", False)):
             rows = self._relatives(are_definitions)
             yield from [plain((title, HEADING))] * bool(rows)

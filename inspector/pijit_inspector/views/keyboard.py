@@ -11,7 +11,7 @@ from pijit_inspector.widgets.bar import Piece
 from pijit_inspector.widgets.commands import Command, two_way
 
 _ROOM_FOR_ALL_HINTS = 110
-_THROUGH_HELP = frozenset("q1234567/:")
+_THROUGH_HELP = frozenset("q12345678/:")
 """These keys close the help and act. Others that it does not use only close it."""
 
 
@@ -44,6 +44,7 @@ class Keyboard:
                 lambda: dialogs.palette(host, self.commands()),
                 "commands",
             ),
+            Command("w", "Why: explain the selection", self._show_answers, "why"),
             Command("? f1", "Keys and terms", self._show_help, "help"),
             Command("q ctrl+q ctrl+c", "Quit", quit, "quit"),
         ]
@@ -88,7 +89,7 @@ class Keyboard:
             own = stepping + own
         elif has_goal:
             own = stepping[-1:] + own
-        always = self._ever_shown[0 if width >= _ROOM_FOR_ALL_HINTS else -2 :]
+        always = self._ever_shown[0 if width >= _ROOM_FOR_ALL_HINTS else -3 :]
         return bars.keys(own, always, self.host.press, width)
 
     def _show_help(self) -> None:
@@ -97,6 +98,14 @@ class Keyboard:
         window.help.is_active = True
         sections = {f"In {window.view.TITLE}": own, "Everywhere": self.commands()[len(own) :]}
         window.help.show("Keys and terms", [help.page(sections)], note="↑↓ scroll · esc close")
+
+    def _show_answers(self) -> None:
+        from pijit_inspector.views import answers
+
+        window = self.window
+        window.view.leave()
+        window.help.is_active = True
+        answers.show(window.help, window.view.trace, window.view.answers())
 
     def _search(self) -> None:
         dialogs.search_for(self.host, self.window.active, self._go_to_match)

@@ -1,12 +1,14 @@
 """What was compiled, what went wrong, and where the compiler's time went."""
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from pijit.trace.events import Compile, Fallback, Function
-from pijit_inspector.queries import capture, findings, overview, selection, summary
+from pijit_inspector.queries import capture, findings, overview, selection, summary, values
 from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
 from pijit_inspector.queries.overview import Calls
-from pijit_inspector.queries.wording import abridged, counted, duration, ranges
+from pijit_inspector.queries.values import Spoiled
+from pijit_inspector.queries.wording import abridged, bar, counted, duration, ranges
 from pijit_inspector.views import explanations
 from pijit_inspector.views.base import WIDE, Host, View
 from pijit_inspector.views.source import SourcePane
@@ -14,10 +16,13 @@ from pijit_inspector.widgets.board import Area, Cells, across, down
 from pijit_inspector.widgets.commands import Command
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
-from pijit_inspector.widgets.text import Styled, bar, plain
+from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import BAD, GOOD, QUIET, WARNING
 
-_KINDS = {"fallback": BAD, "break": WARNING, "recompile": "magenta", "unrolled": "cyan"}
+if TYPE_CHECKING:
+    from pijit_inspector.queries.causes import Answer
+
+_KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan"}
 _OUTCOMES = {
     "hit": ("reused", GOOD, "Every guard held, so nothing was compiled."),
     "compile": ("compiled", "blue", "It reached code that had not been compiled yet."),
@@ -56,6 +61,24 @@ class OverviewView(View):
                 "go to the cause",
             )
 
+    def answers(self) -> "list[Answer]":
+        """The finding under the cursor, or else all of them by their cost."""
+        from pijit_inspector.queries import why
+
+        if self.active is self.source:
+            return super().answers()
+        everything, found = why.by_cost(self.trace), overview.findings_of(self.trace)
+        if self.active is not self.findings or not found:
+            return everything
+        finding = found[self.findings.cursor or 0]
+        if isinstance(finding.subject, Compile):
+            return why.recompiles_of_call(self.trace, finding.subject)
+        return [
+            x
+            for x in everything
+            if x.kind == finding.kind and self.trace.place(x.spans[0]) == finding.where
+        ]
+
     def _finding_row(self, index: int) -> Row:
         kind, where, what, item = overview.findings_of(self.trace)[index]
         at, lit = self.selection and self.selection.at, False
@@ -63,7 +86,10 @@ class OverviewView(View):
             lit = at.compile in item.compiles and capture.break_at(self.trace, at) is not None
         elif at and isinstance(item, Compile):
             lit = at.compile == item.id
-        return Row(plain((f"{kind:<10}", f"bold {_KINDS[kind]}"), (where, "bold"), "  ", what), lit)
+        return Row(
+            plain((f"{kind:<10}", f"bold {_KINDS.get(kind, BAD)}"), (where, "bold"), "  ", what),
+            lit,
+        )
 
     def _branch_row(self, index: int) -> Row:
         trace, (stem, item) = self.trace, overview.tree(self.trace)[index]
@@ -72,7 +98,8 @@ class OverviewView(View):
             return Row(plain((item.name, "bold blue"), (f"  {calls}", QUIET)))
         if isinstance(item, Calls):
             word, colour, _ = _OUTCOMES.get(item.outcome, _UNFINISHED)
-            return Row(plain((stem, QUIET), _calls_name(item), (f"  {word}", colour)))
+            raised = (f", raised {item.raised}" * bool(item.raised), BAD)
+            return Row(plain((stem, QUIET), _calls_name(item), (f"  {word}", colour), raised))
         about = (f"  {summary.compile_line(trace, item.id)}", QUIET)
         is_chosen = self.selection is not None and self.selection.compile == item.id
         return Row(plain((stem, QUIET), trace.title(item.id), about), is_chosen)
@@ -97,6 +124,10 @@ class OverviewView(View):
 
     def _details(self, item: object) -> tuple[str, list[Styled]]:
         trace = self.trace
+        if isinstance(item, Spoiled):
+            first, *rest = values.explanation(trace, item)
+            lines = [plain((first, f"bold {BAD}")), explanations.quoted(trace, item.span)]
+            return f"First {item.first.kind}", [*lines, *map(plain, rest)]
         if isinstance(item, BreakSite):
             meaning = "The graph ends here, and Python runs until capture can resume."
             return "Graph break", [

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pijit.trace.events import Graph, Line, Measurement, Span
 from pijit_inspector.queries import measured, selection, stages
 from pijit_inspector.queries.selection import Selection
-from pijit_inspector.queries.wording import counted, nanoseconds
+from pijit_inspector.queries.wording import bar, counted, nanoseconds
 from pijit_inspector.views.base import View
 from pijit_inspector.views.explanations import quoted
 from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.swimlanes import Swimlanes
-from pijit_inspector.widgets.text import bar, plain
+from pijit_inspector.widgets.text import plain
 from pijit_inspector.widgets.theme import QUIET
 
 

@@ -51,7 +51,6 @@ class Running:
     def has_just_ended(self) -> bool:
         if self.program.status is not None or not self.program.has_ended():
             return False
-        self.debugger.trace.latest = None
         self.host.tell(f"The program has {self.debugger.state}. You can still look back; q quits.")
         return True
 

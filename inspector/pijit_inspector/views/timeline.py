@@ -12,6 +12,7 @@ from pijit_inspector.views import task_notes, tiles
 from pijit_inspector.views.base import WIDE, Host, View
 from pijit_inspector.views.playback import Playback
 from pijit_inspector.views.real_run import RealRun
+from pijit_inspector.views.what_if import WhatIf
 from pijit_inspector.widgets.board import Area, Cells, across, down
 from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.listing import Listing, Row
@@ -32,6 +33,7 @@ class TimelineView(View):
         super().__init__(host)
         self.active = self.lanes = Swimlanes("lanes", "cycle", self._picked)
         self.task, self.tile, self.real = Notes("task"), Notes("tile"), RealRun(self)
+        self.what_if = WhatIf(self)
         self.queues = Listing("queues", self._queue_moved)
         self.kernels = Listing("kernels", self._kernel_moved)
         self.playback = Playback(self.lanes, self._draw_clock, self._paused)
@@ -47,6 +49,8 @@ class TimelineView(View):
 
     def arrange(self, width: int, height: int) -> Area:
         real = self.real
+        if self._shows_what_if:
+            return self._arrange_what_if(width, height)
         if width < WIDE and self._shows_real:
             return down((real.lanes, Cells(real.lanes.height_within(height // 2))), real.lines)
         if width < WIDE:
@@ -61,6 +65,30 @@ class TimelineView(View):
         return down(
             lanes, cpu, across((self.task, 4), (self.tile, 4), (down(self.queues, self.kernels), 3))
         )
+
+    @property
+    def _shows_what_if(self) -> bool:
+        schedule = self.lanes.schedule
+        return schedule is not None and schedule.graph.id == self.what_if.graph
+
+    def _arrange_what_if(self, width: int, height: int) -> Area:
+        other, sweep = self.what_if.lanes, self.what_if.sweep if self.what_if.is_swept else None
+        if width < WIDE:
+            return down(sweep or self.lanes, other)
+        room = (height - 12) // 2
+        both = ((each, Cells(each.height_within(room))) for each in (self.lanes, other))
+        return down(*both, across(sweep or self.task, self.kernels))
+
+    def _share_the_axis(self) -> None:
+        """Both schedules are drawn to one scale, so that the shorter looks shorter."""
+        lanes, other = self.lanes, self.what_if.lanes
+        lengths = [each.schedule.length for each in (lanes, other) if each.schedule]
+        length = max(lengths if self._shows_what_if else lengths[:1], default=1)
+        for each in (lanes, other):
+            if each.length != length:
+                each.start_over(length)
+        lanes.twin, other.twin = (other, lanes) if self._shows_what_if else (None, None)
+        other.left, other.span, other.time = lanes.left, lanes.span, lanes.time
 
     def commands(self) -> Iterable[Command]:
         if self.active in (self.real.lanes, self.real.lines):
@@ -78,6 +106,13 @@ class TimelineView(View):
         )
         yield from (
             each for each in self.lanes.commands() if self.active is self.lanes or each.key != "→"
+        )
+        graph = self.lanes.schedule.graph if self.lanes.schedule else None
+        yield Command(
+            "W",
+            "What if: another device, cores, tiles, fusion",
+            partial(self.what_if.ask, graph),
+            "what if",
         )
         yield Command(
             "g", "Another side pane: queues, tile, kernels", self._next_aside, "side pane"
@@ -191,6 +226,10 @@ class TimelineView(View):
             f"Task {task}{mark}", task_notes.details(self.trace, schedule, task, run, op)
         )
         self._draw_kernels(schedule, task)
+        if self._shows_what_if:
+            self.what_if.draw(chosen)
+        self._share_the_axis()
+        self.what_if.lanes.repaint()
         self._draw_clock()
 
     def _of_task(self, task: int | None) -> Selection | None:
@@ -210,7 +249,7 @@ class TimelineView(View):
     def _go(self, find: Finder) -> None:
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
             if (found := find(schedule, task)) is None:
-                self.host.tell("There is no such task.")
+                self.host.tell("There is nothing further that way.")
             self._travel(found)
 
     def _step(self, find: Callable[[Schedule, int, int], int | None], direction: int) -> None:
@@ -230,7 +269,10 @@ class TimelineView(View):
             self._travel(event[1], event[0])
 
     def _trip(self, direction: int) -> None:
-        self._go(lambda schedule, _: schedule.next_trip(self.lanes.time, direction))
+        if (schedule := self.lanes.schedule) and not schedule.trips:
+            self.host.tell("This graph has no loop whose trips are tasks of their own.")
+        else:
+            self._go(lambda schedule, _: schedule.next_trip(self.lanes.time, direction))
 
     def _core(self, direction: int) -> None:
         if (schedule := self.lanes.schedule) and (task := self.lanes.chosen) is not None:
@@ -271,6 +313,7 @@ class TimelineView(View):
             self.host.tell("The trace holds no critical path for this graph.")
 
     def _flip_real(self) -> None:
+        self.what_if.graph = None
         self._shows_real = self.active not in (self.real.lanes, self.real.lines)
         self.active = self.real.lanes if self._shows_real else self.lanes
         self.playback.stop()

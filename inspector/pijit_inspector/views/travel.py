@@ -29,6 +29,8 @@ class Travel:
         elif direction > 0 and self.debugger and self.debugger.program.status is None:
             self.debugger.run(until is None, until or [])
             self.host.tell("Running. Press ctrl+c to pause at the next jitted call.")
+        elif until and not breakpoints.ever_hits(self.navigator.trace, until[0]):
+            self.host.tell("Capture never comes to that line.")
         elif until or (until is not None and self.navigator.breakpoints):
             way = "after" if direction > 0 else "before"
             other = "C looks back" if direction > 0 else "c looks ahead"
@@ -61,11 +63,9 @@ class Travel:
         if self.debugger:
             self.debugger.reconsider()
         self.host.redraw()
-        advice = "Press c to run to it, or C backwards."
-        if breakpoint.kind == "line" and not breakpoints.is_captured(
-            self.navigator.trace, breakpoint
-        ):
-            advice = "No jitted code has been on this line so far, and only that can stop."
+        trace, advice = self.navigator.trace, "Press c to run to it, or C backwards."
+        if is_set and not breakpoints.ever_hits(trace, breakpoint):
+            advice = f"Nothing that was captured{' so far' * (not trace.is_complete)} matches it."
         self.host.tell(f"Set {breakpoint}. {advice}" if is_set else f"Cleared {breakpoint}.")
 
     def commands(self) -> Iterator[Command]:

@@ -79,7 +79,9 @@ class Window:
         regions = dict(place(whole, size.region))
         if self.help.is_active:
             wide = min(width, HELP_WIDTH)
-            regions[self.help] = Region((width - wide) // 2, 1, wide, max(height - 2, 1))
+            wide = min(wide, PICKER_SIZE.width) if self.help.is_prose else wide
+            tall = max(min(height - 2, self.help.height_at(wide)), 1)
+            regions[self.help] = Region((width - wide) // 2, 1 + (tall < height - 2), wide, tall)
         if self.picker.is_active:
             wide, tall = (
                 max(min(width - 4, PICKER_SIZE.width), 1),

@@ -10,6 +10,8 @@ from pijit_inspector.widgets.theme import BAD, GOOD, WARNING
 
 GUTTER = 2
 CONTEXT_ROWS = 2
+CUT_COLUMNS = 8
+"""To lose fewer than these from the end of a span is better than to scroll every line."""
 NEW, CHANGED, GONE = ("+", f"bold {GOOD}"), ("*", f"bold {WARNING}"), ("-", f"bold {BAD}")
 BREAKPOINT = ("●", BAD)
 
@@ -78,8 +80,9 @@ class Listing(Pane):
     def picture(self, width: int, height: int) -> list[Styled]:
         if self._columns:
             start, end = self._columns
-            is_seen = start < self.room[0] // 2  # Its start says more than its end.
-            self.shift = 0 if is_seen else max(0, min(start, end + 1 + GUTTER - self.room[0]))
+            overflow = end + 1 + GUTTER - self.room[0]
+            is_seen = start < self.room[0] // 2 and overflow < CUT_COLUMNS
+            self.shift = 0 if is_seen else max(0, min(start, overflow))
         if self._follows_cursor and self.cursor is not None:
             tall, cursor = self.room[1], self.cursor
             margin = min(CONTEXT_ROWS, (tall - 1) // 2)

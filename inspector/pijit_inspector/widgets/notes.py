@@ -34,8 +34,12 @@ class Notes(Pane):
             self._parts, self._laid_out, self.top, self.shift = listed, None, 0, 0
         self.repaint()
 
+    @property
+    def is_prose(self) -> bool:
+        return all(isinstance(part, Styled) for part in self._parts)
+
     def height_at(self, width: int) -> int:
-        return len(self._layout(width - 2, 0)) + 2
+        return max(len(self._layout(width - 2, 0)), 2 * (not self._parts)) + 2
 
     def _layout(self, width: int, height: int) -> list[Styled]:
         if self._laid_out is None or self._laid_out[0] != (width, height):

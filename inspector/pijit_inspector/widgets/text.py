@@ -128,8 +128,3 @@ def spread(left: Styled, rights: Iterable[Styled], width: int) -> Styled:
     """With the first of ``rights`` that fits, at the right edge."""
     right = next((each for each in rights if left.width + each.width < width), Styled())
     return plain(left.fit(width - right.width), right)
-
-
-def bar(fraction: float, width: int) -> str:
-    full, part = divmod(round(max(0, min(fraction, 1)) * width * 8), 8)
-    return ("█" * full + " ▏▎▍▌▋▊▉"[part].strip()).ljust(width)

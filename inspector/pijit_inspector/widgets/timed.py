@@ -30,6 +30,8 @@ class Timed(Pane):
         super().__init__(name)
         self.length = 1
         self.left, self.span, self.time = 0.0, 1.0, 0.0
+        self.twin: Timed | None = None
+        """Another pane that zooms and pans with this one."""
         self.spell: Callable[[int], str] = "{:,}".format
 
     @property
@@ -46,6 +48,12 @@ class Timed(Pane):
     def set_window(self, left: float, span: float) -> None:
         self.span = min(max(span, self.columns / 4), self.length)
         self.left = max(0, min(left, self.length - self.span))
+
+    def _moved_window(self) -> None:
+        self.repaint()
+        if self.twin:
+            self.twin.left, self.twin.span = self.left, self.span
+            self.twin.repaint()
 
     def start_over(self, length: int) -> None:
         self.length = max(length, 1)
@@ -64,19 +72,19 @@ class Timed(Pane):
             anchor, share = self.left + self.span / 2, 0.5
         self.set_window(self.left, self.span / 2**direction)
         self.set_window(anchor - share * self.span, self.span)
-        self.repaint()
+        self._moved_window()
 
     def fit(self) -> None:
         self.set_window(0, math.inf)
-        self.repaint()
+        self._moved_window()
 
     def frame(self, start: float, end: float) -> None:
         self.set_window(start - (end - start) / 2, (end - start) * 2)
-        self.repaint()
+        self._moved_window()
 
     def scroll_sideways(self, direction: int) -> None:
         self.set_window(self.left + direction * self.span / 4, self.span)
-        self.repaint()
+        self._moved_window()
 
     def wheel(self, direction: int, x: int) -> None:
         if x < LABEL_WIDTH:
@@ -86,7 +94,7 @@ class Timed(Pane):
 
     def dragged(self, columns: int, rows: int) -> None:
         self.set_window(self.time_at(-columns), self.span)
-        self.repaint()
+        self._moved_window()
 
     def axis(self, unit: str) -> Styled:
         cells = [(" ", QUIET)] * self.columns

@@ -1,0 +1,1 @@
+"""Runs graphs again, away from their program: to verify, to reproduce, and to ask what if."""

@@ -1,0 +1,30 @@
+"""Which host ops a recorded graph may name. A file must not choose what this process calls."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pijit.emitter import registry  # Importing the package fills its tables.
+from pijit.emitter.elementwise import ufunc_name
+from pijit.errors import IRError
+from pijit.ir import host
+
+
+@cache
+def _pure_functions() -> dict[str, Callable[..., Any]]:
+    entries = (*registry.FUNCTIONS.values(), *registry.METHODS.values())
+    found = {each.name: each.function for each in entries if each.is_pure}
+    found |= {ufunc_name(each): each for each in vars(np).values() if isinstance(each, np.ufunc)}
+    return {name: each for name, each in found.items() if name.startswith(("np.", "ndarray."))}
+
+
+def allow(calls: Iterable[str]) -> None:
+    """Make each call's function known, or raise ``IRError`` to name one that is refused."""
+    for call in calls:
+        name = call.partition("(")[0]
+        function = _pure_functions().get(name)
+        if function is None or host.register(name, function) != name:
+            raise IRError(f"the host op {name} is not one of the pure NumPy functions that may run")
+        host.parse_call(call)

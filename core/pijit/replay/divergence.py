@@ -1,0 +1,219 @@
+"""Finds the first stage at which one graph stops giving what it gave as captured, and the op."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pijit.encoding.decoder import decode
+from pijit.errors import CheckFailed, EncodingError, IRError
+from pijit.ir import ops
+from pijit.ir.graph import Graph, Kind, Node
+from pijit.ir.types import Array
+from pijit.passes.driver import PassResult
+from pijit.passes.liveness import remove_dead_code
+from pijit.replay.comparing import Mismatch, mismatch, precision, rounding_noise
+from pijit.runtime.evaluator import EvaluatedFunction
+from pijit.runtime.pipeline import CompiledGraph, Executable, Lowering, Stopwatch, lower
+from pijit.runtime.watching import copies, is_made
+from pijit.simulator.controller import Budget, OutOfBudget
+from pijit.simulator.machine import SimulatedFunction
+from pijit.targets import Target
+
+MAX_TILE_OPS = 200_000
+MAX_KEPT_BYTES = 1 << 30
+MAX_PROBES = 64
+
+
+class Divergence(NamedTuple):
+    stage: str
+    node: Node
+    mismatch: Mismatch
+
+
+class _Fault(NamedTuple):
+    output: int
+    mismatch: Mismatch
+
+
+class _Reference:
+    """What a graph gives under NumPy."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Array]) -> None:
+        self.graph, self.inputs = graph, inputs
+        self.outputs = EvaluatedFunction(graph)(*copies(inputs))
+        self.eps = precision(node.type.dtype for node in graph.walk() if is_made(node))
+        self._noise: list[Array] = []
+
+    def fault(self, run: Executable) -> _Fault | None:
+        try:
+            outputs = run(*copies(self.inputs))
+        except (CheckFailed, EncodingError, IndexError) as error:
+            return _Fault(0, Mismatch(None, "a result", f"an error: {error}"))
+        for place, pair in enumerate(zip(self.outputs, map(np.asarray, outputs), strict=True)):
+            if mismatch(*pair, self.eps):
+                self._noise = self._noise or rounding_noise(self.graph, self.inputs, self.outputs)
+                if found := mismatch(*pair, self.eps, self._noise[place]):
+                    return _Fault(place, found)
+        return None
+
+
+class _Found(BaseException):
+    pass
+
+
+def _in_pass(before: _Reference, result: PassResult) -> tuple[Node, Mismatch] | None:
+    """The first node whose value is not that of the node it stands for."""
+    kept: dict[tuple[int, int], Array] = {}
+    visits: Counter[int] = Counter()
+    room = MAX_KEPT_BYTES
+
+    def keep(node: Node, value: Array) -> None:
+        nonlocal room
+        visits[node.id] += 1
+        if (is_made(node) or is_made(node.root)) and (room := room - value.nbytes - 200) > 0:
+            kept[node.id, visits[node.id]] = value.copy()
+
+    replaced: dict[int, list[Node]] = {}
+    for old, new in result.rewrites:
+        replaced.setdefault(-1 if new is None else new.id, []).append(old)
+
+    def check(node: Node, value: Array) -> None:
+        visits[node.id] += 1
+        for original in (node, *replaced.get(node.id, ())):
+            expected = kept.get((original.id, visits[node.id]))
+            is_alike = expected is not None and expected.shape == value.shape
+            is_defined = original.root.op is not ops.WRITE or original.op is ops.WRITE
+            if is_alike and is_defined and (found := mismatch(expected, value, before.eps)):  # type: ignore[arg-type]
+                raise _Found(original, found)
+
+    EvaluatedFunction(before.graph)(*copies(before.inputs), observe=keep)
+    visits.clear()
+    try:
+        given = copies(before.inputs)
+        for node, value in zip(result.graph.inputs, given, strict=True):
+            check(node, value)
+        EvaluatedFunction(result.graph)(*given, observe=check)
+    except _Found as found:
+        return found.args[0], found.args[1]
+    except (CheckFailed, IndexError):
+        pass
+    return None
+
+
+def _up_to(graph: Graph, node: Node) -> Graph:
+    """The graph that gives this node, and the inputs that it has written by then."""
+    end = graph.nodes.index(node) + 1
+    while end < len(graph.nodes) and graph.nodes[end].op is ops.RESULT:
+        end += 1
+    storages = graph.storages()
+    versions = (each for each in graph.nodes[:end] if each.op.kind in (Kind.WRITE, Kind.RESULT))
+    written = {storages[x]: x for x in versions if storages[x] in graph.inputs}
+    outputs = {storages[node]: node} | {
+        key: x for key, x in written.items() if key is not storages[node]
+    }
+    return remove_dead_code(
+        Graph(graph.name, graph.inputs, graph.nodes[:end], (*outputs.values(),))
+    )[0]
+
+
+def _on_backend(
+    reference: _Reference, fault: _Fault, build: Callable[[Graph], Executable]
+) -> tuple[Node, Mismatch]:
+    """Back from a wrong output, to the node that is wrong although its operands are right."""
+    graph, top = reference.graph, set(reference.graph.nodes)
+    node, found, tried = graph.outputs[fault.output], fault.mismatch, set[Node]()
+    pending = [each.root for each in node.inputs]
+    while pending and len(tried) < MAX_PROBES:
+        if (operand := pending.pop(0)) in tried or operand not in top:
+            continue
+        tried.add(operand)
+        if operand.regions or operand.op is ops.HOST:
+            pending += [each.root for each in operand.inputs]
+        elif operand.op.kind is not Kind.SOURCE:
+            try:
+                part = _up_to(graph, operand)
+                wrong = _Reference(part, reference.inputs).fault(build(part))
+            except (IRError, OutOfBudget):
+                continue
+            if wrong and wrong.output == 0:
+                node, found, pending = operand, wrong.mismatch, [x.root for x in operand.inputs]
+    return node, found
+
+
+def _simulated(lowering: Lowering) -> Executable:
+    machine = SimulatedFunction(lowering.encoded, lowering.target)
+
+    def run(*inputs: Array) -> list[Array]:
+        report = machine.simulate(inputs, budget=Budget(tile_ops=MAX_TILE_OPS), keeps_tasks=False)
+        if report.stop or report.outputs is None:
+            raise report.stop or OutOfBudget
+        return report.outputs
+
+    return run
+
+
+def _native(lowering: Lowering) -> Executable:
+    from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
+
+    return NativeFunction(lowering.encoded)
+
+
+class Search:
+    """``checked`` and ``skipped`` gather the stages of every graph that it is given."""
+
+    def __init__(self, npu: Target, cpu: Target) -> None:
+        self._backends = (("sim", npu, _simulated), ("native", cpu, _native))
+        self.checked: dict[str, None] = {}
+        self.skipped: dict[str, str] = {}
+
+    def _passes(self, start: _Reference, results: Sequence[PassResult]) -> Iterator[Divergence]:
+        graph = start.graph
+        for result in results:
+            if result.rewrites and (fault := start.fault(EvaluatedFunction(result.graph))):
+                located = _in_pass(_Reference(graph, start.inputs), result)
+                yield Divergence(
+                    result.name, *located or (graph.outputs[fault.output], fault.mismatch)
+                )
+            self.checked[result.name], graph = None, result.graph
+
+    def divergences(self, compiled: CompiledGraph, inputs: Sequence[Array]) -> Iterator[Divergence]:
+        """Only the first counts. Raises ``CheckFailed`` if the graph refuses these inputs."""
+        captured = _Reference(compiled.captured, inputs)
+        if not captured.outputs:
+            return
+        yield from self._passes(captured, compiled.passes)
+        reference = _Reference(compiled.optimized, inputs)
+        for name, target, execute in self._backends:
+            lowering = lower(reference.graph, target, Stopwatch())
+            yield from self._passes(reference, lowering.passes)
+            try:
+                fault = reference.fault(partial(_built_and_run, execute, lowering))
+            except OutOfBudget:
+                self.skipped[name] = f"it takes more than {MAX_TILE_OPS:,} tile ops"
+                continue
+            if fault:
+                located = _on_backend(reference, fault, partial(_lowered, execute, target))
+                yield Divergence(_stage_at_fault(name, lowering), *located)
+            self.checked[name] = None
+
+
+def _built_and_run(
+    execute: Callable[[Lowering], Executable], lowering: Lowering, *inputs: Array
+) -> list[Array]:
+    return execute(lowering)(*inputs)
+
+
+def _lowered(execute: Callable[[Lowering], Executable], target: Target, graph: Graph) -> Executable:
+    return partial(_built_and_run, execute, lower(graph, target, Stopwatch()))
+
+
+def _stage_at_fault(backend: str, lowering: Lowering) -> str:
+    """The simulator runs tile programs as they stand, so it is they or their encoding."""
+    try:
+        is_faithful = decode(lowering.encoded) == lowering.tiling.module
+    except EncodingError:
+        is_faithful = True
+    return "encoded" if not is_faithful else "tiled" if backend == "sim" else backend

@@ -1,0 +1,167 @@
+"""Runs a dumped stage from there on, with no source."""
+
+import base64
+import binascii
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pijit.encoding.decoder import decode
+from pijit.encoding.encoder import encode
+from pijit.errors import IRError
+from pijit.fusion import control
+from pijit.fusion.kernels import Role
+from pijit.ir import ops, signature
+from pijit.ir.graph import Graph
+from pijit.ir.serialize import graph_from_json
+from pijit.ir.symbolic import name_of, static_all, symbols_in
+from pijit.ir.types import Array, TensorType
+from pijit.ir.verifier import verify
+from pijit.passes.driver import Pass, run_passes
+from pijit.passes.simplify import PASSES
+from pijit.replay.allowed import allow
+from pijit.runtime.evaluator import EvaluatedFunction
+from pijit.runtime.pipeline import Executable, Stopwatch, lower
+from pijit.simulator.machine import SimulatedFunction
+from pijit.targets import Target, load_target
+from pijit.tiling.serialize import tiled_from_json
+
+MADE_UP_SIZE = 8
+_LEGALIZED = ("fused", "cpu_fused")
+_TILED = ("tiled", "encoded", "cpu_tiled")
+
+
+class Program(NamedTuple):
+    run: Executable
+    backend: str
+    inputs: dict[str, TensorType]
+
+
+def graph_of(stage: str, data: Any) -> Graph | None:
+    """Checked, and with its host ops allowed. None for a stage that is no graph."""
+    data = data.get("graph") if stage in _LEGALIZED and isinstance(data, dict) else data
+    if not (isinstance(data, dict) and "nodes" in data):
+        return None
+    graph = graph_from_json(data)
+    verify(graph)
+    allow(node.attrs["call"] for node in graph.walk() if node.op is ops.HOST)
+    return graph
+
+
+def _remaining_passes(stage: str) -> Sequence[Pass]:
+    names = ["captured", *(each.name for each in PASSES)]
+    return PASSES[names.index(stage) :] if stage in names else ()
+
+
+def _executable(encoded: bytes, backend: str, target: Target) -> Executable:
+    if backend == "sim":
+        return SimulatedFunction(encoded, target)
+    from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
+
+    return NativeFunction(encoded)
+
+
+def _from_graph(graph: Graph, stage: str, backend: str, npu: Target) -> Program:
+    passes = run_passes(graph, _remaining_passes(stage))
+    graph = passes[-1].graph if passes else graph
+    run: Executable = EvaluatedFunction(graph)
+    if backend != "numpy":
+        target = npu if backend == "sim" else load_target("cpu")
+        run = _executable(lower(graph, target, Stopwatch()).encoded, backend, target)
+    names = [str(node.attrs["name"]) for node in graph.inputs]
+    names = names if len(set(names)) == len(names) else [f"input{n}" for n in range(len(names))]
+    return Program(
+        run, backend, dict(zip(names, (node.type for node in graph.inputs), strict=True))
+    )
+
+
+def _from_tiles(stage: str, data: Any, backend: str | None, npu: Target) -> Program:
+    """Machine code does not check its accesses, so it is never made from a file's tiles."""
+    if stage == "cpu_tiled" or backend not in (None, "sim"):
+        raise IRError(
+            f"a {stage} snapshot runs only as NPU tiles on sim; for another backend, dump optimized"
+        )
+    try:
+        encoded = (
+            base64.b64decode(data["base64"])
+            if stage == "encoded"
+            else encode(tiled_from_json(data))
+        )
+    except (KeyError, TypeError, binascii.Error):
+        raise IRError("the snapshot holds no encoded bytes") from None
+    module = decode(encoded)
+    allow(each.call for each in control.walk(module.steps) if isinstance(each, control.HostCall))
+    inputs = {str(x): x.type for x in module.buffers if x.role is Role.INPUT and x.type}
+    return Program(SimulatedFunction(encoded, npu), "sim", inputs)
+
+
+def load(stage: str, data: Any, backend: str | None, npu: Target) -> Program:
+    if graph := graph_of(stage, data):
+        return _from_graph(graph, stage, backend or "native", npu)
+    if stage not in _TILED:
+        raise IRError(
+            f"the stage {stage} cannot run: dump captured, a "
+            "pass, optimized, fused, tiled or encoded"
+        )
+    return _from_tiles(stage, data, backend, npu)
+
+
+def _laid_out(array: Array, type: TensorType) -> Array:
+    """A copy with the type's strides, whatever they are."""
+    shape, strides = array.shape, type.byte_strides
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True) if size]
+    memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
+    copy: Array = np.ndarray(shape, array.dtype, memory, -sum(min(n, 0) for n in reaches), strides)
+    copy[...] = array
+    return copy
+
+
+def _symbols(types: Sequence[TensorType], arrays: Sequence[Array]) -> dict[str, int]:
+    origins = signature.input_symbols(types)
+    found = signature.bind(
+        origins, [np.ascontiguousarray(each).reshape(each.shape) for each in arrays]
+    )
+    return {name: found[name] for name in origins}
+
+
+def fitted(inputs: Mapping[str, TensorType], given: Mapping[str, Array]) -> list[Array]:
+    """By name, or in order if the names are ``np.savez``'s own."""
+    by_place = [f"arr_{place}" for place in range(len(inputs))]
+    keys = by_place if set(given) == set(by_place) else list(inputs)
+    if missing := [key for key in keys if key not in given]:
+        raise IRError(
+            f"the inputs lack {missing[0]!r}: the graph takes {', '.join(inputs)}, or arr_0 onwards"
+        )
+    arrays = [given[key] for key in keys]
+    for (name, type), array in zip(inputs.items(), arrays, strict=True):
+        if (array.dtype, array.ndim) != (type.dtype, type.rank):
+            raise IRError(
+                f"{name} must be {type}, but it is {array.dtype} with shape {array.shape}"
+            )
+    symbols = _symbols(list(inputs.values()), arrays)
+    for (name, type), array in zip(inputs.items(), arrays, strict=True):
+        is_symbolic = [name_of(dim) is not None for dim in type.shape]
+        if array.shape != type.at(symbols).shape:
+            raise IRError(f"{name} must be {type}, but its shape is {array.shape}")
+        if any(size < 2 for size, varies in zip(array.shape, is_symbolic, strict=True) if varies):
+            raise IRError(f"{name} must be {type}, whose symbolic sizes are at least 2")
+    return [
+        _laid_out(array, type.at(symbols))
+        for array, type in zip(arrays, inputs.values(), strict=True)
+    ]
+
+
+def made_up(inputs: Mapping[str, TensorType], sizes: Mapping[str, int]) -> dict[str, Array]:
+    """Seeded numbers: from 0.5 to 1.5, or for other dtypes 0 and 1."""
+    rng, arrays = np.random.default_rng(0), {}
+    for name, type in inputs.items():
+        symbols = {
+            each: sizes.get(each, MADE_UP_SIZE) for each in symbols_in((type.shape, type.strides))
+        }
+        arrays[name] = np.asarray(rng.random(static_all(type.at(symbols).shape)) + 0.5).astype(
+            type.dtype
+        )
+        if type.dtype.kind == "b":
+            arrays[name] = np.asarray(rng.random(arrays[name].shape) < 0.5)
+    return arrays

@@ -1,0 +1,98 @@
+"""Compiles a recorded graph again for another device or tile shape, and schedules the same call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pijit.errors import DeviceError
+from pijit.fusion.kernels import Core
+from pijit.ir import ops
+from pijit.ir.serialize import graph_from_json
+from pijit.ir.verifier import verify
+from pijit.replay.allowed import allow
+from pijit.runtime.pipeline import Stopwatch, lower
+from pijit.runtime.timeline import MAX_TASKS, Timeline, of_report
+from pijit.simulator.controller import Budget, Tape
+from pijit.simulator.machine import SimulatedFunction
+from pijit.targets import DEFAULT_DEVICE, Target, load_target, with_tiles
+from pijit.trace.events import Replay
+
+MAX_INSTANCES = 20_000
+MAX_SERIAL_STEPS = 200_000
+MAX_CORES = 4096
+_ROWS, _COLUMNS = (4, 16, 64, 256), (64, 256, 1024)
+_CUBE_SIDES = (16, 32, 64, 128)
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is None or true stays as it was recorded."""
+
+    device: str | None = None
+    vector_cores: int | None = None
+    cube_cores: int | None = None
+    tiles: Any = None
+    fuses: bool = True
+    stitches: bool = True
+
+    def applied_to(self, recorded: Target) -> Target:
+        target = recorded
+        if self.device is not None:
+            target = with_tiles(load_target(self.device), recorded.vector.tile or None)
+        if target.cycles is None or target.host_ops:
+            raise DeviceError(f"{target.name} is not a simulated device")
+        for count in (self.vector_cores, self.cube_cores):
+            if count is not None and not 0 < count <= MAX_CORES:
+                raise DeviceError(f"a device has 1 to {MAX_CORES} cores of a kind, not {count}")
+        if self.vector_cores:
+            target = replace(target, vector=replace(target.vector, cores=self.vector_cores))
+        if self.cube_cores and target.cube:
+            target = replace(target, cube=replace(target.cube, cores=self.cube_cores))
+        in_flight = target.instances_in_flight if self.stitches else 1
+        target = replace(target, instances_in_flight=in_flight, fuses=target.fuses and self.fuses)
+        return with_tiles(target, self.tiles)
+
+
+class Recorded:
+    """Raises ``IRError`` or ``DeviceError`` for what cannot be compiled again."""
+
+    def __init__(self, optimized: Any, device: str, replay: Replay | None) -> None:
+        self.graph = graph_from_json(optimized)
+        verify(self.graph)
+        allow(node.attrs["call"] for node in self.graph.walk() if node.op is ops.HOST)
+        self.tape = Tape(replay.symbols, replay.reads) if replay else None
+        try:
+            self.target = msgspec.convert(replay.device, Target) if replay else _bundled(device)
+        except msgspec.ValidationError as error:
+            raise DeviceError(f"the recorded device is malformed: {error}") from None
+
+    def schedule(self, target: Target) -> Timeline:
+        npu = lower(self.graph, target, Stopwatch())
+        machine = SimulatedFunction(npu.encoded, npu.target)
+        if machine.needs_inputs and self.tape is None:
+            raise DeviceError("its schedule depends on inputs that the file lacks: record it again")
+        budget = Budget(MAX_TASKS, MAX_INSTANCES, MAX_SERIAL_STEPS)
+        return of_report(
+            npu, machine, machine.simulate(values=False, budget=budget, tape=self.tape)
+        )
+
+    def tile_shapes(self, target: Target) -> Iterator[Any]:
+        """Values of the ``tiles`` option to try, for the kinds of core that the graph uses."""
+        kernels = lower(self.graph, target, Stopwatch()).fused.kernels
+        cores = {kernel.core for kernel in kernels}
+        if Core.VECTOR in cores:
+            has_rows = any(len(kernel.extents) > 1 for kernel in kernels)
+            yield from product(_ROWS, _COLUMNS) if has_rows else ((4**n,) for n in range(3, 8))
+        if cores & {Core.CUBE, Core.WRAP}:
+            yield from ({"cube": (side, 64, side)} for side in _CUBE_SIDES)
+
+
+def _bundled(name: str) -> Target:
+    """An older trace has only its device's name, which must never be taken for a path."""
+    if name not in (DEFAULT_DEVICE, "npu-large"):
+        raise DeviceError(f"the trace does not describe its device {name!r}: record it again")
+    return load_target(name)

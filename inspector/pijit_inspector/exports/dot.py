@@ -1,0 +1,43 @@
+"""Graphviz DOT: each graph's nodes, with its kernels as clusters."""
+
+from collections.abc import Iterator
+
+from pijit_inspector.queries import drawings, stages
+from pijit_inspector.queries.trace import Trace
+
+
+def _quoted(*lines: str) -> str:
+    """Graphviz also reads backslashes and HTML entities in a label."""
+    escaped = (
+        each.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for each in lines
+    )
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def _graph(trace: Trace, number: int) -> Iterator[str]:
+    compile = trace.graphs[number].compile
+    nodes, kernels = drawings.dataflow(trace, compile, "fused")
+    yield f"  subgraph cluster_g{number} {{"
+    yield f"    label={_quoted(f'graph {number}: {trace.title(compile)}')};"
+    for node in nodes.values():
+        item = drawings.item_of(node, with_operands=False)
+        yield f"    g{number}n{node.id} [label={_quoted(item.text, item.aside)}];"
+    for kernel in kernels:
+        members = " ".join(f"g{number}n{node};" for node in kernel.nodes)
+        label = _quoted(f"kernel {kernel.id} on {kernel.core}")
+        yield (
+            f"    subgraph cluster_g{number}k{kernel.id} "
+            f"{{ label={label}; style=rounded; {members} }}"
+        )
+    for node in nodes.values():
+        yield from (f"    g{number}n{each} -> g{number}n{node.id};" for each in node.inputs)
+    yield "  }"
+
+
+def lines(trace: Trace) -> Iterator[str]:
+    yield "digraph pijit {"
+    yield "  node [shape=box, fontname=monospace];"
+    for graph in trace.graphs.values():
+        if stages.stored_stage(trace, graph.compile, "fused"):
+            yield from _graph(trace, graph.id)
+    yield "}"

@@ -1,0 +1,92 @@
+"""Chrome's Trace Event Format, which Perfetto opens: a process for each schedule, with arrows."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from pijit_inspector.queries import capture, measured
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.schedule import Schedule, schedule_of
+from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.wording import MODEL_NOTE, abridged
+
+MAX_ARROWS_INTO_A_TASK = 8
+Event = dict[str, Any]
+
+
+def _slices(
+    trace: Trace, schedule: Schedule, process: int, title: str, per_microsecond: int
+) -> Iterator[Event]:
+    yield {"ph": "M", "name": "process_name", "pid": process, "tid": 0, "args": {"name": title}}
+    for lane, name in enumerate(schedule.graph.lanes, 1):
+        head = {"ph": "M", "pid": process, "tid": lane}
+        yield head | {"name": "thread_name", "args": {"name": name}}
+        yield head | {"name": "thread_sort_index", "args": {"sort_index": lane}}
+    about = []
+    for number, kernel in enumerate(schedule.graph.kernels):
+        spans = (
+            capture.span_at(trace, Moment(schedule.graph.compile, step)) for step in kernel.steps
+        )
+        ops = abridged((op for op in kernel.ops if op != "const"), 6) * (kernel.node is None)
+        places = list(dict.fromkeys(trace.place(span) for span in spans if span))
+        about.append((f"{schedule.name(number)} {ops}".strip(), ", ".join(places)))
+    for number in schedule.order:
+        task, (name, source) = schedule.tasks[number], about[schedule.kernel_of(number)]
+        yield {
+            "ph": "X",
+            "name": name,
+            "cat": "task",
+            "pid": process,
+            "tid": schedule.lane_of(number) + 1,
+            "ts": task.start / per_microsecond,
+            "dur": (task.end - task.start) / per_microsecond,
+            "args": {"task": number, "source": source, "waited": "; ".join(schedule.waits(number))},
+        }
+
+
+def _arrows(schedule: Schedule, process: int, ids: Iterator[int]) -> Iterator[Event]:
+    """Each end binds to the slice that encloses its time. Through a hub, only the last."""
+    for number in schedule.order:
+        task = schedule.tasks[number]
+        direct = [
+            each for each in schedule.predecessors[number] if schedule.tasks[each].lane is not None
+        ]
+        last = schedule.through_hubs(task.released_by)
+        for before in dict.fromkeys(
+            [*([] if last is None else [last]), *direct[:MAX_ARROWS_INTO_A_TASK]]
+        ):
+            source = schedule.tasks[before]
+            head = {"name": "needs", "cat": "dependency", "id": next(ids), "pid": process}
+            leaves = max(min(source.end, task.start) - 0.5, source.start)
+            yield head | {"ph": "s", "tid": schedule.lane_of(before) + 1, "ts": leaves}
+            yield head | {
+                "ph": "f",
+                "bp": "e",
+                "tid": schedule.lane_of(number) + 1,
+                "ts": task.start + 0.25,
+            }
+
+
+def _events(trace: Trace) -> Iterator[Event]:
+    processes, ids = count(1), count(1)
+    for graph in trace.graphs.values():
+        name, schedule = (
+            f"graph {graph.id}, {trace.title(graph.compile)}",
+            schedule_of(trace, graph.id),
+        )
+        title = f"{name}: simulated {graph.device}, with a cycle shown as 1 µs"
+        yield from _slices(trace, schedule, process := next(processes), title, 1)
+        yield from _arrows(schedule, process, ids)
+        if record := measured.latest(trace, graph.id):
+            real = measured.schedule(trace, record.id)
+            yield from _slices(
+                trace, real, next(processes), f"{name}: real run, call {record.call}", 1000
+            )
+
+
+def lines(trace: Trace) -> Iterator[str]:
+    about = json.dumps({"note": f"simulated {MODEL_NOTE}"})
+    yield f'{{"displayTimeUnit": "ns", "otherData": {about}, "traceEvents": ['
+    yield from ("," * bool(place) + json.dumps(event) for place, event in enumerate(_events(trace)))
+    yield "]}"

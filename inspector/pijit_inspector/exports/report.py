@@ -1,0 +1,142 @@
+"""One HTML page to attach to a bug. It has no script, and loads nothing."""
+
+import html
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from pijit.trace.events import Compile
+from pijit_inspector.queries import stages, summary, why
+from pijit_inspector.queries.causes import Answer
+from pijit_inspector.queries.schedule import Schedule, schedule_of
+from pijit_inspector.queries.trace import Trace, source_line, source_lines
+from pijit_inspector.queries.wording import MODEL_NOTE, counted, printable
+
+MAX_LINES = 2_000
+MAX_COMPILES = 50
+CHART_WIDTH, LANE_HEIGHT, LABEL_WIDTH, HUES = 900, 18, 60, 6
+_STAGES = ("guards", "captured", "optimized", "fused", "tiled", "memory")
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+<style>
+:root { color-scheme: light dark; --quiet: #7c8596; --tint: #8882; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
+pre, code { font: 13px/1.45 ui-monospace, monospace; }
+pre { background: var(--tint); padding: .6rem .8rem; border-radius: 6px; overflow-x: auto; }
+h2 { border-bottom: 1px solid var(--tint); margin-top: 2rem; }
+h3 { margin-bottom: .2rem; }
+article { border-left: 3px solid #d9a030; padding-left: 1rem; }
+article p { margin: .2rem 0; }
+summary { cursor: pointer; }
+.quiet, .number { color: var(--quiet); }
+:target, .marked { background: #d9a03040; }
+svg { width: 100%; font: 11px ui-monospace, monospace; fill: currentColor; }
+.k0 { fill: #4c94dc } .k1 { fill: #5aac62 } .k2 { fill: #a674d4 }
+.k3 { fill: #d0a040 } .k4 { fill: #3aaab0 } .k5 { fill: #dc6066 }
+</style>"""
+
+
+def _text(text: object) -> str:
+    return html.escape(printable(str(text).expandtabs(4)))
+
+
+def _pre(lines: Iterable[str]) -> Iterator[str]:
+    yield from ("<pre>", *lines, "</pre>")
+
+
+def _answer(trace: Trace, answer: Answer) -> Iterator[str]:
+    yield f"<article><h3>{_text(answer.question)}</h3>"
+    for span in answer.spans[:1]:
+        link = f'<a href="#f{span.file}-{span.line}">{_text(trace.place(span))}</a>'
+        yield f"<p>{link} <code>{_text(source_line(trace, span).strip())}</code></p>"
+    yield from (f"<p>{_text(line)}</p>" for line in answer.lines)
+    notes = [f"Cost: {answer.cost}"] * bool(answer.cost) + [f"Hint: {x}" for x in answer.hints]
+    yield from (f'<p class="quiet">{_text(note)}</p>' for note in notes)
+    yield "</article>"
+
+
+def _chart(schedule: Schedule) -> Iterator[str]:
+    """A rectangle for each run of columns that show one task, so its size has a bound."""
+    lanes, edges = (
+        schedule.graph.lanes,
+        [n * schedule.length / CHART_WIDTH for n in range(CHART_WIDTH + 1)],
+    )
+    size = f"0 0 {LABEL_WIDTH + CHART_WIDTH} {LANE_HEIGHT * len(lanes)}"
+    yield f'<svg viewBox="{size}" role="img" aria-label="The simulated tasks on each core">'
+    for lane, name in enumerate(lanes):
+        x, y = LABEL_WIDTH, lane * LANE_HEIGHT
+        yield f'<text x="0" y="{y + 12}">{_text(name)}</text>'
+        tasks = schedule.tasks_between(lane, edges)
+        is_dense = len(schedule.lanes[lane]) > CHART_WIDTH // 4
+        firsts = [each[0] if each else None for each in schedule.by_kernel]
+        if is_dense:  # Tasks too narrow to tell apart merge into their kernel.
+            tasks = [None if n is None else firsts[schedule.kernel_of(n)] for n in tasks]
+        for _, run in groupby(tasks):
+            task, *rest = run
+            if task is not None:
+                kernel, width = schedule.kernel_of(task), max(len(rest), 1)
+                box = f'x="{x}" y="{y}" width="{width}" height="{LANE_HEIGHT - 3}"'
+                title = _text(
+                    f"{schedule.name(kernel)}: {', '.join(schedule.graph.kernels[kernel].ops[:8])}"
+                )
+                yield f'<rect class="k{kernel % HUES}" {box}><title>{title}</title></rect>'
+            x += len(rest) + 1
+    yield "</svg>"
+
+
+def _compile(trace: Trace, compile: Compile) -> Iterator[str]:
+    yield f"<h3>{_text(trace.title(compile.id))}, call {compile.call}</h3>"
+    yield f'<p class="quiet">{_text(summary.compile_line(trace, compile.id))}</p>'
+    if (graph := trace.graph_of(compile.id)) and graph.tasks:
+        yield from _chart(schedule_of(trace, graph.id))
+        totals = (
+            f"{counted(graph.tasks, 'task')} in "
+            f"{counted(graph.makespan, 'cycle')} on {graph.device}"
+        )
+        yield f'<p class="quiet">{_text(totals)}; {MODEL_NOTE}.</p>'
+    for stage in _STAGES:
+        if listed := stages.listing(trace, compile.id, stage):
+            rest = [f"… {len(listed) - MAX_LINES:,} more lines"] * (len(listed) > MAX_LINES)
+            yield f"<details><summary>{stage}</summary>"
+            yield from _pre([*(_text(line.text) for line in listed[:MAX_LINES]), *rest])
+            yield "</details>"
+
+
+def _source(trace: Trace, file: int, marked: set[tuple[int, int]]) -> Iterator[str]:
+    def line(number: int, text: str) -> str:
+        mark = ' class="marked"' * ((file, number) in marked)
+        margin = f'<span class="number">{number:>4}</span>'
+        return f'<span id="f{file}-{number}"{mark}>{margin}  {_text(text)}</span>'
+
+    yield f"<h3>{_text(trace.files[file].path)}</h3>"
+    yield from _pre(line(*each) for each in enumerate(source_lines(trace, file), 1))
+
+
+def lines(trace: Trace) -> Iterator[str]:
+    name, answers, meta = _text(Path(trace.path).name), why.by_cost(trace), trace.reader.meta
+    yield from _HEAD.split("\n")
+    yield f"<title>pijit: {name}</title></head><body><h1>{name}</h1>"
+    totals = summary.headline(trace, "functions", "calls", "compiles", "recompiles", "breaks")
+    yield f"<p>{totals}</p>"
+    versions = ", ".join(f"{tool} {meta[tool]}" for tool in ("python", "numpy") if tool in meta)
+    yield f'<p class="quiet">{_text(versions)} {summary.INCOMPLETE * (not trace.is_complete)}</p>'
+    yield "<h2>Findings, by their cost</h2>"
+    yield from (
+        (line for each in answers for line in _answer(trace, each))
+        if answers
+        else [f"<p>{why.ALL_WELL}</p>"]
+    )
+    yield "<h2>Compiles</h2>"
+    for compile in list(trace.compiles.values())[:MAX_COMPILES]:
+        yield from _compile(trace, compile)
+    yield from [f"<p>Only the first {MAX_COMPILES} are shown.</p>"] * (
+        len(trace.compiles) > MAX_COMPILES
+    )
+    yield "<h2>Source</h2>"
+    marked = {(span.file, span.line) for each in answers for span in each.spans[:1]}
+    yield from (line for file in trace.files for line in _source(trace, file, marked))
+    yield "</body></html>"

@@ -1,0 +1,214 @@
+"""Why the back end did as it did: host ops, fusion, tile shapes, copies, waits and bottlenecks."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from pijit.trace.events import Graph, Span
+from pijit_inspector.queries import capture, measured, programs, selection, stages, windows
+from pijit_inspector.queries.breakpoints import op_name
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.causes import Answer
+from pijit_inspector.queries.programs import Run
+from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.trace import Trace, remembered
+from pijit_inspector.queries.wording import abridged, counted, duration
+
+MAX_KERNELS = 6
+_MEMORY_PIPES = ("copy_in", "copy_out", "move")
+
+
+class _Refusal(Struct):
+    node: int
+    kernel: int
+    reason: str
+
+
+class _Kernel(Struct):
+    id: int
+    nodes: list[int] = []
+    why_on_host: str | None = None
+
+
+class _Fused(Struct):
+    kernels: list[_Kernel] = []
+    refusals: list[_Refusal] = []
+
+
+@remembered
+def _fused(trace: Trace, compile: int, name: str) -> _Fused:
+    stage = stages.stored_stage(trace, compile, name)
+    found: _Fused = trace.reader.blob(stage.data, _Fused) if stage else _Fused()
+    return found
+
+
+def _place(trace: Trace, at: Moment) -> list[Span]:
+    return [span] if (span := capture.span_at(trace, at)) else []
+
+
+def _about(
+    trace: Trace, at: Moment, kind: str, question: str, *lines: str, hint: str = ""
+) -> Answer:
+    return Answer(kind, question, list(lines), at, _place(trace, at), [hint] * bool(hint))
+
+
+def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
+    """With the real time of each over all the calls of its graph, where it was timed."""
+    record, compile = measured.latest(trace, graph.id), graph.compile
+    runs = sum(compile in call.compiles for call in trace.calls)
+    spent = zip(record.kernels, record.spent, strict=False) if record else ()
+    by_step = Counter({kernel.steps[0]: ns for kernel, ns in spent if kernel.steps})
+    ruled = {n: x.why_on_host for x in _fused(trace, compile, "cpu_fused").kernels for n in x.nodes}
+    for line in stages.listing(trace, compile, "optimized"):
+        why = ruled.get(-1 if line.node is None else line.node)
+        if line.steps and (why or op_name(line.text) == "host"):
+            name = line.text.partition("call=")[2][1:].partition("(")[0] or op_name(line.text)
+            why = why or "pijit has no code of its own for it, or for this form of the call"
+            hint = (
+                "It stays in the graph, but nothing fuses across "
+                "it. docs/numpy.md lists what is compiled."
+            )
+            question, seconds = f"Why is {name} left to NumPy?", by_step[line.steps[0]] * runs / 1e9
+            answer = _about(
+                trace,
+                Moment(compile, line.steps[0]),
+                "host op",
+                question,
+                f"{name}: {why}",
+                hint=hint,
+            )
+            yield answer._replace(
+                seconds=seconds, cost=f"about {duration(seconds)} to run" * bool(record)
+            )
+
+
+def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
+    compile, fused = chosen.compile, _fused(trace, chosen.compile, "fused")
+    lines = stages.listing(trace, compile, "fused")
+    own = {line.node for line in lines if chosen.lights(line)}
+    members = {each.id: each.nodes for each in fused.kernels}
+    for each in fused.refusals:
+        users = (
+            x
+            for x in lines
+            if x.node in members.get(each.kernel, ())
+            and f"%{each.node}" in x.text.replace(",", " ").split()[2:]
+        )
+        user = next((line.node for line in users), None)
+        if each.node in own or (user is not None and user in own):
+            other = (
+                f"kernel {each.kernel}"
+                if user is None
+                else selection.node_name(trace, compile, user)
+            )
+            question = (
+                f"Why are {selection.node_name(trace, compile, each.node)} and {other} not fused?"
+            )
+            yield _about(trace, chosen.at, "not fused", question, each.reason)
+
+
+def _copy(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
+    """The selected copy, or else all that the selected node causes."""
+    program, lines = run.program, []
+    for place, op in enumerate(program.ops):
+        is_wanted = place == chosen.op if chosen.op is not None else op.node == chosen.node
+        source, target = (
+            program.by_magic.get(each) for each in (next(iter(op.operands), None), op.result)
+        )
+        if not (is_wanted and source and target and op.opcode in _MEMORY_PIPES):
+            continue
+        named = (each for each in (source, target) if each.buffer is not None)
+        buffer = next(
+            (programs.tiled(trace, chosen.compile).buffers[x.buffer or 0].name for x in named), ""
+        )
+        if target.memory == windows.GLOBAL:
+            is_shared = buffer.startswith(("workspace", "scalar"))
+            reason = "something after this kernel reads it" if is_shared else "the caller gets it"
+            lines.append(f"%{source.magic} goes from {source.memory} to {buffer}, since {reason}")
+        else:
+            user = next(
+                (each.opcode for each in program.ops if op.result in each.operands), "the core"
+            )
+            origin = buffer or source.memory
+            user = "the way to the cube" if user == "move" else user
+            lines.append(
+                f"%{target.magic} comes from {origin}, since {user} needs it in {target.memory}"
+            )
+    if lines:
+        question = (
+            f"Why {'this copy' if len(lines) == 1 else 'these copies'} in kernel {program.kernel}?"
+        )
+        yield _about(trace, chosen.at, "copy", question, *lines)
+
+
+def _bottleneck(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
+    busy: Counter[str] = Counter()
+    for stint in run.stints:
+        busy[stint.pipe] += stint.end - stint.start
+    if not busy:
+        return
+    schedule, kernel = schedule_of(trace, run.graph), run.program.kernel
+    moving = sum(cycles for pipe, cycles in busy.items() if pipe in _MEMORY_PIPES)
+    computing, stall = (
+        busy.total() - moving,
+        sum(schedule.tasks[n].stall for n in schedule.by_kernel[kernel]),
+    )
+    is_memory = moving > computing
+    pipes = ", ".join(f"{pipe.replace('_', ' ')} {cycles:,}" for pipe, cycles in busy.most_common())
+    lines = [
+        f"{'memory' if is_memory else 'compute'}, in the model: "
+        f"{moving:,} cycles move data and {computing:,} compute"
+    ]
+    lines += [f"by pipe, in task {run.task}: {pipes}"]
+    lines += [f"its tasks also wait {counted(stall, 'cycle')} for the shared bandwidth"] * bool(
+        stall
+    )
+    hint = (
+        "Larger tiles spread the latency of each copy: try pijit-inspect simulate --sweep."
+        * is_memory
+    )
+    yield _about(
+        trace,
+        chosen.at,
+        "bound",
+        f"Is kernel {kernel} bound by memory or by compute?",
+        *lines,
+        hint=hint,
+    )
+
+
+def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
+    schedule = schedule_of(trace, graph.id)
+    if (task := selection.shown_task(trace, chosen)) is None or not chosen.kernels:
+        return
+    lines = [f"it waited {phrase}" for phrase in schedule.waits(schedule.whole(task))]
+    if (other := schedule.held_up_by(task)) is not None:
+        kernel = schedule.kernel_of(other)
+        ops = abridged(schedule.graph.kernels[kernel].ops, 4)
+        lines.append(
+            f"task {other} is of {schedule.name(kernel)} ({ops}), and "
+            f"ends at cycle {schedule.tasks[other].end:,}"
+        )
+    lines = lines or ["nothing: it was ready, and a core was free"]
+    lines += ["it is on the critical path"] * (task in schedule.critical)
+    yield _about(trace, chosen.at, "wait", f"What did task {task} wait for?", *lines)
+
+
+def of_selection(trace: Trace, chosen: Selection) -> Iterator[Answer]:
+    if (graph := trace.graph_of(chosen.compile)) is None:
+        return
+    yield from (x for x in host_ops(trace, graph) if x.at and x.at.step in chosen.steps)
+    if chosen.task is not None:
+        yield from _wait(trace, graph, chosen)
+    yield from _unfused(trace, chosen)
+    for kernel in sorted(chosen.kernels)[:MAX_KERNELS]:
+        if run := programs.run_of(trace, chosen, kernel):
+            if run.program.note:
+                question = f"Why does kernel {kernel} have this tile shape?"
+                yield _about(trace, chosen.at, "tile", question, run.program.note)
+            yield from _copy(trace, chosen, run)
+            yield from _bottleneck(trace, chosen, run)
+    if chosen.task is None:
+        yield from _wait(trace, graph, chosen)

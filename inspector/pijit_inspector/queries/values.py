@@ -1,0 +1,93 @@
+"""What a recording with values saw: each op's statistics, and the first NaN or infinity."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pijit.trace.events import NonFinite, Span, Statistic, Values
+from pijit_inspector.queries import capture
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.trace import Trace, remembered
+from pijit_inspector.queries.wording import counted
+
+
+class Spoiled(NamedTuple):
+    first: NonFinite
+    record: Values
+    at: Moment
+    span: Span
+    function: str
+
+    @property
+    def message(self) -> str:
+        first, call = self.first, f"call {self.record.call} of {self.function}"
+        if first.op.startswith("input "):
+            return f"{first.op.removeprefix('input ')} already holds a {first.kind} in {call}"
+        harmless = ", which does not reach its result" * (not first.reaches_result)
+        return f"{first.op} gives the first {first.kind} in {call}{harmless}"
+
+
+def latest(trace: Trace, graph: int) -> Values | None:
+    return next((each for each in reversed(trace.values.values()) if each.graph == graph), None)
+
+
+@remembered
+def spoiled(trace: Trace) -> list[Spoiled]:
+    """In the order in which they arose, but those that reach a result first.
+
+    One that comes in as an argument is left out once an earlier one can explain it.
+    """
+    found: dict[tuple[Span, str, bool], Spoiled] = {}
+    for record in trace.values.values():
+        compile = trace.compiles[trace.graphs[record.graph].compile]
+        for first in record.firsts:
+            if first.op.startswith("input ") and any(
+                x.first.reaches_result for x in found.values()
+            ):
+                continue
+            at = Moment(compile.id, max(0, min(first.step, capture.last_step(trace, compile.id))))
+            span = capture.span_at(trace, at) or trace.codes[compile.code].span
+            each = Spoiled(first, record, at, span, trace.functions[compile.function].name)
+            found.setdefault((span, first.kind, first.reaches_result), each)
+    return sorted(found.values(), key=lambda each: not each.first.reaches_result)
+
+
+def explanation(trace: Trace, found: Spoiled) -> Iterator[str]:
+    first = found.first
+    yield found.message
+    element = f"element {list(first.index)}" if first.index else "the result"
+    operands = f", from {' and '.join(first.operands)}" * bool(first.operands)
+    yield f"{element} is {first.value}{operands}" + f", in trip {first.visit}" * bool(first.visit)
+    if seen := _statistics(trace, found.record.id).get(first.node):
+        yield f"%{first.node}: {_described(seen)}"
+
+
+@remembered
+def _statistics(trace: Trace, record: int) -> dict[int, Statistic]:
+    listed: list[Statistic] = trace.reader.blob(trace.values[record].statistics, list[Statistic])
+    return {each.node: each for each in listed}
+
+
+def _described(seen: Statistic) -> str:
+    parts = [counted(seen.count, "value")]
+    if seen.low is not None and seen.high is not None:
+        parts.append(f"from {seen.low:.6g} to {seen.high:.6g}")
+    parts += [] if seen.mean is None else [f"mean {seen.mean:.6g}"]
+    parts += [f"{seen.nans:,} NaN"] * bool(seen.nans)
+    return ", ".join(parts + [f"{seen.infinities:,} infinite"] * bool(seen.infinities))
+
+
+def statistics_line(trace: Trace, compile: int, node: int) -> str | None:
+    graph = trace.graph_of(compile)
+    record = latest(trace, graph.id) if graph else None
+    seen = _statistics(trace, record.id).get(node) if record else None
+    return f"in call {record.call}: {_described(seen)}" if record and seen else None
+
+
+def unchecked(trace: Trace) -> list[str]:
+    """A sentence for each graph whose budget ran out."""
+    cut = (each for each in trace.values.values() if each.is_cut)
+    return [
+        f"{trace.title(trace.graphs[each.graph].compile)} was "
+        f"checked for NaN only up to call {each.call}."
+        for each in cut
+    ]

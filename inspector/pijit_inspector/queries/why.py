@@ -1,0 +1,158 @@
+"""The answers for a selection, a source line or a whole trace, as text and as JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pijit.trace.events import Compile
+from pijit_inspector.queries import capture, causes, decisions, selection, values
+from pijit_inspector.queries.breadcrumb import breadcrumb
+from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.causes import Answer
+from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.summary import INCOMPLETE, NOTHING_JITTED
+from pijit_inspector.queries.trace import QueryError, Trace, source_line, source_lines
+from pijit_inspector.queries.wording import counted
+
+MOST_LISTED = 6
+"""Three lines each, so that the list fits a screen of 24."""
+WIDTH = 80
+ALL_WELL = "Nothing to report: no breaks, recompiles, fallbacks, unrolled loops or host ops."
+
+
+def by_cost(trace: Trace) -> list[Answer]:
+    """Wrong results and fallbacks, whose cost is not known, and then by the time measured."""
+    hosted = (
+        answer for graph in trace.graphs.values() for answer in decisions.host_ops(trace, graph)
+    )
+    distinct = {
+        (each.question, *each.spans): each for each in sorted(hosted, key=lambda x: x.seconds or 0)
+    }
+    everything = [*causes.of_trace(trace), *distinct.values()]
+    return sorted(
+        everything, key=lambda each: -(float("inf") if each.seconds is None else each.seconds)
+    )
+
+
+def _on_line(trace: Trace, file: int, line: int) -> list[Answer]:
+    answers = causes.of_trace(trace)
+    return [each for each in answers if any((x.file, x.line) == (file, line) for x in each.spans)]
+
+
+def _otherwise(trace: Trace, chosen: Selection) -> Answer:
+    crumbs = [each.text for each in breadcrumb(trace, chosen)]
+    lines = [" › ".join(crumbs)] if crumbs[2:] else []
+    lines = lines or ["Capture works it out itself, so it leaves nothing to run but guards."]
+    span = capture.span_at(trace, chosen.at)
+    return Answer("fate", "What became of it?", lines, chosen.at, [span] if span else [], [])
+
+
+def recompiles_of_call(trace: Trace, compile: Compile) -> list[Answer]:
+    def call(of: Compile) -> tuple[int, int]:
+        return of.function, of.call
+
+    answers = (each for each in causes.of_trace(trace) if each.kind == "recompile")
+    return [x for x in answers if x.at and call(trace.compiles[x.at.compile]) == call(compile)]
+
+
+def of_selection(trace: Trace, chosen: Selection) -> list[Answer]:
+    """What is most nearly about it comes first."""
+    span, own = (
+        capture.span_at(trace, chosen.at),
+        recompiles_of_call(trace, trace.compiles[chosen.compile]),
+    )
+    found = sorted(
+        _on_line(trace, span.file, span.line) if span else [], key=lambda x: x not in own
+    )
+    decided = list(decisions.of_selection(trace, chosen))
+    is_low = chosen.task is not None or chosen.op is not None
+    answers = (decided + found if is_low else found + decided) or [_otherwise(trace, chosen)]
+    return answers + [each for each in own if each not in found]
+
+
+def position(trace: Trace, text: str) -> tuple[int, int]:
+    if (match := re.fullmatch(r"(?:(.+):)?([0-9]{1,9})", text)) is None:
+        raise QueryError(f"{text!r} is not a position: write it as PATH:LINE, such as model.py:12")
+    line, wanted = int(match[2]), Breakpoint("line", match[1] or "", int(match[2]))
+    files = [each for each in trace.files.values() if not match[1] or wanted.is_on(each.path, line)]
+    files = [each for each in files if each.path == match[1]] or files
+    if len(files) != 1:
+        known = ", ".join(each.path for each in files or trace.files.values()) or "none"
+        problem = "could be in several files" if files else "is in no file of the trace, which has"
+        raise QueryError(f"{trace.path}: {text} {problem}: {known}")
+    if not 0 < line <= (count := len(source_lines(trace, files[0].id)) or line):
+        raise QueryError(
+            f"{trace.path}: {files[0].path} has {counted(count, 'line')}, so no line {line}"
+        )
+    return files[0].id, line
+
+
+def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
+    """At a ``def``, everything about that function."""
+    found = _on_line(trace, file, line)
+    defined = {
+        code.id
+        for code in trace.codes.values()
+        if code.span.file == file and 0 <= line - code.span.line <= 1
+    }
+    chosen = selection.of_source_line(trace, Moment(0, 0), file, line) if trace.compiles else None
+    if chosen is None:
+        inside = (
+            x
+            for x in causes.of_trace(trace)
+            if x.at and trace.compiles[x.at.compile].code in defined
+        )
+        return found or list(inside)
+    return [*found, *decisions.of_selection(trace, chosen)] or [_otherwise(trace, chosen)]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= WIDTH else text[: WIDTH - 1] + "…"
+
+
+def overall_lines(trace: Trace) -> Iterator[str]:
+    answers = by_cost(trace)
+    if not answers:
+        yield ALL_WELL if trace.functions else NOTHING_JITTED
+    for number, each in enumerate(answers[:MOST_LISTED], 1):
+        place = f" at {trace.place(each.spans[0])}" if each.spans else ""
+        subject = each.question.removeprefix("Why did ").removesuffix(" recompile?")
+        yield f"{number}. {each.kind}{f' of {subject}' * (each.kind == 'recompile')}{place}"[
+            : 2 * WIDTH
+        ]
+        yield _cut(f"   {'; '.join(each.lines[: 1 + 2 * (each.kind == 'recompile')])}")
+        yield from [_cut(f"   cost: {each.cost}")] * bool(each.cost)
+    if rest := answers[MOST_LISTED:]:
+        yield f"and {len(rest):,} more, which --json lists"
+    yield from values.unchecked(trace)[:1] + [INCOMPLETE] * (not trace.is_complete)
+    if answers:
+        yield "For the causes and what to do, add a position as PATH:LINE."
+
+
+def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
+    text = source_lines(trace, file)[line - 1 : line]
+    yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
+    if not (answers := of_line(trace, file, line)):
+        yield "Capture has not been on this line: it is outside the jitted code, or never ran."
+    for each in answers:
+        yield from ("", each.question, *(f"  {line}" for line in each.lines))
+        yield from [f"  cost: {each.cost}"] * bool(each.cost) + [f"  hint: {x}" for x in each.hints]
+
+
+def as_json(trace: Trace, answers: list[Answer]) -> list[dict[str, Any]]:
+    def of(each: Answer) -> dict[str, Any]:
+        span = next(iter(each.spans), None)
+        return {
+            "kind": each.kind,
+            "question": each.question,
+            "answer": each.lines,
+            "hints": each.hints,
+            "file": span and trace.files[span.file].path,
+            "line": span and span.line,
+            "source": span and source_line(trace, span).strip(),
+            "seconds": each.seconds,
+            "cost": each.cost,
+        }
+
+    return list(map(of, answers))

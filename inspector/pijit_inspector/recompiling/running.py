@@ -1,0 +1,70 @@
+"""``run``: a snapshot's graphs on given, stored or made-up inputs."""
+
+import zipfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from pijit.errors import CheckFailed, IRError
+from pijit.ir.types import Array
+from pijit.replay import reproduce
+from pijit.runtime.arguments import arguments
+from pijit.runtime.pipeline import BACKENDS
+from pijit_inspector.queries.trace import QueryError
+from pijit_inspector.recompiling.snapshots import Dumped, Snapshot
+
+
+def read_inputs(path: str) -> dict[str, Array]:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"arr_0": loaded}
+        with loaded:
+            return {name: np.asarray(loaded[name]) for name in loaded.files}
+    except OSError as error:
+        raise QueryError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise QueryError(f"{path}: it is not a .npz file of plain arrays") from None
+
+
+class Reproducer:
+    def __init__(self, path: str, snapshot: Snapshot, backend: str | None) -> None:
+        if backend not in (None, *BACKENDS):
+            raise QueryError(f"unknown backend {backend!r}: choose from {', '.join(BACKENDS)}")
+        self.path, self.stage, self.backend = path, snapshot.stage, backend
+        self.results: dict[str, Array] = {}
+        self.has_failed = False
+
+    def _run(self, dumped: Dumped, given: dict[str, Array] | None) -> Iterator[str]:
+        program = reproduce.load(self.stage, dumped.data, self.backend, dumped.device())
+        origin = "the given inputs"
+        if given is None and (given := dumped.arrays()) is not None:
+            origin = "the recorded inputs"
+        elif given is None:
+            origin = "made-up inputs (--inputs gives your own)"
+            given = reproduce.made_up(
+                program.inputs, dumped.replay.symbols if dumped.replay else {}
+            )
+        inputs = reproduce.fitted(program.inputs, given)
+        yield f"{dumped.name}: from {self.stage} on {program.backend}, with {origin}"
+        try:
+            outputs = [np.asarray(each) for each in program.run(*inputs)]
+        except CheckFailed as failure:
+            self.has_failed = True
+            yield f"  it stopped: {failure}"
+            return
+        names = [f"output{len(self.results) + place}" for place in range(len(outputs))]
+        self.results |= dict(zip(names, outputs, strict=True))
+        for each in arguments(names, outputs):
+            yield from (f"  {each.name} {each.summary}", *(f"    {line}" for line in each.contents))
+
+    def lines(self, dumped: Dumped, given: dict[str, Array] | None) -> list[str]:
+        try:
+            return list(self._run(dumped, given))
+        except (ValueError, MemoryError) as error:
+            cause = error if isinstance(error, IRError) else f"it cannot run: {error}"
+            raise QueryError(f"{self.path}: {cause}") from None
+
+    def save(self, path: str) -> None:
+        with open(path, "wb") as file:
+            np.savez(file, **self.results)  # type: ignore[arg-type]

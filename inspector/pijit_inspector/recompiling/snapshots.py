@@ -1,0 +1,209 @@
+"""Reads what ``dump`` wrote: as something to run, or as a trace of its own."""
+
+import copy
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from pijit.errors import DeviceError, IRError, TraceError
+from pijit.ir import printer
+from pijit.ir.graph import Graph
+from pijit.ir.parser import parse_graph
+from pijit.ir.serialize import graph_to_json
+from pijit.ir.types import DTYPES, Array
+from pijit.replay import reproduce
+from pijit.runtime.graph_records import GraphRecords
+from pijit.runtime.options import Options
+from pijit.runtime.pipeline import compile_graph
+from pijit.simulator.controller import Tape
+from pijit.targets import DEFAULT_DEVICE, Target, load_target
+from pijit.trace import events
+from pijit.trace.writer import TraceWriter
+
+MAX_BYTES = 1 << 30
+_COMPUTED_STAGES = ("bytecode", "guards", "measured", "schedule")
+_HEADING = re.compile(r"^# (?:graph (\d+)|no graph): (.*), call \d+, stage (\w+)$", re.MULTILINE)
+
+
+class StoredInput(Struct):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+class Dumped(Struct):
+    data: Any
+    graph: int | None = None
+    name: str = "graph"
+    lines: list[str] | None = None
+    replay: events.Replay | None = None
+    inputs: list[StoredInput] | None = None
+
+    def device(self) -> Target:
+        if self.replay is None:
+            return load_target(DEFAULT_DEVICE)
+        try:
+            return msgspec.convert(self.replay.device, Target)
+        except msgspec.ValidationError as error:
+            raise DeviceError(f"the recorded device is malformed: {error}") from None
+
+    def arrays(self) -> dict[str, Array] | None:
+        try:
+            found = [
+                np.frombuffer(each.data, DTYPES[each.dtype].newbyteorder("<")).reshape(each.shape)
+                for each in self.inputs or ()
+            ]
+        except (KeyError, ValueError) as error:
+            raise IRError(f"a stored input is malformed: {error}") from None
+        named = {
+            f"arr_{n}": each.astype(each.dtype.newbyteorder("=")) for n, each in enumerate(found)
+        }
+        return None if self.inputs is None else named
+
+
+class Snapshot(Struct):
+    stage: str
+    graphs: list[Dumped]
+
+
+def _from_text(text: str) -> Snapshot:
+    """One graph as SSA, or several under the headings that ``dump`` gives them."""
+    headings = list(_HEADING.finditer(text))
+    parts = _HEADING.split(text)[4::4] if headings else [text]
+    graphs = [parse_graph(part.strip() + "\n") for part in parts]
+    dumped = [
+        Dumped(graph_to_json(graph), number, graph.name) for number, graph in enumerate(graphs)
+    ]
+    return Snapshot(headings[0][3] if headings else "captured", dumped)
+
+
+def read(path: str) -> Snapshot:
+    try:
+        if os.path.getsize(path) > MAX_BYTES:
+            raise TraceError(f"{path}: a snapshot may have at most {MAX_BYTES:,} bytes")
+        text = Path(path).read_bytes().decode("utf-8-sig").replace("\r\n", "\n")
+        found = (
+            msgspec.json.decode(text, type=Snapshot)
+            if text.lstrip().startswith("{")
+            else _from_text(text)
+        )
+    except OSError as error:
+        raise TraceError(f"{path}: {(error.strerror or str(error)).lower()}") from None
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise TraceError(
+            f"{path}: it is not a pijit trace, nor a snapshot from dump ({error})"
+        ) from None
+    if not found.graphs:
+        raise TraceError(f"{path}: the snapshot holds no graph")
+    return found
+
+
+def _nodes(region: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for node in (*region["inputs"], *region["nodes"]):
+        yield node
+        yield from (inner for each in node["regions"] for inner in _nodes(each))
+
+
+def _as_its_own_source(graph: Graph) -> tuple[Graph, list[str]]:
+    """With no Python to lead back to, each node is made by the step of its own line."""
+    lines = list(printer.lines(graph))
+    rows, data = (
+        {node.id: row for row, (_, node) in enumerate(lines) if node},
+        copy.deepcopy(graph_to_json(graph)),
+    )
+    for node in _nodes(data):
+        node["origin"] = rows[node["id"]]
+    renumbered = reproduce.graph_of("captured", data)
+    assert renumbered is not None
+    return renumbered, [re.sub(r" @\d+$", "", text) for text, _ in lines]
+
+
+class _Converter:
+    def __init__(self, writer: TraceWriter, stage: str, name: str) -> None:
+        self.writer, self.stage, self.name = writer, stage, name
+
+    def _listing_only(self, number: int, dumped: Dumped, lines: list[str]) -> int:
+        """For a stage that cannot be compiled again."""
+        writer, data = self.writer, dumped.data if isinstance(dumped.data, dict) else {}
+        name = f"{self.stage} snapshot" if self.stage in _COMPUTED_STAGES else self.stage
+        stage = events.Stage(
+            name, writer.blob([events.Line(x) for x in lines]), writer.blob(dumped.data)
+        )
+        count = len(data.get("operations", ())) if self.stage == "tiled" else 0
+        kernels, id = [events.Kernel("", [], [], [])] * count, writer.new_id(events.Graph)
+        record = events.Graph(
+            id, number, dumped.name, 0, 0, {}, [stage], "", [], kernels, 0, False, 0
+        )
+        if self.stage == "schedule":
+            fields = events.Task.__struct_fields__
+            rows = [
+                [task[key] for key in fields if key in task and key not in ("profile", "values")]
+                for task in data["tasks"]
+            ]
+            writer.extend(id, tasks := msgspec.convert(rows, list[events.Task]))
+            given = {key: data.get(key) for key in ("device", "lanes", "kernels", "simulation")}
+            totals = {"makespan": data["cycles"], "tasks_cut": data["cut"], "stages": []}
+            totals["tasks"] = sum(task.lane is not None for task in tasks)
+            record = msgspec.convert(msgspec.to_builtins(record) | given | totals, events.Graph)
+        return writer.add(record)
+
+    def _add_source(self, number: int, dumped: Dumped, lines: list[str], steps: int) -> None:
+        writer, top = self.writer, events.Span(number, 1, 1)
+        writer.add(events.SourceFile(number, f"{self.name} ({self.stage})", "\n".join(lines)))
+        spans = (events.Span(number, row + 1, row + 1) for row in range(steps))
+        instructions = [
+            events.Instruction(row, "NODE", "", span, False) for row, span in enumerate(spans)
+        ]
+        writer.add(events.Code(number, dumped.name, top, [], instructions))
+        writer.add(events.Function(number, dumped.name, number, "no"))
+        writer.extend(number, [events.Step(number, row, (), (), (), row) for row in range(steps)])
+        writer.extend(-1, [events.Call(number, 1, "compile", (number,))])
+
+    def add(self, number: int, dumped: Dumped) -> None:
+        try:
+            graph = reproduce.graph_of(self.stage, dumped.data)
+        except IRError:
+            if dumped.lines is None:
+                raise
+            graph = None  # A host op that may not run can still be read.
+        if graph:
+            (graph, lines), npu, replay = _as_its_own_source(graph), dumped.device(), dumped.replay
+            options, tape = (
+                Options(False, None, "numpy", npu, npu),
+                Tape(replay.symbols, replay.reads) if replay else None,
+            )
+            made = GraphRecords(self.writer, False).add(
+                number, compile_graph(graph, "numpy"), options, (), tape
+            )
+        else:
+            lines = dumped.lines or msgspec.json.format(
+                msgspec.json.encode(dumped.data)
+            ).decode().split("\n")
+            lines = [f"# the schedule of {dumped.name}"] if self.stage == "schedule" else lines
+            made = self._listing_only(number, dumped, lines)
+        self._add_source(number, dumped, lines, steps := len(lines) if graph else 0)
+        self.writer.add(
+            events.Compile(
+                number, number, 1, number, None, None, steps, False, 0.0, [], [], None, made, "", []
+            )
+        )
+
+
+def convert(path: str, out: str) -> None:
+    """A graph goes through all the later stages. Any other stage is kept as it is."""
+    snapshot, writer = read(path), TraceWriter(out, {"source": "pijit"})
+    converter = _Converter(writer, snapshot.stage, Path(path).name)
+    try:
+        for number, dumped in enumerate(snapshot.graphs):
+            converter.add(number, dumped)
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError) as error:
+        writer.close(complete=False)
+        raise TraceError(f"{path}: the snapshot cannot be used: {error}") from None
+    writer.close(complete=True)

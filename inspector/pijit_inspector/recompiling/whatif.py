@@ -1,0 +1,130 @@
+"""A recorded graph's schedule as it was, and as it would be after a change."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from pijit.errors import DeviceError, IRError
+from pijit.replay import whatif
+from pijit_inspector.queries.changes import Change, Recorded
+from pijit_inspector.queries.schedule import Schedule
+from pijit_inspector.queries.trace import QueryError
+from pijit_inspector.queries.wording import MODEL_NOTE, bar, byte_size, counted
+
+_BAR_WIDTH = 30
+
+
+class Outcome(NamedTuple):
+    change: Change
+    schedule: Schedule
+
+    @property
+    def cycles(self) -> int:
+        return self.schedule.graph.makespan
+
+    def __str__(self) -> str:
+        graph, summary = self.schedule.graph, self.schedule.summary
+        kernels = sum(each.node is None for each in graph.kernels)
+        parts = [
+            counted(self.cycles, "cycle"),
+            counted(graph.tasks, "task"),
+            counted(kernels, "kernel"),
+        ]
+        return (
+            f"{', '.join(parts)}, {byte_size(summary.workspace_bytes)} "
+            f"of workspace on {graph.device}"
+        )
+
+    def against(self, baseline: "Outcome") -> str:
+        if self.schedule.graph.tasks_cut or baseline.schedule.graph.tasks_cut:
+            return "the call is cut short, so these may not cover the same work"
+        ratio = max(baseline.cycles, 1) / max(self.cycles, 1)
+        if self.cycles == baseline.cycles:
+            return "no difference"
+        return f"{ratio:.2f}x as fast" if ratio > 1 else f"{1 / ratio:.2f}x as slow"
+
+    def as_json(self) -> dict[str, Any]:
+        graph = self.schedule.graph
+        return {
+            "device": graph.device,
+            "change": self.change._asdict(),
+            "cycles": self.cycles,
+            "tasks": graph.tasks,
+            "kernels": sum(each.node is None for each in graph.kernels),
+            "workspace_bytes": self.schedule.summary.workspace_bytes,
+            "cut": graph.tasks_cut,
+        }
+
+
+class Experiment:
+    def __init__(self, recorded: Recorded) -> None:
+        self._name, self.title, self.graph, optimized, replay = recorded
+        try:
+            self._recorded = whatif.Recorded(optimized, self.graph.device, replay)
+        except (IRError, DeviceError) as error:
+            raise QueryError(f"{self._name}: {error}") from None
+
+    def outcome(self, change: Change) -> Outcome:
+        try:
+            target = whatif.Change(*change).applied_to(self._recorded.target)
+            found = self._recorded.schedule(target)
+        except (IRError, DeviceError) as error:
+            raise QueryError(f"{self._name}: {error}") from None
+        graph = replace(
+            self.graph,
+            device=target.name,
+            lanes=found.lanes,
+            kernels=found.kernels,
+            tasks=sum(task.lane is not None for task in found.tasks),
+            tasks_cut=bool(found.summary.why_cut),
+            makespan=found.makespan,
+            simulation=found.summary,
+        )
+        return Outcome(change, Schedule(graph, found.tasks))
+
+    def sweep(self, change: Change) -> list[Outcome]:
+        """The first has the tiles as they are. A shape that does not fit the device is left out."""
+        outcomes = [self.outcome(change)]
+        target = whatif.Change(*change).applied_to(self._recorded.target)
+        for tiles in self._recorded.tile_shapes(target):
+            with contextlib.suppress(QueryError):
+                outcomes.append(self.outcome(change._replace(tiles=tiles)))
+        return outcomes
+
+
+def best_of(outcomes: list[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda each: (each.schedule.graph.tasks_cut, each.cycles))
+
+
+def tiles_name(outcome: Outcome) -> str:
+    return "the present tiles" if outcome.change.tiles is None else repr(outcome.change.tiles)
+
+
+def advice(outcomes: list[Outcome]) -> str:
+    if (best := best_of(outcomes)) is outcomes[0]:
+        return "No other shape is better."
+    return f"Best, {best.against(outcomes[0])}: pijit.jit(tiles={best.change.tiles!r})"
+
+
+def comparison_lines(title: str, baseline: Outcome, other: Outcome) -> Iterator[str]:
+    yield from (title, f"  as recorded: {baseline}")
+    if other.change != Change():
+        yield from (f"  with {other.change}: {other}", f"  {other.against(baseline)}; {MODEL_NOTE}")
+
+
+def sweep_lines(title: str, outcomes: list[Outcome]) -> Iterator[str]:
+    yield f"{title}; {MODEL_NOTE}"
+    longest, best = max(each.cycles for each in outcomes), best_of(outcomes)
+    width = max(len(tiles_name(each)) for each in outcomes)
+    for each in outcomes:
+        drawn, cut = (
+            bar(each.cycles / max(longest, 1), _BAR_WIDTH),
+            " cut short" * each.schedule.graph.tasks_cut,
+        )
+        yield (
+            f"  {tiles_name(each):<{width}} {each.cycles:>11,} "
+            f"{drawn}{' best' * (each is best)}{cut}".rstrip()
+        )
+    yield f"  {advice(outcomes)}"
