@@ -223,7 +223,7 @@ class Controller:
         if self._replayed is not None:
             if (recorded := next(self._replayed.get(node, iter(())), None)) is None:
                 raise OutOfBudget
-            return recorded
+            value = recorded
         if self.budget.tile_ops < _UNBOUNDED:  # Only a run that is bounded keeps a tape.
             self.tape.reads.setdefault(node, []).append(value)
         return value
