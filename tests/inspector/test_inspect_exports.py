@@ -2,12 +2,14 @@
 
 import http.server
 import json
+import os
 import re
 import shutil
 import subprocess
 import threading
 from collections import defaultdict
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -48,7 +50,7 @@ def test_chrome_json_follows_the_trace_event_format(run):
             names.add((event["pid"], event["tid"]))
     assert slices.keys() <= names
     for own in slices.values():
-        assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in zip(own, own[1:], strict=False))
+        assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(own))
 
     def enclosing(end):
         (found,) = (
@@ -112,7 +114,9 @@ def test_the_html_report_in_a_browser(run, hostile, tmp_path):
         ("127.0.0.1", 0), partial(Handler, directory=tmp_path)
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
+        off = ["gpu", "quic", "background-networking", "component-update", "sync"]
+        flags = ["--headless", "--no-first-run", "--dump-dom", *(f"--disable-{x}" for x in off)]
+        flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         address = f"http://127.0.0.1:{server.server_port}/report.html"
         command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", address]
         shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
