@@ -27,7 +27,9 @@ def _fingerprint(ufunc: np.ufunc) -> str:
     """Progress holds only for the code that it was made with."""
     code = Code({})
     apply(ufunc.__name__, Value(code, "%x", np.dtype(np.float32), 8))
-    return hashlib.sha256(repr([code.lines, code.definitions]).encode()).hexdigest()[:16]
+    return hashlib.sha256(
+        "\n".join([*code.lines, *code.definitions.values()]).encode()
+    ).hexdigest()[:16]
 
 
 def _is_mirrored(ufunc: np.ufunc, results: Array) -> bool:
