@@ -5,18 +5,22 @@ from dataclasses import replace
 from functools import partial
 
 from pijit.ir import layout
+from pijit.ir.symbolic import product
 from pijit.ir.types import TensorType
 from pijit.native import masked
 from pijit.native.builder import Index, Value
 from pijit.native.cursors import Cursor, copy, fill, merged, nest
 from pijit.native.elementwise import apply
 from pijit.native.indices import Indices
+from pijit.native.microkernel import prefetch
 from pijit.tiling.program import TileOp
 from pijit.tiling.tensors import LogicalTensor
 
 BATCH = 8
 """A scatter finds so many addresses before it stores, since a CPU may hold back each load until it
 knows where every earlier store goes."""
+AHEAD, CACHED_BYTES = 48, 1 << 20
+"""In a larger target, it also asks for the memory that it will reach so many elements later."""
 
 
 def byte_offset(tensor: LogicalTensor, places: Sequence[Value], indices: Indices) -> Value:
@@ -46,6 +50,8 @@ class _Emitter:
         shape = layout.broadcast_shapes([each.raw.shape for each in places])
         rest, inner = self.result.raw.shape[len(places) :], self.target.strides[len(places) :]
 
+        size = product(self.result.raw.shape) * self.target.dtype.itemsize
+
         def locate(at: Sequence[Cursor]) -> Cursor:
             offset = byte_offset(self.result, [each.load() for each in at], self.indices)
             pointer = self.code.offset(self.target.pointer, offset.name)
@@ -58,7 +64,15 @@ class _Emitter:
                 copy(rest, row, value)
 
         def line(at: list[Cursor], _: object) -> None:
+            def fetch_ahead(start: Index) -> None:
+                first = self.code.least(self.code.add(start, AHEAD), self.indices(length - BATCH))
+                for n in range(BATCH):
+                    prefetch(self.code, locate([each.moved(first)[n] for each in at[1:]]).pointer)
+
             def batch(count: int, start: Index, _: object) -> None:
+                if count > 1 and (not isinstance(size, int) or size > CACHED_BYTES):
+                    is_large = self.code.integer(self.indices(size)).test("gt", CACHED_BYTES)
+                    self.code.when(is_large, lambda: fetch_ahead(start))
                 moved = [each.moved(start) for each in at]
                 rows = [locate([each[n] for each in moved[1:]]) for n in range(count)]
                 for n, row in enumerate(rows):
