@@ -23,7 +23,6 @@ samples: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/native_speed.py
-	$(BIN)/python benchmarks/native_speed.py --loops
 	$(BIN)/python benchmarks/capture_speed.py
 	$(BIN)/python benchmarks/simulator_speed.py
 	$(BIN)/python benchmarks/inspector_speed.py

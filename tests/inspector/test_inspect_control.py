@@ -8,7 +8,7 @@ import sys
 import pytest
 from inspector_support import LARGE, ROOT, SMALL, drive, inspect, line_of
 
-from pijit_inspector.queries import capture, selection, stages
+from pijit_inspector.queries import capture, dumps, selection, stages
 from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.trace import Trace
@@ -33,7 +33,7 @@ SHOWN = {
 @pytest.mark.parametrize("stage", SHOWN)
 def test_each_mechanism_shows_in_its_stage(settle, stage):
     with Trace(settle) as trace:
-        text = "\n".join(stages.dump_lines(trace, stage, 0))
+        text = "\n".join(dumps.dump_lines(trace, stage, 0))
     for part in SHOWN[stage]:
         assert any(choice in text for choice in part.split("|")), part
 

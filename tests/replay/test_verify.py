@@ -8,6 +8,7 @@ import pytest
 
 import kernels
 import pijit
+from pijit.emitter import registry
 from pijit.ir import ops
 from pijit.passes.driver import Pass
 from pijit.replay import divergence
@@ -86,14 +87,15 @@ def test_a_wrong_tile_offset(monkeypatch, has_caches, stage):
 
 
 def test_a_wrong_capture(monkeypatch):
-    def root(x):
-        y = np.sqrt(x)
-        return {"root": y}
+    def totals(x):
+        y = np.cumsum(x)
+        return {"totals": y}
 
-    monkeypatch.setitem(ops.UFUNCS, np.sqrt, ops.OPS["exp"])
-    report = pijit.verify(root, np.array([4.0, 9.0]))
-    assert (report.stage, report.op, report.line) == ("captured", "exp", line_with(root, "np.sqrt"))
-    assert "the result['root'], element [0]" in str(report) and report.expected == "2.0"
+    monkeypatch.setitem(registry.FUNCTIONS, np.cumsum, registry.FUNCTIONS[np.cumprod])
+    report = pijit.verify(totals, np.array([4.0, 9.0]))
+    assert (report.stage, report.op) == ("captured", "scan")
+    assert report.line == line_with(totals, "np.cumsum") and report.expected == "13.0"
+    assert "the result['totals'], element [1]" in str(report)
 
 
 @pytest.mark.parametrize("name", ["transformer_block", "kmeans_step", "adam_update", "jacobi_2d"])

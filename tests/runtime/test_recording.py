@@ -262,3 +262,13 @@ def test_a_recompile_names_each_earlier_compile_that_failed(tmp_path):
             negate(np.ones(3, dtype))
     misses = TraceReader(path).records(events.Compile)[2].misses
     assert [(x.compile, x.failed[0].expected) for x in misses] == [(1, "int16"), (0, "int8")]
+
+
+def test_a_recording_may_begin_in_the_middle_of_a_jitted_call(tmp_path):
+    @pijit.jit(backend="numpy")
+    def twice(x, path):
+        with pijit.record(path, values=True):
+            return x * 2
+
+    assert twice(np.ones(2), tmp_path / "run.pijit").tolist() == [2, 2]
+    assert "complete" in TraceReader(tmp_path / "run.pijit").meta

@@ -3,6 +3,8 @@
 from types import CodeType
 from typing import NamedTuple
 
+from pijit.capture.breaks import Site
+from pijit.capture.decoder import decode
 from pijit.capture.describe import describe
 from pijit.capture.instructions import NULL
 from pijit.capture.tracer import Tracer
@@ -33,6 +35,13 @@ class StepLog:
         if value not in self._constants:
             self._constants[value] = describe(value)
         return self._constants[value]
+
+    def site(self, step: int) -> Site | None:
+        if not self.steps:
+            return None
+        code, offset = self.steps[max(0, min(step, len(self.steps) - 1))].frames[-1]
+        position = next(x.position for x in decode(code).instructions if x.offset == offset)
+        return Site(code.co_filename, code.co_qualname, position)
 
     def forget_after(self, step: int) -> None:
         del self.steps[step + 1 :]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from pijit.capture.breaks import Site
-from pijit.capture.decoder import decode
 from pijit.capture.frame import Request, capture
 from pijit.capture.sources import Failure
 from pijit.capture.steplog import StepLog
@@ -89,14 +88,6 @@ class Verification:
     __repr__ = __str__
 
 
-def _site(log: StepLog, node: Node) -> Site | None:
-    if not log.steps:
-        return None
-    code, offset = log.steps[max(0, min(node.origin, len(log.steps) - 1))].frames[-1]
-    position = next(each.position for each in decode(code).instructions if each.offset == offset)
-    return Site(code.co_filename, code.co_qualname, position)
-
-
 class _Checking(Compiler):
     """Runs each graph as captured, after it has tried every later stage on the same inputs."""
 
@@ -138,7 +129,7 @@ class _Checking(Compiler):
             except Exception as error:  # The program's own handlers must not see it.
                 raise Refusal(error) from None
             if first:
-                self.found = first.stage, first.node, _site(log, first.node), first.mismatch
+                self.found = first.stage, first.node, log.site(first.node.origin), first.mismatch
         outputs = EvaluatedFunction(graph)(*inputs)
         self.results = [(*pair, log) for pair in zip(outputs, graph.outputs, strict=True)]
         return outputs
@@ -192,7 +183,7 @@ def _against_plain(
                 if is_it or (
                     not array.shape and isinstance(value, np.generic | float) and array == value
                 ):
-                    return path, node, _site(log, node), mismatch
+                    return path, node, log.site(node.origin), mismatch
             return path, None, None, mismatch
     return None
 

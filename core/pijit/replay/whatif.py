@@ -1,7 +1,6 @@
 """Compiles a recorded graph again for another device or tile shape, and schedules the same call."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -28,33 +27,31 @@ _ROWS, _COLUMNS = (4, 16, 64, 256), (64, 256, 1024)
 _CUBE_SIDES = (16, 32, 64, 128)
 
 
-@dataclass(frozen=True)
-class Change:
+def changed(
+    recorded: Target,
+    device: str | None,
+    vector_cores: int | None,
+    cube_cores: int | None,
+    tiles: Any,
+    fuses: bool,
+    stitches: bool,
+) -> Target:
     """What is None or true stays as it was recorded."""
-
-    device: str | None = None
-    vector_cores: int | None = None
-    cube_cores: int | None = None
-    tiles: Any = None
-    fuses: bool = True
-    stitches: bool = True
-
-    def applied_to(self, recorded: Target) -> Target:
-        target = recorded
-        if self.device is not None:
-            target = with_tiles(load_target(self.device), recorded.vector.tile or None)
-        if target.cycles is None or target.host_ops:
-            raise DeviceError(f"{target.name} is not a simulated device")
-        for count in (self.vector_cores, self.cube_cores):
-            if count is not None and not 0 < count <= MAX_CORES:
-                raise DeviceError(f"a device has 1 to {MAX_CORES} cores of a kind, not {count}")
-        if self.vector_cores:
-            target = replace(target, vector=replace(target.vector, cores=self.vector_cores))
-        if self.cube_cores and target.cube:
-            target = replace(target, cube=replace(target.cube, cores=self.cube_cores))
-        in_flight = target.instances_in_flight if self.stitches else 1
-        target = replace(target, instances_in_flight=in_flight, fuses=target.fuses and self.fuses)
-        return with_tiles(target, self.tiles)
+    target = recorded
+    if device is not None:
+        target = with_tiles(load_target(device), recorded.vector.tile or None)
+    if target.cycles is None or target.host_ops:
+        raise DeviceError(f"{target.name} is not a simulated device")
+    for count in (vector_cores, cube_cores):
+        if count is not None and not 0 < count <= MAX_CORES:
+            raise DeviceError(f"a device has 1 to {MAX_CORES} cores of a kind, not {count}")
+    if vector_cores:
+        target = replace(target, vector=replace(target.vector, cores=vector_cores))
+    if cube_cores and target.cube:
+        target = replace(target, cube=replace(target.cube, cores=cube_cores))
+    in_flight = target.instances_in_flight if stitches else 1
+    target = replace(target, instances_in_flight=in_flight, fuses=target.fuses and fuses)
+    return with_tiles(target, tiles)
 
 
 class Recorded:

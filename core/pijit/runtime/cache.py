@@ -5,10 +5,10 @@ import types
 from builtins import len  # The program may rebind it.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pijit.capture.frame import ENTRY, Capture, Program
-from pijit.capture.sources import Failure
+from pijit.capture.sources import Failure, failed_guards
 from pijit.capture.world import Changing, Layout
 from pijit.runtime.pipeline import CompiledGraph
 
@@ -80,6 +80,18 @@ class Unit:
         except TypeError:
             return None
         return state
+
+
+class Frame(NamedTuple):
+    """A call at its start or at a resume point."""
+
+    unit: Unit
+    point: Point
+    function: types.FunctionType
+    state: list[Any]
+
+    def failures(self, entry: Entry) -> list[Failure]:
+        return failed_guards(entry.capture.guards, self.function, self.state)
 
 
 def _binder_for(code: types.CodeType) -> types.CodeType:

@@ -18,7 +18,7 @@ from pijit.capture.steplog import StepLog
 from pijit.capture.world import Changing
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
 from pijit.runtime import recording
-from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.cache import Entry, Frame, Point, Unit
 from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.pipeline import compile_graph
 
@@ -178,7 +178,9 @@ class Compiler:
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
         if recorder:
-            recorder.add_compile(self, unit, point, entry, captured, was_cached=False)
+            recorder.add_compile(
+                self, Frame(unit, point, function, state), entry, captured, was_cached=False
+            )
         if stop is not None:
             self.note_break(stop)
         self.stats.compiles += 1
@@ -221,14 +223,14 @@ class Compiler:
         recorder = recording.current
         if recorder is None:
             return
-        recorder.arrive(self, unit, point, function, state)
+        recorder.arrive(self, frame := Frame(unit, point, function, state))
         for entry in point.entries:
             if not recorder.has(entry) and not failed_guards(entry.capture.guards, function, state):
                 with _lock, recorder.guarded():
                     again: Capture = capture(
                         Request(unit.program, point.index, function, state, entry.changing, StepLog)
                     )
-                    recorder.add_compile(self, unit, point, entry, again, was_cached=True)
+                    recorder.add_compile(self, frame, entry, again, was_cached=True)
                 return
 
     def _close(self, unit: Unit, point: Point, reason: str, message: str) -> None:

@@ -52,7 +52,7 @@ class GraphRecords:
             data, self._room = self._cells(array), self._room - array.nbytes
         return events.Input(node.attrs["name"], DTYPE_NAMES[array.dtype], array.shape, data)
 
-    def is_watching(self, number: int | None) -> bool:
+    def is_watching(self, number: int) -> bool:
         return number in self._watches
 
     def watch(self, number: int, call: int, inputs: Sequence[Array]) -> None:

@@ -11,25 +11,23 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from pijit.capture.breaks import GraphBreak, Site
-from pijit.capture.decoder import decode
+from pijit.capture.breaks import Site
 from pijit.capture.describe import class_name
-from pijit.capture.frame import ENTRY, Capture
-from pijit.capture.sources import IS_NOT, Failure, failed_guards
-from pijit.capture.steplog import LoggedStep, StepLog
+from pijit.capture.frame import Capture
+from pijit.capture.steplog import StepLog
 from pijit.errors import CheckFailed, DeviceError, PijitWarning
 from pijit.ir import ops
 from pijit.ir.types import Array
 from pijit.native.timing import Measurement
 from pijit.runtime.arguments import arguments
-from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.cache import Entry, Frame
+from pijit.runtime.compile_records import CompileRecords, Head
 from pijit.runtime.graph_records import GraphRecords
-from pijit.runtime.locations import Locations, instruction_start
+from pijit.runtime.locations import Locations
 from pijit.runtime.measured import MEASURED_RUNS, add_measurement
 from pijit.runtime.options import is_set
 from pijit.runtime.pipeline import CompiledGraph
@@ -77,7 +75,6 @@ class _Call:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.raised = class_name(kind) if kind else ""
         self.recorder.active_calls().pop()
-        self.recorder.leave()
         self.recorder.add_call(self)
 
 
@@ -89,12 +86,13 @@ class Recorder:
         self.writer = TraceWriter(path, {"source": "pijit", **versions})
         self.places = Locations(self.writer)
         self.graphs, self.listener = GraphRecords(self.writer, values), listener
+        self.compiles = CompileRecords(self.writer, self.places, self._number, values)
         self.lock = threading.RLock()
         self.call_counts: Counter[Callee] = Counter()
         self._functions: dict[Callee, int] = {}
         self._handmade: dict[HandmadeFunction, int] = {}
         self._fallbacks: set[tuple[Compiler, Site]] = set()
-        self._check_sites: dict[Entry, dict[int, Site]] = {}
+        self._check_sites: dict[Entry, dict[int, Site | None]] = {}
         self._graph_numbers: dict[int | None, int] = {}
         self._fetchers: dict[Entry, Fetcher] = {}
         self._calls: list[events.Call] = []
@@ -134,10 +132,8 @@ class Recorder:
         calls, self._calls = self._calls, []
         self.writer.extend(format.NO_OWNER, calls)
         self.writer.commit()
-        self._next_flush = (
-            min(max(self._next_flush, (now := time.monotonic()) - _BURST_SECONDS), now)
-            + FLUSH_SECONDS
-        )
+        now = time.monotonic()
+        self._next_flush = min(max(self._next_flush, now - _BURST_SECONDS), now) + FLUSH_SECONDS
 
     @property
     def _is_due(self) -> bool:
@@ -154,51 +150,42 @@ class Recorder:
         calls = self.active_calls()
         return calls[-1].trail if calls else []
 
-    def arrive(
-        self, compiler: Compiler, unit: Unit, point: Point, function: FunctionType, state: list[Any]
-    ) -> None:
-        """A call has reached its start or a resume point, and is about to look for an entry."""
-        self._threads.frame = function, state
+    def arrive(self, compiler: Compiler, frame: Frame) -> None:
+        """A call is about to look for an entry."""
         if not (self._is_open and (self.listener or self.graphs.values)):
             return
-        for entry in point.entries:
-            if (number := self._number(entry)) is None:
-                continue
-            is_wanted = self.listener is not None and self.listener.wants(number)
-            if self.graphs.is_watching(self._graph_numbers.get(number)):
-                with self.guarded():
-                    self._watch(compiler, entry, function, state)
-            if is_wanted and not failed_guards(entry.capture.guards, function, state):
+        for entry in frame.point.entries:
+            with self.guarded():
+                self._watch(compiler, frame, entry)
+            number = self._number(entry)
+            is_wanted = self.listener and number is not None and self.listener.wants(number)
+            if is_wanted and not frame.failures(entry):
                 with self.guarded():
                     self._flush()
-                self._tell(compiler, unit, entry, state, is_new=False)
+                self._tell(compiler, frame, entry, is_new=False)
                 return
 
-    def _watch(
-        self, compiler: Compiler, entry: Entry, function: FunctionType, state: list[Any]
-    ) -> None:
+    def _watch(self, compiler: Compiler, frame: Frame, entry: Entry) -> None:
+        """With values, look for a NaN in the graph that this call is about to run."""
+        graph = self._graph_numbers.get(self._number(entry))
+        if graph is None or not self.graphs.is_watching(graph):
+            return
         if entry not in self._fetchers:
             self._fetchers[entry] = input_fetcher(entry.capture.prelude)
+        _, _, function, state = frame
         if (inputs := self._fetchers[entry](function, state)) is not None:
-            graph = self._graph_numbers[self._number(entry)]
             self.graphs.watch(graph, self._call_number(compiler), inputs)
-
-    def leave(self) -> None:
-        """A recording must not keep a call's arguments alive."""
-        self._threads.frame = None
 
     def _number(self, entry: Entry) -> int | None:
         return entry.recorded[1] if entry.recorded and entry.recorded[0] is self else None
 
-    def _tell(
-        self, compiler: Compiler, unit: Unit, entry: Entry, state: list[Any], is_new: bool
-    ) -> None:
+    def _tell(self, compiler: Compiler, frame: Frame, entry: Entry, is_new: bool) -> None:
         if self.listener and self._is_open and (number := self._number(entry)) is not None:
-            values = arguments(unit.program.decoded.slots, state)
+            values = arguments(frame.unit.program.decoded.slots, frame.state)
             self.listener.reached(number, self._call_number(compiler), is_new, values)
 
     def has(self, entry: Entry) -> bool:
-        return not self._is_open or (entry.recorded is not None and entry.recorded[0] is self)
+        return not self._is_open or self._number(entry) is not None
 
     def _function(self, compiler: Callee) -> int:
         if compiler not in self._functions:
@@ -250,91 +237,44 @@ class Recorder:
             message = f"a check failed, so Python ran the call. It checks that {failure.that}"
             self.add_fallback(compiler, "failed-check", message, site)
 
-    def _note_checks(self, entry: Entry, log: StepLog) -> None:
+    def _note_checks(self, entry: Entry, graph: CompiledGraph, log: StepLog) -> None:
         """Where each thing that can fail comes from, since the steps are not kept."""
-        sites = self._check_sites[entry] = {}
-        for node in entry.graph.optimized.walk() if entry.graph and log.steps else ():
-            if node.op in ops.FALLIBLE:
-                code, offset = log.steps[min(node.origin, len(log.steps) - 1)].frames[-1]
-                instr = next(i for i in decode(code).instructions if i.offset == offset)
-                sites[node.id] = Site(code.co_filename, code.co_qualname, instr.position)
+        fallible = (node for node in graph.optimized.walk() if node.op in ops.FALLIBLE)
+        self._check_sites[entry] = {node.id: log.site(node.origin) for node in fallible}
+
+    def _head(self, callee: Callee) -> Head:
+        return Head(
+            self.writer.new_id(events.Compile), self._function(callee), self._call_number(callee)
+        )
+
+    def _add_graph(
+        self, callee: Callee, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
+    ) -> int:
+        self._graph_numbers[compile] = self.graphs.add(compile, graph, callee.options, inputs)
+        self._measure(callee, graph, self._graph_numbers[compile])
+        return self._graph_numbers[compile]
 
     def add_compile(
-        self,
-        compiler: Compiler,
-        unit: Unit,
-        point: Point,
-        entry: Entry,
-        captured: Capture,
-        was_cached: bool,
+        self, compiler: Compiler, frame: Frame, entry: Entry, captured: Capture, was_cached: bool
     ) -> None:
         if not self._is_open:
             return
-        function, state = self._threads.frame
         with self.guarded():
-            log, places, decoded = captured.observer, self.places, unit.program.decoded
-            assert isinstance(log, StepLog)
-            number, failures = (
-                self.writer.new_id(events.Compile),
-                None if was_cached else entry.failures,
-            )
-            last_step = max(len(log.steps) - 1, 0)  # A loop's body may have been traced twice.
-            record = events.Compile(
-                id=number,
-                function=self._function(compiler),
-                call=self._call_number(compiler),
-                code=places.code(decoded.code),
-                resume_offset=None
-                if point.index == ENTRY
-                else decoded.instructions[point.index].offset,
-                failed=None if failures is None else [self._failure(each) for each in failures],
-                steps=len(log.steps),
-                steps_cut=log.is_cut,
-                seconds=entry.seconds,
-                guards=[
-                    events.Guard(str(g), places.site(g.site), min(g.step, last_step))
-                    for g in captured.guards.guards
-                ],
-                effects=[
-                    events.Effect(text, places.site(site), step)
-                    for text, site, step in captured.effects
-                ],
-                stop=self._break(captured.stop) if captured.stop else None,
-                graph=self.graphs.add(number, entry.graph, compiler.options, captured.examples)
-                if entry.graph
-                else None,
-                generated=captured.prelude.text,
-                breaking_code=places.listing(captured.step, set()) if captured.step else [],
-                was_cached=was_cached,
-                declined=[
-                    events.Declined(what, message, places.site(site))
-                    for what, message, site in captured.declined
-                ],
-                misses=[] if failures is None else self._misses(point, function, state),
-                generated_code=places.generated(captured.prelude.text) if captured.stop else [],
-                arguments=arguments(decoded.slots, state) if self.graphs.values else [],
-            )
-            self._note_checks(entry, log)
-            self._measure(compiler, entry.graph, record.graph)
-            self.writer.extend(number, self._steps(log))
-            entry.recorded = (self, self.writer.add(record))
-            if record.graph is not None and self.graphs.values:
-                self._graph_numbers[number] = record.graph
-                self._watch(compiler, entry, function, state)
+            assert isinstance(captured.observer, StepLog)
+            head, graph = self._head(compiler), None
+            if entry.graph:
+                graph = self._add_graph(compiler, head.id, entry.graph, captured.examples)
+                self._note_checks(entry, entry.graph, captured.observer)
+            self.compiles.add(head, frame, entry, captured, graph, was_cached)
+            entry.recorded = (self, head.id)
+            self._watch(compiler, frame, entry)
             if captured.gave_up and (stop := captured.stop):
                 self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
-            if (
-                not was_cached
-                and self.active_calls()
-                and self.active_calls()[-1].outcome != "recompile"
-            ):
-                self.active_calls()[-1].outcome = "compile" if failures is None else "recompile"
+            for call in () if was_cached else self.active_calls()[-1:]:
+                is_again = entry.failures is not None or call.outcome == "recompile"
+                call.outcome = "recompile" if is_again else "compile"
             self._flush()
-        self._tell(compiler, unit, entry, state, is_new=not was_cached)
-
-    def _misses(self, point: Point, function: FunctionType, state: list[Any]) -> list[events.Miss]:
-        failures = ((e, failed_guards(e.capture.guards, function, state)) for e in point.entries)
-        return [events.Miss(self._number(e), [*map(self._failure, f)]) for e, f in failures]
+        self._tell(compiler, frame, entry, is_new=not was_cached)
 
     def add_handmade_call(self, made: HandmadeFunction, inputs: Sequence[Array]) -> None:
         if not self._is_open:
@@ -343,48 +283,21 @@ class Recorder:
             self.call_counts[made] += 1
             function, call = self._function(made), self.call_counts[made]
             if is_first := made not in self._handmade:
-                self._handmade[made] = self._add_handmade(made, inputs)
-            if self.graphs.is_watching(graph := self._graph_numbers.get(self._handmade[made])):
-                self.graphs.watch(graph or 0, call, inputs)
+                head = self._head(made)
+                graph = self._add_graph(made, head.id, made.graph, inputs)
+                self.compiles.add_handmade(head, made.root, made.steps, graph)
+                self._handmade[made] = head.id
+            if self.graphs.is_watching(graph := self._graph_numbers[self._handmade[made]]):
+                self.graphs.watch(graph, call, inputs)
             outcome = "compile" if is_first else "hit"
             self._calls.append(events.Call(function, call, outcome, (self._handmade[made],)))
             if is_first or self._is_due:
                 self._flush()
 
-    def _add_handmade(self, made: HandmadeFunction, inputs: Sequence[Array]) -> int:
-        """A compile with no guards, whose steps are the instructions that emitted nodes."""
-        number, log = self.writer.new_id(events.Compile), StepLog()
-        for frames, nodes in made.steps:
-            exact = tuple((code, instruction_start(code, offset)) for code, offset in frames)
-            log.steps.append(LoggedStep(exact, (), (), nodes))
-        self.writer.extend(number, self._steps(log))
-        record = events.Compile(
-            id=number,
-            function=self._function(made),
-            call=self.call_counts[made],
-            code=self.places.code(made.root),
-            resume_offset=None,
-            failed=None,
-            steps=len(log.steps),
-            steps_cut=False,
-            seconds=0.0,
-            guards=[],
-            effects=[],
-            stop=None,
-            graph=self.graphs.add(number, made.graph, made.options, inputs),
-            generated="",
-            breaking_code=[],
-        )
-        self._measure(made, made.graph, record.graph)
-        self._graph_numbers[number] = record.graph or 0
-        return self.writer.add(record)
-
-    def _measure(
-        self, callee: Callee, graph: CompiledGraph | None, number: int | None, done: int = 0
-    ) -> None:
+    def _measure(self, callee: Callee, graph: CompiledGraph, number: int, done: int = 0) -> None:
         """Have a native graph time its next run."""
-        measure_next = getattr(graph and graph.run, "measure_next", None)
-        if not (graph and (cpu := graph.lowering) and measure_next and number is not None):
+        measure_next = getattr(graph.run, "measure_next", None)
+        if measure_next is None or (cpu := graph.lowering) is None:
             return
 
         def observe(measured: Measurement) -> None:
@@ -397,23 +310,3 @@ class Recorder:
 
         if done < MEASURED_RUNS:
             measure_next(observe)
-
-    def _steps(self, log: StepLog) -> list[events.Step]:
-        steps = []
-        for frames, stack, slots, nodes in log.steps:
-            *callers, (code, offset) = [(self.places.code(code), offset) for code, offset in frames]
-            steps.append(events.Step(code, offset, tuple(callers), stack, slots, nodes))
-        return steps
-
-    def _failure(self, failure: Failure) -> events.FailedGuard:
-        guard = failure.guard
-        expected = "not " * (guard.check is IS_NOT) + guard.expected.label
-        return events.FailedGuard(
-            guard.source.label, expected, failure.actual, self.places.site(guard.site)
-        )
-
-    def _break(self, stop: GraphBreak) -> events.Break:
-        stack = [(site.function, self.places.site(site)) for site in stop.stack]
-        return events.Break(
-            stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
-        )

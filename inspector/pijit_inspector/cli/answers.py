@@ -12,7 +12,7 @@ from pijit_inspector.cli.output import (
     write_json,
     write_lines,
 )
-from pijit_inspector.queries import comparison, gates, stages
+from pijit_inspector.queries import comparison, dumps, gates, stages
 from pijit_inspector.queries import why as answers
 from pijit_inspector.queries.changes import Change, parse_tiles, recorded
 from pijit_inspector.queries.summary import INCOMPLETE, NOTHING_JITTED
@@ -85,7 +85,7 @@ def simulate(options: Namespace) -> int:
     lines: list[str] = []
     graphs = []
     with opened(options.file) as trace:
-        for compile in stages.chosen_compiles(trace, stages.SCHEDULE, options.graph):
+        for compile in dumps.chosen_compiles(trace, stages.SCHEDULE, options.graph):
             experiment = whatif.Experiment(recorded(trace, trace.compiles[compile].graph or 0))
             baseline = experiment.outcome(Change())
             other = baseline if change == Change() else experiment.outcome(change)
@@ -114,7 +114,7 @@ def run(options: Namespace) -> int:
         snapshot = snapshots.read(options.file)
     else:
         with opened(options.file) as trace:
-            dumped = json.dumps(stages.dump_json(trace, "captured", options.graph))
+            dumped = json.dumps(dumps.dump_json(trace, "captured", options.graph))
         snapshot = msgspec.json.decode(dumped, type=snapshots.Snapshot)
     chosen = [each for each in snapshot.graphs if options.graph in (None, each.graph)]
     if not chosen or (options.inputs and len(chosen) > 1):

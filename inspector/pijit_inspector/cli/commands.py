@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from pijit.errors import TraceError
 from pijit.trace.format import is_trace
 from pijit_inspector.cli.output import UsageError, tell, write_json, write_lines
+from pijit_inspector.queries.dumps import dump_json, dump_lines
 from pijit_inspector.queries.samples import sample
-from pijit_inspector.queries.stages import dump_json, dump_lines
 from pijit_inspector.queries.summary import NOTHING_JITTED, headline, summary_json, summary_lines
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import printable

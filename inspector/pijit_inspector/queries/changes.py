@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from pijit.trace.events import Graph, Replay
-from pijit_inspector.queries import stages
+from pijit_inspector.queries import dumps, stages
 from pijit_inspector.queries.trace import QueryError, Trace
 
 FORMS = "device npu-large, cores 8, cube cores 4, tiles 16x64, no fusion, no stitching"
@@ -86,5 +86,5 @@ def recorded(trace: Trace, number: int) -> Recorded:
     if not stages.stored_stage(trace, graph.compile, "optimized"):
         raise QueryError(f"{name} cannot be compiled again without its optimized stage")
     replay = trace.reader.blob(graph.replay, Replay) if graph.replay else None
-    optimized = stages.stage_data(trace, graph.compile, "optimized")
+    optimized = dumps.stage_data(trace, graph.compile, "optimized")
     return Recorded(name, f"graph {number}: {trace.title(graph.compile)}", graph, optimized, replay)

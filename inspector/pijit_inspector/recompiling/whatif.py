@@ -68,7 +68,7 @@ class Experiment:
 
     def outcome(self, change: Change) -> Outcome:
         try:
-            target = whatif.Change(*change).applied_to(self._recorded.target)
+            target = whatif.changed(self._recorded.target, *change)
             found = self._recorded.schedule(target)
         except (IRError, DeviceError) as error:
             raise QueryError(f"{self._name}: {error}") from None
@@ -87,7 +87,7 @@ class Experiment:
     def sweep(self, change: Change) -> list[Outcome]:
         """The first has the tiles as they are. A shape that does not fit the device is left out."""
         outcomes = [self.outcome(change)]
-        target = whatif.Change(*change).applied_to(self._recorded.target)
+        target = whatif.changed(self._recorded.target, *change)
         for tiles in self._recorded.tile_shapes(target):
             with contextlib.suppress(QueryError):
                 outcomes.append(self.outcome(change._replace(tiles=tiles)))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
+from pijit_inspector.queries import dumps, stages
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.navigator import Navigator
 from pijit_inspector.queries.selection import Selection
@@ -103,6 +104,12 @@ class View(ABC):
             if self.selection
             else why.by_cost(self.trace)
         )
+
+    def stage_json(self, stage: str) -> object:
+        """For a pane that is saved. None if the selected compile lacks the stage."""
+        chosen = self.selection
+        has_it = chosen and stage in stages.stages_of(self.trace, chosen.compile)
+        return dumps.stage_data(self.trace, chosen.compile, stage) if chosen and has_it else None
 
     def reveal(self, row: int) -> None:  # noqa: B027
         """A search has found this row of the stage that its address named."""

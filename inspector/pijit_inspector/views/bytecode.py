@@ -1,6 +1,7 @@
 """The bytecode around the selection, with its blocks and jumps."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from pijit.trace.events import Code, Instruction
 from pijit_inspector.queries import bytecode, capture, selection, stages
@@ -46,10 +47,7 @@ class BytecodePane(Listing):
         self.view = view
         self._code: Code | None = None
         self.marked = lambda row: self._toggle(row)
-        self.data = lambda: (
-            view.selection
-            and stages.stage_data(view.trace, view.selection.compile, stages.BYTECODE)
-        )
+        self.data = partial(view.stage_json, stages.BYTECODE)
 
     def draw(self, title: str) -> None:
         trace, chosen = self.view.trace, self.view.selection

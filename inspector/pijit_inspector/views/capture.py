@@ -51,15 +51,12 @@ class CaptureView(View):
         self.python, self.generated = Listing("python"), Listing("generated")
         self.resume = Listing("resume", self._resume_moved)
         self.stop.accent = WARNING
-        self.graph.data = lambda: self.selection and self._captured_json(self.selection.compile)
+        self.graph.data = lambda: self.stage_json("captured")
         self._is_at_break = self._is_flipped = False
         self._wants_values: bool | None = None
         self._shows_values = False
         self._watchable: list[str] = []
         self._resumed: list[int] = []
-
-    def _captured_json(self, compile: int) -> object:
-        return self.trace.graph_of(compile) and stages.stage_data(self.trace, compile, "captured")
 
     @property
     def _shows_generated(self) -> bool:

@@ -35,11 +35,7 @@ class EncodingView(View):
         )
         self.expressions = Listing("expressions", self._expression_moved)
         self.tasks = Diagram("tasks", self._task_moved)
-        self.records.data = self.hex.data = lambda: (
-            self._block
-            and self.selection
-            and stages.stage_data(self.trace, self.selection.compile, "encoded")
-        )
+        self.records.data = self.hex.data = partial(self.stage_json, "encoded")
         self.record = 0
         self.field: str | None = None
         self._placed_for: tuple[object, ...] = ()

@@ -1,6 +1,7 @@
 """Which calls reused a compile, why the others did not, and where graphs break."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from pijit.trace.events import Call
 from pijit_inspector.queries import breakpoints, capture, findings, selection, stages, summary
@@ -36,9 +37,7 @@ class GuardsView(View):
         self.checks = Listing("checks", self._guard_moved)
         self.breaks = Listing("breaks", self._break_moved)
         self.breaks.data = lambda: summary.summary_json(self.trace)["breaks"]
-        self.checks.data = self.verdict.data = lambda: (
-            self.selection and stages.stage_data(self.trace, self.selection.compile, stages.GUARDS)
-        )
+        self.checks.data = self.verdict.data = partial(self.stage_json, stages.GUARDS)
 
     def arrange(self, width: int, height: int) -> Area:
         calls = across((self.calls, 5), (self.verdict, 6))

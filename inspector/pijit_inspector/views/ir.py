@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pijit.trace.events import Line
-from pijit_inspector.queries import drawings, rewrites, selection, stages, uses, values
+from pijit_inspector.queries import drawings, dumps, rewrites, selection, stages, uses, values
 from pijit_inspector.queries.breakpoints import Breakpoint, op_name
 from pijit_inspector.queries.rewrites import Change
 from pijit_inspector.queries.selection import Selection
@@ -58,7 +58,7 @@ class IRView(View):
         if self.selection is None:
             return None
         graph = self.trace.compiles[self.selection.compile].graph
-        return stages.dump_json(self.trace, self.stage, graph)
+        return dumps.dump_json(self.trace, self.stage, graph)
 
     def arrange(self, width: int, height: int) -> Area:
         main = self.drawing if self.is_drawn else self.lines

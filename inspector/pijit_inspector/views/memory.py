@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from pijit_inspector.queries import memory, programs, selection, stages
 from pijit_inspector.queries.memory import WORKSPACES, Block, Chart
@@ -34,9 +35,7 @@ class MemoryView(View):
         self.chart.data = lambda: (
             self.chart.chart and [x._asdict() for x in self.chart.chart.blocks]
         )
-        self.lines.data = lambda: (
-            self.selection and stages.stage_data(self.trace, self.selection.compile, "memory")
-        )
+        self.lines.data = partial(self.stage_json, "memory")
         self.space: str | None = None
         """None until the user chooses one."""
         self._names: list[str] = []

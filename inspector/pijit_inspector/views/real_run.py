@@ -1,6 +1,7 @@
 """The panes of the Timeline that show a real run on the CPU."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from pijit.trace.events import Graph, Line, Measurement, Span
 from pijit_inspector.queries import measured, selection, stages
@@ -24,11 +25,7 @@ class RealRun:
         )
         self.lanes.spell = lambda count: nanoseconds(count) if count else "0"
         self.record: Measurement | None = None
-        self.lanes.data = self.lines.data = lambda: (
-            self.record
-            and view.selection
-            and stages.stage_data(self.trace, view.selection.compile, stages.MEASURED)
-        )
+        self.lanes.data = self.lines.data = partial(view.stage_json, stages.MEASURED)
 
     def _why_none(self, graph: Graph | None) -> str:
         if graph is None:

@@ -37,11 +37,7 @@ class TimelineView(View):
         self.queues = Listing("queues", self._queue_moved)
         self.kernels = Listing("kernels", self._kernel_moved)
         self.playback = Playback(self.lanes, self._draw_clock, self._paused)
-        self.lanes.data = self.task.data = lambda: (
-            self.selection
-            and self.lanes.schedule
-            and stages.stage_data(self.trace, self.selection.compile, stages.SCHEDULE)
-        )
+        self.lanes.data = self.task.data = partial(self.stage_json, stages.SCHEDULE)
         self._asides: list[Pane] = [self.queues, self.tile, self.kernels]
         """A narrow screen has room for the first."""
         self._shows_real = self._keeps_time = False

@@ -1,0 +1,122 @@
+"""Puts one compile in a trace: its steps, guards, effects and break, and why it was needed."""
+
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+from pijit.capture.breaks import GraphBreak
+from pijit.capture.frame import ENTRY, Capture
+from pijit.capture.sources import IS_NOT, Failure
+from pijit.capture.steplog import LoggedStep, StepLog
+from pijit.runtime.arguments import arguments
+from pijit.runtime.cache import Entry, Frame
+from pijit.runtime.locations import Locations, instruction_start
+from pijit.trace import events
+from pijit.trace.writer import TraceWriter
+
+
+class Head(NamedTuple):
+    """The first fields of a ``Compile``."""
+
+    id: int
+    function: int
+    call: int
+
+
+class CompileRecords:
+    """``number_of`` gives an entry's id, if it is in this trace."""
+
+    def __init__(
+        self,
+        writer: TraceWriter,
+        places: Locations,
+        number_of: Callable[[Entry], int | None],
+        values: bool,
+    ) -> None:
+        self.writer, self.places, self._number_of, self._values = writer, places, number_of, values
+
+    def _add_steps(self, number: int, logged: Sequence[LoggedStep]) -> None:
+        steps = []
+        for frames, stack, slots, nodes in logged:
+            *callers, (code, offset) = [(self.places.code(code), offset) for code, offset in frames]
+            steps.append(events.Step(code, offset, tuple(callers), stack, slots, nodes))
+        self.writer.extend(number, steps)
+
+    def _failed(self, failures: list[Failure]) -> list[events.FailedGuard]:
+        return [
+            events.FailedGuard(
+                guard.source.label,
+                "not " * (guard.check is IS_NOT) + guard.expected.label,
+                actual,
+                self.places.site(guard.site),
+            )
+            for guard, actual in failures
+        ]
+
+    def _break(self, stop: GraphBreak) -> events.Break:
+        stack = [(site.function, self.places.site(site)) for site in stop.stack]
+        return events.Break(
+            stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
+        )
+
+    def add(
+        self,
+        head: Head,
+        frame: Frame,
+        entry: Entry,
+        captured: Capture,
+        graph: int | None,
+        was_cached: bool,
+    ) -> None:
+        log, places, decoded = captured.observer, self.places, frame.unit.program.decoded
+        assert isinstance(log, StepLog)
+        failures, index = None if was_cached else entry.failures, frame.point.index
+        missed = () if failures is None else frame.point.entries
+        last_step = max(len(log.steps) - 1, 0)  # A loop's body may have been traced twice.
+        record = events.Compile(
+            *head,
+            code=places.code(decoded.code),
+            resume_offset=None if index == ENTRY else decoded.instructions[index].offset,
+            failed=None if failures is None else self._failed(failures),
+            steps=len(log.steps),
+            steps_cut=log.is_cut,
+            seconds=entry.seconds,
+            guards=[
+                events.Guard(str(x), places.site(x.site), min(x.step, last_step))
+                for x in captured.guards.guards
+            ],
+            effects=[events.Effect(text, places.site(at), n) for text, at, n in captured.effects],
+            stop=self._break(captured.stop) if captured.stop else None,
+            graph=graph,
+            generated=captured.prelude.text,
+            breaking_code=places.listing(captured.step, set()) if captured.step else [],
+            was_cached=was_cached,
+            declined=[
+                events.Declined(x.what, x.message, places.site(x.site)) for x in captured.declined
+            ],
+            misses=[
+                events.Miss(self._number_of(x), self._failed(frame.failures(x))) for x in missed
+            ],
+            generated_code=places.generated(captured.prelude.text) if captured.stop else [],
+            arguments=arguments(decoded.slots, frame.state) if self._values else [],
+        )
+        self._add_steps(head.id, log.steps)
+        self.writer.add(record)
+
+    def add_handmade(
+        self, head: Head, root: CodeType, emitted: Sequence[tuple[Any, int]], graph: int
+    ) -> None:
+        """A compile with no guards, whose steps are the instructions that emitted nodes."""
+        steps = [
+            LoggedStep(
+                tuple((code, instruction_start(code, at)) for code, at in frames), (), (), nodes
+            )
+            for frames, nodes in emitted
+        ]
+        self._add_steps(head.id, steps)
+        code = self.places.code(root)
+        self.writer.add(
+            events.Compile(
+                *head, code, None, None, len(steps), False, 0.0, [], [], None, graph, "", []
+            )
+        )
