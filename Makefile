@@ -9,7 +9,9 @@ demo: $(READY)
 	mkdir -p build
 	$(BIN)/pijit-inspect trace examples/attention.py -o build/demo.pijit
 
+# Many tests start a process, and each would compile pijit's source anew if Python may not cache it.
 test: $(READY)
+	$(BIN)/python -m compileall -q core inspector
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(READY)
