@@ -35,6 +35,7 @@ UNPROVEN = [
     "np.arange(16) + 1",
     "np.where(table < 0, np.arange(16), 16).min()",
     "table.argmax() + 1",
+    "np.where(x == x.max(keepdims=True), np.arange(13), -50).min()",
 ]
 
 

@@ -119,8 +119,11 @@ class _Ranges:
         (source,) = node.inputs
         if node.type.dtype.kind == "b":
             return self.of(source, depth)[0], 1
-        has_any = self.sizes.proves(source.type.size - 1)
-        return self.of(source.inputs[1], depth) if has_any and _is_argmax(node) else None
+        if not (self.sizes.proves(source.type.size - 1) and _is_argmax(node)):
+            return None
+        # Each line holds a position, so the filler can lower the result but never raise it.
+        (low, high), (filler, _) = (self.of(each, depth) for each in source.inputs[1:])
+        return None if (least := self._least(low, filler)) is None else (least, high)
 
     def _of_pair(self, name: str, left: Range, right: Range) -> Range | None:
         (a, b), (c, d), proves = left, right, self.sizes.proves
