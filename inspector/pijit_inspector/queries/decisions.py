@@ -22,8 +22,9 @@ _MEMORY_PIPES = ("copy_in", "copy_out", "move")
 
 class _Refusal(Struct):
     node: int
-    kernel: int
     reason: str
+    kernel: int | None = None
+    """None in an older trace."""
 
 
 class _Kernel(Struct):
@@ -88,7 +89,7 @@ def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
     compile, fused = chosen.compile, _fused(trace, chosen.compile, "fused")
     lines = stages.listing(trace, compile, "fused")
     own = {line.node for line in lines if chosen.lights(line)}
-    members = {each.id: each.nodes for each in fused.kernels}
+    members: dict[int | None, list[int]] = {each.id: each.nodes for each in fused.kernels}
     for each in fused.refusals:
         users = (
             x
@@ -98,11 +99,8 @@ def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
         )
         user = next((line.node for line in users), None)
         if each.node in own or (user is not None and user in own):
-            other = (
-                f"kernel {each.kernel}"
-                if user is None
-                else selection.node_name(trace, compile, user)
-            )
+            other = "its user" if each.kernel is None else f"kernel {each.kernel}"
+            other = other if user is None else selection.node_name(trace, compile, user)
             question = (
                 f"Why are {selection.node_name(trace, compile, each.node)} and {other} not fused?"
             )
