@@ -40,6 +40,26 @@ def two_arms(x):
 
 
 @whole("if")
+def only_one_arm_overwrites(x):
+    x += 1
+    if x.sum() > 8:
+        x[0] = 5
+    else:
+        x[:] = 0
+
+
+@whole("if")
+def only_one_arm_overwrites_in_a_loop(x):
+    first = x[0]
+    for i in range(100):
+        x[i % 4] = i
+        if first > 0:
+            x[0] = -1
+        else:
+            x[i % 4] = 0
+
+
+@whole("if")
 def returns_its_argument_or_not(x):
     if x.max() > 4:
         x = x / x.max()

@@ -135,3 +135,38 @@ def test_what_is_not_checked_is_said(monkeypatch):
     assert report.ok and list(report.skipped) == ["sim"] and "not checked: sim" in str(report)
     with pytest.raises(TypeError, match="cannot copy the arguments"):
         pijit.verify(len, (n for n in range(3)))
+
+
+def distances(x):
+    squares = (x * x).sum(1)
+    return np.sqrt(squares[:, None] + squares - 2 * x @ x.T)
+
+
+def clamped_distances(x):
+    squares = (x * x).sum(1)
+    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * x @ x.T, 0))
+
+
+def partly_set(x):
+    unset = np.empty(9)
+    unset[:4] = x[0, :4]
+    return (unset * 2)[:4]
+
+
+@pytest.mark.parametrize("function", [distances, clamped_distances, partly_set])
+def test_cancellation_and_unset_memory_are_no_fault(function):
+    report = pijit.verify(function, np.random.default_rng(1).normal(size=(40, 9)))
+    assert report.ok and "native" in report.stages, report
+
+
+def test_a_branch_on_an_exact_sum_hides_no_fault(monkeypatch):
+    def by_parity(y):
+        if y.sum() % 2 == 0:
+            return y - 3
+        return y * 100
+
+    def sub_to_add(node, rewriter):
+        return rewriter.emit(ops.ADD, *node.inputs) if node.op is ops.OPS["sub"] else None
+
+    monkeypatch.setattr(pipeline, "PASSES", (*pipeline.PASSES, Pass.of_rule("planted", sub_to_add)))
+    assert pijit.verify(by_parity, np.ones(4)).stage == "planted"

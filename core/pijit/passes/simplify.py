@@ -67,14 +67,16 @@ def share_subexpressions(node: Node, rewriter: Rewriter) -> Node | None:
 def remove_overwritten(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     """Drop a write that nothing reads before the same window is written again."""
     read = {node.root.id for node in graph.outputs}
-    covered = set()
+    covered = set[int]()
     for node in graph.walk():
         read.update(output.root.id for region in node.regions for output in region.outputs)
         if node.op is ops.WRITE:
             target, value = node.inputs
             read.add(value.root.id)
-            if target.root.op is ops.WRITE and window(target.root.inputs[0]) == window(target):
-                covered.add(target.root.id)
+            earlier = target.root
+            covers = earlier.op is ops.WRITE and window(earlier.inputs[0]) == window(target)
+            # Each arm of a branch builds on the same write, and all of them must cover it.
+            (covered if covers else read).add(earlier.id)
         elif node.op.kind is not Kind.VIEW:
             read.update(operand.root.id for operand in node.inputs)
     dead = covered - read

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from pijit.errors import CheckFailed
+from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.types import Array, DType
 from pijit.runtime.evaluator import EvaluatedFunction
@@ -14,7 +16,7 @@ from pijit.runtime.watching import copies
 
 ULPS = 256
 """What counts as rounding without a closer look, relative to an element and its peers."""
-_NOISE_ULPS, _NOISE_TRIALS, _NOISE_MARGIN = 4, 3, 8
+_NOISE_ULPS, _NOISE_SEEDS, _NOISE_MARGIN = 4, 8, 8
 
 
 class Mismatch(NamedTuple):
@@ -55,44 +57,64 @@ def mismatch(
     return Mismatch(index, str(expected[index]), str(actual[index]))
 
 
+def _sum_scale(node: Node, operands: list[Array]) -> Array:
+    """The error of a sum follows its terms' sizes. Whole numbers that fit add up exactly."""
+    assert node.op.evaluate is not None
+    scale = np.asarray(node.op.evaluate(*map(np.abs, operands), **node.attrs))
+    are_whole = all(np.array_equal(x, np.round(x)) for x in operands if x.dtype.kind in "fc")
+    return np.where(scale * precision([scale.dtype]) < 1, 0, scale) if are_whole else scale
+
+
+class _Jiggler:
+    """Moves each value that could have come out otherwise. Two of one seed move it both ways."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Array], seed: int, sign: int) -> None:
+        self._latest = dict(zip(graph.inputs, inputs, strict=True))
+        self._rng, self._sign = np.random.default_rng(seed), sign
+
+    def __call__(self, node: Node, value: Array) -> None:
+        self._latest[node] = value
+        if not value.flags.writeable:
+            return
+        if node.op is ops.EMPTY and value.dtype.kind in "biufc":
+            value[...] = np.nan if value.dtype.kind in "fc" and self._sign > 0 else self._sign > 0
+            return
+        is_inexact = node.op.kind is Kind.ELEMENTWISE and node.op.cost > 4 and node.op.name != "div"
+        is_sum = node.op.kind in (Kind.REDUCTION, Kind.CONTRACTION)
+        is_sum &= node.op.name not in ("reduce_max", "reduce_min")
+        if value.dtype.kind not in "fc" or not (is_sum or is_inexact):
+            return
+        scale = np.abs(value)
+        if is_sum and node.op.name != "reduce_prod":
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                scale = _sum_scale(node, [self._latest[each] for each in node.inputs])
+        shift = self._sign * self._rng.uniform(-_NOISE_ULPS, _NOISE_ULPS, value.shape)
+        shift = shift * precision([value.dtype]) * scale
+        value += np.where(np.isfinite(shift), shift, 0).astype(value.dtype)
+
+
+def _gap(own: Array, other: Array) -> Array:
+    if own.dtype.kind not in "fc":
+        return np.where(own == other, 0, np.inf)
+    with np.errstate(all="ignore"):
+        return np.where(np.isnan(own) != np.isnan(other), np.inf, np.abs(own - other))
+
+
 def rounding_noise(graph: Graph, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Array]:
     """How far each output element moves when sums and math functions round another way.
 
-    It is infinite where a comparison or an index flips, since there any answer may follow.
+    It is infinite where a comparison, an index or a NaN flips, since there any answer may follow,
+    and where the element comes from memory that was never set.
     """
-    rng, function = np.random.default_rng(0), EvaluatedFunction(graph)
-    rounding = {node for node in graph.walk() if node.op.kind in (Kind.REDUCTION, Kind.CONTRACTION)}
-    latest: dict[Node, Array] = {}
-
-    def jiggle(node: Node, value: Array) -> None:
-        latest[node] = value
-        is_inexact = node.op.kind is Kind.ELEMENTWISE and node.op.cost > 4 and node.op.name != "div"
-        is_sum = node in rounding and node.op.name not in ("reduce_max", "reduce_min")
-        if value.dtype.kind not in "fc" or not (is_sum or is_inexact) or not value.flags.writeable:
-            return
-        scale = np.abs(value)
-        if is_sum and node.op.name != "reduce_prod" and all(x in latest for x in node.inputs):
-            assert node.op.evaluate is not None  # The error of a sum follows its terms' sizes.
-            with contextlib.suppress(TypeError, ValueError):
-                scale = np.asarray(
-                    node.op.evaluate(*(np.abs(latest[x]) for x in node.inputs), **node.attrs)
-                )
-        shift = rng.uniform(-1, 1, value.shape) * _NOISE_ULPS * precision([value.dtype]) * scale
-        value += np.where(np.isfinite(shift), shift, 0).astype(value.dtype)
-
-    noise = [np.zeros(each.shape) for each in outputs]
-    for _ in range(_NOISE_TRIALS):
-        latest.update(zip(graph.inputs, inputs, strict=True))
+    function, noise = EvaluatedFunction(graph), [np.zeros(each.shape) for each in outputs]
+    for seed, sign in product(range(_NOISE_SEEDS), (1, -1)):
         try:
-            moved = function(*copies(inputs), observe=jiggle)
+            moved = function(*copies(inputs), observe=_Jiggler(graph, inputs, seed, sign))
         except CheckFailed:
             continue
         for place, (own, other) in enumerate(zip(outputs, moved, strict=True)):
             if own.shape == other.shape:
-                with np.errstate(all="ignore"):
-                    is_float = own.dtype.kind in "fc"
-                    gap = np.abs(own - other) if is_float else np.where(own == other, 0, np.inf)
-                noise[place] = np.fmax(noise[place], gap)
+                noise[place] = np.fmax(noise[place], _gap(own, other))
     typical = [
         np.median(each[np.isfinite(each)]) if np.isfinite(each).any() else 0 for each in noise
     ]
