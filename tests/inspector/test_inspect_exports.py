@@ -217,9 +217,7 @@ def test_a_snapshot_of_every_stage_opens(run, tmp_path):
 
         if stage in ("optimized", "tiled", "encoded", "schedule", "llvm"):
             with opened(tmp_path / stage) as trace:
-                drive(
-                    trace.reader._db.execute("PRAGMA database_list").fetchone()[2], LARGE, journey
-                )
+                drive(trace.reader.database.query("PRAGMA database_list")[0][2], LARGE, journey)
 
 
 def test_a_what_if_works_on_a_snapshot(run, tmp_path):

@@ -2,117 +2,146 @@
 
 import contextlib
 import os
-import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
 
 from pijit.errors import TraceError
 from pijit.trace import format
+from pijit.trace.database import Database
 from pijit.trace.events import Record
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 MAX_BODY_SIZE = 1 << 29
+ANY_BODY_SIZE = 1 << 26
+MAX_EXPANSION = 64
+"""A body may grow to ``ANY_BODY_SIZE``, and past that only to this many times its stored size."""
+MAX_LENGTH = 1 << 40
+MAX_META_ROWS = 10_000
+_RECORDS_AT_ONCE = 64
+_CHUNK = "SELECT first, count, body FROM chunks WHERE kind = ? AND owner = ?"
 
 
 class TraceReader:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.fspath(path)
-        self._check_kind(Path(path))
-        try:
-            uri = f"{Path(path).resolve().as_uri()}?mode=ro"
-            self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
-        except sqlite3.Error as error:
-            raise self.damaged(error) from None
-        self._query("PRAGMA trusted_schema = OFF")
-        self.version: int = self._query("PRAGMA user_version")[0][0]
-        if self.version > format.VERSION:
-            message = f"it has format {self.version} and this pijit reads up to {format.VERSION}"
-            raise TraceError(f"{self.path}: {message}, so upgrade pijit")
-        self.meta: dict[str, str] = dict(self._query("SELECT key, value FROM meta"))
-        self._seen: int | None = None
-        self._chunk: Callable[..., list[Any]] = lru_cache(32)(self._load_chunk)
+    """Raises ``TraceError`` for whatever it cannot read."""
 
-    def _check_kind(self, path: Path) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.database = Database(path)
+        self.version = self.database.version
+        self.bytes_decoded = 0
+        self._seen: object = None
         try:
-            if path.is_dir():
-                raise TraceError(f"{self.path}: it is a folder, not a trace")
-            if not path.stat().st_size:
-                raise TraceError(f"{self.path}: the file is empty")
-            if not format.is_trace(path):
-                raise TraceError(f"{self.path}: it is not a pijit trace")
-        except OSError as error:
-            raise TraceError(f"{self.path}: {(error.strerror or str(error)).lower()}") from None
+            self.meta = self._meta()
+        except TraceError:
+            self.close()
+            raise
+
+    @property
+    def path(self) -> str:
+        """What messages call it."""
+        return self.database.name
+
+    @path.setter
+    def path(self, name: str) -> None:
+        self.database.name = name
 
     def damaged(self, cause: object) -> TraceError:
-        return TraceError(f"{self.path}: the trace is damaged ({cause})")
+        return self.database.damaged(cause)
 
-    def _query(self, sql: str, *parameters: Any) -> list[Any]:
+    def _meta(self) -> dict[str, str]:
+        rows = self.database.query("SELECT key, value FROM meta LIMIT ?", MAX_META_ROWS)
+        if not all(isinstance(each, str) for row in rows for each in row):
+            raise self.damaged("its description is not text")
+        return dict(rows)
+
+    def expanded(self, body: Any, most: int | None = None) -> bytes:
         try:
-            return self._db.execute(sql, parameters).fetchall()
-        except (sqlite3.Error, UnicodeDecodeError) as error:
+            most = most or min(max(ANY_BODY_SIZE, MAX_EXPANSION * len(body)), MAX_BODY_SIZE)
+            stream = zlib.decompressobj()
+            data = stream.decompress(body, most + 1)
+        except (zlib.error, TypeError) as error:
             raise self.damaged(error) from None
+        if len(data) > most:
+            raise self.damaged(f"{len(body):,} of its bytes expand to more than {most:,}")
+        if not stream.eof:
+            raise self.damaged("a compressed part is cut short")
+        return data
 
-    def _decode(self, body: Any, type: Any, compressed: bool = True) -> Any:
+    def decoded(self, text: Any, type: Any) -> Any:
         try:
-            if compressed:
-                body = zlib.decompressobj().decompress(body, MAX_BODY_SIZE)
-            return msgspec.json.decode(body, type=type)
-        except (zlib.error, msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
+            self.bytes_decoded += len(text)
+            return msgspec.json.decode(text, type=type)
+        except (msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
             raise self.damaged(error) from None
 
     @contextlib.contextmanager
     def news(self) -> Iterator[bool]:
         """Says whether a writer has committed since the last time, and holds that state still."""
-        self._query("BEGIN")
+        if "complete" not in self.meta:
+            self.database.keep_up()
+        self.database.query("BEGIN")
         try:
-            self.meta = dict(self._query("SELECT key, value FROM meta"))
-            seen, self._seen = self._seen, self._query("PRAGMA data_version")[0][0]
+            self.meta = self._meta()
+            seen, self._seen = self._seen, self.database.revision()
             yield seen != self._seen
         finally:
-            self._db.rollback()
+            self.database.connection.rollback()
 
     def records(self, kind: type[R], first: int = 0) -> dict[int, R]:
-        sql = "SELECT body FROM records WHERE kind = ? AND id >= ? ORDER BY id"
-        rows = self._query(sql, kind.__name__, first)
-        return {(record := self._decode(body, kind, False)).id: record for (body,) in rows}
+        sql = "SELECT id, body FROM records WHERE kind = ? AND id >= ? ORDER BY id LIMIT ?"
+        found = {}
+        while rows := self.database.query(sql, kind.__name__, first, _RECORDS_AT_ONCE):
+            for id, body in rows:
+                record = self.decoded(body, kind)
+                if id != record.id or not first <= id < MAX_LENGTH:
+                    raise self.damaged(f"{kind.__name__.lower()} {record.id} is out of place")
+                found[record.id], first = record, record.id + 1
+        return found
+
+    def row(self, name: str, owner: int, index: int) -> tuple[int, int, Any] | None:
+        """The first place, the count and the body of the last chunk to start by ``index``."""
+        sql = f"{_CHUNK} AND first <= ? ORDER BY first DESC LIMIT 1"
+        for first, count, body in self.database.query(sql, name, owner, index):
+            if not all(isinstance(n, int) and 0 <= n < MAX_LENGTH for n in (first, count)):
+                raise self.damaged(f"a chunk of {name} is out of place")
+            return first, count, body
+        return None
 
     def length(self, kind: type, owner: int = format.NO_OWNER) -> int:
-        sql = "SELECT total(count) FROM chunks WHERE kind = ? AND owner = ?"
-        return int(self._query(sql, kind.__name__, owner)[0][0])
+        first, count, _ = self.row(kind.__name__, owner, MAX_LENGTH) or (0, 0, None)
+        return first + count
 
-    def _load_chunk(self, kind: Any, owner: int, first: int) -> list[Any]:
-        sql = "SELECT body FROM chunks WHERE kind = ? AND owner = ? AND first = ?"
-        ((body,),) = self._query(sql, kind.__name__, owner, first)
-        items: list[Any] = self._decode(body, list[kind])
-        return items
+    def chunk(self, kind: Any, owner: int, index: int) -> tuple[int, list[Any]]:
+        """The one that holds an item, with the place of its first."""
+        first, count, body = self.row(kind.__name__, owner, index) or (0, 0, None)
+        if not first <= index < first + count:
+            raise self.damaged(f"{kind.__name__.lower()} {index} is missing")
+        items = self.decoded(self.expanded(body), list[kind])
+        if len(items) != count:
+            raise self.damaged(f"a chunk has {len(items):,} items in place of {count:,}")
+        return first, items
 
     def item(self, kind: type[T], owner: int, index: int) -> T:
-        sql = "SELECT max(first) FROM chunks WHERE kind = ? AND owner = ? AND first <= ?"
-        ((first,),) = self._query(sql, kind.__name__, owner, index)
-        chunk = self._chunk(kind, owner, first) if isinstance(first, int) else []
-        if not chunk or index - first >= len(chunk):
-            raise self.damaged(f"{kind.__name__.lower()} {index} is missing")
-        found: T = chunk[index - first]
+        first, items = self.chunk(kind, owner, index)
+        found: T = items[index - first]
         return found
 
     def items(self, kind: type[T], owner: int = format.NO_OWNER, first: int = 0) -> list[T]:
-        """From the chunk that starts at ``first``."""
-        sql = "SELECT body FROM chunks WHERE kind = ? AND owner = ? AND first >= ? ORDER BY first"
-        listed: Any = list.__class_getitem__(kind)
-        rows = self._query(sql, kind.__name__, owner, first)
-        return [item for (body,) in rows for item in self._decode(body, listed)]
+        """All from ``first`` on. ``StoredList`` reads a long list in little memory."""
+        found, length = list[T](), self.length(kind, owner)
+        while (place := first + len(found)) < length:
+            start, items = self.chunk(kind, owner, place)
+            found += items[place - start :]
+        return found
 
     def blob(self, name: str, type: Any = Any) -> Any:
-        rows = self._query("SELECT body FROM blobs WHERE hash = ?", name)
+        rows = self.database.query("SELECT body FROM blobs WHERE hash = ? LIMIT 1", name)
         if not rows:
             raise self.damaged("a snapshot is missing")
-        return self._decode(rows[0][0], type)
+        return self.decoded(self.expanded(rows[0][0]), type)
 
     def close(self) -> None:
-        self._db.close()
+        self.database.close()

@@ -1,0 +1,185 @@
+"""The index of a graph's tasks: their orders in time, their groups, and each lane at each zoom."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import compress, pairwise, repeat
+from typing import Any
+
+from pijit.trace.columns import (
+    NOTHING,
+    Columns,
+    IndexMaker,
+    Numbers,
+    bounds,
+    fields,
+    grouped,
+    numbers,
+    ordered,
+    picked,
+)
+from pijit.trace.events import Graph, Task
+
+SHORT_TRACK = 1024
+"""A track of no more tasks than this needs no coarser one."""
+COARSER = 8
+
+
+def kind_of(lane: str) -> str:
+    return lane.rstrip("0123456789 ")
+
+
+def kinds_of(lanes: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(kind_of, lanes)))
+
+
+def _thinned(tasks: Numbers, starts: Numbers, width: int) -> tuple[Numbers, Numbers]:
+    """The first and the last to start in each stretch of that width.
+
+    Whenever a task runs in some time at least that long, one of these does too.
+    """
+    kept, first = [], 0
+    while first < len(starts):
+        after = bisect_left(starts, (starts[first] // width + 1) * width, first)
+        kept += [first, after - 1] if after - 1 > first else [first]
+        first = after
+    return picked(tasks, kept), picked(starts, kept)
+
+
+def _tracks(tasks: Numbers, starts: Numbers) -> Iterator[tuple[int, Numbers]]:
+    """All the tasks of a lane, then ever fewer, each with the width that they were thinned to."""
+    yield 0, tasks
+    size, width = len(tasks), 1
+    while size > SHORT_TRACK:
+        width *= COARSER
+        sample = range(0, len(starts) - 2, max(len(starts) // 64, 1))
+        if any(starts[n] // width == starts[n + 2] // width for n in sample):
+            tasks, starts = _thinned(tasks, starts, width)
+        if len(tasks) <= size // 2:
+            size = len(tasks)
+            yield width, tasks
+
+
+class TaskIndexMaker(IndexMaker):
+    graph: Graph
+    """To be set before a part is asked for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kernel, self._lane = numbers(), numbers()
+        self._ready, self._start, self._end = numbers(), numbers(), numbers()
+        self._sources, self._targets, self._trips = numbers(), numbers(), numbers()
+        self._is_whole = bytearray()
+        self._stalls: Counter[int] = Counter()
+        self._trip: Sequence[int] = ()
+
+    def add(self, items: Sequence[Any]) -> None:
+        for name, column in (("ready", self._ready), ("start", self._start), ("end", self._end)):
+            column.extend(fields(Task, items, name))
+        for name, column in (("kernel", self._kernel), ("lane", self._lane)):
+            column.extend([NOTHING if n is None else n for n in fields(Task, items, name)])
+        rest = fields(Task, items, "kernel", "successors", "stall", "wrap", "trip")
+        for number, (kernel, successors, stall, wrap, trip) in enumerate(rest, self.count):
+            self._is_whole.append(is_whole := kernel is not None and wrap is None)
+            if successors:
+                self._targets.extend(successors)
+                self._sources.extend(repeat(number, len(successors)))
+            if stall:
+                self._stalls[kernel] += stall
+            if is_whole and (trip or self._trip):
+                self._note_trip(number, trip)
+        self.count += len(items)
+
+    def _note_trip(self, number: int, trip: Sequence[int]) -> None:
+        if trip and trip != self._trip:
+            self._trips.append(number)
+        elif trip and self._start[number] < self._start[self._trips[-1]]:
+            self._trips[-1] = number
+        self._trip = trip
+
+    @cached_property
+    def _order(self) -> Numbers:
+        working = compress(range(self.count), map(NOTHING.__ne__, self._lane))
+        return ordered(working, self._start)
+
+    def _whole(self, tasks: Sequence[int]) -> Numbers:
+        return numbers(filter(self._is_whole.__getitem__, tasks))
+
+    def _of_tasks(self) -> Columns:
+        columns = (self._kernel, self._lane, self._ready, self._start, self._end)
+        names = ("task.kernel", "task.lane", "task.ready", "task.start", "task.end")
+        return dict(zip(names, columns, strict=True))
+
+    def _of_tracks(self) -> Columns:
+        lanes = grouped("lanes", self._order, self._lane, len(self.graph.lanes))
+        tasks, widths, edges, firsts = numbers(), numbers(), numbers([0]), numbers([0])
+        for first, last in pairwise(lanes["lanes.bounds"]):
+            own = lanes["lanes"][first:last]
+            for width, kept in _tracks(own, picked(self._start, own)):
+                tasks += kept
+                widths.append(width)
+                edges.append(len(tasks))
+            firsts.append(len(widths))
+        return {
+            "tracks": tasks,
+            "tracks.bounds": edges,
+            "tracks.start": picked(self._start, tasks),
+            "tracks.end": picked(self._end, tasks),
+            "tracks.kernel": picked(self._kernel, tasks),
+            "tracks.width": widths,
+            "tracks.first": firsts,
+        }
+
+    def _of_kernels(self) -> Columns:
+        count = len(self.graph.kernels)
+        columns = grouped("kernels", self._order, self._kernel, count)
+        lanes = [
+            sorted(set(map(self._lane.__getitem__, columns["kernels"][first:last])))
+            for first, last in pairwise(columns["kernels.bounds"])
+        ]
+        return columns | {
+            "kernels.lanes": numbers(lane for each in lanes for lane in each),
+            "kernels.lanes.bounds": bounds(map(len, lanes)),
+            "kernels.stall": numbers(self._stalls[kernel] for kernel in range(count)),
+        }
+
+    def _of_parts(self) -> Columns:
+        whole = self._whole(range(self.count))
+        return grouped("parts", whole, self._kernel, len(self.graph.kernels))
+
+    def _of_queues(self) -> Columns:
+        """Of the tasks that had to wait for a core, by the kind of core."""
+        kinds = {kind: number for number, kind in enumerate(kinds_of(self.graph.lanes))}
+        by_lane = [kinds[kind_of(lane)] for lane in self.graph.lanes]
+        queues = [numbers() for _ in kinds]
+        ready, start, lane = self._ready, self._start, self._lane
+        for task in self._whole(self._order):
+            if ready[task] < start[task]:
+                queues[by_lane[lane[task]]].append(task)
+        tasks, joined = numbers(), numbers()
+        for queue in queues:
+            tasks += queue
+            joined.extend(sorted(map(ready.__getitem__, queue)))
+        return {"queues": tasks, "queues.bounds": bounds(map(len, queues)), "queues.ready": joined}
+
+    def _of_predecessors(self) -> Columns:
+        sizes = numbers([0]) * self.count
+        for target in self._targets:
+            sizes[target] += 1
+        edges = ordered(range(len(self._targets)), self._targets)
+        return {"predecessors": picked(self._sources, edges), "predecessors.bounds": bounds(sizes)}
+
+    def parts(self) -> dict[str, Callable[[], Columns]]:
+        return {
+            "task": self._of_tasks,
+            "by_start": lambda: {"by_start": self._order},
+            "by_end": lambda: {"by_end": ordered(sorted(self._order), self._end)},
+            "by_ready": lambda: {"by_ready": ordered(self._whole(self._order), self._ready)},
+            "trips": lambda: {"trips": ordered(self._trips, self._start)},
+            "tracks": self._of_tracks,
+            "kernels": self._of_kernels,
+            "parts": self._of_parts,
+            "queues": self._of_queues,
+            "predecessors": self._of_predecessors,
+        }
