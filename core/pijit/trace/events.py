@@ -14,6 +14,20 @@ class Record(Struct, frozen=True):
     id: int
 
 
+class Origin(Record, frozen=True):
+    """Only in a trace that was made from other files: what they were, and what they lack."""
+
+    title: str
+    counts: dict[str, int | None] = {}
+    """Those that the other records do not give. None if the files do not hold it."""
+    lacks: dict[str, str] = {}
+    """For each part that is missing, such as ``steps`` or ``tasks``, a sentence that says so."""
+    notes: list[str] = []
+    unknown: dict[str, int] = {}
+    """How many records of each kind were not understood or are not shown."""
+    why_incomplete: str = ""
+
+
 class SourceFile(Record, frozen=True):
     path: str
     text: str
@@ -131,6 +145,11 @@ class Compile(Record, frozen=True):
     """At a break, the bytecode of ``generated`` from where its guards have held."""
     arguments: list[Argument] = []
     """Only if values were asked for."""
+    label: str = ""
+    """Another compiler's name for it, shown in place of its call."""
+    notes: list[str] = []
+    other_stops: list[Break] = []
+    """Another compiler may report several breaks in one compile."""
 
 
 class Fallback(Record, frozen=True):
@@ -151,14 +170,28 @@ class Stage(Struct, frozen=True):
     """For a pass, each node that it replaced and the replacement, or None for a removal."""
     rule: str = ""
     """For a pass, what it does."""
+    role: str = ""
+    """For another compiler's stage, which of pijit's it stands for. Its ``data`` may be empty,
+    and its ``listing`` one string."""
+    previous: str = ""
+    """For another compiler's pass, the stage that it started from."""
+    changes: int | None = None
+    """How many lines differ from that stage's."""
 
 
-class Line(Struct, frozen=True, array_like=True):
+class Line(Struct, frozen=True, array_like=True, omit_defaults=True):
     text: str
     steps: tuple[int, ...] = ()
     """The capture steps that the line comes from."""
     node: int | None = None
     kernel: int | None = None
+    op: str = ""
+    """This and what follows describe a node of another compiler, whose text is not parsed again."""
+    name: str = ""
+    type: str = ""
+    inputs: tuple[int, ...] = ()
+    key: str = ""
+    """What a diff compares, if the text has numbers that are incidental."""
 
 
 class Kernel(Struct, frozen=True):
@@ -171,6 +204,8 @@ class Kernel(Struct, frozen=True):
     """The control step that this stands for, if it is no kernel of the fused graph."""
     inside: list[int] = []
     """For a serial task, the kernels that it runs."""
+    name: str = ""
+    """Another tool's name for it."""
 
 
 class Simulation(Struct, frozen=True):
@@ -212,6 +247,10 @@ class Graph(Record, frozen=True):
     """Whether its machine code came from the disk cache."""
     replay: str = ""
     """The blob of its ``Replay``."""
+    unit: str = "cycle"
+    """Of its tasks' times: cycle, tick or ns."""
+    clock: str = ""
+    """For another tool's schedule, where its times come from."""
 
 
 class Replay(Struct, frozen=True):
@@ -246,7 +285,7 @@ class Call(Struct, frozen=True, array_like=True):
     """The class of the exception that ended it."""
 
 
-class Task(Struct, frozen=True, array_like=True):
+class Task(Struct, frozen=True, array_like=True, omit_defaults=True):
     """Times are modelled cycles. A hub has no kernel and no lane."""
 
     kernel: int | None
@@ -273,6 +312,9 @@ class Task(Struct, frozen=True, array_like=True):
     """Its place among the graph's profiles."""
     values: str = ""
     """The blob of its ``Tile``s, if those were asked for and fitted the budget."""
+    node: int | None = None
+    """For another tool's task, the call that started it."""
+    about: tuple[str, ...] = ()
 
 
 class Stint(Struct, frozen=True, array_like=True):

@@ -15,7 +15,7 @@ from pijit_inspector.cli.output import (
 from pijit_inspector.queries import comparison, dumps, gates, stages
 from pijit_inspector.queries import why as answers
 from pijit_inspector.queries.changes import Change, parse_tiles, recorded
-from pijit_inspector.queries.summary import INCOMPLETE, NOTHING_JITTED
+from pijit_inspector.queries.summary import NOTHING_JITTED, incomplete
 from pijit_inspector.queries.wording import MODEL_NOTE
 from pijit_inspector.recompiling.opening import is_snapshot, opened
 
@@ -57,7 +57,7 @@ def check(options: Namespace) -> int:
     with opened(options.file) as trace:
         checked = gates.gates(trace, options.max_breaks, options.max_recompiles)
         for note, applies in (
-            (INCOMPLETE, not trace.is_complete),
+            (incomplete(trace), not trace.is_complete),
             (NOTHING_JITTED, not trace.functions),
         ):
             if applies:
@@ -85,6 +85,7 @@ def simulate(options: Namespace) -> int:
     lines: list[str] = []
     graphs = []
     with opened(options.file) as trace:
+        trace.insist_on("replay")
         for compile in dumps.chosen_compiles(trace, stages.SCHEDULE, options.graph):
             experiment = whatif.Experiment(recorded(trace, trace.compiles[compile].graph or 0))
             baseline = experiment.outcome(Change())
@@ -114,6 +115,7 @@ def run(options: Namespace) -> int:
         snapshot = snapshots.read(options.file)
     else:
         with opened(options.file) as trace:
+            trace.insist_on("replay")
             dumped = json.dumps(dumps.dump_json(trace, "captured", options.graph))
         snapshot = msgspec.json.decode(dumped, type=snapshots.Snapshot)
     chosen = [each for each in snapshot.graphs if options.graph in (None, each.graph)]

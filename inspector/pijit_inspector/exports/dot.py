@@ -14,9 +14,9 @@ def _quoted(*lines: str) -> str:
     return '"' + "\\n".join(escaped) + '"'
 
 
-def _graph(trace: Trace, number: int) -> Iterator[str]:
+def _graph(trace: Trace, number: int, stage: str) -> Iterator[str]:
     compile = trace.graphs[number].compile
-    nodes, kernels = drawings.dataflow(trace, compile, "fused")
+    nodes, kernels = drawings.dataflow(trace, compile, stage)
     yield f"  subgraph cluster_g{number} {{"
     yield f"    label={_quoted(f'graph {number}: {trace.title(compile)}')};"
     for node in nodes.values():
@@ -35,9 +35,11 @@ def _graph(trace: Trace, number: int) -> Iterator[str]:
 
 
 def lines(trace: Trace) -> Iterator[str]:
+    trace.insist_on("graphs")
     yield "digraph pijit {"
     yield "  node [shape=box, fontname=monospace];"
     for graph in trace.graphs.values():
-        if stages.stored_stage(trace, graph.compile, "fused"):
-            yield from _graph(trace, graph.id)
+        wanted = ("optimized", "captured") if trace.is_foreign else ("fused",)
+        for stage in [x for x in wanted if stages.stored_stage(trace, graph.compile, x)][:1]:
+            yield from _graph(trace, graph.id, stage)
     yield "}"

@@ -28,7 +28,9 @@ def _slices(
         spans = (
             capture.span_at(trace, Moment(schedule.graph.compile, step)) for step in kernel.steps
         )
-        ops = abridged((op for op in kernel.ops if op != "const"), 6) * (kernel.node is None)
+        ops = abridged((op for op in kernel.ops if op != "const"), 6) * (
+            kernel.node is None and not kernel.name
+        )
         places = list(dict.fromkeys(trace.place(span) for span in spans if span))
         about.append((f"{schedule.name(number)} {ops}".strip(), ", ".join(places)))
     for number in schedule.order:
@@ -45,7 +47,9 @@ def _slices(
         }
 
 
-def _arrows(schedule: Schedule, process: int, ids: Iterator[int]) -> Iterator[Event]:
+def _arrows(
+    schedule: Schedule, process: int, ids: Iterator[int], per_microsecond: int
+) -> Iterator[Event]:
     """Each end binds to the slice that encloses its time. Through a hub, only the last."""
     for number in schedule.order:
         task = schedule.tasks[number]
@@ -59,12 +63,16 @@ def _arrows(schedule: Schedule, process: int, ids: Iterator[int]) -> Iterator[Ev
             source = schedule.tasks[before]
             head = {"name": "needs", "cat": "dependency", "id": next(ids), "pid": process}
             leaves = max(min(source.end, task.start) - 0.5, source.start)
-            yield head | {"ph": "s", "tid": schedule.lane_of(before) + 1, "ts": leaves}
+            yield head | {
+                "ph": "s",
+                "tid": schedule.lane_of(before) + 1,
+                "ts": leaves / per_microsecond,
+            }
             yield head | {
                 "ph": "f",
                 "bp": "e",
                 "tid": schedule.lane_of(number) + 1,
-                "ts": task.start + 0.25,
+                "ts": (task.start + 0.25) / per_microsecond,
             }
 
 
@@ -76,8 +84,12 @@ def _events(trace: Trace) -> Iterator[Event]:
             schedule_of(trace, graph.id),
         )
         title = f"{name}: simulated {graph.device}, with a cycle shown as 1 µs"
-        yield from _slices(trace, schedule, process := next(processes), title, 1)
-        yield from _arrows(schedule, process, ids)
+        scale = 1000 if graph.unit == "ns" else 1
+        if trace.is_foreign:
+            title = f"{name}, {trace.occasion(graph.compile)}"
+            title += f", with a {graph.unit} shown as 1 µs" * (scale == 1)
+        yield from _slices(trace, schedule, process := next(processes), title, scale)
+        yield from _arrows(schedule, process, ids, scale)
         if record := measured.latest(trace, graph.id):
             real = measured.schedule(trace, record.id)
             yield from _slices(
@@ -86,7 +98,9 @@ def _events(trace: Trace) -> Iterator[Event]:
 
 
 def lines(trace: Trace) -> Iterator[str]:
-    about = json.dumps({"note": f"simulated {MODEL_NOTE}"})
+    trace.insist_on("tasks")
+    note = f"from {trace.origin.title}" if trace.is_foreign else f"simulated {MODEL_NOTE}"
+    about = json.dumps({"note": note})
     yield f'{{"displayTimeUnit": "ns", "otherData": {about}, "traceEvents": ['
     yield from ("," * bool(place) + json.dumps(event) for place, event in enumerate(_events(trace)))
     yield "]}"

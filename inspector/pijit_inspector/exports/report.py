@@ -8,9 +8,9 @@ from pathlib import Path
 from pijit.trace.events import Compile
 from pijit_inspector.queries import stages, summary, why
 from pijit_inspector.queries.causes import Answer
-from pijit_inspector.queries.schedule import Schedule, schedule_of
+from pijit_inspector.queries.schedule import Schedule, extent, schedule_of
 from pijit_inspector.queries.trace import Trace, source_line, source_lines
-from pijit_inspector.queries.wording import MODEL_NOTE, counted, printable
+from pijit_inspector.queries.wording import MODEL_NOTE, printable
 
 MAX_LINES = 2_000
 MAX_COMPILES = 50
@@ -66,7 +66,7 @@ def _chart(schedule: Schedule) -> Iterator[str]:
         [n * schedule.length / CHART_WIDTH for n in range(CHART_WIDTH + 1)],
     )
     size = f"0 0 {LABEL_WIDTH + CHART_WIDTH} {LANE_HEIGHT * len(lanes)}"
-    yield f'<svg viewBox="{size}" role="img" aria-label="The simulated tasks on each core">'
+    yield f'<svg viewBox="{size}" role="img" aria-label="The tasks on each core">'
     for lane, name in enumerate(lanes):
         x, y = LABEL_WIDTH, lane * LANE_HEIGHT
         yield f'<text x="0" y="{y + 12}">{_text(name)}</text>'
@@ -89,15 +89,12 @@ def _chart(schedule: Schedule) -> Iterator[str]:
 
 
 def _compile(trace: Trace, compile: Compile) -> Iterator[str]:
-    yield f"<h3>{_text(trace.title(compile.id))}, call {compile.call}</h3>"
-    yield f'<p class="quiet">{_text(summary.compile_line(trace, compile.id))}</p>'
+    yield f"<h3>{_text(trace.title(compile.id))}, {_text(trace.occasion(compile.id))}</h3>"
+    about = (summary.compile_line(trace, compile.id), *compile.notes)
+    yield from (f'<p class="quiet">{_text(line)}</p>' for line in about)
     if (graph := trace.graph_of(compile.id)) and graph.tasks:
         yield from _chart(schedule_of(trace, graph.id))
-        totals = (
-            f"{counted(graph.tasks, 'task')} in "
-            f"{counted(graph.makespan, 'cycle')} on {graph.device}"
-        )
-        yield f'<p class="quiet">{_text(totals)}; {MODEL_NOTE}.</p>'
+        yield f'<p class="quiet">{_text(extent(graph))}; {_text(graph.clock or MODEL_NOTE)}.</p>'
     for stage in _STAGES:
         if listed := stages.listing(trace, compile.id, stage):
             rest = [f"… {len(listed) - MAX_LINES:,} more lines"] * (len(listed) > MAX_LINES)
@@ -113,7 +110,8 @@ def _source(trace: Trace, file: int, marked: set[tuple[int, int]]) -> Iterator[s
         return f'<span id="f{file}-{number}"{mark}>{margin}  {_text(text)}</span>'
 
     yield f"<h3>{_text(trace.files[file].path)}</h3>"
-    yield from _pre(line(*each) for each in enumerate(source_lines(trace, file), 1))
+    numbered = enumerate(source_lines(trace, file), 1)
+    yield from _pre(line(*each) for each in numbered if each[1] or not trace.is_foreign)
 
 
 def lines(trace: Trace) -> Iterator[str]:
@@ -123,12 +121,13 @@ def lines(trace: Trace) -> Iterator[str]:
     totals = summary.headline(trace, "functions", "calls", "compiles", "recompiles", "breaks")
     yield f"<p>{totals}</p>"
     versions = ", ".join(f"{tool} {meta[tool]}" for tool in ("python", "numpy") if tool in meta)
-    yield f'<p class="quiet">{_text(versions)} {summary.INCOMPLETE * (not trace.is_complete)}</p>'
+    about = (versions, summary.incomplete(trace), *summary.origin_lines(trace))
+    yield from (f'<p class="quiet">{_text(line)}</p>' for line in about if line)
     yield "<h2>Findings, by their cost</h2>"
     yield from (
         (line for each in answers for line in _answer(trace, each))
         if answers
-        else [f"<p>{why.ALL_WELL}</p>"]
+        else [f"<p>{_text(why.all_well(trace))}</p>"]
     )
     yield "<h2>Compiles</h2>"
     for compile in list(trace.compiles.values())[:MAX_COMPILES]:
@@ -138,5 +137,10 @@ def lines(trace: Trace) -> Iterator[str]:
     )
     yield "<h2>Source</h2>"
     marked = {(span.file, span.line) for each in answers for span in each.spans[:1]}
-    yield from (line for file in trace.files for line in _source(trace, file, marked))
+    yield from (
+        line
+        for file in trace.files
+        if trace.files[file].path
+        for line in _source(trace, file, marked)
+    )
     yield "</body></html>"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pijit.trace.events import Graph
 from pijit_inspector.queries import capture
 from pijit_inspector.queries.capture import Moment
-from pijit_inspector.queries.schedule import schedule_of
-from pijit_inspector.queries.selection import SERVING_OP, Selection, node_name
+from pijit_inspector.queries.schedule import Schedule, schedule_of
+from pijit_inspector.queries.selection import NOWHERE, SERVING_OP, Selection, node_name
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, ranges
@@ -52,13 +52,28 @@ def _lowered(trace: Trace, graph: Graph, selection: Selection) -> Iterator[Crumb
     names = [name for k, op, name in own if k in selection.kernels and selection.op in (None, op)]
     if names := [name for name in names if not SERVING_OP.match(name)] or names:
         yield Crumb(abridged(dict.fromkeys(names), 2), "ir:tiled")
-    schedule = schedule_of(trace, graph.id)
+    yield _tasks(schedule_of(trace, graph.id), selection)
+
+
+def _tasks(schedule: Schedule, selection: Selection) -> Crumb:
     if selection.task is not None:
-        yield Crumb(f"task {selection.task} on {schedule.cores([selection.task])}", "timeline")
-    elif tasks := {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}:
-        yield Crumb(f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}", "timeline")
-    else:
-        yield Crumb("no task in the recorded call", "timeline")
+        return Crumb(f"task {selection.task} on {schedule.cores([selection.task])}", "timeline")
+    if tasks := {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}:
+        return Crumb(f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}", "timeline")
+    return Crumb("no task in the recorded call", "timeline")
+
+
+def _of_dump(trace: Trace, selection: Selection) -> Iterator[Crumb]:
+    """Only the links that another tool's files hold."""
+    span, graph = capture.span_at(trace, selection.at), trace.graph_of(selection.compile)
+    if span and selection.at.step != NOWHERE:
+        yield Crumb(f"{trace.files[span.file].path.rpartition('/')[2]}:{span.line}", "capture")
+    if selection.node is not None:
+        yield Crumb(node_name(trace, selection.compile, selection.node), "ir")
+    if graph and selection.kernels:
+        schedule, kernels = schedule_of(trace, graph.id), sorted(selection.kernels)
+        yield Crumb(abridged(map(schedule.name, kernels), 2), "timeline" if graph.tasks else "ir")
+        yield from [_tasks(schedule, selection)] if graph.tasks else ()
 
 
 def _makes_nodes(trace: Trace, selection: Selection) -> bool:
@@ -68,6 +83,8 @@ def _makes_nodes(trace: Trace, selection: Selection) -> bool:
 
 
 def breadcrumb(trace: Trace, selection: Selection) -> list[Crumb]:
+    if trace.is_foreign:
+        return list(_of_dump(trace, selection))
     crumbs, compile = [], selection.compile
     if step := capture.step_at(trace, Moment(compile, selection.at.step)):
         crumbs.append(Crumb(f"line {trace.span(step.code, step.offset).line}", "capture"))

@@ -20,21 +20,29 @@ _REWRITES = {
 _CAUSES = (
     (
         "dtype",
-        r"\.dtype\b",
+        r"\.dtype\b|dtype mismatch",
         "Convert with astype before the call, so that all calls have one dtype.",
     ),
-    ("rank", r"\.ndim\b", "Reshape before the call, so that all calls have one number of axes."),
+    (
+        "rank",
+        r"\.ndim\b|rank mismatch",
+        "Reshape before the call, so that all calls have one number of axes.",
+    ),
     (
         "shape",
-        r"\.shape\b|\.size\b|^len\(",
+        r"\.shape\b|\.size\b|^len\(|size mismatch",
         "A size that has changed turns symbolic; dynamic=True does so from the start.",
     ),
     (
         "layout",
-        r"\.strides\b|\.flags\b",
+        r"\.strides\b|\.flags\b|stride mismatch",
         "Pass np.ascontiguousarray(x), so that all calls have one layout.",
     ),
-    ("type", r"^type\(", "Pass the same type each time: for example 1.0 and never 1."),
+    (
+        "type",
+        r"^type\(|check_type_id",
+        "Pass the same type each time: for example 1.0 and never 1.",
+    ),
     ("value", r"", "Keep it the same, or pass what varies as a number or an array."),
 )
 
@@ -78,6 +86,7 @@ def _fallbacks(trace: Trace) -> Iterator[Answer]:
         cost = (
             f"{counted(findings.outcomes(trace)[each.function]['plain'], 'call')} in plain Python"
         )
+        cost = "all of it runs in plain Python" if trace.lacks("calls") else cost
         question = f"Why did {trace.functions[each.function].name} run as plain Python?"
         yield Answer("fallback", question, [each.message], None, [each.span], [], None, cost)
 
@@ -93,6 +102,11 @@ def _breaks(trace: Trace) -> Iterator[Answer]:
         at = Moment(site.compiles[0], capture.stop_step(trace, site.compiles[0]))
         spans = [span for _, span in reversed(stop.stack)]
         cost = f"splits {counted(calls, 'call')}, and {duration(seconds)} to compile the rest"
+        if trace.is_foreign:
+            seconds = _seconds(trace, list(set(site.compiles)))
+            cost = (
+                f"ends {counted(len(set(site.compiles)), 'compile')}, of {duration(seconds)} in all"
+            )
         yield Answer(
             "break",
             "Why does the graph break here?",
@@ -110,6 +124,12 @@ def cause_of(failed: FailedGuard) -> tuple[str, str]:
     return next((name, hint) for name, pattern, hint in _CAUSES if re.search(pattern, failed.guard))
 
 
+def _failure(trace: Trace, guard: str, expected: str, actual: str) -> str:
+    if trace.is_foreign:  # Its guard is a whole phrase, and no name of a value.
+        return findings.mismatch(FailedGuard(guard, expected, actual, Span(0, 0, 0)))
+    return f"{guard} is {actual}, not {expected}"
+
+
 def _recompile(trace: Trace, compiles: list[Compile]) -> Answer:
     """One call's, with its resume functions."""
     failed = [x for compile in compiles for miss in findings.misses(compile) for x in miss.failed]
@@ -119,14 +139,17 @@ def _recompile(trace: Trace, compiles: list[Compile]) -> Answer:
             each.expected
         ] = None
     lines = [
-        f"{name}: {guard} is {actual}, not {' or '.join(expected)}"
+        f"{name}: {_failure(trace, guard, ' or '.join(expected), actual)}"
         for (name, _), guards in groups.items()
         for (guard, actual), expected in guards.items()
     ]
     first, seconds = compiles[0], _seconds(trace, [each.id for each in compiles])
-    question = f"Why did call {first.call} of {trace.functions[first.function].name} recompile?"
+    question = (
+        f"Why did {trace.occasion(first.id)} of {trace.functions[first.function].name} recompile?"
+    )
     spans = list(dict.fromkeys(each.span for each in failed)) or [trace.codes[first.code].span]
     at, hints = findings.guard_moment(trace, first.id, spans[0]), [hint for _, hint in groups]
+    hints = [] if trace.is_foreign else hints
     lines = lines or [
         f"no earlier compile of {abridged((trace.title(x.id) for x in compiles), 3)} fitted"
     ]

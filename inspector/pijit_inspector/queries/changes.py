@@ -82,6 +82,7 @@ class Recorded(NamedTuple):
 
 
 def recorded(trace: Trace, number: int) -> Recorded:
+    trace.insist_on("replay")
     graph, name = trace.graphs[number], f"{trace.path}: graph {number}"
     if not stages.stored_stage(trace, graph.compile, "optimized"):
         raise QueryError(f"{name} cannot be compiled again without its optimized stage")

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 from pijit.trace.events import Compile, Graph, Span
 from pijit_inspector.queries import capture, findings, memory, stages
 from pijit_inspector.queries.capture import Moment
-from pijit_inspector.queries.trace import Trace, source_line
+from pijit_inspector.queries.schedule import extent, schedule_of
+from pijit_inspector.queries.trace import Trace, source_line, stops
 from pijit_inspector.queries.wording import abridged, counted
 
 SECTIONS = ("calls", "breaks", "guards", "graphs", "kernels", "memory", "makespan")
 MOST_SHOWN = 4
 _NUMBERING = re.compile(r"%\d+ = | @\d+$|%\d+(, )? ?")
-_NAMED_PLACE = re.compile(r"\bline \d+|\b0x[0-9a-f]{6,}")
+_NAMED_PLACE = re.compile(r"\bline \d+|\b0x[0-9a-f]{6,}|\b\d{12,}\b")
 
 
 class Fact(NamedTuple):
@@ -80,6 +81,24 @@ def _of_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, Fact]]:
     )
 
 
+def _of_dumped_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, Fact]]:
+    compile, schedule = graph.compile, schedule_of(trace, graph.id)
+    stage = "optimized" if stages.stored_stage(trace, compile, "optimized") else "captured"
+    for line in stages.listing(trace, compile, stage):
+        if line.op:
+            at = Moment(compile, line.steps[0] if line.steps else 0)
+            yield "graphs", Fact((line.key or line.text).strip(), at)
+    for name, program in memory.hungriest(trace, compile).items():
+        yield "memory", Fact(f"{name} {memory.highest(program, name):,} bytes")
+    if graph.seconds:  # Its slices time the compiler, and depend on what was cached.
+        return
+    for kernel in sorted(range(len(graph.kernels)), key=schedule.name):
+        tasks = counted(len(schedule.by_kernel[kernel]), "task")
+        yield "kernels", Fact(f"{schedule.name(kernel)}: {tasks}")
+    if graph.tasks and graph.device:
+        yield "makespan", Fact(extent(graph))
+
+
 def _wiring(trace: Trace, compile: int) -> str:
     """Stands for which op feeds which, so that swapping two operands is a difference too."""
     numbers: dict[str, int] = {}
@@ -95,7 +114,7 @@ def _wiring(trace: Trace, compile: int) -> str:
 def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, Fact]]:
     start = Moment(compile.id, 0)
     yield "calls", Fact("recompiled" if compile.failed is not None else "compiled", start)
-    if (stop := compile.stop) and stop.counted:
+    for stop in (each for each in stops(compile) if each.counted):
         at = Moment(compile.id, capture.stop_step(trace, compile.id))
         yield "breaks", Fact(f"{stop.reason} at: {_quoted(trace, stop.stack[-1][1])}", at)
     for declined in compile.declined:
@@ -110,12 +129,12 @@ def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, Fact]]:
     for each in sorted(guards, key=lambda guard: guard.text):
         yield "guards", Fact(_NAMED_PLACE.sub("…", each.text), Moment(compile.id, each.step))
     if graph := trace.graph_of(compile.id):
-        yield from _of_graph(trace, graph)
+        yield from (_of_dumped_graph if trace.is_foreign else _of_graph)(trace, graph)
 
 
 def _facts(trace: Trace) -> Facts:
     facts: Facts = {}
-    for function in trace.functions.values():
+    for function in () if trace.lacks("calls") else trace.functions.values():
         outcomes = sorted(findings.outcomes(trace)[function.id].items())
         calls = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes)
         facts.setdefault(("calls", f"calls of {function.name}"), []).append(

@@ -11,7 +11,7 @@ from pijit_inspector.queries.breakpoints import op_name
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
 from pijit_inspector.queries.programs import Run
-from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.schedule import instant, schedule_of
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, duration
@@ -57,6 +57,8 @@ def _about(
 
 def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
     """With the real time of each over all the calls of its graph, where it was timed."""
+    if trace.is_foreign:
+        return
     record, compile = measured.latest(trace, graph.id), graph.compile
     runs = sum(compile in call.compiles for call in trace.calls)
     spent = zip(record.kernels, record.spent, strict=False) if record else ()
@@ -163,15 +165,14 @@ def _bottleneck(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
     lines += [f"its tasks also wait {counted(stall, 'cycle')} for the shared bandwidth"] * bool(
         stall
     )
-    hint = (
-        "Larger tiles spread the latency of each copy: try pijit-inspect simulate --sweep."
-        * is_memory
+    hint = "Larger tiles spread the latency of each copy: try pijit-inspect simulate --sweep." * (
+        is_memory and not trace.is_foreign
     )
     yield _about(
         trace,
         chosen.at,
         "bound",
-        f"Is kernel {kernel} bound by memory or by compute?",
+        f"Is {schedule.name(kernel)} bound by memory or by compute?",
         *lines,
         hint=hint,
     )
@@ -181,15 +182,19 @@ def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
     schedule = schedule_of(trace, graph.id)
     if (task := selection.shown_task(trace, chosen)) is None or not chosen.kernels:
         return
+    if trace.is_foreign and not schedule.critical:  # Its files do not say what needs what.
+        return
     lines = [f"it waited {phrase}" for phrase in schedule.waits(schedule.whole(task))]
     if (other := schedule.held_up_by(task)) is not None:
         kernel = schedule.kernel_of(other)
         ops = abridged(schedule.graph.kernels[kernel].ops, 4)
         lines.append(
             f"task {other} is of {schedule.name(kernel)} ({ops}), and "
-            f"ends at cycle {schedule.tasks[other].end:,}"
+            f"ends at {instant(graph, schedule.tasks[other].end)}"
         )
-    lines = lines or ["nothing: it was ready, and a core was free"]
+    lines = lines or [
+        "no other task" if trace.is_foreign else "nothing: it was ready, and a core was free"
+    ]
     lines += ["it is on the critical path"] * (task in schedule.critical)
     yield _about(trace, chosen.at, "wait", f"What did task {task} wait for?", *lines)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pijit_inspector.queries import programs
 from pijit_inspector.queries.schedule import Schedule, schedule_of
-from pijit_inspector.queries.stages import stored_stage
+from pijit_inspector.queries.stages import listing, stored_stage
 from pijit_inspector.queries.trace import Trace, remembered
 
 MAX_BOXES = 40
@@ -52,6 +52,8 @@ class Node(Struct):
     type: str = ""
     attrs: dict[str, object] = {}
     regions: "list[_Region]" = []
+    label: str = ""
+    """Another compiler's name for it."""
 
 
 class _Region(Struct):
@@ -87,6 +89,8 @@ def _flattened(region: _Region, nodes: dict[int, Node], owner: int | None = None
 
 
 def item_of(node: Node, with_operands: bool) -> Item:
+    if node.label:
+        return Item(node.id, node.label[:32], node.type[:22])
     name = node.attrs.get("name") or str(node.attrs.get("call", "")).partition("(")[0] or node.op
     value = f" {node.attrs['value']}"[:12] if node.op == "const" and "value" in node.attrs else ""
     operands = "".join(f" %{each}" for each in node.inputs[:3]) * with_operands
@@ -98,6 +102,12 @@ def dataflow(trace: Trace, compile: int, name: str) -> tuple[dict[int, Node], li
     """A stage's nodes in order, out of their regions, and its kernels if it has any."""
     stage, nodes = stored_stage(trace, compile, name), dict[int, Node]()
     if stage is None:
+        return nodes, []
+    if trace.is_foreign:
+        for line in listing(trace, compile, name):
+            if line.node is not None:
+                label = f"{line.name} {line.op}".strip()
+                nodes[line.node] = Node(line.node, line.op, [*line.inputs], line.type, label=label)
         return nodes, []
     is_fused = name.endswith("fused")
     data = trace.reader.blob(stage.data, _Fused if is_fused else _Region)
@@ -132,7 +142,11 @@ def _whole_graph(trace: Trace, compile: int, name: str) -> Drawing:
 def drawn_stage(trace: Trace, compile: int, name: str) -> str:
     """Stages that are no graph are drawn as the kernels that they come from."""
     stage = stored_stage(trace, compile, name)
-    if name in ("captured", "optimized") or (stage and stage.rewrites is not None):
+    if (
+        trace.is_foreign
+        or name in ("captured", "optimized")
+        or (stage and stage.rewrites is not None)
+    ):
         return name
     if name == "bytecode":
         return "captured"

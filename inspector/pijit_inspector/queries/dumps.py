@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from pijit.trace.events import Instance, Life, Measurement
+from pijit.trace.events import Instance, Life, Line, Measurement, Task
 from pijit_inspector.queries import measured, values
-from pijit_inspector.queries.capture import events_of
+from pijit_inspector.queries.capture import Moment, events_of, span_at
 from pijit_inspector.queries.findings import misses
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.stages import (
@@ -79,9 +79,30 @@ def _measured_json(trace: Trace, record: Measurement) -> dict[str, Any]:
     }
 
 
+def _nodes_json(trace: Trace, compile: int, name: str) -> dict[str, Any]:
+    def of(line: Line) -> dict[str, Any]:
+        span = span_at(trace, Moment(compile, line.steps[0])) if line.steps else None
+        return {
+            "id": line.node,
+            "name": line.name,
+            "op": line.op,
+            "type": line.type or None,
+            "inputs": line.inputs,
+            "file": span and trace.files[span.file].path,
+            "line": span and span.line,
+        }
+
+    return {"nodes": [of(line) for line in listing(trace, compile, name) if line.op]}
+
+
+def _task_json(trace: Trace, task: Task) -> dict[str, Any]:
+    unused = () if trace.is_foreign else ("node", "about")
+    return {key: value for key, value in msgspec.structs.asdict(task).items() if key not in unused}
+
+
 def stage_data(trace: Trace, compile: int, name: str) -> Any:
     if stage := stored_stage(trace, compile, name):
-        return trace.reader.blob(stage.data)
+        return trace.reader.blob(stage.data) if stage.data else _nodes_json(trace, compile, name)
     graph = trace.graph_of(compile)
     if name == GUARDS:
         return _guards_json(trace, compile)
@@ -92,13 +113,15 @@ def stage_data(trace: Trace, compile: int, name: str) -> Any:
     tasks = schedule_of(trace, graph.id).tasks
     return {
         "device": graph.device,
-        "note": MODEL_NOTE,
-        "cycles": graph.makespan,
+        "note": graph.clock or MODEL_NOTE,
+        "cycles": graph.makespan if graph.unit == "cycle" else None,
+        "makespan": graph.makespan,
+        "unit": graph.unit,
         "cut": graph.tasks_cut,
         "lanes": graph.lanes,
         "simulation": msgspec.to_builtins(graph.simulation),
         "kernels": msgspec.to_builtins(graph.kernels),
-        "tasks": [msgspec.structs.asdict(task) for task in tasks],
+        "tasks": [_task_json(trace, task) for task in tasks],
         "instances": [msgspec.structs.asdict(x) for x in trace.reader.items(Instance, graph.id)],
         "lives": [msgspec.structs.asdict(x) for x in trace.reader.items(Life, graph.id)],
     }
@@ -106,7 +129,7 @@ def stage_data(trace: Trace, compile: int, name: str) -> Any:
 
 def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
     """The compiles that a dump covers."""
-    compiles, owner = list(trace.compiles), "the trace"
+    compiles, owner = list(trace.compiles), "it" if trace.is_foreign else "the trace"
     if not compiles:
         raise QueryError(f"{trace.path}: nothing was compiled, so there is no stage {stage!r}")
     if graph is not None:
@@ -114,10 +137,14 @@ def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
             known = f"choose from {ranges(trace.graphs)}" if trace.graphs else "it has no graphs"
             raise QueryError(f"{trace.path}: there is no graph {graph}: {known}")
         compiles, owner = [trace.graphs[graph].compile], f"graph {graph}"
-    if chosen := [each for each in compiles if stage in stages_of(trace, each)]:
+    if chosen := [
+        each
+        for each in compiles
+        if stage in stages_of(trace, each) or stored_stage(trace, each, stage)
+    ]:
         return chosen
     names = ", ".join(stage_names(trace) if graph is None else stages_of(trace, compiles[0]))
-    raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names}")
+    raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names or 'none'}")
 
 
 def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
@@ -125,7 +152,7 @@ def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
     for compile in chosen_compiles(trace, stage, graph):
         record = trace.compiles[compile]
         name = "no graph" if record.graph is None else f"graph {record.graph}"
-        lines += ["", f"# {name}: {trace.title(compile)}, call {record.call}, stage {stage}"]
+        lines += ["", f"# {name}: {trace.title(compile)}, {trace.occasion(compile)}, stage {stage}"]
         lines += [line.text for line in listing(trace, compile, stage)]
     return lines[1:]
 
@@ -158,4 +185,8 @@ def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
         }
         for compile in chosen_compiles(trace, stage, graph)
     ]
-    return {"stage": stage, "graphs": graphs}
+    return {
+        "stage": stage,
+        **({"source": trace.source} if trace.is_foreign else {}),
+        "graphs": graphs,
+    }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Miss, Span
 from pijit_inspector.queries.capture import Moment, span_at, steps_by_line
-from pijit_inspector.queries.trace import Trace, remembered
+from pijit_inspector.queries.trace import Trace, remembered, stops
 
 
 class BreakSite(NamedTuple):
@@ -23,7 +23,7 @@ def break_sites(trace: Trace) -> list[BreakSite]:
     """One for each source position, with the compiles that met it."""
     sites: dict[Span, BreakSite] = {}
     for compile in trace.compiles.values():
-        if (stop := compile.stop) and stop.counted:
+        for stop in (each for each in stops(compile) if each.counted):
             sites.setdefault(stop.stack[-1][1], BreakSite(stop, [])).compiles.append(compile.id)
     return list(sites.values())
 
@@ -63,6 +63,8 @@ def misses(compile: Compile) -> list[Miss]:
 
 
 def mismatch(failed: FailedGuard) -> str:
+    if not failed.actual:  # Another compiler does not always say what it found.
+        return f"{failed.guard} no longer holds"
     return f"{failed.guard}: expected {failed.expected}, got {failed.actual}"
 
 
@@ -76,7 +78,7 @@ def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:
 @remembered
 def all_calls(trace: Trace) -> list[Call]:
     """After those that have ended come any that have made a compile and are still going."""
-    if trace.is_complete:
+    if trace.is_complete or trace.is_foreign:
         return trace.calls
     ended, going = {(x.function, x.number) for x in trace.calls}, dict[tuple[int, int], Call]()
     for compile in trace.compiles.values():
@@ -113,7 +115,8 @@ def seconds_by_stage(trace: Trace, compiles: Iterable[int]) -> dict[str, float]:
     seconds: dict[str, float] = {}
     for compile in compiles:
         graph = trace.graph_of(compile)
-        stages = {"capture": trace.compiles[compile].seconds, **(graph.seconds if graph else {})}
+        stages = {} if trace.is_foreign else {"capture": trace.compiles[compile].seconds}
+        stages |= graph.seconds if graph else {}
         for stage, spent in stages.items():
             seconds[stage] = seconds.get(stage, 0) + spent
     return seconds

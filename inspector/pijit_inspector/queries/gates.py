@@ -28,6 +28,7 @@ class Gate(NamedTuple):
 
 def gates(trace: Trace, max_breaks: int | None, max_recompiles: int | None) -> list[Gate]:
     """With neither limit, both are zero, since a check that cannot fail is no use."""
+    trace.insist_on("breaks")
     if max_breaks is None and max_recompiles is None:
         max_breaks = max_recompiles = 0
     breaks = [
@@ -40,7 +41,9 @@ def gates(trace: Trace, max_breaks: int | None, max_recompiles: int | None) -> l
         failed = findings.failed_guards(compile)
         place = trace.place(failed[0].span if failed else trace.codes[compile.code].span)
         causes = "; ".join(map(findings.mismatch, failed))
-        recompiles.append(f"{place}: call {compile.call}, {trace.title(compile.id)}: {causes}")
+        recompiles.append(
+            f"{place}: {trace.occasion(compile.id)}, {trace.title(compile.id)}: {causes}"
+        )
     return [Gate("break", max_breaks, breaks), Gate("recompile", max_recompiles, recompiles)]
 
 

@@ -40,7 +40,9 @@ def findings_of(trace: Trace) -> list[Finding]:
     found += [Finding("break", trace.place(x.span), x.stop.message, x) for x in breaks]
     for each in recompiles:
         what = "; ".join(map(findings.mismatch, findings.failed_guards(each)))
-        found.append(Finding("recompile", f"{trace.title(each.id)}, call {each.call}", what, each))
+        found.append(
+            Finding("recompile", f"{trace.title(each.id)}, {trace.occasion(each.id)}", what, each)
+        )
     loops = findings.unrolled_loops(trace)
     return found + [
         Finding("unrolled", trace.place(x.declined.span), x.declined.message, x) for x in loops
@@ -53,6 +55,8 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
         return selection.of_node(trace, item.at, item.first.node) or selection.of_step(
             trace, item.at
         )
+    if isinstance(item, BreakSite) and trace.is_foreign:
+        return selection.of_step(trace, findings.guard_moment(trace, item.compiles[0], item.span))
     if isinstance(item, BreakSite):
         return selection.of_stop(trace, item.compiles[0])
     if isinstance(item, Compile):
@@ -118,6 +122,9 @@ def tree(trace: Trace) -> list[Branch]:
     for function in trace.functions.values():
         own, compiles = groups[function.id], made[function.id]
         branches.append(Branch("", function))
+        if trace.lacks("calls"):
+            branches += _children([each for group in compiles.values() for each in group], "")
+            continue
         for branch in _children(sorted(own.values()), ""):
             assert isinstance(branch.subject, Calls)
             indent = "│ " if branch.stem == "├ " else "  "

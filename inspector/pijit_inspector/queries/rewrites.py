@@ -40,6 +40,8 @@ def passes(trace: Trace, compile: int) -> list[Stage]:
 
 def previous_stage(trace: Trace, compile: int, name: str) -> str | None:
     """The graph that a pass started from."""
+    if trace.is_foreign:
+        return stage.previous or None if (stage := stored_stage(trace, compile, name)) else None
     names = ["captured", *(each.name for each in passes(trace, compile))]
     return names[names.index(name) - 1] if name in names[1:] else None
 
@@ -85,7 +87,18 @@ def _difference(before: Line | None, after: Line | None) -> Iterator[Change]:
     yield from (Change(sign, line) for sign, line in ((GONE, before), (NEW, after)) if line)
 
 
+def _by_text(old: Sequence[Line], new: Sequence[Line]) -> Iterator[Change]:
+    """Another compiler does not say which node became which."""
+    first, second = ([line.key or line.text for line in side] for side in (old, new))
+    for tag, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes():
+        yield from (Change(GONE, line) for line in old[a:b] if tag != "equal")
+        yield from (Change(KEPT if tag == "equal" else NEW, line) for line in new[c:d])
+
+
 def diff(trace: Trace, compile: int, name: str) -> list[Change]:
+    if trace.is_foreign:
+        names = (previous_stage(trace, compile, name) or name, name)
+        return list(_by_text(*(listing(trace, compile, each) for each in names)))
     return [each for old, new, _ in _pairs(trace, compile, name) for each in _difference(old, new)]
 
 
@@ -147,8 +160,10 @@ def step(
     count = 0 if whole_pass or here < 0 else len(stages[here].rewrites or ())
     if within is not None and 0 <= within + direction < count:
         return of_rewrite(trace, near, name, within + direction)
-    first = here if within is None and not whole_pass and here >= 0 else here + direction
+    first = here if within is None and count else here + direction
     for place in range(first, len(stages) if direction > 0 else -1, direction):
+        if stages[place].changes:
+            return replace(near, stage=stages[place].name, rewrite=None)
         if rewrites := stages[place].rewrites:
             number = 0 if direction > 0 or whole_pass else len(rewrites) - 1
             return of_rewrite(trace, near, stages[place].name, number)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from pijit.trace.events import Graph, Simulation, Task
 from pijit_inspector.queries.trace import Trace, remembered
-from pijit_inspector.queries.wording import counted, ranges
+from pijit_inspector.queries.wording import abridged, counted, nanoseconds, ranges
 
 _CAUSES = {
     "data": "for {}",
@@ -21,6 +21,20 @@ _CAUSES = {
 
 def kind_of(lane: str) -> str:
     return lane.rstrip("0123456789 ")
+
+
+def lasting(graph: Graph, time: float) -> str:
+    return nanoseconds(time) if graph.unit == "ns" else counted(int(time), graph.unit)
+
+
+def instant(graph: Graph, time: float) -> str:
+    return nanoseconds(time) if graph.unit == "ns" else f"{graph.unit} {int(time):,}"
+
+
+def extent(graph: Graph) -> str:
+    """For example ``96 tasks in 4,100 cycles on npu-small``."""
+    where = f" on {graph.device}" * bool(graph.device)
+    return f"{counted(graph.tasks, 'task')} in {lasting(graph, graph.makespan)}{where}"
 
 
 class Schedule:
@@ -62,6 +76,8 @@ class Schedule:
     def name(self, kernel: int, short: bool = False) -> str:
         """A step of the control program goes by its node."""
         record = self.graph.kernels[kernel]
+        if record.name:
+            return record.name
         if record.node is None:
             return f"k{kernel}" if short else f"kernel {kernel}"
         return f"%{record.node}" if short else f"%{record.node} {' '.join(record.ops)}"
@@ -88,9 +104,11 @@ class Schedule:
         if (by := self.through_hubs(task.released_by)) is not None and task.cause in _CAUSES:
             through = " through a hub" * (by != task.released_by)
             phrases.append(_CAUSES[task.cause].format(f"task {by}{through}"))
-        if task.start > task.ready:
+        if task.start > task.ready and self.graph.clock:
+            phrases.append(f"{lasting(self.graph, task.start - task.ready)} more to be started")
+        elif task.start > task.ready:
             holder = "" if task.queued_behind is None else f" that task {task.queued_behind} had"
-            phrases.append(f"{counted(task.start - task.ready, 'cycle')} for a core{holder}")
+            phrases.append(f"{lasting(self.graph, task.start - task.ready)} for a core{holder}")
         if task.stall:
             phrases.append(f"{counted(task.stall, 'cycle')} for the shared bandwidth")
         return phrases
@@ -142,12 +160,9 @@ class Schedule:
             shares[kind_of(lane)].append(share)
         busy = ", ".join(f"{kind} {sum(each) / len(each):.0%}" for kind, each in shares.items())
         live = self.most_memory(0, float("inf"))
-        return [
-            f"busy: {busy}",
-            f"critical path: {counted(len(path), 'task')}",
-            self.stitching(),
-            f"workspaces: {summary.workspace_bytes:,} bytes, of which at most {live:,} are live",
-        ]
+        held = f"workspaces: {summary.workspace_bytes:,} bytes, of which at most {live:,} are live"
+        lines = [f"busy: {busy}", f"critical path: {counted(len(path), 'task')}", self.stitching()]
+        return [*filter(None, lines), *[held] * (not self.graph.clock)]
 
     def lane_of(self, task: int) -> int:
         lane = self.tasks[task].lane
@@ -274,7 +289,10 @@ class Schedule:
     def cores(self, tasks: Iterable[int]) -> str:
         """For example ``AIC 0-3 and AIV 0``."""
         kinds: dict[str, list[int]] = defaultdict(list)
-        for lane in sorted({self.lane_of(task) for task in tasks}):
+        lanes = sorted({self.lane_of(task) for task in tasks})
+        if self.graph.clock and not self.summary.utilisation:  # Threads, whose names are free text.
+            return abridged((self.graph.lanes[lane] for lane in lanes), 2)
+        for lane in lanes:
             name = self.graph.lanes[lane]
             kind = name.rstrip("0123456789")
             kinds[kind.strip()] += [int(name[len(kind) :][:9])] if kind != name else []

@@ -44,7 +44,8 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
             if find(wanted, event.text) >= 0:
                 select = partial(selection.of_step, trace, Moment(compile, event.step))
                 yield Match(event.kind + suffix, event.text, select, "capture")
-        for stage in _STAGES if compile == near.compile else _STAGES[:1]:
+        names = stages.stages_of(trace, compile) if trace.is_foreign else _STAGES
+        for stage in names if compile == near.compile else names[:1]:
             for row, line in enumerate(stages.listing(trace, compile, stage)):
                 if find(wanted, line.text) >= 0:
                     select = partial(selection.of_row, trace, at, stage, row)

@@ -20,6 +20,8 @@ SERVING_OP = re.compile("TILE_(COPY|MOVE|FILL)")
 _SHARED = re.compile(r"\s*%\d+ = (const|input) ")
 """One of these serves every line that needs it, so it does not tie its own line to a kernel."""
 _NODE = re.compile(r"\s*(%\d+) = (\w+)")
+NOWHERE = 0
+"""In another compiler's dump, the step of whatever names no source line."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Selection:
         return self.at.compile
 
     def lights(self, line: Line) -> bool:
+        if line.op and line.node == self.node:
+            return True
         if line.steps:
             return not self.steps.isdisjoint(line.steps)
         return line.kernel in self.kernels
@@ -69,7 +73,8 @@ def _kernels_by_step(trace: Trace, compile: int) -> dict[int, set[int]]:
                 kernels[step].add(line.kernel)
     graph = trace.graph_of(compile)
     for number, kernel in enumerate(graph.kernels if graph else ()):
-        for step in kernel.steps[:1] if kernel.node is not None else ():
+        own = kernel.steps[:1] if kernel.node is not None else ()
+        for step in kernel.steps if trace.is_foreign else own:
             kernels[step].add(number)
     return dict(kernels)
 
@@ -138,6 +143,9 @@ def of_instruction(trace: Trace, near: Moment, code: int, offset: int) -> Select
 
 def of_line(trace: Trace, near: Moment, line: Line) -> Selection | None:
     """What a line of any stage's listing stands for."""
+    if line.op and not line.steps:
+        kernels = frozenset(() if line.kernel is None else [line.kernel])
+        return Selection(Moment(near.compile, NOWHERE), frozenset(), kernels, line.node)
     if not line.steps:
         return None if line.kernel is None else of_kernel(trace, near, line.kernel)
     focus = near.step if near.step in line.steps else line.steps[0]
@@ -149,7 +157,7 @@ def of_line(trace: Trace, near: Moment, line: Line) -> Selection | None:
 def of_kernel(trace: Trace, near: Moment, kernel: int) -> Selection:
     graph = trace.graph_of(near.compile)
     assert graph is not None
-    steps = tuple(graph.kernels[kernel].steps) or (near.step,)
+    steps = tuple(graph.kernels[kernel].steps) or (NOWHERE if trace.is_foreign else near.step,)
     chosen = of_line(trace, near, Line("", steps, None, kernel))
     assert chosen is not None
     return chosen
@@ -158,18 +166,25 @@ def of_kernel(trace: Trace, near: Moment, kernel: int) -> Selection:
 def of_task(trace: Trace, near: Moment, task: int) -> Selection:
     graph = trace.graph_of(near.compile)
     assert graph is not None
-    kernel = schedule_of(trace, graph.id).kernel_of(task)
-    return replace(of_kernel(trace, near, kernel), task=task)
+    schedule = schedule_of(trace, graph.id)
+    found = replace(of_kernel(trace, near, schedule.kernel_of(task)), task=task)
+    return replace(found, node=schedule.tasks[task].node) if trace.is_foreign else found
 
 
 def of_node(trace: Trace, near: Moment, node: int) -> Selection | None:
     """Passes keep a node's number, so it is found in whichever stage has it."""
-    graph = trace.graph_of(near.compile)
-    changing = [each.name for each in graph.stages if each.rewrites] if graph else []
-    for stage in ("captured", "fused", *changing):
-        if (line := _lines_by_node(trace, near.compile, stage).get(node)) is not None:
-            return of_line(trace, near, line)
-    return None
+    line = _line_of_node(trace, near.compile, node)
+    return of_line(trace, near, line) if line else None
+
+
+def _line_of_node(trace: Trace, compile: int, node: int) -> Line | None:
+    graph = trace.graph_of(compile)
+    stages = graph.stages if graph else []
+    names = ["captured", "fused", *(each.name for each in stages if each.rewrites)]
+    if trace.is_foreign:
+        names = [each.name for each in reversed(stages)]
+    found = (_lines_by_node(trace, compile, name).get(node) for name in names)
+    return next(filter(None, found), None)
 
 
 def of_tile_op(trace: Trace, near: Selection, kernel: int, op: int) -> Selection:
@@ -228,6 +243,12 @@ def shown_task(trace: Trace, selection: Selection) -> int | None:
     if graph is None or selection.task is not None:
         return selection.task
     schedule = schedule_of(trace, graph.id)
+    if trace.is_foreign and selection.node is not None:
+        own = (task for kernel in selection.kernels for task in schedule.by_kernel[kernel])
+        if (
+            called := next((n for n in own if schedule.tasks[n].node == selection.node), None)
+        ) is not None:
+            return called
     firsts = (task for k in sorted(selection.kernels) for task in schedule.by_kernel[k][:1])
     return next(firsts, next(iter(schedule.order), None))
 
@@ -249,11 +270,17 @@ def shown_op(trace: Trace, selection: Selection, kernel: int) -> int | None:
 @remembered
 def _lines_by_node(trace: Trace, compile: int, stage: str) -> dict[int, Line]:
     lines = listing(trace, compile, stage)
-    return {line.node: line for line in lines if line.node is not None and _NODE.match(line.text)}
+    return {
+        line.node: line
+        for line in lines
+        if line.node is not None and (line.op or _NODE.match(line.text))
+    }
 
 
 def node_name(trace: Trace, compile: int, node: int) -> str:
     """For example ``%4 sub``."""
+    if trace.is_foreign and (found := _line_of_node(trace, compile, node)):
+        return f"{found.name} {found.op}".strip()
     for stage in ("captured", "fused", "optimized"):
         line = _lines_by_node(trace, compile, stage).get(node)
         if line and (match := _NODE.match(line.text)):

@@ -7,7 +7,7 @@ from pijit.trace.events import Graph, Instruction, Line, Stage
 from pijit_inspector.queries import measured
 from pijit_inspector.queries.capture import Moment, events_of, last_step, steps_of
 from pijit_inspector.queries.lazy import Lazy
-from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.schedule import extent, schedule_of
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import MODEL_NOTE, counted, nanoseconds, ranges
 
@@ -32,6 +32,10 @@ _PURPOSES = {
 
 def stages_of(trace: Trace, compile: int) -> list[str]:
     graph = trace.graph_of(compile)
+    if trace.is_foreign:
+        names = [stage.name for stage in graph.stages] if graph else []
+        names += [GUARDS] * bool(trace.compiles[compile].guards)
+        return names + [SCHEDULE] * bool(graph and graph.tasks)
     if graph is None:
         return [BYTECODE, GUARDS]
     names = [BYTECODE, GUARDS, *(stage.name for stage in graph.stages)]
@@ -44,12 +48,19 @@ def stage_names(trace: Trace) -> list[str]:
 
 
 def stored_stage(trace: Trace, compile: int, name: str) -> Stage | None:
+    """By its name, or by that of pijit's stage which it stands for."""
     graph = trace.graph_of(compile)
-    return next((each for each in graph.stages if each.name == name), None) if graph else None
+    stages = graph.stages if graph else []
+    standing_in = (each for each in reversed(stages) if name in each.role.split())
+    return next((each for each in stages if each.name == name), None) or next(standing_in, None)
 
 
 def purpose(trace: Trace, compile: int, name: str) -> str:
     stage = stored_stage(trace, compile, name)
+    if trace.is_foreign and stage:
+        return "this pass changed nothing" if stage.changes == 0 else stage.rule
+    if trace.is_foreign and name == SCHEDULE and (graph := trace.graph_of(compile)):
+        return graph.clock
     if stage is None or stage.rewrites is None:
         return _PURPOSES.get(name, "")
     return stage.rule if stage.rewrites else "this pass changed nothing"
@@ -87,8 +98,7 @@ def _bytecode_lines(trace: Trace, compile: int) -> Iterator[Line]:
 def _schedule_lines(trace: Trace, graph: Graph) -> Sequence[Line]:
     """A heading, and then a line for each task in the order of their numbers."""
     schedule = schedule_of(trace, graph.id)
-    totals = f"{counted(graph.tasks, 'task')} in {counted(graph.makespan, 'cycle')}"
-    heading = [f"{totals} on {graph.device}; {MODEL_NOTE}"]
+    heading = [f"{extent(graph)}; {graph.clock or MODEL_NOTE}"]
     if graph.tasks_cut:
         why = f": {schedule.summary.why_cut}" * bool(schedule.summary.why_cut)
         heading.append(f"only the first {len(schedule.order):,} tasks were recorded{why}")
@@ -103,7 +113,7 @@ def _schedule_lines(trace: Trace, graph: Graph) -> Sequence[Line]:
         text = f"task {number} = {where} ready={task.ready} start={task.start} end={task.end}"
         text += f" -> {ranges(task.successors)}" if task.successors else ""
         waits = [f"waited {' and '.join(phrases)}"] if (phrases := schedule.waits(number)) else []
-        if notes := schedule.traits(number) + waits:
+        if notes := schedule.traits(number) + waits + list(task.about):
             text += f"  # {'; '.join(notes)}"
         steps = () if task.kernel is None else graph.kernels[task.kernel].steps
         return Line(text, tuple(steps), None, task.kernel)
@@ -148,11 +158,13 @@ def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     if name == GUARDS:
         return list(_guard_lines(trace, compile))
     if name == BYTECODE:
-        return list(_bytecode_lines(trace, compile))
+        return [] if trace.is_foreign else list(_bytecode_lines(trace, compile))
     stage = stored_stage(trace, compile, name)
     if graph is None or stage is None:
         return _schedule_lines(trace, graph) if graph and name == SCHEDULE else []
-    lines: list[Line] = trace.reader.blob(stage.listing, list[Line])
+    lines: list[Line] | str = trace.reader.blob(stage.listing, list[Line] | str)
+    if isinstance(lines, str):
+        return list(map(Line, lines.split("\n")))
     trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
     return lines
 

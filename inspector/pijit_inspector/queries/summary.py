@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pijit_inspector.queries import findings
+from pijit_inspector.queries import findings, foreign
 from pijit_inspector.queries.stages import stage_names
 from pijit_inspector.queries.trace import Trace, remembered, source_line
-from pijit_inspector.queries.wording import counted, duration
+from pijit_inspector.queries.wording import abridged, counted, duration
 
 NOTHING_JITTED = "Nothing was jitted: no function wrapped by pijit.jit or named with -f was called."
 INCOMPLETE = "The recording has not finished, so its last calls may be missing."
+MOST_UNKNOWN = 8
 
 
 @remembered
-def counts(trace: Trace) -> dict[str, int]:
-    return {
+def counts(trace: Trace) -> dict[str, int | None]:
+    """None for what another tool's files do not hold."""
+    own: dict[str, int | None] = {
         "functions": len(trace.functions),
         "calls": trace.call_count,
         "compiles": len(trace.compiles),
@@ -25,16 +27,32 @@ def counts(trace: Trace) -> dict[str, int]:
         "operations": sum(graph.operations for graph in trace.graphs.values()),
         "tasks": sum(graph.tasks for graph in trace.graphs.values()),
     }
+    return {name: trace.origin.counts.get(name, count) for name, count in own.items()}
 
 
 def headline(trace: Trace, *names: str) -> str:
-    totals = counts(trace)
-    return " · ".join(counted(totals[name], name.removesuffix("s")) for name in names)
+    """Of those counts that are known, or if none is, of all others."""
+    known = {name: count for name, count in counts(trace).items() if count is not None}
+    chosen = [name for name in names if name in known] or known
+    return " · ".join(counted(known[name], name.removesuffix("s")) for name in chosen)
+
+
+def incomplete(trace: Trace) -> str:
+    if trace.is_complete:
+        return ""
+    return f"Incomplete: {why}." if (why := trace.origin.why_incomplete) else INCOMPLETE
+
+
+def origin_lines(trace: Trace) -> list[str]:
+    """What was found in the files that a trace was made from, and what was passed over."""
+    unknown = sorted(trace.origin.unknown.items(), key=lambda each: -each[1])
+    listed = abridged((f"{count:,} × {kind}" for kind, count in unknown), MOST_UNKNOWN)
+    return trace.origin.notes + [f"Not shown: {listed}."] * bool(unknown)
 
 
 def summary_json(trace: Trace) -> dict[str, Any]:
     return {
-        "source": trace.reader.meta.get("source", "pijit"),
+        "source": trace.source,
         "format_version": trace.reader.version,
         "complete": trace.is_complete,
         "counts": counts(trace),
@@ -52,9 +70,14 @@ def summary_json(trace: Trace) -> dict[str, Any]:
         "recompiles": [
             {
                 "function": trace.functions[compile.function].name,
-                "call": compile.call,
+                "call": None if trace.lacks("calls") else compile.call,
+                **({"compile": compile.label} if compile.label else {}),
                 "failed": [
-                    {"guard": each.guard, "expected": each.expected, "actual": each.actual}
+                    {
+                        "guard": each.guard,
+                        "expected": each.expected or None,
+                        "actual": each.actual or None,
+                    }
                     for each in findings.failed_guards(compile)
                 ],
             }
@@ -75,12 +98,16 @@ def summary_json(trace: Trace) -> dict[str, Any]:
             for message, span in ((x.message, x.span) for x, _ in findings.unrolled_loops(trace))
         ],
         "stages": stage_names(trace),
+        "notes": [*filter(None, [incomplete(trace)]), *trace.origin.notes],
+        "unknown": trace.origin.unknown,
     }
 
 
 def function_line(trace: Trace, function: int) -> str:
     """For example ``native backend · 3 calls: 1 compile, 2 hits``."""
     outcomes = findings.outcomes(trace)[function]
+    if trace.is_foreign:
+        return "" if trace.lacks("compiles") else counted(outcomes.total(), "compile")
     parts = [
         f"{count:,} in plain Python" if outcome == "plain" else counted(count, outcome)
         for outcome, count in outcomes.items()
@@ -91,6 +118,8 @@ def function_line(trace: Trace, function: int) -> str:
 
 def compile_line(trace: Trace, compile: int) -> str:
     record, graph = trace.compiles[compile], trace.graph_of(compile)
+    if trace.is_foreign:
+        return foreign.compile_line(trace, record)
     made = f"graph {graph.id}, {counted(graph.operations, 'operation')}" if graph else "no graph"
     seconds = sum(findings.seconds_by_stage(trace, [compile]).values())
     return f"{findings.ending(trace, record)} · {made} · {duration(seconds)}"
@@ -98,17 +127,19 @@ def compile_line(trace: Trace, compile: int) -> str:
 
 def _function_lines(trace: Trace) -> Iterator[str]:
     for function in trace.functions.values():
-        place = trace.place(trace.codes[function.code].span)
-        yield f"{function.name} ({place}) · {function_line(trace, function.id)}"
+        span = trace.codes[function.code].span
+        head = function.name + f" ({trace.place(span)})" * bool(trace.files[span.file].path)
+        yield " · ".join(filter(None, (head, function_line(trace, function.id))))
         for compile in trace.compiles.values():
             if compile.function == function.id:
-                title = trace.title(compile.id)
-                yield f"  call {compile.call}: {title} · {compile_line(trace, compile.id)}"
+                title = f"{trace.title(compile.id)} · " * (not trace.is_foreign)
+                yield f"  {trace.occasion(compile.id)}: {title}{compile_line(trace, compile.id)}"
+                yield from (f"    {note}" for note in compile.notes)
 
 
 def _break_lines(trace: Trace) -> Iterator[str]:
     for site in findings.break_sites(trace):
-        met = counted(len(site.compiles), "compile")
+        met = counted(len(set(site.compiles)), "compile")
         yield f"{trace.place(site.span)}: {site.stop.message} ({site.stop.reason}, in {met})"
         if line := source_line(trace, site.span).expandtabs().strip():
             yield f"  | {line}"
@@ -117,21 +148,23 @@ def _break_lines(trace: Trace) -> Iterator[str]:
 
 def _recompile_lines(trace: Trace) -> Iterator[str]:
     for compile in findings.recompiles(trace):
-        yield f"call {compile.call}: {trace.title(compile.id)}"
+        yield f"{trace.occasion(compile.id)}: {trace.title(compile.id)}"
         yield from (f"  {findings.mismatch(each)}" for each in findings.failed_guards(compile))
 
 
 def summary_lines(trace: Trace) -> Iterator[str]:
     totals = headline(trace, "functions", "calls", "compiles", "recompiles", "breaks")
+    if trace.is_foreign:
+        totals = f"{trace.origin.title} · {headline(trace)}"
     yield f"{trace.path}: {totals}"
-    if not trace.is_complete:
-        yield INCOMPLETE
+    yield from filter(None, (incomplete(trace), *origin_lines(trace)))
     if not trace.functions:
         yield NOTHING_JITTED
         return
-    yield headline(trace, "steps", "graphs", "operations", "tasks") + " (simulated)"
+    if not trace.is_foreign:
+        yield headline(trace, "steps", "graphs", "operations", "tasks") + " (simulated)"
     sections = {
-        "Functions": list(_function_lines(trace)),
+        "Contents" if trace.lacks("compiles") else "Functions": list(_function_lines(trace)),
         "Graph breaks": list(_break_lines(trace)),
         "Recompiles": list(_recompile_lines(trace)),
         "Fallbacks to plain Python": [
@@ -142,7 +175,7 @@ def summary_lines(trace: Trace) -> Iterator[str]:
             f"{trace.place(each.span)}: {each.message}"
             for each, _ in findings.unrolled_loops(trace)
         ],
-        "Stages": [" ".join(stage_names(trace))] if trace.compiles else [],
+        "Stages": [" ".join(names)] if (names := stage_names(trace)) else [],
     }
     for title, lines in sections.items():
         if lines:

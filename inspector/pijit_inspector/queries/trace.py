@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pijit.trace.events import (
+    Break,
     Call,
     Code,
     Compile,
@@ -14,6 +15,7 @@ from pijit.trace.events import (
     Graph,
     Instruction,
     Measurement,
+    Origin,
     SourceFile,
     Span,
     Values,
@@ -23,10 +25,15 @@ from pijit.trace.reader import TraceReader
 P = ParamSpec("P")
 R = TypeVar("R")
 KEPT_ANSWERS = 256
+_RECORDED = Origin(0, "a pijit trace")
 
 
 class QueryError(Exception):
     """The trace is sound, but it does not hold what was asked for."""
+
+
+def stops(compile: Compile) -> list[Break]:
+    return [compile.stop, *compile.other_stops] if compile.stop else []
 
 
 def _is_lasting(key: tuple[Hashable, ...]) -> bool:
@@ -49,6 +56,7 @@ class Trace:
         self.fallbacks: dict[int, Fallback] = {}
         self.measurements: dict[int, Measurement] = {}
         self.values: dict[int, Values] = {}
+        self._origins: dict[int, Origin] = {}
         self.call_count, self.is_complete = 0, False
         self._calls: list[Call] = []
         self._positions: dict[int, dict[int, int]] = {}
@@ -65,6 +73,7 @@ class Trace:
             Fallback: self.fallbacks,
             Measurement: self.measurements,
             Values: self.values,
+            Origin: self._origins,
         }
         with self.reader.news() as has_news:
             if not has_news:
@@ -72,10 +81,31 @@ class Trace:
             for kind, known in tables.items():
                 known.update(self.reader.records(kind, max(known, default=-1) + 1))
             self.call_count = self.reader.length(Call)
-        self.is_complete = "complete" in self.reader.meta
+        self.is_complete = "complete" in self.reader.meta and not self.origin.why_incomplete
         self.answers = {key: answer for key, answer in self.answers.items() if _is_lasting(key)}
         self._check_references()
         return True
+
+    @property
+    def origin(self) -> Origin:
+        return self._origins.get(0, _RECORDED)
+
+    @property
+    def source(self) -> str:
+        return self.reader.meta.get("source", "pijit")
+
+    @property
+    def is_foreign(self) -> bool:
+        """Read from another tool's files. Its steps are only the source lines that they name."""
+        return self.source != "pijit"
+
+    def lacks(self, part: str) -> str:
+        """Empty if the files hold that part, and otherwise a sentence that says they do not."""
+        return self.origin.lacks.get(part, "")
+
+    def insist_on(self, part: str) -> None:
+        if why := self.lacks(part):
+            raise QueryError(f"{self.path}: {why}")
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +131,7 @@ class Trace:
         for users in (compiles, functions):
             self.require("code", (each.code for each in users), self.codes)
         self.require("file", (span.file for span in self._spans() if span), self.files)
-        if any(each.stop and not each.stop.stack for each in compiles):
+        if any(not stop.stack for each in compiles for stop in stops(each)):
             raise self.reader.damaged("a break has no position")
 
     def _spans(self) -> Iterator[Span | None]:
@@ -114,7 +144,7 @@ class Trace:
             kept = (compile.guards, compile.effects, compile.declined)
             for group in (*kept, compile.failed or (), failed):
                 yield from (each.span for each in group)
-            yield from (span for _, span in (compile.stop.stack if compile.stop else ()))
+            yield from (span for stop in stops(compile) for _, span in stop.stack)
 
     @property
     def calls(self) -> list[Call]:
@@ -144,7 +174,13 @@ class Trace:
         return span if span and span.line else self.codes[code].span
 
     def place(self, span: Span) -> str:
-        return f"{self.files[span.file].path}:{span.line}"
+        path = self.files[span.file].path
+        return f"{path}:{span.line}" if path else "an unknown line"
+
+    def occasion(self, compile: int) -> str:
+        """For example ``call 3``, or the name that another compiler gave it."""
+        record = self.compiles[compile]
+        return record.label or f"call {record.call}"
 
     def graph_of(self, compile: int) -> Graph | None:
         number = self.compiles[compile].graph

@@ -40,6 +40,25 @@ class Uses:
         return self._users.get(self._defined[index], []) if index in self._defined else []
 
 
+class NodeUses:
+    """The same for another compiler's lines, which name their operands' nodes."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self._lines, self._rows = lines, defaultdict[int | None, list[int]](list)
+        for index, line in enumerate(lines):
+            self._rows[line.node].append(index)
+
+    def definitions(self, index: int) -> list[int]:
+        return [row for node in self._lines[index].inputs for row in self._rows[node][-1:]]
+
+    def users(self, index: int) -> list[int]:
+        node = self._lines[index].node
+        return [row for row, line in enumerate(self._lines) if node in line.inputs]
+
+
 @remembered
-def of_changes(trace: Trace, compile: int, stage: str, rewrite: int | None, as_diff: bool) -> Uses:
-    return Uses([each.line for each in rewrites.shown(trace, compile, stage, rewrite, as_diff)])
+def of_changes(
+    trace: Trace, compile: int, stage: str, rewrite: int | None, as_diff: bool
+) -> Uses | NodeUses:
+    lines = [each.line for each in rewrites.shown(trace, compile, stage, rewrite, as_diff)]
+    return NodeUses(lines) if trace.is_foreign else Uses(lines)

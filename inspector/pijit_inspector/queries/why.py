@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from pijit.trace.events import Compile
-from pijit_inspector.queries import capture, causes, decisions, selection, values
+from pijit_inspector.queries import capture, causes, decisions, foreign, selection, values
 from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
 from pijit_inspector.queries.selection import Selection
-from pijit_inspector.queries.summary import INCOMPLETE, NOTHING_JITTED
+from pijit_inspector.queries.summary import NOTHING_JITTED, incomplete
 from pijit_inspector.queries.trace import QueryError, Trace, source_line, source_lines
 from pijit_inspector.queries.wording import counted
 
@@ -29,7 +29,7 @@ def by_cost(trace: Trace) -> list[Answer]:
     distinct = {
         (each.question, *each.spans): each for each in sorted(hosted, key=lambda x: x.seconds or 0)
     }
-    everything = [*causes.of_trace(trace), *distinct.values()]
+    everything = [*causes.of_trace(trace), *distinct.values(), *foreign.time_answers(trace)]
     return sorted(
         everything, key=lambda each: -(float("inf") if each.seconds is None else each.seconds)
     )
@@ -44,6 +44,7 @@ def _otherwise(trace: Trace, chosen: Selection) -> Answer:
     crumbs = [each.text for each in breadcrumb(trace, chosen)]
     lines = [" › ".join(crumbs)] if crumbs[2:] else []
     lines = lines or ["Capture works it out itself, so it leaves nothing to run but guards."]
+    lines = foreign.fate(trace, chosen) if trace.is_foreign else lines
     span = capture.span_at(trace, chosen.at)
     return Answer("fate", "What became of it?", lines, chosen.at, [span] if span else [], [])
 
@@ -75,13 +76,15 @@ def position(trace: Trace, text: str) -> tuple[int, int]:
     if (match := re.fullmatch(r"(?:(.+):)?([0-9]{1,9})", text)) is None:
         raise QueryError(f"{text!r} is not a position: write it as PATH:LINE, such as model.py:12")
     line, wanted = int(match[2]), Breakpoint("line", match[1] or "", int(match[2]))
-    files = [each for each in trace.files.values() if not match[1] or wanted.is_on(each.path, line)]
+    named = [each for each in trace.files.values() if each.path]
+    files = [each for each in named if not match[1] or wanted.is_on(each.path, line)]
     files = [each for each in files if each.path == match[1]] or files
     if len(files) != 1:
-        known = ", ".join(each.path for each in files or trace.files.values()) or "none"
+        known = ", ".join(each.path for each in files or named) or "none"
         problem = "could be in several files" if files else "is in no file of the trace, which has"
         raise QueryError(f"{trace.path}: {text} {problem}: {known}")
-    if not 0 < line <= (count := len(source_lines(trace, files[0].id)) or line):
+    count = len(source_lines(trace, files[0].id)) or line
+    if not line or (line > count and not trace.is_foreign):
         raise QueryError(
             f"{trace.path}: {files[0].path} has {counted(count, 'line')}, so no line {line}"
         )
@@ -104,7 +107,12 @@ def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
             if x.at and trace.compiles[x.at.compile].code in defined
         )
         return found or list(inside)
+    found = [*found, *[_otherwise(trace, chosen)] * (trace.is_foreign and not found)]
     return [*found, *decisions.of_selection(trace, chosen)] or [_otherwise(trace, chosen)]
+
+
+def all_well(trace: Trace) -> str:
+    return trace.lacks("breaks") or (ALL_WELL if trace.functions else NOTHING_JITTED)
 
 
 def _cut(text: str) -> str:
@@ -114,7 +122,7 @@ def _cut(text: str) -> str:
 def overall_lines(trace: Trace) -> Iterator[str]:
     answers = by_cost(trace)
     if not answers:
-        yield ALL_WELL if trace.functions else NOTHING_JITTED
+        yield all_well(trace)
     for number, each in enumerate(answers[:MOST_LISTED], 1):
         place = f" at {trace.place(each.spans[0])}" if each.spans else ""
         subject = each.question.removeprefix("Why did ").removesuffix(" recompile?")
@@ -125,15 +133,17 @@ def overall_lines(trace: Trace) -> Iterator[str]:
         yield from [_cut(f"   cost: {each.cost}")] * bool(each.cost)
     if rest := answers[MOST_LISTED:]:
         yield f"and {len(rest):,} more, which --json lists"
-    yield from values.unchecked(trace)[:1] + [INCOMPLETE] * (not trace.is_complete)
-    if answers:
+    yield from values.unchecked(trace)[:1] + [incomplete(trace)] * (not trace.is_complete)
+    if any(each.spans for each in answers):
         yield "For the causes and what to do, add a position as PATH:LINE."
 
 
 def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
     text = source_lines(trace, file)[line - 1 : line]
     yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
-    if not (answers := of_line(trace, file, line)):
+    if not (answers := of_line(trace, file, line)) and trace.is_foreign:
+        yield "Nothing in the dump names this line."
+    elif not answers:
         yield "Capture has not been on this line: it is outside the jitted code, or never ran."
     for each in answers:
         yield from ("", each.question, *(f"  {line}" for line in each.lines))

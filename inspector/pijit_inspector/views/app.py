@@ -25,6 +25,7 @@ from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.warming import read_ahead
 from pijit_inspector.views import bars, dialogs
+from pijit_inspector.views.absent import AbsentView
 from pijit_inspector.views.base import View
 from pijit_inspector.views.keyboard import Keyboard
 from pijit_inspector.views.travel import Travel
@@ -43,9 +44,22 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 VIEWS = ("Overview", "Capture", "Guards", "IR", "Memory", "Encoding", "Timeline")
 """Each is the class ``<Title>View`` in the module of its name, loaded when it is first needed."""
+_NEEDS = {
+    "capture": "steps",
+    "guards": "guards",
+    "ir": "stages",
+    "memory": "memory",
+    "encoding": "encoding",
+    "timeline": "tasks",
+}
 FOLLOW_SECONDS = 0.25
 GROWING_SECONDS = 3
 WARMING_PAUSE_SECONDS = 0.002
+
+
+def _first_view(trace: Trace) -> str:
+    """A dump that holds times and no graph is about its timeline."""
+    return "timeline" if trace.lacks("graphs") and not trace.lacks("tasks") else "overview"
 
 
 class InspectorApp(App[None]):
@@ -82,7 +96,9 @@ class InspectorApp(App[None]):
             Bar("breadcrumb", lambda width: bars.breadcrumb(self, self._crumbs, width)),
             Bar("keys", self._bottom_line, "on_bar"),
         ]
-        self.window = Window(self._view("capture" if program else "overview"), lines, self.redraw)
+        self.window = Window(
+            self._view("capture" if program else _first_view(trace)), lines, self.redraw
+        )
         self.window.output = self.live.output if self.live else None
         self.keyboard = Keyboard(
             self, self.window, self._commands(), self.copy_to_clipboard, self.exit
@@ -95,8 +111,11 @@ class InspectorApp(App[None]):
     def _view(self, name: str) -> View:
         if name not in self._views:
             title = next(each for each in self.titles if each.lower() == name)
-            module = importlib.import_module(f"{__package__}.{name}")
-            self._views[name] = getattr(module, f"{title}View")(self)
+            if why := self.trace.lacks(_NEEDS.get(name, "")):
+                self._views[name] = AbsentView(self, title, why)
+            else:
+                module = importlib.import_module(f"{__package__}.{name}")
+                self._views[name] = getattr(module, f"{title}View")(self)
         return self._views[name]
 
     def compose(self) -> ComposeResult:
@@ -265,6 +284,8 @@ class InspectorApp(App[None]):
         if self.live:
             return self.live.state
         is_growing = time.monotonic() - self._grown_at < GROWING_SECONDS
+        if self.trace.origin.why_incomplete:
+            return "incomplete", theme.WARNING
         return ("growing" if is_growing else "unfinished") * (
             not self.trace.is_complete
         ), theme.WARNING

@@ -25,7 +25,7 @@ def title(host: Host, name: str, state: Run, width: int) -> list[Piece]:
         named,
         Piece(plain((f" · {headline(trace, 'compiles', 'breaks', 'recompiles')}", QUIET))),
     ]
-    if chosen is None:
+    if chosen is None or trace.is_foreign:
         return left
     step, last = chosen.at.step, capture.last_step(trace, chosen.compile)
     place = Piece(plain(f"step {step}/{last}{'+' * trace.compiles[chosen.compile].steps_cut} "))
@@ -49,10 +49,11 @@ def tabs(host: Host, titles: Sequence[str], current: View, width: int) -> list[P
         is_named = title == current.TITLE or sum(len(each) + 4 for each in titles) < width
         text = plain((f" {digit}", styles[0]), (f" {title if is_named else title[:4]} ", styles[1]))
         left.append(Piece(text, _on_click(partial(host.jump, None, title.lower()))))
-    if chosen is None:
+    if chosen is None or (trace.lacks("compiles") and len(trace.compiles) == 1):
         return left
     number, compile = f"{chosen.compile + 1}/{len(trace.compiles)} ", chosen.compile
     call, place = f"call {host.navigator.turn_of(compile).call}", (f" · compile {number}", QUIET)
+    call = trace.compiles[compile].label or call
     rights = [plain(f"{trace.title(compile)}, {call}", place), plain(call, place)]
     rights.append(plain((f"compile {number}", QUIET)))
     return ends(left, [[Piece(each)] for each in (*rights, plain((number, QUIET)))], width)

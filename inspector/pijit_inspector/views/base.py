@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from pijit_inspector.queries import dumps, stages
 from pijit_inspector.queries.breakpoints import Breakpoint
@@ -54,7 +54,7 @@ class Host(Protocol):
 
 
 class View(ABC):
-    TITLE: ClassVar[str]
+    TITLE: str
     active: Pane
     """The pane that takes the keys."""
 
@@ -136,5 +136,7 @@ class View(ABC):
         if self.selection is None:
             return "Nothing was compiled: every call ran as plain Python. The overview says why."
         title = self.trace.title(self.selection.compile)
+        if self.trace.is_foreign:
+            return "The dump holds none for this compile. Press [ or ] for another."
         advice = "Press [ or ] for another compile."
         return f"{title} has no graph, since it computes no array that is used. {advice}"

@@ -29,7 +29,8 @@ def marked_source(trace: Trace, file: int, line: int, span: Span | None) -> Styl
 def quoted(trace: Trace, span: Span) -> Styled:
     text = marked_source(trace, span.file, span.line, span)
     indent = len(text.text) - len(text.text.lstrip())
-    return Unbroken(plain((f"{span.line:>3} │ ", QUIET), text.part(indent)))
+    margin = trace.place(span) if trace.is_foreign and not text.text else f"{span.line:>3} │ "
+    return Unbroken(plain((margin, QUIET), text.part(indent)))
 
 
 def quoted_steps(trace: Trace, compile: int, steps: Iterable[int], most: int) -> list[Styled]:
@@ -55,14 +56,16 @@ def break_lines(trace: Trace, stop: Break, with_source: bool = True) -> Iterator
 def mismatch_lines(trace: Trace, compile: Compile) -> Iterator[Styled]:
     for miss in (everything := misses(compile)):
         if len(everything) > 1:
-            earlier = miss.compile is not None and f"of call {trace.compiles[miss.compile].call}"
-            yield plain((f"The compile {earlier or 'from before the recording'}:", QUIET))
+            earlier = miss.compile is not None and f"of {trace.occasion(miss.compile)}"
+            heading = f"The compile {earlier or 'from before the recording'}:"
+            yield plain((heading.replace("The compile of compile", "Compile"), QUIET))
         for failed in miss.failed:
             yield plain(
                 ("✗ ", BAD), (failed.guard, "bold"), (f"  {trace.place(failed.span)}", QUIET)
             )
-            yield fact("  expected", (failed.expected, GOOD))
-            yield fact("  actual  ", (failed.actual, BAD))
+            if failed.actual:
+                yield fact("  expected", (failed.expected, GOOD))
+                yield fact("  actual  ", (failed.actual, BAD))
 
 
 def fallback_lines(trace: Trace, fallback: Fallback) -> Iterator[Styled]:

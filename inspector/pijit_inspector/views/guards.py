@@ -63,11 +63,20 @@ class GuardsView(View):
                 "b", f"Breakpoint on {what}", lambda: self.host.toggle(kind), f"stop at {what}"
             )
 
+    def _which(self, call: Call) -> str:
+        """Another compiler's log holds only the calls that compiled, and names each compile."""
+        is_named = self.trace.is_foreign and call.compiles
+        return self.trace.compiles[call.compiles[0]].label if is_named else ""
+
     def _call_row(self, index: int) -> Row:
         call = findings.all_calls(self.trace)[index]
         label, colour, result = _OUTCOMES.get(call.outcome, (call.outcome, "", ""))
         name = self.trace.functions[call.function].name
-        text = plain((label, f"bold {colour}"), f" {name} #{call.number} ", (result, QUIET))
+        text = plain(
+            (label, f"bold {colour}"),
+            f" {name} {self._which(call) or f'#{call.number}'} ",
+            (result, QUIET),
+        )
         text = plain(text, (f" raised {call.raised}" * bool(call.raised), BAD))
         return Row(text, self.selection is not None and self.selection.compile in call.compiles)
 
@@ -116,9 +125,11 @@ class GuardsView(View):
             cursor = next(having, cursor)
             shown = calls[cursor] if calls else None
         empty = "No call has ended yet."
-        self.calls.show(f"Calls · {len(calls):,}", len(calls), self._call_row, cursor, empty=empty)
+        title, note = f"Calls · {len(calls):,}", "only those that compiled" * self.trace.is_foreign
+        self.calls.show(title, len(calls), self._call_row, cursor, empty=empty, note=note)
         if shown:
-            title = f"Call {shown.number} of {self.trace.functions[shown.function].name}"
+            which = self._which(shown) or f"Call {shown.number}"
+            title = f"{which} of {self.trace.functions[shown.function].name}"
             self.verdict.show(title, self._verdict(shown))
         else:
             self.verdict.show("Call", (), empty=empty)
@@ -131,17 +142,24 @@ class GuardsView(View):
 
         def row(index: int) -> Row:
             guard = guards[index]
-            text = plain((f"line {guard.span.line:<4} ", QUIET), guard.text)
+            text = plain(
+                (f"line {guard.span.line:<4} " if guard.span.line else " " * 10, QUIET), guard.text
+            )
             return Row(text, guard.step in chosen.steps)
 
         lit = [index for index, guard in enumerate(guards) if guard.step in chosen.steps]
         cursor = pane.cursor if self.mover is pane or pane.cursor in lit else next(iter(lit), 0)
-        call = self.trace.compiles[chosen.compile].call
-        title = (
-            f"{counted(len(guards), 'guard')} of {self.trace.title(chosen.compile)}, call {call}"
-        )
+        call = self.trace.occasion(chosen.compile)
+        title = f"{counted(len(guards), 'guard')} of {self.trace.title(chosen.compile)}, {call}"
         note = "a call reuses this compile only if all of these hold"
-        pane.show(title, len(guards), row, cursor, empty="It assumes nothing.", note=note)
+        pane.show(
+            title,
+            len(guards),
+            row,
+            cursor,
+            empty=self.why_no_graph() if self.trace.is_foreign else "It assumes nothing.",
+            note=note,
+        )
 
     def _break_row(self, index: int) -> Row:
         site = findings.break_sites(self.trace)[index]

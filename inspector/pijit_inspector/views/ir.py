@@ -55,7 +55,7 @@ class IRView(View):
         self.stages.stage = detail or self.stage
 
     def _stage_json(self) -> object:
-        if self.selection is None:
+        if self.selection is None or not stages.stages_of(self.trace, self.selection.compile):
             return None
         graph = self.trace.compiles[self.selection.compile].graph
         return dumps.dump_json(self.trace, self.stage, graph)
@@ -133,9 +133,12 @@ class IRView(View):
             self.host.tell(f"No {'later' if direction > 0 else 'earlier'} pass changes this graph.")
 
     def _leave_passes(self, direction: int) -> None:
-        if chosen := self.selection:
-            stage = "fused" if direction > 0 else "captured"
-            self.host.travel(replace(chosen, stage=stage, rewrite=None))
+        if (chosen := self.selection) is None:
+            return
+        names = ("fused", "optimized") if direction > 0 else ("captured",)
+        found = (stages.stored_stage(self.trace, chosen.compile, name) for name in names)
+        if stage := next(filter(None, found), None):
+            self.host.travel(replace(chosen, stage=stage.name, rewrite=None))
 
     @property
     def _line(self) -> Line | None:
@@ -247,11 +250,18 @@ class IRView(View):
         lit = {x.node for x in lines if x.node is not None and chosen.lights(x)}.intersection(order)
         cursor = chosen.node if chosen.node in order else max(lit, key=order.index, default=None)
         drawing = drawings.of_stage(trace, compile, stage, cursor)
-        note = "kernels are drawn from the fused stage on" * (not stage.endswith("fused"))
+        note = "kernels are drawn from the fused stage on" * (
+            not stage.endswith("fused") and not trace.is_foreign
+        )
         if drawing.left_out:
             note = f"near the selection; {counted(drawing.left_out, 'other')} not drawn"
         title = f"{stage} · {trace.title(compile)}"
-        self.drawing.show(title, drawing, cursor, lit, order, empty=self.why_no_graph(), note=note)
+        empty = (
+            "This stage is no graph. Press g for its text."
+            if trace.is_foreign
+            else self.why_no_graph()
+        )
+        self.drawing.show(title, drawing, cursor, lit, order, empty=empty, note=note)
 
     def _node_details(self, chosen: Selection) -> Iterator[Styled]:
         stage = stages.stored_stage(self.trace, chosen.compile, self.stage)
@@ -262,6 +272,7 @@ class IRView(View):
         if (line := self._line) is None:
             return
         yield from explanations.quoted_steps(self.trace, chosen.compile, line.steps[:50], 3)
+        yield from [plain((line.type, "green"))] * bool(line.type)
         if not line.steps and line.node is None:
             purpose = stages.purpose(self.trace, chosen.compile, self.stage)
             yield plain((f"{self.stage}: ", "bold"), purpose)

@@ -85,7 +85,7 @@ class Keyboard:
         """Stepping leads in Capture. Elsewhere, continuing is shown once it has somewhere to go."""
         own = self._own()
         stepping = [each for each in self._shared if each.key in ("s", "n", "r", "c")]
-        if self.window.view.name == "capture":
+        if self.window.view.name == "capture" and not self.window.view.trace.lacks("steps"):
             own = stepping + own
         elif has_goal:
             own = stepping[-1:] + own

@@ -72,7 +72,10 @@ class MemoryView(View):
         if self.space is None and not shared.blocks:
             space = self._names[len(self._names) > 1]
         self.spaces.show_rows(
-            "Peaks", rows, self._names.index(str(space)), note="% of its capacity"
+            "Peaks",
+            rows,
+            self._names.index(str(space)),
+            note="% of its capacity" * (not self.trace.is_foreign),
         )
         return str(space)
 
@@ -90,9 +93,15 @@ class MemoryView(View):
         assert run is not None
         task = f"task {run.task} of " * (run.task is not None)
         op = selection.shown_op(self.trace, chosen, run.program.kernel)
-        return f"{space} over {task}kernel {run.program.kernel}", memory.on_core(run, space), op
+        return (
+            f"{space} over {task}{schedule_of(self.trace, graph).name(run.program.kernel)}",
+            memory.on_core(run, space),
+            op,
+        )
 
     def _why_no_workspaces(self, graph: int) -> str:
+        if self.trace.is_foreign:
+            return "The dump does not time its workspaces. Press . for the memories on a core."
         if schedule_of(self.trace, graph).summary.capacities:
             return "There are no workspaces: no value passes between kernels. Press . for more."
         return "This trace is from before workspaces were timed. Record it again, or press . or g."

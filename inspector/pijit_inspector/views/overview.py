@@ -102,12 +102,14 @@ class OverviewView(View):
             return Row(plain((stem, QUIET), _calls_name(item), (f"  {word}", colour), raised))
         about = (f"  {summary.compile_line(trace, item.id)}", QUIET)
         is_chosen = self.selection is not None and self.selection.compile == item.id
-        return Row(plain((stem, QUIET), trace.title(item.id), about), is_chosen)
+        name = item.label if trace.is_foreign else trace.title(item.id)
+        return Row(plain((stem, QUIET), name, about), is_chosen)
 
     def _compile_details(self, compile: Compile) -> Iterator[Styled]:
         trace, graph = self.trace, self.trace.graph_of(compile.id)
         if compile.failed is not None:
-            yield plain(f"Call {compile.call} fitted no earlier compile:")
+            call = "The call" if compile.label else f"Call {compile.call}"
+            yield plain(f"{call} fitted no earlier compile:")
             yield from explanations.mismatch_lines(trace, compile)
         elif compile.was_cached:
             yield plain("Compiled before the recording began.")
@@ -116,7 +118,9 @@ class OverviewView(View):
         if graph:
             made += [(graph.operations, "operation"), (len(graph.kernels), "kernel")]
             made += [(graph.tasks, "simulated task")]
-        yield plain(" · ".join(counted(*each) for each in made))
+        totals = " · ".join(counted(*each) for each in made)
+        yield plain(summary.compile_line(trace, compile.id) if trace.is_foreign else totals)
+        yield from map(plain, compile.notes)
         if graph and graph.code_was_cached:
             yield plain(("Its machine code came from the disk cache.", QUIET))
         if compile.stop and self._explained is self.functions:
@@ -148,11 +152,11 @@ class OverviewView(View):
             ran = [explanations.fact("ran", trace.title(each)) for each in item.compiles]
             return _calls_name(item), [plain(_OUTCOMES.get(item.outcome, _UNFINISHED)[2]), *ran]
         assert isinstance(item, Function)
-        place = trace.place(trace.codes[item.code].span)
-        return item.name, [
-            plain(f"Defined at {place}"),
-            plain(summary.function_line(trace, item.id)),
-        ]
+        span = trace.codes[item.code].span
+        facts = [f"Defined at {trace.place(span)}"] * bool(trace.files[span.file].path)
+        facts += [summary.function_line(trace, item.id)]
+        facts += [f"From {trace.origin.title}: {summary.headline(trace)}"] * trace.is_foreign
+        return item.name, [*map(plain, filter(None, facts + summary.origin_lines(trace)))]
 
     def _draw_times(self) -> None:
         seconds = findings.seconds_by_stage(self.trace, self.trace.compiles)
@@ -163,7 +167,10 @@ class OverviewView(View):
                 yield plain(f"{stage:<10}{duration(spent):>9} ", (drawn, "blue"))
 
         title = f"Compile time · {duration(sum(seconds.values()))}"
-        self.times.show(title, [bars], empty="Nothing was compiled.")
+        if self.trace.is_foreign and not seconds:
+            self.times.show("Compile time", (), empty="The dump holds no compile times.")
+        else:
+            self.times.show(title, [bars], empty="Nothing was compiled.")
 
     def draw(self) -> None:
         trace, found, tree = self.trace, overview.findings_of(self.trace), overview.tree(self.trace)
@@ -173,13 +180,14 @@ class OverviewView(View):
             len(found),
             self._finding_row,
             self.findings.cursor or 0,
-            empty=all_well if trace.functions else self.why_no_graph(),
-            note="" if trace.is_complete else summary.INCOMPLETE,
+            empty=trace.lacks("breaks") or (all_well if trace.functions else self.why_no_graph()),
+            note=summary.incomplete(trace),
         )
         title, empty = (
             "Functions, calls and compiles",
             "Decorate one with @pijit.jit, or use trace -f NAME.",
         )
+        title = f"In {trace.origin.title}" if trace.is_foreign else title
         self.functions.show(
             title, len(tree), self._branch_row, self.functions.cursor or 0, empty=empty
         )
@@ -209,7 +217,9 @@ class OverviewView(View):
     def _branch_moved(self, index: int, chosen: bool) -> None:
         compile = overview.tree(self.trace)[index].first_compile(self.trace)
         found = None if compile is None else selection.of_compile(self.trace, compile)
-        self.follow(self.functions, found, "capture" if chosen else None)
+        views = {"steps": "capture", "graphs": "ir", "tasks": "timeline"}
+        view = next((views[part] for part in views if not self.trace.lacks(part)), "ir")
+        self.follow(self.functions, found, view if chosen else None)
         if chosen and found is None:
             self.host.tell("Nothing was captured here, so there are no steps to show.")
 

@@ -59,15 +59,21 @@ class SourcePane(Listing):
         def row(index: int) -> Row:
             number = (f"{index + 1:>{digits}} ", "" if (span.file, index + 1) in reached else QUIET)
             text = marked_source(trace, span.file, index + 1, span)
+            if trace.is_foreign and not text.text and (span.file, index + 1) in reached:
+                text = plain(("(named in the dump, but not quoted)", QUIET))
             return Row(text, (span.file, index + 1) in lit, marks.get(index + 1), plain(number))
 
+        if not trace.files[span.file].path:
+            self.show_nothing("Source", "The dump names no source line for this.")
+            return
+        note = "capture has not been on this line" * (line != span.line)
         self.show(
             f"Source · {trace.files[span.file].path}",
             count,
             row,
             line - 1,
             empty="Python had no text for this file when it was recorded.",
-            note="capture has not been on this line" * (line != span.line),
+            note="only what the dump quotes" if trace.is_foreign else note,
             columns=self._span_columns(span, digits + 1) if line == span.line else (0, 0),
         )
 

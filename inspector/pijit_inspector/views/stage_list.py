@@ -36,14 +36,16 @@ class StageList(Listing):
         counts: dict[str, int | None] = {}
         for name in stages.stages_of(trace, chosen.compile) if chosen else ():
             stage = stages.stored_stage(trace, chosen.compile, name) if chosen else None
-            counts[name] = None if stage is None or stage.rewrites is None else len(stage.rewrites)
+            rewrites, changes = (stage.rewrites, stage.changes) if stage else (None, None)
+            counts[name] = changes if rewrites is None else len(rewrites)
         if chosen and chosen.stage:
             self.stage = chosen.stage
         elif self._stand_in_for in counts and self.stage == stages.BYTECODE:
             self.stage, self._stand_in_for = str(self._stand_in_for), None
         if counts and self.stage not in counts:  # It comes back with a compile that has it.
             self._stand_in_for = self.stage
-            self.stage = "captured" if "captured" in counts else stages.BYTECODE
+            first = chosen and stages.stored_stage(trace, chosen.compile, "captured")
+            self.stage = first.name if first else next(iter(counts))
         self._rewrites = {
             name: count
             for name, count in counts.items()
@@ -52,7 +54,7 @@ class StageList(Listing):
         hidden, names = len(counts) - len(self._rewrites), list(self._rewrites)
         note = f"{hidden} hidden" if hidden else ""
         if made := counts.get(self.stage):
-            note = counted(made, "rewrite")
+            note = counted(made, "changed line" if trace.is_foreign else "rewrite")
         cursor = names.index(self.stage) if names else None
         self.show("Stages", len(names), self._row, cursor, empty="None.", note=note)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from pijit_inspector.queries.programs import Run
-from pijit_inspector.queries.schedule import Schedule
+from pijit_inspector.queries.schedule import Schedule, instant, lasting
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import abridged, counted, ranges
 from pijit_inspector.views.explanations import fact, quoted_steps
@@ -47,7 +47,7 @@ def details(
     trace: Trace, schedule: Schedule, number: int, run: Run | None, op: int | None
 ) -> Iterator[Styled | Picture]:
     task, kernel, graph = schedule.tasks[number], schedule.kernel_of(number), schedule.graph
-    is_real = graph.kernels[kernel].node is None
+    is_real = graph.kernels[kernel].node is None and not trace.is_foreign
     yield plain(
         (schedule.name(kernel), f"bold {kernel_colour(kernel)}"),
         f", part {task.index + 1:,}" * is_real,
@@ -55,11 +55,18 @@ def details(
         f", on {schedule.cores([number])}",
     )
     traits = "".join(f" · {trait}" for trait in schedule.traits(number))
-    yield plain(f"cycles {task.start:,} to {task.end:,}", (traits, QUIET))
+    when = f"{graph.unit}s {task.start:,} to {task.end:,}"
+    if graph.unit == "ns":
+        when = f"{lasting(graph, task.end - task.start)}, from {instant(graph, task.start)}"
+    yield plain(when, (traits, QUIET))
     if waits := schedule.waits(number):
         yield fact("waited", ", then ".join(waits))
     before, after = (_tasks(schedule.neighbours(schedule.whole(number), way)) for way in (-1, 1))
-    yield plain(fact(f"{NEEDED} needs", before), fact(f"  {NEEDING} needed by", after))
+    if not trace.is_foreign or schedule.critical:
+        yield plain(fact(f"{NEEDED} needs", before), fact(f"  {NEEDING} needed by", after))
+    elif task.successors or schedule.predecessors[number]:
+        yield plain(fact(f"{NEEDED} flows from", before), fact(f"  {NEEDING} to", after))
+    yield from (plain((line, QUIET)) for line in task.about)
     yield from quoted_steps(trace, graph.compile, graph.kernels[kernel].steps, 4)
     if run and run.task == number and run.stints:
         yield plain(("Pipes", HEADING), (f" over {max(x.end for x in run.stints):,} cycles", QUIET))

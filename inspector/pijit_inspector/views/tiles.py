@@ -74,6 +74,8 @@ def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Styled |
 
 
 def _why_no_numbers(run: Run) -> str:
+    if run.trace.is_foreign:
+        return "The dump holds no numbers."
     if not schedule_of(run.trace, run.graph).summary.has_values:
         return "Record with --values to see this tile's numbers."
     if run.record and run.record.values:

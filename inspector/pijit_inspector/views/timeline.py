@@ -5,7 +5,7 @@ from functools import partial
 
 from pijit_inspector.queries import programs, selection, stages
 from pijit_inspector.queries.breakpoints import Breakpoint
-from pijit_inspector.queries.schedule import Schedule, schedule_of
+from pijit_inspector.queries.schedule import Schedule, instant, schedule_of
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.wording import MODEL_NOTE, abridged, counted
 from pijit_inspector.views import task_notes, tiles
@@ -47,6 +47,8 @@ class TimelineView(View):
         real = self.real
         if self._shows_what_if:
             return self._arrange_what_if(width, height)
+        if self.trace.is_foreign:
+            return self._arrange_dump(width, height)
         if width < WIDE and self._shows_real:
             return down((real.lanes, Cells(real.lanes.height_within(height // 2))), real.lines)
         if width < WIDE:
@@ -60,6 +62,18 @@ class TimelineView(View):
         )
         return down(
             lanes, cpu, across((self.task, 4), (self.tile, 4), (down(self.queues, self.kernels), 3))
+        )
+
+    def _arrange_dump(self, width: int, height: int) -> Area:
+        """Only a dump that says what needs what has queues, and only one with programs tiles."""
+        schedule, tall = self.lanes.schedule, self.lanes.height_within(height - max(height // 3, 8))
+        absent = {
+            self.queues: not (schedule and schedule.critical),
+            self.tile: bool(self.trace.lacks("tiles")),
+        }
+        asides = [pane for pane in self._asides if not absent.get(pane)]
+        return down(
+            (self.lanes, Cells(tall)), across(self.task, *asides[: 1 if width < WIDE else 3])
         )
 
     @property
@@ -104,16 +118,18 @@ class TimelineView(View):
             each for each in self.lanes.commands() if self.active is self.lanes or each.key != "→"
         )
         graph = self.lanes.schedule.graph if self.lanes.schedule else None
+        why_not = self.trace.lacks("replay")
         yield Command(
             "W",
             "What if: another device, cores, tiles, fusion",
-            partial(self.what_if.ask, graph),
-            "what if",
+            partial(self.host.tell, why_not) if why_not else partial(self.what_if.ask, graph),
+            "what if" * (not why_not),
         )
         yield Command(
             "g", "Another side pane: queues, tile, kernels", self._next_aside, "side pane"
         )
-        yield Command("m", "Go to the real run on the CPU", self._flip_real, "real run")
+        if not self.trace.is_foreign:
+            yield Command("m", "Go to the real run on the CPU", self._flip_real, "real run")
         yield two_way(".", ",", "Play {faster|slower}", self.playback.change_speed, "speed")
         yield two_way(
             "n",
@@ -152,24 +168,24 @@ class TimelineView(View):
         done, running, waiting = schedule.progress(lanes.time)
         speed = f" ×{self.playback.speed:g}" * (self.playback.speed != 1)
         state = "Playing" if self.playback.is_playing else "Paused"
+        graph, now = schedule.graph, instant(schedule.graph, lanes.time)
         lanes.title = (
-            f"{state}{speed} at cycle {int(lanes.time):,} of "
-            f"{schedule.graph.makespan:,} · {done:,} done, {running} running, {waiting:,} to go"
+            f"{state}{speed} at {now} of "
+            f"{instant(graph, graph.makespan).removeprefix(graph.unit).strip()}"
+            f" · {done:,} done, {running} running, {waiting:,} to go"
         )
         cut = (
             "only the first tasks · " * schedule.graph.tasks_cut
             + "critical path · " * lanes.shows_path
         )
-        lanes.note = f"{cut}simulated {schedule.graph.device}: {MODEL_NOTE}"
+        lanes.note = cut + (graph.clock or f"simulated {graph.device}: {MODEL_NOTE}")
         lanes.repaint()
         rows = task_notes.queue_rows(schedule, lanes.time, lanes.chosen)
         self._queued, cursor = (
             [task for _, task in rows],
             self.queues.cursor if self.active is self.queues else None,
         )
-        self.queues.show_rows(
-            f"Queues at cycle {int(lanes.time):,}", [row for row, _ in rows], cursor
-        )
+        self.queues.show_rows(f"Queues at {now}", [row for row, _ in rows], cursor)
 
     def _draw_kernels(self, schedule: Schedule, task: int) -> None:
         def row(kernel: int) -> Row:
@@ -202,7 +218,11 @@ class TimelineView(View):
         schedule = schedule_of(self.trace, graph.id) if graph else None
         if chosen is None or schedule is None or task is None:
             self.playback.stop()
-            why = schedule and (schedule.summary.why_cut or "it computes nothing")
+            why = (
+                schedule
+                and not self.trace.is_foreign
+                and (schedule.summary.why_cut or "it computes nothing")
+            )
             self._draw_nothing(f"This graph has no tasks: {why}." if why else self.why_no_graph())
             return
         is_same = lanes.schedule is schedule and lanes.chosen == task
@@ -323,9 +343,13 @@ class TimelineView(View):
     def _picked(self, task: int | None, chosen: bool) -> None:
         found = self._of_task(self.lanes.chosen if task is None else task)
         is_same = task is None and self.selection and self.selection.task is not None
-        self.follow(
-            self.lanes, self.selection if is_same else found, "ir:tiled" if chosen else None
-        )
+        self.follow(self.lanes, self.selection if is_same else found, self._program(chosen))
+
+    def _program(self, is_wanted: bool) -> str | None:
+        if is_wanted and (why := self.trace.lacks("tiles")):
+            self.host.tell(why)
+            return None
+        return "ir:tiled" if is_wanted else None
 
     def _queue_moved(self, index: int, chosen: bool) -> None:
         self._keeps_time = not chosen
@@ -335,4 +359,4 @@ class TimelineView(View):
     def _kernel_moved(self, index: int, chosen: bool) -> None:
         if self.selection:
             found = selection.of_kernel(self.trace, self.selection.at, index)
-            self.follow(self.kernels, found, "ir:tiled" if chosen else None)
+            self.follow(self.kernels, found, self._program(chosen))

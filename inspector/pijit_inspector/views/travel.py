@@ -41,7 +41,10 @@ class Travel:
             self.host.tell(f"This is the {'end' if direction > 0 else 'start'} of the trace.")
 
     def step(self, key: str, direction: int) -> None:
-        self._go(self.navigator.moved(key, direction), direction, None)
+        if why := self.navigator.trace.lacks("steps"):
+            self.host.tell(why)
+        else:
+            self._go(self.navigator.moved(key, direction), direction, None)
 
     def run(self, direction: int, until: Breakpoint | None = None) -> None:
         extra = [until] if until else []

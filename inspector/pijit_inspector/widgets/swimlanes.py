@@ -7,8 +7,10 @@ from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
+from rich.cells import cell_len
+
 from pijit_inspector.queries.schedule import Schedule
-from pijit_inspector.queries.wording import byte_size
+from pijit_inspector.queries.wording import byte_size, nanoseconds, printable
 from pijit_inspector.widgets.text import Run, Styled, cells_of
 from pijit_inspector.widgets.theme import QUIET, kernel_colour
 from pijit_inspector.widgets.timed import LABEL_WIDTH, PLAYHEAD, Timed, labelled
@@ -16,7 +18,7 @@ from pijit_inspector.widgets.timed import LABEL_WIDTH, PLAYHEAD, Timed, labelled
 T = TypeVar("T")
 _MOST_KEPT = 1024
 CHOSEN = "strong"
-MAX_LANE_HEIGHT = 3
+MAX_LANE_HEIGHT, MAX_LABEL_WIDTH = 3, 26
 # The glyph that fills a task, and the narrower one that parts it from the next.
 _WHOLE, _TOP, _BODY = ("▆", "▖"), ("▄", "▖"), ("█", "▌")
 
@@ -25,6 +27,11 @@ def _on_bar(style: str) -> str:
     """For text on a bar of that style."""
     colour, _, is_dim = style.partition(" ")
     return f"text on_{colour} half" if is_dim else f"page on_{colour}"
+
+
+def _fitted(name: str, width: int) -> str:
+    """With one character for each cell."""
+    return "".join(c if cell_len(c) == 1 else "·" for c in printable(name[:width]))
 
 
 def _label(cells: list[Run], kernels: list[int | None], schedule: Schedule) -> None:
@@ -61,7 +68,19 @@ class Swimlanes(Timed):
     def use(self, schedule: Schedule | None) -> None:
         if schedule is not self.schedule:
             self.schedule, self.chosen, self._made, self.linked = schedule, None, {}, {}
+            if schedule and schedule.graph.clock:
+                self._adapt_to(schedule)
             self.start_over(schedule.length if schedule else 1)
+
+    def _adapt_to(self, schedule: Schedule) -> None:
+        """Another tool has a clock of its own, and longer names for its lanes."""
+        graph = schedule.graph
+        if graph.unit == "ns":
+            self.unit, self.spell = "time", lambda count: nanoseconds(count) if count else "0"
+        else:
+            self.unit, self.spell = graph.unit, "{:,}".format
+        longest = max(map(len, graph.lanes), default=0) + 2
+        self.margin = min(max(longest, LABEL_WIDTH), MAX_LABEL_WIDTH)
 
     @property
     def extras(self) -> list[str]:
@@ -135,13 +154,15 @@ class Swimlanes(Timed):
                 continue
             cells += [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
             mark = f"◆{task}" if task == self.chosen else self.linked.get(task)
-            if mark and is_labelled and not self.hides_future:
-                mark = mark if width > len(mark) else mark[0]
+            mark = "" if self.hides_future or not mark else mark if width > len(mark) else mark[0]
+            if name := schedule.graph.kernels[schedule.kernel_of(task)].name:
+                mark = _fitted(f"{mark[:1]}{name}", width - 1) if width > 3 else mark
+            if mark and is_labelled:
                 cells[start : start + len(mark)] = cells_of(mark, f"bold {_on_bar(style)}")
         playhead = self.column(self.time)
         if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
             cells[playhead] = ("│", PLAYHEAD)
-        if is_labelled:
+        if is_labelled and not schedule.graph.clock:
             _label(cells, [None if n is None else schedule.kernel_of(n) for n in tasks], schedule)
         return cells
 
@@ -162,9 +183,11 @@ class Swimlanes(Timed):
     def _lane_row(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> Styled:
         is_chosen = self.chosen is not None and schedule.lane_of(self.chosen) == lane
         busy = "".join(f"{share:>4.0%}" for share in schedule.summary.utilisation[lane:][:1])
-        name = f"{'▶' if is_chosen else ' '}{schedule.graph.lanes[lane]:<7}{busy}" * is_labelled
+        title, room = schedule.graph.lanes[lane], self.margin - 2
+        title = title if len(title) <= room else f"{title[: room - 9]}…{title[-8:]}"
+        name = f"{'▶' if is_chosen else ' '}{title:<7}{busy}" * is_labelled
         style = "bold" if is_chosen else "" if schedule.lanes[lane] else QUIET
-        return labelled((name, style), self._lane(schedule, lane, is_top, is_labelled))
+        return labelled((name, style), self._lane(schedule, lane, is_top, is_labelled), self.margin)
 
     def _memory_row(self, schedule: Schedule) -> Styled:
         peak = schedule.most_memory(0, math.inf)
@@ -197,6 +220,6 @@ class Swimlanes(Timed):
 
     def clicked(self, x: int, row: int, times: int) -> None:
         if (schedule := self.schedule) and 0 < row <= len(rows := self._rows(schedule)):
-            task = schedule.nearest(rows[row - 1][0], self.time_at(x - LABEL_WIDTH + 0.5))
+            task = schedule.nearest(rows[row - 1][0], self.time_at(x - self.margin + 0.5))
             if task is not None:
                 self.picked(task, times > 1)

@@ -19,8 +19,8 @@ def _round_step(at_least: float) -> int:
     return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))
 
 
-def labelled(label: Run, cells: Iterable[Run]) -> Styled:
-    return plain(plain(label).fit(LABEL_WIDTH), of_cells(cells))
+def labelled(label: Run, cells: Iterable[Run], width: int = LABEL_WIDTH) -> Styled:
+    return plain(plain(label).fit(width), of_cells(cells))
 
 
 class Timed(Pane):
@@ -28,7 +28,7 @@ class Timed(Pane):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.length = 1
+        self.length, self.margin = 1, LABEL_WIDTH
         self.left, self.span, self.time = 0.0, 1.0, 0.0
         self.twin: Timed | None = None
         """Another pane that zooms and pans with this one."""
@@ -36,7 +36,7 @@ class Timed(Pane):
 
     @property
     def columns(self) -> int:
-        return max(self.room[0] - LABEL_WIDTH, 1)
+        return max(self.room[0] - self.margin, 1)
 
     def column(self, time: float) -> int:
         column = math.floor((time - self.left) / self.span * self.columns)
@@ -87,10 +87,10 @@ class Timed(Pane):
         self._moved_window()
 
     def wheel(self, direction: int, x: int) -> None:
-        if x < LABEL_WIDTH:
+        if x < self.margin:
             super().wheel(direction, x)
         else:
-            self.zoom(-direction, self.time_at(x - LABEL_WIDTH))
+            self.zoom(-direction, self.time_at(x - self.margin))
 
     def dragged(self, columns: int, rows: int) -> None:
         self.set_window(self.time_at(-columns), self.span)
@@ -105,7 +105,7 @@ class Timed(Pane):
                 cells[column : column + len(label)] = cells_of(label, QUIET)
         if 0 <= (playhead := self.column(self.time)) < len(cells):
             cells[playhead] = ("▼", PLAYHEAD)
-        return labelled((f" {unit}", QUIET), cells)
+        return labelled((f" {unit}", QUIET), cells, self.margin)
 
     def levels(self, most_between: Callable[[float, float], int], peak: int) -> list[Run]:
         """A row of bars."""

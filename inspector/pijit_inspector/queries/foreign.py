@@ -1,0 +1,70 @@
+"""What can be said of another tool's dump, from no more than it holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pijit.trace.events import Compile, Graph
+from pijit_inspector.queries import findings, stages
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.causes import Answer
+from pijit_inspector.queries.schedule import extent, lasting, schedule_of
+from pijit_inspector.queries.selection import NOWHERE, Selection
+from pijit_inspector.queries.trace import Trace, stops
+from pijit_inspector.queries.wording import abridged, counted, duration
+
+MOST_NAMED = 5
+MOST_STAGES = 12
+
+
+def compile_line(trace: Trace, compile: Compile) -> str:
+    graph = trace.graph_of(compile.id)
+    parts = [findings.ending(trace, compile)] * bool(stops(compile))
+    if graph and (graph.stages or graph.tasks):
+        parts += [f"graph {graph.id}"]
+        parts += [counted(graph.operations, "operation")] * bool(graph.operations)
+        parts += [counted(len(stages.stages_of(trace, compile.id)), "stage")] * bool(graph.stages)
+        parts += [extent(graph)] * bool(graph.tasks and not graph.seconds)
+    if graph and graph.seconds:
+        parts.append(duration(sum(graph.seconds.values())))
+    return " · ".join(parts) or "nothing more is known"
+
+
+def fate(trace: Trace, chosen: Selection) -> list[str]:
+    """The ops of the selected source lines in each stage that has others than the one before."""
+    graph, steps = trace.graph_of(chosen.compile), chosen.steps - {NOWHERE}
+    found: list[tuple[str, Counter[str]]] = []
+    for stage in graph.stages if graph and steps else ():
+        lines = stages.listing(trace, chosen.compile, stage.name)
+        ops = Counter(line.op for line in lines if line.op and not steps.isdisjoint(line.steps))
+        if ops and (not found or found[-1][1] != ops):
+            found.append((stage.name, ops))
+    described = [
+        f"{name}: {abridged((op + f' ×{n}' * (n > 1) for op, n in ops.items()), 8)}"
+        for name, ops in found[:MOST_STAGES]
+    ]
+    return described or ["The dump links no operation to a source line here."]
+
+
+def _time_answer(trace: Trace, graph: Graph) -> Answer:
+    schedule, spent = schedule_of(trace, graph.id), Counter[int]()
+    path = schedule.summary.critical_path
+    for number in path or schedule.order:
+        spent[schedule.kernel_of(number)] += (
+            schedule.tasks[number].end - schedule.tasks[number].start
+        )
+    longest = spent.most_common(MOST_NAMED)
+    listed = ", ".join(
+        f"{schedule.name(kernel)} {lasting(graph, time)}" for kernel, time in longest
+    )
+    lines = [f"{'on the critical path' if path else 'longest, with what they enclose'}: {listed}"]
+    if path:
+        idle = lasting(graph, max(graph.makespan - spent.total(), 0))
+        lines.append(f"its {counted(len(path), 'task')} leave gaps of {idle} in all")
+    at = Moment(graph.compile, NOWHERE)
+    return Answer("time", "Where does the time go?", lines, at, [], [], 0.0, extent(graph))
+
+
+def time_answers(trace: Trace) -> Iterator[Answer]:
+    """For the timelines of programs. A compiler's own time is the cost of its findings."""
+    graphs = trace.graphs.values() if trace.is_foreign else ()
+    return (_time_answer(trace, graph) for graph in graphs if graph.tasks and not graph.seconds)
