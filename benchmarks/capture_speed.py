@@ -55,7 +55,7 @@ def measure(name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> N
 
     counted = capture(request(StepLog))
     assert counted.stop is None
-    steps, times = len(counted.observer.steps), []
+    steps, times = len(counted.observer.rows), []
     for _ in range(ROUNDS):
         start = time.perf_counter()
         capture(request(None)).prelude.link(None, None)

@@ -156,6 +156,7 @@ def instance_dict(t: Tracer, owner: v.Value) -> v.DictValue | None:
     if owner.attributes is None:
         owner.attributes = v.DictValue({}) if owner.source is None else _outside_dict(t, owner)
         owner.attributes.serial, owner.attributes.is_attributes = owner.serial, True
+        t.world.note_change(owner)
     return owner.attributes
 
 

@@ -1,16 +1,38 @@
-"""Notes the frame before each instruction, for a recording."""
+"""Notes the frame before each instruction, for a recording.
 
+A step changes little of a frame, so a value's description is kept until the tracer reports a change
+to something that it shows.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
 from types import CodeType
 from typing import NamedTuple
 
 from pijit.capture.breaks import Site
 from pijit.capture.decoder import decode
-from pijit.capture.describe import describe
-from pijit.capture.instructions import NULL
+from pijit.capture.describe import describe, describe_real
+from pijit.capture.instructions import NULL, Decoded, Position
 from pijit.capture.tracer import Tracer
-from pijit.capture.values import UNBOUND, Const, Unread, Value
+from pijit.capture.values import UNBOUND, Const, Frame, Unread, Value
 
 MAX_RECORDED_STEPS = 200_000
+_KEPT_TEXTS = 1024
+_IN_A_SLOT = {"NULL": ""}.get
+"""An unbound variable has no text."""
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    """A run of steps in one frame."""
+
+    code: CodeType
+    callers: tuple[tuple[CodeType, int], ...]
+    """The code and offset of each frame around it, outermost first."""
+
+
+Row = tuple[Visit, int, tuple[str, ...], tuple[str, ...], int]
+"""A step's frame, offset, stack, slots and count of nodes. A plain tuple is the quickest to make."""
 
 
 class LoggedStep(NamedTuple):
@@ -21,42 +43,79 @@ class LoggedStep(NamedTuple):
     nodes: int
 
 
+class _Texts(dict[Value, str]):
+    """The description of each value that has been seen lately."""
+
+    __slots__ = ("shown_in",)
+
+    def __init__(self) -> None:
+        self.shown_in: defaultdict[object, list[Value]] = defaultdict(list)
+
+    def __missing__(self, value: Value) -> str:
+        if type(value) is Const:
+            self[value] = text = "NULL" if value is UNBOUND else describe_real(value.value)
+            return text
+        if type(value) is Unread and value.real is NULL:
+            return "NULL"
+        shown: list[object] = []
+        self[value] = text = describe(value, False, shown)
+        for each in shown:
+            self.shown_in[each].append(value)
+        return text
+
+    def trim(self) -> None:
+        if len(self) > _KEPT_TEXTS:
+            self.clear()
+            self.shown_in.clear()
+
+
 class StepLog:
     def __init__(self) -> None:
-        self.steps: list[LoggedStep] = []
+        self.rows: list[Row] = []
         self.is_cut = False
-        self._constants: dict[Value, str] = {UNBOUND: ""}
+        self._texts = _Texts()
+        self._text_of = self._texts.__getitem__
+        self._frame: Frame | None = None
+        self._slots: list[Value] | None = None
 
-    def _describe(self, value: Value) -> str:
-        if type(value) is Unread and value.real is NULL:
-            return ""
-        if type(value) is not Const:
-            return describe(value)
-        if value not in self._constants:
-            self._constants[value] = describe(value)
-        return self._constants[value]
+    @property
+    def steps(self) -> list[LoggedStep]:
+        return [LoggedStep((*at.callers, (at.code, n)), *rest) for at, n, *rest in self.rows]
+
+    def visited(self) -> set[tuple[CodeType, int]]:
+        """The code and offset of each instruction that was traced."""
+        return {(at.code, offset) for at, offset in {row[:2] for row in self.rows}}
 
     def site(self, step: int) -> Site | None:
-        if not self.steps:
+        if not self.rows:
             return None
-        code, offset = self.steps[max(0, min(step, len(self.steps) - 1))].frames[-1]
-        position = next(x.position for x in decode(code).instructions if x.offset == offset)
-        return Site(code.co_filename, code.co_qualname, position)
+        at, offset = self.rows[max(0, min(step, len(self.rows) - 1))][:2]
+        position = decode(at.code).analysis(_positions)[offset]
+        return Site(at.code.co_filename, at.code.co_qualname, position)
 
     def forget_after(self, step: int) -> None:
-        del self.steps[step + 1 :]
+        del self.rows[step + 1 :]
 
-    def before_step(self, tracer: Tracer) -> None:
-        if len(self.steps) == MAX_RECORDED_STEPS:
+    def note_change(self, changed: object) -> None:
+        for value in self._texts.shown_in.pop(changed, ()):
+            self._texts.pop(value, None)
+            self._slots = None
+
+    def before_step(self, tracer: Tracer, frame: Frame, offset: int) -> None:
+        if tracer.step >= MAX_RECORDED_STEPS:
             self.is_cut = True
             return
-        frame = tracer.frames[-1]
-        shown = (f for f in tracer.frames if not f.is_library)
-        self.steps.append(
-            LoggedStep(
-                tuple([(f.decoded.code, f.current.offset) for f in shown if f.current]),
-                tuple([self._describe(value) or "NULL" for value in frame.stack]),
-                tuple([self._describe(value) for value in frame.slots]),
-                tracer.emitter.node_count,
-            )
-        )
+        if frame is not self._frame:
+            outer = (each for each in tracer.frames[:-1] if not each.is_library)
+            callers = tuple([(f.decoded.code, f.current.offset) for f in outer if f.current])
+            self._frame, self._visit = frame, Visit(frame.decoded.code, callers)
+        if frame.slots != self._slots:
+            self._texts.trim()
+            texts = [*map(self._text_of, frame.slots)]
+            self._slots, self._slot_texts = frame.slots[:], (*map(_IN_A_SLOT, texts, texts),)
+        stack = (*map(self._text_of, frame.stack),)
+        self.rows.append((self._visit, offset, stack, self._slot_texts, tracer.emitter.node_count))
+
+
+def _positions(decoded: Decoded) -> dict[int, Position]:
+    return {each.offset: each.position for each in reversed(decoded.instructions)}

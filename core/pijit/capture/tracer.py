@@ -28,7 +28,10 @@ MAX_DEPTH = 48
 
 
 class Observer(Protocol):
-    def before_step(self, tracer: "Tracer") -> None: ...
+    def before_step(self, tracer: "Tracer", frame: v.Frame, offset: int) -> None: ...
+
+    def note_change(self, changed: object) -> None:
+        """A value or a storage may be described differently from the next step on."""
 
     def forget_after(self, step: int) -> None: ...
 
@@ -67,6 +70,8 @@ class Tracer:
         self.world.before_change = self.before_change
         self.frames: list[v.Frame] = []
         self.stop_at, self.observer = stop_at, observer
+        if observer:
+            self.world.note_change = self.emitter.note_change = observer.note_change
         self.root_step = self.step = -1
         """``step`` counts the steps that are shown, which leaves out library code."""
         self.steps_taken = self._nesting = 0
@@ -175,7 +180,7 @@ class Tracer:
             if not frame.is_library:
                 self.step += 1
                 if self.observer:
-                    self.observer.before_step(self)
+                    self.observer.before_step(self, frame, instr.offset)
                 self.emitter.origin = frame.step = self.step
             frame.next += 1
             try:

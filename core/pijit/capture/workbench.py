@@ -110,6 +110,7 @@ class Workbench:
         frame.slots[:] = values[: len(frame.slots)]
         for cell, contents in zip(self.cells, values[len(frame.slots) :], strict=False):
             cell.contents = contents
+            self.t.world.note_change(cell)
         if index == RETURN:
             return v.usable(values[self.result])
         frame.stack[:] = map(v.usable, values[self.result + 1 : self.result + 1 + depth])

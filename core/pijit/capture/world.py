@@ -78,6 +78,8 @@ class World:
         self.locate = locate
         self.read_array = read_array
         self.before_change: Callable[[v.Object], None] = lambda target: None
+        self.note_change: Callable[[v.Value], None] = lambda value: None
+        """Must be told of whatever ``describe`` would show, for the log of steps."""
         self.effects: list[Effect] = []
         self.objects: dict[int, v.Value] = {}
         """One abstract object for each real one, however it was reached."""
@@ -123,6 +125,7 @@ class World:
             return value
         if value.read is None:
             value.read = self._read(value.real, value.source)
+            self.note_change(value)
         return value.read
 
     def class_of(self, value: v.Value) -> type:
@@ -214,12 +217,17 @@ class World:
                 )
                 self.guard(first, s.IS, second)
             if isinstance(known, v.Object):
-                known.scope |= source.scope
+                self._widen(known, source.scope)
             return known
         self.guard_type(source, type(real))
         value = self._new_object(real, type(real), source)
         self.objects[id(real)] = value
         return value
+
+    def _widen(self, value: v.Object, scope: Scope) -> None:
+        if scope is not value.scope:
+            value.scope |= scope
+            self.note_change(value)
 
     def _new_object(self, real: Any, kind: type, source: Source) -> v.Value:
         if kind is np.ndarray:
@@ -269,6 +277,7 @@ class World:
             real = list(base.__iter__(sequence.real))
             sequence.items[:0] = self._read_items(real, base, sequence.cls, sequence.source)
             sequence.loaded = True
+            self.note_change(sequence)
             if (
                 base is collections.deque and sequence.version
             ):  # Appending may have pushed items out.
@@ -359,6 +368,7 @@ class World:
             else:
                 items[key] = value
         mapping.items, mapping.loaded = items, True
+        self.note_change(mapping)
         return items
 
     def _read_key(self, key: v.Value) -> Any:
@@ -398,9 +408,10 @@ class World:
         """Note a new version of ``target``, which ``function(*operands)`` brings about."""
         self.before_change(target)
         target.version += 1
+        self.note_change(target)
         for operand in operands:
             if isinstance(operand, v.Object):
-                operand.scope |= target.scope
+                self._widen(operand, target.scope)
         if target.source is not None:
             site, step = self.locate()
             self.effects.append(Effect(function, operands, target, step, site))

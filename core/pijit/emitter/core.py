@@ -50,6 +50,8 @@ class Emitter:
         self.sizes = Sizes(lambda: self.region)
         self.retired: set[Tensor] = set()
         self.before_write: Callable[[Storage], None] = lambda storage: None
+        self.note_change: Callable[[Storage], None] = lambda storage: None
+        """Told when a storage's ``latest`` moves."""
         self._inputs: list[Storage] = []
         self._prologue: list[Node] = []
 
@@ -74,6 +76,7 @@ class Emitter:
         if storage.region is not self.region:
             self.region.other_versions.setdefault(storage, storage.latest)
         storage.latest = version
+        self.note_change(storage)
 
     def retire(self, tensors: set[Tensor]) -> None:
         self.region.retired |= tensors - self.retired
@@ -88,6 +91,7 @@ class Emitter:
             self.region = to
             for storage, other in region.other_versions.items():
                 region.other_versions[storage], storage.latest = storage.latest, other
+                self.note_change(storage)
             self.retired ^= region.retired
 
         outer = self.region

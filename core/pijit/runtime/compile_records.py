@@ -1,17 +1,19 @@
 """Puts one compile in a trace: its steps, guards, effects and break, and why it was needed."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
 
 from pijit.capture.breaks import GraphBreak
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure
-from pijit.capture.steplog import LoggedStep, StepLog
+from pijit.capture.steplog import Row, StepLog, Visit
 from pijit.runtime.arguments import arguments
 from pijit.runtime.cache import Entry, Frame
 from pijit.runtime.locations import Locations, instruction_start
 from pijit.trace import events
+from pijit.trace.format import CHUNK_SIZE
 from pijit.trace.writer import TraceWriter
 
 
@@ -35,12 +37,16 @@ class CompileRecords:
     ) -> None:
         self.writer, self.places, self._number_of, self._values = writer, places, number_of, values
 
-    def _add_steps(self, number: int, logged: Sequence[LoggedStep]) -> None:
-        steps = []
-        for frames, stack, slots, nodes in logged:
-            *callers, (code, offset) = [(self.places.code(code), offset) for code, offset in frames]
-            steps.append(events.Step(code, offset, tuple(callers), stack, slots, nodes))
-        self.writer.extend(number, steps)
+    def add_steps(self, number: int, rows: Sequence[Row]) -> None:
+        code_of = self.places.code
+        for start in range(0, len(rows), CHUNK_SIZE):
+            steps, last = [], None
+            for visit, offset, stack, slots, nodes in rows[start : start + CHUNK_SIZE]:
+                if visit is not last:
+                    callers = tuple([(code_of(caller), at) for caller, at in visit.callers])
+                    code, last = code_of(visit.code), visit
+                steps.append(events.Step(code, offset, callers, stack, slots, nodes))
+            self.writer.extend(number, steps)
 
     def _failed(self, failures: list[Failure]) -> list[events.FailedGuard]:
         return [
@@ -72,13 +78,13 @@ class CompileRecords:
         assert isinstance(log, StepLog)
         failures, index = None if was_cached else entry.failures, frame.point.index
         missed = () if failures is None else frame.point.entries
-        last_step = max(len(log.steps) - 1, 0)  # A loop's body may have been traced twice.
+        last_step = max(len(log.rows) - 1, 0)  # A loop's body may have been traced twice.
         record = events.Compile(
             *head,
             code=places.code(decoded.code),
             resume_offset=None if index == ENTRY else decoded.instructions[index].offset,
             failed=None if failures is None else self._failed(failures),
-            steps=len(log.steps),
+            steps=len(log.rows),
             steps_cut=log.is_cut,
             seconds=entry.seconds,
             guards=[
@@ -100,20 +106,19 @@ class CompileRecords:
             generated_code=places.generated(captured.prelude.text) if captured.stop else [],
             arguments=arguments(decoded.slots, frame.state) if self._values else [],
         )
-        self._add_steps(head.id, log.steps)
+        self.add_steps(head.id, log.rows)
         self.writer.add(record)
 
     def add_handmade(
         self, head: Head, root: CodeType, emitted: Sequence[tuple[Any, int]], graph: int
     ) -> None:
         """A compile with no guards, whose steps are the instructions that emitted nodes."""
-        steps = [
-            LoggedStep(
-                tuple((code, instruction_start(code, at)) for code, at in frames), (), (), nodes
-            )
-            for frames, nodes in emitted
-        ]
-        self._add_steps(head.id, steps)
+        steps: list[Row] = []
+        start_of = cache(instruction_start)
+        for frames, nodes in emitted:
+            *callers, (inner, offset) = [(code, start_of(code, at)) for code, at in frames]
+            steps.append((Visit(inner, tuple(callers)), offset, (), (), nodes))
+        self.add_steps(head.id, steps)
         code = self.places.code(root)
         self.writer.add(
             events.Compile(

@@ -90,6 +90,7 @@ def apply(t: Tracer, target: v.Value, method: Any, *args: v.Value) -> v.Value:
     if method.__name__ not in _TEST:
         target.history.append((method, operands))
         target.version += 1
+        t.world.note_change(target)
     return target if result is target.items else t.world.known(result)
 
 

@@ -103,6 +103,7 @@ def cell_contents(t: Tracer, frame: v.Frame, slot: int) -> tuple[v.CellValue, v.
         reader, name = t.world.guards.constant(_read_cell), frame.decoded.slots[slot]
         entry = t.world.part(_read_cell(cell.real), "{}({})", reader, cell.source, label=name)
         cell.contents = v.UNBOUND if t.world.is_same(entry, ABSENT) else entry
+        t.world.note_change(cell)
     return cell, v.usable(cell.contents)
 
 

@@ -1,0 +1,153 @@
+"""What recording adds to capture, to a cached call and to a whole compile, and in memory.
+
+Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile]
+"""
+
+import gc
+import os
+import statistics
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pijit
+from capture_speed import Dense, layers
+from kernels import WORKLOADS
+from loops import PROGRAMS
+from pijit.capture.frame import ENTRY, Program, Request, capture
+from pijit.capture.steplog import StepLog
+from pijit.runtime import recording
+from pijit.trace import events
+from pijit.trace.reader import TraceReader
+
+Case = tuple[str, Callable[..., Any], tuple[Any, ...]]
+SECONDS_FOR_A_CASE = 1.0
+BATCH = 10_240
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def header(title: str, *names: str) -> None:
+    print(f"\n{title}\n")
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def arithmetic(x: Any, count: int) -> Any:
+    """Nothing but Python scalars, whose steps are the cheapest to capture."""
+    total = 0
+    for i in [*range(count)]:
+        for j in (1, 2):
+            total += i * j % 7 if i % 3 else -1
+    return x * total
+
+
+def _capture_cases() -> Iterator[Case]:
+    rng, x = np.random.default_rng(0), np.ones((4, 4))
+    for name in ("transformer_block", "black_scholes", "nbody"):
+        yield name, WORKLOADS[name][0], WORKLOADS[name][1]("small", rng)
+    name, (function, make_args) = next(iter(PROGRAMS.items()))
+    yield name, function, make_args("small", rng)
+    for count in (50, 500):
+        yield f"{count} layers", layers, (x, [Dense(x + i, x[0], "fc") for i in range(count)], {})
+    for count in (200, 2000):
+        yield f"scalars, {count} trips", arithmetic, (x, count)
+
+
+def _capture_once(case: Case, is_recorded: bool) -> tuple[float, float, int]:
+    """The seconds to capture and link, the seconds to store the steps, and their number."""
+    _, function, args = case
+    state = [*args, *(function.__defaults__ or ())][: function.__code__.co_argcount]
+    request = Request(Program(function.__code__), ENTRY, function, state)
+    request.observe = StepLog if is_recorded else None
+    gc.collect()
+    start = time.perf_counter()
+    captured = capture(request)
+    captured.prelude.link(None, None)
+    middle = time.perf_counter()
+    assert captured.stop is None, captured.stop
+    if not isinstance(log := captured.observer, StepLog):
+        return middle - start, 0.0, 0
+    assert recording.current is not None
+    compiles = recording.current.compiles
+    compiles.add_steps(compiles.writer.new_id(events.Compile), log.rows)
+    return middle - start, time.perf_counter() - middle, len(log.rows)
+
+
+def capture_time(folder: Path) -> None:
+    header("Capture", "program", "steps", "plain, ms", "logging adds", "and with storing")
+    for case in _capture_cases():
+        pairs, end = [], time.perf_counter() + SECONDS_FOR_A_CASE
+        with pijit.record(folder / "capture.pijit"):
+            while len(pairs) < 5 or time.perf_counter() < end:
+                pairs.append((_capture_once(case, False)[0], *_capture_once(case, True)))
+        logging = statistics.median(logged / plain for plain, logged, _, _ in pairs)
+        storing = statistics.median((logged + more) / plain for plain, logged, more, _ in pairs)
+        plain = statistics.median(each[0] for each in pairs)
+        added = f"{logging - 1:.0%}", f"{storing - 1:.0%}"
+        row(case[0], f"{pairs[0][-1]:,}", f"{plain * 1e3:.1f}", *added)
+
+
+def whole(a: Any, b: Any) -> Any:
+    return a * b + 1
+
+
+def with_a_break(a: Any, b: Any) -> Any:
+    product = a * b
+    pijit.graph_break()
+    return product + 1
+
+
+def _seconds_each(function: Callable[..., Any], count: int) -> float:
+    a, b = np.arange(8.0), np.ones(8)
+    start = time.perf_counter()
+    for _ in range(count):
+        function(a, b)
+    return (time.perf_counter() - start) / count
+
+
+def cached_calls(folder: Path) -> None:
+    header("A cached call, µs", "program", "plain", "recorded", "added")
+    for function in (whole, with_a_break):
+        jitted, pairs = pijit.jit(function), []
+        for _ in range(9):
+            with pijit.record(folder / "calls.pijit"):
+                _seconds_each(jitted, 2048)  # These are compiled, timed and committed one by one.
+                recorded = _seconds_each(jitted, BATCH)
+            pairs.append((plain := _seconds_each(jitted, BATCH), recorded, recorded - plain))
+        medians = (statistics.median(column) for column in zip(*pairs, strict=True))
+        row(function.__name__, *(f"{seconds * 1e6:.2f}" for seconds in medians))
+
+
+def _resident() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory(folder: Path) -> None:
+    header("Many calls", "calls", "µs each", "growth of resident memory, MB", "file, MB")
+    for count in (100_000, 1_000_000):
+        jitted, path = pijit.jit(whole), folder / "many.pijit"
+        with pijit.record(path):
+            _seconds_each(jitted, 2048)
+            gc.collect()
+            before = _resident()
+            each, growth = _seconds_each(jitted, count), _resident() - before
+        assert TraceReader(path).length(events.Call) == count + 2048
+        sizes = (f"{size / 1e6:.1f}" for size in (growth, path.stat().st_size))
+        row(f"{count:,}", f"{each * 1e6:.2f}", *sizes)
+
+
+PARTS = {"capture": capture_time, "calls": cached_calls, "memory": memory}
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in sys.argv[1:] or PARTS:
+            PARTS[part](Path(scratch))
