@@ -104,7 +104,11 @@ class Request:
     observe: Callable[[], Observer] | None = None
 
     def __post_init__(self) -> None:
-        self.guards, self.plans = GuardSet(describe_real), Plans()
+        self.guards, self.plans = self.new_guards(), Plans()
+
+    def new_guards(self) -> GuardSet:
+        own_globals = id(self.function.__globals__) if self.changing.is_copy else None
+        return GuardSet(describe_real, own_globals)
 
     def attempt(self, stop_at: int | None) -> tuple[Tracer, v.Frame]:
         decoded, name = self.program.decoded, self.function.__code__.co_qualname
@@ -148,7 +152,7 @@ def capture(request: Request) -> Capture:
                 captured, arrays = _capture(request), request.latest.arrays
             except Retrace:
                 request.guards.release()
-                request.guards = GuardSet(describe_real)
+                request.guards = request.new_guards()
                 request.plans.note_attempt(request.latest.steps_taken)
             else:
                 declined = request.plans.declined()

@@ -63,6 +63,7 @@ class Check(NamedTuple):
 IS = Check("{} is {}", "is", True)
 IS_NOT = Check("{} is not {}", "is not", True)
 EQUALS = Check("{} == {}", "==", True)
+SAME_CODE = Check("({0} is {1} or {0} == {1})", "is", True)
 SAME_DATA = Check("same_data({}, {})", "==", False)
 SAME_SCALAR = Check("{} == {}", "==", False)
 
@@ -129,8 +130,9 @@ def _stem(label: str) -> str:
 class GuardSet:
     """The sources and guards of one compile, in the order in which they are safe to evaluate."""
 
-    def __init__(self, describe: Callable[[Any], str]) -> None:
-        self.describe = describe
+    def __init__(self, describe: Callable[[Any], str], own_globals: int | None = None) -> None:
+        """``own_globals`` is the id of a dict that stands for the globals of whichever call."""
+        self.describe, self._own_globals = describe, own_globals
         self.guards: list[Guard] = []
         self.namespace: dict[str, Any] = {
             "same_data": same_data,
@@ -156,6 +158,8 @@ class GuardSet:
 
     def name_of(self, value: Any, label: str) -> str:
         """A variable that holds this very object."""
+        if id(value) == self._own_globals:
+            return "function.__globals__"
         name = self._names.setdefault(id(value), f"{_stem(label)}_c{len(self._names)}")
         self.namespace[name] = value
         return name

@@ -63,6 +63,8 @@ class Changing(NamedTuple):
     layouts: Mapping[str, Layout] = types.MappingProxyType({})
     """Of each array in earlier compiles, by its label."""
     has_symbols: bool = True
+    is_copy: bool = False
+    """Whether the function came in a pickle, so that the next brings equal code and new globals."""
 
 
 class World:
@@ -233,7 +235,8 @@ class World:
         if kind is np.ndarray:
             return self.read_array(real, source)
         if kind is types.FunctionType:
-            self.guard_on("{}.__code__", source, s.IS, real.__code__)
+            check = s.SAME_CODE if self.changing.is_copy else s.IS
+            self.guard_on("{}.__code__", source, check, real.__code__)
             return v.FunctionValue(real.__code__, real.__globals__, real, source)
         if kind is types.CellType:
             return v.CellValue(None, real, source)
