@@ -1,5 +1,9 @@
 """The errors that pijit raises on purpose."""
 
+import contextlib
+import sys
+import warnings
+
 
 class GraphBreakError(RuntimeError):
     """A function jitted with ``fullgraph=True`` cannot be captured as one graph."""
@@ -7,6 +11,15 @@ class GraphBreakError(RuntimeError):
 
 class PijitWarning(UserWarning):
     """pijit gave something up, and the program goes on without it."""
+
+
+def warn_and_go_on(message: str, stacklevel: int = 1) -> None:
+    """For what must not stop the program, even where warnings are errors or stderr is closed."""
+    with contextlib.suppress(Exception):
+        try:
+            warnings.warn(message, PijitWarning, stacklevel=stacklevel + 1)
+        except PijitWarning:
+            print(f"PijitWarning: {message}", file=sys.stderr or sys.__stderr__)
 
 
 class IRError(ValueError):

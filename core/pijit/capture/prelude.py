@@ -24,6 +24,7 @@ from pijit.ir.graph import Graph
 from pijit.ir.symbolic import Sym, symbols_in
 
 MISS = Marker("miss")
+_GUARDS_END = "\n    except Exception:\n        return MISS\n"
 
 
 class CannotRebuild(Exception):
@@ -71,10 +72,17 @@ class Prelude:
         self, run_graph: Callable[..., Any] | None, nesting: object, make: MakeTest | None = None
     ) -> Any:
         """The function of ``(function, state)``. It gives ``MISS`` if a guard fails."""
+        return self._linked(self.text, run_graph, nesting, make)
+
+    def link_guards(self, make: MakeTest | None = None) -> Any:
+        """The same, but it gives None as soon as the guards have held."""
+        return self._linked("".join(self.text.partition(_GUARDS_END)[:2]), None, None, make)
+
+    def _linked(self, text: str, run_graph: object, nesting: object, make: MakeTest | None) -> Any:
         namespace = self.namespace | {"run_graph": run_graph, "nesting": nesting, "MISS": MISS}
         for name, test in self.shortcuts.items():
             namespace[name] = (make and make(test)) or _cannot_tell
-        exec(compile(self.text, "<pijit>", "exec"), namespace)
+        exec(compile(text, "<pijit>", "exec"), namespace)
         return namespace.pop("compiled")
 
 

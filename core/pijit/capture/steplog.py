@@ -7,7 +7,6 @@ to something that it shows.
 from collections import defaultdict
 from dataclasses import dataclass
 from types import CodeType
-from typing import NamedTuple
 
 from pijit.capture.breaks import Site
 from pijit.capture.decoder import decode
@@ -32,15 +31,7 @@ class Visit:
 
 
 Row = tuple[Visit, int, tuple[str, ...], tuple[str, ...], int]
-"""A step's frame, offset, stack, slots and count of nodes. A plain tuple is the quickest to make."""
-
-
-class LoggedStep(NamedTuple):
-    frames: tuple[tuple[CodeType, int], ...]
-    """The code and offset of each frame, outermost first."""
-    stack: tuple[str, ...]
-    slots: tuple[str, ...]
-    nodes: int
+"""A step's frame, offset, stack, slots and count of nodes. A tuple is the quickest to make."""
 
 
 class _Texts(dict[Value, str]):
@@ -77,14 +68,6 @@ class StepLog:
         self._text_of = self._texts.__getitem__
         self._frame: Frame | None = None
         self._slots: list[Value] | None = None
-
-    @property
-    def steps(self) -> list[LoggedStep]:
-        return [LoggedStep((*at.callers, (at.code, n)), *rest) for at, n, *rest in self.rows]
-
-    def visited(self) -> set[tuple[CodeType, int]]:
-        """The code and offset of each instruction that was traced."""
-        return {(at.code, offset) for at, offset in {row[:2] for row in self.rows}}
 
     def site(self, step: int) -> Site | None:
         if not self.rows:

@@ -32,6 +32,8 @@ class Entry:
 @dataclass(eq=False, slots=True)
 class Point:
     index: int
+    recorded: Any = None
+    """What the latest recorder knows of its entries."""
     entries: tuple[Entry, ...] = ()
     """Newest first. Replaced whole, so that other threads can read it without a lock."""
     whole_runs: tuple[Callable[[types.FunctionType, Any], Any], ...] = ()

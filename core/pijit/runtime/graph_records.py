@@ -1,6 +1,7 @@
 """Puts one compiled graph in a trace: its stages, its simulated call, and its tiles' values."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -19,6 +20,15 @@ from pijit.trace.writer import TraceWriter
 
 VALUE_BYTES_PER_GRAPH = 16 << 20
 VALUE_BYTES_PER_TRACE = 64 << 20
+
+
+class Studied(NamedTuple):
+    """A graph whose blobs are stored, and which has no id yet."""
+
+    graph: CompiledGraph
+    npu: Lowering
+    stages: list[events.Stage]
+    schedule: Timeline
 
 
 class GraphRecords:
@@ -67,14 +77,13 @@ class GraphRecords:
         if seen.is_cut or any(each.reaches_result for each in seen.firsts):
             del self._watches[number]
 
-    def add(
+    def study(
         self,
-        compile: int,
         graph: CompiledGraph,
         options: Options,
         inputs: Sequence[Array],
         tape: Tape | None = None,
-    ) -> int:
+    ) -> Studied:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
         writer, npu = self.writer, graph.lowering
         if npu is None or options.backend != "sim":
@@ -83,9 +92,15 @@ class GraphRecords:
             events.Stage(name, writer.blob(lines), writer.blob(data), rewrites, rule)
             for name, lines, data, rewrites, rule in stage_snapshots(graph, npu)
         ]
-        number, schedule = writer.new_id(events.Graph), timeline(npu, inputs, tape)
+        schedule = timeline(npu, inputs, tape)
         if self.values:
             self._add_values(npu, inputs, schedule)
+        return Studied(graph, npu, stages, schedule)
+
+    def add(self, compile: int, studied: Studied) -> int:
+        writer, (graph, npu, stages, schedule) = self.writer, studied
+        number = writer.new_id(events.Graph)
+        if self.values:
             self._watches[number] = Watch(graph.captured)
         for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
             writer.extend(number, items)
@@ -98,7 +113,7 @@ class GraphRecords:
                 host_ops=graph.host_ops,
                 seconds=graph.clock.seconds,
                 stages=stages,
-                device=options.npu.name,
+                device=npu.target.name,
                 lanes=schedule.lanes,
                 kernels=schedule.kernels,
                 tasks=sum(task.lane is not None for task in schedule.tasks),

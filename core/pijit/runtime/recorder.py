@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import platform
 import sqlite3
 import threading
-import time
-import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol
 
 import numpy as np
 
 from pijit.capture.breaks import Site
 from pijit.capture.describe import class_name
 from pijit.capture.frame import Capture
+from pijit.capture.prelude import MISS
 from pijit.capture.steplog import StepLog
-from pijit.errors import CheckFailed, DeviceError, PijitWarning
+from pijit.errors import CheckFailed, DeviceError, TraceError, warn_and_go_on
 from pijit.ir import ops
 from pijit.ir.types import Array
 from pijit.native.timing import Measurement
+from pijit.runtime import stack
 from pijit.runtime.arguments import arguments
-from pijit.runtime.cache import Entry, Frame
+from pijit.runtime.cache import Entry, Frame, Point
+from pijit.runtime.call_log import Account, Call, CallLog, KnownPoint
 from pijit.runtime.compile_records import CompileRecords, Head
 from pijit.runtime.graph_records import GraphRecords
 from pijit.runtime.locations import Locations
@@ -44,7 +46,9 @@ if TYPE_CHECKING:
 
 FLUSH_SECONDS = 0.25
 """For a reader who follows the trace, calls are committed this often, and more after a lull."""
-_BURST_SECONDS = 10
+EAGER_FLUSH_SECONDS = 0.01
+"""The same for a worker process, which may be ended by a signal right after its last call."""
+P = ParamSpec("P")
 
 
 class Listener(Protocol):
@@ -57,48 +61,49 @@ class Listener(Protocol):
         """A compile is in the trace and about to run. None of its effects has happened."""
 
 
-class _Call:
-    """The entries that one call runs, with None where it falls back to plain Python."""
+def _guarded(
+    method: Callable[Concatenate[Recorder, P], None],
+) -> Callable[Concatenate[Recorder, P], None]:
+    """For all that touches the file. It does nothing once the recording has ended."""
 
-    def __init__(self, recorder: Recorder, compiler: Compiler) -> None:
-        self.recorder, self.compiler = recorder, compiler
-        self.trail: list[Entry | None] = []
-        self.outcome = "hit"
+    def attempt(self: Recorder, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        with self.guarded():
+            if self._is_open:
+                method(self, *args, **kwargs)
 
-    def __enter__(self) -> list[Entry | None]:
-        with self.recorder.lock:
-            self.recorder.call_counts[self.compiler] += 1
-            self.number = self.recorder.call_counts[self.compiler]
-        self.recorder.active_calls().append(self)
-        return self.trail
+    @functools.wraps(method)
+    def run(self: Recorder, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if self._is_open:
+            stack.with_room(functools.partial(attempt, self, *args, **kwargs))
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.raised = class_name(kind) if kind else ""
-        self.recorder.active_calls().pop()
-        self.recorder.add_call(self)
+    return run
 
 
 class Recorder:
     def __init__(
-        self, path: str | os.PathLike[str], values: bool = False, listener: Listener | None = None
+        self,
+        path: str | os.PathLike[str],
+        values: bool = False,
+        listener: Listener | None = None,
+        eager: bool = False,
     ) -> None:
         versions = {"python": platform.python_version(), "numpy": np.__version__}
         self.writer = TraceWriter(path, {"source": "pijit", **versions})
-        self.places = Locations(self.writer)
+        try:
+            self.places = Locations(self.writer)
+        except OSError as error:
+            self.writer.close(complete=False)
+            raise TraceError(f"{path}: the working folder is gone: {error.strerror}") from None
         self.graphs, self.listener = GraphRecords(self.writer, values), listener
-        self.compiles = CompileRecords(self.writer, self.places, self._number, values)
+        self.compiles = CompileRecords(self.writer, self.places, self.number, values)
+        self.log = CallLog(EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS)
+        self.looks_at_calls = values or listener is not None
         self.lock = threading.RLock()
-        self.call_counts: Counter[Callee] = Counter()
-        self._functions: dict[Callee, int] = {}
-        self._handmade: dict[HandmadeFunction, int] = {}
-        self._fallbacks: set[tuple[Compiler, Site]] = set()
-        self._check_sites: dict[Entry, dict[int, Site | None]] = {}
+        """Held for all work in SQLite."""
+        self._accounts = weakref.WeakKeyDictionary["Callee", Account]()
         self._graph_numbers: dict[int | None, int] = {}
-        self._fetchers: dict[Entry, Fetcher] = {}
-        self._calls: list[events.Call] = []
-        self._threads = threading.local()
+        self._fetchers: dict[int, Fetcher] = {}
         self._is_open, self._process = True, os.getpid()
-        self._next_flush = float("-inf")
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -107,206 +112,216 @@ class Recorder:
             try:
                 yield
             except Exception as error:
-                if not self._is_open:
-                    return
-                if is_set("PIJIT_STRICT") and not isinstance(
-                    error, OSError | DeviceError | sqlite3.Error
-                ):
+                is_own_fault = not isinstance(error, OSError | DeviceError | sqlite3.Error)
+                if self._is_open and is_own_fault and is_set("PIJIT_STRICT"):
                     raise
-                self._is_open = False
-                with contextlib.suppress(sqlite3.Error):
-                    self.writer.close(complete=False)
-                warnings.warn(
-                    f"pijit stopped recording {self.writer.path}: {error}",
-                    PijitWarning,
-                    stacklevel=1,
-                )
+                self._give_up(str(error) or class_name(type(error)))
+            except BaseException:
+                if self.writer.is_in_mid_record:
+                    self._give_up("it was interrupted as it wrote")
+                raise
 
-    def close(self) -> None:
-        with self.guarded():
-            self._flush()
-            self.writer.close(complete=True)
+    def _give_up(self, why: str) -> None:
+        if self._is_open:
             self._is_open = False
+            with contextlib.suppress(sqlite3.Error):
+                self.writer.close(complete=False)
+            warn_and_go_on(f"pijit stopped recording {self.writer.path}: {why}")
 
-    def _flush(self) -> None:
-        calls, self._calls = self._calls, []
-        self.writer.extend(format.NO_OWNER, calls)
+    @_guarded
+    def close(self, error: BaseException | None = None) -> None:
+        """``error`` is what ended the program, which leaves the trace marked incomplete."""
+        if crashed := error is not None and not isinstance(error, SystemExit):
+            self.writer.set_meta("ended_by", class_name(type(error)))
+        self._commit()
+        self.writer.close(complete=not crashed)
+        self._is_open = False
+        self._fetchers.clear()
+
+    def forsake(self) -> None:
+        """In a forked child, where the parent's connection must be neither used nor closed."""
+        self._is_open = False
+
+    def _commit(self) -> None:
+        self.writer.extend(format.NO_OWNER, self.log.take())
         self.writer.commit()
-        now = time.monotonic()
-        self._next_flush = min(max(self._next_flush, now - _BURST_SECONDS), now) + FLUSH_SECONDS
 
-    @property
-    def _is_due(self) -> bool:
-        return len(self._calls) >= format.CHUNK_SIZE or time.monotonic() > self._next_flush
+    def flush(self) -> None:
+        _guarded_commit(self)
+        if not self._is_open:
+            self.log.take()
 
-    def active_calls(self) -> list[_Call]:
-        calls: list[_Call] = vars(self._threads).setdefault("calls", [])
-        return calls
+    # Calls
 
-    def call(self, compiler: Compiler) -> _Call:
-        return _Call(self, compiler)
+    def account(self, callee: Callee) -> Account:
+        if (found := self._accounts.get(callee)) is None:
+            self._add_function(callee)
+            found = self._accounts.setdefault(callee, Account(format.NO_OWNER))
+        return found
 
-    def trail(self) -> list[Entry | None]:
-        calls = self.active_calls()
-        return calls[-1].trail if calls else []
+    @_guarded
+    def _add_function(self, callee: Callee) -> None:
+        if callee not in self._accounts:
+            assert callee.root is not None
+            code, number = self.places.code(callee.root), self.writer.new_id(events.Function)
+            self.writer.add(events.Function(number, callee.name, code, callee.options.backend))
+            self._accounts[callee] = Account(number)
+            self.writer.commit()
 
-    def arrive(self, compiler: Compiler, frame: Frame) -> None:
-        """A call is about to look for an entry."""
-        if not (self._is_open and (self.listener or self.graphs.values)):
-            return
-        for entry in frame.point.entries:
-            with self.guarded():
-                self._watch(compiler, frame, entry)
-            number = self._number(entry)
-            is_wanted = self.listener and number is not None and self.listener.wants(number)
-            if is_wanted and not frame.failures(entry):
-                with self.guarded():
-                    self._flush()
-                self._tell(compiler, frame, entry, is_new=False)
-                return
+    def call(self, compiler: Compiler) -> Any:
+        """The context of a call, which gives the trail for the dispatcher to append to."""
+        call = Call()
+        call.recorder, call.account = self, self.account(compiler)
+        return call
 
-    def _watch(self, compiler: Compiler, frame: Frame, entry: Entry) -> None:
-        """With values, look for a NaN in the graph that this call is about to run."""
-        graph = self._graph_numbers.get(self._number(entry))
-        if graph is None or not self.graphs.is_watching(graph):
-            return
-        if entry not in self._fetchers:
-            self._fetchers[entry] = input_fetcher(entry.capture.prelude)
-        _, _, function, state = frame
-        if (inputs := self._fetchers[entry](function, state)) is not None:
-            self.graphs.watch(graph, self._call_number(compiler), inputs)
+    def trail(self) -> Any:
+        calls = self.log.active.calls
+        return calls[-1] if calls else Call()
 
-    def _number(self, entry: Entry) -> int | None:
+    def _call_number(self, callee: Callee) -> int:
+        account = self.account(callee)
+        return self.log.number(account, account.latest)
+
+    def number(self, entry: Entry) -> int | None:
         return entry.recorded[1] if entry.recorded and entry.recorded[0] is self else None
 
+    def known(self, compiler: Compiler, point: Point) -> KnownPoint:
+        found: KnownPoint | None = point.recorded
+        if found is None or found.recorder is not self or found.entries is not point.entries:
+            found = point.recorded = stack.with_room(KnownPoint, self, compiler, point)
+        return found
+
+    def has(self, entry: Entry) -> bool:
+        return not self._is_open or self.number(entry) is not None
+
+    def arrive(self, compiler: Compiler, frame: Frame) -> Entry | None:
+        """A call is about to look for an entry. Gives one that fits but is not yet in the trace."""
+        if not self._is_open:
+            return None
+        for entry in frame.point.entries if self.looks_at_calls else ():
+            self._watch(compiler, frame, entry)
+            number = self.number(entry)
+            is_wanted = self.listener and number is not None and self.listener.wants(number)
+            if is_wanted and not frame.failures(entry):
+                self.flush()
+                self._tell(compiler, frame, entry, is_new=False)
+                break
+        _, point, function, state = frame
+        for entry, test in self.known(compiler, point).unrecorded.items():
+            if test(function, state) is not MISS:
+                return entry
+        return None
+
+    @_guarded
+    def _watch(self, compiler: Compiler, frame: Frame, entry: Entry) -> None:
+        """With values, look for a NaN in the graph that this call is about to run."""
+        graph = self._graph_numbers.get(self.number(entry))
+        if graph is None or not self.graphs.is_watching(graph):
+            return
+        if graph not in self._fetchers:
+            self._fetchers[graph] = input_fetcher(entry.capture.prelude)
+        _, _, function, state = frame
+        if (inputs := self._fetchers[graph](function, state)) is not None:
+            self.graphs.watch(graph, self._call_number(compiler), inputs)
+            if self.writer.is_in_mid_record:
+                self._commit()
+
     def _tell(self, compiler: Compiler, frame: Frame, entry: Entry, is_new: bool) -> None:
-        if self.listener and self._is_open and (number := self._number(entry)) is not None:
+        if self.listener and self._is_open and (number := self.number(entry)) is not None:
             values = arguments(frame.unit.program.decoded.slots, frame.state)
             self.listener.reached(number, self._call_number(compiler), is_new, values)
 
-    def has(self, entry: Entry) -> bool:
-        return not self._is_open or self._number(entry) is not None
+    # Fallbacks
 
-    def _function(self, compiler: Callee) -> int:
-        if compiler not in self._functions:
-            assert compiler.root is not None
-            number, code = self.writer.new_id(events.Function), self.places.code(compiler.root)
-            record = events.Function(number, compiler.name, code, compiler.options.backend)
-            self._functions[compiler] = self.writer.add(record)
-        return self._functions[compiler]
-
-    def add_call(self, call: _Call) -> None:
-        ran = {
-            e.recorded[1]: None for e in call.trail if e and e.recorded and e.recorded[0] is self
-        }
-        is_plain = any(entry is None or entry.capture.gave_up for entry in call.trail)
-        outcome = "plain" if is_plain else call.outcome
-        if call.compiler not in self._functions:
-            with self.guarded():
-                self._function(call.compiler)
-        with self.lock:
-            if self._is_open:
-                self._calls.append(
-                    events.Call(
-                        self._functions[call.compiler],
-                        call.number,
-                        outcome,
-                        tuple(ran),
-                        call.raised,
-                    )
-                )
-        if self._is_due or call.outcome != "hit":
-            with self.guarded():
-                self._flush()
-
-    def _call_number(self, compiler: Callee) -> int:
-        own = (call for call in reversed(self.active_calls()) if call.compiler is compiler)
-        return next((call.number for call in own), self.call_counts[compiler])
-
+    @_guarded
     def add_fallback(self, compiler: Compiler, reason: str, message: str, site: Site) -> None:
-        with self.guarded():
-            if (compiler, site) not in self._fallbacks:
-                self._fallbacks.add((compiler, site))
-                number, function = self.writer.new_id(events.Fallback), self._function(compiler)
-                call, span = self._call_number(compiler), self.places.site(site)
-                self.writer.add(events.Fallback(number, function, call, reason, message, span))
-                self._flush()
+        if site not in (account := self.account(compiler)).fallbacks:
+            account.fallbacks.add(site)
+            call, span = self._call_number(compiler), self.places.site(site)
+            number = self.writer.new_id(events.Fallback)
+            self.writer.add(events.Fallback(number, account.id, call, reason, message, span))
+            self._commit()
 
     def add_failure(self, compiler: Compiler, entry: Entry, failure: CheckFailed) -> None:
-        if site := self._check_sites.get(entry, {}).get(failure.node):
+        sites = self.account(compiler).check_sites.get(self.number(entry), {})
+        if site := sites.get(failure.node):
             message = f"a check failed, so Python ran the call. It checks that {failure.that}"
             self.add_fallback(compiler, "failed-check", message, site)
 
-    def _note_checks(self, entry: Entry, graph: CompiledGraph, log: StepLog) -> None:
-        """Where each thing that can fail comes from, since the steps are not kept."""
-        fallible = (node for node in graph.optimized.walk() if node.op in ops.FALLIBLE)
-        self._check_sites[entry] = {node.id: log.site(node.origin) for node in fallible}
+    # Compiles
 
-    def _head(self, callee: Callee) -> Head:
-        return Head(
-            self.writer.new_id(events.Compile), self._function(callee), self._call_number(callee)
-        )
-
-    def _add_graph(
-        self, callee: Callee, compile: int, graph: CompiledGraph, inputs: Sequence[Array]
-    ) -> int:
-        self._graph_numbers[compile] = self.graphs.add(compile, graph, callee.options, inputs)
-        self._measure(callee, graph, self._graph_numbers[compile])
-        return self._graph_numbers[compile]
+    def _begin_compile(
+        self, callee: Callee, graph: CompiledGraph | None, inputs: Sequence[Array]
+    ) -> tuple[Head, int | None]:
+        """The long work comes before any id is taken, so that an interrupt in it does no harm."""
+        function, call = self.account(callee).id, self._call_number(callee)
+        studied = self.graphs.study(graph, callee.options, inputs) if graph else None
+        head = Head(self.writer.new_id(events.Compile), function, call)
+        if graph is None or studied is None:
+            return head, None
+        number = self._graph_numbers[head.id] = self.graphs.add(head.id, studied)
+        self._measure(callee, graph, number)
+        return head, number
 
     def add_compile(
         self, compiler: Compiler, frame: Frame, entry: Entry, captured: Capture, was_cached: bool
     ) -> None:
-        if not self._is_open:
-            return
-        with self.guarded():
-            assert isinstance(captured.observer, StepLog)
-            head, graph = self._head(compiler), None
-            if entry.graph:
-                graph = self._add_graph(compiler, head.id, entry.graph, captured.examples)
-                self._note_checks(entry, entry.graph, captured.observer)
-            self.compiles.add(head, frame, entry, captured, graph, was_cached)
-            entry.recorded = (self, head.id)
-            self._watch(compiler, frame, entry)
-            if captured.gave_up and (stop := captured.stop):
-                self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
-            for call in () if was_cached else self.active_calls()[-1:]:
-                is_again = entry.failures is not None or call.outcome == "recompile"
-                call.outcome = "recompile" if is_again else "compile"
-            self._flush()
+        self._add_compile(compiler, frame, entry, captured, was_cached)
         self._tell(compiler, frame, entry, is_new=not was_cached)
 
+    @_guarded
+    def _add_compile(
+        self, compiler: Compiler, frame: Frame, entry: Entry, captured: Capture, was_cached: bool
+    ) -> None:
+        log = captured.observer
+        assert isinstance(log, StepLog)
+        head, graph = self._begin_compile(compiler, entry.graph, captured.examples)
+        if entry.graph:
+            fallible = (node for node in entry.graph.optimized.walk() if node.op in ops.FALLIBLE)
+            sites = {node.id: log.site(node.origin) for node in fallible}
+            self.account(compiler).check_sites[head.id] = sites
+        self.compiles.add(head, frame, entry, captured, graph, was_cached)
+        entry.recorded, frame.point.recorded = (self, head.id), None
+        for call in () if was_cached else self.log.active.calls[-1:]:
+            is_again = entry.failures is not None or call.outcome == "recompile"
+            call.outcome = "recompile" if is_again else "compile"
+        if captured.gave_up and (stop := captured.stop):
+            self.add_fallback(compiler, stop.reason, stop.message, stop.stack[-1])
+        self._commit()
+        self._watch(compiler, frame, entry)
+
+    @_guarded
     def add_handmade_call(self, made: HandmadeFunction, inputs: Sequence[Array]) -> None:
-        if not self._is_open:
-            return
-        with self.guarded():
-            self.call_counts[made] += 1
-            function, call = self._function(made), self.call_counts[made]
-            if is_first := made not in self._handmade:
-                head = self._head(made)
-                graph = self._add_graph(made, head.id, made.graph, inputs)
-                self.compiles.add_handmade(head, made.root, made.steps, graph)
-                self._handmade[made] = head.id
-            if self.graphs.is_watching(graph := self._graph_numbers[self._handmade[made]]):
-                self.graphs.watch(graph, call, inputs)
-            outcome = "compile" if is_first else "hit"
-            self._calls.append(events.Call(function, call, outcome, (self._handmade[made],)))
-            if is_first or self._is_due:
-                self._flush()
+        account = self.account(made)
+        call = account.latest = next(account.numbers)
+        if is_first := (compile := account.only_compile) is None:
+            head, graph = self._begin_compile(made, made.graph, inputs)
+            self.compiles.add_handmade(head, made.root, made.steps, self._graph_numbers[head.id])
+            compile = account.only_compile = head.id
+        if self.graphs.is_watching(graph := self._graph_numbers[compile]):
+            self.graphs.watch(graph, call, inputs)
+        outcome = "compile" if is_first else "hit"
+        self.log.held.append(events.Call(account.id, call, outcome, (compile,)))
+        if self.writer.is_in_mid_record or self.log.is_due:
+            self._commit()
 
     def _measure(self, callee: Callee, graph: CompiledGraph, number: int, done: int = 0) -> None:
         """Have a native graph time its next run."""
         measure_next = getattr(graph.run, "measure_next", None)
-        if measure_next is None or (cpu := graph.lowering) is None:
+        if measure_next is None or graph.lowering is None or done == MEASURED_RUNS:
             return
+        cpu = graph.lowering.fused
 
-        def observe(measured: Measurement) -> None:
-            if self._is_open and os.getpid() == self._process:
-                with self.guarded():
-                    call = self._call_number(callee)
-                    add_measurement(self.writer, number, call, cpu.fused, measured)
-                    self._flush()
-                    self._measure(callee, graph, number, done + 1)
+        @_guarded
+        def add(self: Recorder, measured: Measurement) -> None:
+            account = self.account(callee)
+            # A call that needs no dispatcher is given its number when it ends.
+            call = self.log.number(account, account.latest + (account.only_compile is None))
+            add_measurement(self.writer, number, call, cpu, measured)
+            self._commit()
+            self._measure(callee, graph, number, done + 1)
 
-        if done < MEASURED_RUNS:
-            measure_next(observe)
+        measure_next(lambda measured: os.getpid() == self._process and add(self, measured))
+
+
+_guarded_commit = _guarded(Recorder._commit)

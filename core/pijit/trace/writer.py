@@ -15,6 +15,8 @@ import msgspec
 from pijit.errors import TraceError
 from pijit.trace import format
 from pijit.trace.events import Record
+from pijit.trace.indexing import Indexer
+from pijit.trace.replacing import begin_trace
 
 
 def _json(value: Any) -> bytes:
@@ -37,53 +39,47 @@ class TraceWriter:
 
     def __init__(self, path: str | os.PathLike[str], meta: dict[str, str]) -> None:
         self.path = Path(path)
+        self.is_in_mid_record = False
+        """Whether an id has been taken, or a list extended, since the last commit."""
         self._ids: Counter[type] = Counter()
         self._lengths: Counter[tuple[type, int]] = Counter()
+        self._indexer = Indexer()
         try:
-            self._create(meta)
-            self._db = sqlite3.connect(self.path, check_same_thread=False)
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        except (OSError, sqlite3.Error) as error:
+            begin_trace(real := Path(os.path.realpath(path)), meta)
+            self._db = sqlite3.connect(real, check_same_thread=False, isolation_level=None)
+            # Holding the write lock throughout tells another recording that this file is in use.
+            self._db.executescript("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE;")
+        except TraceError as error:
+            raise TraceError(f"{path}: {error}") from None
+        except (OSError, ValueError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
             raise TraceError(f"{path}: cannot write a trace there: {cause}") from None
 
-    def _create(self, meta: dict[str, str]) -> None:
-        """The earlier trace stays until the new one is ready to take its place."""
-        path = self.path
-        if path.exists() and not (
-            path.is_file() and (not path.stat().st_size or format.is_trace(path))
-        ):
-            raise TraceError(f"{path}: it exists and is not a trace, so it was left alone")
-        fresh = path.with_name(f".{path.name}.{os.getpid()}")
-        fresh.write_bytes(b"")
-        try:
-            with contextlib.closing(sqlite3.connect(fresh)) as db:
-                db.executescript(f"PRAGMA synchronous = OFF; {format.SCHEMA}")
-                db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
-                db.commit()
-            for sidecar in ("-wal", "-shm"):
-                path.with_name(path.name + sidecar).unlink(missing_ok=True)
-            fresh.replace(path)
-        finally:
-            fresh.unlink(missing_ok=True)
+    def set_meta(self, key: str, value: str) -> None:
+        row = _without_surrogates([key, value])
+        self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
 
     def new_id(self, kind: type[Record]) -> int:
+        self.is_in_mid_record = True
         self._ids[kind] += 1
         return self._ids[kind] - 1
 
     def add(self, record: Record) -> int:
         row = (type(record).__name__, record.id, _json(record))
         self._db.execute("INSERT INTO records VALUES (?, ?, ?)", row)
+        self._indexer.note(record)
         return record.id
 
     def extend(self, owner: int, items: Sequence[msgspec.Struct]) -> None:
         """Append to one of the long lists: calls, a compile's steps, or a graph's tasks."""
         for start in range(0, len(items), format.CHUNK_SIZE):
             chunk, kind = items[start : start + format.CHUNK_SIZE], type(items[0])
+            self.is_in_mid_record = True
             body = zlib.compress(_json(chunk), 1)
             row = (kind.__name__, owner, self._lengths[kind, owner], len(chunk), body)
             self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", row)
             self._lengths[kind, owner] += len(chunk)
+            self._indexer.extend(kind, owner, chunk)
 
     def blob(self, value: Any) -> str:
         """Store a value once, and give its name."""
@@ -95,16 +91,21 @@ class TraceWriter:
         return name
 
     def commit(self) -> None:
+        indexes = self._indexer.rows()
+        self._db.executemany("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", indexes)
         self._db.commit()
+        self.is_in_mid_record = False
+        self._db.execute("BEGIN IMMEDIATE")
 
     def close(self, complete: bool) -> None:
+        """Unless it is ``complete``, what has not been committed is dropped."""
         with contextlib.closing(self._db):
             if complete:
-                self._db.execute("INSERT INTO meta VALUES ('complete', 'yes')")
-                self._db.commit()
-            else:
-                self._db.rollback()
+                self.set_meta("complete", "yes")
+                self.commit()
+            self._db.rollback()
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             # Leaving WAL mode makes it one file again, but an attached reader prevents that.
+            # With a journal on disk, a kill just then would leave a file that no reader can open.
             with contextlib.suppress(sqlite3.OperationalError):
-                self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
+                self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = MEMORY;")

@@ -179,9 +179,9 @@ class _Converter:
                 Options(False, None, "numpy", npu, npu),
                 Tape(replay.symbols, replay.reads) if replay else None,
             )
-            made = GraphRecords(self.writer, False).add(
-                number, compile_graph(graph, "numpy"), options, (), tape
-            )
+            records = GraphRecords(self.writer, False)
+            studied = records.study(compile_graph(graph, "numpy"), options, (), tape)
+            made = records.add(number, studied)
         else:
             lines = dumped.lines or msgspec.json.format(
                 msgspec.json.encode(dumped.data)
