@@ -1,8 +1,7 @@
 """Compiles LLVM IR for the host CPU and links it into this process."""
 
+import contextlib
 import itertools
-import os
-import threading
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -10,19 +9,15 @@ from typing import Any
 import llvmlite
 from llvmlite import binding
 
+from pijit import locks
 from pijit.native import objects
 
 _RECIPE = 2
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
-_lock = threading.RLock()
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+with contextlib.suppress(AttributeError):  # Any thread may hold it, to free machine code.
+    locks.FOREIGN.append(binding.ffi.lib._lock._lock)
 
 
 @cache
@@ -96,7 +91,7 @@ class Library:
         five times as fast, and suits code that only stands between kernels.
         """
         self._source = text, caller, is_optimized, level
-        with _lock:
+        with locks.LLVM:
             versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
             key = objects.key_of(versions, _host(), self._source)
             image = objects.load(key)
@@ -114,7 +109,7 @@ class Library:
 
     def assembly(self) -> str:
         """This compiles the text again, in the same way."""
-        with _lock:
+        with locks.LLVM:
             return str(_machine(self._source[-1]).emit_assembly(_module(*self._source)))
 
     def address(self, symbol: str) -> int:

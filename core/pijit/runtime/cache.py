@@ -3,7 +3,7 @@
 import inspect
 import types
 from builtins import len  # The program may rebind it.
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +27,10 @@ class Entry:
     returns: bool
     recorded: tuple[object, int] | None = None
     """The recorder that has this entry, and its id there."""
+    copy: int = 0
+    """Which unpickled copy of the function it was compiled for."""
+    codes: list[types.CodeType] | None = None
+    """The code that it stands in for. This is found only when a debugger needs it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -43,13 +47,18 @@ class Point:
     is_closed: bool = False
     """Whether the point has stopped compiling, after an internal error or too many recompiles."""
 
+    def hold(self, entries: Iterable[Entry]) -> None:
+        self.entries = tuple(entries)
+        self.whole_runs = tuple(each.run for each in self.entries if each.returns)
+
 
 @dataclass(eq=False)
 class Unit:
     """One code object, with one dict of globals."""
 
     program: Program
-    globals: dict[str, Any]
+    globals: dict[str, Any] | None
+    """None if its entries take them from the function that is called."""
     points: dict[int, Point] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

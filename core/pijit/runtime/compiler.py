@@ -3,22 +3,25 @@
 import builtins
 import gc
 import linecache
-import os
 import threading
 import time
 import types
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pijit import locks
 from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.frame import ENTRY, Capture, Request, capture
 from pijit.capture.sources import BUILTINS, SAME_DATA, SAME_SCALAR, Failure, failed_guards
 from pijit.capture.steplog import StepLog
+from pijit.capture.tracer import Observer
 from pijit.capture.world import Changing
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
-from pijit.runtime import recording
+from pijit.runtime import debugging, recording
 from pijit.runtime.cache import Entry, Frame, Point, Unit
+from pijit.runtime.covering import Visits, is_measuring_coverage
 from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.pipeline import compile_graph
 
@@ -38,10 +41,6 @@ _FREE_TO_REBIND = {
     "_",
 }
 
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
-
 
 def _rebound_builtins() -> dict[str, Any]:
     """The compiler is written in Python too, and cannot trust itself if ``len`` lies."""
@@ -52,7 +51,7 @@ def _rebound_builtins() -> dict[str, Any]:
 
 def assemble_rest(unit: Unit, point: Point, state: list[Any]) -> types.CodeType:
     """Plain code from a resume point. There is no way on without it, so it gets true builtins."""
-    with _lock:
+    with locks.COMPILER:
         rebound = _rebound_builtins()
         builtins.__dict__.update({name: BUILTINS[name] for name in rebound})
         try:
@@ -97,12 +96,15 @@ class Compiler:
         self.entries: list[Entry] = []
         self._warned: set[str] = set()
         self.root: types.CodeType | None = None
+        self.copies = 0
+        """How many unpickled copies of the function have come to share this."""
+        self._covered: Visits | None = None
 
     def compile(
         self, unit: Unit, point: Point, function: types.FunctionType, state: list[Any]
     ) -> Entry | None:
         """An entry that fits ``state``, or None if the frame must run as plain Python."""
-        with _lock:
+        with locks.COMPILER:
             try:
                 return self._compile(unit, point, function, state)
             except (GraphBreakError, DeviceError, PijitWarning) as error:
@@ -122,7 +124,7 @@ class Compiler:
     ) -> Entry | None:
         if point.is_closed or _rebound_builtins():
             return None
-        if self.stats.compiles >= MAX_COMPILES:
+        if len(self.entries) >= MAX_COMPILES:
             message = (
                 f"it was compiled {MAX_COMPILES} times in all, so the rest runs as plain Python"
             )
@@ -134,7 +136,7 @@ class Compiler:
             if not failed:  # Another thread has just compiled it.
                 return entry
             failures = failed if failures is None or len(failed) < len(failures) else failures
-        if failures and len(point.entries) > MAX_RECOMPILES:
+        if failures and len(point.entries) > MAX_RECOMPILES and not self._evict(point):
             guard, actual = failures[0]
             message = (
                 f"it was recompiled {MAX_RECOMPILES} times, so other inputs run as plain Python. "
@@ -149,6 +151,15 @@ class Compiler:
             point.changing |= {guard.source.label for guard in changed}
         return self._add_entry(unit, point, function, state, failures)
 
+    def _evict(self, point: Point) -> bool:
+        """What was compiled for an earlier copy does not count against this one."""
+        *kept, oldest = point.entries
+        if oldest.copy == self.copies:
+            return False
+        point.hold(kept)
+        self.entries.remove(oldest)
+        return True
+
     def _add_entry(
         self,
         unit: Unit,
@@ -158,7 +169,9 @@ class Compiler:
         failures: list[Failure] | None,
     ) -> Entry:
         recorder = recording.current
-        changing = Changing(point.changing, bool(self.options.dynamic), point.layouts)
+        changing = Changing(
+            point.changing, bool(self.options.dynamic), point.layouts, is_copy=self.copies > 0
+        )
         start = time.perf_counter()
         captured = capture(
             Request(
@@ -177,6 +190,11 @@ class Compiler:
         run = prelude.link(run_graph, self.nesting, graph.make_shortcut if graph else None)
         kept = replace(captured, observer=None, effects=[], examples=())
         entry = Entry(run, kept, graph, failures, changing, seconds, returns=stop is None)
+        entry.copy = self.copies
+        if is_measuring_coverage():
+            self._covered = self._covered or Visits()
+            self._trace_again(Frame(unit, point, function, state), entry, self._covered.observer)
+            self._covered.report()
         if recorder:
             recorder.add_compile(
                 self, Frame(unit, point, function, state), entry, captured, was_cached=False
@@ -190,9 +208,25 @@ class Compiler:
         if self.options.dynamic is not False:
             point.layouts = {**point.layouts, **captured.layouts}
         self.entries.append(entry)
-        point.entries = (entry, *point.entries)
-        point.whole_runs = tuple(each.run for each in point.entries if each.returns)
+        point.hold((entry, *point.entries))
         return entry
+
+    @staticmethod
+    def _trace_again(frame: Frame, entry: Entry, observe: Callable[[], Observer]) -> Capture:
+        unit, point, function, state = frame
+        return capture(Request(unit.program, point.index, function, state, entry.changing, observe))
+
+    def hides_a_breakpoint(self, frame: Frame) -> bool:
+        """Whether the frame must run as plain Python for a debugger to stop in it."""
+        if (entry := self.compile(*frame)) is None:
+            return False
+        with locks.COMPILER:
+            if entry.codes is None:
+                self._trace_again(frame, entry, (visits := Visits()).observer)
+                entry.codes = visits.codes()
+        if (site := debugging.breakpoint_in(entry.codes)) and (recorder := recording.current):
+            recorder.add_fallback(self, debugging.REASON, debugging.AT_BREAKPOINT, site)
+        return site is not None
 
     def reject(self, entry: Entry, function: types.FunctionType, state: list[Any]) -> None:
         """A new entry has failed its own guards: other code changed the world, or a bug."""
@@ -206,8 +240,8 @@ class Compiler:
             )
 
     def note_failure(self, entry: Entry, failure: CheckFailed) -> None:
-        if recording.current:
-            recording.current.add_failure(self, entry, failure)
+        if recorder := recording.current:
+            recorder.add_failure(self, entry, failure)
 
     def note_break(self, stop: GraphBreak) -> None:
         if stop.is_counted:
@@ -226,19 +260,18 @@ class Compiler:
         recorder.arrive(self, frame := Frame(unit, point, function, state))
         for entry in point.entries:
             if not recorder.has(entry) and not failed_guards(entry.capture.guards, function, state):
-                with _lock, recorder.guarded():
-                    again: Capture = capture(
-                        Request(unit.program, point.index, function, state, entry.changing, StepLog)
-                    )
-                    recorder.add_compile(self, frame, entry, again, was_cached=True)
+                with locks.COMPILER, recorder.guarded():
+                    if not recorder.has(entry):  # Another thread may have been first.
+                        again = self._trace_again(frame, entry, StepLog)
+                        recorder.add_compile(self, frame, entry, again, was_cached=True)
                 return
 
     def _close(self, unit: Unit, point: Point, reason: str, message: str) -> None:
         point.is_closed = True
         decoded = unit.program.decoded
         code, position = decoded.code, decoded.instructions[max(point.index, 0)].position
-        if recording.current:
-            recording.current.add_fallback(
+        if recorder := recording.current:
+            recorder.add_fallback(
                 self, reason, message, Site(code.co_filename, code.co_qualname, position)
             )
         line = code.co_firstlineno if point.index == ENTRY else position.line

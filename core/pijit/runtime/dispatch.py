@@ -4,6 +4,7 @@ import inspect
 import sys
 import types
 from builtins import id
+from collections.abc import Hashable
 from typing import Any
 
 from pijit.capture import cfg
@@ -14,8 +15,9 @@ from pijit.capture.frame import ENTRY, Program
 from pijit.capture.instructions import Position
 from pijit.capture.prelude import MISS
 from pijit.runtime import stack
-from pijit.runtime.cache import Entry, Point, Unit
+from pijit.runtime.cache import Entry, Frame, Point, Unit
 from pijit.runtime.compiler import Compiler, Refusal, assemble_rest
+from pijit.runtime.debugging import BREAKPOINTS
 from pijit.runtime.nesting import Nesting
 from pijit.runtime.options import Options, Stats
 from pijit.runtime.transaction import Abandoned
@@ -38,22 +40,33 @@ def why_plain(code: types.CodeType) -> GraphBreak | None:
     return stop.report()
 
 
+def _identity(function: types.FunctionType) -> Hashable:
+    return id(function.__code__), id(function.__globals__)
+
+
+def _likeness(function: types.FunctionType) -> Hashable:
+    """What the unpickled copies of a function have in common."""
+    code, builtins = function.__code__, function.__builtins__  # type: ignore[attr-defined]
+    if type(function.__globals__) is not dict:
+        return _identity(function)
+    return code, code.co_filename, id(builtins)
+
+
 class Dispatcher:
-    def __init__(self, name: str, options: Options) -> None:
+    def __init__(self, name: str, options: Options, serves_copies: bool = False) -> None:
         self.compiler = Compiler(name, options, Nesting(self.run, self.unit_of))
         self.stats = self.compiler.stats
-        self._units: dict[tuple[int, int], Unit | None] = {}
+        self._key = _likeness if serves_copies else _identity
+        self._units: dict[Hashable, Unit | None] = {}
         self._depth = 0
         self._kept: list[types.CodeType] = []
 
     def unit_of(self, function: types.FunctionType) -> Unit | None:
-        code = function.__code__
-        key = (id(code), id(function.__globals__))
-        if key not in self._units:
-            self._kept.append(code)
-            self._units[key] = (
-                None if why_plain(code) else Unit(Program(code), function.__globals__)
-            )
+        if (key := self._key(function)) not in self._units:
+            self._kept.append(code := function.__code__)
+            space = function.__globals__ if key == _identity(function) else None
+            # Threads that race here must all get the same one.
+            self._units.setdefault(key, None if why_plain(code) else Unit(Program(code), space))
         return self._units[key]
 
     def _enter(
@@ -69,6 +82,12 @@ class Dispatcher:
         entry: Entry | None = None
         if trail is not None:
             compiler.record_cached(unit, point, function, state)
+        if BREAKPOINTS:
+            frame = Frame(unit, point, function, state)
+            if stack.with_room(compiler.hides_a_breakpoint, frame):
+                if trail is not None:
+                    trail.append(None)
+                return None, None
         try:
             for entry in point.entries:
                 if (result := entry.run(function, state)) is not MISS:
@@ -96,8 +115,7 @@ class Dispatcher:
 
         Each break returns to this loop, so the stack does not grow.
         """
-        key = (id(function.__code__), id(function.__globals__))
-        unit = self._units.get(key) or stack.with_room(self.unit_of, function)
+        unit = self._units.get(self._key(function)) or stack.with_room(self.unit_of, function)
         state: Any = unit and unit.bind(function, args, kwargs)
         if unit is None or state is None:
             self.stats.fallbacks += unit is None

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import marshal
 import os
+import pickle
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from pijit import locks
 from pijit.emitter import Emitter, Tensor, Unsupported
 from pijit.emitter.arguments import leaves, map_leaves
-from pijit.emitter.tensor import Storage
+from pijit.emitter.builder import Step
 from pijit.errors import CheckFailed
 from pijit.ir import ops
-from pijit.ir.graph import Node
+from pijit.ir.graph import Graph, Node
 from pijit.ir.printer import format_graph
+from pijit.ir.serialize import graph_from_json, graph_to_json
 from pijit.ir.symbolic import Sym, name_of
 from pijit.ir.types import PYTHON_DTYPES, Array, TensorType
 from pijit.runtime import jit, recording
+from pijit.runtime.copies import MAX_SHARED
 from pijit.runtime.options import Options
 from pijit.runtime.pipeline import compile_graph
 from pijit.runtime.transaction import NO_NODE, Abandoned
@@ -41,19 +47,30 @@ class HandmadeFunction:
     def __init__(self, emitter: Emitter, outputs: Any, options: Options) -> None:
         if emitter.region is not emitter.top:
             raise Unsupported("a graph cannot be compiled from inside a branch or a loop")
-        self._results: list[Tensor] = []
+        results: list[Tensor] = []
         for output in leaves(outputs):
             if output is not None:
-                self._results.append(_own_result(emitter, output, self._results))
-        storages: list[Storage] = [result.storage for result in self._results]
-        graph = emitter.finish(storages)
+                results.append(_own_result(emitter, output, results))
+        graph = emitter.finish([result.storage for result in results])
         self.name, self.root, self.options = emitter.name, emitter.code, options
         self.steps = list(emitter.steps)
-        self.graph = compile_graph(graph, options.backend, options.target, journals=True)
-        self._run = self.graph.transaction()
+        self._kinds = [(result.type.python, result.type.scalar) for result in results]
         self._nest = map_leaves(lambda output: output is not None, outputs)
+        self._compile(graph)
+
+    def _compile(self, graph: Graph) -> None:
+        options = self.options
+        with locks.COMPILER:
+            self.graph = compile_graph(graph, options.backend, options.target, journals=True)
+        self._run = self.graph.transaction()
         returned = {graph.storages()[output] for output in graph.outputs}
         self._written = [n for n, node in enumerate(graph.inputs) if node in returned]
+
+    def __reduce__(self) -> Any:
+        """The graph travels, and is compiled where it arrives."""
+        code = marshal.dumps((self.root, [tuple(step) for step in self.steps]))
+        plain = {name: vars(self)[name] for name in ("name", "options", "_kinds", "_nest")}
+        return _unpickled, (pickle.dumps((plain, code, graph_to_json(self.graph.captured))),)
 
     def __str__(self) -> str:
         return format_graph(self.graph.optimized)
@@ -61,8 +78,8 @@ class HandmadeFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = self._arguments(args, kwargs)
         inputs = self._laid_out(given)
-        if recording.current:
-            recording.current.add_handmade_call(self, inputs)
+        if recorder := recording.active():
+            recorder.add_handmade_call(self, inputs)
         try:
             outputs = self._run(*inputs)
         except Abandoned as stop:
@@ -70,7 +87,7 @@ class HandmadeFunction:
         for index in self._written:
             if inputs[index] is not given[index]:
                 given[index][...] = inputs[index]
-        values = (_as_object(x.type, out) for x, out in zip(self._results, outputs, strict=False))
+        values = (_as_object(out, *kind) for kind, out in zip(self._kinds, outputs, strict=False))
         return map_leaves(lambda is_value: next(values) if is_value else None, self._nest)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
@@ -141,8 +158,18 @@ class HandmadeFunction:
         return ValueError(f"{self.name} needs that {failure.that} ({place}), which is not so here")
 
 
-def _as_object(type: TensorType, array: Array) -> Any:
-    return array.item() if type.python else array[()] if type.scalar else array
+def _as_object(array: Array, is_python: bool, is_scalar: bool) -> Any:
+    return array.item() if is_python else array[()] if is_scalar else array
+
+
+@lru_cache(MAX_SHARED)
+def _unpickled(data: bytes) -> HandmadeFunction:
+    made, (plain, code, graph) = object.__new__(HandmadeFunction), pickle.loads(data)
+    vars(made).update(plain)
+    made.root, steps = marshal.loads(code)
+    made.steps = [Step(*step) for step in steps]
+    made._compile(graph_from_json(graph))
+    return made
 
 
 def compile(

@@ -5,16 +5,18 @@ import os
 import sys
 import types
 import warnings
-from builtins import len  # The program may rebind it.
+from bdb import Bdb
+from builtins import getattr, isinstance, len  # noqa: UP029 (the program may rebind them)
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from pijit.capture import decoder
-from pijit.capture.breaks import GraphBreak
+from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.prelude import MISS
 from pijit.capture.registry import Wrapper
 from pijit.errors import PijitWarning
-from pijit.runtime import recording, stack
+from pijit.runtime import copies, debugging, recording, stack
+from pijit.runtime.debugging import BREAKPOINTS, tracer
 from pijit.runtime.dispatch import Dispatcher, Root, why_plain
 from pijit.runtime.nesting import unwrap
 from pijit.runtime.options import Options, Stats, is_set
@@ -22,6 +24,14 @@ from pijit.runtime.transaction import Abandoned
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_NOT_PICKLED = (
+    "__wrapped__",
+    "_dispatcher",
+    "_root",
+    "stats",
+    "why",
+    *functools.WRAPPER_ASSIGNMENTS,
+)
 
 
 def _calling(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]]:
@@ -38,27 +48,35 @@ class JitFunction(Wrapper, Generic[P, R]):
 
     stats: Stats
 
-    def __init__(self, callee: Callable[P, R], options: Options) -> None:
+    def __init__(self, callee: Callable[P, R], options: Options, is_copy: bool = False) -> None:
         # An object keeps its own attributes, which ``__getattr__`` reaches.
         is_function = isinstance(callee, types.FunctionType)
         functools.update_wrapper(self, callee, updated=("__dict__",) if is_function else ())
         function, first = unwrap(callee) or _calling(callee)
         name = getattr(callee, "__qualname__", None) or type(callee).__qualname__
-        self._dispatcher = Dispatcher(name, options)
+        if is_copy:
+            self._dispatcher = copies.shared_dispatcher(name, function.__code__, options)
+        else:
+            self._dispatcher = Dispatcher(name, options)
         self._dispatcher.compiler.root = function.__code__
         self.stats = self._dispatcher.stats
         self._root = Root(function, first, self.stats)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """A call that one cached entry covers ends here, with no frame of the dispatcher's."""
-        root, recorder = self._root, recording.current
+        if tracer() and isinstance(getattr(sys._getframe().f_trace, "__self__", None), Bdb):
+            try:  # A debugger has stepped in. Keep stepping to reach the function itself.
+                return self.__wrapped__(*args, **kwargs)  # type: ignore[no-any-return]
+            finally:
+                self._note_plain_call(debugging.stepped_into(self._root.function.__code__))
+        root = self._root
         root.stats.calls += 1
         function, given = root.function, root.first + args if root.first else args
         result: R
         try:
             if function.__code__ is not root.code:
                 root.settle(self._dispatcher)
-            elif recorder is None and (runs := root.point.whole_runs):
+            elif not (recording.is_wanted or BREAKPOINTS) and (runs := root.point.whole_runs):
                 is_simple = len(given) == root.count and not kwargs
                 state = given if is_simple else root.bind(given, kwargs)
                 for run in () if state is None else runs:
@@ -71,7 +89,7 @@ class JitFunction(Wrapper, Generic[P, R]):
                     # Outside the handler, so that the program's own error has no context.
                     return function(*given, **kwargs)  # type: ignore[no-any-return]
             dispatcher = self._dispatcher
-            if recorder is None:
+            if (recorder := recording.current or recording.active()) is None:
                 result = dispatcher.run(function, given, kwargs, None)
             else:
                 with recorder.call(dispatcher.compiler) as trail:
@@ -80,6 +98,15 @@ class JitFunction(Wrapper, Generic[P, R]):
             stack.hide_dispatch(error)
             raise
         return result
+
+    def _note_plain_call(self, why: tuple[str, str, Site]) -> None:
+        """``why`` is a reason, a message and a place."""
+        self.stats.calls += 1
+        self.stats.fallbacks += 1
+        if recorder := recording.active():
+            with recorder.call(compiler := self._dispatcher.compiler) as trail:
+                trail.append(None)
+                recorder.add_fallback(compiler, *why)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -91,18 +118,25 @@ class JitFunction(Wrapper, Generic[P, R]):
         return types.MethodType(self, instance)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "__wrapped__":
+        if name in ("__wrapped__", "__deepcopy__"):  # An object's own would drop the wrapper.
             raise AttributeError(name)
         return getattr(self.__wrapped__, name)
 
     def __reduce__(self) -> Any:
         """By name where the name leads back here, as a function is. Compiled code stays behind."""
-        found: Any = sys.modules.get(getattr(self, "__module__", ""))
-        for part in getattr(self, "__qualname__", "?").split("."):
-            found = getattr(found, part, None)
-        if found is self:
+        if (pickler := copies.Pickler(sys._getframe().f_back)).sends_name(self):
             return self.__qualname__
-        return _wrap, (self.__wrapped__, self._dispatcher.compiler.options)
+        wrapped = self.__wrapped__
+        own = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in _NOT_PICKLED and value is not getattr(wrapped, name, _NOT_PICKLED)
+        }
+        options = self._dispatcher.compiler.options
+        return _unpickled, (wrapped, options, pickler.homes(wrapped)), own or None
+
+    def __setstate__(self, own: dict[str, Any]) -> None:
+        vars(self).update(own)
 
     def __repr__(self) -> str:
         return f"<jitted {self._dispatcher.compiler.name}>"
@@ -115,21 +149,15 @@ class _PlainFunction(JitFunction[P, R]):
 
     @property
     def __call__(self) -> Callable[P, R]:
-        self.stats.calls += 1
-        if self.why is not None:
-            compiler = self._dispatcher.compiler
-            compiler.note_break(self.why)
-            self.stats.fallbacks += 1
-            if recording.current:
-                with recording.current.call(compiler) as trail:
-                    trail.append(None)
-                    recording.current.add_fallback(
-                        compiler, self.why.reason, self.why.message, self.why.stack[-1]
-                    )
+        if (why := self.why) is None:
+            self.stats.calls += 1
+        else:
+            self._note_plain_call((why.reason, why.message, why.stack[-1]))
+            self._dispatcher.compiler.note_break(why)
         return self.__wrapped__
 
 
-def _wrap(callee: Any, options: Options) -> Any:
+def _wrap(callee: Any, options: Options, is_copy: bool = False) -> Any:
     if isinstance(callee, staticmethod | classmethod):
         return type(callee)(_wrap(callee.__func__, options))
     if isinstance(callee, JitFunction):
@@ -143,10 +171,15 @@ def _wrap(callee: Any, options: Options) -> Any:
     found = unwrap(callee)
     why = why_plain(found[0].__code__) if found else None
     if decoder.SUPPORTED and not is_set("PIJIT_DISABLE") and why is None:
-        return JitFunction(callee, options)
-    plain: _PlainFunction[..., Any] = _PlainFunction(callee, options)
+        return JitFunction(callee, options, is_copy)
+    plain: _PlainFunction[..., Any] = _PlainFunction(callee, options, is_copy)
     plain.why = None if is_set("PIJIT_DISABLE") else why
     return plain
+
+
+def _unpickled(callee: Any, options: Options, homes: list[copies.Home]) -> Any:
+    copies.restore(homes)
+    return _wrap(callee, options)
 
 
 @overload
@@ -180,7 +213,5 @@ def jit(
     return functools.partial(_wrap, options=options) if fn is None else _wrap(fn, options)
 
 
-forced_backend: str | None = None
+forced_backend: str | None = recording.start_from_environment()
 """Set by ``pijit-inspect trace --backend``, to override the script's own choice."""
-
-recording.start_from_environment()

@@ -10,6 +10,7 @@ from pijit.capture import cfg, decoder
 from pijit.capture.breaks import Site
 from pijit.capture.describe import describe_real
 from pijit.capture.instructions import Position
+from pijit.runtime import cells
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
@@ -36,7 +37,7 @@ class Locations:
         self._files: dict[str, tuple[int, list[str]]] = {}
         self._codes: dict[int, tuple[int, CodeType]] = {}
 
-    def _file(self, name: str) -> tuple[int, list[str]]:
+    def _file(self, name: str, code: CodeType | None = None) -> tuple[int, list[str]]:
         """A file under the working folder gets a relative path, which also suits other machines."""
         if name not in self._files:
             linecache.checkcache(name)
@@ -46,6 +47,8 @@ class Locations:
                 if path.is_relative_to(self._folder)
                 else name
             )
+            if cell := cells.cell(name, code):
+                shown, lines = cell
             record = events.SourceFile(
                 self.writer.new_id(events.SourceFile), os.path.normpath(shown), "".join(lines)
             )
@@ -97,6 +100,7 @@ class Locations:
 
     def code(self, code: CodeType) -> int:
         if id(code) not in self._codes:
+            self._file(code.co_filename, code)
             decoded = decoder.decode(code) if decoder.SUPPORTED else None
             instructions = decoded.instructions if decoded else []
             starts = {

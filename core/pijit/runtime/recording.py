@@ -1,24 +1,78 @@
-"""Starts and stops recording. While ``current`` is None, recording costs nothing."""
+"""Starts and stops recording. Unless ``is_wanted``, recording costs nothing."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import ctypes
+import json
 import os
-import warnings
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from pijit.errors import PijitWarning, TraceError
+from pijit import locks
+from pijit.errors import TraceError, warn_and_go_on
+from pijit.runtime import destinations
+from pijit.trace.folders import workers_folder
 
 if TYPE_CHECKING:
     from pijit.runtime.cache import Entry
     from pijit.runtime.recorder import Listener, Recorder
 
+
+class Run(NamedTuple):
+    """What a recorded process hands down to its children."""
+
+    trace: str
+    """Its ``PIJIT_TRACE``. A child that is given another starts a run of its own."""
+    folder: str
+    """Where they record. It is empty if they do not."""
+    values: bool = False
+    backend: str | None = None
+
+
 current: Recorder | None = None
+is_wanted = False
+"""Also in a worker before its first jitted call, since one that makes none leaves no file."""
 _OWNER = "PIJIT_TRACE_OWNER"
-"""Marks the ``PIJIT_TRACE`` that a process has taken, so that its children do not overwrite it."""
-_inherited: list[object] = []
+"""Holds the ``Run``."""
+_open: list[Recorder] = []
+_run: Run | None = None
+_is_waiting = False
+
+
+def _update() -> None:
+    global current, is_wanted
+    current = _open[-1] if _open else None
+    is_wanted = current is not None or _is_waiting
+    locks.RECORDERS[:] = [each.lock for each in _open]
+
+
+@contextlib.contextmanager
+def _writing(
+    path: str | os.PathLike[str], values: bool, listener: Listener | None, eager: bool = False
+) -> Iterator[None]:
+    """The newest recording takes over. Threads may end theirs in any order."""
+    with locks.COMPILER:
+        from pijit.runtime.recorder import Recorder
+
+        _open.append(recorder := Recorder(path, values, listener, eager=eager))
+        _update()
+    ending: BaseException | None = None
+    try:
+        yield
+    except BaseException as error:
+        ending = error
+        raise
+    finally:
+        with locks.COMPILER:
+            if recorder in _open:  # In a forked child it is not.
+                _open.remove(recorder)
+                _update()
+                recorder.close(ending)
+        del ending
 
 
 @contextlib.contextmanager
@@ -26,17 +80,8 @@ def recording_to(
     path: str | os.PathLike[str], values: bool = False, listener: Listener | None = None
 ) -> Iterator[None]:
     """Raises ``TraceError`` if the trace cannot be started. An inner recording takes over."""
-    from pijit.runtime.recorder import Recorder
-
-    global current
-    recorder, outer = Recorder(path, values, listener), current
-    current = recorder
-    try:
+    with destinations.claimed(path), _writing(path, values, listener):
         yield
-    finally:
-        if current is recorder:  # It is not in a forked child.
-            current = outer
-            recorder.close()
 
 
 @contextlib.contextmanager
@@ -44,31 +89,124 @@ def record(path: str | os.PathLike[str], values: bool = False) -> Iterator[None]
     """Record the jitted calls of a block. If that fails, it warns and the block runs anyway."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(recording_to(path, values))
+            try:
+                stack.enter_context(recording_to(path, values))
+            except destinations.Taken as taken:
+                own = destinations.new_file_in(workers_folder(path))
+                stack.enter_context(_writing(own, values, None))
+                warn_and_go_on(f"pijit is recording to {own} instead of {taken}", 3)
         except TraceError as error:
-            warnings.warn(f"pijit is not recording: {error}", PijitWarning, stacklevel=3)
+            warn_and_go_on(f"pijit is not recording: {error}", 3)
         yield
 
 
+def active() -> Recorder | None:
+    """The recorder for a call that is starting."""
+    if _is_waiting and current is None:
+        with locks.COMPILER:
+            if _is_waiting and _run:
+                _start_worker(_run)
+    return current
+
+
 def trail() -> list[Entry | None] | None:
-    return current.trail() if current else None
+    return recorder.trail() if (recorder := current) else None
 
 
-def start_from_environment() -> None:
-    path = os.environ.get("PIJIT_TRACE")
-    if path and os.environ.get(_OWNER) != path:
-        os.environ[_OWNER] = path
-        stack = contextlib.ExitStack()
-        stack.enter_context(record(path))
-        atexit.register(stack.close)
+def _start_worker(run: Run) -> None:
+    global _is_waiting
+    try:
+        own = destinations.new_file_in(Path(run.folder))
+        _until_exit(_writing(own, run.values, None, eager=True))
+    except TraceError as error:
+        warn_and_go_on(f"pijit is not recording: {error}", 4)
+    finally:
+        _is_waiting = False
+        _update()
 
 
-def _stop_in_child() -> None:
-    """A connection to SQLite must be neither used nor closed across a fork."""
-    global current
-    _inherited.append(current)
-    current = None
+def _until_exit(recording: contextlib.AbstractContextManager[None]) -> None:
+    """``multiprocessing`` ends a child with ``os._exit``, after exit handlers of its own."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(recording)
+
+    def end(error: BaseException | None) -> None:
+        stack.__exit__(type(error) if error else None, error, None)
+
+    atexit.register(lambda: end(_uncaught()))
+    if destinations.is_pool_worker():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, lambda: end(sys.exception()), exitpriority=-1000)
+
+
+def _uncaught() -> BaseException | None:
+    """A prompt and pytest also keep their last error here, though they have gone on from it."""
+    has_gone_on = hasattr(sys, "ps1") or "_pytest.runner" in sys.modules
+    return None if has_gone_on else getattr(sys, "last_value", None)
+
+
+def _hand_down(run: Run, is_worker: bool) -> None:
+    global _run, _is_waiting
+    os.environ["PIJIT_TRACE"], os.environ[_OWNER] = run.trace, json.dumps(run)
+    with locks.COMPILER:
+        _run = run if run.folder else None
+        _is_waiting = is_worker and _run is not None
+        _update()
+
+
+def record_process(
+    path: str, values: bool = False, backend: str | None = None, listener: Listener | None = None
+) -> None:
+    """Record until the process ends, and have its children do so. It may raise ``TraceError``."""
+    folder = workers_folder(Path(path).absolute())
+    earlier = destinations.workers_in(folder)
+    _until_exit(recording_to(path, values, listener))
+    destinations.remove_workers(earlier)
+    _hand_down(Run(path, str(folder), values, backend), is_worker=False)
+
+
+def _inherited_run(path: str) -> Run | None:
+    try:
+        run = Run(*json.loads(os.environ[_OWNER]))
+    except (KeyError, ValueError, TypeError):
+        return None
+    return run if run.trace == path else None
+
+
+def start_from_environment() -> str | None:
+    """Gives the backend that the run imposes on every function, if any."""
+    if not (path := os.environ.get("PIJIT_TRACE")):
+        return None
+    trace = Path(path).absolute()
+    if run := _inherited_run(path):
+        _hand_down(run, is_worker=True)
+        return run.backend
+    if destinations.is_folder(path):
+        _hand_down(Run(path, str(trace)), is_worker=True)
+        return None
+    try:
+        if destinations.is_pool_worker():  # Its parent has not used pijit yet.
+            raise destinations.Taken(path)
+        record_process(path)
+    except destinations.Taken:
+        _hand_down(Run(path, str(workers_folder(trace))), is_worker=True)
+    except TraceError as error:
+        _hand_down(Run(path, ""), is_worker=False)
+        warn_and_go_on(f"pijit is not recording: {error}", 2)
+    return None
+
+
+def _restart_in_child() -> None:
+    """A connection to SQLite must be neither used nor closed across a fork, even at exit."""
+    global _is_waiting
+    for recorder in _open:
+        recorder.forsake()
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(recorder))
+    _open.clear()
+    _is_waiting = _run is not None
+    _update()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_stop_in_child)
+    os.register_at_fork(after_in_child=_restart_in_child)

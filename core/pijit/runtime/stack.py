@@ -3,11 +3,12 @@
 import ctypes
 import operator
 import sys
-import threading
 import warnings
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
+
+from pijit import locks
 
 T = TypeVar("T")
 
@@ -24,12 +25,11 @@ _HIDDEN_MODULES = (
     "pijit.runtime.nesting",
     __name__,
 )
-_lock = threading.RLock()
 
 
 def add_room(frames: int) -> None:
     """Move the recursion limit. Changes add up, so threads may overlap."""
-    with _lock:
+    with locks.SHARED:
         try:  # noqa: SIM105 (a context manager would need the very frames that are short)
             sys.setrecursionlimit(sys.getrecursionlimit() + frames)
         except (RecursionError, ValueError):

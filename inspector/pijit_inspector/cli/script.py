@@ -1,8 +1,6 @@
 """The process that ``trace`` and ``debug`` start. It runs the script as ``python`` would."""
 
-import atexit
 import builtins
-import contextlib
 import json
 import os
 import sys
@@ -12,12 +10,11 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-import pijit
 from pijit.errors import TraceError
 from pijit.runtime import jit
 from pijit.runtime.pipeline import BACKENDS
-from pijit.runtime.recording import recording_to
-from pijit_inspector.cli import targets
+from pijit.runtime.recording import record_process
+from pijit_inspector.cli import spawning, targets
 from pijit_inspector.cli.output import INTERRUPTED, WRONG_CALL, tell
 from pijit_inspector.cli.wrapping import Wrapper, parse
 
@@ -62,28 +59,29 @@ def _become_main(script: str, path: str) -> ModuleType:
 
 def _start_recording(out: str, values: bool, channel: int | None) -> None:
     """It ends last of all, after the script's threads and its own exit handlers."""
-    stack, pauses = contextlib.ExitStack(), None
+    pauses = None
     if channel is not None:
         from pijit_inspector.live.pauses import Pauses  # It needs a POSIX terminal.
 
         pauses = Pauses(channel)
     try:
-        stack.enter_context(recording_to(out, values, pauses))
+        record_process(out, values, jit.forced_backend, pauses)
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
-    atexit.register(stack.close)
     if pauses:
         pauses.started()
 
 
 def _run(script: str, requests: list[str], start_recording: Callable[[], None]) -> int:
     path, process = os.path.abspath(script), os.getpid()
-    tree, wrapper = parse(Path(path).read_bytes(), path), Wrapper(pijit.jit)
+    tree, wrapper = parse(Path(path).read_bytes(), path), Wrapper()
     for request in requests:
         for target in targets.resolve(request, script, tree):
             wrapper.want(request, target)
     names = targets.candidates(script, tree) if requests else []
+    if requests:
+        spawning.wrap_in_children(path, wrapper)
     code = wrapper.compile(tree, path, "__main__", None)
     start_recording()
     try:

@@ -1,25 +1,26 @@
 """Wraps the functions that ``-f`` names as they are defined, leaving the files as they are."""
 
 import ast
-import builtins
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
-from typing import Any
 
 from pijit_inspector.cli import targets
 from pijit_inspector.cli.targets import Target
 
-_DECORATOR = "__pijit_jit__"
-"""A builtin, so that no module's namespace changes."""
+_DECORATOR = "__import__('pijit').jit"
+"""It changes no module's namespace, and works in a function that is sent to another process."""
 
 
 def _decorate(node: targets.FunctionNode) -> None:
     """The innermost decorator gets the plain function, and adds no line."""
-    decorator = ast.copy_location(ast.Name(_DECORATOR, ast.Load()), node)
-    decorator.end_lineno, decorator.end_col_offset = node.lineno, node.col_offset
+    decorator = ast.parse(_DECORATOR, mode="eval").body
+    for part in ast.walk(decorator):
+        if isinstance(part, ast.expr):
+            part.lineno = part.end_lineno = node.lineno
+            part.col_offset = part.end_col_offset = node.col_offset
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         node.decorator_list.append(decorator)
     elif node.value is not None:
@@ -29,16 +30,19 @@ def _decorate(node: targets.FunctionNode) -> None:
 class Wrapper:
     """Also an import hook, for the modules that define or pass on a requested name."""
 
-    def __init__(self, jit: Callable[[Any], Any]) -> None:
+    def __init__(self) -> None:
         self.found: set[str] = set()
         self.seen: list[str] = []
         """The functions of the modules that were searched."""
         self._wanted: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        setattr(builtins, _DECORATOR, jit)
         sys.meta_path.insert(0, self)
 
     def want(self, request: str, target: Target) -> None:
         self._wanted[target.module].add((request, target.name))
+
+    def wanted(self) -> list[tuple[str, Target]]:
+        pairs = self._wanted.items()
+        return [(request, Target(module, name)) for module, own in pairs for request, name in own]
 
     def compile(self, tree: ast.Module, path: str, module: str, package: str | None) -> CodeType:
         chosen: set[targets.FunctionNode] = set()

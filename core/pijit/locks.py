@@ -1,0 +1,46 @@
+"""The locks that threads share, in the order in which they are taken, and what a fork does to them.
+
+A fork waits for them all, so that the child inherits no half-made import, compile or transaction.
+"""
+
+import os
+import threading
+from typing import Any
+
+COMPILER = threading.RLock()
+RECORDERS: list[Any] = []
+"""The lock of each open recording. This list changes only under ``COMPILER``."""
+LLVM = threading.RLock()
+SHARED = threading.RLock()
+"""For a few instructions on a small table or counter, so no call waits for a compile."""
+FOREIGN: list[Any] = []
+"""Libraries' own, which a finalizer may take at any time."""
+
+_PATIENCE_SECONDS = 60
+"""The thread that forks may hold a lock of the program's, for which a compile is waiting."""
+_forking = threading.local()
+
+
+def _take(*locks: Any) -> list[tuple[Any, bool]]:
+    return [(lock, lock.acquire(timeout=_PATIENCE_SECONDS)) for lock in locks]
+
+
+def _before_fork() -> None:
+    _forking.locks = _take(COMPILER)
+    _forking.locks += _take(*RECORDERS, LLVM, SHARED, *FOREIGN)
+
+
+def _after_fork(is_child: bool) -> None:
+    for lock, is_held in reversed(vars(_forking).pop("locks", ())):
+        if is_held:
+            lock.release()
+        elif is_child:
+            lock._at_fork_reinit()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(is_child=False),
+        after_in_child=lambda: _after_fork(is_child=True),
+    )

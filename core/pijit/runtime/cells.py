@@ -1,0 +1,34 @@
+"""Source that is in no file: the cells of IPython and Jupyter, and what is typed at a prompt."""
+
+import contextlib
+import linecache
+import sys
+from types import CodeType
+from typing import NamedTuple
+
+
+class Cell(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+received: dict[str, Cell] = {}
+"""By file name, the cells that came with a pickled function."""
+
+
+def _title(file: str) -> str | None:
+    """For example ``In[3]``, for a file name that IPython made up."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):
+        return str(sys.modules["IPython"].get_ipython().compile.format_code_name(file)[1])
+    return None
+
+
+def cell(file: str, code: CodeType | None = None) -> Cell | None:
+    if file in received:
+        return received[file]
+    if title := _title(file):
+        return Cell(title, linecache.getlines(file))
+    # From 3.13, Python keeps the text of its prompt and of -c by the code that was made of it.
+    by_code = getattr(linecache, "_getlines_from_code", None)
+    lines = by_code(code) if by_code and code and file.startswith("<") else None
+    return Cell(file, lines) if lines else None
