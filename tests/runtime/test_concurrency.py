@@ -1,6 +1,7 @@
 """Many threads at once, and what is left behind by many calls and compiles."""
 
 import contextlib
+import ctypes
 import gc
 import sys
 import threading
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import pijit
+from pijit.native import llvm
 from pijit.native.llvm import Library
 from pijit.runtime import recording
 from pijit.trace import events
@@ -104,6 +106,17 @@ def test_a_dropped_function_frees_its_compiles_and_machine_code(is_recorded, tmp
         watched = compiled_twice()
         gc.collect()
         assert [each() for each in watched] == [None] * len(watched)
+
+
+def test_a_linker_is_freed_with_the_last_of_its_libraries():
+    text = "define i64 @one() {\n ret i64 1\n}"
+    libraries = [Library(text, ["one"]) for _ in range(3 * llvm._LIBRARIES_PER_LINKER)]
+    kept = libraries[len(libraries) // 2]
+    linker = weakref.ref(llvm._linkers[id(kept)])
+    del libraries
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(kept.address("one"))() == 1
+    del kept
+    assert linker() is None
 
 
 def test_ten_thousand_calls_keep_nothing():

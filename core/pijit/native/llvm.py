@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Mapping
-from functools import cache
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
@@ -15,6 +16,10 @@ from pijit.native import objects
 _RECIPE = 2
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
+_LIBRARIES_PER_LINKER = 16
+"""A linker keeps 10 kB of each library that it ever held, until it is freed itself."""
+_linkers: dict[int, Any] = {}
+"""By each library's id. Here the collector cannot finalize a linker before its libraries."""
 
 with contextlib.suppress(AttributeError):  # Any thread may hold it, to free machine code.
     locks.FOREIGN.append(binding.ffi.lib._lock._lock)
@@ -48,29 +53,44 @@ def _machine(level: int) -> Any:
     )
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(1)
+def _linker(generation: int) -> Any:
     _host_features()
     return binding.create_lljit_compiler()
 
 
-def _parsed(text: str, machine: Any) -> Any:
-    module = binding.parse_assembly(text)
+def _parsed(text: str, machine: Any, context: Any = None) -> Any:
+    module = binding.parse_assembly(text, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return module
 
 
-def _module(text: str, caller: str, is_optimized: bool, level: int) -> Any:
-    machine = _machine(level)
-    module = _parsed(caller, machine)
-    if is_optimized:
-        options = binding.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = True
-        passes = binding.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
-    module.link_in(_parsed(text, machine))
-    return module
+def _optimize(module: Any, machine: Any) -> None:
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = True
+    with binding.create_pass_builder(machine, options) as passes:
+        manager = passes.getModulePassManager()
+        manager.run(module, passes)
+        # Its close() frees nothing in llvmlite 0.50, where another base class hides this method.
+        binding.NewPassManager._dispose(manager)
+        manager.detach()
+
+
+@contextlib.contextmanager
+def _module(text: str, caller: str, is_optimized: bool, level: int) -> Iterator[Any]:
+    """In a context of its own, since LLVM's global one keeps every constant for ever."""
+    machine, context = _machine(level), binding.create_context()
+    try:
+        with _parsed(caller, machine, context) as module:
+            if is_optimized:
+                _optimize(module, machine)
+            module.link_in(_parsed(text, machine, context))
+            yield module
+    except BaseException:
+        context.detach()  # The traceback may hold a module, which must not outlive it.
+        raise
+    context.close()
 
 
 class Library:
@@ -97,7 +117,8 @@ class Library:
             image = objects.load(key)
             self.was_cached = image is not None
             if image is None:
-                image = _machine(level).emit_object(_module(*self._source))
+                with _module(*self._source) as module:
+                    image = _machine(level).emit_object(module)
                 objects.store(key, image)
             builder = binding.JITLibraryBuilder().add_object_img(image)
             builder.add_current_process()
@@ -105,12 +126,20 @@ class Library:
                 builder.import_symbol(symbol, address)
             for symbol in symbols:
                 builder.export_symbol(symbol)
-            self._tracker = builder.link(_linker(), f"pijit{next(_library_numbers)}")
+            number = next(_library_numbers)
+            linker = _linkers[id(self)] = _linker(number // _LIBRARIES_PER_LINKER)
+            self._tracker = builder.link(linker, f"pijit{number}")
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            if hasattr(self, "_tracker"):
+                self._tracker.close()
+            _linkers.pop(id(self), None)
 
     def assembly(self) -> str:
         """This compiles the text again, in the same way."""
-        with locks.LLVM:
-            return str(_machine(self._source[-1]).emit_assembly(_module(*self._source)))
+        with locks.LLVM, _module(*self._source) as module:
+            return str(_machine(self._source[-1]).emit_assembly(module))
 
     def address(self, symbol: str) -> int:
         return int(self._tracker[symbol])
