@@ -6,6 +6,7 @@ import gc
 import sys
 import threading
 import tracemalloc
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import pijit
+from pijit.muting import muted
 from pijit.native import llvm
 from pijit.native.llvm import Library
 from pijit.runtime import recording
@@ -86,6 +88,16 @@ def test_recordings_that_overlap_may_end_in_any_order(tmp_path):
         each.__exit__(None, None, None)
     assert recording.current is None
     assert ["complete" in TraceReader(x).meta for x in tmp_path.iterdir()] == [True] * (THREADS + 2)
+
+
+def test_the_compiler_mutes_only_its_own_threads_warnings():
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        filters = list(warnings.filters)
+        with muted() as seen, ThreadPoolExecutor(1) as pool:
+            warnings.warn("the compiler's", stacklevel=1)
+            pool.submit(warnings.warn, "the program's").result()
+        assert warnings.filters == filters
+    assert (seen, [str(each.message) for each in shown]) == (["the compiler's"], ["the program's"])
 
 
 @pytest.mark.parametrize("is_recorded", [False, True])
