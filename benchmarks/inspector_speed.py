@@ -18,10 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-import kernels
-import pijit
+from large_traces import record_transformer
 
 COMMAND = [sys.executable, "-P", "-c", "from pijit_inspector.cli.main import main; exit(main())"]
 QUIET_SECONDS = 0.12
@@ -42,8 +39,16 @@ JOURNEYS = (
 
 
 class Terminal:
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+    def __init__(self, descriptor: int, process: int) -> None:
+        self.descriptor, self.process = descriptor, process
+
+    def wait_for(self, words: bytes, since: float) -> float:
+        """Milliseconds until they are written, whatever follows."""
+        output = b""
+        while words not in output:
+            assert select.select([self.descriptor], [], [], 20)[0], f"{words!r} did not appear"
+            output += os.read(self.descriptor, 1 << 20)
+        return (time.perf_counter() - since) * 1000
 
     def frame(self, since: float, holding: bytes = b"") -> float | None:
         """Milliseconds to the end of the output, or None if the key changed nothing."""
@@ -75,8 +80,8 @@ def opened(trace: Path, columns: int, rows: int) -> Iterator[tuple[Terminal, flo
         [*COMMAND, str(trace)], stdin=inner, stdout=inner, stderr=inner, env=environment
     )
     try:
-        terminal = Terminal(outer)
-        first = terminal.frame(start, holding=b"Findings")
+        terminal = Terminal(outer, process.pid)
+        first = terminal.frame(start, holding=b"Overview")
         assert first is not None
         yield terminal, first
         assert process.poll() is None, "the inspector has crashed"
@@ -85,13 +90,6 @@ def opened(trace: Path, columns: int, rows: int) -> Iterator[tuple[Terminal, flo
         process.wait()
         os.close(inner)
         os.close(outer)
-
-
-def record(path: Path) -> Path:
-    function, make_args = kernels.WORKLOADS["transformer_block"]
-    with pijit.record(path):
-        pijit.jit(function)(*make_args("large", np.random.default_rng(0)))
-    return path
 
 
 def report(trace: Path, columns: int, rows: int) -> None:
@@ -115,7 +113,8 @@ def main() -> None:
     parser.add_argument("--size", default="200x50", help="columns and rows (default: 200x50)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        trace = options.trace or record(Path(folder, "transformer.pijit"))
+        if (trace := options.trace) is None:
+            record_transformer(trace := Path(folder, "transformer.pijit"))
         report(trace, *map(int, options.size.split("x")))
 
 

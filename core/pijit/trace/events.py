@@ -28,6 +28,15 @@ class Origin(Record, frozen=True):
     why_incomplete: str = ""
 
 
+class Worker(Record, frozen=True):
+    """Only in a trace that was merged from several processes' own: one of those processes."""
+
+    name: str
+    functions: list[int]
+    versions: dict[str, str]
+    is_complete: bool
+
+
 class SourceFile(Record, frozen=True):
     path: str
     text: str

@@ -6,6 +6,7 @@ VERSION = 1
 APPLICATION_ID = int.from_bytes(b"PJIT")
 CHUNK_SIZE = 1024
 NO_OWNER = -1
+MAX_LENGTH = 1 << 40
 LONG_LIST = 4096
 """A list with more items than this is stored with an index. A reader makes that of a shorter."""
 PAGE_SIZE = 2048

@@ -19,7 +19,6 @@ MAX_BODY_SIZE = 1 << 29
 ANY_BODY_SIZE = 1 << 26
 MAX_EXPANSION = 64
 """A body may grow to ``ANY_BODY_SIZE``, and past that only to this many times its stored size."""
-MAX_LENGTH = 1 << 40
 MAX_META_ROWS = 10_000
 _RECORDS_AT_ONCE = 64
 _CHUNK = "SELECT first, count, body FROM chunks WHERE kind = ? AND owner = ?"
@@ -96,7 +95,7 @@ class TraceReader:
         while rows := self.database.query(sql, kind.__name__, first, _RECORDS_AT_ONCE):
             for id, body in rows:
                 record = self.decoded(body, kind)
-                if id != record.id or not first <= id < MAX_LENGTH:
+                if id != record.id or not first <= id < format.MAX_LENGTH:
                     raise self.damaged(f"{kind.__name__.lower()} {record.id} is out of place")
                 found[record.id], first = record, record.id + 1
         return found
@@ -105,13 +104,13 @@ class TraceReader:
         """The first place, the count and the body of the last chunk to start by ``index``."""
         sql = f"{_CHUNK} AND first <= ? ORDER BY first DESC LIMIT 1"
         for first, count, body in self.database.query(sql, name, owner, index):
-            if not all(isinstance(n, int) and 0 <= n < MAX_LENGTH for n in (first, count)):
+            if not all(isinstance(n, int) and 0 <= n < format.MAX_LENGTH for n in (first, count)):
                 raise self.damaged(f"a chunk of {name} is out of place")
             return first, count, body
         return None
 
     def length(self, kind: type, owner: int = format.NO_OWNER) -> int:
-        first, count, _ = self.row(kind.__name__, owner, MAX_LENGTH) or (0, 0, None)
+        first, count, _ = self.row(kind.__name__, owner, format.MAX_LENGTH) or (0, 0, None)
         return first + count
 
     def chunk(self, kind: Any, owner: int, index: int) -> tuple[int, list[Any]]:
@@ -130,7 +129,7 @@ class TraceReader:
         return found
 
     def items(self, kind: type[T], owner: int = format.NO_OWNER, first: int = 0) -> list[T]:
-        """All from ``first`` on. ``StoredList`` reads a long list in little memory."""
+        """All from ``first`` on, at once."""
         found, length = list[T](), self.length(kind, owner)
         while (place := first + len(found)) < length:
             start, items = self.chunk(kind, owner, place)

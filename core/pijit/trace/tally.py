@@ -1,6 +1,7 @@
 """Counts the calls that went each way, so that no question about them needs to read them all."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from msgspec import Struct
@@ -8,7 +9,8 @@ from msgspec import Struct
 from pijit.trace.columns import fields
 from pijit.trace.events import Call
 
-MOST_RUNS = 4
+MOST_RUNS, MOST_NUMBERED = 3, 1000
+_ALIKE = ("function", "outcome", "compiles", "raised")
 
 
 class Way(Struct, array_like=True):
@@ -23,7 +25,11 @@ class Way(Struct, array_like=True):
     """Of the first of them, in the list of calls."""
     count: int
     runs: list[tuple[int, int]]
-    """The first and last number of consecutive calls. After ``MOST_RUNS``, no more are noted."""
+    """The first and last number of consecutive calls, for as long as it ``is_numbered``."""
+
+    @property
+    def is_numbered(self) -> bool:
+        return len(self.runs) <= MOST_RUNS and self.count <= MOST_NUMBERED
 
     @property
     def number(self) -> int:
@@ -40,26 +46,26 @@ class Tally:
             if not way.is_alone
         }
 
-    def add(self, calls: Sequence[Any], compiling: Container[tuple[int, int]]) -> None:
+    def add(self, calls: Sequence[Any], compiling: Set[tuple[int, int]]) -> None:
         """``compiling`` has the function and the number of each call that made a compile."""
-        keys = fields(Call, calls, "function", "outcome", "compiles", "raised")
-        shared, place = self._shared, self.count
-        for key, number in zip(keys, fields(Call, calls, "number"), strict=True):
+        counts, shared = Counter(fields(Call, calls, *_ALIKE)), self._shared
+        is_routine = all(key in shared and not shared[key].is_numbered for key in counts)
+        if is_routine and compiling.isdisjoint(fields(Call, calls, "function", "number")):
+            for key, count in counts.items():
+                shared[key].count += count
+            self.count += len(calls)
+            return
+        keys, numbers = fields(Call, calls, *_ALIKE), fields(Call, calls, "number")
+        for place, (key, number) in enumerate(zip(keys, numbers, strict=True), self.count):
             is_alone = (key[0], number) in compiling
             if is_alone or (way := shared.get(key)) is None:
                 function, outcome, compiles, raised = key
-                way = Way(
-                    function, outcome, compiles, raised, is_alone, place, 1, [(number, number)]
-                )
+                way = Way(function, outcome, compiles, raised, is_alone, place, 0, [])
                 self.ways.append(way)
                 if not is_alone:
                     shared[key] = way
-            else:
-                way.count += 1
-                if len(runs := way.runs) < MOST_RUNS:
-                    if runs[-1][1] + 1 == number:
-                        runs[-1] = runs[-1][0], number
-                    else:
-                        runs.append((number, number))
-            place += 1
-        self.count = place
+            way.count += 1
+            if way.is_numbered:
+                follows = way.runs and way.runs[-1][1] + 1 == number
+                way.runs.append((way.runs.pop()[0] if follows else number, number))
+        self.count += len(calls)

@@ -73,14 +73,15 @@ class TaskIndexMaker(IndexMaker):
         self._is_whole = bytearray()
         self._stalls: Counter[int] = Counter()
         self._trip: Sequence[int] = ()
+        self._called: dict[int, int] = {}
 
     def add(self, items: Sequence[Any]) -> None:
         for name, column in (("ready", self._ready), ("start", self._start), ("end", self._end)):
             column.extend(fields(Task, items, name))
         for name, column in (("kernel", self._kernel), ("lane", self._lane)):
             column.extend([NOTHING if n is None else n for n in fields(Task, items, name)])
-        rest = fields(Task, items, "kernel", "successors", "stall", "wrap", "trip")
-        for number, (kernel, successors, stall, wrap, trip) in enumerate(rest, self.count):
+        rest = fields(Task, items, "kernel", "successors", "stall", "wrap", "trip", "node")
+        for number, (kernel, successors, stall, wrap, trip, node) in enumerate(rest, self.count):
             self._is_whole.append(is_whole := kernel is not None and wrap is None)
             if successors:
                 self._targets.extend(successors)
@@ -89,6 +90,9 @@ class TaskIndexMaker(IndexMaker):
                 self._stalls[kernel] += stall
             if is_whole and (trip or self._trip):
                 self._note_trip(number, trip)
+            if node is not None and kernel is not None:
+                first = self._called.get(node, number)
+                self._called[node] = min(first, number, key=self._start.__getitem__)
         self.count += len(items)
 
     def _note_trip(self, number: int, trip: Sequence[int]) -> None:
@@ -134,13 +138,15 @@ class TaskIndexMaker(IndexMaker):
     def _of_kernels(self) -> Columns:
         count = len(self.graph.kernels)
         columns = grouped("kernels", self._order, self._kernel, count)
-        lanes = [
-            sorted(set(map(self._lane.__getitem__, columns["kernels"][first:last])))
-            for first, last in pairwise(columns["kernels.bounds"])
-        ]
+        lanes, times = list[list[int]](), numbers()
+        for first, last in pairwise(columns["kernels.bounds"]):
+            own = columns["kernels"][first:last]
+            lanes.append(sorted(set(picked(self._lane, own))))
+            times.append(sum(picked(self._end, own)) - sum(picked(self._start, own)))
         return columns | {
             "kernels.lanes": numbers(lane for each in lanes for lane in each),
             "kernels.lanes.bounds": bounds(map(len, lanes)),
+            "kernels.time": times,
             "kernels.stall": numbers(self._stalls[kernel] for kernel in range(count)),
         }
 
@@ -170,6 +176,10 @@ class TaskIndexMaker(IndexMaker):
         edges = ordered(range(len(self._targets)), self._targets)
         return {"predecessors": picked(self._sources, edges), "predecessors.bounds": bounds(sizes)}
 
+    def _of_nodes(self) -> Columns:
+        nodes = numbers(sorted(self._called))
+        return {"nodes": nodes, "nodes.task": numbers(map(self._called.__getitem__, nodes))}
+
     def parts(self) -> dict[str, Callable[[], Columns]]:
         return {
             "task": self._of_tasks,
@@ -179,6 +189,7 @@ class TaskIndexMaker(IndexMaker):
             "trips": lambda: {"trips": ordered(self._trips, self._start)},
             "tracks": self._of_tracks,
             "kernels": self._of_kernels,
+            "nodes": self._of_nodes,
             "parts": self._of_parts,
             "queues": self._of_queues,
             "predecessors": self._of_predecessors,

@@ -9,6 +9,7 @@ from pijit.trace.events import Compile
 from pijit_inspector.queries import stages, summary, why
 from pijit_inspector.queries.causes import Answer
 from pijit_inspector.queries.schedule import Schedule, extent, schedule_of
+from pijit_inspector.queries.timetable import Bar
 from pijit_inspector.queries.trace import Trace, source_line, source_lines
 from pijit_inspector.queries.wording import MODEL_NOTE, printable
 
@@ -70,15 +71,14 @@ def _chart(schedule: Schedule) -> Iterator[str]:
     for lane, name in enumerate(lanes):
         x, y = LABEL_WIDTH, lane * LANE_HEIGHT
         yield f'<text x="0" y="{y + 12}">{_text(name)}</text>'
-        tasks = schedule.tasks_between(lane, edges)
         is_dense = len(schedule.lanes[lane]) > CHART_WIDTH // 4
-        firsts = [each[0] if each else None for each in schedule.by_kernel]
+        bars = schedule.bars(lane, edges)
         if is_dense:  # Tasks too narrow to tell apart merge into their kernel.
-            tasks = [None if n is None else firsts[schedule.kernel_of(n)] for n in tasks]
-        for _, run in groupby(tasks):
-            task, *rest = run
-            if task is not None:
-                kernel, width = schedule.kernel_of(task), max(len(rest), 1)
+            bars = [bar and Bar(0, 0, bar.kernel) for bar in bars]
+        for _, run in groupby(bars):
+            bar, *rest = run
+            if bar is not None:
+                kernel, width = bar.kernel, max(len(rest), 1)
                 box = f'x="{x}" y="{y}" width="{width}" height="{LANE_HEIGHT - 3}"'
                 title = _text(
                     f"{schedule.name(kernel)}: {', '.join(schedule.graph.kernels[kernel].ops[:8])}"

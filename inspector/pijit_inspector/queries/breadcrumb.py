@@ -9,6 +9,7 @@ from pijit_inspector.queries import capture
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import Schedule, schedule_of
 from pijit_inspector.queries.selection import NOWHERE, SERVING_OP, Selection, node_name
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, ranges
@@ -57,9 +58,10 @@ def _lowered(trace: Trace, graph: Graph, selection: Selection) -> Iterator[Crumb
 
 def _tasks(schedule: Schedule, selection: Selection) -> Crumb:
     if selection.task is not None:
-        return Crumb(f"task {selection.task} on {schedule.cores([selection.task])}", "timeline")
-    if tasks := {task for kernel in selection.kernels for task in schedule.by_kernel[kernel]}:
-        return Crumb(f"{counted(len(tasks), 'task')} on {schedule.cores(tasks)}", "timeline")
+        return Crumb(f"task {selection.task} on {schedule.core(selection.task)}", "timeline")
+    if count := schedule.count_of(selection.kernels):
+        cores = schedule.cores(schedule.lanes_of(selection.kernels))
+        return Crumb(f"{counted(count, 'task')} on {cores}", "timeline")
     return Crumb("no task in the recorded call", "timeline")
 
 
@@ -77,9 +79,7 @@ def _of_dump(trace: Trace, selection: Selection) -> Iterator[Crumb]:
 
 
 def _makes_nodes(trace: Trace, selection: Selection) -> bool:
-    steps = capture.steps_of(trace, selection.compile)
-    pairs = (steps[step : step + 2] for step in selection.steps)
-    return any(pair[0].nodes < pair[-1].nodes for pair in pairs if pair)
+    return not sites_of(trace, selection.compile).making.isdisjoint(selection.steps)
 
 
 def breadcrumb(trace: Trace, selection: Selection) -> list[Crumb]:

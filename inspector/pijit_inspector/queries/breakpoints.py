@@ -5,16 +5,20 @@ Time runs through each compile in turn: its capture steps, then its passes, then
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import PurePath
 from typing import NamedTuple
 
-from pijit_inspector.queries import capture, findings, rewrites, selection
+from pijit.trace.columns import numbers
+from pijit.trace.events import Compile, Step
+from pijit_inspector.queries import capture, findings, progress, rewrites, selection
 from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.sites import Sites, sites_of, steps_of
 from pijit_inspector.queries.stages import listing
 from pijit_inspector.queries.trace import Trace, remembered
 
@@ -74,31 +78,36 @@ class Hit(NamedTuple):
     breakpoint: Breakpoint
 
 
-@remembered
-def _line_starts(trace: Trace, compile: int) -> dict[tuple[int, int], list[int]]:
-    """The steps at which a frame comes to a line. Coming back from a call or a break is not one."""
-    record, found = trace.compiles[compile], dict[tuple[int, int], list[int]]()
-    lines: list[int] = []
-    if place := trace.position(record.code, record.resume_offset or 0):
-        earlier = trace.codes[record.code].instructions[place - 1]
-        lines.append(trace.span(record.code, earlier.offset).line)
-    for index, step in enumerate(capture.steps_of(trace, compile)):
-        span, depth = trace.span(step.code, step.offset), len(step.callers)
-        if lines[depth : depth + 1] != [span.line]:
-            found.setdefault((span.file, span.line), []).append(index)
-        lines[depth:] = [span.line]
-    return found
+def _comes_to_its_line(trace: Trace, sites: Sites, record: Compile, step: int) -> bool:
+    """Coming back from a call or a break does not count."""
+    if (earlier := sites.previous_outside_calls(step)) is not None:
+        before = sites.depth_at(earlier), sites.line_at(earlier)
+    elif place := trace.position(record.code, record.resume_offset or 0):
+        offset = trace.codes[record.code].instructions[place - 1].offset
+        before = 0, trace.span(record.code, offset).line
+    else:
+        return True
+    return before != (sites.depth_at(step), sites.line_at(step))
 
 
 def _at_line(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
-    for (file, line), steps in _line_starts(trace, compile).items():
-        yield from steps if wanted.is_on(trace.files[file].path, line) else ()
+    sites, record = sites_of(trace, compile), trace.compiles[compile]
+    for (file, line), own in sites.on_line.items():
+        steps = sites.steps(own) if wanted.is_on(trace.files[file].path, line) else ()
+        for step in progress.paced(_looking(trace, compile), steps, len(steps)):
+            if _comes_to_its_line(trace, sites, record, step):
+                yield step
 
 
 def _at_opcode(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
-    for index, step in enumerate(capture.steps_of(trace, compile)):
-        if trace.instruction(step.code, step.offset).name == wanted.subject:
-            yield index
+    sites = sites_of(trace, compile)
+    for instruction, own in sites.at_instruction.items():
+        if trace.instruction(*instruction).name == wanted.subject:
+            yield from sites.steps(own)
+
+
+def _looking(trace: Trace, compile: int) -> str:
+    return f"Looking through compile {compile + 1:,} of {len(trace.compiles):,}"
 
 
 def _at_break(trace: Trace, compile: int, _: Breakpoint) -> Iterator[int]:
@@ -122,12 +131,20 @@ def _at_op(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
 
 
 def _at_change(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
-    steps = capture.steps_of(trace, compile)
-    for index, step in enumerate(steps):
-        if wanted.subject in trace.codes[step.code].slots:
-            before = capture.previous_in_frame(steps, index)
-            if wanted.subject in capture.changed_locals(trace, before, step):
-                yield index
+    codes = {
+        n for n in set(sites_of(trace, compile).code) if wanted.subject in trace.codes[n].slots
+    }
+    steps, latest = steps_of(trace, compile) if codes else (), dict[int, Step]()
+    for index, step in enumerate(progress.paced(_looking(trace, compile), steps, len(steps))):
+        depth = len(step.callers)
+        while latest and next(reversed(latest)) > depth:
+            latest.popitem()
+        before, latest[depth] = latest.get(depth, step), step
+        if step.code not in codes or before.slots == step.slots:
+            continue
+        is_same_frame = (before.code, before.callers) == (step.code, step.callers)
+        if is_same_frame and wanted.subject in capture.changed_locals(trace, before, step):
+            yield index
 
 
 def _at_pass(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
@@ -140,8 +157,8 @@ def _at_pass(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
 def _at_task(trace: Trace, compile: int, wanted: Breakpoint) -> Iterator[int]:
     graph = trace.graph_of(compile)
     if graph and wanted.subject in ("", str(graph.id)):
-        ranks = schedule_of(trace, graph.id).ranks
-        yield from [ranks[wanted.number]] if wanted.number in ranks else ()
+        order = schedule_of(trace, graph.id).order
+        yield from [order.index(wanted.number)] if wanted.number in order else ()
 
 
 _FINDERS: dict[str, tuple[Phase, Callable[[Trace, int, Breakpoint], Iterator[int]]]] = {
@@ -158,13 +175,15 @@ _WHILE_COMPILING = ("guard", "pass")
 
 
 @remembered
-def _places(trace: Trace, compile: int, wanted: Breakpoint) -> list[Place]:
+def _places(trace: Trace, compile: int, wanted: Breakpoint) -> Sequence[Place]:
+    progress.report(_looking(trace, compile), 0, 1)
     phase, find = _FINDERS[wanted.kind]
-    return [(phase, index) for index in sorted(set(find(trace, compile, wanted)))]
+    found = numbers(sorted(set(find(trace, compile, wanted))))
+    return Lazy(len(found), lambda place: (phase, found[place]))
 
 
 def ever_hits(trace: Trace, wanted: Breakpoint) -> bool:
-    return any(_places(trace, compile, wanted) for compile in trace.compiles)
+    return any(_places(trace, compile, wanted) for compile in range(len(trace.compiles)))
 
 
 def for_reuse(wanted: Collection[Breakpoint]) -> list[Breakpoint]:
@@ -189,7 +208,7 @@ def place_of(trace: Trace, chosen: Selection) -> Place:
         if chosen.stage in names:
             return Phase.PASSES, names.index(chosen.stage)
         if chosen.task is not None:
-            return Phase.TASKS, schedule_of(trace, graph.id).ranks[chosen.task]
+            return Phase.TASKS, schedule_of(trace, graph.id).order.index(chosen.task)
     return Phase.CAPTURE, chosen.at.step
 
 

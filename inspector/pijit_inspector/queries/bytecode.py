@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from pijit.trace.events import Compile, Instruction
+from pijit_inspector.queries import calls
 from pijit_inspector.queries.trace import Trace, remembered
 
 MAX_RAILS = 4
@@ -44,18 +45,14 @@ def jumps(trace: Trace, code: int) -> list[Jump]:
 def resumptions(trace: Trace, compile: int) -> list[Compile]:
     """The compiles at which a call went on after this one's break, one for each place."""
     record, found = trace.compiles[compile], dict[int, Compile]()
-    trails = {call.compiles for call in trace.calls if compile in call.compiles}
-    trails.add(tuple(c.id for c in trace.compiles.values() if _is_same_call(c, record)))
+    trails = {way.compiles for way in calls.ways_through(trace, compile)}
+    trails.add(tuple(each.id for each in calls.made_by(trace)[record.function, record.call]))
     for trail in sorted(trails):
         later = (trace.compiles[number] for number in trail[trail.index(compile) + 1 :])
         resumed = next((each for each in later if each.code == record.code), None)
         if resumed and resumed.resume_offset is not None:
             found.setdefault(resumed.resume_offset, resumed)
     return list(found.values())
-
-
-def _is_same_call(first: Compile, second: Compile) -> bool:
-    return (first.function, first.call) == (second.function, second.call)
 
 
 def reachable(trace: Trace, code: int, offset: int) -> list[Instruction]:

@@ -1,11 +1,12 @@
 """The steps of a capture: the frame at each one, and how a debugger moves among them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from pijit.trace.events import Break, Span, Step
+from pijit_inspector.queries import progress
+from pijit_inspector.queries.sites import frames, sites_of, steps_of
 from pijit_inspector.queries.trace import Trace, remembered
 
 _STORES = ("STORE_FAST", "STORE_DEREF", "DELETE_FAST", "DELETE_DEREF")
@@ -41,26 +42,14 @@ class Event(NamedTuple):
     span: Span
 
 
-@remembered
-def steps_of(trace: Trace, compile: int) -> list[Step]:
-    steps = trace.reader.items(Step, compile)
-    trace.require("code", (code for step in steps for code, _ in frames(step)), trace.codes)
-    return steps
-
-
-def frames(step: Step) -> tuple[tuple[int, int], ...]:
-    """The code and offset of each frame, outermost first."""
-    return (*step.callers, (step.code, step.offset))
-
-
 def step_at(trace: Trace, at: Moment) -> Step | None:
     steps = steps_of(trace, at.compile)
     return steps[at.step] if 0 <= at.step < len(steps) else None
 
 
 def span_at(trace: Trace, at: Moment) -> Span | None:
-    step = step_at(trace, at)
-    return trace.span(step.code, step.offset) if step else None
+    sites = sites_of(trace, at.compile)
+    return sites.span(sites.of[at.step]) if 0 <= at.step < len(sites.of) else None
 
 
 def last_step(trace: Trace, compile: int) -> int:
@@ -70,26 +59,15 @@ def last_step(trace: Trace, compile: int) -> int:
 @remembered
 def stop_step(trace: Trace, compile: int) -> int:
     """Where capture met its break, or else the last step."""
-    stop, steps = trace.compiles[compile].stop, steps_of(trace, compile)
-    for index in reversed(range(len(steps) if stop else 0)):
-        if stop and trace.span(steps[index].code, steps[index].offset) == stop.stack[-1][1]:
-            return index
+    if stop := trace.compiles[compile].stop:
+        sites = sites_of(trace, compile)
+        if (step := sites.last(sites.at(stop.stack[-1][1]))) is not None:
+            return step
     return last_step(trace, compile)
 
 
 def break_at(trace: Trace, at: Moment) -> Break | None:
     return trace.compiles[at.compile].stop if at.step >= stop_step(trace, at.compile) else None
-
-
-@remembered
-def steps_by_line(trace: Trace, compile: int) -> dict[tuple[int, int], list[int]]:
-    """For each file and line, its steps. A line also owns the steps of the calls inlined there."""
-    lines = defaultdict(list)
-    for index, step in enumerate(steps_of(trace, compile)):
-        spans = (trace.span(code, offset) for code, offset in frames(step))
-        for line in {(span.file, span.line) for span in spans}:
-            lines[line].append(index)
-    return dict(lines)
 
 
 @remembered
@@ -103,14 +81,6 @@ def events_of(trace: Trace, compile: int) -> list[Event]:
     ]
     events += [Event(each.step, "effect", each.text, each.span) for each in record.effects]
     return sorted(events, key=lambda event: event.step)
-
-
-def previous_in_frame(steps: list[Step], index: int) -> Step:
-    step = steps[index]
-    for earlier in (steps[each] for each in range(index - 1, -1, -1)):
-        if len(earlier.callers) <= len(step.callers):
-            return earlier if (earlier.code, earlier.callers) == (step.code, step.callers) else step
-    return step
 
 
 def changed_locals(trace: Trace, before: Step, step: Step) -> list[str]:
@@ -128,7 +98,7 @@ def frame_at(trace: Trace, at: Moment) -> Frame | None:
     step = step_at(trace, at)
     if step is None:
         return None
-    before = previous_in_frame(steps_of(trace, at.compile), at.step)
+    before = steps_of(trace, at.compile)[sites_of(trace, at.compile).previous_in_frame(at.step)]
 
     names, changed = trace.codes[step.code].slots, changed_locals(trace, before, step)
     stack = enumerate(step.stack)
@@ -149,33 +119,30 @@ def end_of(trace: Trace, compile: int, direction: int) -> Moment:
 def step(trace: Trace, at: Moment, direction: int) -> Moment:
     """One instruction, into inlined calls."""
     moved = Moment(at.compile, at.step + direction)
-    return moved if step_at(trace, moved) else at
+    return moved if 0 <= moved.step < len(steps_of(trace, at.compile)) else at
 
 
 def _first_ahead(trace: Trace, at: Moment, direction: int, fits: Callable[[int], bool]) -> Moment:
     end = end_of(trace, at.compile, direction)
     ahead = range(at.step + direction, end.step, direction)
-    return next((Moment(at.compile, index) for index in ahead if fits(index)), end)
+    found = filter(fits, progress.paced("Running", ahead, len(ahead)))
+    return Moment(at.compile, next(found, end.step))
 
 
 def next_line(trace: Trace, at: Moment, direction: int) -> Moment:
     """To the start of a source line, passing over inlined calls."""
-    steps = steps_of(trace, at.compile)
+    sites = sites_of(trace, at.compile)
 
-    def fits(index: int) -> bool:
-        here, depth = steps[index], len(steps[at.step].callers)
-        if len(here.callers) != depth:
-            return len(here.callers) < depth
-        before = previous_in_frame(steps, index)
-        lines = {trace.span(each.code, each.offset).line for each in (before, here)}
-        return before is here or len(lines) > 1
+    def fits(step: int) -> bool:
+        if (depth := sites.depth_at(step)) != (own := sites.depth_at(at.step)):
+            return depth < own
+        before = sites.previous_in_frame(step)
+        return before == step or sites.line_at(before) != sites.line_at(step)
 
     return _first_ahead(trace, at, direction, fits)
 
 
 def step_out(trace: Trace, at: Moment, direction: int) -> Moment:
     """To the caller: after the inlined call, or backwards to the call itself."""
-    steps = steps_of(trace, at.compile)
-    return _first_ahead(
-        trace, at, direction, lambda n: len(steps[n].callers) < len(steps[at.step].callers)
-    )
+    depth_at = sites_of(trace, at.compile).depth_at
+    return _first_ahead(trace, at, direction, lambda step: depth_at(step) < depth_at(at.step))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pijit.trace.events import Compile, FailedGuard, Span
-from pijit_inspector.queries import bytecode, capture, findings, values
+from pijit_inspector.queries import bytecode, capture, findings, values, workers
+from pijit_inspector.queries.calls import count_through, outcomes_of
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, duration
@@ -83,17 +84,16 @@ def _non_finite(trace: Trace) -> Iterator[Answer]:
 
 def _fallbacks(trace: Trace) -> Iterator[Answer]:
     for each in trace.fallbacks.values():
-        cost = (
-            f"{counted(findings.outcomes(trace)[each.function]['plain'], 'call')} in plain Python"
-        )
+        cost = f"{counted(outcomes_of(trace)[each.function]['plain'], 'call')} in plain Python"
         cost = "all of it runs in plain Python" if trace.lacks("calls") else cost
-        question = f"Why did {trace.functions[each.function].name} run as plain Python?"
+        where = trace.on_worker(each.function)
+        question = f"Why did {trace.functions[each.function].name} run as plain Python{where}?"
         yield Answer("fallback", question, [each.message], None, [each.span], [], None, cost)
 
 
 def _breaks(trace: Trace) -> Iterator[Answer]:
     for site in findings.break_sites(trace):
-        calls = sum(not set(site.compiles).isdisjoint(call.compiles) for call in trace.calls)
+        calls = count_through(trace, site.compiles)
         resumed = {x.id for each in site.compiles for x in bytecode.resumptions(trace, each)}
         seconds, stop = _seconds(trace, list(resumed)), site.stop
         lines = [f"{stop.message} ({stop.reason})"]
@@ -179,7 +179,14 @@ def _unrolled(trace: Trace) -> Iterator[Answer]:
         )
 
 
+def _disagreements(trace: Trace) -> Iterator[Answer]:
+    for each in workers.disagreements(trace):
+        question = f"Why did workers compile {each.function.name} differently?"
+        lines, spans = [each.headline, *each.lines()], [each.evidence.span]
+        yield Answer("workers", question, lines, each.moment(trace), spans, [workers.HINT])
+
+
 @remembered
 def of_trace(trace: Trace) -> list[Answer]:
-    kinds = (_non_finite, _fallbacks, _breaks, _recompiles, _unrolled)
+    kinds = (_non_finite, _fallbacks, _disagreements, _breaks, _recompiles, _unrolled)
     return [answer for kind in kinds for answer in kind(trace)]

@@ -9,7 +9,8 @@ from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 from pijit.trace.events import Compile, Graph, Span
-from pijit_inspector.queries import capture, findings, memory, stages
+from pijit_inspector.queries import capture, memory, stages
+from pijit_inspector.queries.calls import outcomes_of
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import extent, schedule_of
 from pijit_inspector.queries.trace import Trace, source_line, stops
@@ -135,7 +136,7 @@ def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, Fact]]:
 def _facts(trace: Trace) -> Facts:
     facts: Facts = {}
     for function in () if trace.lacks("calls") else trace.functions.values():
-        outcomes = sorted(findings.outcomes(trace)[function.id].items())
+        outcomes = sorted(outcomes_of(trace)[function.id].items())
         calls = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes)
         facts.setdefault(("calls", f"calls of {function.name}"), []).append(
             Fact(f"{calls} on {function.backend}")

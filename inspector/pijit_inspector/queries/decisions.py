@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pijit.trace.events import Graph, Span
-from pijit_inspector.queries import capture, measured, programs, selection, stages, windows
+from pijit_inspector.queries import calls, capture, measured, programs, selection, stages, windows
 from pijit_inspector.queries.breakpoints import op_name
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
@@ -60,7 +60,7 @@ def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
     if trace.is_foreign:
         return
     record, compile = measured.latest(trace, graph.id), graph.compile
-    runs = sum(compile in call.compiles for call in trace.calls)
+    runs = calls.count_through(trace, [compile])
     spent = zip(record.kernels, record.spent, strict=False) if record else ()
     by_step = Counter({kernel.steps[0]: ns for kernel, ns in spent if kernel.steps})
     ruled = {n: x.why_on_host for x in _fused(trace, compile, "cpu_fused").kernels for n in x.nodes}
@@ -153,7 +153,7 @@ def _bottleneck(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
     moving = sum(cycles for pipe, cycles in busy.items() if pipe in _MEMORY_PIPES)
     computing, stall = (
         busy.total() - moving,
-        sum(schedule.tasks[n].stall for n in schedule.by_kernel[kernel]),
+        schedule.stall_of(kernel),
     )
     is_memory = moving > computing
     pipes = ", ".join(f"{pipe.replace('_', ' ')} {cycles:,}" for pipe, cycles in busy.most_common())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from pijit_inspector.queries import programs
 from pijit_inspector.queries.schedule import Schedule, schedule_of
 from pijit_inspector.queries.stages import listing, stored_stage
+from pijit_inspector.queries.timetable import MOST_NEIGHBOURS
 from pijit_inspector.queries.trace import Trace, remembered
 
 MAX_BOXES = 40
@@ -195,16 +197,16 @@ def of_stage(trace: Trace, compile: int, name: str, node: int | None) -> Drawing
 
 def _reach(schedule: Schedule, centre: int, direction: int) -> list[tuple[int, int]]:
     """Edges outwards from a task, nearer end first: its own, and more while they are few."""
-    tasks, found = schedule.tasks, list[tuple[int, int]]()
+    found: list[tuple[int, int]] = []
     seen, fringe = {centre}, [centre]
     while fringe:
-        hubs = [task for task in fringe if tasks[task].kernel is None]
+        hubs = [task for task in fringe if schedule.is_hub(task)]
         if len(fringe) > MAX_BRANCHES // 2 or len(found) > MAX_TASKS // 2 - MAX_BRANCHES:
             fringe = hubs[: MAX_BRANCHES // 2] if len(found) < MAX_TASKS else []
         ahead: list[int] = []
         for task in fringe:
-            others = tasks[task].successors if direction > 0 else schedule.predecessors[task]
-            hubs_first = sorted(others, key=lambda other: tasks[other].kernel is not None)
+            others = islice(schedule.linked(task, direction), MOST_NEIGHBOURS)
+            hubs_first = sorted(others, key=schedule.is_hub, reverse=True)
             for other in hubs_first[: max(MAX_BRANCHES // len(fringe), 2)]:
                 if other not in seen or other in ahead:
                     found.append((task, other))

@@ -1,11 +1,11 @@
 """What cost the program its speed: breaks, recompiles, fallbacks and unrolled loops."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Miss, Span
-from pijit_inspector.queries.capture import Moment, span_at, steps_by_line
+from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.trace import Trace, remembered, stops
 
 
@@ -70,36 +70,15 @@ def mismatch(failed: FailedGuard) -> str:
 
 def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:
     """The step of a compile that is at ``span``, or else the first on its line."""
-    on_line = steps_by_line(trace, compile).get((span.file, span.line), [0])
-    moments = [Moment(compile, step) for step in on_line]
-    return next((at for at in moments if span_at(trace, at) == span), moments[0])
-
-
-@remembered
-def all_calls(trace: Trace) -> list[Call]:
-    """After those that have ended come any that have made a compile and are still going."""
-    if trace.is_complete or trace.is_foreign:
-        return trace.calls
-    ended, going = {(x.function, x.number) for x in trace.calls}, dict[tuple[int, int], Call]()
-    for compile in trace.compiles.values():
-        if (key := (compile.function, compile.call)) not in ended:
-            made = (*going[key].compiles, compile.id) if key in going else (compile.id,)
-            going[key] = Call(*key, "unfinished", made)
-    return [*trace.calls, *going.values()]
+    sites = sites_of(trace, compile)
+    if (step := sites.first(sites.at(span))) is None:
+        step = sites.first(sites.with_callees(sites.on_line.get((span.file, span.line), ())))
+    return Moment(compile, step or 0)
 
 
 def compiled_during(trace: Trace, call: Call) -> list[Compile]:
     ran = (trace.compiles[number] for number in call.compiles)
     return [each for each in ran if each.call == call.number and not each.was_cached]
-
-
-@remembered
-def outcomes(trace: Trace) -> dict[int, Counter[str]]:
-    """For each function, how many calls ended each way."""
-    counts: dict[int, Counter[str]] = {number: Counter() for number in trace.functions}
-    for call in trace.calls:
-        counts[call.function][call.outcome] += 1
-    return counts
 
 
 def ending(trace: Trace, compile: Compile) -> str:

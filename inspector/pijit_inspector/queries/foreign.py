@@ -48,10 +48,10 @@ def fate(trace: Trace, chosen: Selection) -> list[str]:
 def _time_answer(trace: Trace, graph: Graph) -> Answer:
     schedule, spent = schedule_of(trace, graph.id), Counter[int]()
     path = schedule.summary.critical_path
-    for number in path or schedule.order:
-        spent[schedule.kernel_of(number)] += (
-            schedule.tasks[number].end - schedule.tasks[number].start
-        )
+    for number in path:
+        spent[schedule.kernel_of(number)] += schedule.ends[number] - schedule.starts[number]
+    if not path:
+        spent.update(dict(enumerate(schedule.times_by_kernel())))
     longest = spent.most_common(MOST_NAMED)
     listed = ", ".join(
         f"{schedule.name(kernel)} {lasting(graph, time)}" for kernel, time in longest

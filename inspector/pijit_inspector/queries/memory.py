@@ -65,7 +65,7 @@ class Chart(NamedTuple):
 def workspaces(trace: Trace, graph: int) -> Chart:
     """Each is an allocation of its own, so the chart lays them end to end."""
     lives, schedule = trace.reader.items(Life, graph), schedule_of(trace, graph)
-    trace.require("task", (life.task for life in lives), schedule.ranks)
+    trace.require("task", (life.task for life in lives), schedule.order)
     sizes: dict[str, int] = {}
     for life in lives:
         sizes[life.buffer] = max(sizes.get(life.buffer, 0), life.size)

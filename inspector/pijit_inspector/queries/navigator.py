@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from pijit.trace.events import Argument
-from pijit_inspector.queries import breakpoints, capture, selection
+from pijit_inspector.queries import breakpoints, capture, progress, selection
 from pijit_inspector.queries.breakpoints import Breakpoint, Phase, Place
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
@@ -141,6 +141,7 @@ class Navigator:
         )
         own = (self._anchor(start.compile), self.turn_of(start.compile))
         for place, turn in chain([own], self._onward(start.compile, direction)):
+            progress.report("Running", place, len(self.turns or self.trace.compiles))
             if found := self.within(place, turn, after, wanted, direction):
                 return found
             after = _ENDS[direction < 0]

@@ -1,30 +1,33 @@
 """The findings, worst first, and the tree of functions, calls, compiles and resume functions."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pijit.trace.events import Compile, Fallback, Function
-from pijit_inspector.queries import findings, selection, values
+from pijit.trace.tally import Way
+from pijit_inspector.queries import calls, findings, selection, values, workers
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.values import Spoiled
+from pijit_inspector.queries.workers import Disagreement
 
 
 class Finding(NamedTuple):
     kind: str
     where: str
     what: str
-    subject: Spoiled | Fallback | BreakSite | Compile | UnrolledLoop
+    subject: Spoiled | Fallback | BreakSite | Compile | UnrolledLoop | Disagreement
 
 
 @remembered
 def findings_of(trace: Trace) -> list[Finding]:
     """By kind, then breaks by the calls that met them and recompiles by the time that they took."""
-    runs = Counter(compile for call in trace.calls for compile in call.compiles)
-    breaks = sorted(findings.break_sites(trace), key=lambda x: -sum(runs[n] for n in x.compiles))
+    breaks = sorted(
+        findings.break_sites(trace), key=lambda x: -calls.count_through(trace, x.compiles)
+    )
     seconds: dict[tuple[int, int], float] = defaultdict(float)
     for each in findings.recompiles(trace):
         seconds[each.function, each.call] += sum(
@@ -37,6 +40,8 @@ def findings_of(trace: Trace) -> list[Finding]:
     found += [
         Finding("fallback", trace.place(x.span), x.message, x) for x in trace.fallbacks.values()
     ]
+    for odd in workers.disagreements(trace):
+        found.append(Finding("workers", trace.place(odd.evidence.span), odd.headline, odd))
     found += [Finding("break", trace.place(x.span), x.stop.message, x) for x in breaks]
     for each in recompiles:
         what = "; ".join(map(findings.mismatch, findings.failed_guards(each)))
@@ -55,6 +60,9 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
         return selection.of_node(trace, item.at, item.first.node) or selection.of_step(
             trace, item.at
         )
+    if isinstance(item, Disagreement):
+        moment = item.moment(trace)
+        return moment and selection.of_step(trace, moment)
     if isinstance(item, BreakSite) and trace.is_foreign:
         return selection.of_step(trace, findings.guard_moment(trace, item.compiles[0], item.span))
     if isinstance(item, BreakSite):
@@ -66,7 +74,7 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
     if isinstance(item, UnrolledLoop):
         at = findings.guard_moment(trace, item.compile, item.declined.span)
         return selection.of_step(trace, at)
-    own = [each for each in trace.compiles.values() if each.function == item.function]
+    own = calls.compiles_by_function(trace)[item.function]
     for each in own:
         if each.stop and each.stop.stack[-1][1] == item.span:
             return selection.of_stop(trace, each.id)
@@ -77,56 +85,35 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
     return found or selection.of_step(trace, near)
 
 
-class Calls(NamedTuple):
-    """Calls of one function that went the same way."""
-
-    numbers: list[int]
-    outcome: str
-    compiles: tuple[int, ...]
-    raised: str
-
-
 class Branch(NamedTuple):
     stem: str
     """The lines that join it to its parent."""
-    subject: Function | Calls | Compile
+    subject: Function | Way | Compile
 
     def first_compile(self, trace: Trace) -> int | None:
         item = self.subject
         if isinstance(item, Function):
-            return next((x.id for x in trace.compiles.values() if x.function == item.id), None)
+            return next((x.id for x in calls.compiles_by_function(trace)[item.id]), None)
         return item.id if isinstance(item, Compile) else next(iter(item.compiles), None)
 
 
-def _children(items: Sequence[Calls | Compile], indent: str) -> Iterator[Branch]:
+def _children(items: Sequence[Way | Compile], indent: str) -> Iterator[Branch]:
     for place, item in enumerate(items, 1):
         yield Branch(indent + ("└ " if place == len(items) else "├ "), item)
 
 
 @remembered
 def tree(trace: Trace) -> list[Branch]:
-    made: dict[int, dict[int, list[Compile]]] = defaultdict(dict)
-    for compile in trace.compiles.values():
-        made[compile.function].setdefault(compile.call, []).append(compile)
-    groups: dict[int, dict[object, Calls]] = defaultdict(dict)
-    for call in findings.all_calls(trace):
-        key = (
-            call.number
-            if call.number in made[call.function]
-            else (call.outcome, call.compiles, call.raised)
-        )
-        if key not in (own := groups[call.function]):
-            own[key] = Calls([], call.outcome, call.compiles, call.raised)
-        own[key].numbers.append(call.number)
+    made, ways = calls.made_by(trace), defaultdict[int, list[Way]](list)
+    for way in sorted(calls.all_ways(trace), key=lambda way: way.number):
+        ways[way.function].append(way)
     branches = []
     for function in trace.functions.values():
-        own, compiles = groups[function.id], made[function.id]
         branches.append(Branch("", function))
         if trace.lacks("calls"):
-            branches += _children([each for group in compiles.values() for each in group], "")
+            branches += _children(calls.compiles_by_function(trace)[function.id], "")
             continue
-        for branch in _children(sorted(own.values()), ""):
-            assert isinstance(branch.subject, Calls)
+        for branch, way in zip(_children(own := ways[function.id], ""), own, strict=True):
             indent = "│ " if branch.stem == "├ " else "  "
-            branches += [branch, *_children(compiles.get(branch.subject.numbers[0], []), indent)]
+            branches += [branch, *_children(made.get((function.id, way.number), []), indent)]
     return branches

@@ -169,7 +169,7 @@ class Run:
     def stints(self) -> list[Stint]:
         if self.record is None or self.record.profile is None:
             return []
-        return self.trace.reader.item(Profile, self.graph, self.record.profile).stints
+        return _stints(self.trace, self.graph, self.record.profile)
 
     def numbers(self, op: int) -> Numbers | None:
         kept = _tiles(self.trace, self.record.values) if self.record and self.record.values else []
@@ -184,6 +184,12 @@ class Run:
         width = next((size for size in reversed(tile.shape) if size > 1), 1)
         rows = [flat[start : start + width] for start in range(0, len(flat), width)]
         return Numbers(tile.dtype, tile.shape, rows)
+
+
+def _stints(trace: Trace, graph: int, profile: int) -> list[Stint]:
+    first, profiles, _ = trace.pieces.chunk(Profile, graph, profile, lambda _: None)
+    found: Profile = profiles[profile - first]
+    return found.stints
 
 
 @remembered
@@ -206,7 +212,7 @@ def run_of(trace: Trace, chosen: Selection, kernel: int | None = None) -> Run | 
     if kernel not in programs:
         return None
     if kernel not in running:
-        task = next(iter(schedule.by_kernel[kernel]), None)
+        task = next(iter(schedule.by_kernel[kernel][:1]), None)
     return Run(trace, graph.id, programs[kernel], task)
 
 
@@ -215,13 +221,14 @@ def next_task(trace: Trace, chosen: Selection, direction: int, by_instance: bool
     if (run := run_of(trace, chosen)) is None or run.task is None:
         return None
     schedule = schedule_of(trace, run.graph)
-    own = sorted(
-        n for n in schedule.by_kernel[run.program.kernel] if schedule.tasks[n].wrap is None
-    )
-    start = schedule.whole(run.task)
-    ahead = [task for task in own[::direction] if (task - start) * direction > 0]
-    if by_instance:
-        others = ((task, instance_of(trace, run.graph, task)) for task in ahead)
-        wanted = next((number for _, number in others if number != run.instance), None)
-        ahead = [task for task in own if instance_of(trace, run.graph, task) == wanted is not None]
-    return next(iter(ahead), None)
+    kernel, task = run.program.kernel, schedule.whole(run.task)
+    if not by_instance:
+        return schedule.next_part(kernel, task, direction)
+    firsts = [each.first_task for each in instances(trace, run.graph)] + [len(schedule.tasks)]
+    if run.instance is None:
+        return None
+    edge = firsts[run.instance + 1] - 1 if direction > 0 else firsts[run.instance]
+    other = schedule.next_part(kernel, edge, direction)
+    if other is None or (instance := instance_of(trace, run.graph, other)) is None:
+        return None
+    return schedule.next_part(kernel, firsts[instance] - 1, 1)

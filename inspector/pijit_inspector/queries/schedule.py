@@ -2,11 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 
+from pijit.errors import TraceError
 from pijit.trace.events import Graph, Simulation, Task
+from pijit.trace.task_index import TaskIndexMaker, kind_of
+from pijit_inspector.queries.indexes import Index, index_of
+from pijit_inspector.queries.timetable import Timetable
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, nanoseconds, ranges
 
@@ -17,10 +20,6 @@ _CAUSES = {
     "control": "for the control program, which needed {}",
     "window": "until {} ended an instance and made room for its own",
 }
-
-
-def kind_of(lane: str) -> str:
-    return lane.rstrip("0123456789 ")
 
 
 def lasting(graph: Graph, time: float) -> str:
@@ -37,31 +36,17 @@ def extent(graph: Graph) -> str:
     return f"{counted(graph.tasks, 'task')} in {lasting(graph, graph.makespan)}{where}"
 
 
-class Schedule:
-    """Tasks are named by their place in ``tasks``. Those of one lane never overlap."""
+class Schedule(Timetable):
+    """With no ``index``, one is made."""
 
-    def __init__(self, graph: Graph, tasks: list[Task]) -> None:
-        self.graph, self.tasks = graph, tasks
+    def __init__(self, graph: Graph, tasks: Sequence[Task], index: Index | None = None) -> None:
+        super().__init__(graph, tasks, index or Index(_maker(graph), tasks, TraceError))
         self.summary = graph.simulation or Simulation()
-        self.critical = frozenset(self.summary.critical_path)
         self.length = max(graph.makespan, 1)
-        self.lanes: list[list[int]] = [[] for _ in graph.lanes]
-        self.by_kernel: list[list[int]] = [[] for _ in graph.kernels]
-        self.order: list[int] = []
-        """The tasks that do work, by their start."""
-        for number in sorted(range(len(tasks)), key=lambda number: tasks[number].start):
-            task = tasks[number]
-            if task.lane is not None and task.kernel is not None:
-                self.order.append(number)
-                self.lanes[task.lane].append(number)
-                for kernel in (task.kernel, *graph.kernels[task.kernel].inside):
-                    self.by_kernel[kernel].append(number)
-        self._ends = [[tasks[number].end for number in lane] for lane in self.lanes]
 
-    def kernel_of(self, task: int) -> int:
-        kernel = self.tasks[task].kernel
-        assert kernel is not None, "a hub is never shown"
-        return kernel
+    @cached_property
+    def critical(self) -> frozenset[int]:
+        return frozenset(self.summary.critical_path)
 
     def whole(self, task: int) -> int:
         """The cube part of a wrap has its edges, pipes and tiles with the vector part."""
@@ -93,7 +78,7 @@ class Schedule:
 
     def through_hubs(self, number: int | None) -> int | None:
         seen = set()
-        while number is not None and self.tasks[number].kernel is None and number not in seen:
+        while number is not None and self.is_hub(number) and number not in seen:
             seen.add(number)
             number = self.tasks[number].released_by
         return None if number in seen else number
@@ -124,21 +109,6 @@ class Schedule:
             traits.append(f"runs kernel{'s' * (len(inside) > 1)} {ranges(inside)}")
         return traits + ["critical"] * (number in self.critical)
 
-    @cached_property
-    def trips(self) -> list[int]:
-        """The first task to start in each trip of a loop."""
-        firsts: list[int] = []
-        latest: tuple[int, ...] = ()
-        for number, task in enumerate(self.tasks):
-            if task.lane is None or task.wrap is not None:
-                continue
-            if task.trip and task.trip != latest:
-                firsts.append(number)
-            elif task.trip and task.start < self.tasks[firsts[-1]].start:
-                firsts[-1] = number
-            latest = task.trip
-        return sorted(firsts, key=lambda number: self.tasks[number].start)
-
     def most_memory(self, start: float, end: float) -> int:
         """The most bytes that live values take in workspaces during that time."""
         changes = self.summary.memory
@@ -164,132 +134,13 @@ class Schedule:
         lines = [f"busy: {busy}", f"critical path: {counted(len(path), 'task')}", self.stitching()]
         return [*filter(None, lines), *[held] * (not self.graph.clock)]
 
-    def lane_of(self, task: int) -> int:
-        lane = self.tasks[task].lane
-        assert lane is not None, "a hub is never shown"
-        return lane
+    def core(self, task: int) -> str:
+        return self.cores([self.lane_of(task)])
 
-    def task_during(self, lane: int, start: float, end: float) -> int | None:
-        """The first task that a lane runs in that time."""
-        place = bisect_right(self._ends[lane], start)
-        found = self.lanes[lane][place : place + 1]
-        return found[0] if found and self.tasks[found[0]].start < end else None
-
-    def tasks_between(self, lane: int, edges: list[float]) -> list[int | None]:
-        """``task_during`` for each stretch between two edges."""
-        return [self.task_during(lane, start, end) for start, end in pairwise(edges)]
-
-    def nearest(self, lane: int, time: float) -> int | None:
-        place = bisect_right(self._ends[lane], time)
-        return min(
-            self.lanes[lane][max(place - 1, 0) : place + 1],
-            key=lambda task: max(self.tasks[task].start - time, time - self.tasks[task].end + 1),
-            default=None,
-        )
-
-    @cached_property
-    def events(self) -> list[tuple[int, bool, int]]:
-        """Each time at which a task ends or starts: the time, whether it starts, and the task."""
-        ends = [(self.tasks[task].end, False, task) for task in self.order]
-        return sorted(ends + [(self.tasks[task].start, True, task) for task in self.order])
-
-    def along(self, task: int, direction: int) -> int | None:
-        """The next task on the same core."""
-        lane = self.lanes[self.lane_of(task)]
-        place = lane.index(task) + direction
-        return lane[place] if 0 <= place < len(lane) else None
-
-    def outermost(self, task: int, direction: int) -> int:
-        """The last task of the same kernel, or the first."""
-        return self.by_kernel[self.kernel_of(task)][-(direction > 0)]
-
-    def next_trip(self, time: float, direction: int) -> int | None:
-        ahead = (n for n in self.trips[::direction] if (self.tasks[n].start - time) * direction > 0)
-        return next(ahead, None)
-
-    def next_event(self, time: float, direction: int) -> tuple[int, int] | None:
-        """The next time at which anything happens, and a task that starts or else ends then."""
-        events = self.events
-        if direction > 0:
-            place = bisect_right(events, time, key=lambda event: event[0])
-        else:
-            place = bisect_left(events, time, key=lambda event: event[0]) - 1
-        if not 0 <= place < len(events):
-            return None
-        when = events[place][0]
-        first_start = bisect_left(events, (when, True, 0))
-        starts = first_start < len(events) and events[first_start][0] == when
-        return when, events[first_start if starts else first_start - 1][2]
-
-    def progress(self, time: float) -> tuple[int, int, int]:
-        """How many tasks are done, running and yet to start."""
-        done = sum(bisect_right(ends, time) for ends in self._ends)
-        started = bisect_right(self.order, time, key=lambda task: self.tasks[task].start)
-        return done, started - done, len(self.order) - started
-
-    @cached_property
-    def predecessors(self) -> dict[int, list[int]]:
-        found = defaultdict(list)
-        for number, task in enumerate(self.tasks):
-            for successor in task.successors:
-                found[successor].append(number)
-        return found
-
-    def neighbours(self, task: int, direction: int) -> list[int]:
-        """The tasks that wait for this one, or backwards those it waits for, seen through hubs."""
-        seen, pending = set(), [task]
-        while pending:
-            at = pending.pop()
-            for other in self.tasks[at].successors if direction > 0 else self.predecessors[at]:
-                if other not in seen:
-                    seen.add(other)
-                    if self.tasks[other].kernel is None:
-                        pending.append(other)
-        return sorted(other for other in seen if self.tasks[other].kernel is not None)
-
-    def queues(self, time: float) -> dict[str, list[int]]:
-        """For each kind of core, the tasks that are ready at that time and have not started."""
-        queues: dict[str, list[int]] = {kind_of(lane): [] for lane in self.graph.lanes}
-        for number in sorted(self._pending(time), key=lambda number: self.tasks[number].ready):
-            if self.tasks[number].ready <= time:
-                queues[kind_of(self.graph.lanes[self.lane_of(number)])].append(number)
-        return queues
-
-    def _pending(self, time: float) -> list[int]:
-        """Those that are yet to start, as far ahead as any task has had to queue."""
-        first, last = (
-            bisect_right(self.order, limit, key=lambda task: self.tasks[task].start)
-            for limit in (time, time + self._longest_wait)
-        )
-        return [number for number in self.order[first:last] if self.tasks[number].wrap is None]
-
-    @cached_property
-    def _longest_wait(self) -> int:
-        return max((self.tasks[n].start - self.tasks[n].ready for n in self.order), default=0)
-
-    def blocked(self, time: float, most: int) -> list[tuple[int, int, int]]:
-        """The next tasks that are not ready, each with its unfinished and all its predecessors."""
-        first = bisect_right(self.by_readiness, time, key=lambda task: self.tasks[task].ready)
-        found = []
-        for number in self.by_readiness[first : first + most]:
-            before = self.predecessors[number]
-            found.append((number, sum(self.tasks[n].end > time for n in before), len(before)))
-        return found
-
-    @cached_property
-    def by_readiness(self) -> list[int]:
-        whole = (number for number in self.order if self.tasks[number].wrap is None)
-        return sorted(whole, key=lambda number: self.tasks[number].ready)
-
-    @cached_property
-    def ranks(self) -> dict[int, int]:
-        """Each task's place in ``order``."""
-        return {number: rank for rank, number in enumerate(self.order)}
-
-    def cores(self, tasks: Iterable[int]) -> str:
+    def cores(self, lanes: Iterable[int]) -> str:
         """For example ``AIC 0-3 and AIV 0``."""
         kinds: dict[str, list[int]] = defaultdict(list)
-        lanes = sorted({self.lane_of(task) for task in tasks})
+        lanes = sorted(lanes)
         if self.graph.clock and not self.summary.utilisation:  # Threads, whose names are free text.
             return abridged((self.graph.lanes[lane] for lane in lanes), 2)
         for lane in lanes:
@@ -299,21 +150,37 @@ class Schedule:
         return " and ".join(f"{kind} {ranges(numbers)}".strip() for kind, numbers in kinds.items())
 
 
+def _maker(graph: Graph) -> TaskIndexMaker:
+    maker = TaskIndexMaker()
+    maker.graph = graph
+    return maker
+
+
+def _check(trace: Trace, graph: Graph, count: int, tasks: list[Task]) -> None:
+    trace.require("kernel", (task.kernel for task in tasks), range(len(graph.kernels)))
+    trace.require("lane", (task.lane for task in tasks), range(len(graph.lanes)))
+    ends = (end(task.successors) for task in tasks if task.successors for end in (min, max))
+    trace.require("task", ends, range(count))
+    named = (n for task in tasks for n in (task.released_by, task.queued_behind, task.wrap))
+    trace.require("task", named, range(count))
+    if any((task.kernel is None) != (task.lane is None) for task in tasks):
+        raise trace.reader.damaged("a task has only one of a kernel and a core")
+
+
+def _indexed(trace: Trace, graph: Graph, tasks: Sequence[Task]) -> Schedule:
+    if graph.simulation and (path := graph.simulation.critical_path):
+        trace.require("task", (min(path), max(path)), range(len(tasks)))
+    inside = (kernel for each in graph.kernels for kernel in each.inside)
+    trace.require("kernel", inside, range(len(graph.kernels)))
+    return Schedule(graph, tasks, index_of(trace, Task, graph.id, tasks, _maker(graph)))
+
+
 @remembered
 def schedule_of(trace: Trace, graph: int) -> Schedule:
-    return checked_schedule(trace, trace.graphs[graph], trace.reader.items(Task, graph))
+    record, count = trace.graphs[graph], trace.reader.length(Task, graph)
+    return _indexed(trace, record, trace.listed(Task, graph, partial(_check, trace, record, count)))
 
 
 def checked_schedule(trace: Trace, record: Graph, tasks: list[Task]) -> Schedule:
-    trace.require("kernel", (task.kernel for task in tasks), range(len(record.kernels)))
-    trace.require("lane", (task.lane for task in tasks), range(len(record.lanes)))
-    trace.require("task", (n for task in tasks for n in task.successors), range(len(tasks)))
-    named = (n for task in tasks for n in (task.released_by, task.queued_behind, task.wrap))
-    trace.require("task", named, range(len(tasks)))
-    path = record.simulation.critical_path if record.simulation else ()
-    trace.require("task", path, range(len(tasks)))
-    inside = (kernel for each in record.kernels for kernel in each.inside)
-    trace.require("kernel", inside, range(len(record.kernels)))
-    if any((task.kernel is None) != (task.lane is None) for task in tasks):
-        raise trace.reader.damaged("a task has only one of a kernel and a core")
-    return Schedule(record, tasks)
+    _check(trace, record, len(tasks), tasks)
+    return _indexed(trace, record, tasks)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from pijit_inspector.queries import capture, selection, stages
+from pijit_inspector.queries import capture, progress, selection, stages
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, source_lines
@@ -32,12 +32,13 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
     for stage in stages.stages_of(trace, near.compile):
         if find(wanted, stage) >= 0:
             yield Match("a stage", stage, partial(selection.of_step, trace, near), f"ir:{stage}")
-    for file in trace.files.values():
+    for file in list(trace.files.values()):
         for number, text in enumerate(source_lines(trace, file.id), 1):
             if find(wanted, text) >= 0:
                 select = partial(selection.of_source_line, trace, near, file.id, number)
                 yield Match(f"{file.path}:{number}", text, select, "capture")
-    for compile in sorted(trace.compiles, key=lambda number: number != near.compile):
+    compiles = sorted(trace.compiles, key=lambda number: number != near.compile)
+    for compile in progress.one_by_one("Searching the compiles", compiles):
         at = near if compile == near.compile else Moment(compile, 0)
         suffix = f" of compile {compile + 1}" * (compile != near.compile)
         for event in capture.events_of(trace, compile):
@@ -46,7 +47,9 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
                 yield Match(event.kind + suffix, event.text, select, "capture")
         names = stages.stages_of(trace, compile) if trace.is_foreign else _STAGES
         for stage in names if compile == near.compile else names[:1]:
-            for row, line in enumerate(stages.listing(trace, compile, stage)):
+            lines = stages.listing(trace, compile, stage)
+            paced = progress.paced(f"Searching {stage}{suffix}", lines, len(lines))
+            for row, line in enumerate(paced):
                 if find(wanted, line.text) >= 0:
                     select = partial(selection.of_row, trace, at, stage, row)
                     yield Match(stage + suffix, line.text, select, f"ir:{stage}", row)

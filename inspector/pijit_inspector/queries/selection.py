@@ -7,11 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pijit.trace.events import Line
-from pijit_inspector.queries import capture
+from pijit_inspector.queries import capture, progress
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import schedule_of
+from pijit_inspector.queries.sites import instructions_of, sites_of
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 
@@ -42,6 +44,9 @@ class Selection:
     @property
     def compile(self) -> int:
         return self.at.compile
+
+    def instructions(self, trace: Trace) -> set[tuple[int, int]]:
+        return instructions_of(trace, self.compile, self.steps)
 
     def lights(self, line: Line) -> bool:
         if line.op and line.node == self.node:
@@ -88,7 +93,7 @@ def _nodes_by_step(trace: Trace, compile: int) -> dict[int, int]:
 
 def of_steps(trace: Trace, compile: int, steps: Iterable[int], focus: int) -> Selection:
     chosen, by_step = frozenset(steps), _kernels_by_step(trace, compile)
-    kernels = frozenset(kernel for step in chosen for kernel in by_step.get(step, ()))
+    kernels = frozenset(kernel for step in by_step.keys() & chosen for kernel in by_step[step])
     at = Moment(compile, max(0, min(focus, capture.last_step(trace, compile))))
     return Selection(at, chosen, kernels, _nodes_by_step(trace, compile).get(focus))
 
@@ -121,21 +126,21 @@ def of_source_line(trace: Trace, near: Moment, file: int, line: int) -> Selectio
         for code in trace.codes.values()
         for each in code.instructions
     )
-    for compile in (each.id for each in by_distance if is_code):
-        steps = capture.steps_by_line(trace, compile).get((file, line), [])
-        spans = ((step, capture.span_at(trace, Moment(compile, step))) for step in steps)
-        if own := [step for step, at in spans if at and (at.file, at.line) == (file, line)]:
-            nodes = _nodes_by_step(trace, compile)
-            working = (step for step in own if step in _kernels_by_step(trace, compile))
-            making = (step for step in own if step in nodes)
-            return of_steps(trace, compile, steps, next(working, next(making, own[0])))
+    for each in progress.one_by_one("Looking for that line", by_distance if is_code else ()):
+        sites = sites_of(trace, each.id)
+        on_line = sites.on_line.get((file, line), ())
+        if own := sites.steps(on_line):
+            kernels, nodes = _kernels_by_step(trace, each.id), _nodes_by_step(trace, each.id)
+            ranked = chain(filter(kernels.__contains__, own), filter(nodes.__contains__, own), own)
+            inlined = (sites.visits[x][:] for x in sites.with_callees(on_line).difference(on_line))
+            return of_steps(trace, each.id, chain(own, *inlined), next(ranked))
     return None
 
 
 def of_instruction(trace: Trace, near: Moment, code: int, offset: int) -> Selection | None:
     """The nearest time that this compile interpreted the instruction."""
-    steps = enumerate(capture.steps_of(trace, near.compile))
-    found = [index for index, step in steps if (step.code, step.offset) == (code, offset)]
+    sites = sites_of(trace, near.compile)
+    found = sites.around(sites.at_instruction.get((code, offset), ()), near.step)
     if not found:
         return None
     return of_step(trace, Moment(near.compile, min(found, key=lambda i: abs(i - near.step))))
@@ -224,8 +229,8 @@ def for_stage(selection: Selection | None, stage: str) -> Selection | None:
 
 def lines_of(trace: Trace, selection: Selection) -> set[tuple[int, int]]:
     """The file and line of each of its steps."""
-    spans = (capture.span_at(trace, Moment(selection.compile, step)) for step in selection.steps)
-    return {(span.file, span.line) for span in spans if span}
+    spans = (trace.span(*each) for each in selection.instructions(trace))
+    return {(span.file, span.line) for span in spans}
 
 
 def in_task(trace: Trace, selection: Selection, task: int) -> Selection:
@@ -244,13 +249,11 @@ def shown_task(trace: Trace, selection: Selection) -> int | None:
         return selection.task
     schedule = schedule_of(trace, graph.id)
     if trace.is_foreign and selection.node is not None:
-        own = (task for kernel in selection.kernels for task in schedule.by_kernel[kernel])
-        if (
-            called := next((n for n in own if schedule.tasks[n].node == selection.node), None)
-        ) is not None:
+        called = schedule.first_called_by(selection.node)
+        if called is not None and schedule.kernel_of(called) in selection.kernels:
             return called
     firsts = (task for k in sorted(selection.kernels) for task in schedule.by_kernel[k][:1])
-    return next(firsts, next(iter(schedule.order), None))
+    return next(chain(firsts, schedule.order[:1]), None)
 
 
 def shown_op(trace: Trace, selection: Selection, kernel: int) -> int | None:

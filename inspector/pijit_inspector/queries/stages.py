@@ -1,13 +1,14 @@
 """Each stage of a compile as linked lines of text."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pijit.trace.events import Graph, Instruction, Line, Stage
 from pijit_inspector.queries import measured
-from pijit_inspector.queries.capture import Moment, events_of, last_step, steps_of
+from pijit_inspector.queries.capture import Moment, events_of, last_step
 from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.schedule import extent, schedule_of
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import MODEL_NOTE, counted, nanoseconds, ranges
 
@@ -70,13 +71,13 @@ def instruction_text(instruction: Instruction) -> str:
     return f"{instruction.offset:>4} {instruction.name:<16} {instruction.argument}".rstrip()
 
 
-@remembered
 def visited(trace: Trace, compile: int) -> dict[int, dict[int, list[int]]]:
     """For each code that capture entered, the steps at each offset."""
-    codes: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    codes[trace.compiles[compile].code] = defaultdict(list)
-    for index, step in enumerate(steps_of(trace, compile)):
-        codes[step.code][step.offset].append(index)
+    sites = sites_of(trace, compile)
+    codes: dict[int, dict[int, list[int]]] = {trace.compiles[compile].code: {}}
+    for (code, offset), own in sites.at_instruction.items():
+        if steps := sites.steps(own):
+            codes.setdefault(code, {})[offset] = steps
     return codes
 
 

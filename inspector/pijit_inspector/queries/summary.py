@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pijit_inspector.queries import findings, foreign
+from pijit_inspector.queries import findings, foreign, workers
+from pijit_inspector.queries.calls import outcomes_of
 from pijit_inspector.queries.stages import stage_names
 from pijit_inspector.queries.trace import Trace, remembered, source_line
 from pijit_inspector.queries.wording import abridged, counted, duration
@@ -40,6 +41,8 @@ def headline(trace: Trace, *names: str) -> str:
 def incomplete(trace: Trace) -> str:
     if trace.is_complete:
         return ""
+    if ended_by := trace.reader.meta.get("ended_by"):
+        return f"Incomplete: the program ended with {ended_by}."
     return f"Incomplete: {why}." if (why := trace.origin.why_incomplete) else INCOMPLETE
 
 
@@ -48,6 +51,10 @@ def origin_lines(trace: Trace) -> list[str]:
     unknown = sorted(trace.origin.unknown.items(), key=lambda each: -each[1])
     listed = abridged((f"{count:,} × {kind}" for kind, count in unknown), MOST_UNKNOWN)
     return trace.origin.notes + [f"Not shown: {listed}."] * bool(unknown)
+
+
+def _worker_json(trace: Trace, function: int) -> dict[str, str]:
+    return {"worker": name} if (name := trace.worker_of(function)) else {}
 
 
 def summary_json(trace: Trace) -> dict[str, Any]:
@@ -70,6 +77,7 @@ def summary_json(trace: Trace) -> dict[str, Any]:
         "recompiles": [
             {
                 "function": trace.functions[compile.function].name,
+                **_worker_json(trace, compile.function),
                 "call": None if trace.lacks("calls") else compile.call,
                 **({"compile": compile.label} if compile.label else {}),
                 "failed": [
@@ -86,6 +94,7 @@ def summary_json(trace: Trace) -> dict[str, Any]:
         "fallbacks": [
             {
                 "function": trace.functions[fallback.function].name,
+                **_worker_json(trace, fallback.function),
                 "reason": fallback.reason,
                 "message": fallback.message,
                 "file": trace.files[fallback.span.file].path,
@@ -100,12 +109,13 @@ def summary_json(trace: Trace) -> dict[str, Any]:
         "stages": stage_names(trace),
         "notes": [*filter(None, [incomplete(trace)]), *trace.origin.notes],
         "unknown": trace.origin.unknown,
+        **workers.as_json(trace),
     }
 
 
 def function_line(trace: Trace, function: int) -> str:
     """For example ``native backend · 3 calls: 1 compile, 2 hits``."""
-    outcomes = findings.outcomes(trace)[function]
+    outcomes = outcomes_of(trace)[function]
     if trace.is_foreign:
         return "" if trace.lacks("compiles") else counted(outcomes.total(), "compile")
     parts = [
@@ -129,6 +139,7 @@ def _function_lines(trace: Trace) -> Iterator[str]:
     for function in trace.functions.values():
         span = trace.codes[function.code].span
         head = function.name + f" ({trace.place(span)})" * bool(trace.files[span.file].path)
+        head += trace.on_worker(function.id)
         yield " · ".join(filter(None, (head, function_line(trace, function.id))))
         for compile in trace.compiles.values():
             if compile.function == function.id:
@@ -164,11 +175,14 @@ def summary_lines(trace: Trace) -> Iterator[str]:
     if not trace.is_foreign:
         yield headline(trace, "steps", "graphs", "operations", "tasks") + " (simulated)"
     sections = {
+        "Workers": list(workers.worker_lines(trace)),
+        "Workers that compiled differently": list(workers.disagreement_lines(trace)),
         "Contents" if trace.lacks("compiles") else "Functions": list(_function_lines(trace)),
         "Graph breaks": list(_break_lines(trace)),
         "Recompiles": list(_recompile_lines(trace)),
         "Fallbacks to plain Python": [
             f"{trace.place(each.span)}: {each.message} ({each.reason})"
+            + trace.on_worker(each.function)
             for each in trace.fallbacks.values()
         ],
         "Loops that are not graph loops": [

@@ -1,7 +1,7 @@
 """An open trace. Records are read and checked at once; long lists are read when asked for."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -19,12 +19,17 @@ from pijit.trace.events import (
     SourceFile,
     Span,
     Values,
+    Worker,
 )
+from pijit.trace.format import LONG_LIST, NO_OWNER
 from pijit.trace.reader import TraceReader
+from pijit.trace.tally import Tally, Way
+from pijit_inspector.queries.remembering import Answers
+from pijit_inspector.queries.stored import Pieces, StoredList
 
 P = ParamSpec("P")
 R = TypeVar("R")
-KEPT_ANSWERS = 256
+T = TypeVar("T")
 _RECORDED = Origin(0, "a pijit trace")
 
 
@@ -36,18 +41,15 @@ def stops(compile: Compile) -> list[Break]:
     return [compile.stop, *compile.other_stops] if compile.stop else []
 
 
-def _is_lasting(key: tuple[Hashable, ...]) -> bool:
-    """What a compile, a graph or a file holds never changes, except for its latest real run."""
-    return isinstance(key[1], tuple) and bool(key[1]) and "measured" not in key[1]
-
-
 class Trace:
     """Raises ``TraceError`` if the file cannot be read, now or when a later part is needed."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.reader = TraceReader(path)
         self.path = self.reader.path
-        self.answers: dict[tuple[Hashable, ...], Any] = {}
+        self.answers, self.pieces = Answers(self.reader), Pieces(self.reader)
+        self.made_rows: dict[tuple[str, int, int], tuple[int, int, bytes]] = {}
+        """The indexes that were made for long lists which the file has none for."""
         self.files: dict[int, SourceFile] = {}
         self.codes: dict[int, Code] = {}
         self.functions: dict[int, Function] = {}
@@ -56,9 +58,10 @@ class Trace:
         self.fallbacks: dict[int, Fallback] = {}
         self.measurements: dict[int, Measurement] = {}
         self.values: dict[int, Values] = {}
+        self.workers: dict[int, Worker] = {}
         self._origins: dict[int, Origin] = {}
         self.call_count, self.is_complete = 0, False
-        self._calls: list[Call] = []
+        self.tally: Tally | None = None
         self._positions: dict[int, dict[int, int]] = {}
         self.catch_up()
 
@@ -73,6 +76,7 @@ class Trace:
             Fallback: self.fallbacks,
             Measurement: self.measurements,
             Values: self.values,
+            Worker: self.workers,
             Origin: self._origins,
         }
         with self.reader.news() as has_news:
@@ -82,7 +86,7 @@ class Trace:
                 known.update(self.reader.records(kind, max(known, default=-1) + 1))
             self.call_count = self.reader.length(Call)
         self.is_complete = "complete" in self.reader.meta and not self.origin.why_incomplete
-        self.answers = {key: answer for key, answer in self.answers.items() if _is_lasting(key)}
+        self.answers.forget_the_changing()
         self._check_references()
         return True
 
@@ -113,9 +117,9 @@ class Trace:
     def __exit__(self, *_: object) -> None:
         self.reader.close()
 
-    def require(self, kind: str, wanted: Iterable[int | None], known: Iterable[int]) -> None:
+    def require(self, kind: str, wanted: Iterable[int | None], known: Container[int]) -> None:
         """Checking references where they are read lets every query follow them without care."""
-        if missing := {number for number in wanted if number is not None}.difference(known):
+        if missing := [n for n in set(wanted) if n is not None and n not in known]:
             raise self.reader.damaged(f"{kind} {min(missing)} is missing")
 
     def _check_references(self) -> None:
@@ -128,6 +132,8 @@ class Trace:
             self.require("graph", (each.graph for each in runs), self.graphs)
         for owners in (compiles, self.fallbacks.values()):
             self.require("function", (each.function for each in owners), self.functions)
+        for worker in self.workers.values():
+            self.require("function", worker.functions, self.functions)
         for users in (compiles, functions):
             self.require("code", (each.code for each in users), self.codes)
         self.require("file", (span.file for span in self._spans() if span), self.files)
@@ -146,14 +152,21 @@ class Trace:
                 yield from (each.span for each in group)
             yield from (span for stop in stops(compile) for _, span in stop.stack)
 
+    def listed(self, kind: type[T], owner: int, check: Callable[[list[T]], None]) -> Sequence[T]:
+        """A short list is read now, and a long one as it is used."""
+        if (length := self.reader.length(kind, owner)) > LONG_LIST:
+            return StoredList(self.pieces, kind, owner, length, check)
+        check(items := self.reader.items(kind, owner))
+        return items
+
+    def check_calls(self, calls: Sequence[Call] | Sequence[Way]) -> None:
+        self.require("function", (call.function for call in calls), self.functions)
+        self.require("compile", (n for call in calls for n in call.compiles), self.compiles)
+
     @property
-    def calls(self) -> list[Call]:
-        if (missing := self.call_count - len(self._calls)) > 0:
-            calls = self.reader.items(Call, first=len(self._calls))[:missing]
-            self.require("function", (call.function for call in calls), self.functions)
-            self.require("compile", (n for call in calls for n in call.compiles), self.compiles)
-            self._calls += calls
-        return self._calls
+    def calls(self) -> StoredList[Call]:
+        """Those that have ended. ``calls.ways`` answers most questions without reading them."""
+        return StoredList(self.pieces, Call, NO_OWNER, self.call_count, self.check_calls)
 
     def position(self, code: int, offset: int) -> int | None:
         """The place of an instruction in its code's list."""
@@ -180,7 +193,14 @@ class Trace:
     def occasion(self, compile: int) -> str:
         """For example ``call 3``, or the name that another compiler gave it."""
         record = self.compiles[compile]
-        return record.label or f"call {record.call}"
+        return record.label or f"call {record.call}{self.on_worker(record.function)}"
+
+    def worker_of(self, function: int) -> str | None:
+        return _worker_names(self).get(function)
+
+    def on_worker(self, function: int) -> str:
+        """Words to add to a function or a call, where a run has several processes."""
+        return f" on {name}" if (name := self.worker_of(function)) else ""
 
     def graph_of(self, compile: int) -> Graph | None:
         number = self.compiles[compile].graph
@@ -199,14 +219,15 @@ def remembered(query: Callable[Concatenate[Trace, P], R]) -> Callable[Concatenat
 
     @wraps(query)
     def ask(trace: Trace, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        key, answers = (query, args, *kwargs.items()), trace.answers
-        answer: R = answers.pop(key) if key in answers else query(trace, *args, **kwargs)
-        answers[key] = answer
-        if len(answers) > KEPT_ANSWERS:
-            del answers[next(iter(answers))]
-        return answer
+        key = (query, args, *kwargs.items())
+        return trace.answers.recall(key, lambda: query(trace, *args, **kwargs))
 
     return ask
+
+
+@remembered
+def _worker_names(trace: Trace) -> dict[int, str]:
+    return {number: each.name for each in trace.workers.values() for number in each.functions}
 
 
 @remembered

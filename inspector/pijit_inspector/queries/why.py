@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pijit.trace.events import Compile
-from pijit_inspector.queries import capture, causes, decisions, foreign, selection, values
+from pijit_inspector.queries import capture, causes, decisions, foreign, progress, selection, values
 from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.capture import Moment
@@ -24,7 +24,9 @@ ALL_WELL = "Nothing to report: no breaks, recompiles, fallbacks, unrolled loops 
 def by_cost(trace: Trace) -> list[Answer]:
     """Wrong results and fallbacks, whose cost is not known, and then by the time measured."""
     hosted = (
-        answer for graph in trace.graphs.values() for answer in decisions.host_ops(trace, graph)
+        answer
+        for graph in progress.one_by_one("Reading the graphs", [*trace.graphs.values()])
+        for answer in decisions.host_ops(trace, graph)
     )
     distinct = {
         (each.question, *each.spans): each for each in sorted(hosted, key=lambda x: x.seconds or 0)
@@ -79,7 +81,7 @@ def position(trace: Trace, text: str) -> tuple[int, int]:
     named = [each for each in trace.files.values() if each.path]
     files = [each for each in named if not match[1] or wanted.is_on(each.path, line)]
     files = [each for each in files if each.path == match[1]] or files
-    if len(files) != 1:
+    if len({each.path for each in files}) != 1:  # Workers may have had other texts of one file.
         known = ", ".join(each.path for each in files or named) or "none"
         problem = "could be in several files" if files else "is in no file of the trace, which has"
         raise QueryError(f"{trace.path}: {text} {problem}: {known}")

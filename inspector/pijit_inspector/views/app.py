@@ -34,6 +34,7 @@ from pijit_inspector.widgets import highlight, theme
 from pijit_inspector.widgets.bar import Bar, Piece
 from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.picker import Offer
+from pijit_inspector.widgets.runner import Runner
 from pijit_inspector.widgets.text import Run, plain
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ _NEEDS = {
 }
 FOLLOW_SECONDS = 0.25
 GROWING_SECONDS = 3
-WARMING_PAUSE_SECONDS = 0.002
+PAUSE_SECONDS = 0.002
 
 
 def _first_view(trace: Trace) -> str:
@@ -77,6 +78,7 @@ class InspectorApp(App[None]):
         self.palette = theme.chosen_by(os.environ)
         super().__init__(ansi_color=True)
         self.trace, self.navigator = trace, Navigator(trace)
+        self.runner = Runner(self._later, self.press, self._refresh_frame)
         self.titles, self._other = list(VIEWS), other
         self.live: Running | None = None
         if program:
@@ -134,6 +136,9 @@ class InspectorApp(App[None]):
         if self._other:
             self._compare(self._other)
 
+    def on_unmount(self) -> None:
+        self.runner.stop()
+
     def _handle_exception(self, error: Exception) -> None:
         """Parts of a trace are read on demand, so any handler may be the one that finds damage."""
         if isinstance(error, TraceError):
@@ -163,7 +168,10 @@ class InspectorApp(App[None]):
     def _warm(self, compile: int, pieces: Iterator[object]) -> None:
         """One piece at a time, so that a key never waits for more than one."""
         if compile == self._warmed and next(pieces, StopIteration) is not StopIteration:
-            self.set_timer(WARMING_PAUSE_SECONDS, partial(self._warm, compile, pieces))
+            self._later(partial(self._warm, compile, pieces))
+
+    def _later(self, work: Callable[[], None]) -> None:
+        self.set_timer(PAUSE_SECONDS, work)
 
     def _refresh_frame(self) -> None:
         """A key does this once, when all its work is done."""
@@ -291,14 +299,18 @@ class InspectorApp(App[None]):
         ), theme.WARNING
 
     def _bottom_line(self, width: int) -> list[Piece]:
-        if self.message:
-            return [Piece(plain((f" {self.message}", f"bold {theme.WARNING}")))]
+        is_waiting = self.runner.state and not self.window.picker.is_active
+        if message := f"{self.runner.state} · esc cancels" if is_waiting else self.message:
+            return [Piece(plain((f" {message}", f"bold {theme.WARNING}")))]
         return self.keyboard.bottom_line(width, bool(self.navigator.breakpoints or self.live))
 
     def press(self, key: str) -> None:
         self.message, self._is_in_key = "", True
         try:
-            self.keyboard.press(key)
+            if not self.runner.takes(key):
+                self.keyboard.press(key)
+            elif not self.runner.state:
+                self.message = "Cancelled."
         finally:
             self._is_in_key = False
         self._refresh_frame()

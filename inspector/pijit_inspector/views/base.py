@@ -13,6 +13,7 @@ from pijit_inspector.widgets.board import Area
 from pijit_inspector.widgets.commands import Command
 from pijit_inspector.widgets.pane import Pane
 from pijit_inspector.widgets.picker import Offer
+from pijit_inspector.widgets.runner import Runner
 from pijit_inspector.widgets.theme import Palette
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Host(Protocol):
 
     navigator: Navigator
     palette: Palette
+    runner: Runner
 
     def glance(self, selection: Selection | None) -> None:
         """Select without moving in time, as the cursor does."""

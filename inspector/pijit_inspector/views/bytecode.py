@@ -7,6 +7,7 @@ from pijit.trace.events import Code, Instruction
 from pijit_inspector.queries import bytecode, capture, selection, stages
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.bytecode import Jump
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.views.base import View
 from pijit_inspector.widgets.commands import Command
 from pijit_inspector.widgets.listing import BREAKPOINT, Listing, Row
@@ -56,20 +57,18 @@ class BytecodePane(Listing):
             return
         step = capture.step_at(trace, chosen.at)
         self._code = code = trace.codes[step.code if step else trace.compiles[chosen.compile].code]
-        visits, jumps = (
-            stages.visited(trace, chosen.compile)[code.id],
-            bytecode.jumps(trace, code.id),
-        )
+        reached, lit = sites_of(trace, chosen.compile).at_instruction, chosen.instructions(trace)
+        jumps = bytecode.jumps(trace, code.id)
         cursor = trace.position(code.id, step.offset) if step else None
         cursor = self.cursor if self.view.mover is self else cursor
         stops = {each.subject for each in self.view.breakpoints if each.kind == "opcode"}
 
         def row(index: int) -> Row:
             instruction = code.instructions[index]
-            steps = visits.get(instruction.offset, ())
+            place = code.id, instruction.offset
             mark = BREAKPOINT if instruction.name in stops else None
-            text = instruction_text(instruction, bool(steps))
-            return Row(text, not chosen.steps.isdisjoint(steps), mark, _rails(jumps, index, cursor))
+            text = instruction_text(instruction, place in reached)
+            return Row(text, place in lit, mark, _rails(jumps, index, cursor))
 
         self.show(f"{title} · {code.name}", len(code.instructions), row, cursor)
 

@@ -289,7 +289,7 @@ class EncodingView(View):
 
     def _task_moved(self, task: int, chosen: bool) -> None:
         if (near := self.selection) and (graph := self.trace.graph_of(near.compile)):
-            if task in schedule_of(self.trace, graph.id).ranks:
+            if task in schedule_of(self.trace, graph.id).order:
                 self.follow(
                     self.tasks,
                     selection.of_task(self.trace, near.at, task),

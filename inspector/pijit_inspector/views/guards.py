@@ -5,6 +5,7 @@ from functools import partial
 
 from pijit.trace.events import Call
 from pijit_inspector.queries import breakpoints, capture, findings, selection, stages, summary
+from pijit_inspector.queries.calls import all_calls, ways_through
 from pijit_inspector.queries.capture import Event, Moment
 from pijit_inspector.queries.trace import source_line
 from pijit_inspector.queries.wording import counted
@@ -69,7 +70,7 @@ class GuardsView(View):
         return self.trace.compiles[call.compiles[0]].label if is_named else ""
 
     def _call_row(self, index: int) -> Row:
-        call = findings.all_calls(self.trace)[index]
+        call = all_calls(self.trace)[index]
         label, colour, result = _OUTCOMES.get(call.outcome, (call.outcome, "", ""))
         name = self.trace.functions[call.function].name
         text = plain(
@@ -111,7 +112,7 @@ class GuardsView(View):
 
     def _draw_calls(self) -> None:
         calls, cursor, chosen = (
-            findings.all_calls(self.trace),
+            all_calls(self.trace),
             self.calls.cursor or 0,
             self.selection,
         )
@@ -121,8 +122,7 @@ class GuardsView(View):
             and self.mover is not self.calls
             and not (shown and chosen.compile in shown.compiles)
         ):
-            having = (n for n, call in enumerate(calls) if chosen.compile in call.compiles)
-            cursor = next(having, cursor)
+            cursor = next((way.place for way in ways_through(self.trace, chosen.compile)), cursor)
             shown = calls[cursor] if calls else None
         empty = "No call has ended yet."
         title, note = f"Calls · {len(calls):,}", "only those that compiled" * self.trace.is_foreign
@@ -180,7 +180,7 @@ class GuardsView(View):
         self.source.draw()
 
     def _call_moved(self, index: int, chosen: bool) -> None:
-        call, found = findings.all_calls(self.trace)[index], None
+        call, found = all_calls(self.trace)[index], None
         if call.compiles:
             at = Moment(call.compiles[0], 0)
             for again in reversed(findings.compiled_during(self.trace, call)):

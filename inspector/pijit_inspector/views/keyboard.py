@@ -1,15 +1,21 @@
 """Routes each key to an open dialog, the view, the active pane, or the commands that all share."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from pijit_inspector.queries import search
+from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.wording import counted
-from pijit_inspector.views import bars, dialogs, help
+from pijit_inspector.views import bars, dialogs, help, saving
 from pijit_inspector.views.base import Host
 from pijit_inspector.views.window import Window
 from pijit_inspector.widgets.bar import Piece
 from pijit_inspector.widgets.commands import Command, two_way
 
+if TYPE_CHECKING:
+    from pijit_inspector.queries.causes import Answer
+
+MOST_COPIED = 100_000
 _ROOM_FOR_ALL_HINTS = 110
 _THROUGH_HELP = frozenset("q12345678/:")
 """These keys close the help and act. Others that it does not use only close it."""
@@ -104,25 +110,40 @@ class Keyboard:
 
         window = self.window
         window.view.leave()
-        window.help.is_active = True
-        answers.show(window.help, window.view.trace, window.view.answers())
+
+        def show(found: "list[Answer]") -> None:
+            window.help.is_active = True
+            answers.show(window.help, window.view.trace, found)
+
+        self.host.runner.start(window.view.answers, show)
 
     def _search(self) -> None:
         dialogs.search_for(self.host, self.window.active, self._go_to_match)
 
     def _go_to_match(self, match: search.Match) -> None:
-        if (found := match.select()) is None:
-            self.host.tell(f"Capture has not been at {match.where}.")
-            return
-        self.host.jump(found, match.view)
-        if match.row is not None:
-            self.window.view.reveal(match.row)
+        def go(found: Selection | None) -> None:
+            if found is None:
+                self.host.tell(f"Capture has not been at {match.where}.")
+                return
+            self.host.jump(found, match.view)
+            if match.row is not None:
+                self.window.view.reveal(match.row)
+
+        self.host.runner.start(match.select, go)
 
     def _copy(self) -> None:
-        self._to_clipboard(text := dialogs.pane_text(self.window.active))
-        lines = counted(len(text.splitlines()), "line")
-        self.host.tell(f"Sent {lines} to the terminal's clipboard.")
+        def send(text: str) -> None:
+            self._to_clipboard(text)
+            lines = counted(len(text.splitlines()), "line")
+            self.host.tell(f"Sent {lines} to the terminal's clipboard.")
+
+        if (pane := self.window.active).row_count() > MOST_COPIED:
+            self.host.tell(
+                f"Over {MOST_COPIED:,} lines are too many to copy. Press e to save them."
+            )
+        else:
+            self.host.runner.start(lambda: "".join(saving.lines_of(pane, "Copying")), send)
 
     def _save(self) -> None:
         pane = self.window.active
-        dialogs.save(self.host, pane, *self.window.view.file_name(pane))
+        saving.ask(self.host, pane, *self.window.view.file_name(pane))

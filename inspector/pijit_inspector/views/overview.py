@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from pijit.trace.events import Compile, Fallback, Function
-from pijit_inspector.queries import capture, findings, overview, selection, summary, values
+from pijit.trace.tally import Way
+from pijit_inspector.queries import capture, findings, overview, selection, summary, values, workers
 from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
-from pijit_inspector.queries.overview import Calls
 from pijit_inspector.queries.values import Spoiled
-from pijit_inspector.queries.wording import abridged, bar, counted, duration, ranges
+from pijit_inspector.queries.wording import bar, counted, duration, ranges
 from pijit_inspector.views import explanations
 from pijit_inspector.views.base import WIDE, Host, View
 from pijit_inspector.views.source import SourcePane
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pijit_inspector.queries.causes import Answer
 
 _KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan"}
+_KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan", "workers": WARNING}
 _OUTCOMES = {
     "hit": ("reused", GOOD, "Every guard held, so nothing was compiled."),
     "compile": ("compiled", "blue", "It reached code that had not been compiled yet."),
@@ -95,8 +96,10 @@ class OverviewView(View):
         trace, (stem, item) = self.trace, overview.tree(self.trace)[index]
         if isinstance(item, Function):
             calls = summary.function_line(trace, item.id)
-            return Row(plain((item.name, "bold blue"), (f"  {calls}", QUIET)))
-        if isinstance(item, Calls):
+            return Row(
+                plain((item.name, "bold blue"), trace.on_worker(item.id), (f"  {calls}", QUIET))
+            )
+        if isinstance(item, Way):
             word, colour, _ = _OUTCOMES.get(item.outcome, _UNFINISHED)
             raised = (f", raised {item.raised}" * bool(item.raised), BAD)
             return Row(plain((stem, QUIET), _calls_name(item), (f"  {word}", colour), raised))
@@ -141,6 +144,9 @@ class OverviewView(View):
         if isinstance(item, Fallback):
             meaning = "From here the call ran as plain Python, at plain Python's speed."
             return "Fallback", [*explanations.fallback_lines(trace, item), plain((meaning, QUIET))]
+        if isinstance(item, workers.Disagreement):
+            lines = [plain((item.headline, f"bold {WARNING}")), *map(plain, item.lines())]
+            return "Workers differ", [*lines, plain((workers.HINT, QUIET))]
         if isinstance(item, UnrolledLoop):
             meaning = "Each trip is traced by itself, so the graph grows with the number of trips."
             why = plain((f"Not a graph loop: {item.declined.message}", "bold cyan"))
@@ -148,7 +154,7 @@ class OverviewView(View):
             return "Unrolled loop", [why, source, plain((meaning, QUIET))]
         if isinstance(item, Compile):
             return trace.title(item.id), list(self._compile_details(item))
-        if isinstance(item, Calls):
+        if isinstance(item, Way):
             ran = [explanations.fact("ran", trace.title(each)) for each in item.compiles]
             return _calls_name(item), [plain(_OUTCOMES.get(item.outcome, _UNFINISHED)[2]), *ran]
         assert isinstance(item, Function)
@@ -156,7 +162,9 @@ class OverviewView(View):
         facts = [f"Defined at {trace.place(span)}"] * bool(trace.files[span.file].path)
         facts += [summary.function_line(trace, item.id)]
         facts += [f"From {trace.origin.title}: {summary.headline(trace)}"] * trace.is_foreign
-        return item.name, [*map(plain, filter(None, facts + summary.origin_lines(trace)))]
+        return item.name + trace.on_worker(item.id), [
+            *map(plain, filter(None, facts + summary.origin_lines(trace)))
+        ]
 
     def _draw_times(self) -> None:
         seconds = findings.seconds_by_stage(self.trace, self.trace.compiles)
@@ -224,8 +232,8 @@ class OverviewView(View):
             self.host.tell("Nothing was captured here, so there are no steps to show.")
 
 
-def _calls_name(calls: Calls) -> str:
-    listed = ranges(calls.numbers[:1000]).split(", ")
-    if len(calls.numbers) > 1000 or len(listed) > 3:
-        return f"{len(calls.numbers):,} calls from call {calls.numbers[0]}"
-    return f"call{'s' * (len(calls.numbers) > 1)} {abridged(listed, 3)}"
+def _calls_name(way: Way) -> str:
+    if not way.is_numbered:
+        return f"{way.count:,} calls from call {way.number}"
+    numbers = (n for first, last in way.runs for n in range(first, last + 1)[: way.count])
+    return f"call{'s' * (way.count > 1)} {ranges(numbers)}"

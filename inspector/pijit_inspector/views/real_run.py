@@ -101,7 +101,11 @@ class RealRun:
 
     def _step(self, direction: int) -> None:
         if (schedule := self.lanes.schedule) and schedule.order:
-            rank = 0 if self.lanes.chosen is None else schedule.ranks[self.lanes.chosen] + direction
+            rank = (
+                0
+                if self.lanes.chosen is None
+                else schedule.order.index(self.lanes.chosen) + direction
+            )
             self._picked(schedule.order[max(0, min(rank, len(schedule.order) - 1))], False)
 
     def commands(self) -> Iterable[Command]:

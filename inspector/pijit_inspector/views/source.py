@@ -1,11 +1,13 @@
 """The source around the selection. Moving its cursor selects a line."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from pijit.trace.events import Span
 from pijit_inspector.queries import capture, selection
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.trace import source_lines
 from pijit_inspector.views.base import View
 from pijit_inspector.views.explanations import marked_source
@@ -53,7 +55,7 @@ class SourcePane(Listing):
         is_own = self.view.mover is self and self.cursor is not None and span.file == self._file
         line = (self.cursor or 0) + 1 if is_own else span.line
         self._file, count = span.file, len(source_lines(trace, span.file))
-        reached, digits = capture.steps_by_line(trace, compile.id), len(str(count))
+        reached, digits = sites_of(trace, compile.id).on_line, len(str(count))
         lit, marks = selection.lines_of(trace, chosen), self._marks(chosen, line)
 
         def row(index: int) -> Row:
@@ -79,8 +81,10 @@ class SourcePane(Listing):
 
     def _moved(self, index: int, chosen: bool) -> None:
         if near := self.view.selection:
-            found = selection.of_source_line(self.view.trace, near.at, self._file, index + 1)
-            self.view.follow(self, found, self._leads_to if chosen else None)
+            self.view.host.runner.start(
+                partial(selection.of_source_line, self.view.trace, near.at, self._file, index + 1),
+                partial(self.view.follow, self, view=self._leads_to if chosen else None),
+            )
 
     def _breakpoint(self, row: int) -> Breakpoint:
         return Breakpoint("line", self.view.trace.files[self._file].path, row + 1)

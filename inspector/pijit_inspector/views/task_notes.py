@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from pijit.trace.task_index import kind_of
 from pijit_inspector.queries.programs import Run
 from pijit_inspector.queries.schedule import Schedule, instant, lasting
+from pijit_inspector.queries.timetable import MOST_NEIGHBOURS
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import abridged, counted, ranges
 from pijit_inspector.views.explanations import fact, quoted_steps
@@ -15,10 +17,12 @@ from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import HEADING, QUIET, kernel_colour
 
 NEEDED, NEEDING = "<", ">"
-_MOST_BLOCKED = 40
+_MOST_LISTED = 40
 
 
 def _tasks(numbers: list[int]) -> str:
+    if len(numbers) > MOST_NEIGHBOURS:
+        return f"over {MOST_NEIGHBOURS:,} tasks"
     listed = abridged(ranges(numbers).split(", "), 3) if len(numbers) < 50 else ""
     if not listed or "more" in listed:
         return counted(len(numbers), "task") if numbers else "nothing"
@@ -52,7 +56,7 @@ def details(
         (schedule.name(kernel), f"bold {kernel_colour(kernel)}"),
         f", part {task.index + 1:,}" * is_real,
         f" of {math.prod(graph.kernels[kernel].grid):,}" * (is_real and not task.trip),
-        f", on {schedule.cores([number])}",
+        f", on {schedule.core(number)}",
     )
     traits = "".join(f" · {trait}" for trait in schedule.traits(number))
     when = f"{graph.unit}s {task.start:,} to {task.end:,}"
@@ -79,13 +83,15 @@ def details(
 def queue_rows(schedule: Schedule, time: float, chosen: int | None) -> list[tuple[Row, int | None]]:
     """Each with the task that it leads to."""
     rows: list[tuple[Row, int | None]] = []
-    for kind, tasks in schedule.queues(time).items():
-        listed = (" ".join(map(str, tasks[:40])), "") if tasks else ("none", QUIET)
+    waiting = None
+    if chosen is not None and schedule.readies[chosen] <= time < schedule.starts[chosen]:
+        waiting = kind_of(schedule.graph.lanes[schedule.lane_of(chosen)])
+    for kind, (length, first) in schedule.queues(time, _MOST_LISTED).items():
         text = plain(
-            (f"{kind:<5} ", "bold"), (f"{len(tasks):>3} ready ", QUIET), listed if tasks else ""
+            (f"{kind:<5} ", "bold"), (f"{length:>3,} ready ", QUIET), " ".join(map(str, first))
         )
-        rows.append((Row(text, chosen in tasks), next(iter(tasks), None)))
-    for task, left, total in schedule.blocked(time, _MOST_BLOCKED):
+        rows.append((Row(text, kind == waiting), next(iter(first), None)))
+    for task, left, total in schedule.blocked(time, _MOST_LISTED):
         kernel = schedule.kernel_of(task)
         name = (f"{schedule.name(kernel, short=True):<4}", kernel_colour(kernel))
         waits = f"waits for {left} of {total}" if left else "waits to be started"

@@ -7,6 +7,7 @@ from pijit_inspector.queries import programs, selection, stages
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.schedule import Schedule, instant, schedule_of
 from pijit_inspector.queries.selection import Selection
+from pijit_inspector.queries.timetable import MOST_NEIGHBOURS
 from pijit_inspector.queries.wording import MODEL_NOTE, abridged, counted
 from pijit_inspector.views import task_notes, tiles
 from pijit_inspector.views.base import WIDE, Host, View
@@ -232,8 +233,9 @@ class TimelineView(View):
             lanes.seek(schedule.tasks[task].start)
         lanes.chosen, lanes.kernels = task, () if self.playback.is_playing else chosen.kernels
         marks = ((-1, task_notes.NEEDED), (1, task_notes.NEEDING))
+        sides = ((schedule.neighbours(schedule.whole(task), way), mark) for way, mark in marks)
         lanes.linked = {
-            n: mark for way, mark in marks for n in schedule.neighbours(schedule.whole(task), way)
+            n: mark for side, mark in sides if len(side) <= MOST_NEIGHBOURS for n in side
         }
         run = programs.run_of(self.trace, chosen)
         op = selection.shown_op(self.trace, chosen, run.program.kernel) if run else None

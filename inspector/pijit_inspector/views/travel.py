@@ -19,18 +19,19 @@ class Travel:
     def __init__(
         self, host: Host, debugger: "Debugger | None", arrive: Callable[[Arrival], None]
     ) -> None:
-        self.host, self.navigator = host, host.navigator
+        self.host, self.navigator, self.trace = host, host.navigator, host.navigator.trace
         self.debugger, self._arrive = debugger, arrive
+
+    def _can_release(self, direction: int) -> bool:
+        return direction > 0 and self.debugger is not None and self.debugger.program.status is None
 
     def _go(self, found: Arrival | None, direction: int, until: list[Breakpoint] | None) -> None:
         """Past the end of what has happened, a live program is let go: with None, for one step."""
         if found:
             self._arrive(found)
-        elif direction > 0 and self.debugger and self.debugger.program.status is None:
+        elif self.debugger and self._can_release(direction):
             self.debugger.run(until is None, until or [])
             self.host.tell("Running. Press ctrl+c to pause at the next jitted call.")
-        elif until and not breakpoints.ever_hits(self.navigator.trace, until[0]):
-            self.host.tell("Capture never comes to that line.")
         elif until or (until is not None and self.navigator.breakpoints):
             way = "after" if direction > 0 else "before"
             other = "C looks back" if direction > 0 else "c looks ahead"
@@ -44,15 +45,26 @@ class Travel:
         if why := self.navigator.trace.lacks("steps"):
             self.host.tell(why)
         else:
-            self._go(self.navigator.moved(key, direction), direction, None)
+            self.host.runner.start(
+                partial(self.navigator.moved, key, direction),
+                lambda found: self._go(found, direction, None),
+            )
 
     def run(self, direction: int, until: Breakpoint | None = None) -> None:
         extra = [until] if until else []
-        self._go(
-            self.navigator.continued(direction, self.navigator.breakpoints + extra),
-            direction,
-            extra,
-        )
+
+        def look() -> tuple[Arrival | None, bool]:
+            found = self.navigator.continued(direction, self.navigator.breakpoints + extra)
+            return found, not (found or until is None or breakpoints.ever_hits(self.trace, until))
+
+        def go(outcome: tuple[Arrival | None, bool]) -> None:
+            found, is_never_met = outcome
+            if is_never_met and not self._can_release(direction):
+                self.host.tell("Capture never comes to that line.")
+            else:
+                self._go(found, direction, extra)
+
+        self.host.runner.start(look, go)
 
     def compile(self, direction: int) -> None:
         trace, chosen = self.navigator.trace, self.navigator.selection
@@ -66,10 +78,18 @@ class Travel:
         if self.debugger:
             self.debugger.reconsider()
         self.host.redraw()
-        trace, advice = self.navigator.trace, "Press c to run to it, or C backwards."
-        if is_set and not breakpoints.ever_hits(trace, breakpoint):
-            advice = f"Nothing that was captured{' so far' * (not trace.is_complete)} matches it."
-        self.host.tell(f"Set {breakpoint}. {advice}" if is_set else f"Cleared {breakpoint}.")
+        if not is_set:
+            self.host.tell(f"Cleared {breakpoint}.")
+            return
+
+        def advise(is_met: bool) -> None:
+            unmet = (
+                f"Nothing that was captured{' so far' * (not self.trace.is_complete)} matches it."
+            )
+            advice = "Press c to run to it, or C backwards." if is_met else unmet
+            self.host.tell(f"Set {breakpoint}. {advice}")
+
+        self.host.runner.start(partial(breakpoints.ever_hits, self.trace, breakpoint), advise)
 
     def commands(self) -> Iterator[Command]:
         yield two_way("s", "S", "Step one instruction", partial(self.step, "s"), "step")

@@ -20,7 +20,11 @@ class Window:
 
     def __init__(self, view: View, bars: Sequence[Canvas], changed: Callable[[], None]) -> None:
         self.view, self.bars, self._changed = view, bars, changed
-        self.board, self.picker, self.help = Board(self._plan), Picker(changed), Notes("help")
+        self.board, self.picker, self.help = (
+            Board(self._plan),
+            Picker(changed, view.host.runner),
+            Notes("help"),
+        )
         self.output: Pane | None = None
         """A pane that is under every view."""
         self.is_maximised = self._is_in_output = False
@@ -53,7 +57,8 @@ class Window:
 
     def _touched(self, pane: Pane) -> None:
         if pane is not self.active or self.picker.is_active or self.help.is_active:
-            self.help.is_active = self.picker.is_active = False
+            self.help.is_active = False
+            self.picker.close()
             self.activate(pane)
             self._changed()
 

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from pijit_inspector.widgets.listing import Listing, Row
+from pijit_inspector.widgets.runner import Runner
 from pijit_inspector.widgets.text import Run, Styled, plain, spread
 from pijit_inspector.widgets.theme import ASIDE, QUIET
 
@@ -39,9 +40,10 @@ class Picker(Listing):
 
     FIRST_ROW = 1 + _PROMPT_ROWS
 
-    def __init__(self, closed: Callable[[], None]) -> None:
+    def __init__(self, closed: Callable[[], None], runner: Runner) -> None:
         super().__init__("picker", self._moved)
         self.is_active, self.typed, self._when_closed = False, "", closed
+        self._runner = runner
         self._offer: Offer = lambda _: ()
         self._choices: list[Choice] = []
         self._prompt = self._nothing = ""
@@ -54,13 +56,24 @@ class Picker(Listing):
     def close(self) -> None:
         if self.is_active:
             self.is_active = False
+            self._runner.stop()
             self._when_closed()
 
     def _update(self) -> None:
-        self._choices = choices = list(islice(self._offer(self.typed), MAX_CHOICES))
-        more = f"the first {MAX_CHOICES} · " * (len(choices) == MAX_CHOICES)
+        choices, offer, typed = list[Choice](), self._offer, self.typed
+        self._choices, self.cursor = choices, 0
+
+        def gather() -> None:
+            choices.extend(islice(offer(typed), MAX_CHOICES))
+
+        self._runner.start(gather, lambda _: self._show(), self._show)
+
+    def _show(self) -> None:
+        count, state = len(self._choices), self._runner.state
+        more = f"{state} · " if state else f"the first {MAX_CHOICES} · " * (count == MAX_CHOICES)
         note = f"{more}↑↓ move · enter choose · esc close"
-        self.show(self.title, len(choices), self._row, 0, empty=self._nothing, note=note)
+        empty = "Nothing yet." if state else self._nothing
+        self.show(self.title, count, self._row, self.cursor or 0, empty=empty, note=note)
 
     def _row(self, index: int) -> Row:
         text, _, aside, mark = self._choices[index]
@@ -91,6 +104,7 @@ class Picker(Listing):
     def _moved(self, index: int, chosen: bool) -> None:
         if chosen:
             self.is_active = False
+            self._runner.stop()
             self._choices[index].run()
             self._when_closed()
 
@@ -100,6 +114,9 @@ class Picker(Listing):
 
     def press(self, key: str) -> None:
         moves = {"up": -1, "down": 1, "pageup": -self.page, "pagedown": self.page, "tab": 1}
+        row = (self.cursor or 0) + (key in ("down", "tab"))
+        if key in ("enter", "down", "tab") and self._runner.hold(key, lambda: row >= self.count):
+            return
         if key in ("escape", "ctrl+c"):
             self.close()
         elif key == "enter":

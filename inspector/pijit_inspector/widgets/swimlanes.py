@@ -1,8 +1,9 @@
 """Tasks against time, with one lane for each core or thread."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from rich.cells import cell_len
 
 from pijit_inspector.queries.schedule import Schedule
+from pijit_inspector.queries.timetable import Bar
 from pijit_inspector.queries.wording import byte_size, nanoseconds, printable
 from pijit_inspector.widgets.text import Run, Styled, cells_of
 from pijit_inspector.widgets.theme import QUIET, kernel_colour
@@ -102,11 +104,11 @@ class Swimlanes(Timed):
 
     def _rows_within(self, schedule: Schedule, room: int) -> list[tuple[int, bool]]:
         """The lane of each row and whether it is labelled. Idle cores go first if room is short."""
-        lanes = list(range(len(schedule.lanes)))
+        lanes: Sequence[int] = range(len(schedule.lanes))
         if len(lanes) > room:
-            lanes = [lane for lane in lanes if schedule.lanes[lane]]
+            lanes = schedule.busy_lanes
         if len(lanes) > room:
-            place = 0 if self.chosen is None else lanes.index(schedule.lane_of(self.chosen))
+            place = 0 if self.chosen is None else bisect_left(lanes, schedule.lane_of(self.chosen))
             lanes = lanes[max(0, min(place - room // 2, len(lanes) - room)) :][:room]
         busy = sum(bool(schedule.lanes[lane]) for lane in lanes)
         tall = min(1 + (room - len(lanes)) // max(busy, 1), MAX_LANE_HEIGHT)
@@ -122,40 +124,42 @@ class Swimlanes(Timed):
         made: T = self._made[key]
         return made
 
-    def _tasks(self, schedule: Schedule, lane: int) -> list[int | None]:
-        edges = map(self.time_at, range(self.columns + 1))
-        tasks = list(self._kept(lane, lambda: schedule.tasks_between(lane, list(edges))))
+    def _bars(self, schedule: Schedule, lane: int) -> list[Bar | None]:
+        edges = self._kept("edges", lambda: list(map(self.time_at, range(self.columns + 1))))
+        bars = list(self._kept(lane, lambda: schedule.bars(lane, edges)))
         if self.chosen is not None and schedule.lane_of(self.chosen) == lane:
-            column = self.column(schedule.tasks[self.chosen].start)
-            if 0 <= column < len(tasks):
-                tasks[column] = self.chosen  # However short it is, it must be seen.
-        return tasks
+            chosen = schedule.bar(self.chosen)
+            if 0 <= (column := self.column(chosen.start)) < len(bars):
+                bars[column] = chosen  # However short it is, it must be seen.
+        return bars
 
-    def _style(self, schedule: Schedule, task: int) -> str:
-        colour = kernel_colour(schedule.kernel_of(task))
+    def _style(self, schedule: Schedule, task: int, kernel: int) -> str:
+        colour = kernel_colour(kernel)
         if task == self.chosen and not self.hides_future:
             return CHOSEN
         if self.shows_path:
             return colour if task in schedule.critical else "faint"
-        is_lit = not self.kernels or any(each in self.kernels for each in schedule.kernels_of(task))
+        lit, inside = self.kernels, schedule.graph.kernels[kernel].inside
+        is_lit = not lit or kernel in lit or (inside and any(each in lit for each in inside))
         return colour if is_lit else f"{colour} dim"
 
     def _lane(self, schedule: Schedule, lane: int, is_top: bool, is_labelled: bool) -> list[Run]:
-        tasks, cells = self._tasks(schedule, lane), list[Run]()
+        bars, cells = self._bars(schedule, lane), list[Run]()
         body, end = _BODY if not is_top else _WHOLE if is_labelled else _TOP
-        for task, run in groupby(tasks):
+        for bar, run in groupby(bars):
             width = len(list(run))
-            if task is None:
+            if bar is None:
                 cells += [(" ", "")] * width
                 continue
-            style, start = self._style(schedule, task), len(cells)
-            if self.hides_future and schedule.tasks[task].start > self.time:
+            task, kernel = bar.task, bar.kernel
+            style, start = self._style(schedule, task, kernel), len(cells)
+            if self.hides_future and bar.start > self.time:
                 cells += [("·", style)] * width
                 continue
             cells += [(body, style)] * (width - 1) + [(end if width > 2 else body, style)]
             mark = f"◆{task}" if task == self.chosen else self.linked.get(task)
             mark = "" if self.hides_future or not mark else mark if width > len(mark) else mark[0]
-            if name := schedule.graph.kernels[schedule.kernel_of(task)].name:
+            if name := schedule.graph.kernels[kernel].name:
                 mark = _fitted(f"{mark[:1]}{name}", width - 1) if width > 3 else mark
             if mark and is_labelled:
                 cells[start : start + len(mark)] = cells_of(mark, f"bold {_on_bar(style)}")
@@ -163,18 +167,23 @@ class Swimlanes(Timed):
         if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
             cells[playhead] = ("│", PLAYHEAD)
         if is_labelled and not schedule.graph.clock:
-            _label(cells, [None if n is None else schedule.kernel_of(n) for n in tasks], schedule)
+            _label(cells, [bar and bar.kernel for bar in bars], schedule)
         return cells
 
     def _trips(self, schedule: Schedule) -> list[Run]:
         """A mark where each trip starts, with its number where that fits."""
-        cells, free_from = [(" ", QUIET)] * self.columns, 0
-        for task in (schedule.tasks[number] for number in schedule.trips):
-            if free_from <= (column := self.column(task.start)):
-                label = f"╵{'.'.join(map(str, task.trip))}"
-                if column <= len(cells) - len(label):
-                    cells[column : column + len(label)] = cells_of(label, QUIET)
-                    free_from = column + len(label) + 1
+        cells = [(" ", QUIET)] * self.columns
+        trips, starts = schedule.trips, schedule.starts
+
+        def column_of(task: int) -> int:
+            return self.column(starts[task])
+
+        place = bisect_left(trips, 0, key=column_of)
+        while place < len(trips) and 0 <= (column := column_of(trips[place])) < len(cells):
+            label = f"╵{'.'.join(map(str, schedule.tasks[trips[place]].trip))}"
+            if column <= len(cells) - len(label):
+                cells[column : column + len(label)] = cells_of(label, QUIET)
+            place = bisect_left(trips, column + len(label) + 1, place + 1, key=column_of)
         return cells
 
     def row_count(self) -> int:

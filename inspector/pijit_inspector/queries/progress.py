@@ -1,0 +1,89 @@
+"""Long work says how far it is, and at those points can be paused or cancelled."""
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+ITEMS_BETWEEN_REPORTS = 128
+_job: contextvars.ContextVar["Job[Any] | None"] = contextvars.ContextVar("job", default=None)
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class Job(Generic[T]):
+    """Work that goes on only within ``advance``.
+
+    It has a thread so that it can stop at any depth, but it takes turns with its caller and never
+    runs beside it. So queries need no locks.
+    """
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self.state = ""
+        """What it last reported."""
+        self.outcome: Future[T] = Future()
+        self._own_turn, self._callers_turn = threading.Semaphore(0), threading.Semaphore(0)
+        self._deadline, self._is_cancelled = 0.0, False
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(self._run, work), daemon=True).start()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        _job.set(self)
+        try:
+            self._wait()
+            self.outcome.set_result(work())
+        except _Cancelled:
+            self.outcome.cancel()
+        except BaseException as error:
+            self.outcome.set_exception(error)
+        finally:
+            self._callers_turn.release()
+
+    def _wait(self) -> None:
+        self._own_turn.acquire()
+        if self._is_cancelled:
+            raise _Cancelled
+
+    def report(self, what: str, done: int, total: int) -> None:
+        if time.monotonic() >= self._deadline:
+            self.state = f"{what} · {done * 100 // max(total, 1)}%"
+            self._callers_turn.release()
+            self._wait()
+
+    def advance(self, seconds: float) -> bool:
+        """Up to its first report after that time. Says whether it has ended."""
+        if not self.outcome.done():
+            self._deadline = time.monotonic() + seconds
+            self._own_turn.release()
+            self._callers_turn.acquire()
+        return self.outcome.done()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self.advance(0)
+
+
+def report(what: str, done: int, total: int) -> None:
+    """Outside a job it does nothing."""
+    if job := _job.get():
+        job.report(what, done, total)
+
+
+def paced(what: str, items: Iterable[T], total: int) -> Iterator[T]:
+    """For many items that each take little time."""
+    for done, item in enumerate(items, 1):
+        if not done % ITEMS_BETWEEN_REPORTS:
+            report(what, done, total)
+        yield item
+
+
+def one_by_one(what: str, items: Sequence[T]) -> Iterator[T]:
+    """For items that may each take long."""
+    for done, item in enumerate(items):
+        report(what, done, len(items))
+        yield item
