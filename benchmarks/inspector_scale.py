@@ -44,7 +44,7 @@ def _spread(times: list[float]) -> str:
 
 
 def _search(terminal: Terminal) -> str:
-    """For what is nowhere: the time to its progress or its end, and from escape to a key's frame."""
+    """For what is nowhere: the time to its first answer, and then to leave for the overview."""
     terminal.press("/")
     start = time.perf_counter()
     os.write(terminal.descriptor, b"`")

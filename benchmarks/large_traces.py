@@ -101,7 +101,7 @@ def with_tasks(seed: TraceReader, writer: TraceWriter, count: int) -> None:
     rounds = range(math.ceil(count / graph.tasks))
     for n in rounds:
         writer.extend(0, [_later(task, n * len(tasks), n * graph.makespan) for task in tasks])
-    assert (simulation := graph.simulation)
+    simulation = graph.simulation or events.Simulation()
     simulation = replace(
         simulation,
         critical_path=[n * len(tasks) + x for n in rounds for x in simulation.critical_path],

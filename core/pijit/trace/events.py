@@ -186,6 +186,8 @@ class Stage(Struct, frozen=True):
     """For another compiler's pass, the stage that it started from."""
     changes: int | None = None
     """How many lines differ from that stage's."""
+    notation: str = ""
+    """For a listing that is one string, how to link its lines: ``fx`` or ``inductor``."""
 
 
 class Line(Struct, frozen=True, array_like=True, omit_defaults=True):

@@ -85,9 +85,11 @@ def _non_finite(trace: Trace) -> Iterator[Answer]:
 def _fallbacks(trace: Trace) -> Iterator[Answer]:
     for each in trace.fallbacks.values():
         cost = f"{counted(outcomes_of(trace)[each.function]['plain'], 'call')} in plain Python"
-        cost = "all of it runs in plain Python" if trace.lacks("calls") else cost
-        where = trace.on_worker(each.function)
-        question = f"Why did {trace.functions[each.function].name} run as plain Python{where}?"
+        name, where = trace.functions[each.function].name, trace.on_worker(each.function)
+        question = f"Why did {name} run as plain Python{where}?"
+        if trace.is_foreign:
+            question = f"Why did a compile of {name} fail?"
+            cost = "it runs in plain Python, or raises if a full graph was demanded"
         yield Answer("fallback", question, [each.message], None, [each.span], [], None, cost)
 
 

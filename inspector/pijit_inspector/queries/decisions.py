@@ -189,7 +189,7 @@ def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
         kernel = schedule.kernel_of(other)
         ops = abridged(schedule.graph.kernels[kernel].ops, 4)
         lines.append(
-            f"task {other} is of {schedule.name(kernel)} ({ops}), and "
+            f"task {other} is of {schedule.name(kernel)}{f' ({ops})' * bool(ops)}, and "
             f"ends at {instant(graph, schedule.tasks[other].end)}"
         )
     lines = lines or [

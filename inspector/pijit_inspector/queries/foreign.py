@@ -12,7 +12,7 @@ from pijit_inspector.queries.selection import NOWHERE, Selection
 from pijit_inspector.queries.trace import Trace, stops
 from pijit_inspector.queries.wording import abridged, counted, duration
 
-MOST_NAMED = 5
+MOST_NAMED = 8
 MOST_STAGES = 12
 
 
@@ -34,7 +34,8 @@ def fate(trace: Trace, chosen: Selection) -> list[str]:
     graph, steps = trace.graph_of(chosen.compile), chosen.steps - {NOWHERE}
     found: list[tuple[str, Counter[str]]] = []
     for stage in graph.stages if graph and steps else ():
-        lines = stages.listing(trace, chosen.compile, stage.name)
+        is_excerpt = stage.name in ("tiled", "memory")
+        lines = () if is_excerpt else stages.listing(trace, chosen.compile, stage.name)
         ops = Counter(line.op for line in lines if line.op and not steps.isdisjoint(line.steps))
         if ops and (not found or found[-1][1] != ops):
             found.append((stage.name, ops))
@@ -52,14 +53,12 @@ def _time_answer(trace: Trace, graph: Graph) -> Answer:
         spent[schedule.kernel_of(number)] += schedule.ends[number] - schedule.starts[number]
     if not path:
         spent.update(dict(enumerate(schedule.times_by_kernel())))
-    longest = spent.most_common(MOST_NAMED)
-    listed = ", ".join(
-        f"{schedule.name(kernel)} {lasting(graph, time)}" for kernel, time in longest
-    )
-    lines = [f"{'on the critical path' if path else 'longest, with what they enclose'}: {listed}"]
+    lines = ["along the critical path:" if path else "by name, with what each slice encloses:"]
+    for kernel, time in spent.most_common(MOST_NAMED):
+        lines.append(f"{lasting(graph, time):>14}  {schedule.name(kernel)}")
     if path:
         idle = lasting(graph, max(graph.makespan - spent.total(), 0))
-        lines.append(f"its {counted(len(path), 'task')} leave gaps of {idle} in all")
+        lines.append(f"{idle:>14}  between its {counted(len(path), 'task')}")
     at = Moment(graph.compile, NOWHERE)
     return Answer("time", "Where does the time go?", lines, at, [], [], 0.0, extent(graph))
 

@@ -113,4 +113,7 @@ def on_core(run: Run, memory: str) -> Chart:
                 blocks[tensor.rawtensor.rawmagic] = block._replace(end=max(block.end, end))
     length = max((end for _, end in times.values()), default=1)
     ordered = sorted(blocks.values(), key=lambda block: block.start)
+    for place, block in enumerate(ordered):  # Another compiler may write a result over an operand.
+        later = (x for x in ordered[place + 1 :][:8] if x.low < block.high and block.low < x.high)
+        ordered[place] = block._replace(end=min([block.end, *(x.start for x in later)]))
     return Chart(ordered, max(length, 1), unit, highest(program, memory), {})

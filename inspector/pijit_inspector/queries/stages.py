@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pijit.trace.events import Graph, Instruction, Line, Stage
-from pijit_inspector.queries import measured
+from pijit_inspector.queries import fx, measured
 from pijit_inspector.queries.capture import Moment, events_of, last_step
 from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.schedule import extent, schedule_of
@@ -13,6 +13,7 @@ from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import MODEL_NOTE, counted, nanoseconds, ranges
 
 BYTECODE, GUARDS, SCHEDULE, MEASURED = "bytecode", "guards", "schedule", "measured"
+_NODES_PER_STAGE = 10_000_000
 _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
     GUARDS: "what must hold for a call to reuse this compile",
@@ -149,6 +150,22 @@ def _measured_lines(trace: Trace, measurement: int) -> list[Line]:
     return lines
 
 
+def _linked(trace: Trace, graph: Graph, stage: Stage, text: str) -> list[Line]:
+    """Another compiler's stage that is kept as text."""
+    if stage.notation == fx.CODE:
+        data = trace.reader.blob(stage.data, dict[str, dict[str, tuple[int, ...]]])
+        return fx.code_lines(text, data.get("kernels", {}))
+    if stage.notation == fx.GRAPH:
+        sites = sites_of(trace, graph.compile)
+        steps = {
+            (trace.files[file].path, line): step
+            for (file, line), own in sites.on_line.items()
+            if (step := sites.last(own)) is not None
+        }
+        return fx.graph_lines(text, graph.stages.index(stage) * _NODES_PER_STAGE, steps)
+    return list(map(Line, text.split("\n")))
+
+
 @remembered
 def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     """Empty if the compile has no such stage."""
@@ -165,7 +182,7 @@ def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
         return _schedule_lines(trace, graph) if graph and name == SCHEDULE else []
     lines: list[Line] | str = trace.reader.blob(stage.listing, list[Line] | str)
     if isinstance(lines, str):
-        return list(map(Line, lines.split("\n")))
+        return _linked(trace, graph, stage, lines)
     trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
     return lines
 

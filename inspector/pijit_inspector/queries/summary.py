@@ -180,7 +180,7 @@ def summary_lines(trace: Trace) -> Iterator[str]:
         "Contents" if trace.lacks("compiles") else "Functions": list(_function_lines(trace)),
         "Graph breaks": list(_break_lines(trace)),
         "Recompiles": list(_recompile_lines(trace)),
-        "Fallbacks to plain Python": [
+        "Failed compiles" if trace.is_foreign else "Fallbacks to plain Python": [
             f"{trace.place(each.span)}: {each.message} ({each.reason})"
             + trace.on_worker(each.function)
             for each in trace.fallbacks.values()

@@ -126,6 +126,12 @@ def overall_lines(trace: Trace) -> Iterator[str]:
     if not answers:
         yield all_well(trace)
     for number, each in enumerate(answers[:MOST_LISTED], 1):
+        if each.kind == "time":
+            yield f"{number}. {each.cost} in {trace.occasion(each.at.compile if each.at else 0)}"
+            yield from (
+                _cut(f"   {line}") for line in each.lines[: 3 * MOST_LISTED // len(answers)]
+            )
+            continue
         place = f" at {trace.place(each.spans[0])}" if each.spans else ""
         subject = each.question.removeprefix("Why did ").removesuffix(" recompile?")
         yield f"{number}. {each.kind}{f' of {subject}' * (each.kind == 'recompile')}{place}"[

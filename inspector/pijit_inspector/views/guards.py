@@ -24,6 +24,7 @@ _OUTCOMES = {
     "compile": ("+ miss ", "blue", "compiled"),
     "recompile": ("✗ miss ", "magenta", "recompiled"),
     "plain": ("! plain", BAD, "ran in Python"),
+    "failed": ("✗ miss ", BAD, "failed to compile"),
     "unfinished": ("… miss ", WARNING, "has not ended"),
 }
 
@@ -72,10 +73,11 @@ class GuardsView(View):
     def _call_row(self, index: int) -> Row:
         call = all_calls(self.trace)[index]
         label, colour, result = _OUTCOMES.get(call.outcome, (call.outcome, "", ""))
-        name = self.trace.functions[call.function].name
+        name, which = self.trace.functions[call.function].name, self._which(call)
+        name = f"{which.removeprefix('compile ')} {name}" if which else f"{name} #{call.number}"
         text = plain(
             (label, f"bold {colour}"),
-            f" {name} {self._which(call) or f'#{call.number}'} ",
+            f" {name} ",
             (result, QUIET),
         )
         text = plain(text, (f" raised {call.raised}" * bool(call.raised), BAD))
@@ -86,7 +88,9 @@ class GuardsView(View):
         made = findings.compiled_during(trace, call)
         if call.raised:
             yield plain((f"This call ended by raising {call.raised}.", BAD))
-        if call.outcome == "plain":
+        if call.outcome == "failed":
+            yield from (plain((note, BAD)) for each in made for note in each.notes)
+        elif call.outcome == "plain":
             yield plain("Some or all of this call ran as plain Python.")
             for fallback in trace.fallbacks.values():
                 if fallback.function == call.function and fallback.call <= call.number:

@@ -143,6 +143,8 @@ class OverviewView(View):
             ]
         if isinstance(item, Fallback):
             meaning = "From here the call ran as plain Python, at plain Python's speed."
+            if trace.is_foreign:
+                return "Failed compile", list(explanations.fallback_lines(trace, item))
             return "Fallback", [*explanations.fallback_lines(trace, item), plain((meaning, QUIET))]
         if isinstance(item, workers.Disagreement):
             lines = [plain((item.headline, f"bold {WARNING}")), *map(plain, item.lines())]

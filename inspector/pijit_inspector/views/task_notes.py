@@ -88,7 +88,7 @@ def queue_rows(schedule: Schedule, time: float, chosen: int | None) -> list[tupl
         waiting = kind_of(schedule.graph.lanes[schedule.lane_of(chosen)])
     for kind, (length, first) in schedule.queues(time, _MOST_LISTED).items():
         text = plain(
-            (f"{kind:<5} ", "bold"), (f"{length:>3,} ready ", QUIET), " ".join(map(str, first))
+            (f"{kind[:5]:<5} ", "bold"), (f"{length:>3,} ready ", QUIET), " ".join(map(str, first))
         )
         rows.append((Row(text, kind == waiting), next(iter(first), None)))
     for task, left, total in schedule.blocked(time, _MOST_LISTED):

@@ -164,7 +164,10 @@ class Swimlanes(Timed):
             if mark and is_labelled:
                 cells[start : start + len(mark)] = cells_of(mark, f"bold {_on_bar(style)}")
         playhead = self.column(self.time)
-        if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1]:
+        is_name = (
+            schedule.graph.clock and 0 <= playhead < len(cells) and cells[playhead][0].isalnum()
+        )
+        if 0 <= playhead < len(cells) and CHOSEN not in cells[playhead][1] and not is_name:
             cells[playhead] = ("│", PLAYHEAD)
         if is_labelled and not schedule.graph.clock:
             _label(cells, [bar and bar.kernel for bar in bars], schedule)
