@@ -43,7 +43,7 @@ class TraceWriter:
         """Whether an id has been taken, or a list extended, since the last commit."""
         self._ids: Counter[type] = Counter()
         self._lengths: Counter[tuple[type, int]] = Counter()
-        self._indexer = Indexer()
+        self._indexer, self._effort = Indexer(), 1
         try:
             begin_trace(real := Path(os.path.realpath(path)), meta)
             self._db = sqlite3.connect(real, check_same_thread=False, isolation_level=None)
@@ -54,6 +54,13 @@ class TraceWriter:
         except (OSError, ValueError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
             raise TraceError(f"{path}: cannot write a trace there: {cause}") from None
+
+    def hurry(self) -> None:
+        """For a trace that can be made again: give up surviving a crash, and leave blobs large."""
+        self._effort = 0
+        self._db.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE;"
+        )
 
     def set_meta(self, key: str, value: str) -> None:
         row = _without_surrogates([key, value])
@@ -86,7 +93,7 @@ class TraceWriter:
         body = _json(value)
         name = hashlib.blake2b(body, digest_size=12).hexdigest()
         self._db.execute(
-            "INSERT OR IGNORE INTO blobs VALUES (?, ?)", (name, zlib.compress(body, 1))
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?)", (name, zlib.compress(body, self._effort))
         )
         return name
 
