@@ -77,7 +77,8 @@ class Shortcut:
 
 
 def _value(guards: GuardSet, source: Source) -> Any:
-    return eval(source.variable, guards.namespace) if source.is_constant else s.ABSENT
+    is_known = source.is_constant and source.variable != s.OWN_GLOBALS
+    return eval(source.variable, guards.namespace) if is_known else s.ABSENT
 
 
 def _path_from_array(

@@ -17,6 +17,7 @@ from pijit.capture.instructions import Marker
 
 ABSENT = Marker("absent")
 MAX_LABEL = 80
+OWN_GLOBALS = "function.__globals__"
 BUILTINS = dict(vars(builtins))
 """As they were at import. Generated code uses these, whatever the program rebinds."""
 
@@ -159,7 +160,7 @@ class GuardSet:
     def name_of(self, value: Any, label: str) -> str:
         """A variable that holds this very object."""
         if id(value) == self._own_globals:
-            return "function.__globals__"
+            return OWN_GLOBALS
         name = self._names.setdefault(id(value), f"{_stem(label)}_c{len(self._names)}")
         self.namespace[name] = value
         return name

@@ -7,21 +7,23 @@ import contextlib
 import dis
 import sys
 import types
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from pijit import locks
 from pijit.capture.registry import Wrapper
 from pijit.runtime import cells
 from pijit.runtime.dispatch import Dispatcher
-from pijit.runtime.options import Options
+from pijit.runtime.options import Options, Stats
 
 MAX_SHARED = 64
 """Functions whose compiles are kept for their next copy."""
 _BY_VALUE_PICKLERS = {"cloudpickle", "dill"}
 
 _shared: OrderedDict[tuple[Any, ...], Dispatcher] = OrderedDict()
+_originals: Counter[str] = Counter()
 
 
 class Home(NamedTuple):
@@ -41,6 +43,7 @@ class Pickler:
     def __init__(self, caller: types.FrameType | None) -> None:
         self.by_value: tuple[str, ...] = ()
         """The modules whose functions it sends whole."""
+        self.is_copy_module = caller is not None and caller.f_globals.get("__name__") == "copy"
         is_method = caller and caller.f_code.co_varnames[:1] == ("self",)
         for cls in type(caller.f_locals.get("self")).__mro__ if caller and is_method else ():
             if _BY_VALUE_PICKLERS.intersection(cls.__module__.split(".")):
@@ -104,9 +107,36 @@ def restore(homes: list[Home]) -> None:
             cells.received[file] = cell
 
 
-def shared_dispatcher(name: str, code: types.CodeType, options: Options) -> Dispatcher:
+def new_original(name: str) -> int:
+    """Counted and not random, so that a pickle is the same in each run, for those who hash it."""
+    with locks.SHARED:
+        _originals[name] += 1
+        return _originals[name]
+
+
+class CopyStats(Stats):
+    """A copy counts its own calls. The other totals are those of all the copies."""
+
+    def __init__(self, shared: Stats) -> None:
+        self.calls, self.shared = 0, shared
+
+
+def _passed_on(name: str) -> property:
+    return property(
+        lambda stats: getattr(stats.shared, name),
+        lambda stats, value: setattr(stats.shared, name, value),
+    )
+
+
+for _name in (each.name for each in fields(Stats) if each.name != "calls"):
+    setattr(CopyStats, _name, _passed_on(_name))
+
+
+def shared_dispatcher(
+    name: str, original: int, code: types.CodeType, options: Options
+) -> Dispatcher:
     """The guards tell apart whatever else differs between copies."""
-    key = (name, code, code.co_filename, repr(options))
+    key = (name, original, code, code.co_filename, repr(options))
     with locks.SHARED:
         dispatcher = _shared.pop(key, None) or Dispatcher(name, options, serves_copies=True)
         _shared[key] = dispatcher

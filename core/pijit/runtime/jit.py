@@ -28,6 +28,7 @@ _NOT_PICKLED = (
     "__wrapped__",
     "_dispatcher",
     "_root",
+    "_original",
     "stats",
     "why",
     *functools.WRAPPER_ASSIGNMENTS,
@@ -48,18 +49,23 @@ class JitFunction(Wrapper, Generic[P, R]):
 
     stats: Stats
 
-    def __init__(self, callee: Callable[P, R], options: Options, is_copy: bool = False) -> None:
+    def __init__(
+        self, callee: Callable[P, R], options: Options, original: int | None = None
+    ) -> None:
         # An object keeps its own attributes, which ``__getattr__`` reaches.
         is_function = isinstance(callee, types.FunctionType)
         functools.update_wrapper(self, callee, updated=("__dict__",) if is_function else ())
         function, first = unwrap(callee) or _calling(callee)
         name = getattr(callee, "__qualname__", None) or type(callee).__qualname__
-        if is_copy:
-            self._dispatcher = copies.shared_dispatcher(name, function.__code__, options)
-        else:
+        self._original = original
+        """Tells its unpickled copies from those of other functions with the same code."""
+        if original is None:
             self._dispatcher = Dispatcher(name, options)
+            self.stats = self._dispatcher.stats
+        else:
+            self._dispatcher = copies.shared_dispatcher(name, original, function.__code__, options)
+            self.stats = copies.CopyStats(self._dispatcher.stats)
         self._dispatcher.compiler.root = function.__code__
-        self.stats = self._dispatcher.stats
         self._root = Root(function, first, self.stats)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -132,8 +138,13 @@ class JitFunction(Wrapper, Generic[P, R]):
             for name, value in vars(self).items()
             if name not in _NOT_PICKLED and value is not getattr(wrapped, name, _NOT_PICKLED)
         }
-        options = self._dispatcher.compiler.options
-        return _unpickled, (wrapped, options, pickler.homes(wrapped)), own or None
+        compiler = self._dispatcher.compiler
+        if pickler.is_copy_module:
+            return _wrap, (wrapped, compiler.options), own or None
+        if self._original is None:
+            self._original = copies.new_original(compiler.name)
+        parts = wrapped, compiler.options, self._original, pickler.homes(wrapped)
+        return _unpickled, parts, own or None
 
     def __setstate__(self, own: dict[str, Any]) -> None:
         vars(self).update(own)
@@ -157,7 +168,7 @@ class _PlainFunction(JitFunction[P, R]):
         return self.__wrapped__
 
 
-def _wrap(callee: Any, options: Options, is_copy: bool = False) -> Any:
+def _wrap(callee: Any, options: Options, original: int | None = None) -> Any:
     if isinstance(callee, staticmethod | classmethod):
         return type(callee)(_wrap(callee.__func__, options))
     if isinstance(callee, JitFunction):
@@ -171,15 +182,15 @@ def _wrap(callee: Any, options: Options, is_copy: bool = False) -> Any:
     found = unwrap(callee)
     why = why_plain(found[0].__code__) if found else None
     if decoder.SUPPORTED and not is_set("PIJIT_DISABLE") and why is None:
-        return JitFunction(callee, options, is_copy)
-    plain: _PlainFunction[..., Any] = _PlainFunction(callee, options, is_copy)
+        return JitFunction(callee, options, original)
+    plain: _PlainFunction[..., Any] = _PlainFunction(callee, options, original)
     plain.why = None if is_set("PIJIT_DISABLE") else why
     return plain
 
 
-def _unpickled(callee: Any, options: Options, homes: list[copies.Home]) -> Any:
+def _unpickled(callee: Any, options: Options, original: int, homes: list[copies.Home]) -> Any:
     copies.restore(homes)
-    return _wrap(callee, options)
+    return _wrap(callee, options, original)
 
 
 @overload
