@@ -11,7 +11,7 @@ from pijit.errors import TraceError
 from pijit.trace import events
 from pijit.trace.folders import traces_in
 from pijit_inspector.cli.main import main
-from pijit_inspector.queries import overview, summary, why
+from pijit_inspector.queries import overview, summary, why, workers
 from pijit_inspector.queries.dumps import dump_lines
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.readers.workers import merge
@@ -77,6 +77,19 @@ def test_each_worker_keeps_its_steps_stages_and_tasks(run, name, first):
             assert merged.reader.items(events.Task, first + graph) == tasks != []
             tiled = list(dump_lines(own, "tiled", graph))[1:]
             assert list(dump_lines(merged, "tiled", first + graph))[1:] == tiled
+
+
+def test_the_order_of_inputs_is_no_difference_but_a_further_one_is(tmp_path):
+    for name, dtypes in {"a": "fd", "b": "df", "c": "fdi"}.items():
+        jitted = pijit.jit(halved, backend="numpy")
+        with pijit.record(tmp_path / f"{name}.pijit"):
+            for dtype in dtypes:
+                jitted(np.ones(2, dtype))
+    merge(traces_in(tmp_path), tmp_path / "merged")
+    with Trace(tmp_path / "merged") as trace:
+        (odd,) = workers.disagreements(trace)
+    assert (odd.workers, odd.others) == (["c"], ["a", "b"])
+    assert next(odd.lines()) == "only c: recompile for x.dtype: expected float64, got int32"
 
 
 def test_a_file_that_cannot_be_read_is_left_out_and_named(run, tmp_path):

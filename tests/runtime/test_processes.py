@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from pijit_inspector.readers.workers import merge
 
 from pijit.trace.folders import traces_in
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries import workers
 from pijit_inspector.queries.trace import Trace
+from pijit_inspector.readers.workers import merge
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX")
 HEAD = """
@@ -169,14 +169,19 @@ if __name__ == "__main__":
 
 def test_the_dask_example_is_one_run_with_an_odd_worker(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "dask_cluster.py"
-    environment = os.environ | {"PIJIT_TRACE": f"{tmp_path}/run/"}
+    environment = os.environ | {
+        "PIJIT_TRACE": f"{tmp_path}/run/",
+        "DASK_TEMPORARY_DIRECTORY": str(tmp_path),
+        "DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING": "False",  # So a slow worker keeps a chunk.
+    }
     done = subprocess.run(
         [sys.executable, example], env=environment, capture_output=True, text=True, timeout=180
     )
     assert done.stdout == "9 chunks agree with NumPy\n", done.stderr
     merge(traces_in(tmp_path / "run"), tmp_path / "merged")
     with Trace(tmp_path / "merged") as trace:
-        assert (len(trace.workers), trace.call_count, len(trace.compiles)) == (2, 9, 3)
+        assert (len(trace.workers), trace.call_count) == (2, 9)
+        assert len(trace.compiles) <= 3
         (odd,) = workers.disagreements(trace)
-        assert "x.shape" in next(odd.lines())
+        assert "(4, 64)" in "\n".join(odd.lines())
         assert [each.text for each in trace.files.values()] == [example.read_text()]

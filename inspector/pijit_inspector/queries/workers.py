@@ -18,7 +18,7 @@ HINT = (
     "A guard that differs means other inputs, such as a shorter last chunk or another dtype. "
     "Other source, or another version of Python or NumPy, means that the installations differ."
 )
-_KINDS = ("source", "backend", "fallback", "break", "guard", "graph")
+_KINDS = ("source", "backend", "fallback", "break", "recompile", "guard", "graph")
 """Causes come before what follows from them."""
 _INCIDENTAL = re.compile(r"\b0x[0-9a-f]{6,}|(?<=__)mp_(?=main__)")
 _NODE = re.compile(r"%\d+ = | @\d+$|%\d+(, )? ?")
@@ -75,6 +75,8 @@ def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, str, Span
             yield "source", text.strip(), span
     if (stop := compile.stop) and stop.counted:
         yield "break", stop.message, stop.stack[-1][1]
+    for failed in findings.failed_guards(compile):
+        yield "recompile", f"for {findings.mismatch(failed)}", failed.span
     for guard in compile.guards:
         yield "guard", guard.text, guard.span
     if compile.graph is not None:
@@ -126,8 +128,9 @@ def _compare(trace: Trace, owned: dict[int, list[Function]]) -> Iterator[Disagre
         facts = {n: {x: at for x, at in facts[n].items() if x.kind != "source"} for n in facts}
     groups: dict[frozenset[Fact], list[Worker]] = defaultdict(list)
     for worker, own in facts.items():
-        groups[frozenset(own)].append(trace.workers[worker])
-    usual, *rest = sorted(groups.values(), key=lambda group: -len(group))
+        # Which input came second says how a difference arose, but is none itself.
+        groups[frozenset(x for x in own if x.kind != "recompile")].append(trace.workers[worker])
+    usual, *rest = sorted(groups.values(), key=lambda x: (-len(x), len(facts[x[0].id])))
     for group in rest:
         here, there = facts[group[0].id], facts[usual[0].id]
         sides = [_without(here, there), _without(there, here)]
