@@ -20,7 +20,7 @@ from pijit_inspector.cli.main import main
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.stages import stage_names
 from pijit_inspector.queries.trace import Trace
-from pijit_inspector.recompiling.opening import opened
+from pijit_inspector.readers.opening import opened
 
 MARKUP = '</pre><script>document.title = "ran"</script><img src="/stolen"> &amp; \\N"'
 

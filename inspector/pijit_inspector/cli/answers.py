@@ -12,12 +12,13 @@ from pijit_inspector.cli.output import (
     write_json,
     write_lines,
 )
+from pijit_inspector.cli.reading import opened
 from pijit_inspector.queries import comparison, dumps, gates, stages
 from pijit_inspector.queries import why as answers
 from pijit_inspector.queries.changes import Change, parse_tiles, recorded
 from pijit_inspector.queries.summary import NOTHING_JITTED, incomplete
 from pijit_inspector.queries.wording import MODEL_NOTE
-from pijit_inspector.recompiling.opening import is_snapshot, opened
+from pijit_inspector.readers.opening import is_snapshot
 
 FOUND_FAULT = 1
 EXPORTS = {"perfetto": "perfetto", "dot": "dot", "html": "report"}

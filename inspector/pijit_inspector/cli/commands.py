@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from pijit.errors import TraceError
 from pijit.trace.format import is_trace
 from pijit_inspector.cli.output import UsageError, tell, write_json, write_lines
+from pijit_inspector.cli.reading import opened as open_any
 from pijit_inspector.queries.dumps import dump_json, dump_lines
 from pijit_inspector.queries.samples import sample
 from pijit_inspector.queries.summary import NOTHING_JITTED, headline, summary_json, summary_lines
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import printable
-from pijit_inspector.recompiling.opening import is_snapshot
-from pijit_inspector.recompiling.opening import opened as open_any
+from pijit_inspector.readers.opening import is_dump
 
 if TYPE_CHECKING:
     from pijit_inspector.cli.launch import Job
@@ -129,8 +129,7 @@ def debug(options: Namespace) -> int:
 def trace(options: Namespace) -> int:
     from pijit_inspector.cli.launch import record_script
 
-    is_dump = options.file.endswith((".json", ".ssa")) and is_snapshot(options.file)
-    if options.file.endswith(".pijit") or _is_trace(options.file) or is_dump:
+    if options.file.endswith(".pijit") or _is_trace(options.file) or is_dump(options.file):
         if options.out or options.functions or options.backend or options.script_arguments:
             tell(f"{options.file} is already a trace, so the options for recording are not used")
         if options.no_ui:

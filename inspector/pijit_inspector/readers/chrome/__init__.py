@@ -1,0 +1,1 @@
+"""Chrome trace JSON, which the other readers meet too."""

@@ -1,0 +1,124 @@
+"""The files that a path names, as text however they were saved."""
+
+import codecs
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+MAX_FILES = 200_000
+MAX_STREAMED_BYTES = 16 << 30
+"""Of a file that is read piece by piece, once it is decompressed."""
+MAX_WHOLE_CHARACTERS = 1 << 30
+BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CARRIAGE_RETURNS = re.compile(r"\r\r?\n")
+
+
+class Unreadable(Exception):
+    """The message names the cause, and whoever catches it names the file."""
+
+
+def _encoding(start: bytes) -> str:
+    """Every format here begins with ASCII, so UTF-16 with no mark shows in its zero bytes."""
+    if marked := next((name for mark, name in _MARKS if start.startswith(mark)), None):
+        return marked
+    zeros = [byte == 0 for byte in start[:4]]
+    unmarked = {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}
+    return next((name for pattern, name in unmarked.items() if list(pattern) == zeros), "utf-8")
+
+
+@dataclass
+class InputFile:
+    name: PurePosixPath
+    """Within the folder or the archive."""
+    path: Path
+    progress: Callable[[int], None] = lambda _: None
+    """Hears of each further number of stored bytes that have been read."""
+    damage: str = ""
+    """Why its bytes ended early, once they have been read."""
+
+    def raw_blocks(self, size: int = BLOCK_BYTES, is_counted: bool = True) -> Iterator[bytes]:
+        with open(self.path, "rb") as stored:
+            is_zipped, total, told = stored.peek(2)[:2] == b"\x1f\x8b", 0, 0
+            stream = gzip.GzipFile(fileobj=stored) if is_zipped else stored
+            try:
+                while block := stream.read1(size):
+                    if (total := total + len(block)) > MAX_STREAMED_BYTES:
+                        raise Unreadable(
+                            f"it expands past the limit of {MAX_STREAMED_BYTES >> 30} GiB"
+                        )
+                    if is_counted:
+                        self.progress(stored.tell() - told)
+                        told = stored.tell()
+                    yield block
+            except EOFError:
+                self.damage = "its gzip stream is cut off"
+            except (zlib.error, gzip.BadGzipFile):
+                self.damage = "its gzip stream is damaged"
+
+    @cached_property
+    def start(self) -> bytes:
+        found = b""
+        for block in self.raw_blocks(HEAD_BYTES, is_counted=False):
+            if len(found := found + block) >= HEAD_BYTES:
+                break
+        return found
+
+    def head(self) -> str:
+        start = self.start
+        del self.start  # A folder may hold very many files.
+        return start.decode(_encoding(start), "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+    def blocks(self) -> Iterator[str]:
+        """With plain newlines. A byte that fits no character becomes U+FFFD."""
+        decoder, held, has_newlines = None, "", False
+        for block in self.raw_blocks():
+            decoder = decoder or codecs.getincrementaldecoder(_encoding(block))("replace")
+            text, held = held + decoder.decode(block), ""
+            has_newlines = has_newlines or "\n" in text
+            if "\r" in text.rstrip("\r") and not has_newlines:
+                text = text.replace("\r", "\n")
+            elif "\r" in text:
+                kept = max(len(text.rstrip("\r")), len(text) - 2)
+                text, held = _CARRIAGE_RETURNS.sub("\n", text[:kept]), text[kept:]
+            yield text
+
+    def text(self) -> str:
+        parts, total = [], 0
+        for block in self.blocks():
+            parts.append(block)
+            if (total := total + len(block)) > MAX_WHOLE_CHARACTERS:
+                limit = f"{MAX_WHOLE_CHARACTERS >> 20:,} MiB"
+                raise Unreadable(f"it is larger than the limit of {limit} for this kind of file")
+        return "".join(parts)
+
+
+def files_in(folder: Path) -> list[InputFile]:
+    """Linked folders are passed over, and so are hidden files such as the twins of macOS."""
+    found: list[InputFile] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(each for each in folders if not is_hidden(each))
+        paths = (Path(parent, name) for name in sorted(names) if not is_hidden(name))
+        found += [
+            InputFile(PurePosixPath(path.relative_to(folder).as_posix()), path)
+            for path in paths
+            if path.is_file()
+        ]
+        if len(found) > MAX_FILES:
+            raise Unreadable(f"it holds more than the limit of {MAX_FILES:,} files")
+    return found
+
+
+def is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name not in (".", "..")) or name == "__MACOSX"

@@ -1,0 +1,163 @@
+"""Parses one ``.ir`` file into a line for each node, with its type, operands and source."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+
+from pijit.trace.events import Line, Span
+from pijit_inspector.readers.building import Unit
+
+MAX_COLUMNS = 4_000
+_ASSIGNMENT = re.compile(r"\s+(%\d+)(?:\((.*?)\))? = (.*)")
+_RETURN = re.compile(r"\s+([Rr]eturn\(.*)")
+_SUBGRAPH = re.compile(r"subgraph @(.+?)(?: parent: \[subgraph @.*\])?\((.*)\) \{")
+_PARAMETER = re.compile(r"(%para\d+)(\S*?) ?: (.*)")
+_SOURCE = re.compile(r"# In file (.+?)[:(](\d{1,9})(~\d+)?(, \d+~\d+)?\)?/(.*)")
+_HEADER = re.compile(r"# ?(IR entry|Total subgraphs?) *: @?(.*)")
+_OPERAND = re.compile(r"\$\(@([^()]*):([^():]*)\)|(%para\d+|%\d+)|@([^\s,()]+)")
+_ATTRIBUTES = re.compile(r" (?:primitive|cnode|cnode_primal)_attrs: ?\{| \{instance name: ")
+_OVERLOADS = re.compile(r"(?<=\w)\{\([^{}]*\}")
+_INCIDENTAL = re.compile(r"(?<=%para)(\d+)[^\s,)]*|(?<=@)(?:\d+_)+|_\d+\b|0x[0-9a-f]+")
+_LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
+_SETTING = re.compile(r"\s*(?:#|[\w .]+:|jit config \{|\}|$)")
+
+
+@dataclass
+class _Node:
+    id: int
+    graph: str
+    name: str
+    op: str
+    text: str
+    operands: str = ""
+    attributes: str = ""
+    type: str = ""
+    places: list[tuple[tuple[bool, bool], str, Span]] = field(default_factory=list)
+    """Each with how far it is from being the user's own line, and its short form."""
+
+
+def _op(call: str) -> str:
+    if call.startswith(("call ", "%", "$(")):
+        return "call"
+    return re.split(r"[({]", call, maxsplit=1)[0].removeprefix("PrimFunc_")[:60] or "call"
+
+
+def _result_type(line: str) -> str:
+    """``(<Tensor[Float32], (4, 8)>) -> (<Tensor[Float32], (4, 1)>)`` gives ``Float32(4, 1)``."""
+    own = line.rpartition(" -> ")[2].strip().removeprefix("(").removesuffix(")")
+    if match := re.fullmatch(r"<(?:Ref\[)?Tensor\[(\w+)\]+, (\([^()]*\))[^<>]*>", own):
+        return match[1] + match[2]
+    return (
+        "" if own == "<null>" else own.removeprefix("<").removesuffix(">").removesuffix(", NoShape")
+    )
+
+
+class GraphFile:
+    def __init__(self, unit: Unit, text: str) -> None:
+        self._unit, self._rows = unit, list[_Node | str]()
+        self._defined: dict[tuple[str, str], int] = {}
+        self._header: dict[str, str] = {}
+        self._graph: str | None = None
+        self._latest: _Node | None = None
+        self._before_graph = _Node(-1, "", "", "", "")
+        self.subgraphs = self.assignments = 0
+        self.span: Span | None = None
+        for line in text.split("\n"):
+            (self._outside if self._graph is None else self._inside)(line[:MAX_COLUMNS].rstrip())
+        self.lines = [Line(x) if isinstance(x, str) else self._line(x) for x in self._rows]
+
+    @property
+    def function(self) -> str:
+        """The entry's name, without the numbers that passes put around it."""
+        entry = self._header.get("IR entry", "graph")
+        return re.sub(r"^(?:\d+_)+|\d+[A-Z]\.|<compile\[\d+\]>|_\d+$", "", entry) or entry
+
+    @property
+    def why_incomplete(self) -> str:
+        stated = self._header.get("Total subgraphs", "")
+        if self._graph is not None:
+            return "it ends inside a subgraph"
+        if not self.subgraphs or (stated.isdecimal() and self.subgraphs < int(stated[:9])):
+            return f"it has {self.subgraphs} of its {stated + ' ' if stated else ''}subgraphs"
+        return ""
+
+    def _add(self, name: str, op: str, text: str, *aliases: tuple[str, str]) -> _Node:
+        self._latest = _Node(self._unit.new_node(), self._graph or "", name, op, text)
+        self._rows.append(self._latest)
+        self._defined |= dict.fromkeys(aliases, self._latest.id)
+        return self._latest
+
+    def _place(self, node: _Node, line: str) -> None:
+        if match := _SOURCE.search(line):
+            quote = match[5].partition("/<~~")[0].removesuffix("/")
+            span = self._unit.dump.span(match[1], int(match[2]), quote)
+            is_whole_function = bool(match[3] and not match[4])
+            short = f"{PureWindowsPath(match[1]).name}:{match[2]}"
+            node.places.append(((is_whole_function, bool(_LIBRARY.search(match[1]))), short, span))
+
+    def _outside(self, line: str) -> None:
+        if match := _SUBGRAPH.fullmatch(line):
+            self._graph, self.subgraphs = match[1], self.subgraphs + 1
+            parameters = [("", each) for each in re.findall(r"%para\d+", match[2])]
+            self._rows.append("")
+            node = self._add(f"@{match[1]}", "subgraph", line, ("@", match[1]), *parameters)
+            node.places, self._before_graph.places = self._before_graph.places, []
+            if node.places and match[1] == self._header.get("IR entry"):
+                self.span = node.places[0][2]
+        elif match := _PARAMETER.fullmatch(line):
+            node = self._add(match[1], "parameter", match[1] + match[2], ("", match[1]))
+            node.type = _result_type(f"({match[3].partition('> ')[0].removesuffix('>')}>)")
+        elif match := _HEADER.fullmatch(line):
+            self._header[match[1]] = match[2]
+        elif line.startswith("# In file"):
+            self._place(self._before_graph, line)
+        elif not _SETTING.match(line):
+            self._unit.dump.unknown["line outside any subgraph"] += 1
+
+    def _call(self, name: str, call: str, *aliases: tuple[str, str]) -> None:
+        call = _OVERLOADS.sub("", call)
+        split = match.start() if (match := _ATTRIBUTES.search(call)) else len(call)
+        node = self._add(name, _op(call), f"  {name} = " * bool(name) or "  ", *aliases)
+        node.operands, node.attributes = call[:split], call[split:]
+        node.text += node.operands
+
+    def _inside(self, line: str) -> None:
+        graph, node, bare = self._graph or "", self._latest, line.lstrip()
+        if match := _ASSIGNMENT.fullmatch(line):
+            self.assignments += 1
+            self._call(match[1], match[3], (graph, match[1]), (graph, match[2] or ""))
+        elif match := _RETURN.fullmatch(line):
+            self._call("", match[1])
+        elif line == "}":
+            self._graph = None
+            self._rows.append(line)
+        elif node and bare.startswith(":"):
+            node.type = node.type or (_result_type(bare) if " -> " in bare else "")
+        elif node and bare.startswith("#"):
+            self._place(node, bare)
+        elif bare:
+            self._unit.dump.unknown["line that is no node"] += 1
+            self._rows.append(line)
+
+    def _operand(self, graph: str, match: re.Match[str]) -> int | None:
+        """A parameter goes by its number alone, since the rest of its name may differ."""
+        outer, name, own, callee = match.groups()
+        if parameter := re.match(r"%?(para\d+)", name or own or ""):
+            return self._defined.get(("", f"%{parameter[1]}"))
+        return self._defined.get(("@", callee) if callee else (outer or graph, name or own))
+
+    def _line(self, node: _Node) -> Line:
+        operands = (self._operand(node.graph, each) for each in _OPERAND.finditer(node.operands))
+        places = sorted(node.places, key=lambda place: place[0])
+        places = places[:1] + [each for each in places[1:] if each[0] == (False, False)]
+        typed = node.text + f" : {node.type}" * bool(node.type)
+        return Line(
+            typed + "".join(f"  # {short}" for _, short, _ in places[:1]) + node.attributes,
+            tuple(dict.fromkeys(filter(None, (self._unit.step(span) for _, _, span in places)))),
+            node.id,
+            op=node.op,
+            name=node.name,
+            type=node.type,
+            inputs=tuple(dict.fromkeys(each for each in operands if each is not None)),
+            key=_INCIDENTAL.sub(lambda match: match[1] or "", typed),
+        )

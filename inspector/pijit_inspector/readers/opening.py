@@ -1,0 +1,117 @@
+"""Opens any kind of file that the commands take. All but a trace become one while they are open."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+
+from pijit.errors import TraceError
+from pijit.trace.format import is_trace
+from pijit_inspector.queries.trace import Trace
+
+WORTH_KEEPING_SECONDS = 0.2
+_SNAPSHOT_STARTS = (b"{", b"# graph ", b"graph '", b'graph "')
+
+
+def is_snapshot(path: str) -> bool:
+    """Also JSON of no known kind, since the snapshot's reader says best what is wrong with that."""
+    from pijit_inspector.readers.files import InputFile
+    from pijit_inspector.readers.kinds import Kind, kind_of
+
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as stored:
+            start = stored.read(256).removeprefix(b"\xef\xbb\xbf").lstrip()
+        file = InputFile(PurePosixPath(path), Path(path))
+        return start.startswith(_SNAPSHOT_STARTS) and kind_of(file, True) in (Kind.SNAPSHOT, None)
+    except OSError:
+        return False
+
+
+def is_dump(path: str) -> bool:
+    """Whether it is something to open, and so no script to run."""
+    from pijit_inspector.readers.files import InputFile
+    from pijit_inspector.readers.kinds import kind_of
+
+    if os.path.isdir(path):
+        return not os.path.exists(os.path.join(path, "__main__.py"))
+    if path.endswith((".py", ".pyw")) or not os.path.isfile(path):
+        return False
+    try:
+        return kind_of(InputFile(PurePosixPath(path), Path(path)), thorough=True) is not None
+    except OSError:
+        return False
+
+
+def _named(made: Path, name: str) -> Trace:
+    try:
+        trace = Trace(made)
+    except TraceError as error:
+        raise TraceError(str(error).replace(str(made), name)) from None
+    trace.path = trace.reader.path = name
+    return trace
+
+
+def _spooled(pipe: Path, folder: Path) -> Path:
+    """A pipe can be read only once."""
+    from pijit_inspector.readers.files import BLOCK_BYTES, MAX_STREAMED_BYTES, Unreadable
+
+    with open(pipe, "rb") as source, open(folder / "piped", "wb") as copy:
+        while block := source.read(BLOCK_BYTES):
+            if copy.tell() + copy.write(block) > MAX_STREAMED_BYTES:
+                raise Unreadable(f"it is larger than the limit of {MAX_STREAMED_BYTES >> 30} GiB")
+    return folder / "piped"
+
+
+def _read(name: str, folder: Path, progress: Callable[[float], None]) -> Trace:
+    from pijit_inspector.readers import cache
+    from pijit_inspector.readers.files import InputFile, Unreadable, files_in
+
+    root = _spooled(Path(name), folder) if Path(name).is_fifo() else Path(name)
+    if not root.is_dir() and not root.stat().st_size:
+        raise Unreadable("the file is empty")
+    files = files_in(root) if root.is_dir() else [InputFile(PurePosixPath(Path(name).name), root)]
+    entry = cache.Entry(root, [each.path for each in files])
+    if entry.is_kept():
+        with contextlib.suppress(TraceError):
+            return _named(entry.path, name)
+    if is_snapshot(str(root)):
+        from pijit_inspector.recompiling import snapshots
+
+        snapshots.convert(str(root), str(made := folder / "snapshot.pijit"))
+        return _named(made, name)
+    from pijit_inspector.readers.converting import convert
+
+    began = time.monotonic()
+    trace = _named(made := convert(files, folder, progress, not root.is_dir()), name)
+    is_slow = time.monotonic() - began > WORTH_KEEPING_SECONDS
+    if is_slow and trace.is_foreign and root.parent != folder:
+        entry.keep(made)
+    return trace
+
+
+@contextlib.contextmanager
+def opened(
+    path: str | os.PathLike[str], progress: Callable[[float], None] = lambda _: None
+) -> Iterator[Trace]:
+    """``progress`` hears what share of a dump has been read."""
+    name = os.fspath(path)
+    with contextlib.ExitStack() as stack:
+        try:
+            if os.path.isfile(name) and is_trace(name):
+                trace = Trace(name)
+            else:
+                import tempfile
+
+                from pijit_inspector.readers.files import Unreadable
+
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pijit-"))
+                try:
+                    trace = _read(name, Path(folder), progress)
+                except Unreadable as error:
+                    raise TraceError(f"{name}: {error}") from None
+        except OSError as error:
+            raise TraceError(f"{name}: {(error.strerror or str(error)).lower()}") from None
+        yield stack.enter_context(trace)

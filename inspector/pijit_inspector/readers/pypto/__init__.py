@@ -1,0 +1,1 @@
+"""The files that PyPTO writes for a run."""

@@ -1,0 +1,118 @@
+"""What PyPTO's two forms of a graph have in common, and how that becomes linked lines."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pijit.trace.events import Line
+from pijit_inspector.readers.building import Unit
+
+GLOBAL, LEAF, ROOT, BEFORE_TILING = "GM", "BLOCK_GRAPH", "EXECUTE_GRAPH", "TENSOR_GRAPH"
+MOST_PRODUCERS = 64
+_DTYPES = {"FP16": "f16", "FP32": "f32", "DOUBLE": "f64", "BOOL": "bool"}
+
+
+def dtype_name(name: str) -> str:
+    name = name.removeprefix("DT_")
+    return _DTYPES.get(name) or name.lower().replace("uint", "u").replace("int", "i")
+
+
+def memory_name(name: str) -> str:
+    name = name.removeprefix("MEM_")
+    return {"DEVICE_DDR": GLOBAL, "UNKNOWN": ""}.get(name, name)
+
+
+@dataclass
+class Tensor:
+    """A logical tensor: a window on a raw one. Sizes that are not constant are text."""
+
+    magic: int
+    raw: int
+    dtype: str
+    shape: list[int]
+    offset: list[int | str]
+    valid: list[int | str]
+    memory: str
+    raw_shape: list[int]
+    symbol: str = ""
+    bytes: tuple[int, int] | None = None
+
+    @property
+    def type(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+@dataclass
+class Operation:
+    magic: int
+    opcode: str
+    inputs: list[int]
+    outputs: list[int]
+    rest: str
+    """Its result's window and its attributes, as text."""
+    path: str = ""
+    line: int = 0
+    label: str = ""
+    callee: str = ""
+    """The hash of the function that it calls."""
+
+
+@dataclass
+class Function:
+    name: str
+    magic: int
+    hash: str
+    kind: str
+    remarks: list[str] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    tensors: dict[int, Tensor] = field(default_factory=dict)
+    path: str = ""
+    line: int = 0
+    is_kernel: bool = False
+    """Whether it is the function that the user wrote."""
+
+
+class Lister:
+    """Numbers are kept from pass to pass, but for the one pass that tiles and numbers anew."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.kernels: dict[str, int] = {}
+        """By a function's name, and by its hash."""
+        self._nodes: dict[tuple[str, bool, int], int] = defaultdict(unit.new_node)
+
+    def node(self, function: Function, operation: Operation) -> int:
+        return self._nodes[function.name, function.kind == BEFORE_TILING, operation.magic]
+
+    def operation_lines(self, function: Function) -> Iterator[Line]:
+        producers: dict[int, list[int]] = defaultdict(list)
+        for each in function.operations:
+            for output in each.outputs:
+                producers[output].append(self.node(function, each))
+        for each in function.operations:
+            results, operands = (", ".join(f"%{n}" for n in x) for x in (each.outputs, each.inputs))
+            tensor = function.tensors.get(each.outputs[0]) if each.outputs else None
+            text = f"  {f'{results} = ' * bool(results)}{each.opcode} {operands}".rstrip()
+            text += f" : {tensor.type} {tensor.memory}".rstrip() if tensor else ""
+            place = f"  {each.path.rpartition('/')[2]}:{each.line}" * bool(each.path)
+            inputs = (node for n in each.inputs for node in producers[n][:MOST_PRODUCERS])
+            yield Line(
+                f"{text}  # !{each.magic}{place} {each.label}".rstrip() + f"  {each.rest}".rstrip(),
+                self.unit.steps(each.path, each.line),
+                self.node(function, each),
+                self.kernels.get(each.callee, self.kernels.get(function.name)),
+                each.opcode,
+                f"!{each.magic}",
+                tensor.type if tensor else "",
+                tuple(dict.fromkeys(inputs)),
+                f"{text}  {each.rest}",
+            )
+
+    def lines(self, functions: list[Function]) -> list[Line]:
+        lines: list[Line] = []
+        for function in functions:
+            lines.append(Line(f"function {function.name} {function.kind} {{"))
+            raws = [Line(f"  {x}") for x in function.remarks if x.startswith("RAWTENSOR")]
+            lines += [Line(f"  {x}") for x in function.remarks if not x.startswith("RAWTENSOR")]
+            lines += [*self.operation_lines(function), *raws, Line("}")]
+        return lines

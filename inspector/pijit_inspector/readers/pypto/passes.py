@@ -1,0 +1,147 @@
+"""Puts a run's graph files in order, as stages. Only a file's name says which pass wrote it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pijit.trace.events import Line
+from pijit_inspector.readers.building import Dump
+from pijit_inspector.readers.files import InputFile
+from pijit_inspector.readers.kinds import Kind
+from pijit_inspector.readers.pypto import graphs, model, text
+from pijit_inspector.readers.pypto.model import Function, Lister
+
+_PASS_DUMP = re.compile(r"(Before|After)_(\d{1,9})_([A-Za-z0-9]+)_(.*)", re.DOTALL)
+_SUFFIXES = re.compile(r"(?:\.(?:json|tifwkgr|txt|gz))+$")
+_SNAPSHOT = re.compile(r"(Begin|End)_(Tensor|Tile|Block)Graph")
+_DEPTHS = {"ENTRY": -1, "INVALID": -1, model.BEFORE_TILING: 0, model.LEAF: 2, model.ROOT: 3}
+
+
+class GraphFile(NamedTuple):
+    file: InputFile
+    kind: Kind
+
+    @property
+    def stem(self) -> str:
+        return _SUFFIXES.sub("", self.file.name.name)
+
+    @property
+    def is_program(self) -> bool:
+        return (
+            self.kind is Kind.PYPTO_GRAPH
+            and not _PASS_DUMP.match(self.stem)
+            and not _SNAPSHOT.match(self.stem)
+            and (self.stem == "program" or '"curr_funcmagic"' in self.file.head())
+        )
+
+
+def read_functions(dump: Dump, files: list[GraphFile]) -> list[Function]:
+    found: list[Function] = []
+    for file, kind in files:
+        with dump.reading(file):
+            own, why = (text if kind is Kind.PYPTO_TEXT else graphs).functions(
+                file.text(), dump.unknown
+            )
+            dump.cut(file, why)
+            found += own
+    return found if len(files) == 1 else sorted(found, key=lambda each: each.magic)
+
+
+def _depth(functions: list[Function]) -> int:
+    """How far the lowering has come."""
+    return max((_DEPTHS.get(each.kind, 1) for each in functions), default=0)
+
+
+class _Pass(NamedTuple):
+    number: int
+    name: str
+    sides: dict[str, list[GraphFile]]
+
+
+def _passes(files: list[GraphFile]) -> list[_Pass]:
+    """A graph that is there in both forms is read as text, which has its attributes in words."""
+    chosen: dict[tuple[int, str], dict[tuple[str, str], GraphFile]] = defaultdict(dict)
+    for each in sorted(files, key=lambda each: each.kind is Kind.PYPTO_TEXT):
+        if match := _PASS_DUMP.match(each.stem):
+            subject = match[1], match[4].rstrip("_").lower()
+            chosen[int(match[2]), match[3]][subject] = each
+    found = []
+    for (number, name), own in chosen.items():
+        sides: dict[str, list[GraphFile]] = {"Before": [], "After": []}
+        for (side, _), each in sorted(own.items(), key=lambda pair: pair[0]):
+            sides[side].append(each)
+        found.append(_Pass(number, name, sides))
+    return sorted(found, key=_order)
+
+
+def _order(each: _Pass) -> tuple[int, int, str]:
+    """Three sequences count from 0: on the entry, on each body, and on the finished leaves."""
+    stems = [file.stem for file in each.sides["Before"] or each.sides["After"]]
+    is_early = each.name == "LoopUnroll" or all("PROGRAM_ENTRY" in stem for stem in stems)
+    is_late = each.name == "DynAttrToStatic" or (
+        not each.number and any("_LEAF_" in x for x in stems)
+    )
+    return (0 if is_early else 2 if is_late else 1), each.number, each.name
+
+
+class Graphs(NamedTuple):
+    name: str
+    about: str
+    functions: list[Function]
+    is_pass: bool = False
+    """Whether it was made from the stage before it."""
+
+
+def _of_passes(dump: Dump, passes: list[_Pass]) -> Iterator[Graphs]:
+    uses, latest = Counter(each.name for each in passes), None
+    for each in passes:
+        name = each.name if uses[each.name] == 1 else f"{each.number:02}_{each.name}"
+        before, after = (read_functions(dump, each.sides[side]) for side in ("Before", "After"))
+        if before and before != latest:
+            yield Graphs(
+                f"before_{name}", f"what pass {each.number}, {each.name}, was given", before
+            )
+        if after:
+            yield Graphs(name, f"after pass {each.number}", after, bool(before))
+        if len(after) < len(before) and len(passes) > 1 and each is passes[-1]:
+            dump.cut(None, f"the run ends in the pass {each.name}")
+        latest = after or before
+
+
+def stages(dump: Dump, files: list[GraphFile]) -> Iterator[Graphs]:
+    """But for the finished program."""
+    passes = _passes(files)
+    others = [each for each in files if not _PASS_DUMP.match(each.stem) and not each.is_program]
+    groups: dict[str, list[GraphFile]] = defaultdict(list)
+    for each in others:
+        match = _SNAPSHOT.match(each.stem)
+        if match and len(passes) > 1:
+            dump.unknown["stage snapshot, which repeats a pass dump"] += 1
+        else:
+            groups[match[0] if match else each.stem or "graph"].append(each)
+    loose = [
+        Graphs(name, own[0].file.name.name, read_functions(dump, own))
+        for name, own in groups.items()
+    ]
+    yield from sorted(filter(lambda x: x.functions, loose), key=_loose_order)
+    yield from _of_passes(dump, passes)
+
+
+def _loose_order(each: Graphs) -> tuple[int, str]:
+    match = _SNAPSHOT.match(each.name)
+    return ["Tensor", "Tile", "Block"].index(match[2]) if match else _depth(
+        each.functions
+    ), each.name
+
+
+def add_stages(lister: Lister, files: list[GraphFile]) -> list[Function]:
+    """Gives the functions of the last."""
+    unit, functions, captured = lister.unit, list[Function](), ""
+    latest: tuple[str, list[Line]] | None = None
+    for name, about, functions, is_pass in stages(unit.dump, files):
+        lines = lister.lines(functions)
+        latest = unit.add_stage(name, lines, about, after=latest if is_pass else None), lines
+        captured = captured or latest[0] * (_depth(functions) >= 0)
+    unit.cast(captured, "captured")
+    return functions

@@ -1,0 +1,1 @@
+"""The structured log that torch.compile writes under TORCH_TRACE."""

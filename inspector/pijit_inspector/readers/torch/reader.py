@@ -1,0 +1,125 @@
+"""Sorts the records of each log into its compiles."""
+
+import re
+
+import msgspec
+
+from pijit_inspector.queries.wording import abridged, counted
+from pijit_inspector.readers.building import Dump, Unit
+from pijit_inspector.readers.files import InputFile
+from pijit_inspector.readers.kinds import Kind
+from pijit_inspector.readers.torch.compiles import Gathering
+from pijit_inspector.readers.torch.log import Log, Record, decoded
+from pijit_inspector.readers.torch.reasons import Places
+
+_MALFORMED = (
+    msgspec.MsgspecError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+)
+"""What a record of a known kind raises when it has other keys or types than it should."""
+
+
+class _Process:
+    """One file. ``title`` tells it from the others, unless its records name a rank."""
+
+    def __init__(self, dump: Dump, title: str, number: int) -> None:
+        self._dump, self._title, self._number = dump, title, number
+        self._strings: dict[int, str] = {}
+        self._places = Places()
+        self._recent: tuple[object, Gathering] | None = None
+        self._latest: dict[tuple[str, str], Gathering] = {}
+        self._all: list[tuple[str, str, Gathering]] = []
+
+    def _gathering(self, record: Record) -> Gathering | None:
+        header = record.header
+        if self._recent and header is self._recent[0] and not self._recent[1].has_ended:
+            return self._recent[1]
+        frame, autograd = header.get("frame_id"), header.get("compiled_autograd_id")
+        if frame is None and autograd is None:
+            return None
+        own = [] if frame is None else [f"{frame}/{header.get('frame_compile_id')}"]
+        id = "/".join([f"!{autograd}"] * (autograd is not None) + own)
+        rank = self._title if header.get("rank") is None else f"rank {header['rank']}"
+        found = self._latest.get((rank, id))
+        if found is None or (found.has_ended and _begins_a_compile(record)):
+            unit = Unit(self._dump, f"frame {frame}", f"compile {id}" + f" of {rank}" * bool(rank))
+            unit.identity = self._number, rank, autograd, frame
+            found = self._latest[rank, id] = Gathering(unit, self._strings, self._places)
+            self._all.append((rank, id, found))
+        self._recent = header, found
+        return found
+
+    def add(self, record: Record) -> None:
+        kind, body, unknown = record.kind, record.header[record.kind], self._dump.unknown
+        try:
+            if kind == "str":
+                self._strings[body[1]] = str(body[0])
+            elif kind == "artifact" and body["name"] == "torch_version":
+                version = decoded(record.payload)["pytorch_version"]
+                self._dump.notes.append(f"Written by PyTorch {str(version)[:40]}.")
+            elif (gathering := self._gathering(record)) is None:
+                unknown[f"{kind[:60]} record outside any compile"] += 1
+            elif not gathering.add(record):
+                unknown[f"{kind[:60]} record"] += 1
+        except _MALFORMED:
+            unknown[f"malformed {kind[:60]} record"] += 1
+
+    def finish(self) -> list[str]:
+        """Gives the compiles that the log does not see to their ends."""
+        named = {x.unit.identity: x.unit for _, _, x in self._all if x.unit.span}
+        earlier: dict[str, dict[str, Unit]] = {}
+        unended = []
+        for rank, id, each in self._all:
+            unit = each.unit
+            if unit.span is None and (other := named.get(unit.identity)):
+                unit.name, unit.span = other.name, other.span  # Past the limit on recompiles.
+            if not each.finish(earlier.setdefault(rank, {})):
+                unended.append(id)
+            earlier[rank][id] = unit
+            self._dump.count(
+                recompiles=len(each.recompiles),
+                graphs=len(each.graphs),
+                operations=sum(each.graphs),
+            )
+        self._dump.count(
+            compiles=len(self._latest), functions=len({x.unit.identity for _, _, x in self._all})
+        )
+        if again := len(self._all) - len(self._latest):
+            self._dump.notes.append(f"{counted(again, 'more compile')} had an id that was in use.")
+        return unended
+
+
+def _begins_a_compile(record: Record) -> bool:
+    """Ids start again after a reset, and where two logs were joined."""
+    if record.kind == "chromium_event":
+        return '"name": "dynamo",' in record.payload[:30] and '"ph": "B"' in record.payload
+    return record.kind == "dynamo_start"
+
+
+def _title(file: InputFile) -> str:
+    match = re.search(r"rank_?(\d+)", file.name.name)
+    return f"rank {match[1]}" if match else str(file.name)
+
+
+def read(dump: Dump, found: dict[Kind, list[InputFile]]) -> None:
+    files = sorted(found[Kind.TORCH], key=lambda each: (len(_title(each)), _title(each)))
+    for number, file in enumerate(files):
+        process, log = (
+            _Process(dump, _title(file) * (len(files) > 1), number),
+            Log(file, dump.unknown),
+        )
+        with dump.reading(file):
+            for record in log:
+                process.add(record)
+        unended = process.finish()
+        why = f"it ends before compile {abridged(unended, 3)} does" * bool(unended)
+        dump.cut(file, why or "its last record is cut off" * log.is_cut)
+        if log.altered:
+            differing = f"{counted(log.altered, 'checksum')} of its payloads differ"
+            dump.notes.append(f"{file.name.name} was changed after it was written: {differing}.")
+    dump.count(breaks=len({stop.stack[-1][1] for unit in dump.units for stop in unit.stops}))
+    dump.holds |= {"compiles", "guards", "breaks"}
