@@ -28,6 +28,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/capture_speed.py
 	$(BIN)/python benchmarks/simulator_speed.py
 	$(BIN)/python benchmarks/inspector_speed.py
+	$(BIN)/python benchmarks/reader_speed.py
 
 numpy-suite: $(READY)
 	$(BIN)/python tests/numpy_suite/numpy_suite.py

@@ -1,15 +1,22 @@
 """The readers of other tools' dumps, and every command over what they make of one."""
 
+import importlib
 import json
+import pkgutil
 import sys
 
 from fuzzing import HERE, Target, as_file
 
 from pijit.errors import TraceError
+from pijit_inspector import readers
 
 sys.path += [str(HERE.parent), str(HERE.parents[1] / "benchmarks")]
 import made_dumps
 from dump_support import everything
+
+# They load on demand, which would be too late for the fuzzer to see inside them.
+for module in pkgutil.walk_packages(readers.__path__, f"{readers.__name__}."):
+    importlib.import_module(module.name)
 
 
 def read(data):

@@ -7,6 +7,7 @@ import random
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -222,3 +223,16 @@ def test_a_progress_bar_shows_only_on_a_terminal_and_is_wiped(tmp_path, capsys, 
     assert main(words) == 0
     _, drawn, wiped, _ = capsys.readouterr().err.split("\r")
     assert drawn.startswith("Reading │█") and wiped == " " * len(drawn)
+
+
+def test_a_pijit_trace_opens_gzipped_and_two_in_an_archive_are_one_run(tmp_path):
+    trace = Path(__file__).parents[2] / "sample_traces" / "softmax.pijit"
+    data, calls = trace.read_bytes(), counts_of(trace)["calls"]
+    write_files(tmp_path, {"one": gzip.compress(data), "two": _zipped({"a": data, "b": data})})
+    assert [counts_of(tmp_path / name)["calls"] for name in ("one", "two")] == [calls, 2 * calls]
+
+
+def test_what_dump_printed_of_a_dump_says_what_it_is(tmp_path, capsys):
+    log, out = write_files(tmp_path, {"log": torch_log()}) / "log", str(tmp_path / "out.json")
+    assert main(["dump", str(log), "--stage", "captured", "--format", "json", "-o", out]) == 0
+    assert main(["summary", out]) == 2 and "open those instead" in capsys.readouterr().err

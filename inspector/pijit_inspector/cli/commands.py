@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pijit.errors import TraceError
+from pijit.trace import folders
 from pijit.trace.format import is_trace
 from pijit_inspector.cli.output import UsageError, tell, write_json, write_lines
 from pijit_inspector.cli.reading import opened as open_any
@@ -139,9 +140,12 @@ def trace(options: Namespace) -> int:
     status, is_recorded = record_script(_job(options, out))
     if not is_recorded:
         return status
+    has_workers = any(folders.workers_folder(out).glob(f"*{folders.SUFFIX}"))
+    whole = str(folders.workers_folder(out)) if has_workers else out
     try:
-        with Trace(out) as opened:
-            tell(f"wrote {out}: {headline(opened, 'calls', 'compiles', 'recompiles', 'breaks')}")
+        with open_any(whole) as opened:
+            totals = headline(opened, "calls", "compiles", "recompiles", "breaks")
+            tell(f"wrote {out}{f', and its workers in {whole}' * has_workers}: {totals}")
             if not opened.functions:
                 tell(NOTHING_JITTED)
             elif not options.no_ui:

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -101,8 +102,9 @@ def _main_parser() -> _Parser:
     parser = _Parser(
         prog="pijit-inspect",
         usage="pijit-inspect FILE\n       pijit-inspect COMMAND ...",
-        description="A time-travel debugger for pijit. Given a trace FILE, it opens it; "
-        "without a terminal, it prints the summary.",
+        description="A time-travel debugger for pijit. Given a FILE, it opens it: a trace, a "
+        "folder of them, a dump of PyPTO, torch.compile or MindSpore, or a Chrome trace. "
+        "Without a terminal, it prints the summary.",
         epilog="To look around first, run: pijit-inspect demo",
         allow_abbrev=False,
     )
@@ -172,6 +174,7 @@ def _run(words: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.pop("PIJIT_TRACE", None)  # Or `run` would record over the trace that it reads.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -22,7 +22,7 @@ OTHER_DUMPS = "a dump of PyPTO, torch.compile or MindSpore, or a Chrome trace"
 
 class Reader(NamedTuple):
     source: str
-    """Also the name of its module here, which has ``read(dump, files_by_kind)``."""
+    """Also its package here, whose module ``reader`` has ``read(dump, files_by_kind)``."""
     noun: str
     kinds: tuple[Kind, ...]
 
@@ -81,9 +81,19 @@ def _read(reader: Reader, found: Found, out: Path, archive: Unpacked | None) -> 
         writer.close(complete=is_done)
 
 
-def _plain_copy(file: InputFile, out: Path) -> Path:
-    with open(out, "wb") as copy:
-        copy.writelines(file.raw_blocks())
+def _of_traces(traces: list[InputFile], out: Path, is_packed: bool) -> Path:
+    """Several are the workers of one run."""
+    paths = [each.path for each in traces]
+    for number, each in enumerate(traces if is_packed else ()):
+        paths[number] = out.with_name(f"trace {number}") / f"{each.name.stem[:100]}.pijit"
+        paths[number].parent.mkdir()
+        with open(paths[number], "wb") as copy:
+            copy.writelines(each.raw_blocks())
+    if is_packed and len(paths) == 1:
+        return paths[0]
+    from pijit_inspector.readers import workers
+
+    workers.merge(paths, out)
     return out
 
 
@@ -95,14 +105,11 @@ def convert(files: list[InputFile], folder: Path, progress: Progress, is_one_fil
         archive = Unpacked(files[0].path, folder, unpacking)
         found = _by_kind(archive.files)
     if traces := found[Kind.TRACE]:
-        from pijit_inspector.readers import workers
-
-        if len(traces) == 1 and (archive or traces[0].start[:6] != traces[0].path.read_bytes()[:6]):
-            return _plain_copy(traces[0], out)
-        workers.merge([each.path for each in traces], str(out))
-        return out
+        return _of_traces(traces, out, is_one_file)
     if (reader := next((x for x in READERS if any(found[k] for k in x.kinds)), None)) is None:
         damage = archive.damage if archive else files[0].damage if len(files) == 1 else ""
+        if is_one_file and found[Kind.PRINTED]:
+            damage = f"it is a {Kind.PRINTED.value}; open those instead"
         verb = "is not a" if is_one_file and not archive else "holds no"
         raise Unreadable(damage or f"it {verb} pijit trace, nor {OTHER_DUMPS}")
     own = [file for kind in reader.kinds for file in found[kind]]

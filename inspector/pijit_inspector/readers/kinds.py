@@ -11,6 +11,7 @@ from pijit_inspector.readers.files import InputFile
 class Kind(Enum):
     TRACE = "pijit trace"
     SNAPSHOT = "pijit snapshot"
+    PRINTED = "stage that dump printed of another tool's files"
     ARCHIVE = "archive"
     TORCH = "TORCH_TRACE log"
     MINDSPORE = "MindSpore graph"
@@ -23,6 +24,7 @@ class Kind(Enum):
 
 
 _IN_JSON = {
+    Kind.PRINTED: r'\A\s*\{\s*"stage"\s*:\s*"[^"]*",\s*"source"\s*:',
     Kind.SNAPSHOT: r'\A\s*\{\s*"stage"\s*:',
     Kind.PYPTO_SWIMLANE: r'"event-hint"|"Machine View"|"fanout-hint"',
     Kind.CHROME: r'"traceEvents"\s*:|"ph"\s*:\s*"\w"',

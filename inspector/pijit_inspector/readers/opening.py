@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from pijit.errors import TraceError
+from pijit.trace import folders
 from pijit.trace.format import is_trace
 from pijit_inspector.queries.trace import Trace
 
@@ -72,6 +73,11 @@ def _read(name: str, folder: Path, progress: Callable[[float], None]) -> Trace:
     root = _spooled(Path(name), folder) if Path(name).is_fifo() else Path(name)
     if not root.is_dir() and not root.stat().st_size:
         raise Unreadable("the file is empty")
+    if root.is_dir() and (traces := folders.traces_in(root)):
+        from pijit_inspector.readers import workers
+
+        workers.merge(traces, made := folder / "merged.pijit")
+        return _named(made, name)
     files = files_in(root) if root.is_dir() else [InputFile(PurePosixPath(Path(name).name), root)]
     entry = cache.Entry(root, [each.path for each in files])
     if entry.is_kept():

@@ -9,7 +9,7 @@ from pijit.errors import TraceError
 from pijit_inspector.queries import breakpoints, capture, progress, search
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.trace import Trace
-from pijit_inspector.recompiling.opening import opened
+from pijit_inspector.readers.opening import opened
 from pijit_inspector.views.base import Host
 from pijit_inspector.views.help import TERMS
 from pijit_inspector.views.saving import exists
