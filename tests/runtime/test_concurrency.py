@@ -112,7 +112,7 @@ def test_a_dropped_function_frees_its_compiles_and_machine_code(is_recorded, tmp
         libraries = [entry.graph.run._library for entry in compiler.entries]
         assert [type(each) for each in libraries] == [Library] * 4
         trackers = [each._tracker for each in libraries]
-        return [*map(weakref.ref, (jitted, compiler, space["f"], *libraries, *trackers))]
+        return [*map(weakref.ref, (jitted, compiler, space["f"].__code__, *libraries, *trackers))]
 
     with pijit.record(tmp_path / "run.pijit") if is_recorded else contextlib.nullcontext():
         watched = compiled_twice()

@@ -3,6 +3,7 @@
 import dis
 import linecache
 import os
+import weakref
 from pathlib import Path
 from types import CodeType
 
@@ -35,7 +36,7 @@ class Locations:
         self.writer = writer
         self._folder = Path.cwd()
         self._files: dict[str, tuple[int, list[str]]] = {}
-        self._codes: dict[int, tuple[int, CodeType]] = {}
+        self._codes: dict[int, tuple[int, weakref.ref[CodeType]]] = {}
 
     def _file(self, name: str, code: CodeType | None = None) -> tuple[int, list[str]]:
         """A file under the working folder gets a relative path, which also suits other machines."""
@@ -114,5 +115,7 @@ class Locations:
                 list(decoded.slots if decoded else ()),
                 self.listing(code, starts),
             )
-            self._codes[id(code)] = (self.writer.add(record), code)
+            forget, key = self._codes.pop, id(code)
+            watcher = weakref.ref(code, lambda _: forget(key, None))
+            self._codes[key] = (self.writer.add(record), watcher)
         return self._codes[id(code)][0]
