@@ -1,13 +1,14 @@
 """Short descriptions of real and abstract values. No ``__repr__`` of the user's is ever run."""
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from pijit.capture import environment
 from pijit.capture import values as v
 from pijit.capture.instructions import Marker
 from pijit.capture.sources import Scope
@@ -36,14 +37,25 @@ def _integer(value: int, _: int) -> str:
 
 
 def _text(value: str | bytes, _: int) -> str:
+    text = value if isinstance(value, str) else value[: 1 << 16].decode(errors="surrogateescape")
+    if (hidden := environment.hide(text, MAX_TEXT)) != text[: len(hidden)]:
+        value = hidden if isinstance(value, str) else hidden.encode(errors="surrogateescape")
     return repr(value[:MAX_TEXT]) + "..." * (len(value) > MAX_TEXT)
 
 
-def _sequence(value: tuple[Any, ...] | list[Any], depth: int) -> str:
+def _sequence(value: tuple[Any, ...] | list[Any], depth: int, hidden: Container[int] = ()) -> str:
     if depth >= 2:
         return f"<{type(value).__name__}>"
-    parts = [describe_real(item, depth + 1) for item in value[: 2 * MAX_ITEMS]]
+    parts = [_without(item, depth + 1, hidden) for item in value[: 2 * MAX_ITEMS]]
     return _joined(parts, len(value), "()" if type(value) is tuple else "[]")
+
+
+def _without(value: Any, depth: int, hidden: Container[int]) -> str:
+    """``hidden`` has the ids of the classes whose values are not shown."""
+    if id(kind := type(value)) in hidden:
+        return f"<{class_name(kind)}>"
+    is_sequence = kind is tuple or kind is list
+    return _sequence(value, depth, hidden) if is_sequence else describe_real(value, depth)
 
 
 def _slice(value: slice, depth: int) -> str:
@@ -62,16 +74,15 @@ def _function(value: Any, _: int) -> str:
     return "np." * is_numpy + str(getattr(value, "__qualname__", value.__name__))
 
 
-_SELF_DESCRIBING = (
-    *(type(None), bool, float, complex, range, Marker, type(...), type(NotImplemented)),
-    *(kind for kind in np.sctypeDict.values() if issubclass(kind, np.number | np.bool_)),
-)
+_NUMPY_SCALARS = {id(x) for x in np.sctypeDict.values() if issubclass(x, np.number | np.bool_)}
+_DATA = _NUMPY_SCALARS | {*map(id, (bool, int, float, complex, str, bytes, range, slice))}
+_SELF_DESCRIBING = (type(None), bool, float, complex, range, Marker, type(...), type(NotImplemented))
 _FUNCTIONS = (
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, type(np.sum), np.ufunc),
 )
 _DESCRIBERS: dict[int, Callable[[Any, int], str]] = {
-    **{id(kind): lambda value, _: repr(value) for kind in _SELF_DESCRIBING},
+    **dict.fromkeys([*map(id, _SELF_DESCRIBING), *_NUMPY_SCALARS], lambda value, _: repr(value)),
     **{id(kind): _function for kind in _FUNCTIONS},
     id(int): _integer,
     id(str): _text,
@@ -94,71 +105,96 @@ def describe_real(value: Any, depth: int = 0) -> str:
     return class_name(value) if issubclass(kind, type) else f"<{class_name(kind)}>"
 
 
-def _contents(value: v.Object, shown: list[object]) -> str:
-    if isinstance(value, (v.TupleValue, v.ListValue)) and getattr(value, "loaded", True):
-        parts = [describe(item, True, shown) for item in value.items[:MAX_ITEMS]]
-        text = _joined(parts, len(value.items), "()" if isinstance(value, v.TupleValue) else "[]")
-        return text if value.cls in (tuple, list) else class_name(value.cls) + text
-    if isinstance(value, v.DictValue) and value.loaded:
-        keys = [
-            describe(key, True) if isinstance(key, v.Value) else describe_real(key)
-            for key in islice(value.items, MAX_ITEMS)
-        ]
-        return class_name(value.cls) + _joined(keys, len(value.items), "{}")
-    if isinstance(value, v.FunctionValue):
-        return f"function {value.code.co_qualname}"
-    if isinstance(value, v.CellValue) and value.contents is not None:
-        return f"cell {describe(value.contents, True, shown)}"
-    return describe_real(value.real) if value.cls is np.ndarray else f"<{class_name(value.cls)}>"
+class Describer:
+    """Unless ``has_values``, it leaves out the numbers that may have come from an array.
 
-
-def _latest(tensor: Tensor, shown: list[object]) -> Node:
-    shown.append(tensor.storage)
-    return tensor.storage.latest
-
-
-def describe(value: v.Value, nested: bool = False, shown: list[object] | None = None) -> str:
-    """The type and producer of an array, the value of a constant, the version of an object.
-
-    ``shown`` collects the values and storages whose change would change the text.
+    Those are NumPy's scalars, floats that change, and all that a break leaves in a frame. One that
+    capture has made a constant is shown, since the graph or a guard holds it.
     """
-    shown = [] if shown is None else shown
-    if isinstance(value, v.Unread):
-        if value.read:
-            return describe(value.read, nested, shown)
-        shown.append(value)
-        return describe_real(value.real, 2 * nested)
-    if isinstance(value, v.ArrayValue):
-        tensor = value.tensor
-        if nested:
-            return _type_text(tensor.type)
-        node = _latest(tensor, shown)
-        producer = node.attrs.get("name", node.op.name)
-        return f"{_type_text(tensor.type)} {'view of ' * bool(tensor.view)}%{node.id} {producer}"
-    if isinstance(value, v.Const):
-        return describe_real(value.value)
-    if isinstance(value, v.Dynamic):
-        return f"{class_name(value.cls)} {value.source.label} = {describe_real(value.example)}"
-    if isinstance(value, v.Computed):
-        number = value.number
-        if nested:
-            return f"a Python {class_name(value.cls)}"
-        name = number if isinstance(number, Sym) else f"%{_latest(number, shown).id}"
-        return f"{class_name(value.cls)} {name}"
-    if isinstance(value, v.MaybeNone):
-        return f"None or {describe(value.value, nested, shown)}"
-    if isinstance(value, v.Mixed):
-        weak, strong = value.weak, value.strong
-        return f"{weak.type} or {strong.type}" + f" %{_latest(strong, shown).id}" * (not nested)
-    if isinstance(value, v.MethodValue):
-        return f"method {describe(value.function, True, shown).removeprefix('function ')}"
-    if not isinstance(value, v.Object) or nested:
+
+    def __init__(self, has_values: bool = False) -> None:
+        self.has_values = has_values
+        self.shown: list[object] = []
+        """Collects the values and storages whose change would change a description."""
+
+    def _contents(self, value: v.Object) -> str:
+        if isinstance(value, (v.TupleValue, v.ListValue)) and getattr(value, "loaded", True):
+            parts = [self.describe(item, True) for item in value.items[:MAX_ITEMS]]
+            brackets = "()" if isinstance(value, v.TupleValue) else "[]"
+            text = _joined(parts, len(value.items), brackets)
+            return text if value.cls in (tuple, list) else class_name(value.cls) + text
+        if isinstance(value, v.DictValue) and value.loaded:
+            keys = [
+                self.describe(key, True) if isinstance(key, v.Value) else describe_real(key)
+                for key in islice(value.items, MAX_ITEMS)
+            ]
+            return class_name(value.cls) + _joined(keys, len(value.items), "{}")
+        if isinstance(value, v.FunctionValue):
+            return f"function {value.code.co_qualname}"
+        if isinstance(value, v.CellValue) and value.contents is not None:
+            return f"cell {self.describe(value.contents, True)}"
+        if value.cls is np.ndarray:
+            return describe_real(value.real)
         return f"<{class_name(value.cls)}>"
-    shown += (value, value.attributes) if value.attributes else (value,)
-    if isinstance(value, (v.TupleValue, v.FunctionValue)) or value.cls is np.ndarray:
-        return _contents(value, shown)
-    version = value.version + (value.attributes.version if value.attributes else 0)
-    return f"{_contents(value, shown)} v{version} {_scope_names(value.scope)}"
+
+    def _latest(self, tensor: Tensor) -> Node:
+        self.shown.append(tensor.storage)
+        return tensor.storage.latest
+
+    def _unread(self, value: v.Unread, nested: bool) -> str:
+        self.shown.append(value)
+        if self.has_values:
+            return describe_real(value.real, 2 * nested)
+        return _without(value.real, 2 * nested, _DATA if _is_resumed(value) else _NUMPY_SCALARS)
+
+    def _dynamic(self, value: v.Dynamic) -> str:
+        text = f"{class_name(value.cls)} {value.source.label}"
+        is_shown = self.has_values or (value.cls in (int, bool, str) and not _is_resumed(value))
+        return f"{text} = {describe_real(value.example)}" if is_shown else text
+
+    def describe(self, value: v.Value, nested: bool = False) -> str:
+        """The type and producer of an array, the value of a constant, the version of an object."""
+        if isinstance(value, v.Unread):
+            return self.describe(value.read, nested) if value.read else self._unread(value, nested)
+        if isinstance(value, v.ArrayValue):
+            text = _type_text((tensor := value.tensor).type)
+            if nested:
+                return text
+            node = self._latest(tensor)
+            producer = node.attrs.get("name", node.op.name)
+            return f"{text} {'view of ' * bool(tensor.view)}%{node.id} {producer}"
+        if isinstance(value, v.Const):
+            return describe_real(value.value)
+        if isinstance(value, v.Dynamic):
+            return self._dynamic(value)
+        if isinstance(value, v.Computed):
+            number = value.number
+            if nested:
+                return f"a Python {class_name(value.cls)}"
+            name = number if isinstance(number, Sym) else f"%{self._latest(number).id}"
+            return f"{class_name(value.cls)} {name}"
+        if isinstance(value, v.MaybeNone):
+            return f"None or {self.describe(value.value, nested)}"
+        if isinstance(value, v.Mixed):
+            text = f"{value.weak.type} or {value.strong.type}"
+            return text if nested else f"{text} %{self._latest(value.strong).id}"
+        if isinstance(value, v.MethodValue):
+            return f"method {self.describe(value.function, True).removeprefix('function ')}"
+        if not isinstance(value, v.Object) or nested:
+            return f"<{class_name(value.cls)}>"
+        self.shown += (value, value.attributes) if value.attributes else (value,)
+        if isinstance(value, (v.TupleValue, v.FunctionValue)) or value.cls is np.ndarray:
+            return self._contents(value)
+        version = value.version + (value.attributes.version if value.attributes else 0)
+        return f"{self._contents(value)} v{version} {_scope_names(value.scope)}"
+
+
+def describe(value: v.Value, nested: bool = False) -> str:
+    return Describer().describe(value, nested)
+
+
+def _is_resumed(value: v.Unread | v.Dynamic) -> bool:
+    return Scope.RESUMED in value.source.scope
 
 
 _type_text = lru_cache(1024)(TensorType.__str__)

@@ -152,7 +152,7 @@ class GuardSet:
         key = (type(value), value) if is_spelled else id(value)
         if key not in self._sources:
             text = self.describe(value)
-            is_spelled = is_spelled and len(text) < 30 and text[0] not in "-<"
+            is_spelled = is_spelled and len(text) < 30 and text[0] not in "-<" and "${" not in text
             name = text if is_spelled else self.name_of(value, label or text)
             self._sources[key] = Source(name, "", (), label or text, scope, is_constant=True)
         return self._sources[key]

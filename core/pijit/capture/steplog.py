@@ -10,7 +10,7 @@ from types import CodeType
 
 from pijit.capture.breaks import Site
 from pijit.capture.decoder import decode
-from pijit.capture.describe import describe, describe_real
+from pijit.capture.describe import Describer, describe_real
 from pijit.capture.instructions import NULL, Decoded, Position
 from pijit.capture.tracer import Tracer
 from pijit.capture.values import UNBOUND, Const, Frame, Unread, Value
@@ -37,9 +37,10 @@ Row = tuple[Visit, int, tuple[str, ...], tuple[str, ...], int]
 class _Texts(dict[Value, str]):
     """The description of each value that has been seen lately."""
 
-    __slots__ = ("shown_in",)
+    __slots__ = ("describer", "shown_in")
 
-    def __init__(self) -> None:
+    def __init__(self, describer: Describer) -> None:
+        self.describer = describer
         self.shown_in: defaultdict[object, list[Value]] = defaultdict(list)
 
     def __missing__(self, value: Value) -> str:
@@ -48,10 +49,9 @@ class _Texts(dict[Value, str]):
             return text
         if type(value) is Unread and value.real is NULL:
             return "NULL"
-        shown: list[object] = []
-        self[value] = text = describe(value, False, shown)
-        for each in shown:
-            self.shown_in[each].append(value)
+        self[value] = text = self.describer.describe(value)
+        while shown := self.describer.shown:
+            self.shown_in[shown.pop()].append(value)
         return text
 
     def trim(self) -> None:
@@ -61,10 +61,10 @@ class _Texts(dict[Value, str]):
 
 
 class StepLog:
-    def __init__(self) -> None:
+    def __init__(self, has_values: bool = False) -> None:
         self.rows: list[Row] = []
         self.is_cut = False
-        self._texts = _Texts()
+        self._texts = _Texts(Describer(has_values))
         self._text_of = self._texts.__getitem__
         self._frame: Frame | None = None
         self._slots: list[Value] | None = None

@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from pijit.capture.breaks import GraphBreak
+from pijit.capture.environment import hide
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.sources import IS_NOT, Failure
 from pijit.capture.steplog import Row, StepLog, Visit
@@ -61,9 +62,8 @@ class CompileRecords:
 
     def _break(self, stop: GraphBreak) -> events.Break:
         stack = [(site.function, self.places.site(site)) for site in stop.stack]
-        return events.Break(
-            stop.reason, stop.message, list(stop.hints), stack, stop.is_counted, stop.callee
-        )
+        message, hints = hide(stop.message), [*map(hide, stop.hints)]
+        return events.Break(stop.reason, message, hints, stack, stop.is_counted, stop.callee)
 
     def add(
         self,
@@ -98,7 +98,7 @@ class CompileRecords:
             breaking_code=places.listing(captured.step, set()) if captured.step else [],
             was_cached=was_cached,
             declined=[
-                events.Declined(x.what, x.message, places.site(x.site)) for x in captured.declined
+                events.Declined(x.what, hide(x.message), places.site(x.site)) for x in captured.declined
             ],
             misses=[
                 events.Miss(self._number_of(x), self._failed(frame.failures(x))) for x in missed
