@@ -38,6 +38,8 @@ class Point:
     index: int
     recorded: Any = None
     """What the latest recorder knows of its entries."""
+    settled_for: object = None
+    """The recorder that has them all, and need not see a call arrive."""
     entries: tuple[Entry, ...] = ()
     """Newest first. Replaced whole, so that other threads can read it without a lock."""
     whole_runs: tuple[Callable[[types.FunctionType, Any], Any], ...] = ()
@@ -48,7 +50,7 @@ class Point:
     """Whether the point has stopped compiling, after an internal error or too many recompiles."""
 
     def hold(self, entries: Iterable[Entry]) -> None:
-        self.entries = tuple(entries)
+        self.entries, self.settled_for = tuple(entries), None
         self.whole_runs = tuple(each.run for each in self.entries if each.returns)
 
 

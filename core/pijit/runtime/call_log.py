@@ -58,10 +58,6 @@ class CallLog:
         self.held: list[events.Call] = []
         self.active, self._interval, self.due = _Active(), interval, float("-inf")
 
-    @property
-    def is_due(self) -> bool:
-        return len(self.held) >= CHUNK_SIZE or monotonic() > self.due
-
     def take(self) -> list[events.Call]:
         """Other threads may be appending."""
         taken, now = self.held[:], monotonic()
@@ -101,7 +97,7 @@ class Call(dict[Entry | None, None]):
                 ran.append(entry.recorded[1])
         raised = "" if kind is None else class_name(kind)
         log.held.append(events.Call(self.account.id, self.number, outcome, tuple(ran), raised))
-        if log.is_due or self.outcome != "hit":
+        if len(log.held) >= CHUNK_SIZE or monotonic() > log.due or self.outcome != "hit":
             recorder.flush()
 
 
@@ -124,13 +120,13 @@ class KnownPoint:
             if entry.returns and point.whole_runs and not recorder.looks_at_calls:
                 ran = () if number is None else (number,)
                 self.runs.append((self.unrecorded.get(entry, entry.run), entry, ran))
+        if not (self.unrecorded or recorder.looks_at_calls):
+            point.settled_for = recorder
 
     def call(self, root: Root, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make and log a call that one entry of the trace covers. Otherwise give ``MISS``."""
         state = args if len(args) == root.count and not kwargs else root.bind(args, kwargs)
-        if state is None:
-            return MISS
-        for run, entry, ran in self.runs:
+        for run, entry, ran in () if state is None else self.runs:
             try:
                 result = run(root.function, state)
             except Abandoned as abandoned:
@@ -146,7 +142,7 @@ class KnownPoint:
                 account, log = self.account, self.recorder.log
                 number = account.latest = next(account.numbers)
                 log.held.append(events.Call(account.id, number, "hit", ran))
-                if log.is_due:
+                if len(log.held) >= CHUNK_SIZE or monotonic() > log.due:
                     self.recorder.flush()
                 return result
         else:

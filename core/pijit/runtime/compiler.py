@@ -15,11 +15,10 @@ from pijit import locks
 from pijit.capture.breaks import GraphBreak, Site
 from pijit.capture.frame import ENTRY, Capture, Request, capture
 from pijit.capture.sources import BUILTINS, SAME_DATA, SAME_SCALAR, Failure, failed_guards
-from pijit.capture.steplog import StepLog
 from pijit.capture.tracer import Observer
 from pijit.capture.world import Changing
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
-from pijit.runtime import debugging, recording
+from pijit.runtime import debugging, recording, stack
 from pijit.runtime.cache import Entry, Frame, Point, Unit
 from pijit.runtime.covering import Visits, is_measuring_coverage
 from pijit.runtime.options import Options, Stats, is_set
@@ -175,7 +174,7 @@ class Compiler:
         start = time.perf_counter()
         captured = capture(
             Request(
-                unit.program, point.index, function, state, changing, StepLog if recorder else None
+                unit.program, point.index, function, state, changing, recorder.new_log if recorder else None
             )
         )
         seconds = time.perf_counter() - start
@@ -257,14 +256,11 @@ class Compiler:
         recorder = recording.current
         if recorder is None:
             return
-        recorder.arrive(self, frame := Frame(unit, point, function, state))
-        for entry in point.entries:
-            if not recorder.has(entry) and not failed_guards(entry.capture.guards, function, state):
-                with locks.COMPILER, recorder.guarded():
-                    if not recorder.has(entry):  # Another thread may have been first.
-                        again = self._trace_again(frame, entry, StepLog)
-                        recorder.add_compile(self, frame, entry, again, was_cached=True)
-                return
+        if entry := recorder.arrive(self, frame := Frame(unit, point, function, state)):
+            with locks.COMPILER, recorder.guarded():
+                if not recorder.has(entry):  # Another thread may have been first.
+                    again = stack.with_room(self._trace_again, frame, entry, recorder.new_log)
+                    recorder.add_compile(self, frame, entry, again, was_cached=True)
 
     def _close(self, unit: Unit, point: Point, reason: str, message: str) -> None:
         point.is_closed = True

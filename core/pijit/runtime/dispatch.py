@@ -1,11 +1,13 @@
 """Runs a call: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
 
+from __future__ import annotations
+
 import inspect
 import sys
 import types
 from builtins import id
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pijit.capture import cfg
 from pijit.capture.assembler import bind_state
@@ -21,6 +23,9 @@ from pijit.runtime.debugging import BREAKPOINTS
 from pijit.runtime.nesting import Nesting
 from pijit.runtime.options import Options, Stats
 from pijit.runtime.transaction import Abandoned
+
+if TYPE_CHECKING:
+    from pijit.runtime.call_log import Call
 
 
 def why_plain(code: types.CodeType) -> GraphBreak | None:
@@ -75,12 +80,12 @@ class Dispatcher:
         point: Point,
         function: types.FunctionType,
         state: list[Any],
-        trail: list[Entry | None] | None,
+        trail: Call | None,
     ) -> tuple[Entry | None, Any]:
         """The entry that fits and what it gives. With None, plain Python must take over."""
         compiler = self.compiler
         entry: Entry | None = None
-        if trail is not None:
+        if trail is not None and (point.settled_for is not trail.recorder):
             compiler.record_cached(unit, point, function, state)
         if BREAKPOINTS:
             frame = Frame(unit, point, function, state)
@@ -109,7 +114,7 @@ class Dispatcher:
         return entry, result
 
     def run(
-        self, function: types.FunctionType, args: Any, kwargs: Any, trail: list[Entry | None] | None
+        self, function: types.FunctionType, args: Any, kwargs: Any, trail: Call | None
     ) -> Any:
         """Under recording, ``trail`` collects the entries that ran, and None for plain Python.
 

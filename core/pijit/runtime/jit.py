@@ -94,6 +94,10 @@ class JitFunction(Wrapper, Generic[P, R]):
                         root.stats.fallbacks += 1
                     # Outside the handler, so that the program's own error has no context.
                     return function(*given, **kwargs)  # type: ignore[no-any-return]
+            elif root.point.whole_runs and (recorder := recording.current) and not BREAKPOINTS:
+                known = recorder.known(self._dispatcher.compiler, root.point)
+                if (result := known.call(root, given, kwargs)) is not MISS:
+                    return result
             dispatcher = self._dispatcher
             if (recorder := recording.current or recording.active()) is None:
                 result = dispatcher.run(function, given, kwargs, None)

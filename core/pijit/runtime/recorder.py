@@ -8,6 +8,7 @@ import os
 import platform
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol
@@ -99,9 +100,12 @@ class Recorder:
         self.compiles = CompileRecords(self.writer, self.places, self.number, values)
         self.log = CallLog(EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS)
         self.looks_at_calls = values or listener is not None
+        self.new_log = functools.partial(StepLog, values)
         self.lock = threading.RLock()
         """Held for all work in SQLite."""
         self._accounts = weakref.WeakKeyDictionary["Callee", Account]()
+        self._latest: tuple[Callable[[], object], Account] = (lambda: None, Account(0))
+        """The last one that was looked up, since a weak dictionary is slow."""
         self._graph_numbers: dict[int | None, int] = {}
         self._fetchers: dict[int, Fetcher] = {}
         self._is_open, self._process = True, os.getpid()
@@ -169,15 +173,22 @@ class Recorder:
             self._accounts[callee] = Account(number)
             self.writer.commit()
 
-    def call(self, compiler: Compiler) -> Any:
+    def call(self, compiler: Compiler) -> Call:
         """The context of a call, which gives the trail for the dispatcher to append to."""
         call = Call()
-        call.recorder, call.account = self, self.account(compiler)
+        callee, account = self._latest
+        if callee() is not compiler:
+            _, account = self._latest = weakref.ref(compiler), self.account(compiler)
+        call.recorder, call.account = self, account
         return call
 
-    def trail(self) -> Any:
+    def trail(self) -> Call:
         calls = self.log.active.calls
-        return calls[-1] if calls else Call()
+        if calls:
+            return calls[-1]
+        unseen = Call()  # The recording began in the middle of the call.
+        unseen.recorder = self
+        return unseen
 
     def _call_number(self, callee: Callee) -> int:
         account = self.account(callee)
@@ -303,7 +314,8 @@ class Recorder:
             self.graphs.watch(graph, call, inputs)
         outcome = "compile" if is_first else "hit"
         self.log.held.append(events.Call(account.id, call, outcome, (compile,)))
-        if self.writer.is_in_mid_record or self.log.is_due:
+        is_due = len(self.log.held) >= format.CHUNK_SIZE or time.monotonic() > self.log.due
+        if is_due or self.writer.is_in_mid_record:
             self._commit()
 
     def _measure(self, callee: Callee, graph: CompiledGraph, number: int, done: int = 0) -> None:

@@ -18,7 +18,7 @@ from pijit.runtime import destinations
 from pijit.trace.folders import workers_folder
 
 if TYPE_CHECKING:
-    from pijit.runtime.cache import Entry
+    from pijit.runtime.call_log import Call
     from pijit.runtime.recorder import Listener, Recorder
 
 
@@ -109,7 +109,7 @@ def active() -> Recorder | None:
     return current
 
 
-def trail() -> list[Entry | None] | None:
+def trail() -> Call | None:
     return recorder.trail() if (recorder := current) else None
 
 

@@ -23,6 +23,7 @@ _HIDDEN_MODULES = (
     "pijit.runtime.dispatch",
     "pijit.runtime.compiler",
     "pijit.runtime.nesting",
+    "pijit.runtime.call_log",
     __name__,
 )
 
