@@ -27,6 +27,12 @@ SHAPES: dict[str, tuple[int, str, str, str]] = {
     "updates": (5, "", "out[{k} + 1] += out[{k}]", "out"),
     "views": (1, "", "out = out[1:]", "out + 1"),
     "branches": (10, "", "if x[0, 0] > {k} % 3: x = x - 1\n    else: x = x + 2", "x"),
+    "loops": (10, "x = x + 0", "for i in range(1, 8): x[i] = x[i - 1] * 0.5 + {k}", "x"),
+    "loop body": (6, "for i in range(8):", "    out[{k}] = out[{k} - 1] * 0.5 + x[i]", "out"),
+    "held": (6, "s = []", "s.append((x * {k}).T.cumsum(0))", "sum(s[::-1]) + sum(s)"),
+    "host ops": (4, "", "x = np.sort(x.T) + 1", "x"),
+    "checks": (12, "at = x.astype(int) % 8", "x = x[at[{k} % 8] * ({k} > 0) + {k} - {k}]", "x"),
+    "columns": (5, "out = out.T.copy()", "out[:, {k}] = out[:, {k} - 1] + 1", "out"),
 }
 """The ops of a statement, and a function's first line, repeated statement and result."""
 WAYS = ("numpy", "sim", "native", "numpy+record", "sim+record", "native+record", "text+json")

@@ -186,14 +186,14 @@ def _fork(
             if plan.peels:  # Each arm runs on by itself, to the end of the trip or of the function.
                 heads = [
                     index
-                    for index in shared & flow.loops.keys()
-                    if origin in flow.loops[index].body
+                    for index, loop in flow.loops.items()
+                    if shared >> index & 1 and origin in loop.body
                 ]
                 shared &= flow.reach(heads, origin, frame.within)
                 if _kept_apart(t) > MAX_APART:
                     raise Unsupported("too many branches before it are kept apart")
             for side, (arm, start) in enumerate(zip(arms, starts, strict=True)):
-                frame.within = within = flow.with_loops(reach[side] - shared)
+                frame.within = within = flow.with_loops(reach[side] & ~shared)
                 with t.emitter.inside(arm):
                     t.emitter.sizes.learn(0 if side else fact)
                     ends.append(_run_from(bench, start, within))

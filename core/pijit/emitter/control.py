@@ -148,7 +148,7 @@ def _rebound(graph: Graph, inner: Mapping[Node, Node]) -> Graph:
         return tuple([inner.get(node, node) for node in nodes])
 
     for node in graph.nodes if inner else ():
-        node.inputs = lookup(node.inputs)
+        node.rebind(lookup(node.inputs))
         node.regions = tuple(_rebound(region, inner) for region in node.regions)
     return Graph(graph.name, graph.inputs, graph.nodes, lookup(graph.outputs))
 

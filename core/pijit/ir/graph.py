@@ -11,11 +11,11 @@ its results. ``ops`` describes how storage passes through regions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, TypeAlias
 
-from pijit.ir.symbolic import symbols_in
+from pijit.ir.symbolic import Dim, symbols_in
 from pijit.ir.types import Array, TensorType
 
 Attrs: TypeAlias = Mapping[str, Any]
@@ -34,6 +34,10 @@ class Kind(Enum):
     CONTROL = "control"
     HOST = "host"
     RESULT = "result"
+
+
+_VIEW = Kind.VIEW
+"""A member of an enum is slow to look up."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -68,14 +72,28 @@ class Node:
     type: TensorType
     origin: int = NO_ORIGIN
     regions: tuple[Graph, ...] = ()
+    _root: Node | None = field(default=None, init=False)
+    offset: Dim | None = field(default=None, init=False)
+    """Kept here by ``windows``. With the root, it spares each use a walk down a chain of views."""
+
+    def rebind(self, inputs: tuple[Node, ...]) -> None:
+        """Only for a region that is still being built, and for each of its nodes in order."""
+        self.inputs, self._root, self.offset = inputs, None, None
 
     @property
     def root(self) -> Node:
         """The version of the storage that this value lives in."""
-        node = self
-        while node.op.kind is Kind.VIEW:
-            node = node.inputs[0]
-        return node
+        if self.op.kind is not _VIEW:
+            return self
+        if self._root is None:
+            chain, node = [], self
+            while node.op.kind is _VIEW and node._root is None:
+                chain.append(node)
+                node = node.inputs[0]
+            for view in chain:
+                view._root = node._root or node
+        assert self._root is not None
+        return self._root
 
     @property
     def symbols_used(self) -> set[str]:

@@ -19,14 +19,17 @@ class Window(NamedTuple):
 
 
 def window(node: Node) -> Window:
-    offset: Dim = 0
-    view = node
-    while view.op.kind is Kind.VIEW:
+    chain, view = [], node
+    while view.op.kind is Kind.VIEW and view.offset is None:
+        chain.append(view)
+        view = view.inputs[0]
+    offset = view.offset or 0
+    for view in reversed(chain):
         source = view.inputs[0]
         if view.op is ops.SLICE:
             for start, stride in zip(view.attrs["starts"], source.type.strides, strict=True):
                 offset = offset + start * stride * source.type.dtype.itemsize
         elif view.op is ops.IMAG:
             offset = offset + view.type.dtype.itemsize
-        view = source
+        view.offset = offset
     return Window(offset, node.type.dtype, node.type.shape, node.type.strides)

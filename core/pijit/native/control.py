@@ -29,6 +29,8 @@ ENTRY = "control"
 """Takes the frame. Gives 0, or one of the statuses of ``services``."""
 SIZES = "sizes"
 """Writes the shapes of the outputs that a call starts with. Gives false if one is too large."""
+MAX_OPTIMIZED_STEPS = 256
+"""With its buffers. A longer control program with no loop is compiled without optimization."""
 
 
 def _storage_type(buffer: Buffer) -> str:
@@ -88,8 +90,14 @@ class ControlProgram:
         parameters = "".join(f", ptr noalias {name}" for name in pointers)
         return [
             code.function(f"i64 @{ENTRY}(ptr %frame)"),
-            self.code.function(f"internal i64 @steps(ptr %frame{parameters}) noinline"),
+            self.code.function(f"internal i64 @steps(ptr %frame{parameters}) {self._effort}"),
         ]
+
+    @property
+    def _effort(self) -> str:
+        """LLVM's time grows faster than a function does, and code that runs once gains little."""
+        size = len(self.module.buffers) + sum(1 for _ in control.walk(self.module.steps))
+        return "noinline optnone" if size > MAX_OPTIMIZED_STEPS and not self.has_loops else "noinline"
 
     def _input_symbols(self, code: Code) -> Indices:
         words = {name: self.layout.symbol_word(name) for name in input_origins(self.module)}
@@ -110,7 +118,7 @@ class ControlProgram:
                     word += 1
         layout.arguments = max(layout.arguments, word)
         code.statement(f"ret {too_large ^ True}")
-        return code.function(f"i1 @{SIZES}(ptr %frame)")
+        return code.function(f"i1 @{SIZES}(ptr %frame){' noinline optnone' * (word > MAX_OPTIMIZED_STEPS)}")
 
     def _begin(self) -> Indices:
         code, layout = self.code, self.layout

@@ -42,6 +42,7 @@ class Rewriter:
         self._written = {version.id for node in nodes for version in ops.consumed(node)}
         self._returned = {node.root.id for region in regions for node in region.outputs}
         self.memo: dict[Any, Node] = {}
+        """A rule may add to it, but not change what is there."""
         self.rewrites: list[Rewrite] = []
         self.loop_depth = 0
         self._current: dict[Node, Node] = {}
@@ -102,9 +103,10 @@ class Rewriter:
         regions = []
         self.loop_depth += node.op in ops.LOOPS
         for region in node.regions:
-            outer_memo = dict(self.memo)  # What a region defines is not visible after it.
+            known = len(self.memo)
             regions.append(self.rewrite(region, rule))
-            self.memo = outer_memo
+            while len(self.memo) > known:  # What a region defines is not visible after it.
+                self.memo.popitem()
         self.loop_depth -= node.op in ops.LOOPS
         return replace(node, inputs=inputs, regions=tuple(regions))
 

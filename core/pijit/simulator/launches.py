@@ -15,6 +15,7 @@ from pijit.fusion.control import Operand
 from pijit.fusion.kernels import Core
 from pijit.ir.types import Array
 from pijit.simulator.costs import TaskCost
+from pijit.simulator.history import History
 from pijit.tiling.program import Cover, Function
 
 FAR = 1 << 60
@@ -33,8 +34,7 @@ class Block:
     is_workspace: bool = False
     is_given: bool = False
     """Whether it came with its contents: an input, a constant or a host op's result."""
-    history: list[tuple[Launch, Use]] = field(default_factory=list)
-    """The accesses that a later instance may have to wait for."""
+    history: History = field(default_factory=History)
 
 
 DATA, COPY_OUT, STITCH, CONTROL, WINDOW = "data", "copy-out", "stitch", "control", "window"

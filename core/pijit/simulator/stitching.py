@@ -67,21 +67,27 @@ class _Seam:
 _seam = lru_cache(256)(_Seam)
 
 
-def stitch(launch: Launch, report: Report) -> None:
+def _conflicts(launch: Launch) -> dict[Launch, list[tuple[Use, Use]]]:
+    """Adds its accesses to their blocks' histories, and gives those of others that they meet."""
     conflicts: dict[Launch, list[tuple[Use, Use]]] = defaultdict(list)
     for use in launch.uses:
-        block, kept = launch.blocks[use.slot], []
-        for owner, earlier in block.history:
-            if not owner.unfinished:
-                continue
-            if earlier.footprint.is_apart_from(use.footprint):
-                kept.append((owner, earlier))
-                continue
-            if owner is not launch and (use.cover or earlier.cover):
-                conflicts[owner].append((earlier, use))
-            if rest := _uncovered(earlier, use) if use.cover is Cover.EXCLUSIVE else earlier:
-                kept.append((owner, rest))
-        block.history = [*kept, (launch, use)]
+        history = launch.blocks[use.slot].history
+        history.begin(launch)
+        for accesses in (history.writes, history.reads) if use.cover else (history.writes,):
+            for place in accesses.near(use):
+                owner, earlier = accesses.entries[place]
+                if earlier is None or earlier.footprint.is_apart_from(use.footprint):
+                    continue
+                if owner is not launch:
+                    conflicts[owner].append((earlier, use))
+                if use.cover is Cover.EXCLUSIVE:
+                    accesses.shrink(place, _uncovered(earlier, use))
+        (history.writes if use.cover else history.reads).add(launch, use)
+    return conflicts
+
+
+def stitch(launch: Launch, report: Report) -> None:
+    conflicts = _conflicts(launch)
     waiting = launch.template.instance.predecessor_counts
     for owner, pairs in conflicts.items():
         if not (seam := _seam(tuple(pairs))).waiters:
