@@ -13,12 +13,15 @@ from pijit.ir.types import DTYPES
 from pijit.ir.verifier import verify
 
 
-def read(data):
-    graph = parse_graph(data.decode(errors="replace"))
+def check_round_trips(graph):
     verify(graph)
     text = format_graph(graph)
     assert format_graph(parse_graph(text)) == text
     assert format_graph(graph_from_json(graph_to_json(graph))) == text
+
+
+def read(data):
+    check_round_trips(parse_graph(data.decode(errors="replace")))
 
 
 def seeds():

@@ -12,6 +12,10 @@ from pijit.ir.symbolic import Dim
 from pijit.ir.types import DTYPES
 from pijit.tiling.program import Module
 
+MAX_DEPTH = 120
+LEAST_ROOM, ROOM_FOR_A_BYTE = 5_000_000, 4
+"""How many records a block may come to, when each use of a shared one is counted."""
+
 
 class Block:
     """The tables of an encoded function."""
@@ -20,6 +24,8 @@ class Block:
         self.data = data
         self.directory = _read_directory(data)
         self._records: dict[tuple[str, int], Any] = {}
+        self._unfolded, self._most = 0, max(LEAST_ROOM, ROOM_FOR_A_BYTE * len(data))
+        self._depth = 0
         self.expressions: list[Dim] = []
         for index in range(self.directory["expressions"][1]):
             self.expressions.append(self._expression(*self.words("expressions", index)))
@@ -35,12 +41,27 @@ class Block:
         return struct.unpack_from(f"<{len(TABLES[table].fields) * count}q", self.data, address)
 
     def record(self, table: str, index: int) -> Any:
-        if (table, index) not in self._records:
-            _, record, fields = TABLES[table]
-            pairs = zip(fields.items(), self.words(table, index), strict=True)
-            values = {name: self.field(kind, word) for (name, kind), word in pairs}
-            self._records[table, index] = record(**values)
-        return self._records[table, index]
+        if not self._depth:
+            self._unfolded = 0
+        if known := self._records.get((table, index)):
+            self._count(known[1])
+            return known[0]
+        _, record, fields = TABLES[table]
+        before, self._depth = self._unfolded, self._depth + 1
+        if self._depth > MAX_DEPTH:
+            raise EncodingError(f"records hold one another more than {MAX_DEPTH} deep")
+        pairs = zip(fields.items(), self.words(table, index), strict=True)
+        made = record(**{name: self.field(kind, word) for (name, kind), word in pairs})
+        self._depth -= 1
+        self._count(1)
+        self._records[table, index] = made, self._unfolded - before
+        return made
+
+    def _count(self, items: int) -> None:
+        """Records are shared, so a small block could stand for more than anyone can walk."""
+        self._unfolded += items
+        if self._unfolded > self._most:
+            raise EncodingError(f"the block unfolds into more than {self._most:,} items")
 
     def field(self, kind: Field, word: int) -> Any:
         match kind:
@@ -57,6 +78,7 @@ class Block:
             case Scalar.BYTES:
                 start, length = self.words("spans", word)
                 address = self.address("data", start, length)
+                self._count(length // 64)
                 return self.data[address : address + length]
             case Ref(table, optional):
                 return None if optional and word == schema.ABSENT else self.record(table, word)
@@ -64,17 +86,16 @@ class Block:
                 return self.record(*kind.split(word))
             case ListOf(item):
                 words = self.words("lists", *self.words("spans", word))
-                return tuple(self.field(item, each) for each in words)
+                self._count(len(words) // 4)
+                return tuple([self.field(item, each) for each in words])
         return _pick(list(kind), word, kind.__name__)
 
     def _expression(self, name: int, left_word: int, right_word: int) -> Dim:
         function = self.field(Scalar.TEXT, name)
         left: Dim = self.field(Scalar.DIM, left_word)
         right: Dim = self.field(Scalar.DIM, right_word)
-        if function in symbolic.FUNCTIONS:
-            return symbolic.call(function, left, right)
-        if function in ("+", "*"):
-            return left + right if function == "+" else left * right
+        if function in symbolic.FUNCTIONS or function in ("+", "*"):
+            return symbolic.combine(function, left, right)
         return symbolic.symbol(function)
 
 
@@ -108,5 +129,5 @@ def decode(data: bytes) -> Module:
     except EncodingError:
         raise
     except (LookupError, ValueError, ArithmeticError, RecursionError) as error:
-        raise EncodingError(f"a record is malformed: {error!r}") from None
+        raise EncodingError(f"a record is malformed: {error!r:.200}") from None
     return module

@@ -3,20 +3,21 @@
 import ast
 import re
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from pijit.errors import IRError
 from pijit.ir import ops, symbolic
 from pijit.ir.graph import NO_ORIGIN, Graph, Node
-from pijit.ir.printer import IMPLIED_BY_TYPE
+from pijit.ir.stored import brief, check_layout, check_size, make_node
 from pijit.ir.types import DTYPES, NOTHING, PYTHON_DTYPES, TensorType
 
 _HEADER = re.compile(r"graph (?P<name>.+) \{")
-_NODE = re.compile(
-    r"%(?P<id>\d+) = (?P<op>\w+)(?P<operands>(?:,? %\d+)*)(?P<attrs>.*)"
-    r" : (?P<type>[^@]+?)(?: @(?P<origin>\d+))?"
-)
-_TYPE = re.compile(r"(?P<dtype>\w+)(?P<shape>\[.*\])?(?:\{(?P<strides>.*)\})?")
+_NODE = re.compile(r"%(?P<id>\d{1,10}) = (?P<op>\w+)(?P<operands>(?:,? %\d{1,10})*+)(?P<attrs>.*)")
+_TYPE_AND_ORIGIN = re.compile(r"(?P<type>[^@]+?)(?: @(?P<origin>\d{1,10}))?")
+_TYPE = re.compile(r"(?P<dtype>\w+)(?P<shape>\[[^{]*\])?(?:\{(?P<strides>.*)\})?")
+MAX_LINE_LENGTH = 1 << 24
+"""A constant's values are all on its line."""
 
 
 def parse_value(text: str) -> Any:
@@ -24,16 +25,20 @@ def parse_value(text: str) -> Any:
 
 
 def _syntax(text: str) -> ast.expr:
+    if len(text) > MAX_LINE_LENGTH:
+        raise IRError(f"a line may have at most {MAX_LINE_LENGTH:,} characters")
     try:
         return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise IRError(f"cannot read {text!r}") from None
+        raise IRError(f"cannot read {brief(text)}") from None
 
 
 def _value(tree: ast.expr) -> Any:
     match tree:
         case ast.List(elts=items):
             return tuple(map(_value, items))
+        case ast.Constant(value=int(value)) if value.bit_length() > 256:
+            raise IRError("a number is too large")
         case ast.Constant(value=str() | int() | float() as value):
             return value
         case ast.Name(id="nan" | "inf" as name):
@@ -46,31 +51,21 @@ def _value(tree: ast.expr) -> Any:
 _NAMED_TYPES = {str(each): each for each in (NOTHING, *map(TensorType.of_python, PYTHON_DTYPES))}
 
 
+@lru_cache(1024)
 def parse_type(text: str) -> TensorType:
     if text in _NAMED_TYPES:
         return _NAMED_TYPES[text]
     match = _TYPE.fullmatch(text)
     if not match or match["dtype"] not in DTYPES:
-        raise IRError(f"not a type: {text!r}")
+        raise IRError(f"not a type: {brief(text)}")
     shape = parse_value(match["shape"] or "[]")
-    if not all(isinstance(size, int | symbolic.Sym) for size in shape):
-        raise IRError(f"not a shape: {match['shape']}")
+    check_layout(shape)
     result = TensorType.dense(DTYPES[match["dtype"]], shape)
     strides = parse_value(f"[{match['strides']}]") if match["strides"] else result.strides
+    check_layout(shape, strides)
     if len(strides) != len(shape):
-        raise IRError(f"{text} needs one stride for each axis")
+        raise IRError(f"{brief(text)} needs one stride for each axis")
     return replace(result, strides=strides, scalar=match["shape"] is None)
-
-
-def make_node(
-    id: int, name: str, inputs: list[Node], attrs: dict[str, Any], type: TensorType, origin: int
-) -> Node:
-    """A node from its stored form, which leaves out the attributes that the type implies."""
-    if name not in ops.OPS:
-        raise IRError(f"unknown op {name!r}")
-    op = ops.OPS[name]
-    implied = {key: getattr(type, key) for key in IMPLIED_BY_TYPE if key in op.attrs}
-    return Node(id, op, tuple(inputs), attrs | implied, type, origin)
 
 
 class _Parser:
@@ -88,39 +83,44 @@ class _Parser:
 
     def operands(self, text: str) -> list[Node]:
         try:
-            return [self.values[int(number)] for number in re.findall(r"%(\d+)", text)]
+            return [self.values[int(number)] for number in re.findall(r"%(\d{1,11})", text)]
         except KeyError as missing:
             raise IRError(f"%{missing} is not defined") from None
 
-    def graph(self) -> Graph:
+    def graph(self, depth: int = 0) -> Graph:
+        check_size(len(self.values), depth)
         header = _HEADER.fullmatch(self.take())
         if not header:
             raise IRError("expected: graph 'name' {")
         nodes = []
         while not (line := self.take()).startswith("return"):
-            nodes.append(self.node(line))
+            nodes.append(self.node(line, depth))
         outputs = self.operands(line)
         if self.take() != "}":
             raise IRError("expected: }")
         inputs = tuple(node for node in nodes if node.op in (ops.INPUT, ops.CARRIED))
         body = tuple(node for node in nodes if node.op not in (ops.INPUT, ops.CARRIED))
-        return Graph(parse_value(header["name"]), inputs, body, tuple(outputs))
+        if not isinstance(name := parse_value(header["name"]), str):
+            raise IRError("a graph's name must be in quotes")
+        return Graph(name, inputs, body, tuple(outputs))
 
-    def node(self, line: str) -> Node:
-        match = _NODE.fullmatch(line)
+    def node(self, line: str, depth: int) -> Node:
+        check_size(len(self.values) + 1, depth)
+        head, _, tail = line.rpartition(" : ")
+        match, end = _NODE.fullmatch(head), _TYPE_AND_ORIGIN.fullmatch(tail)
         call = _syntax(f"attrs({match['attrs']})") if match else None
-        if not match or not isinstance(call, ast.Call) or call.args:
-            raise IRError(f"expected: %id = op operands name=value : type, not {line!r}")
+        if not (match and end) or not isinstance(call, ast.Call) or call.args:
+            raise IRError(f"expected: %id = op operands name=value : type, not {brief(line)}")
         node = make_node(
             int(match["id"]),
             match["op"],
             self.operands(match["operands"]),
             {str(keyword.arg): _value(keyword.value) for keyword in call.keywords},
-            parse_type(match["type"]),
-            int(match["origin"] or NO_ORIGIN),
+            parse_type(end["type"]),
+            int(end["origin"] or NO_ORIGIN),
         )
         while self.pending and self.pending[-1][1].startswith("graph "):
-            node = replace(node, regions=(*node.regions, self.graph()))
+            node = replace(node, regions=(*node.regions, self.graph(depth + 1)))
         self.values[node.id] = node
         return node
 
@@ -130,7 +130,7 @@ def parse_graph(text: str) -> Graph:
     try:
         graph = parser.graph()
         if parser.pending:
-            raise IRError(f"text after the graph: {parser.take()!r}")
+            raise IRError(f"text after the graph: {brief(parser.take())}")
     except IRError as error:
         raise IRError(f"line {parser.line_number}: {error}") from None
     return graph

@@ -1,13 +1,13 @@
 """The JSON form of a graph."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from pijit.errors import IRError
 from pijit.ir.graph import Graph, Node
-from pijit.ir.parser import make_node, parse_type, parse_value
+from pijit.ir.parser import parse_type, parse_value
 from pijit.ir.printer import IMPLIED_BY_TYPE, format_value
+from pijit.ir.stored import check_size, make_node
 from pijit.ir.symbolic import Sym
 
 
@@ -50,20 +50,28 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
 def graph_from_json(data: dict[str, Any]) -> Graph:
     values: dict[int, Node] = {}
 
-    def load_node(item: dict[str, Any]) -> Node:
+    def load_node(item: dict[str, Any], depth: int) -> Node:
+        check_size(len(values) + 1, depth)
         operands = [values[operand] for operand in item["inputs"]]
         attrs = {name: value_from_json(value) for name, value in item["attrs"].items()}
         node = make_node(
             item["id"], item["op"], operands, attrs, parse_type(item["type"]), item["origin"]
         )
-        values[node.id] = replace(node, regions=tuple(map(load_graph, item["regions"])))
-        return values[node.id]
+        node.regions = tuple(load_graph(each, depth + 1) for each in item["regions"])
+        values[node.id] = node
+        return node
 
-    def load_graph(item: dict[str, Any]) -> Graph:
-        inputs, nodes = (tuple(map(load_node, item[key])) for key in ("inputs", "nodes"))
-        return Graph(item["name"], inputs, nodes, tuple(values[id] for id in item["outputs"]))
+    def load_graph(item: dict[str, Any], depth: int) -> Graph:
+        check_size(len(values), depth)
+        inputs = tuple([load_node(each, depth) for each in item["inputs"]])
+        nodes = tuple([load_node(each, depth) for each in item["nodes"]])
+        if not isinstance(name := item["name"], str):
+            raise IRError("a graph's name must be a string")
+        return Graph(name, inputs, nodes, tuple(values[id] for id in item["outputs"]))
 
     try:
-        return load_graph(data)
+        return load_graph(data, 0)
     except (KeyError, TypeError, AttributeError) as error:
-        raise IRError(f"not a graph: missing or malformed {error}") from None
+        raise IRError(f"not a graph: missing or malformed {error!s:.80}") from None
+    except RecursionError:
+        raise IRError("a value is nested too deeply") from None

@@ -170,7 +170,11 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
         return None
     quotient: Dim = 0
     factors, coefficient = leading(divisor)
-    while dividend != 0:
+    for _ in range(MAX_TERMS):
+        if dividend == 0:
+            return quotient
+        if len(_terms(dividend)) > MAX_TERMS:
+            break
         remaining, count = leading(dividend)
         for factor in factors:
             if factor not in remaining:
@@ -181,7 +185,7 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
             return None
         term = _collect([(remaining, count // coefficient)])
         quotient, dividend = quotient + term, dividend - term * divisor
-    return quotient
+    return None
 
 
 def split(dim: Dim, factor: Factor) -> tuple[Dim, Dim]:
@@ -313,21 +317,56 @@ def _evaluate_factor(factor: Factor, values: Mapping[str, Any]) -> Any:
     return FUNCTIONS[factor.function](evaluate(factor.left, values), evaluate(factor.right, values))
 
 
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+MAX_TERMS = 256
+MAX_FACTORS = 64
+MAX_EXPRESSION_LENGTH = 10_000
+MAX_EXPRESSION_DEPTH = 50
+"""These bound what a file can ask for, as a short product of sums has a vast expansion."""
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
-def from_syntax(tree: ast.expr) -> Dim:
+def _depth(dim: Dim) -> int:
+    calls = (f for factors, _ in _terms(dim) for f in factors if isinstance(f, Call))
+    return max((1 + max(_depth(each.left), _depth(each.right)) for each in calls), default=0)
+
+
+def combine(function: str, left: Dim, right: Dim) -> Dim:
+    """An operator or one of ``FUNCTIONS``, applied to operands that a file gave."""
+    if function in ("div", "mod") and right == 0:
+        raise IRError("an expression divides by zero")
+    if function != "*" or len(_terms(left)) * len(_terms(right)) <= 4 * MAX_TERMS:
+        arithmetic = _ARITHMETIC.get(function)
+        result: Dim = arithmetic(left, right) if arithmetic else call(function, left, right)
+        terms = _terms(result)
+        if (
+            len(terms) <= MAX_TERMS
+            and all(len(f) <= MAX_FACTORS and c.bit_length() <= 256 for f, c in terms)
+            and len(str(result)) <= MAX_EXPRESSION_LENGTH
+            and (arithmetic or _depth(result) <= MAX_EXPRESSION_DEPTH)
+        ):
+            return result
+    raise IRError(
+        f"an expression may have at most {MAX_TERMS} terms, {MAX_EXPRESSION_LENGTH:,} characters "
+        f"and {MAX_EXPRESSION_DEPTH} levels"
+    )
+
+
+def from_syntax(tree: ast.expr, room: int = MAX_TERMS + MAX_FACTORS) -> Dim:
     """Read the printed form back from its syntax tree. Nothing is executed."""
-    match tree:
+    match tree if room else None:
         case ast.Constant(value=int(value)):
-            return value
+            return int(value)
         case ast.Name(id=name):
             return symbol(name)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -from_syntax(operand)
+            return -from_syntax(operand, room - 1)
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            result: Dim = _OPERATORS[type(op)](from_syntax(left), from_syntax(right))
-            return result
-        case ast.Call(func=ast.Name(id=name), args=[left, right]) if name in FUNCTIONS:
-            return call(name, from_syntax(left), from_syntax(right))
-    raise IRError(f"not an integer expression: {ast.unparse(tree)}")
+            function = _OPERATORS[type(op)]
+        case ast.Call(func=ast.Name(id=function), args=[left, right]) if function in FUNCTIONS:
+            pass
+        case None:
+            raise IRError(f"an expression may have at most {MAX_TERMS} terms")
+        case _:
+            raise IRError(f"not an integer expression: a {type(tree).__name__} is in it")
+    return combine(function, from_syntax(left, room - 1), from_syntax(right, room - 1))

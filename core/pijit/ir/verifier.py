@@ -2,7 +2,7 @@
 
 from pijit.errors import IRError
 from pijit.ir import layout, ops
-from pijit.ir.graph import ANY_NUMBER, Graph, Kind, Node
+from pijit.ir.graph import ANY_NUMBER, Graph, Kind, Node, OpDef
 from pijit.ir.printer import format_node
 from pijit.ir.signature import input_symbols
 from pijit.ir.types import BOOL, INT64, NOTHING, DType, Shape, TensorType
@@ -14,7 +14,7 @@ def verify(graph: Graph) -> None:
     if len(set(ids)) != len(ids):
         raise IRError(f"two nodes of {graph.name!r} have one id")
     symbols = set(input_symbols([node.type for node in graph.inputs]))
-    _Verifier(graph).region(graph, symbols)
+    _Verifier(graph).region(graph, symbols, ops.INPUT)
     storages = graph.storages()
     for region in (graph, *(region for node in graph.walk() for region in node.regions)):
         returned = [storages[node] for node in region.outputs]
@@ -40,18 +40,23 @@ class _Verifier:
         self.defined: set[Node] = set()
         self.overwritten: set[Node] = set()
 
-    def region(self, graph: Graph, symbols: set[str]) -> set[Node]:
+    def region(self, graph: Graph, symbols: set[str], source: OpDef | None = None) -> set[Node]:
         """Gives the versions from outside that the region ends."""
         ended: set[Node] = set()
+        is_placed = all(node.op is source for node in graph.inputs) and not any(
+            node.op in (ops.INPUT, ops.CARRIED) for node in graph.nodes
+        )
+        _require(is_placed, "only a graph has input nodes, and only a loop's body carried ones")
         for node in graph.inputs + graph.nodes:
             try:
                 ended |= (now := self._node(node, symbols))
             except IRError as error:
-                raise IRError(f"{format_node(node)}: {error}") from None
+                raise IRError(f"{format_node(node):.300}: {error!s:.600}") from None
             self.defined.add(node)
             self.overwritten |= now
         for output in graph.outputs:
             self._use(output)
+            _require(output.type is not NOTHING, "what is returned has no value")
         own = {*graph.inputs, *graph.nodes}
         self.defined -= own
         self.overwritten -= ended
@@ -66,11 +71,14 @@ class _Verifier:
     def _node(self, node: Node, symbols: set[str]) -> set[Node]:
         for operand in node.inputs:
             self._use(operand)
+            _require(
+                node.op is ops.RESULT or operand.type is not NOTHING, "an operand has no value"
+            )
         if unknown := node.symbols_used - symbols:
             raise IRError(f"the symbol {min(unknown)} is not defined here")
         _verify_type(node)
         _require(symbols.isdisjoint(node.symbols_defined), "a symbol is defined twice")
-        indices = [result.attrs["index"] for result in self.results.get(node, ())]
+        indices = [result.attrs.get("index") for result in self.results.get(node, ())]
         _require(indices == list(range(len(indices))), "its results must all follow, in order")
         if node.op is ops.IF:
             return self._branch(node, symbols)
@@ -106,7 +114,9 @@ class _Verifier:
         step = node.attrs.get("step", 1)
         _require(type(step) is int and step, "the step must be a constant other than 0")
         self.overwritten.update(node.inputs)
-        reaches_out = self.region(body, symbols) or self.defined.intersection(body.outputs)
+        reaches_out = self.region(body, symbols, ops.CARRIED) or self.defined.intersection(
+            body.outputs
+        )
         _require(not reaches_out, "the body writes or returns storage that it does not carry")
         return set(node.inputs)
 

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +23,14 @@ from pijit.ir.verifier import verify
 from pijit.passes.driver import Pass, run_passes
 from pijit.passes.simplify import PASSES
 from pijit.replay.allowed import allow
-from pijit.runtime.evaluator import EvaluatedFunction
+from pijit.replay.rehearsal import rehearse, run_checked
 from pijit.runtime.pipeline import Executable, Stopwatch, lower
 from pijit.simulator.machine import SimulatedFunction
 from pijit.targets import Target, load_target
 from pijit.tiling.serialize import tiled_from_json
 
 MADE_UP_SIZE = 8
+MAX_MADE_UP_BYTES = 4 << 30
 _LEGALIZED = ("fused", "cpu_fused")
 _TILED = ("tiled", "encoded", "cpu_tiled")
 
@@ -54,21 +57,24 @@ def _remaining_passes(stage: str) -> Sequence[Pass]:
     return PASSES[names.index(stage) :] if stage in names else ()
 
 
-def _executable(encoded: bytes, backend: str, target: Target) -> Executable:
-    if backend == "sim":
-        return SimulatedFunction(encoded, target)
+def _native(graph: Graph, encoded: bytes) -> Executable:
     from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
 
-    return NativeFunction(encoded)
+    def run(*inputs: Array) -> list[Array]:
+        rehearse(graph, inputs)
+        return NativeFunction(encoded)(*inputs)
+
+    return run
 
 
 def _from_graph(graph: Graph, stage: str, backend: str, npu: Target) -> Program:
     passes = run_passes(graph, _remaining_passes(stage))
     graph = passes[-1].graph if passes else graph
-    run: Executable = EvaluatedFunction(graph)
+    run: Executable = partial(run_checked, graph)
     if backend != "numpy":
         target = npu if backend == "sim" else load_target("cpu")
-        run = _executable(lower(graph, target, Stopwatch()).encoded, backend, target)
+        encoded = lower(graph, target, Stopwatch()).encoded
+        run = SimulatedFunction(encoded, npu) if backend == "sim" else _native(graph, encoded)
     names = [str(node.attrs["name"]) for node in graph.inputs]
     names = names if len(set(names)) == len(names) else [f"input{n}" for n in range(len(names))]
     return Program(
@@ -154,14 +160,15 @@ def fitted(inputs: Mapping[str, TensorType], given: Mapping[str, Array]) -> list
 
 def made_up(inputs: Mapping[str, TensorType], sizes: Mapping[str, int]) -> dict[str, Array]:
     """Seeded numbers: from 0.5 to 1.5, or for other dtypes 0 and 1."""
-    rng, arrays = np.random.default_rng(0), {}
+    rng, arrays, room = np.random.default_rng(0), {}, MAX_MADE_UP_BYTES
     for name, type in inputs.items():
         symbols = {
             each: sizes.get(each, MADE_UP_SIZE) for each in symbols_in((type.shape, type.strides))
         }
-        arrays[name] = np.asarray(rng.random(static_all(type.at(symbols).shape)) + 0.5).astype(
-            type.dtype
-        )
+        shape = static_all(type.at(symbols).shape)
+        if (room := room - math.prod(shape) * type.dtype.itemsize) < 0:
+            raise IRError(f"inputs are made up only up to {MAX_MADE_UP_BYTES:,} bytes: give yours")
+        arrays[name] = np.asarray(rng.random(shape) + 0.5).astype(type.dtype)
         if type.dtype.kind == "b":
             arrays[name] = np.asarray(rng.random(arrays[name].shape) < 0.5)
     return arrays

@@ -15,7 +15,7 @@ Observer = Callable[[Node, Array], None]
 """Sees each value as it is made. For a write that is the window that it has filled."""
 
 
-class _Run:
+class Run:
     """The values and symbols of one call. A node with results holds a list of them."""
 
     def __init__(
@@ -34,14 +34,14 @@ class _Run:
             elif act := _ACTIONS.get(node.op):
                 self.results[node] = act(self, node, [values[x] for x in node.inputs]) or []
             else:
-                values[node] = self._compute(node, [values[x] for x in node.inputs])
+                values[node] = self.compute(node, [values[x] for x in node.inputs])
             if self.observe and node in values:
                 self.observe(node, values[node.inputs[0] if node.op.kind is Kind.WRITE else node])
             for dead in freed_after.get(node, ()):
                 values.pop(dead, None)
         return [values[output] for output in graph.outputs]
 
-    def _compute(self, node: Node, operands: list[Array]) -> Array:
+    def compute(self, node: Node, operands: list[Array]) -> Array:
         assert node.op.evaluate is not None
         attrs, type = node.attrs, node.type
         if is_symbolic := node in self.function.symbolic:
@@ -85,14 +85,14 @@ class _Run:
         return host.run(node.id, call, operands, types, defined, self.symbols)
 
 
-_ACTIONS: dict[object, Callable[[_Run, Node, list[Array]], list[Array] | None]] = {
-    ops.EXTRACT: _Run.extract,
-    ops.CHECK: _Run.check,
-    ops.ASSUME: _Run.check,
-    ops.IF: _Run.branch,
-    ops.FOR: _Run.loop,
-    ops.WHILE: _Run.loop,
-    ops.HOST: _Run.call,
+_ACTIONS: dict[object, Callable[[Run, Node, list[Array]], list[Array] | None]] = {
+    ops.EXTRACT: Run.extract,
+    ops.CHECK: Run.check,
+    ops.ASSUME: Run.check,
+    ops.IF: Run.branch,
+    ops.FOR: Run.loop,
+    ops.WHILE: Run.loop,
+    ops.HOST: Run.call,
 }
 
 
@@ -120,6 +120,6 @@ class EvaluatedFunction:
 
     def __call__(self, *inputs: Array, observe: Observer | None = None) -> list[Array]:
         with np.errstate(all="ignore"):
-            return _Run(self, signature.bind(self._origins, inputs), observe).region(
+            return Run(self, signature.bind(self._origins, inputs), observe).region(
                 self.graph, inputs
             )

@@ -15,9 +15,14 @@ from pijit.errors import DeviceError
 DEFAULT_DEVICE = "npu-small"
 _BUNDLED = Path(__file__).parent
 
-Positive = Annotated[int, msgspec.Meta(gt=0)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Capacity = Annotated[int, msgspec.Meta(ge=4096)]
+MAX_FILE_BYTES = 1 << 16
+MAX_LINE_LENGTH = 1000
+
+Positive = Annotated[int, msgspec.Meta(gt=0, le=1 << 40)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
+Capacity = Annotated[int, msgspec.Meta(ge=4096, le=1 << 40)]
+Cores = Annotated[int, msgspec.Meta(gt=0, le=1 << 16)]
+Bound = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,7 +30,7 @@ class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Vector(_Table, frozen=True):
-    cores: Positive
+    cores: Cores
     ub: Capacity
     """Bytes of on-core memory."""
     alignment: Positive
@@ -33,19 +38,19 @@ class Vector(_Table, frozen=True):
     """The size that tiles are grown to, if they fit."""
     row_elements: Positive
     """The shortest run along the fastest axis that is worth fetching."""
-    tile: tuple[Positive, ...] = ()
+    tile: tuple[Bound, ...] = ()
     """Upper bounds on the trailing axes of a tile, which replace ``tile_elements``."""
 
 
 class Cube(_Table, frozen=True):
-    cores: Positive
+    cores: Cores
     dtypes: tuple[str, ...]
     l1: Capacity
     l0a: Capacity
     l0b: Capacity
     l0c: Capacity
     alignment: Positive
-    tile: tuple[Positive, Positive, Positive]
+    tile: tuple[Bound, Bound, Bound]
     """Upper bounds on a tile's m, k and n."""
 
 
@@ -115,9 +120,17 @@ def _load_bundled(name: str) -> Target:
 
 def _load_file(path: Path) -> Target:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Target)
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"a device file may have at most {MAX_FILE_BYTES:,} bytes")
+        text = path.read_text("utf-8-sig")
+        # The time to read a dotted key grows as the square of its length.
+        if any(len(x) > MAX_LINE_LENGTH and x.lstrip()[:1] != "#" for x in text.split("\n")):
+            raise ValueError(f"a line may have at most {MAX_LINE_LENGTH:,} characters")
+        return msgspec.convert(tomllib.loads(text), Target)
+    except RecursionError:
+        raise DeviceError(f"{path}: its values are nested too deeply") from None
     except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise DeviceError(f"{path}: {error}") from None
+        raise DeviceError(f"{path}: {error!s:.300}") from None
 
 
 def with_tiles(target: Target, tiles: Any) -> Target:
@@ -128,8 +141,8 @@ def with_tiles(target: Target, tiles: Any) -> Target:
     try:
         if unknown := set(shapes) - {"vector", "cube"}:
             raise msgspec.ValidationError(f"unknown key {unknown.pop()!r}")
-        vector = msgspec.convert(shapes.get("vector", ()), tuple[Positive, ...])
-        cube = msgspec.convert(shapes.get("cube"), tuple[Positive, Positive, Positive] | None)
+        vector = msgspec.convert(shapes.get("vector", ()), tuple[Bound, ...])
+        cube = msgspec.convert(shapes.get("cube"), tuple[Bound, Bound, Bound] | None)
     except msgspec.ValidationError as error:
         example = "(16, 64) or {'vector': (16, 64), 'cube': (32, 64, 32)}"
         raise DeviceError(f"tiles={tiles!r}: {error}; give a shape such as {example}") from None

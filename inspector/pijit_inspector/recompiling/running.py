@@ -13,17 +13,39 @@ from pijit.runtime.pipeline import BACKENDS
 from pijit_inspector.queries.trace import QueryError
 from pijit_inspector.recompiling.snapshots import Dumped, Snapshot
 
+MAX_INPUTS = 10_000
+MAX_INPUT_BYTES = 16 << 30
+
+
+def _check_archive(archive: zipfile.ZipFile) -> None:
+    members = archive.infolist()
+    if len(members) > MAX_INPUTS:
+        raise QueryError(f"it may hold at most {MAX_INPUTS:,} arrays")
+    if sum(each.file_size for each in members) > MAX_INPUT_BYTES:
+        raise QueryError(f"its arrays may have at most {MAX_INPUT_BYTES:,} bytes in all")
+
+
+def _load(path: str) -> dict[str, Array]:
+    with open(path, "rb") as file:
+        loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"arr_0": loaded}
+        _check_archive(loaded.zip)
+        return {name: np.asarray(loaded[name]) for name in loaded.files}
+
 
 def read_inputs(path: str) -> dict[str, Array]:
     try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"arr_0": loaded}
-        with loaded:
-            return {name: np.asarray(loaded[name]) for name in loaded.files}
+        return _load(path)
+    except QueryError as error:
+        raise QueryError(f"{path}: {error}") from None
     except OSError as error:
         raise QueryError(f"{path}: {(error.strerror or str(error)).lower()}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
+    except MemoryError:
+        raise QueryError(f"{path}: there is no memory for an array of the size it names") from None
+    except (
+        Exception
+    ):  # Each layer has errors of its own: zip, its compressors, the header's syntax.
         raise QueryError(f"{path}: it is not a .npz file of plain arrays") from None
 
 
