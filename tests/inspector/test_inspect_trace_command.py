@@ -69,7 +69,8 @@ def test_an_exception_keeps_its_traceback_and_the_trace(tmp_path):
     assert done.returncode == 1
     assert done.stderr.startswith(plain.stderr) and "ValueError" in plain.stderr
     with Trace(tmp_path / "fails.pijit") as trace:
-        assert trace.is_complete and len(trace.calls) == 2 and trace.graphs
+        assert not trace.is_complete and len(trace.calls) == 2 and trace.graphs
+        assert trace.reader.meta["ended_by"] == "ValueError"
 
 
 def test_every_way_to_name_a_function(tmp_path):
@@ -199,4 +200,4 @@ def test_ctrl_c_ends_the_script_and_finishes_the_trace(tmp_path):
     done = record(tmp_path, "stops.py", "-f", "f")
     assert done.returncode == 130 and "KeyboardInterrupt" in done.stderr
     with Trace(tmp_path / "stops.pijit") as trace:
-        assert trace.is_complete and trace.graphs
+        assert trace.reader.meta["ended_by"] == "KeyboardInterrupt" and trace.graphs

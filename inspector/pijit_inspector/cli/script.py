@@ -42,6 +42,7 @@ def _report(error: BaseException) -> None:
             seen.add(id(each))
             each.__traceback__ = _own_frames(each.__traceback__)
             pending += [each.__cause__, each.__context__]
+    sys.last_value = error  # As Python sets it, which tells the recording of the crash.
     sys.excepthook(type(error), error, error.__traceback__)
 
 
