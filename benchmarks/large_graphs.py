@@ -1,4 +1,4 @@
-"""Compile time for graphs of about 2,000 and 20,000 ops. Ten times the ops should take ten times it.
+"""Compile time for graphs of about 2,000 and 20,000 ops, which should grow as they do.
 
 Usage: python benchmarks/large_graphs.py [--ops N ...] [--only SHAPE ...] [--ways WAY ...]
 """

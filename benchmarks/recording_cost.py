@@ -3,6 +3,8 @@
 Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile]
 """
 
+import contextlib
+import copy
 import gc
 import os
 import statistics
@@ -15,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+import large_graphs
 import pijit
 from capture_speed import Dense, layers
 from kernels import WORKLOADS
@@ -144,7 +147,45 @@ def memory(folder: Path) -> None:
         row(f"{count:,}", f"{each * 1e6:.2f}", *sizes)
 
 
-PARTS = {"capture": capture_time, "calls": cached_calls, "memory": memory}
+def _first_call(case: Case, folder: Path, is_recorded: bool) -> dict[str, float]:
+    """Its seconds in all, and those of the parts of recording its graph."""
+    _, function, args = case
+    jitted, args = pijit.jit(function), copy.deepcopy(args)
+    with pijit.record(folder / "first.pijit") if is_recorded else contextlib.nullcontext():
+        start = time.perf_counter()
+        jitted(*args)
+        seconds = {"all": time.perf_counter() - start}
+        return seconds | (recording.current.graphs.clock.seconds if recording.current else {})
+
+
+def _compile_cases() -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    for name in ("softmax", "transformer_block", "jacobi_2d"):
+        yield name, WORKLOADS[name][0], WORKLOADS[name][1]("small", rng)
+    yield "softmax, large", WORKLOADS["softmax"][0], WORKLOADS["softmax"][1]("large", rng)
+    for ops in (100, 1000):
+        function, make_args = large_graphs.program("kernels", ops)
+        yield f"{ops} ops", function, make_args()
+
+
+def whole_compile(folder: Path) -> None:
+    parts = ("NPU stages", "NPU listings", "schedule", "graph listings", "CPU listings", "assembly")
+    header("A first call, ms", "program", "plain", "recorded", *parts, "assembly, second run")
+    _first_call(("", whole, (np.ones(2), np.ones(2))), folder, True)
+    for case in _compile_cases():
+        rounds = []
+        for _ in range(3):
+            times = []
+            for is_recorded in (False, True):
+                os.environ["PIJIT_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+                times.append((seconds := _first_call(case, folder, is_recorded))["all"])
+            again = _first_call(case, folder, True)["assembly"]
+            rounds.append([*times, *(seconds[part] for part in parts), again])
+        medians = (statistics.median(column) for column in zip(*rounds, strict=True))
+        row(case[0], *(f"{seconds * 1e3:.0f}" for seconds in medians))
+
+
+PARTS = {"capture": capture_time, "calls": cached_calls, "memory": memory, "compile": whole_compile}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

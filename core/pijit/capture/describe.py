@@ -76,7 +76,16 @@ def _function(value: Any, _: int) -> str:
 
 _NUMPY_SCALARS = {id(x) for x in np.sctypeDict.values() if issubclass(x, np.number | np.bool_)}
 _DATA = _NUMPY_SCALARS | {*map(id, (bool, int, float, complex, str, bytes, range, slice))}
-_SELF_DESCRIBING = (type(None), bool, float, complex, range, Marker, type(...), type(NotImplemented))
+_SELF_DESCRIBING = (
+    type(None),
+    bool,
+    float,
+    complex,
+    range,
+    Marker,
+    type(...),
+    type(NotImplemented),
+)
 _FUNCTIONS = (
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, type(np.sum), np.ufunc),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import enum
 import operator
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.registry import Decline
 from pijit.capture.sources import Source
+from pijit.muting import muted
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
@@ -118,8 +118,7 @@ def reraise(error: Exception) -> Exception:
 
 def call_unless_it_warns(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A warning belongs to each call of the program's, and not to tracing."""
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
+    with muted() as seen:
         result = function(*args, **kwargs)
     if seen:
         raise Decline

@@ -8,7 +8,6 @@ so a wrong guess costs time but never a result.
 import inspect
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,6 +24,7 @@ from pijit.ir import host, layout, ops
 from pijit.ir.symbolic import Dim, Sym, product, resolve, static_all, symbol, symbols_in
 from pijit.ir.symbolic import call as symbolic
 from pijit.ir.types import PYTHON_DTYPES, TensorType, is_supported
+from pijit.muting import muted
 
 MAX_TRIAL_SIZE = 2**26
 MAX_DIMS_IN_FORMULAS = 12
@@ -168,7 +168,7 @@ class _Call:
                 )
         args, kwargs = self._with(given)
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with muted(), np.errstate(all="ignore"):
                 result = self.function(*args, **kwargs)
         except Exception as error:
             invalid = isinstance(error, TypeError | np.exceptions.AxisError)

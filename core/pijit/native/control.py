@@ -97,7 +97,9 @@ class ControlProgram:
     def _effort(self) -> str:
         """LLVM's time grows faster than a function does, and code that runs once gains little."""
         size = len(self.module.buffers) + sum(1 for _ in control.walk(self.module.steps))
-        return "noinline optnone" if size > MAX_OPTIMIZED_STEPS and not self.has_loops else "noinline"
+        return (
+            "noinline optnone" if size > MAX_OPTIMIZED_STEPS and not self.has_loops else "noinline"
+        )
 
     def _input_symbols(self, code: Code) -> Indices:
         words = {name: self.layout.symbol_word(name) for name in input_origins(self.module)}
@@ -118,7 +120,9 @@ class ControlProgram:
                     word += 1
         layout.arguments = max(layout.arguments, word)
         code.statement(f"ret {too_large ^ True}")
-        return code.function(f"i1 @{SIZES}(ptr %frame){' noinline optnone' * (word > MAX_OPTIMIZED_STEPS)}")
+        return code.function(
+            f"i1 @{SIZES}(ptr %frame){' noinline optnone' * (word > MAX_OPTIMIZED_STEPS)}"
+        )
 
     def _begin(self) -> Indices:
         code, layout = self.code, self.layout

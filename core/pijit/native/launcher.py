@@ -18,6 +18,9 @@ from pijit.native.slots import Slots
 from pijit.native.timing import Label
 from pijit.tiling.program import Function, Operation
 
+MAX_INLINED = 128
+"""A loop calls a longer run of kernels, since LLVM's time grows faster than a function does."""
+
 
 class TaskGraph(NamedTuple):
     """Operations of fixed sizes, whose tasks the pool runs as their predecessors end."""
@@ -84,7 +87,7 @@ class Launcher:
             self.run_graph(part, indices)
             return
         for operation, own in zip(part.operations, works, strict=True):
-            if depth and operation.program.tasks == 1:
+            if depth and operation.program.tasks == 1 and len(works) <= MAX_INLINED:
                 self._run_inline(operation, indices)
             elif operation.program.tasks != 0:
                 self._run_grid(operation, own, indices, depth > 0)

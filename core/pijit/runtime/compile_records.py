@@ -98,7 +98,8 @@ class CompileRecords:
             breaking_code=places.listing(captured.step, set()) if captured.step else [],
             was_cached=was_cached,
             declined=[
-                events.Declined(x.what, hide(x.message), places.site(x.site)) for x in captured.declined
+                events.Declined(x.what, hide(x.message), places.site(x.site))
+                for x in captured.declined
             ],
             misses=[
                 events.Miss(self._number_of(x), self._failed(frame.failures(x))) for x in missed

@@ -174,7 +174,12 @@ class Compiler:
         start = time.perf_counter()
         captured = capture(
             Request(
-                unit.program, point.index, function, state, changing, recorder.new_log if recorder else None
+                unit.program,
+                point.index,
+                function,
+                state,
+                changing,
+                recorder.new_log if recorder else None,
             )
         )
         seconds = time.perf_counter() - start

@@ -113,9 +113,7 @@ class Dispatcher:
             trail.append(entry)
         return entry, result
 
-    def run(
-        self, function: types.FunctionType, args: Any, kwargs: Any, trail: Call | None
-    ) -> Any:
+    def run(self, function: types.FunctionType, args: Any, kwargs: Any, trail: Call | None) -> Any:
         """Under recording, ``trail`` collects the entries that ran, and None for plain Python.
 
         Each break returns to this loop, so the stack does not grow.

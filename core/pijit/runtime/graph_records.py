@@ -1,6 +1,6 @@
 """Puts one compiled graph in a trace: its stages, its simulated call, and its tiles' values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import to_builtins
@@ -11,7 +11,13 @@ from pijit.ir.graph import Node
 from pijit.ir.types import DTYPE_NAMES, Array
 from pijit.runtime.options import Options
 from pijit.runtime.pipeline import CompiledGraph, Lowering, Stopwatch, lower
-from pijit.runtime.snapshots import stage_snapshots
+from pijit.runtime.snapshots import (
+    Snapshot,
+    assembly_snapshots,
+    cpu_snapshots,
+    graph_snapshots,
+    npu_snapshots,
+)
 from pijit.runtime.timeline import Timeline, probe_values, timeline
 from pijit.runtime.watching import Watch
 from pijit.simulator.controller import Tape
@@ -34,7 +40,9 @@ class Studied(NamedTuple):
 class GraphRecords:
     def __init__(self, writer: TraceWriter, values: bool) -> None:
         self.writer, self.values = writer, values
-        self._room = VALUE_BYTES_PER_TRACE
+        self.clock = Stopwatch()
+        """Where the time of recording graphs has gone."""
+        self._room, self._last = VALUE_BYTES_PER_TRACE, ("", "")
         self._watches: dict[int, Watch] = {}
 
     def _cells(self, array: Array) -> str:
@@ -77,6 +85,14 @@ class GraphRecords:
         if seen.is_cut or any(each.reaches_result for each in seen.firsts):
             del self._watches[number]
 
+    def _store(self, snapshots: Iterable[Snapshot]) -> list[events.Stage]:
+        stages = []
+        for name, lines, data, rewrites, rule in snapshots:
+            if lines is not None:  # Otherwise it is as the stage before it.
+                self._last = self.writer.blob(lines), self.writer.blob(data)
+            stages.append(events.Stage(name, *self._last, rewrites, rule))
+        return stages
+
     def study(
         self,
         graph: CompiledGraph,
@@ -85,14 +101,15 @@ class GraphRecords:
         tape: Tape | None = None,
     ) -> Studied:
         """Every graph gets its NPU stages and a simulated schedule, whichever backend runs it."""
-        writer, npu = self.writer, graph.lowering
+        npu, clock = graph.lowering, self.clock
         if npu is None or options.backend != "sim":
-            npu = lower(graph.optimized, options.npu, Stopwatch())
-        stages = [
-            events.Stage(name, writer.blob(lines), writer.blob(data), rewrites, rule)
-            for name, lines, data, rewrites, rule in stage_snapshots(graph, npu)
-        ]
-        schedule = timeline(npu, inputs, tape)
+            npu = clock.time("NPU stages", lower, graph.optimized, options.npu, Stopwatch())
+        stages = clock.time("graph listings", self._store, graph_snapshots(graph))
+        stages += clock.time("NPU listings", self._store, npu_snapshots(npu))
+        if (cpu := graph.lowering) is not None and cpu is not npu:
+            stages += clock.time("CPU listings", self._store, cpu_snapshots(cpu, graph.run))
+            stages += clock.time("assembly", self._store, assembly_snapshots(cpu, graph.run))
+        schedule = clock.time("schedule", timeline, npu, inputs, tape)
         if self.values:
             self._add_values(npu, inputs, schedule)
         return Studied(graph, npu, stages, schedule)

@@ -23,8 +23,9 @@ from pijit.trace.events import Line
 
 class Snapshot(NamedTuple):
     name: str
-    lines: list[Line]
-    data: Any
+    lines: list[Line] | None = None
+    """None for a stage that changed nothing."""
+    data: Any = None
     rewrites: list[tuple[int, int | None]] | None = None
     rule: str = ""
 
@@ -41,23 +42,15 @@ def _linked(lines: Lines) -> list[Line]:
     ]
 
 
-class _GraphSnapshots:
-    """A pass that changed nothing shares the snapshot before it."""
+def _of_graph(name: str, graph: Graph) -> Snapshot:
+    lines = _linked((text, (node,) if node else (), None) for text, node in printer.lines(graph))
+    return Snapshot(name, lines, graph_to_json(graph))
 
-    def __init__(self) -> None:
-        self.last: Snapshot | None = None
 
-    def of(self, name: str, graph: Graph) -> Snapshot:
-        lines = _linked(
-            (text, (node,) if node else (), None) for text, node in printer.lines(graph)
-        )
-        self.last = Snapshot(name, lines, graph_to_json(graph))
-        return self.last
-
-    def after(self, result: PassResult) -> Snapshot:
-        rewrites = [(old.id, new.id if new else None) for old, new in result.rewrites]
-        snapshot = self.of(result.name, result.graph) if rewrites or not self.last else self.last
-        return snapshot._replace(name=result.name, rewrites=rewrites, rule=result.rule)
+def _after(result: PassResult) -> Snapshot:
+    rewrites = [(old.id, new.id if new else None) for old, new in result.rewrites]
+    snapshot = _of_graph(result.name, result.graph) if rewrites else Snapshot(result.name)
+    return snapshot._replace(rewrites=rewrites, rule=result.rule)
 
 
 def _encoded_lines(lowering: Lowering, rows: list[Row]) -> Iterator[Line]:
@@ -135,27 +128,33 @@ def _on_cpu(lines: Lines, loop_notes: Mapping[int, str]) -> list[Line]:
     return _linked(noted())
 
 
-def _native(cpu: Lowering, native: Any) -> Iterator[Snapshot]:
+def cpu_snapshots(cpu: Lowering, native: Any) -> Iterator[Snapshot]:
     notes: dict[int, str] = native.loop_notes
     data = fused_to_json(cpu.fused) | {"loops": [{"node": n, "runs": notes[n]} for n in notes]}
     yield Snapshot("cpu_fused", _on_cpu(fused_lines(cpu.fused), notes), data)
     lines = _on_cpu(tiled_lines(cpu.fused, cpu.tiling), notes)
     yield Snapshot("cpu_tiled", lines, tiled_to_json(cpu.tiling))
-    for name, text in (("llvm", native.llvm_ir), ("assembly", native.assembly())):
-        yield Snapshot(name, list(_machine_lines(text, cpu, native.kernel_names)), {"text": text})
+    yield _machine_code("llvm", native.llvm_ir, cpu, native)
 
 
-def stage_snapshots(compiled: CompiledGraph, npu: Lowering) -> Iterator[Snapshot]:
-    graphs = _GraphSnapshots()
-    yield graphs.of("captured", compiled.captured)
-    for result in compiled.passes:
-        yield (optimized := graphs.after(result))
-    yield optimized._replace(name="optimized", rewrites=None, rule="")
-    yield from map(graphs.after, npu.passes)
+def _machine_code(name: str, text: str, cpu: Lowering, native: Any) -> Snapshot:
+    return Snapshot(name, list(_machine_lines(text, cpu, native.kernel_names)), {"text": text})
+
+
+def assembly_snapshots(cpu: Lowering, native: Any) -> Iterator[Snapshot]:
+    yield _machine_code("assembly", native.assembly(), cpu, native)
+
+
+def graph_snapshots(compiled: CompiledGraph) -> Iterator[Snapshot]:
+    yield _of_graph("captured", compiled.captured)
+    yield from map(_after, compiled.passes)
+    yield Snapshot("optimized")
+
+
+def npu_snapshots(npu: Lowering) -> Iterator[Snapshot]:
+    yield from map(_after, npu.passes)
     yield Snapshot("fused", _linked(fused_lines(npu.fused)), fused_to_json(npu.fused))
     yield Snapshot("tiled", _linked(tiled_lines(npu.fused, npu.tiling)), tiled_to_json(npu.tiling))
     lines = _linked(memory_lines(npu.fused, npu.tiling, npu.target))
     yield Snapshot("memory", lines, memory_to_json(npu.fused, npu.tiling))
     yield _encoded(npu)
-    if (cpu := compiled.lowering) is not None and cpu is not npu:
-        yield from _native(cpu, compiled.run)

@@ -1,9 +1,7 @@
 """The simulated schedule of one call, in the form that a trace stores."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +13,7 @@ from pijit.ir import ops
 from pijit.ir.graph import NO_ORIGIN, Node
 from pijit.ir.symbolic import resolve
 from pijit.ir.types import Array
+from pijit.muting import muted
 from pijit.runtime.pipeline import Lowering
 from pijit.simulator.controller import Budget, Tape
 from pijit.simulator.machine import SimulatedFunction
@@ -163,10 +162,7 @@ def _simulate(
     steps = list(control.walk(machine.module.steps))
     has_loops = any(isinstance(step, control.Loop) for step in steps)
     budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
-    # The real call gives a host op's warnings. Filters are global, so they change only if needed.
-    computes = probe or machine.steering_steps
-    calls_host = computes and any(isinstance(step, control.HostCall) for step in steps)
-    with warnings.catch_warnings(action="ignore") if calls_host else nullcontext():
+    with muted():  # The real call gives a host op's warnings.
         return machine.simulate(
             inputs, values=probe is not None, budget=budget, probe=probe, tape=tape
         )

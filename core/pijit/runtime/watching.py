@@ -1,9 +1,7 @@
 """Runs a graph under NumPy, on copies, to find what each op gives and where a NaN first appears."""
 
-import contextlib
 import math
 import types
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -17,6 +15,7 @@ from pijit.errors import CheckFailed
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Kind, Node
 from pijit.ir.types import Array
+from pijit.muting import muted
 from pijit.runtime.evaluator import EvaluatedFunction, Observer
 from pijit.simulator.machine import copied
 from pijit.trace.events import NonFinite, Statistic
@@ -133,12 +132,8 @@ class Watch:
             if observe:
                 observe(node, value)
 
-        # The real call gives a host op's warnings.
-        calls_host = any(node.op is ops.HOST for node in self.graph.walk())
         try:
-            with (
-                warnings.catch_warnings(action="ignore") if calls_host else contextlib.nullcontext()
-            ):
+            with muted():  # The real call gives a host op's warnings.
                 outputs = self._function(*copies(inputs), observe=counting)
         except _Stop:
             return None
