@@ -18,7 +18,9 @@ def read(data):
 
 
 def seeds():
-    return [base64.b64decode(dumps()[n, "encoded"]["graphs"][0]["data"]["base64"]) for n in (0, 1)]
+    return [
+        base64.b64decode(dumps()[n, "encoded"]["graphs"][0]["data"]["base64"]) for n in range(3)
+    ]
 
 
 def mutate(data, _, seed):

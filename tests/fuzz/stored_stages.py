@@ -27,15 +27,20 @@ def steered(x, at):
     return np.sort(x[x > 0]), at.cumsum()
 
 
+def tiny(x):
+    return x + 1 if x.sum() else x
+
+
 @cache
 def dumps():
     """By the program's number and the stage."""
     with pijit.record(path := scratch() / "seeds.pijit"):
         pijit.jit(dense, backend="numpy")(np.ones((4, 4), "f4"), np.ones((4, 4), "f4"))
         pijit.jit(steered, backend="numpy", dynamic=True)(np.ones(5), np.arange(5))
+        pijit.jit(tiny, backend="numpy")(np.ones(2))
     stages = ("captured", "fused", "tiled", "encoded", "schedule")
     with Trace(path) as trace:
-        return {(n, stage): dump_json(trace, stage, n) for n in (0, 1) for stage in stages}
+        return {(n, stage): dump_json(trace, stage, n) for n in range(3) for stage in stages}
 
 
 def snapshots(*stages):

@@ -1,3 +1,4 @@
+import functools
 import os
 import sqlite3
 import subprocess
@@ -10,8 +11,9 @@ import pytest
 import pijit
 from kernels import WORKLOADS
 from pijit.capture import steplog
-from pijit.runtime import compiler, timeline
+from pijit.runtime import compiler, recording, timeline
 from pijit.trace import events
+from pijit.trace.format import CHUNK_SIZE
 from pijit.trace.reader import TraceReader
 from pijit.trace.writer import TraceWriter
 from pijit_inspector.cli.main import main
@@ -272,3 +274,52 @@ def test_a_recording_may_begin_in_the_middle_of_a_jitted_call(tmp_path):
 
     assert twice(np.ones(2), tmp_path / "run.pijit").tolist() == [2, 2]
     assert "complete" in TraceReader(tmp_path / "run.pijit").meta
+
+
+def test_cached_calls_are_logged_in_order_and_in_bounded_memory(tmp_path):
+    def pick(x, at):
+        return x[at]
+
+    jitted, fits, misses = pijit.jit(pick), np.array([1]), np.array([9])
+    with pijit.record(path := tmp_path / "run.pijit"):
+        for _ in range(2500):
+            jitted(X, fits)
+        assert len(recording.current.log.held) < CHUNK_SIZE
+        with pytest.raises(IndexError) as raised:
+            jitted(X, at=misses)
+    assert (raised.value.__context__, raised.traceback[1].name) == (None, "pick")
+    calls = (trace := TraceReader(path)).items(events.Call)
+    assert [call.number for call in calls] == [*range(1, 2502)]
+    assert calls[-2:] == [
+        events.Call(0, 2500, "hit", (0,)),
+        events.Call(0, 2501, "plain", (0,), "IndexError"),
+    ]
+    assert [each.call for each in trace.records(events.Fallback).values()] == [2501]
+    assert [each.call for each in trace.records(events.Measurement).values()] == [1, 2]
+
+
+def test_a_loop_around_a_break_does_not_lengthen_its_call(tmp_path):
+    def spin(x):
+        for _ in range(300):
+            note()
+        return x
+
+    sizes = []
+    note = functools.partial(
+        next, (sizes.append(len(recording.current.trail())) for _ in range(300))
+    )
+    with pijit.record(tmp_path / "run.pijit"):
+        jitted = pijit.jit(spin, backend="numpy")
+        jitted(X)
+    assert jitted.stats.breaks and len(sizes) == 300 and max(sizes) <= jitted.stats.compiles < 40
+
+
+def test_an_earlier_compile_joins_the_trace_when_it_first_runs(tmp_path):
+    negate, arrays = pijit.jit(lambda x: -x, backend="numpy"), [X, X.astype(int)]
+    for x in arrays:
+        negate(x)
+    with pijit.record(path := tmp_path / "run.pijit"):
+        for place in (0, 0, 1, 0, 1):
+            negate(arrays[place])
+    calls = TraceReader(path).items(events.Call)
+    assert [(x.number, *x.compiles) for x in calls] == [(1, 0), (2, 0), (3, 1), (4, 0), (5, 1)]

@@ -141,7 +141,7 @@ class Graph:
         """The ``result`` nodes of each node that has any, in order."""
         found: dict[Node, list[Node]] = {}
         for node in self.walk():
-            if node.op.kind is Kind.RESULT:
+            if node.op.kind is Kind.RESULT and node.inputs:
                 found.setdefault(node.inputs[0], []).append(node)
         return found
 

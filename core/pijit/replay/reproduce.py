@@ -1,8 +1,8 @@
 """Runs a dumped stage from there on, with no source."""
 
 import base64
-import binascii
 import math
+import struct
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -94,8 +94,18 @@ def _from_tiles(stage: str, data: Any, backend: str | None, npu: Target) -> Prog
             if stage == "encoded"
             else encode(tiled_from_json(data))
         )
-    except (KeyError, TypeError, binascii.Error):
-        raise IRError("the snapshot holds no encoded bytes") from None
+    except IRError:
+        raise
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        struct.error,
+    ) as error:
+        # The encoder's schema is what finds a field of the wrong kind.
+        raise IRError(f"the snapshot holds no valid {stage} module: {error!s:.80}") from None
     module = decode(encoded)
     allow(each.call for each in control.walk(module.steps) if isinstance(each, control.HostCall))
     inputs = {str(x): x.type for x in module.buffers if x.role is Role.INPUT and x.type}

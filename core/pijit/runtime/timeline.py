@@ -150,7 +150,8 @@ def _lives(npu: Lowering, report: Report) -> Iterator[events.Life]:
 def _why_cut(stop: Exception | None) -> str:
     if isinstance(stop, CheckFailed):
         return f"the call stops here: {stop}"
-    return "the rest of the call is past the recording's budget" if stop else ""
+    size = f" of {stop}" if stop and stop.args else ""
+    return f"the rest of the call is past the recording's budget{size}" if stop else ""
 
 
 def _simulate(

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,11 @@ from pijit.targets.target import Target
 from pijit.tiling.program import Cover
 
 _UNBOUNDED = sys.maxsize // 2
+_UNITS = {
+    "tasks": "tasks",
+    "instances": "instances and control tasks",
+    "tile_ops": "tile ops with values and steps of serial tasks",
+}
 _ON_AICPU, _ON_VECTOR = (Template.of_one_task(core) for core in (CoreKind.HOST, CoreKind.VECTOR))
 
 
@@ -50,7 +55,7 @@ class Tape:
 
 
 class OutOfBudget(Exception):
-    pass
+    """It says what ran out, unless that was a tape."""
 
 
 class Controller:
@@ -70,7 +75,7 @@ class Controller:
     ) -> None:
         self.expansions, self.module, self.model = expansions, expansions.module, expansions.model
         self.symbols, self.valued_steps = symbols, valued_steps
-        self.checker, self.budget = checker, budget
+        self.checker, self.budget, self._granted = checker, budget, replace(budget)
         self.core, self.has_values = probe or Core(target, checker), valued_steps > 0
         self.probe, self.tape = probe, Tape(dict(symbols))
         self._replayed = {n: iter(x) for n, x in replayed.reads.items()} if replayed else None
@@ -131,7 +136,8 @@ class Controller:
         budget.tasks -= tasks
         budget.tile_ops -= tile_ops
         if min(budget.instances, budget.tasks, budget.tile_ops) < 0:
-            raise OutOfBudget
+            spent = next(name for name, left in vars(budget).items() if left < 0)
+            raise OutOfBudget(f"{getattr(self._granted, spent):,} {_UNITS[spent]}")
 
     def _run(self, number: int) -> Iterator[Launch]:
         function, symbols = self.module.functions[number], self.symbols

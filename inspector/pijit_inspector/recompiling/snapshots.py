@@ -27,6 +27,7 @@ from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
 MAX_BYTES = 1 << 30
+MAX_GRAPHS = 100_000
 _COMPUTED_STAGES = ("bytecode", "guards", "measured", "schedule")
 _HEADING = re.compile(r"^# (?:graph (\d+)|no graph): (.*), call \d+, stage (\w+)$", re.MULTILINE)
 
@@ -96,12 +97,16 @@ def read(path: str) -> Snapshot:
         )
     except OSError as error:
         raise TraceError(f"{path}: {(error.strerror or str(error)).lower()}") from None
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+    except RecursionError:
+        raise TraceError(f"{path}: its values are nested too deeply for a snapshot") from None
+    except (ValueError, msgspec.MsgspecError) as error:
         raise TraceError(
-            f"{path}: it is not a pijit trace, nor a snapshot from dump ({error})"
+            f"{path}: it is not a pijit trace, nor a snapshot from dump ({error!s:.500})"
         ) from None
     if not found.graphs:
         raise TraceError(f"{path}: the snapshot holds no graph")
+    if len(found.graphs) > MAX_GRAPHS:
+        raise TraceError(f"{path}: a snapshot may have at most {MAX_GRAPHS:,} graphs")
     return found
 
 
@@ -205,5 +210,5 @@ def convert(path: str, out: str) -> None:
             converter.add(number, dumped)
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError) as error:
         writer.close(complete=False)
-        raise TraceError(f"{path}: the snapshot cannot be used: {error}") from None
+        raise TraceError(f"{path}: the snapshot cannot be used: {error!s:.500}") from None
     writer.close(complete=True)
