@@ -1,5 +1,6 @@
 """CPython's own tests, with each test function jitted. Some builds do not ship them."""
 
+import gc
 import importlib.util
 
 import pytest
@@ -12,7 +13,11 @@ MODULES = ("test_grammar", "test_exceptions", "test_with", "test_scope", "test_g
 def test_module_passes_jitted(name):
     if not importlib.util.find_spec("test") or not importlib.util.find_spec(f"test.{name}"):
         pytest.skip("this interpreter ships without its tests")
-    report = run_module(name)
+    gc.freeze()  # These tests collect often, and each time would search all that earlier ones left.
+    try:
+        report = run_module(name)
+    finally:
+        gc.unfreeze()
     assert report.failures == {}
     # Passing by not compiling does not count.
     assert report.tests > 20
