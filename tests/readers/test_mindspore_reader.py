@@ -54,3 +54,16 @@ def test_a_file_cut_between_subgraphs_is_incomplete(tmp_path):
         write_files(tmp_path, {"g": mindspore_graph().partition("\n}\n")[0] + "\n}\n"})
     )
     assert not found["complete"] and "1 of its 2 subgraphs" in found["notes"][0]
+
+
+def test_an_operand_after_a_constant_of_several_lines(tmp_path):
+    text = mindspore_graph().replace("Neg(%0)", "Neg(Tensor(value=\n[[1 2]\n\n [3 4]]), %0)")
+    with opened(write_files(tmp_path, {"g": text}) / "g") as trace:
+        assert ("Neg", 5, ["Exp"]) in nodes(trace, "captured") and not trace.origin.unknown
+
+
+def test_verbose_steps_join_their_compile_and_have_diffs(tmp_path):
+    files = mindspore_run() | {"verbose_ir_files/step_0003.ir": mindspore_graph(("Exp", "Neg"))}
+    with opened(write_files(tmp_path, files)) as trace:
+        step = trace.graphs[0].stages[2]
+        assert (len(trace.compiles), step.name, step.previous) == (2, "step", "infer")

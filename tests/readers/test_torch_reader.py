@@ -138,3 +138,19 @@ def test_a_log_cut_at_any_record_of_a_compile_is_incomplete(tmp_path):
     for count in range(1, len(records)):
         found = summary_of(write_files(tmp_path, {"log": "".join(records[:count])}) / "log")
         assert (found["complete"], found["counts"]["compiles"]) == (False, 1), count
+
+
+def test_an_older_log_shows_its_breaks_where_it_resumed(tmp_path):
+    def compile(frame, name, line, attempt, **metrics):
+        ids = {"frame_id": frame, "frame_compile_id": 0, "attempt": attempt}
+        metrics |= {"co_name": name, "co_filename": PATH, "co_firstlineno": line}
+        return made_dumps.record("compilation_metrics", metrics, **ids)
+
+    log = compile(0, "layer", 10, 1, restart_reasons=["builtin: print"])
+    log += compile(1, "torch_dynamo_resume_in_layer_at_12", 12, 0)
+    log += compile(2, "torch_dynamo_resume_in_layer_at_15", 15, 0)
+    found = summary_of(write_files(tmp_path, {"log": log}) / "log")["breaks"]
+    assert [(x["line"], x["message"]) for x in found] == [
+        (12, "builtin: print"),
+        (15, "The log gives no reason"),
+    ]

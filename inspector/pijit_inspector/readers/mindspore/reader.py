@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from pijit.trace.events import Line
@@ -29,6 +30,12 @@ def _named(file: InputFile) -> _Named:
     assert match is not None
     position, serial = (None if each is None else int(each) for each in (match[1], match[3]))
     return _Named(file, position, match[2] or "graph", serial)
+
+
+def _home(file: InputFile) -> PurePosixPath:
+    """A verbose run puts some of its files in a folder below the rest."""
+    folder = file.name.parent
+    return folder.parent if folder.name == "verbose_ir_files" else folder
 
 
 def _compiles(files: list[_Named]) -> Iterator[list[_Named]]:
@@ -64,12 +71,16 @@ def _about(each: _Named, before: _Named | None) -> str:
 def _read_compile(dump: Dump, files: list[_Named], label: str) -> None:
     unit, before = Unit(dump, "graph", label), None
     after: tuple[str, list[Line]] | None = None
+    latest: dict[str, tuple[str, list[Line]]] = {}
+    """For the steps within a pass, and for the kernel graphs: each graph as it was last seen."""
     for each in files:
         parsed = GraphFile(unit, each.file.text())
         dump.cut(each.file, parsed.why_incomplete)
         is_first, is_pass = not unit.stages, each.position is not None
         about, role = _about(each, before), "captured" * is_first
-        name = unit.add_stage(each.name, parsed.lines, about, role, after if is_pass else None)
+        start = after if is_pass else latest.get(parsed.function)
+        name = unit.add_stage(each.name, parsed.lines, about, role, start)
+        latest[parsed.function] = name, parsed.lines
         if is_first:
             unit.name, unit.span, unit.operations = parsed.function, parsed.span, parsed.assignments
             dump.count(graphs=parsed.subgraphs, operations=parsed.assignments)
@@ -77,16 +88,20 @@ def _read_compile(dump: Dump, files: list[_Named], label: str) -> None:
             before, after = each, (name, parsed.lines)
     if after:
         unit.cast(after[0], "optimized")
-    unit.identity = files[0].file.name.parent
+    unit.identity = _home(files[0].file)
 
 
 def read(dump: Dump, found: dict[Kind, list[InputFile]]) -> None:
     files = found[Kind.MINDSPORE]
-    by_folder = groupby(sorted(files, key=lambda x: x.name.parts[:-1]), lambda x: x.name.parent)
+    by_folder = groupby(sorted(files, key=_home), _home)
     folders = [(folder, list(map(_named, own))) for folder, own in by_folder]
     for folder, own in folders:
         for number, compile in enumerate(_compiles(own), 1):
-            _read_compile(dump, compile, f"compile {number}" + f" in {folder}" * (len(folders) > 1))
+            _read_compile(
+                dump,
+                compile,
+                f"compile {number}" + f" in {folder}" * bool(folders[1:] and folder.name),
+            )
     dump.count(
         compiles=len(dump.units), functions=len({(x.name, x.span, x.identity) for x in dump.units})
     )

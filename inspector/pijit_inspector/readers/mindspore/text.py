@@ -29,8 +29,9 @@ class _Node:
     name: str
     op: str
     text: str
-    operands: str = ""
-    attributes: str = ""
+    call: list[str] = field(default_factory=list)
+    """Its right side. A tensor constant can spread that over many lines."""
+    is_typed: bool = False
     type: str = ""
     places: list[tuple[tuple[bool, bool], str, Span]] = field(default_factory=list)
     """Each with how far it is from being the user's own line, and its short form."""
@@ -113,13 +114,11 @@ class GraphFile:
             self._place(self._before_graph, line)
         elif not _SETTING.match(line):
             self._unit.dump.unknown["line outside any subgraph"] += 1
+            self._rows.append(line)  # It may be the error of a failed compile.
 
     def _call(self, name: str, call: str, *aliases: tuple[str, str]) -> None:
-        call = _OVERLOADS.sub("", call)
-        split = match.start() if (match := _ATTRIBUTES.search(call)) else len(call)
         node = self._add(name, _op(call), f"  {name} = " * bool(name) or "  ", *aliases)
-        node.operands, node.attributes = call[:split], call[split:]
-        node.text += node.operands
+        node.call.append(call)
 
     def _inside(self, line: str) -> None:
         graph, node, bare = self._graph or "", self._latest, line.lstrip()
@@ -132,9 +131,12 @@ class GraphFile:
             self._graph = None
             self._rows.append(line)
         elif node and bare.startswith(":"):
+            node.is_typed = True
             node.type = node.type or (_result_type(bare) if " -> " in bare else "")
         elif node and bare.startswith("#"):
             self._place(node, bare)
+        elif node and node.call and not node.is_typed:
+            node.call.append(bare)
         elif bare:
             self._unit.dump.unknown["line that is no node"] += 1
             self._rows.append(line)
@@ -147,12 +149,14 @@ class GraphFile:
         return self._defined.get(("@", callee) if callee else (outer or graph, name or own))
 
     def _line(self, node: _Node) -> Line:
-        operands = (self._operand(node.graph, each) for each in _OPERAND.finditer(node.operands))
+        call = _OVERLOADS.sub("", " ".join(filter(None, node.call)))
+        split = match.start() if (match := _ATTRIBUTES.search(call)) else len(call)
+        operands = (self._operand(node.graph, each) for each in _OPERAND.finditer(call, 0, split))
         places = sorted(node.places, key=lambda place: place[0])
         places = places[:1] + [each for each in places[1:] if each[0] == (False, False)]
-        typed = node.text + f" : {node.type}" * bool(node.type)
+        typed = node.text + call[: min(split, MAX_COLUMNS)] + f" : {node.type}" * bool(node.type)
         return Line(
-            typed + "".join(f"  # {short}" for _, short, _ in places[:1]) + node.attributes,
+            typed + "".join(f"  # {short}" for _, short, _ in places[:1]) + call[split:],
             tuple(dict.fromkeys(filter(None, (self._unit.step(span) for _, _, span in places)))),
             node.id,
             op=node.op,

@@ -93,7 +93,7 @@ class Gathering:
     def __init__(self, unit: Unit, strings: dict[int, str], places: reasons.Places) -> None:
         self.unit, self._strings, self._places = unit, strings, places
         self.has_started = self.has_ended = False
-        self.attempts = 1
+        self.attempts, self.restarts = 1, ""
         self.graphs: list[int] = []
         """The operations of each that an attempt captured."""
         self.recompiles: list[str] = []
@@ -225,7 +225,9 @@ class Gathering:
         if metrics.co_filename:
             unit.span = dump.span(metrics.co_filename, metrics.co_firstlineno or 0)
         if self.attempts > 1:
-            why = "; ".join(sorted(map(reasons.headline, metrics.restart_reasons or ())))
+            why = self.restarts = "; ".join(
+                sorted(map(reasons.headline, metrics.restart_reasons or ()))
+            )
             unit.notes.append(f"{self.attempts} attempts" + f", restarted for: {why}" * bool(why))
         if metrics.fail_type:
             span = dump.span(

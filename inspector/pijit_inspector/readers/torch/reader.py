@@ -1,9 +1,11 @@
 """Sorts the records of each log into its compiles."""
 
 import re
+from collections import defaultdict
 
 import msgspec
 
+from pijit.trace.events import Break
 from pijit_inspector.queries.wording import abridged, counted
 from pijit_inspector.readers.building import Dump, Unit
 from pijit_inspector.readers.files import InputFile
@@ -21,6 +23,10 @@ _MALFORMED = (
     RecursionError,
 )
 """What a record of a known kind raises when it has other keys or types than it should."""
+_RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_\d+")
+_BREAKS_FROM_RESUMES = (
+    "This PyTorch does not log graph breaks, so they are placed where it resumed after them."
+)
 
 
 class _Process:
@@ -68,9 +74,26 @@ class _Process:
         except _MALFORMED:
             unknown[f"malformed {kind[:60]} record"] += 1
 
+    def _find_breaks(self) -> None:
+        """An older log has no record of a break, but Dynamo resumes after one in a named frame."""
+        latest: dict[tuple[str, str], list[Gathering]] = defaultdict(list)
+        for rank, _, each in self._all:
+            unit, resumed = each.unit, _RESUMED.fullmatch(each.unit.name)
+            own = latest[rank, resumed[1] if resumed else unit.name]
+            before = next((x for x in reversed(own) if x.unit.identity != unit.identity), None)
+            if resumed and unit.span and before and not before.unit.stops:
+                message, name = before.restarts or "The log gives no reason", before.unit.name
+                before.unit.stops.append(
+                    Break("graph-break", message, [], [(name, unit.span)], True)
+                )
+                self._dump.notes.append(_BREAKS_FROM_RESUMES)
+            own.append(each)
+
     def finish(self) -> list[str]:
         """Gives the compiles that the log does not see to their ends."""
         named = {x.unit.identity: x.unit for _, _, x in self._all if x.unit.span}
+        if not any(each.unit.stops for _, _, each in self._all):
+            self._find_breaks()
         earlier: dict[str, dict[str, Unit]] = {}
         unended = []
         for rank, id, each in self._all:

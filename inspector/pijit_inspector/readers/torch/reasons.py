@@ -24,7 +24,8 @@ def frames(traceback: str) -> list[tuple[str, int, str, str]]:
 
 
 def headline(reason: str) -> str:
-    return reason.strip().partition("\n")[0][:MAX_COLUMNS]
+    first, *rest = reason.strip().split("\n", 2)
+    return " ".join([first, *rest[: first.endswith(":")]])[:MAX_COLUMNS]
 
 
 def graph_break(unit: Unit, text: str) -> Break:
