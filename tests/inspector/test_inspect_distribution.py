@@ -17,7 +17,8 @@ from pijit_inspector.queries.trace import Trace
 
 def test_each_example_has_a_sample():
     examples = {path.stem for path in (ROOT / "examples").glob("*.py")}
-    assert set(SAMPLES) == examples - {"by_hand", "device_options", "make_sample_traces"}
+    unsampled = {"by_hand", "dask_cluster", "device_options", "make_sample_traces"}
+    assert set(SAMPLES) == examples - unsampled
 
 
 @pytest.mark.parametrize("name", SAMPLES)

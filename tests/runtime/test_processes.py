@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import pijit
 from pijit.trace.folders import traces_in
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries import workers
@@ -130,6 +132,19 @@ done.set()
     assert (done.stdout, done.stderr) == ("0000", "")
     assert told(tmp_path / "run.pijit")[0]
     assert told_by_workers(tmp_path) == [(False, 2, 2)] * 4
+
+
+@posix
+def test_a_deleted_working_folder_or_an_impossible_path_stops_nothing(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    with pijit.record(tmp_path / "run.pijit"):
+        pijit.jit(lambda x: x + 1, backend="numpy")(np.ones(2))
+    assert told(tmp_path / "run.pijit") == (True, 1, 1)
+    for path in ("run.pijit", f"{tmp_path}/nul\0"):
+        with pytest.warns(pijit.PijitWarning, match="not recording"), pijit.record(path):
+            pass
 
 
 def test_joblib_compiles_once_on_each_worker(tmp_path):

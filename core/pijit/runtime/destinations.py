@@ -21,6 +21,13 @@ class Taken(TraceError):
         super().__init__(f"{path}: another process is recording there")
 
 
+def absolute(path: str) -> Path:
+    """As it is, if the working folder has been deleted."""
+    with contextlib.suppress(OSError):
+        return Path(path).absolute()
+    return Path(path)
+
+
 def is_folder(path: str) -> bool:
     return path.endswith(("/", os.sep)) or os.path.isdir(path)
 
@@ -90,11 +97,10 @@ def claimed(trace: str | os.PathLike[str]) -> Iterator[None]:
 
     The lock is on a file of its own, since the trace is replaced, and SQLite has locks on it.
     """
-    real = Path(os.path.realpath(trace))
     with contextlib.ExitStack() as stack:
         # Where there are no locks it is taken to be free. The writer reports a bad path.
-        with contextlib.suppress(OSError, ImportError):
-            if not real.is_dir():
+        with contextlib.suppress(OSError, ValueError, ImportError):
+            if not (real := Path(os.path.realpath(trace))).is_dir():
                 if (descriptor := _lock(path := real.with_name(f".{real.name}.lock"))) is None:
                     raise Taken(trace)
                 stack.callback(_unlock, path, descriptor, os.getpid())

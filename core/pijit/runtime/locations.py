@@ -12,6 +12,7 @@ from pijit.capture.breaks import Site
 from pijit.capture.describe import describe_real
 from pijit.capture.instructions import Position
 from pijit.runtime import cells
+from pijit.runtime.destinations import absolute
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
@@ -34,7 +35,7 @@ def instruction_start(code: CodeType, offset: int) -> int:
 class Locations:
     def __init__(self, writer: TraceWriter) -> None:
         self.writer = writer
-        self._folder = Path.cwd()
+        self._folder = absolute(".")
         self._files: dict[str, tuple[int, list[str]]] = {}
         self._codes: dict[int, tuple[int, weakref.ref[CodeType]]] = {}
 

@@ -21,7 +21,7 @@ from pijit.capture.environment import hide
 from pijit.capture.frame import Capture
 from pijit.capture.prelude import MISS
 from pijit.capture.steplog import StepLog
-from pijit.errors import CheckFailed, DeviceError, TraceError, warn_and_go_on
+from pijit.errors import CheckFailed, DeviceError, warn_and_go_on
 from pijit.ir import ops
 from pijit.ir.types import Array
 from pijit.native.timing import Measurement
@@ -91,11 +91,7 @@ class Recorder:
     ) -> None:
         versions = {"python": platform.python_version(), "numpy": np.__version__}
         self.writer = TraceWriter(path, {"source": "pijit", **versions})
-        try:
-            self.places = Locations(self.writer)
-        except OSError as error:
-            self.writer.close(complete=False)
-            raise TraceError(f"{path}: the working folder is gone: {error.strerror}") from None
+        self.places = Locations(self.writer)
         self.graphs, self.listener = GraphRecords(self.writer, values), listener
         self.compiles = CompileRecords(self.writer, self.places, self.number, values)
         self.log = CallLog(EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS)

@@ -159,7 +159,7 @@ def record_process(
     path: str, values: bool = False, backend: str | None = None, listener: Listener | None = None
 ) -> None:
     """Record until the process ends, and have its children do so. It may raise ``TraceError``."""
-    folder = workers_folder(Path(path).absolute())
+    folder = workers_folder(destinations.absolute(path))
     earlier = destinations.workers_in(folder)
     _until_exit(recording_to(path, values, listener))
     destinations.remove_workers(earlier)
@@ -178,7 +178,7 @@ def start_from_environment() -> str | None:
     """Gives the backend that the run imposes on every function, if any."""
     if not (path := os.environ.get("PIJIT_TRACE")):
         return None
-    trace = Path(path).absolute()
+    trace = destinations.absolute(path)
     if run := _inherited_run(path):
         _hand_down(run, is_worker=True)
         return run.backend
