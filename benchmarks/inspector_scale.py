@@ -48,7 +48,7 @@ def _search(terminal: Terminal) -> str:
     terminal.press("/")
     start = time.perf_counter()
     os.write(terminal.descriptor, b"`")
-    shown = terminal.wait_for(b"Nothing", start)
+    shown = terminal.wait_for(b"`", start)
     time.sleep(0.3)
     start = time.perf_counter()
     os.write(terminal.descriptor, b"\x031")
