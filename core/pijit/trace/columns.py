@@ -3,10 +3,9 @@
 import sys
 import zlib
 from array import array
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, repeat
-from operator import attrgetter, itemgetter
+from operator import add, attrgetter, itemgetter, mod, mul
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -26,9 +25,11 @@ def picked(column: Sequence[int], places: Iterable[int]) -> Numbers:
     return numbers(map(column.__getitem__, places))
 
 
-def ordered(items: Iterable[int], key: Sequence[int]) -> Numbers:
-    """Equal ones keep their order."""
-    return numbers(sorted(items, key=key.__getitem__))
+def ordered(items: Sequence[int], key: Sequence[int]) -> Numbers:
+    """Equal ones keep their order. With key and place as one number, it takes half the memory."""
+    size = len(items)
+    keyed = sorted(map(add, map(mul, map(key.__getitem__, items), repeat(size)), range(size)))
+    return picked(items, map(mod, keyed, repeat(size)))
 
 
 def bounds(sizes: Iterable[int]) -> Numbers:
@@ -37,11 +38,15 @@ def bounds(sizes: Iterable[int]) -> Numbers:
 
 def grouped(name: str, items: Sequence[int], key: Sequence[int], groups: int) -> Columns:
     """The items, group after group, and where each group begins."""
-    sizes = Counter(map(key.__getitem__, items))
-    edges = bounds(map(sizes.get, range(groups), repeat(0)))
-    if edges[-1] != len(items):
-        raise IndexError(f"one of the {name} is out of range")
-    return {name: ordered(items, key), f"{name}.bounds": edges}
+    free = numbers([0]) * groups
+    for group in map(key.__getitem__, items):
+        free[group] += 1
+    edges, placed = bounds(free), numbers([0]) * len(items)
+    free = edges[:-1]
+    for item, group in zip(items, map(key.__getitem__, items), strict=True):
+        placed[free[group]] = item
+        free[group] += 1
+    return {name: placed, f"{name}.bounds": edges}
 
 
 def fields(kind: type[Struct], items: Sequence[Any], *names: str) -> Iterator[Any]:

@@ -3,27 +3,31 @@
 Stored traces must keep opening, so a field is only ever added, at the end and with a default.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+# A reader refuses what lies beyond these, so that no arithmetic on a trace overflows.
+Int = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+Amount = Annotated[float, Meta(ge=-1e18, le=1e18)]
 
 
 class Record(Struct, frozen=True):
     """A row of the ``records`` table. Ids count from 0 within each kind."""
 
-    id: int
+    id: Int
 
 
 class Origin(Record, frozen=True):
     """Only in a trace that was made from other files: what they were, and what they lack."""
 
     title: str
-    counts: dict[str, int | None] = {}
+    counts: dict[str, Int | None] = {}
     """Those that the other records do not give. None if the files do not hold it."""
     lacks: dict[str, str] = {}
     """For each part that is missing, such as ``steps`` or ``tasks``, a sentence that says so."""
     notes: list[str] = []
-    unknown: dict[str, int] = {}
+    unknown: dict[str, Int] = {}
     """How many records of each kind were not understood or are not shown."""
     why_incomplete: str = ""
 
@@ -32,7 +36,7 @@ class Worker(Record, frozen=True):
     """Only in a trace that was merged from several processes' own: one of those processes."""
 
     name: str
-    functions: list[int]
+    functions: list[Int]
     versions: dict[str, str]
     is_complete: bool
 
@@ -45,15 +49,15 @@ class SourceFile(Record, frozen=True):
 class Span(Struct, frozen=True, array_like=True):
     """Columns count characters from 0, and the end is exclusive."""
 
-    file: int
-    line: int
-    end_line: int
-    column: int | None = None
-    end_column: int | None = None
+    file: Int
+    line: Int
+    end_line: Int
+    column: Int | None = None
+    end_column: Int | None = None
 
 
 class Instruction(Struct, frozen=True, array_like=True):
-    offset: int
+    offset: Int
     name: str
     argument: str
     span: Span | None
@@ -69,20 +73,20 @@ class Code(Record, frozen=True):
 
 class Function(Record, frozen=True):
     name: str
-    code: int
+    code: Int
     backend: str
 
 
 class Guard(Struct, frozen=True):
     text: str
     span: Span
-    step: int
+    step: Int
 
 
 class Effect(Struct, frozen=True):
     text: str
     span: Span
-    step: int
+    step: Int
 
 
 class Break(Struct, frozen=True):
@@ -105,7 +109,7 @@ class FailedGuard(Struct, frozen=True):
 class Miss(Struct, frozen=True):
     """Why an earlier compile did not fit a call."""
 
-    compile: int | None
+    compile: Int | None
     """None if it was made before the recording began, and has not run since."""
     failed: list[FailedGuard]
 
@@ -127,20 +131,20 @@ class Declined(Struct, frozen=True):
 
 
 class Compile(Record, frozen=True):
-    function: int
-    call: int
-    code: int
-    resume_offset: int | None
+    function: Int
+    call: Int
+    code: Int
+    resume_offset: Int | None
     """None at the start of a call."""
     failed: list[FailedGuard] | None
     """For a recompile, why the closest earlier compile did not fit."""
-    steps: int
+    steps: Int
     steps_cut: bool
-    seconds: float
+    seconds: Amount
     guards: list[Guard]
     effects: list[Effect]
     stop: Break | None
-    graph: int | None
+    graph: Int | None
     generated: str
     """The Python that stands in for the captured instructions."""
     breaking_code: list[Instruction]
@@ -162,8 +166,8 @@ class Compile(Record, frozen=True):
 
 
 class Fallback(Record, frozen=True):
-    function: int
-    call: int
+    function: Int
+    call: Int
     reason: str
     message: str
     span: Span
@@ -175,7 +179,7 @@ class Stage(Struct, frozen=True):
     name: str
     listing: str
     data: str
-    rewrites: list[tuple[int, int | None]] | None = None
+    rewrites: list[tuple[Int, Int | None]] | None = None
     """For a pass, each node that it replaced and the replacement, or None for a removal."""
     rule: str = ""
     """For a pass, what it does."""
@@ -184,7 +188,7 @@ class Stage(Struct, frozen=True):
     and its ``listing`` one string."""
     previous: str = ""
     """For another compiler's pass, the stage that it started from."""
-    changes: int | None = None
+    changes: Int | None = None
     """How many lines differ from that stage's."""
     notation: str = ""
     """For a listing that is one string, how to link its lines: ``fx`` or ``inductor``."""
@@ -192,15 +196,15 @@ class Stage(Struct, frozen=True):
 
 class Line(Struct, frozen=True, array_like=True, omit_defaults=True):
     text: str
-    steps: tuple[int, ...] = ()
+    steps: tuple[Int, ...] = ()
     """The capture steps that the line comes from."""
-    node: int | None = None
-    kernel: int | None = None
+    node: Int | None = None
+    kernel: Int | None = None
     op: str = ""
     """This and what follows describe a node of another compiler, whose text is not parsed again."""
     name: str = ""
     type: str = ""
-    inputs: tuple[int, ...] = ()
+    inputs: tuple[Int, ...] = ()
     key: str = ""
     """What a diff compares, if the text has numbers that are incidental."""
 
@@ -208,12 +212,12 @@ class Line(Struct, frozen=True, array_like=True, omit_defaults=True):
 class Kernel(Struct, frozen=True):
     core: str
     ops: list[str]
-    steps: list[int]
-    grid: list[int]
+    steps: list[Int]
+    grid: list[Int]
     """In its first instance, and empty if the recorded call never ran it as tasks of its own."""
-    node: int | None = None
+    node: Int | None = None
     """The control step that this stands for, if it is no kernel of the fused graph."""
-    inside: list[int] = []
+    inside: list[Int] = []
     """For a serial task, the kernels that it runs."""
     name: str = ""
     """Another tool's name for it."""
@@ -223,36 +227,36 @@ class Simulation(Struct, frozen=True):
     """What the simulated call showed as a whole."""
 
     why_cut: str = ""
-    utilisation: list[float] = []
+    utilisation: list[Amount] = []
     """For each lane, the share of the makespan in which it held a task."""
-    critical_path: list[int] = []
-    memory: list[tuple[int, int]] = []
+    critical_path: list[Int] = []
+    memory: list[tuple[Int, Int]] = []
     """Each cycle at which the bytes of live values in workspaces change, and the new total."""
-    workspace_bytes: int = 0
-    instances: int = 0
-    stitches: int = 0
+    workspace_bytes: Int = 0
+    instances: Int = 0
+    stitches: Int = 0
     """Edges between instances."""
-    dispatch: int = 0
+    dispatch: Int = 0
     """The cycles from a task's start to its first op, unless it stalls."""
-    capacities: dict[str, int] = {}
+    capacities: dict[str, Int] = {}
     """The bytes of each memory on a core."""
     has_values: bool = False
 
 
 class Graph(Record, frozen=True):
-    compile: int
+    compile: Int
     name: str
-    operations: int
-    host_ops: int
-    seconds: dict[str, float]
+    operations: Int
+    host_ops: Int
+    seconds: dict[str, Amount]
     stages: list[Stage]
     device: str
     lanes: list[str]
     kernels: list[Kernel]
-    tasks: int
+    tasks: Int
     """Without hubs."""
     tasks_cut: bool
-    makespan: int
+    makespan: Int
     simulation: Simulation | None = None
     code_was_cached: bool = False
     """Whether its machine code came from the disk cache."""
@@ -276,21 +280,21 @@ class Replay(Struct, frozen=True):
 class Step(Struct, frozen=True, array_like=True):
     """A frame just before one instruction. ``nodes`` counts the graph so far."""
 
-    code: int
-    offset: int
-    callers: tuple[tuple[int, int], ...]
+    code: Int
+    offset: Int
+    callers: tuple[tuple[Int, Int], ...]
     """The code and offset of each inlined call, outermost first."""
     stack: tuple[str, ...]
     slots: tuple[str, ...]
-    nodes: int
+    nodes: Int
 
 
 class Call(Struct, frozen=True, array_like=True):
-    function: int
-    number: int
+    function: Int
+    number: Int
     outcome: str
     """hit, compile, recompile or plain."""
-    compiles: tuple[int, ...]
+    compiles: tuple[Int, ...]
     """The compiles that the call ran, in order."""
     raised: str = ""
     """The class of the exception that ended it."""
@@ -299,31 +303,31 @@ class Call(Struct, frozen=True, array_like=True):
 class Task(Struct, frozen=True, array_like=True, omit_defaults=True):
     """Times are modelled cycles. A hub has no kernel and no lane."""
 
-    kernel: int | None
-    index: int
-    lane: int | None
-    ready: int
-    start: int
-    end: int
-    successors: list[int]
-    trip: tuple[int, ...] = ()
+    kernel: Int | None
+    index: Int
+    lane: Int | None
+    ready: Int
+    start: Int
+    end: Int
+    successors: list[Int]
+    trip: tuple[Int, ...] = ()
     """The trip of each enclosing loop, outermost first, counted from 0."""
     cause: str = ""
     """What made it ready: data, copy-out, stitch, control or window."""
-    released_by: int | None = None
-    queued_behind: int | None = None
+    released_by: Int | None = None
+    queued_behind: Int | None = None
     """If it waited for a core, the task that then let go of one."""
-    stall: int = 0
+    stall: Int = 0
     """Cycles spent waiting for the shared bandwidth."""
     is_silent: bool = False
     """A tail task or a dead-end hub, whose end resolves nothing."""
-    wrap: int | None = None
+    wrap: Int | None = None
     """For the cube task of a wrap, the vector task that it was dispatched with."""
-    profile: int | None = None
+    profile: Int | None = None
     """Its place among the graph's profiles."""
     values: str = ""
     """The blob of its ``Tile``s, if those were asked for and fitted the budget."""
-    node: int | None = None
+    node: Int | None = None
     """For another tool's task, the call that started it."""
     about: tuple[str, ...] = ()
 
@@ -331,11 +335,11 @@ class Task(Struct, frozen=True, array_like=True, omit_defaults=True):
 class Stint(Struct, frozen=True, array_like=True):
     """One op of a tile program on one pipe. Cycles count from the task's first op."""
 
-    op: int
-    trip: int
+    op: Int
+    trip: Int
     pipe: str
-    start: int
-    end: int
+    start: Int
+    end: Int
 
 
 class Profile(Struct, frozen=True, array_like=True):
@@ -347,10 +351,10 @@ class Profile(Struct, frozen=True, array_like=True):
 class Tile(Struct, frozen=True, array_like=True):
     """The valid part of an op's result, as the task left it."""
 
-    kernel: int
-    op: int
+    kernel: Int
+    op: Int
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[Int, ...]
     data: str
     """The blob of its bytes, little-endian and in C order."""
 
@@ -358,35 +362,35 @@ class Tile(Struct, frozen=True, array_like=True):
 class Instance(Struct, frozen=True, array_like=True):
     """One start of a function, or with None a single task of the control program."""
 
-    function: int | None
-    first_task: int
-    tasks: int
+    function: Int | None
+    first_task: Int
+    tasks: Int
     symbols: dict[str, int]
-    trip: tuple[int, ...]
+    trip: tuple[Int, ...]
 
 
 class Life(Struct, frozen=True, array_like=True):
     """One value's stay in a workspace, in cycles and bytes."""
 
     buffer: str
-    start: int
-    end: int
-    size: int
-    task: int
+    start: Int
+    end: Int
+    size: Int
+    task: Int
     """The first task that touched it."""
-    node: int | None
+    node: Int | None
 
 
 class Measurement(Record, frozen=True):
     """One real run of a graph on the CPU, in nanoseconds."""
 
-    graph: int
-    call: int
-    threads: int
-    total: int
+    graph: Int
+    call: Int
+    threads: Int
+    total: Int
     kernels: list[Kernel]
     """The CPU's, whose numbers are not the NPU's."""
-    spent: list[int]
+    spent: list[Int]
     """By each kernel on all threads, also where the tasks are cut."""
     tasks: str
     """The blob of its ``Task``s, with threads for lanes."""
@@ -396,7 +400,7 @@ class Measurement(Record, frozen=True):
 class Input(Struct, frozen=True):
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[Int, ...]
     data: str
     """The blob of its bytes, little-endian and in C order. Empty past the budget."""
 
@@ -404,27 +408,27 @@ class Input(Struct, frozen=True):
 class Statistic(Struct, frozen=True, array_like=True):
     """Of all that a node gave in one call. The extremes and the mean are of the finite part."""
 
-    node: int
-    count: int
+    node: Int
+    count: Int
     low: float | None
     mean: float | None
     high: float | None
-    nans: int
-    infinities: int
+    nans: Int
+    infinities: Int
 
 
 class NonFinite(Struct, frozen=True):
     """Where a NaN or an infinity first appeared."""
 
     kind: str
-    node: int
+    node: Int
     op: str
-    step: int
-    index: tuple[int, ...]
+    step: Int
+    index: tuple[Int, ...]
     value: str
     operands: list[str]
     """Each operand's value at that element, or else its range."""
-    visit: int
+    visit: Int
     """In a loop, how many times the node had run before."""
     reaches_result: bool
 
@@ -432,8 +436,8 @@ class NonFinite(Struct, frozen=True):
 class Values(Record, frozen=True):
     """One call of a graph under NumPy: the first, or the first to give a NaN or an infinity."""
 
-    graph: int
-    call: int
+    graph: Int
+    call: Int
     inputs: list[Input]
     statistics: str
     """The blob of its ``Statistic``s."""

@@ -102,10 +102,12 @@ class TaskIndexMaker(IndexMaker):
             self._trips[-1] = number
         self._trip = trip
 
+    def _working(self) -> Numbers:
+        return numbers(compress(range(self.count), map(NOTHING.__ne__, self._lane)))
+
     @cached_property
     def _order(self) -> Numbers:
-        working = compress(range(self.count), map(NOTHING.__ne__, self._lane))
-        return ordered(working, self._start)
+        return ordered(self._working(), self._start)
 
     def _whole(self, tasks: Sequence[int]) -> Numbers:
         return numbers(filter(self._is_whole.__getitem__, tasks))
@@ -141,7 +143,7 @@ class TaskIndexMaker(IndexMaker):
         lanes, times = list[list[int]](), numbers()
         for first, last in pairwise(columns["kernels.bounds"]):
             own = columns["kernels"][first:last]
-            lanes.append(sorted(set(picked(self._lane, own))))
+            lanes.append(sorted(set(map(self._lane.__getitem__, own))))
             times.append(sum(picked(self._end, own)) - sum(picked(self._start, own)))
         return columns | {
             "kernels.lanes": numbers(lane for each in lanes for lane in each),
@@ -170,11 +172,8 @@ class TaskIndexMaker(IndexMaker):
         return {"queues": tasks, "queues.bounds": bounds(map(len, queues)), "queues.ready": joined}
 
     def _of_predecessors(self) -> Columns:
-        sizes = numbers([0]) * self.count
-        for target in self._targets:
-            sizes[target] += 1
-        edges = ordered(range(len(self._targets)), self._targets)
-        return {"predecessors": picked(self._sources, edges), "predecessors.bounds": bounds(sizes)}
+        edges = grouped("predecessors", range(len(self._targets)), self._targets, self.count)
+        return edges | {"predecessors": picked(self._sources, edges["predecessors"])}
 
     def _of_nodes(self) -> Columns:
         nodes = numbers(sorted(self._called))
@@ -184,7 +183,7 @@ class TaskIndexMaker(IndexMaker):
         return {
             "task": self._of_tasks,
             "by_start": lambda: {"by_start": self._order},
-            "by_end": lambda: {"by_end": ordered(sorted(self._order), self._end)},
+            "by_end": lambda: {"by_end": ordered(self._working(), self._end)},
             "by_ready": lambda: {"by_ready": ordered(self._whole(self._order), self._ready)},
             "trips": lambda: {"trips": ordered(self._trips, self._start)},
             "tracks": self._of_tracks,

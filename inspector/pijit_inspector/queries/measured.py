@@ -21,13 +21,21 @@ class LineTime(NamedTuple):
     share: float
 
 
+@remembered
+def _by_graph(trace: Trace) -> dict[int, list[Measurement]]:
+    found: dict[int, list[Measurement]] = {}
+    for record in trace.measurements.values():
+        found.setdefault(record.graph, []).append(record)
+    return found
+
+
 def latest(trace: Trace, graph: int) -> Measurement | None:
-    return next((x for x in reversed(trace.measurements.values()) if x.graph == graph), None)
+    return runs[-1] if (runs := _by_graph(trace).get(graph)) else None
 
 
 def is_first(trace: Trace, record: Measurement) -> bool:
     """A graph's first run also gets its memory and starts the threads."""
-    return all(x.id >= record.id for x in trace.measurements.values() if x.graph == record.graph)
+    return _by_graph(trace)[record.graph][0].id == record.id
 
 
 @remembered

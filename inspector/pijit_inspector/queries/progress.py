@@ -1,6 +1,7 @@
 """Long work says how far it is, and at those points can be paused or cancelled."""
 
 import contextvars
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 ITEMS_BETWEEN_REPORTS = 128
+SECONDS_BETWEEN_LINES = 0.25
 _job: contextvars.ContextVar["Job[Any] | None"] = contextvars.ContextVar("job", default=None)
 
 
@@ -66,6 +68,17 @@ class Job(Generic[T]):
     def cancel(self) -> None:
         self._is_cancelled = True
         self.advance(0)
+
+
+def shown(work: Callable[[], T]) -> T:
+    """Do it to the end. If it takes long, a terminal shows how far it is, and ctrl+c stops it."""
+    job, is_seen = Job(work), sys.stderr is not None and sys.stderr.isatty()
+    try:
+        while not job.advance(SECONDS_BETWEEN_LINES):
+            print(f"\r{job.state}\x1b[K" * is_seen, end="", file=sys.stderr, flush=True)
+    finally:
+        print("\r\x1b[K" * (is_seen and bool(job.state)), end="", file=sys.stderr, flush=True)
+    return job.outcome.result()
 
 
 def report(what: str, done: int, total: int) -> None:

@@ -9,7 +9,7 @@ from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, source_lines
 
-_STAGES = ("captured", "optimized", "fused", "tiled", "memory", "schedule", "encoded", "bytecode")
+_STAGES = ("captured", "optimized", "fused", "tiled", "memory", "encoded", "bytecode")
 
 
 class Match(NamedTuple):
@@ -46,10 +46,16 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
                 select = partial(selection.of_step, trace, Moment(compile, event.step))
                 yield Match(event.kind + suffix, event.text, select, "capture")
         names = stages.stages_of(trace, compile) if trace.is_foreign else _STAGES
+        names = [name for name in names if name != stages.SCHEDULE]
         for stage in names if compile == near.compile else names[:1]:
-            lines = stages.listing(trace, compile, stage)
-            paced = progress.paced(f"Searching {stage}{suffix}", lines, len(lines))
-            for row, line in enumerate(paced):
-                if find(wanted, line.text) >= 0:
-                    select = partial(selection.of_row, trace, at, stage, row)
-                    yield Match(stage + suffix, line.text, select, f"ir:{stage}", row)
+            yield from _in_stage(trace, at, stage, stage + suffix, wanted)
+    # It may have a million lines, so nothing else waits for it.
+    yield from _in_stage(trace, near, stages.SCHEDULE, stages.SCHEDULE, wanted)
+
+
+def _in_stage(trace: Trace, at: Moment, stage: str, title: str, wanted: str) -> Iterator[Match]:
+    lines = stages.listing(trace, at.compile, stage)
+    for row, line in enumerate(progress.paced(f"Searching {title}", lines, len(lines))):
+        if find(wanted, line.text) >= 0:
+            select = partial(selection.of_row, trace, at, stage, row)
+            yield Match(title, line.text, select, f"ir:{stage}", row)

@@ -260,14 +260,16 @@ def shown_op(trace: Trace, selection: Selection, kernel: int) -> int | None:
     """The tile op of a kernel that says most exactly what is selected."""
     if selection.op is not None and kernel in selection.kernels:
         return selection.op
-    lines = listing(trace, selection.compile, "tiled")
-    own = {
-        op: lines[n]
-        for (k, op), n in tile_op_lines(trace, selection.compile).items()
-        if k == kernel
-    }
-    best = selection.best_line(list(own.values()))
-    return None if best is None else list(own)[best]
+    return selection.best_line(_tile_programs(trace, selection.compile).get(kernel, ()))
+
+
+@remembered
+def _tile_programs(trace: Trace, compile: int) -> dict[int, list[Line]]:
+    """For each kernel, the line of each op."""
+    lines, programs = listing(trace, compile, "tiled"), dict[int, list[Line]]()
+    for (kernel, _), row in tile_op_lines(trace, compile).items():
+        programs.setdefault(kernel, []).append(lines[row])
+    return programs
 
 
 @remembered

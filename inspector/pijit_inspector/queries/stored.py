@@ -76,15 +76,17 @@ class StoredList(Sequence[T]):
         return items[place - first]
 
     def batches(self, place: int = 0) -> Iterator[list[T]]:
-        """From that place on. They are not kept, so they push nothing else out."""
+        """From that place on, with small chunks joined. They are not kept."""
         reader = self._pieces.reader
         while place < len(self):
-            before = reader.bytes_decoded
-            first, items = reader.chunk(self._kind, self._owner, place)
+            before, batch = reader.bytes_decoded, list[T]()
+            while place < len(self) and len(batch) < format.CHUNK_SIZE:
+                first, items = reader.chunk(self._kind, self._owner, place)
+                batch += items[place - first : len(self) - first]
+                place = first + len(items)
             reader.bytes_decoded = before
-            self._check(items := items[place - first : len(self) - first])
-            yield items
-            place += len(items)
+            self._check(batch)
+            yield batch
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(self.batches())

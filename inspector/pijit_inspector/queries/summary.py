@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pijit_inspector.queries import findings, foreign, workers
-from pijit_inspector.queries.calls import outcomes_of
+from pijit_inspector.queries.calls import compiles_by_function, outcomes_of
 from pijit_inspector.queries.stages import stage_names
 from pijit_inspector.queries.trace import Trace, remembered, source_line
 from pijit_inspector.queries.wording import abridged, counted, duration
@@ -141,11 +141,10 @@ def _function_lines(trace: Trace) -> Iterator[str]:
         head = function.name + f" ({trace.place(span)})" * bool(trace.files[span.file].path)
         head += trace.on_worker(function.id)
         yield " · ".join(filter(None, (head, function_line(trace, function.id))))
-        for compile in trace.compiles.values():
-            if compile.function == function.id:
-                title = f"{trace.title(compile.id)} · " * (not trace.is_foreign)
-                yield f"  {trace.occasion(compile.id)}: {title}{compile_line(trace, compile.id)}"
-                yield from (f"    {note}" for note in compile.notes)
+        for compile in compiles_by_function(trace)[function.id]:
+            title = f"{trace.title(compile.id)} · " * (not trace.is_foreign)
+            yield f"  {trace.occasion(compile.id)}: {title}{compile_line(trace, compile.id)}"
+            yield from (f"    {note}" for note in compile.notes)
 
 
 def _break_lines(trace: Trace) -> Iterator[str]:

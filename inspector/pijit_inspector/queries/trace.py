@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from pijit.trace import format
 from pijit.trace.events import (
     Break,
     Call,
@@ -21,7 +22,6 @@ from pijit.trace.events import (
     Values,
     Worker,
 )
-from pijit.trace.format import LONG_LIST, NO_OWNER
 from pijit.trace.reader import TraceReader
 from pijit.trace.tally import Tally, Way
 from pijit_inspector.queries.remembering import Answers
@@ -154,7 +154,7 @@ class Trace:
 
     def listed(self, kind: type[T], owner: int, check: Callable[[list[T]], None]) -> Sequence[T]:
         """A short list is read now, and a long one as it is used."""
-        if (length := self.reader.length(kind, owner)) > LONG_LIST:
+        if (length := self.reader.length(kind, owner)) > format.LONG_LIST:
             return StoredList(self.pieces, kind, owner, length, check)
         check(items := self.reader.items(kind, owner))
         return items
@@ -166,7 +166,7 @@ class Trace:
     @property
     def calls(self) -> StoredList[Call]:
         """Those that have ended. ``calls.ways`` answers most questions without reading them."""
-        return StoredList(self.pieces, Call, NO_OWNER, self.call_count, self.check_calls)
+        return StoredList(self.pieces, Call, format.NO_OWNER, self.call_count, self.check_calls)
 
     def position(self, code: int, offset: int) -> int | None:
         """The place of an instruction in its code's list."""

@@ -1,7 +1,7 @@
 """Small pieces of text that every screen and command writes the same way."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import groupby
 
 MODEL_NOTE = "cycles come from a model, not from hardware"
 
@@ -42,9 +42,13 @@ def byte_size(count: int) -> str:
 
 def ranges(numbers: Iterable[int]) -> str:
     """For example ``0-3, 7``."""
-    ordered = enumerate(sorted(set(numbers)))
-    runs = ([n for _, n in run] for _, run in groupby(ordered, lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    ordered, runs, first = sorted(set(numbers)), [], 0
+    while first < len(ordered):
+        gap = ordered[first] - first
+        last = bisect_right(range(len(ordered)), gap, first, key=lambda n: ordered[n] - n) - 1
+        runs.append(f"{ordered[first]}-{ordered[last]}" if last > first else str(ordered[first]))
+        first = last + 1
+    return ", ".join(runs)
 
 
 def abridged(items: Iterable[str], limit: int) -> str:

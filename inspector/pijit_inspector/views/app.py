@@ -17,13 +17,14 @@ from textual import events
 from textual.app import App, ComposeResult
 
 from pijit.errors import TraceError
-from pijit_inspector.queries import selection
+from pijit_inspector.queries import progress, selection
 from pijit_inspector.queries.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
+from pijit_inspector.queries.damage import as_damage
 from pijit_inspector.queries.navigator import Arrival, Navigator
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
-from pijit_inspector.queries.warming import read_ahead
+from pijit_inspector.queries.warming import make_missing_indexes, read_ahead
 from pijit_inspector.views import bars, dialogs
 from pijit_inspector.views.absent import AbsentView
 from pijit_inspector.views.base import View
@@ -77,6 +78,7 @@ class InspectorApp(App[None]):
     ) -> None:
         self.palette = theme.chosen_by(os.environ)
         super().__init__(ansi_color=True)
+        progress.shown(partial(make_missing_indexes, trace))
         self.trace, self.navigator = trace, Navigator(trace)
         self.runner = Runner(self._later, self.press, self._refresh_frame)
         self.titles, self._other = list(VIEWS), other
@@ -141,8 +143,8 @@ class InspectorApp(App[None]):
 
     def _handle_exception(self, error: Exception) -> None:
         """Parts of a trace are read on demand, so any handler may be the one that finds damage."""
-        if isinstance(error, TraceError):
-            self.damage = error
+        if damage := as_damage(self.trace.path, error):
+            self.damage = damage
             self.exit()
         else:
             super()._handle_exception(error)

@@ -17,7 +17,7 @@ from pijit_inspector.widgets.text import Styled, plain
 from pijit_inspector.widgets.theme import HEADING, QUIET, kernel_colour
 
 NEEDED, NEEDING = "<", ">"
-_MOST_LISTED = 40
+_MOST_LISTED, _MOST_OPS = 40, 64
 
 
 def _tasks(numbers: list[int]) -> str:
@@ -77,7 +77,11 @@ def details(
         yield Pipes(run.stints, [each.opcode for each in run.program.ops], op)
     if run and run.task == number:
         yield plain(("Tiles", HEADING), ("  i and I choose one", QUIET))
-        yield from (_op_line(run, place, place == op) for place in range(len(run.program.ops)))
+        places = range(len(run.program.ops))
+        shown = places[(op or 0) // _MOST_OPS * _MOST_OPS :][:_MOST_OPS]
+        yield from (_op_line(run, place, place == op) for place in shown)
+        if rest := len(places) - len(shown):
+            yield plain((f"  and {rest:,} more, which i and I reach", QUIET))
 
 
 def queue_rows(schedule: Schedule, time: float, chosen: int | None) -> list[tuple[Row, int | None]]:
