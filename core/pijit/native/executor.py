@@ -39,7 +39,9 @@ class NativeFunction:
 
     make_shortcut = staticmethod(calls.shortcut)
 
-    def __init__(self, encoded: bytes, at_risk: Collection[int] = ()) -> None:
+    def __init__(
+        self, encoded: bytes, at_risk: Collection[int] = (), is_listed: bool = False
+    ) -> None:
         module = self.module = decode(encoded)
         self.pool, program = shared_pool(), ControlProgram(module, at_risk)
         self.undone = program.undone
@@ -51,7 +53,12 @@ class NativeFunction:
         self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
         exported = [ENTRY, SIZES, *launcher.names.values()]
         library = self._library = llvm.Library(
-            program.kernels, exported, self.pool.imports, program.text, program.has_loops
+            program.kernels,
+            exported,
+            self.pool.imports,
+            program.text,
+            program.has_loops,
+            is_listed=is_listed,
         )
         self.was_cached = library.was_cached
         """Whether the machine code came from the disk cache."""

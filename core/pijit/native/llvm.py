@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
@@ -15,6 +16,8 @@ from pijit.native import objects
 
 _RECIPE = 2
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
+_ASSEMBLES = re.compile("x86_64-.*linux")
+"""Where LLVM is tested to read back its own assembly. An error in that would end the process."""
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
 _LIBRARIES_PER_LINKER = 16
 """A linker keeps 10 kB of each library that it ever held, until it is freed itself."""
@@ -93,6 +96,14 @@ def _module(text: str, caller: str, is_optimized: bool, level: int) -> Iterator[
     context.close()
 
 
+def _assembled(listing: str) -> bytes:
+    """The same instructions as a second code generation would give, in a tenth of the time."""
+    binding.initialize_native_asmparser()
+    quoted = listing.replace("\\", "\\5C").replace('"', "\\22")
+    with _module("", f'module asm "{quoted}"', False, 0) as module:
+        return bytes(_machine(2).emit_object(module))
+
+
 class Library:
     """Machine code, which is freed when this object is."""
 
@@ -104,19 +115,26 @@ class Library:
         caller: str = "",
         is_optimized: bool = False,
         level: int = 2,
+        is_listed: bool = False,
     ) -> None:
         """``text`` is written as it should run. Only ``caller``, a second module, may see passes.
 
         ``level`` is the effort that goes into choosing instructions and registers. Level 0 compiles
-        five times as fast, and suits code that only stands between kernels.
+        five times as fast, and suits code that only stands between kernels. ``is_listed`` says that
+        ``assembly`` will be asked for, so that one code generation may serve for both.
         """
         self._source = text, caller, is_optimized, level
         with locks.LLVM:
             versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
             key = objects.key_of(versions, _host(), self._source)
+            self._listing_key = objects.key_of(key, "assembly")
+            self._listing: str | None = None
             image = objects.load(key)
             self.was_cached = image is not None
-            if image is None:
+            if image is None and is_listed and _ASSEMBLES.match(_host()[0]):
+                self._listing = self.assembly()
+                objects.store(key, image := _assembled(self._listing))
+            elif image is None:
                 with _module(*self._source) as module:
                     image = _machine(level).emit_object(module)
                 objects.store(key, image)
@@ -137,9 +155,15 @@ class Library:
             _linkers.pop(id(self), None)
 
     def assembly(self) -> str:
-        """This compiles the text again, in the same way."""
-        with locks.LLVM, _module(*self._source) as module:
-            return str(_machine(self._source[-1]).emit_assembly(module))
+        """Unless it is at hand or on disk, this compiles the text again, in the same way."""
+        listing, self._listing = self._listing, None
+        if listing is None and (stored := objects.load(self._listing_key)) is not None:
+            listing = stored.decode()
+        if listing is None:
+            with locks.LLVM, _module(*self._source) as module:
+                listing = str(_machine(self._source[-1]).emit_assembly(module))
+            objects.store(self._listing_key, listing.encode())
+        return listing
 
     def address(self, symbol: str) -> int:
         return int(self._tracker[symbol])

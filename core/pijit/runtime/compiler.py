@@ -188,7 +188,11 @@ class Compiler:
         graph = None
         if prelude.graph is not None and not refused:
             graph = compile_graph(
-                prelude.graph, self.options.backend, self.options.target, journals=True
+                prelude.graph,
+                self.options.backend,
+                self.options.target,
+                journals=True,
+                is_listed=bool(recorder),
             )
         run_graph = graph.transaction() if graph else None
         run = prelude.link(run_graph, self.nesting, graph.make_shortcut if graph else None)

@@ -87,11 +87,16 @@ def lower(graph: Graph, target: Target, clock: Stopwatch) -> Lowering:
 
 
 def compile_graph(
-    graph: Graph, backend: str, target: Target | None = None, journals: bool = False
+    graph: Graph,
+    backend: str,
+    target: Target | None = None,
+    journals: bool = False,
+    is_listed: bool = False,
 ) -> CompiledGraph:
     """``target`` is the CPU for the native backend and an NPU for the simulator.
 
     With ``journals``, native code saves what it writes, which spares a transaction its copies.
+    ``is_listed`` says that a recording will ask for the assembly.
     """
     clock = Stopwatch()
     clock.time("passes", verify, graph)
@@ -110,5 +115,5 @@ def compile_graph(
         from pijit.native.executor import NativeFunction  # Only this backend needs LLVM.
 
         at_risk = written_inputs(passes[-1].graph)[0] if journals else ()
-        run = clock.time("codegen", NativeFunction, lowering.encoded, at_risk)
+        run = clock.time("codegen", NativeFunction, lowering.encoded, at_risk, is_listed)
     return CompiledGraph(graph, passes, lowering, run, clock)
