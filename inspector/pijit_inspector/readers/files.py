@@ -80,10 +80,10 @@ class InputFile:
         del self.start  # A folder may hold very many files.
         return start.decode(_encoding(start), "replace").replace("\r\n", "\n").replace("\r", "\n")
 
-    def blocks(self) -> Iterator[str]:
+    def blocks(self, is_counted: bool = True) -> Iterator[str]:
         """With plain newlines. A byte that fits no character becomes U+FFFD."""
         decoder, held, has_newlines = None, "", False
-        for block in self.raw_blocks():
+        for block in self.raw_blocks(is_counted=is_counted):
             decoder = decoder or codecs.getincrementaldecoder(_encoding(block))("replace")
             text, held = held + decoder.decode(block), ""
             has_newlines = has_newlines or "\n" in text
@@ -94,9 +94,9 @@ class InputFile:
                 text, held = _CARRIAGE_RETURNS.sub("\n", text[:kept]), text[kept:]
             yield text
 
-    def text(self) -> str:
+    def text(self, is_counted: bool = True) -> str:
         parts, total = [], 0
-        for block in self.blocks():
+        for block in self.blocks(is_counted):
             parts.append(block)
             if (total := total + len(block)) > MAX_WHOLE_CHARACTERS:
                 limit = f"{MAX_WHOLE_CHARACTERS >> 20:,} MiB"

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from pijit_inspector.readers import partial_json
-from pijit_inspector.readers.files import Unreadable
+from pijit_inspector.readers.files import BLOCK_BYTES, InputFile, Unreadable
 from pijit_inspector.readers.timelines import Slice
 
 MAX_MICROSECONDS = 1e19
@@ -83,12 +83,17 @@ class Events:
         self._flows: dict[Hashable, list[_FlowPoint]] = defaultdict(list)
         self._bound: dict[_Name, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
 
-    def read(self, text: str) -> str:
+    def read(self, file: InputFile) -> str:
         """Either form of a file. Gives why it is not whole."""
+        text, told = file.text(is_counted=False), 0
+        bytes_a_character = file.path.stat().st_size / max(len(text), 1)
         if (start := _ARRAY_START.search(text)) is None:
             raise Unreadable("it has no array of traceEvents")
         try:
-            for item, _ in partial_json.items(text, start.end()):
+            for item, position in partial_json.items(text, start.end()):
+                if position - told > BLOCK_BYTES:
+                    file.progress(round((position - told) * bytes_a_character))
+                    told = position
                 try:
                     self.add(msgspec.convert(item, Event, strict=False))
                 except (msgspec.ValidationError, UnicodeError, RecursionError):

@@ -25,7 +25,7 @@ def fill(unit: Unit, events: Events, clock: str) -> None:
 
 def _read_file(dump: Dump, file: InputFile) -> None:
     events = Events(dump.unknown)
-    why = events.read(file.text())
+    why = events.read(file)
     if not events.intervals:
         dump.cut(file, why)
         return

@@ -116,7 +116,7 @@ def _bytes(tensor: _Tensor) -> tuple[int, int] | None:
         found = next(iter(found.values()), None)
     match found:
         case [int(low), int(high), *_] if 0 <= low < high < 1 << 62:
-            return low, high
+            return int(low), int(high)  # True matches too.
     return None
 
 

@@ -72,7 +72,7 @@ def _records(dump: Dump, found: Files) -> tuple[list[TaskFacts], Timed | None, l
             dump.cut(file, why)
     for file in found[Kind.PYPTO_SWIMLANE][:1]:
         with dump.reading(file):
-            timed = records.swimlane(file.text(), dump.unknown)
+            timed = records.swimlane(file, dump.unknown)
             dump.cut(file, timed.why_incomplete)
     for file in found[Kind.PYPTO_CORES]:
         with dump.reading(file):

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pijit_inspector.readers import partial_json
 from pijit_inspector.readers.chrome.events import Events, arguments
-from pijit_inspector.readers.files import Unreadable
+from pijit_inspector.readers.files import InputFile, Unreadable
 from pijit_inspector.readers.timelines import Slice
 
 Identity = tuple[int, int]
@@ -98,9 +98,9 @@ class Timed:
     why_incomplete: str
 
 
-def swimlane(text: str, unknown: Counter[str]) -> Timed:
+def swimlane(file: InputFile, unknown: Counter[str]) -> Timed:
     events = Events(unknown, _hinted)
-    why = events.read(text)
+    why = events.read(file)
     tracks, slices = events.finish(with_idle=True)
     tracks = [re.sub(r"_(?=\d+$)", " ", each.removeprefix("Machine View: ")) for each in tracks]
     for interval, own in zip(events.intervals, slices, strict=True):

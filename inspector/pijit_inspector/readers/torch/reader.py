@@ -53,7 +53,7 @@ class _Process:
         found = self._latest.get((rank, id))
         if found is None or (found.has_ended and _begins_a_compile(record)):
             unit = Unit(self._dump, f"frame {frame}", f"compile {id}" + f" of {rank}" * bool(rank))
-            unit.identity = self._number, rank, autograd, frame
+            unit.identity = self._number, rank, str(autograd), str(frame)
             found = self._latest[rank, id] = Gathering(unit, self._strings, self._places)
             self._all.append((rank, id, found))
         self._recent = header, found
