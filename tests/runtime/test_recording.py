@@ -323,3 +323,14 @@ def test_an_earlier_compile_joins_the_trace_when_it_first_runs(tmp_path):
             negate(arrays[place])
     calls = TraceReader(path).items(events.Call)
     assert [(x.number, *x.compiles) for x in calls] == [(1, 0), (2, 0), (3, 1), (4, 0), (5, 1)]
+
+
+def test_calls_after_an_inner_recording_still_name_their_compiles(tmp_path):
+    jitted = pijit.jit(noisy, backend="numpy")
+    with pijit.record(path := tmp_path / "outer.pijit"):
+        jitted(X, []), jitted(X, [])
+        with pijit.record(tmp_path / "inner.pijit"):
+            jitted(X, [])
+        jitted(X, [])
+    calls = TraceReader(path).items(events.Call)
+    assert [(call.number, len(call.compiles)) for call in calls] == [(1, 2), (2, 2), (3, 2)]

@@ -289,7 +289,8 @@ class Recorder:
             sites = {node.id: log.site(node.origin) for node in fallible}
             self.account(compiler).check_sites[head.id] = sites
         self.compiles.add(head, frame, entry, captured, graph, was_cached)
-        entry.recorded, frame.point.recorded = (self, head.id), None
+        entry.recorded = (self, head.id)
+        frame.point.recorded = frame.point.settled_for = None
         for call in () if was_cached else self.log.active.calls[-1:]:
             is_again = entry.failures is not None or call.outcome == "recompile"
             call.outcome = "recompile" if is_again else "compile"
