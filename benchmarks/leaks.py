@@ -14,6 +14,7 @@ import gc
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -72,7 +73,9 @@ CASES = {
 def held():
     """Resident bytes, bytes of executable memory that no file backs, and Python's objects."""
     gc.collect()
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    status = Path("/proc/self/status").read_text()
+    own = re.findall(r"^(?:RssAnon|VmSwap):\s*(\d+) kB", status, re.MULTILINE)
+    resident = 1024 * sum(map(int, own))  # Without files' pages, which the system may take back.
     code = 0
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, rights, _, _, _, *file = line.split()
