@@ -83,8 +83,8 @@ class Reproducer:
     def lines(self, dumped: Dumped, given: dict[str, Array] | None) -> list[str]:
         try:
             return list(self._run(dumped, given))
-        except (ValueError, MemoryError) as error:
-            cause = error if isinstance(error, IRError) else f"it cannot run: {error}"
+        except reproduce.UNUSABLE as error:
+            cause = error if isinstance(error, IRError) else f"it cannot run: {error!s:.500}"
             raise QueryError(f"{self.path}: {cause}") from None
 
     def save(self, path: str) -> None:

@@ -208,7 +208,7 @@ def convert(path: str, out: str) -> None:
     try:
         for number, dumped in enumerate(snapshot.graphs):
             converter.add(number, dumped)
-    except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError) as error:
+    except (*reproduce.UNUSABLE, msgspec.MsgspecError) as error:
         writer.close(complete=False)
         raise TraceError(f"{path}: the snapshot cannot be used: {error!s:.500}") from None
     writer.close(complete=True)

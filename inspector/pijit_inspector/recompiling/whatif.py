@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pijit.errors import DeviceError, IRError
 from pijit.replay import whatif
+from pijit.replay.reproduce import UNUSABLE
 from pijit_inspector.queries.changes import Change, Recorded
 from pijit_inspector.queries.schedule import Schedule
 from pijit_inspector.queries.trace import QueryError
@@ -72,6 +73,8 @@ class Experiment:
             found = self._recorded.schedule(target)
         except (IRError, DeviceError) as error:
             raise QueryError(f"{self._name}: {error}") from None
+        except UNUSABLE as error:
+            raise QueryError(f"{self._name}: its record cannot be used: {error!r:.200}") from None
         graph = replace(
             self.graph,
             device=target.name,
