@@ -63,8 +63,6 @@ def rewritten(source, folder, kind, change):
 class User:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.trace = app, pilot, app.trace
-        self.is_patient = True
-        """Whether to wait for long work to end."""
 
     async def press(self, keys):
         """All at once, as type-ahead arrives."""
@@ -78,7 +76,7 @@ class User:
     async def settle(self):
         """Once for the keys, and once for the panes that they have mounted."""
         await self.pilot.pause(0)
-        while self.app.runner.state and self.is_patient:
+        while self.app.runner.state:
             await self.pilot.pause(0.01)
         await self.pilot.pause(0)
 
