@@ -27,6 +27,7 @@ WALKS = (
     "4 . . . . . . . . . . . . . . end w escape . . . . . . . down i . down . end . end y",
     "7 s s n r t t T u i w escape p + + right down F b c m down tab tab enter",
     "7 r t 5 down . down g 6 down . . . . d escape u escape g down down / 9 9 down enter",
+    "2 c 3 7 t i 5 . 6 4 g w",
 )
 SIZE = Size(132, 36)
 

@@ -1,12 +1,14 @@
 """A trace's bytes. An input is a list of changes to a frozen trace, five bytes for each."""
 
+from pijit_inspector.queries import dumps, summary, why
+from pijit_inspector.queries.schedule import schedule_of
 import struct
 
 from fuzzing import Target, as_file
 
 from pijit.errors import TraceError
-from pijit_inspector.queries.trace import QueryError
-from trace_tour import INDEXED, tour
+from pijit_inspector.queries.trace import QueryError, Trace
+from trace_tour import INDEXED, with_stored_indexes
 
 WHOLE = INDEXED.read_bytes()
 PAGE = 4096
@@ -30,7 +32,12 @@ def changed(data):
 
 
 def read(data):
-    return tour(as_file(changed(data)), walks=["2 n 3 4 5 6 7 s"])
+    """Every kind of row is read. What views make of odd rows is for ``fuzz_trace_rows``."""
+    with with_stored_indexes(), Trace(as_file(changed(data))) as trace:
+        said = [*summary.summary_lines(trace), *why.overall_lines(trace), *trace.calls]
+        for stage in ("bytecode", "schedule"):
+            said += dumps.dump_lines(trace, stage, None)
+        return said + [schedule_of(trace, graph).busy_lanes for graph in trace.graphs]
 
 
 def seeds():

@@ -1,7 +1,8 @@
 """What a trace's rows hold. An input is JSON: a walk through the views, and edits to a trace.
 
 An edit has a row's table and key, a path into what the row holds, and the value to put there.
-With an empty path, null deletes the row and an object sets its other columns.
+A step ``*`` is every item. With an empty path, null deletes the row and an object sets
+one of its columns.
 """
 
 import contextlib
@@ -51,6 +52,15 @@ def _rows(db, table, where="", key=()):
         yield own, _held(table, own, n, body)
 
 
+def _put(held, path, value):
+    for step in range(len(held)) if path[0] == "*" else path[:1]:
+        with contextlib.suppress(LookupError, TypeError):
+            if path[1:]:
+                _put(held[step], path[1:], value)
+            else:
+                held[step] = value
+
+
 def _edit(db, table, key, path, value):
     where = "WHERE " + " AND ".join(f"{name} = ?" for name in KEYS[table])
     if not path and value is None:
@@ -60,10 +70,7 @@ def _edit(db, table, key, path, value):
         db.execute(f"UPDATE {table} SET {name} = ? {where}", [number, *key])
     else:
         ((_, held),) = _rows(db, table, where, key)
-        inner = held
-        for step in path[:-1]:
-            inner = inner[step]
-        inner[path[-1]] = value
+        _put(held, path, value)
         db.execute(f"UPDATE {table} SET body = ? {where}", [_stored(table, key, held), *key])
 
 
@@ -105,7 +112,7 @@ def _fields():
                 is_unread = kind.startswith(("llvm", "assembly", "cpu_tiled", "memory data"))
                 for field, path, old in () if is_unread or isinstance(held, str) else _places(held):
                     group = kind + " index" * _is_page(key)
-                    found[group][key[0] * _is_page(key), field].append((table, key, path, old))
+                    found[group][key[0] * _is_page(key), field].append((table, key, path, field, old))
     return [list(fields.values()) for fields in found.values()]
 
 
@@ -131,12 +138,12 @@ def mutate(data, most, seed):
     edits = rng.sample(edits := json.loads(data or "[0, []]")[1], min(len(edits), rng.randrange(2)))
     for _ in range(rng.randint(1, 4)):
         fields = rng.choices(_fields(), [min(len(each), 60) ** 0.5 for each in _fields()])[0]
-        table, key, path, old = rng.choice(siblings := rng.choice(fields))
+        table, key, path, field, old = rng.choice(siblings := rng.choice(fields))
         if rng.random() < 0.02:
             column = rng.choice(("first", "count", "owner", "id", "body"))
             edits.append([table, key, [], rng.choice([None, {column: rng.choice(NUMBERS)}])])
         else:
-            edits.append([table, key, path, _other(rng, old, siblings)])
+            edits.append([table, key, rng.choice((path, field)), _other(rng, old, siblings)])
     made = json.dumps([rng.randrange(len(WALKS)), edits]).encode()
     return made if len(made) <= most else data
 
