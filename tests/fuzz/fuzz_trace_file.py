@@ -1,12 +1,12 @@
 """A trace's bytes. An input is a list of changes to a frozen trace, five bytes for each."""
 
-from pijit_inspector.queries import dumps, summary, why
-from pijit_inspector.queries.schedule import schedule_of
 import struct
 
 from fuzzing import Target, as_file
 
 from pijit.errors import TraceError
+from pijit_inspector.queries import dumps, summary, why
+from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.trace import QueryError, Trace
 from trace_tour import INDEXED, with_stored_indexes
 

@@ -112,7 +112,9 @@ def _fields():
                 is_unread = kind.startswith(("llvm", "assembly", "cpu_tiled", "memory data"))
                 for field, path, old in () if is_unread or isinstance(held, str) else _places(held):
                     group = kind + " index" * _is_page(key)
-                    found[group][key[0] * _is_page(key), field].append((table, key, path, field, old))
+                    found[group][key[0] * _is_page(key), field].append(
+                        (table, key, path, field, old)
+                    )
     return [list(fields.values()) for fields in found.values()]
 
 

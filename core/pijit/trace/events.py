@@ -213,7 +213,7 @@ class Kernel(Struct, frozen=True):
     core: str
     ops: list[str]
     steps: list[Int]
-    grid: list[Int]
+    grid: Annotated[list[Int], Meta(max_length=64)]
     """In its first instance, and empty if the recorded call never ran it as tasks of its own."""
     node: Int | None = None
     """The control step that this stands for, if it is no kernel of the fused graph."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from pijit.trace.columns import fields
-from pijit.trace.events import Call
+from pijit.trace.events import Call, Int
 
 MOST_RUNS, MOST_NUMBERED = 3, 1000
 _ALIKE = ("function", "outcome", "compiles", "raised")
@@ -16,15 +16,15 @@ _ALIKE = ("function", "outcome", "compiles", "raised")
 class Way(Struct, array_like=True):
     """Calls of one function that went alike. One that made a compile has a way to itself."""
 
-    function: int
+    function: Int
     outcome: str
-    compiles: tuple[int, ...]
+    compiles: tuple[Int, ...]
     raised: str
     is_alone: bool
-    place: int
+    place: Int
     """Of the first of them, in the list of calls."""
-    count: int
-    runs: list[tuple[int, int]]
+    count: Int
+    runs: list[tuple[Int, Int]]
     """The first and last number of consecutive calls, for as long as it ``is_numbered``."""
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pijit.trace.events import Graph, Span
+from pijit.trace.events import Graph, Int, Span
 from pijit_inspector.queries import calls, capture, measured, programs, selection, stages, windows
 from pijit_inspector.queries.breakpoints import op_name
 from pijit_inspector.queries.capture import Moment
@@ -21,15 +21,15 @@ _MEMORY_PIPES = ("copy_in", "copy_out", "move")
 
 
 class _Refusal(Struct):
-    node: int
+    node: Int
     reason: str
-    kernel: int | None = None
+    kernel: Int | None = None
     """None in an older trace."""
 
 
 class _Kernel(Struct):
-    id: int
-    nodes: list[int] = []
+    id: Int
+    nodes: list[Int] = []
     why_on_host: str | None = None
 
 

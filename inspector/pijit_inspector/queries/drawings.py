@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from pijit.trace.events import Int
 from pijit_inspector.queries import programs
 from pijit_inspector.queries.schedule import Schedule, schedule_of
 from pijit_inspector.queries.stages import listing, stored_stage
@@ -48,9 +49,9 @@ class Drawing(NamedTuple):
 
 
 class Node(Struct):
-    id: int
+    id: Int
     op: str
-    inputs: list[int] = []
+    inputs: list[Int] = []
     type: str = ""
     attrs: dict[str, object] = {}
     regions: "list[_Region]" = []
@@ -61,13 +62,13 @@ class Node(Struct):
 class _Region(Struct):
     inputs: list[Node] = []
     nodes: list[Node] = []
-    outputs: list[int] = []
+    outputs: list[Int] = []
 
 
 class Kernel(Struct):
-    id: int
+    id: Int
     core: str = ""
-    nodes: list[int] = []
+    nodes: list[Int] = []
 
 
 class _Fused(Struct):

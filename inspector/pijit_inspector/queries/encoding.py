@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from pijit.trace.events import Int
 from pijit_inspector.queries.expressions import value_of
 from pijit_inspector.queries.stages import stored_stage
 from pijit_inspector.queries.trace import Trace, remembered
@@ -17,13 +18,13 @@ _REFERENCE = re.compile(r"\w+\[\d+\]")
 
 
 class Record(Struct, frozen=True):
-    start: int
-    end: int
+    start: Int
+    end: Int
     table: str
-    number: int | None = None
+    number: Int | None = None
     fields: dict[str, Any] = {}
     label: str = ""
-    ranges: dict[str, tuple[int, int]] = {}
+    ranges: dict[str, tuple[Int, Int]] = {}
 
     @property
     def name(self) -> str:

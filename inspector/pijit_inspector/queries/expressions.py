@@ -30,7 +30,7 @@ def _value(tree: ast.expr, symbols: Mapping[str, int]) -> int:
     match tree:
         case ast.Constant(value=int(value)):
             return value
-        case ast.Name(id=name):
+        case ast.Name(id=name) if symbols[name].bit_length() <= 64:
             return symbols[name]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -_value(operand, symbols)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from pijit.trace.events import Instance, Profile, Stint, Task, Tile
+from pijit.trace.events import Instance, Int, Profile, Stint, Task, Tile
 from pijit_inspector.queries import selection
 from pijit_inspector.queries.expressions import value_of
 from pijit_inspector.queries.schedule import schedule_of
@@ -35,11 +35,11 @@ class Expression(Struct, frozen=True):
         return self.expr
 
 
-Size = int | Expression
+Size = Int | Expression
 
 
 class Raw(Struct, frozen=True):
-    rawmagic: int = 0
+    rawmagic: Int = 0
     dtype: str = ""
     rawshape: list[Size] = []
     strides: list[Size] = []
@@ -49,27 +49,27 @@ class Raw(Struct, frozen=True):
 class Tensor(Struct, frozen=True):
     """As the ``tiled`` stage's JSON has it. A key that an older trace lacks has a default."""
 
-    magic: int
+    magic: Int
     rawtensor: Raw = Raw()
-    validshape: list[int] = []
+    validshape: list[Int] = []
     dynoffset: list[Size] = []
     dynvalidshape: list[Size] = []
     memory: str = ""
-    mem_range: tuple[int, int] | None = None
-    life_range: tuple[int, int] | None = None
-    buffer: int | None = None
+    mem_range: tuple[Int, Int] | None = None
+    life_range: tuple[Int, Int] | None = None
+    buffer: Int | None = None
     byte_offset: Size = 0
 
 
 class Op(Struct, frozen=True):
     opcode: str
-    result: int | None = None
-    operands: list[int] = []
-    node: int | None = None
+    result: Int | None = None
+    operands: list[Int] = []
+    node: Int | None = None
 
 
 class Program(Struct, frozen=True, dict=True):
-    kernel: int
+    kernel: Int
     grid: list[Size] = []
     tensors: list[Tensor] = []
     ops: list[Op] = []

@@ -320,7 +320,8 @@ class IRView(View):
 
     def _line_moved(self, index: int, chosen: bool) -> None:
         if near := self.selection:
-            if self.stage in ("tiled", stages.SCHEDULE):
+            is_diff = rewrites.previous_stage(self.trace, near.compile, self.stage) is not None
+            if self.stage in ("tiled", stages.SCHEDULE) and not is_diff:
                 found = selection.of_row(self.trace, near.at, self.stage, index)
             else:
                 found = selection.of_line(self.trace, near.at, self._changes[index].line) or near

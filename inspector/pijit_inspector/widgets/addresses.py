@@ -56,7 +56,7 @@ class Addresses(Timed):
                 continue
             left = max(self.column(block.start), 0)
             right = min(max(self.column(block.end) + (block.end >= self.length), left + 1), width)
-            top = min(rows_at[block.low], height - 1)
+            top = max(min(rows_at[block.low], height - 1), 0)
             is_strong = number == self.cursor or number in self.lit
             hue = self.hues[number]
             style = f"strong on_{hue} half" if is_strong else f"{hue} on_{hue} pale"
