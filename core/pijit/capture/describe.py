@@ -15,10 +15,12 @@ from pijit.capture.sources import Scope
 from pijit.emitter.tensor import Tensor
 from pijit.ir.graph import Node
 from pijit.ir.symbolic import Sym
-from pijit.ir.types import DTYPE_NAMES, TensorType, is_supported
+from pijit.ir.types import DTYPE_NAMES, DType, TensorType, is_supported
 
 MAX_TEXT = 60
 MAX_ITEMS = 4
+_RESUMED = Scope.RESUMED.value
+"""Scopes are handled as bits here, since each operation on a flag is a call into Python."""
 _NAME = vars(type)["__name__"]
 
 
@@ -66,7 +68,12 @@ def _slice(value: slice, depth: int) -> str:
 
 
 def _array(value: Any, _: int) -> str:
-    return f"{DTYPE_NAMES.get(value.dtype, value.dtype)}[{','.join(map(str, value.shape))}]"
+    return _array_text(value.dtype, value.shape)
+
+
+@lru_cache(1024)
+def _array_text(dtype: DType, shape: tuple[int, ...]) -> str:
+    return f"{DTYPE_NAMES.get(dtype, dtype)}[{','.join(map(str, shape))}]"
 
 
 def _function(value: Any, _: int) -> str:
@@ -195,7 +202,7 @@ class Describer:
         if isinstance(value, (v.TupleValue, v.FunctionValue)) or value.cls is np.ndarray:
             return self._contents(value)
         version = value.version + (value.attributes.version if value.attributes else 0)
-        return f"{self._contents(value)} v{version} {_scope_names(value.scope)}"
+        return f"{self._contents(value)} v{version} {_scope_names(value.scope._value_)}"
 
 
 def describe(value: v.Value, nested: bool = False) -> str:
@@ -203,12 +210,12 @@ def describe(value: v.Value, nested: bool = False) -> str:
 
 
 def _is_resumed(value: v.Unread | v.Dynamic) -> bool:
-    return Scope.RESUMED in value.source.scope
+    return bool(value.source.scope._value_ & _RESUMED)
 
 
 _type_text = lru_cache(1024)(TensorType.__str__)
 
 
 @cache
-def _scope_names(scopes: Scope) -> str:
-    return "+".join(str(scope.name).lower() for scope in scopes) or "local"
+def _scope_names(bits: int) -> str:
+    return "+".join(str(scope.name).lower() for scope in Scope(bits)) or "local"

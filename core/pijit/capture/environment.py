@@ -21,8 +21,9 @@ class _Environment:
         """The names by their values, for the variables whose name the program has handled."""
         self._without_long_values = lru_cache(1024)(self._replace)
 
-    def _refresh(self) -> None:
-        # To go through the public mapping for each string would take fifty times as long.
+    def refresh(self) -> None:
+        """Needed before describing values, if the program may have run since the last time."""
+        # To go through the public mapping would take fifty times as long.
         if (current := getattr(os.environ, "_data", os.environ)) != self._seen:
             self._seen, self._values = dict(current), dict(os.environ)
             long = {value: name for name, value in self._values.items() if len(value) >= LONG_VALUE}
@@ -40,7 +41,6 @@ class _Environment:
 
     def hide(self, text: str, shown: int = 10_000) -> str:
         """``text`` with ``${NAME}`` for a variable's value. It may end after ``shown`` of it."""
-        self._refresh()
         if value := self._values.get(text):
             self._asked_for[value] = text
         elif name := self._asked_for.get(text):
@@ -51,4 +51,6 @@ class _Environment:
         return self._without_long_values(text[: (shown + 1) * (longest + 1)])
 
 
-hide = _Environment().hide
+_ENVIRONMENT = _Environment()
+hide, refresh = _ENVIRONMENT.hide, _ENVIRONMENT.refresh
+refresh()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pijit.capture import environment
 from pijit.capture.breaks import Site
 from pijit.capture.instructions import Marker
 
@@ -134,6 +135,7 @@ class GuardSet:
     def __init__(self, describe: Callable[[Any], str], own_globals: int | None = None) -> None:
         """``own_globals`` is the id of a dict that stands for the globals of whichever call."""
         self.describe, self._own_globals = describe, own_globals
+        environment.refresh()
         self.guards: list[Guard] = []
         self.namespace: dict[str, Any] = {
             "same_data": same_data,
@@ -211,6 +213,7 @@ class Failure(NamedTuple):
 
 def failed_guards(guards: GuardSet, function: Any, state: list[Any]) -> list[Failure]:
     """Every guard that fails and can be evaluated without running the user's code."""
+    environment.refresh()
     scope = guards.namespace | {"function": function, "state": state}
     unsafe: set[Source] = set()
     failures = []

@@ -17,6 +17,7 @@ from pijit.capture.values import UNBOUND, Const, Frame, Unread, Value
 
 MAX_RECORDED_STEPS = 200_000
 _KEPT_TEXTS = 1024
+_SMALL = 1 << 30
 _IN_A_SLOT = {"NULL": ""}.get
 """An unbound variable has no text."""
 
@@ -45,7 +46,11 @@ class _Texts(dict[Value, str]):
 
     def __missing__(self, value: Value) -> str:
         if type(value) is Const:
-            self[value] = text = "NULL" if value is UNBOUND else describe_real(value.value)
+            real = value.value
+            if type(real) is int and -_SMALL < real < _SMALL:  # By far the commonest.
+                self[value] = text = repr(real)
+            else:
+                self[value] = text = "NULL" if value is UNBOUND else describe_real(real)
             return text
         if type(value) is Unread and value.real is NULL:
             return "NULL"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pijit.capture import environment
 from pijit.capture.describe import describe_real
 from pijit.capture.instructions import NULL
 from pijit.ir.types import Array
@@ -68,6 +69,7 @@ def _contents(value: Any, depth: int) -> Iterator[str]:
 
 def arguments(slots: Sequence[str], state: Sequence[Any]) -> list[Argument]:
     """``state`` is the slots, and at a resume point then the stack."""
+    environment.refresh()
     names = [*slots, *(f"stack {n}" for n in range(len(state) - len(slots)))]
     return [
         Argument(name, describe_real(value), list(islice(_contents(value, 0), MAX_LINES)))
