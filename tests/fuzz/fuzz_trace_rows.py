@@ -75,7 +75,7 @@ def _edit(db, table, key, path, value):
 
 
 def read(data):
-    walk, edits = json.loads(data)
+    walk, edits = json.loads(data or "[0, []]")
     path = as_file(INDEXED.read_bytes())
     with contextlib.closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA synchronous = OFF")

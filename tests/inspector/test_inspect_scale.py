@@ -9,12 +9,14 @@ import pytest
 from inspector_support import LARGE, drive, tampered
 from msgspec.structs import replace
 
-from pijit.trace import format
+from pijit.trace import columns, format
 from pijit.trace.events import Call, Graph, Kernel, Step, Task
 from pijit.trace.reader import TraceReader
 from pijit.trace.tally import Tally
+from pijit.trace.task_index import TaskIndexMaker
 from pijit.trace.writer import TraceWriter
 from pijit_inspector.queries import progress, remembering, stored, summary, why
+from pijit_inspector.queries.aligning import aligned
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.trace import Trace
@@ -114,6 +116,29 @@ def test_at_any_zoom_a_column_is_filled_exactly_if_a_task_runs_in_it(grown, zoom
             assert tasks[bar.task] in running if bar else not running
             assert bar is None or bar[1:] == (tasks[bar.task].start, tasks[bar.task].kernel)
         assert len(schedule._track(0, width)[0]) < len(schedule.lanes[0]) / 4 or zoom > 7
+
+
+def test_an_index_is_the_same_with_numpy(grown, monkeypatch):
+    def made():
+        (maker := TaskIndexMaker()).add(grown[1])
+        maker.graph = TraceReader(grown[0]).records(Graph)[0]
+        return [make() for make in maker.parts().values()]
+
+    without = made()
+    monkeypatch.setattr(columns, "MANY", 0)
+    assert made() == without
+
+
+@pytest.mark.parametrize("distinct", [7, 10**9])
+def test_long_listings_are_lined_up_around_their_changes(distinct):
+    rng = random.Random(0)
+    old = [rng.randrange(distinct) for _ in range(3000)]
+    new = [*old[:700], -1, -1, *old[700:1500], *old[1520:], -2]
+    stretches = list(aligned(old, new))
+    assert [n for each, _, _ in stretches for n in each] == list(range(len(old)))
+    assert [n for _, each, _ in stretches for n in each] == list(range(len(new)))
+    assert all(old[a[0]] == new[b[0]] for a, b, is_equal in stretches if is_equal)
+    assert sum(len(a) + len(b) for a, b, is_equal in stretches if not is_equal) == 23
 
 
 def test_a_tally_counts_as_one_call_at_a_time_would():

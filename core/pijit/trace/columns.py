@@ -3,9 +3,10 @@
 import sys
 import zlib
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, repeat
-from operator import add, attrgetter, itemgetter, mod, mul
+from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from msgspec import Struct
 Numbers: TypeAlias = "array[int]"
 Columns: TypeAlias = dict[str, Numbers]
 WIDTH = 8
+MANY = 25_000
+"""For more than these, NumPy saves more time than it takes the inspector to load it."""
 NOTHING = -1
 """In a column, where a record has None."""
 
@@ -21,15 +24,30 @@ def numbers(values: Iterable[int] = ()) -> Numbers:
     return array("q", values)
 
 
-def picked(column: Sequence[int], places: Iterable[int]) -> Numbers:
+def _vector(values: Sequence[int]) -> Any:
+    import numpy as np
+
+    if isinstance(values, range):
+        return np.arange(values.start, values.stop, values.step, dtype=np.int64)
+    return np.asarray(values, np.int64)
+
+
+def _of_vector(vector: Any) -> Numbers:
+    (found := numbers()).frombytes(vector.astype("int64", copy=False).data.cast("B"))
+    return found
+
+
+def picked(column: Sequence[int], places: Sequence[int]) -> Numbers:
+    if len(places) > MANY:
+        return _of_vector(_vector(column)[_vector(places)])
     return numbers(map(column.__getitem__, places))
 
 
 def ordered(items: Sequence[int], key: Sequence[int]) -> Numbers:
-    """Equal ones keep their order. With key and place as one number, it takes half the memory."""
-    size = len(items)
-    keyed = sorted(map(add, map(mul, map(key.__getitem__, items), repeat(size)), range(size)))
-    return picked(items, map(mod, keyed, repeat(size)))
+    """Equal ones keep their order."""
+    if len(items) > MANY:
+        return _of_vector(_vector(items)[_vector(picked(key, items)).argsort(kind="stable")])
+    return numbers(sorted(items, key=key.__getitem__))
 
 
 def bounds(sizes: Iterable[int]) -> Numbers:
@@ -38,15 +56,14 @@ def bounds(sizes: Iterable[int]) -> Numbers:
 
 def grouped(name: str, items: Sequence[int], key: Sequence[int], groups: int) -> Columns:
     """The items, group after group, and where each group begins."""
-    free = numbers([0]) * groups
-    for group in map(key.__getitem__, items):
-        free[group] += 1
-    edges, placed = bounds(free), numbers([0]) * len(items)
-    free = edges[:-1]
-    for item, group in zip(items, map(key.__getitem__, items), strict=True):
-        placed[free[group]] = item
-        free[group] += 1
-    return {name: placed, f"{name}.bounds": edges}
+    keys = picked(key, items := ordered(items, key))
+    if keys and not 0 <= keys[0] <= keys[-1] < groups:
+        raise IndexError(f"one of the {name} is out of range")
+    if len(items) > MANY:
+        edges = _of_vector(_vector(keys).searchsorted(_vector(range(groups + 1))))
+    else:
+        edges = numbers(map(bisect_left, repeat(keys), range(groups + 1)))
+    return {name: items, f"{name}.bounds": edges}
 
 
 def fields(kind: type[Struct], items: Sequence[Any], *names: str) -> Iterator[Any]:

@@ -143,7 +143,7 @@ class TaskIndexMaker(IndexMaker):
         lanes, times = list[list[int]](), numbers()
         for first, last in pairwise(columns["kernels.bounds"]):
             own = columns["kernels"][first:last]
-            lanes.append(sorted(set(map(self._lane.__getitem__, own))))
+            lanes.append(sorted(set(picked(self._lane, own))))
             times.append(sum(picked(self._end, own)) - sum(picked(self._start, own)))
         return columns | {
             "kernels.lanes": numbers(lane for each in lanes for lane in each),
@@ -168,7 +168,7 @@ class TaskIndexMaker(IndexMaker):
         tasks, joined = numbers(), numbers()
         for queue in queues:
             tasks += queue
-            joined.extend(sorted(map(ready.__getitem__, queue)))
+            joined += picked(ready, ordered(queue, ready))
         return {"queues": tasks, "queues.bounds": bounds(map(len, queues)), "queues.ready": joined}
 
     def _of_predecessors(self) -> Columns:

@@ -4,12 +4,12 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 from pijit.trace.events import Compile, Graph, Span
 from pijit_inspector.queries import capture, memory, stages
+from pijit_inspector.queries.aligning import aligned
 from pijit_inspector.queries.calls import outcomes_of
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import extent, schedule_of
@@ -151,11 +151,10 @@ def _facts(trace: Trace) -> Facts:
 
 
 def _changed(old: list[Fact], new: list[Fact]) -> list[tuple[Fact | None, Fact | None]]:
-    matcher = SequenceMatcher(None, [x.text for x in old], [x.text for x in new], autojunk=False)
     runs = (
-        zip_longest(old[a:b], new[c:d])
-        for tag, a, b, c, d in matcher.get_opcodes()
-        if tag != "equal"
+        zip_longest(old[a.start : a.stop], new[b.start : b.stop])
+        for a, b, is_equal in aligned([x.text for x in old], [x.text for x in new])
+        if not is_equal
     )
     pairs = [pair for run in runs for pair in run]
     plain = [pair for pair in pairs if not any(x and x.text.startswith("wiring ") for x in pair)]

@@ -92,14 +92,15 @@ def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
     lines = stages.listing(trace, compile, "fused")
     own = {line.node for line in lines if chosen.lights(line)}
     members: dict[int | None, list[int]] = {each.id: each.nodes for each in fused.kernels}
+    texts = {line.node: line.text for line in reversed(lines)}
     for each in fused.refusals:
+        inside = members.get(each.kernel, ())
+        if each.node not in own and own.isdisjoint(inside):
+            continue
         users = (
-            x
-            for x in lines
-            if x.node in members.get(each.kernel, ())
-            and f"%{each.node}" in x.text.replace(",", " ").split()[2:]
+            n for n in inside if f"%{each.node}" in texts.get(n, "").replace(",", " ").split()[2:]
         )
-        user = next((line.node for line in users), None)
+        user = next(users, None)
         if each.node in own or (user is not None and user in own):
             other = "its user" if each.kernel is None else f"kernel {each.kernel}"
             other = other if user is None else selection.node_name(trace, compile, user)

@@ -4,13 +4,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from msgspec.structs import replace as changed
 
 from pijit.trace.events import Line, Stage
 from pijit_inspector.queries import selection
+from pijit_inspector.queries.aligning import aligned
 from pijit_inspector.queries.lazy import Lazy
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.stages import listing, stored_stage
@@ -48,12 +48,12 @@ def previous_stage(trace: Trace, compile: int, name: str) -> str | None:
 
 def _aligned(old: Sequence[Line], new: Sequence[Line]) -> Iterator[tuple[Line | None, Line | None]]:
     first, second = ([x.text if x.node is None else x.node for x in side] for side in (old, new))
-    for tag, a, b, c, d in SequenceMatcher(None, first, second, autojunk=False).get_opcodes():
-        if tag == "equal":
-            yield from zip(old[a:b], new[c:d], strict=True)
+    for before, after, is_equal in aligned(first, second):
+        if is_equal:
+            yield from ((old[a], new[b]) for a, b in zip(before, after, strict=True))
         else:
-            yield from ((line, None) for line in old[a:b])
-            yield from ((None, line) for line in new[c:d])
+            yield from ((old[place], None) for place in before)
+            yield from ((None, new[place]) for place in after)
 
 
 @remembered
@@ -90,9 +90,9 @@ def _difference(before: Line | None, after: Line | None) -> Iterator[Change]:
 def _by_text(old: Sequence[Line], new: Sequence[Line]) -> Iterator[Change]:
     """Another compiler does not say which node became which."""
     first, second = ([line.key or line.text for line in side] for side in (old, new))
-    for tag, a, b, c, d in SequenceMatcher(None, first, second).get_opcodes():
-        yield from (Change(GONE, line) for line in old[a:b] if tag != "equal")
-        yield from (Change(KEPT if tag == "equal" else NEW, line) for line in new[c:d])
+    for before, after, is_equal in aligned(first, second):
+        yield from (Change(GONE, old[place]) for place in before if not is_equal)
+        yield from (Change(KEPT if is_equal else NEW, new[place]) for place in after)
 
 
 def diff(trace: Trace, compile: int, name: str) -> list[Change]:
@@ -110,7 +110,7 @@ def during(trace: Trace, compile: int, name: str, number: int) -> list[Change]:
     current = f"%{rewrites[-1][0]}" if rewrites else ""
     changes: list[Change] = []
     for before, after, owner in _pairs(trace, compile, name):
-        if owner < number:
+        if owner < number or (before and after and before.text == after.text):
             changes += [Change(KEPT, after)] if after else []
         elif owner == number:
             changes += _difference(before, after)

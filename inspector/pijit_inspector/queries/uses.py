@@ -1,13 +1,16 @@
 """Where values are defined and used, in any listing that spells them ``%name``."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from pijit.trace.events import Line
 from pijit_inspector.queries import rewrites
 from pijit_inspector.queries.trace import Trace, remembered
 
+MOST_OPERANDS = 300
 _QUOTED = re.compile(r"'[^']*'|(?:^|\s)[#;]\s.*")
 _NAME = re.compile(r"%[\w.]+")
 
@@ -16,28 +19,30 @@ class Uses:
     """Lines go by their place. A tile's name holds in its kernel, and LLVM's in a function."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        self._defined: dict[int, tuple[int, str]] = {}
-        self._named: list[list[tuple[int, str]]] = []
-        self._definitions: dict[tuple[int, str], int] = {}
-        self._users: dict[tuple[int, str], list[int]] = defaultdict(list)
-        has_tiles, scope = any("TILE_" in line.text for line in lines), 0
-        for index, line in enumerate(lines):
-            text = _QUOTED.sub("", line.text).strip()
-            scope += text.startswith("define ") or (has_tiles and text.startswith("kernel "))
-            left, _, right = text.rpartition(" = ")
-            for name in _NAME.findall(left)[:1]:
-                self._defined[index] = scope, name
-                self._definitions.setdefault((scope, name), index)
-            self._named.append([(scope, name) for name in dict.fromkeys(_NAME.findall(right))])
-            for value in self._named[-1]:
-                self._users[value].append(index)
+        self._texts = texts = [line.text for line in lines]
+        heads = ("define ", "kernel ") if any("TILE_" in text for text in texts) else "define "
+        starts = (row for row, text in enumerate(texts) if text.lstrip().startswith(heads))
+        self._scopes = [0, *starts, len(texts)]
+
+    def _sides(self, row: int) -> tuple[list[str], list[str]]:
+        """What a line defines, if anything, and what it names."""
+        left, _, right = _QUOTED.sub("", self._texts[row]).strip().rpartition(" = ")
+        return _NAME.findall(left)[:1], list(dict.fromkeys(_NAME.findall(right)))
+
+    def _rows_with(self, name: str, side: int, near: int) -> Iterator[int]:
+        """Only lines that have its letters are taken apart, since there may be very many."""
+        scope, texts = bisect_right(self._scopes, near), self._texts
+        having = [row for row in range(*self._scopes[scope - 1 : scope + 1]) if name in texts[row]]
+        whole = re.compile(re.escape(name) + r"(?![\w.])").search
+        return (row for row in having if whole(texts[row]) and name in self._sides(row)[side])
 
     def definitions(self, index: int) -> list[int]:
         """Of the line's operands."""
-        return [self._definitions[each] for each in self._named[index] if each in self._definitions]
+        named = self._sides(index)[1][:MOST_OPERANDS]
+        return [row for name in named for row in islice(self._rows_with(name, 0, index), 1)]
 
     def users(self, index: int) -> list[int]:
-        return self._users.get(self._defined[index], []) if index in self._defined else []
+        return [row for name in self._sides(index)[0] for row in self._rows_with(name, 1, index)]
 
 
 class NodeUses:
