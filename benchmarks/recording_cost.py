@@ -1,12 +1,13 @@
 """What recording adds to capture, to a cached call and to a whole compile, and in memory.
 
-Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile]
+Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile] [tasks]
 """
 
 import contextlib
 import copy
 import gc
 import os
+import resource
 import statistics
 import sys
 import tempfile
@@ -185,7 +186,25 @@ def whole_compile(folder: Path) -> None:
         row(case[0], *(f"{seconds * 1e3:.0f}" for seconds in medians))
 
 
-PARTS = {"capture": capture_time, "calls": cached_calls, "memory": memory, "compile": whole_compile}
+def many_tasks(folder: Path) -> None:
+    header("A long schedule", "tasks", "seconds to record", "peak memory, MB", "file, MB")
+    for count in (100_000, 1_000_000):
+        jitted, path = pijit.jit(lambda x: x + 1, backend="numpy", tiles=(8,)), folder / "tasks"
+        x, start = np.ones(8 * count, np.float32), time.process_time()
+        with pijit.record(path):
+            jitted(x)
+        seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF)[2]
+        assert TraceReader(path).records(events.Graph)[0].tasks == count
+        row(f"{count:,}", f"{seconds:.1f}", peak // 1000, f"{path.stat().st_size / 1e6:.1f}")
+
+
+PARTS = {
+    "capture": capture_time,
+    "calls": cached_calls,
+    "memory": memory,
+    "compile": whole_compile,
+    "tasks": many_tasks,
+}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
