@@ -1,6 +1,7 @@
 """Reads a trace file. Nothing in it is evaluated, and it is never changed."""
 
 import contextlib
+import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ ANY_BODY_SIZE = 1 << 26
 MAX_EXPANSION = 64
 """A body may grow to ``ANY_BODY_SIZE``, and past that only to this many times its stored size."""
 MAX_META_ROWS = 10_000
+_ITEMS_IN_A_BYTE = 64
+"""More than the fullest chunks could hold, so nothing need be sized by a length that lies."""
 _RECORDS_AT_ONCE = 64
 _CHUNK = "SELECT first, count, body FROM chunks WHERE kind = ? AND owner = ?"
 
@@ -111,7 +114,12 @@ class TraceReader:
 
     def length(self, kind: type, owner: int = format.NO_OWNER) -> int:
         first, count, _ = self.row(kind.__name__, owner, format.MAX_LENGTH) or (0, 0, None)
+        if first + count > format.LONG_LIST and first + count > self._room() * _ITEMS_IN_A_BYTE:
+            raise self.damaged(f"it is too small for {first + count:,} of {kind.__name__}")
         return first + count
+
+    def _room(self) -> int:
+        return math.prod(self.database.query(f"PRAGMA page_{x}")[0][0] for x in ("count", "size"))
 
     def chunk(self, kind: Any, owner: int, index: int) -> tuple[int, list[Any]]:
         """The one that holds an item, with the place of its first."""

@@ -183,7 +183,9 @@ def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
     schedule = schedule_of(trace, graph.id)
     if (task := selection.shown_task(trace, chosen)) is None or not chosen.kernels:
         return
-    if trace.is_foreign and not schedule.critical:  # Its files do not say what needs what.
+    if (
+        trace.is_foreign and not schedule.summary.critical_path
+    ):  # Its files do not say what needs what.
         return
     lines = [f"it waited {phrase}" for phrase in schedule.waits(schedule.whole(task))]
     if (other := schedule.held_up_by(task)) is not None:
@@ -196,7 +198,7 @@ def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
     lines = lines or [
         "no other task" if trace.is_foreign else "nothing: it was ready, and a core was free"
     ]
-    lines += ["it is on the critical path"] * (task in schedule.critical)
+    lines += ["it is on the critical path"] * schedule.is_critical(task)
     yield _about(trace, chosen.at, "wait", f"What did task {task} wait for?", *lines)
 
 

@@ -45,8 +45,14 @@ class Schedule(Timetable):
         self.length = max(graph.makespan, 1)
 
     @cached_property
-    def critical(self) -> frozenset[int]:
-        return frozenset(self.summary.critical_path)
+    def _critical(self) -> bytearray:
+        flags = bytearray(len(self.tasks))
+        for task in self.summary.critical_path:
+            flags[task] = 1
+        return flags
+
+    def is_critical(self, task: int) -> bool:
+        return bool(self._critical[task])
 
     def whole(self, task: int) -> int:
         """The cube part of a wrap has its edges, pipes and tiles with the vector part."""
@@ -107,7 +113,7 @@ class Schedule(Timetable):
             traits.append(f"in a wrap with task {task.wrap}")
         if task.kernel is not None and (inside := self.graph.kernels[task.kernel].inside):
             traits.append(f"runs kernel{'s' * (len(inside) > 1)} {ranges(inside)}")
-        return traits + ["critical"] * (number in self.critical)
+        return traits + ["critical"] * self.is_critical(number)
 
     def most_memory(self, start: float, end: float) -> int:
         """The most bytes that live values take in workspaces during that time."""

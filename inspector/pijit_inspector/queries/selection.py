@@ -13,7 +13,7 @@ from pijit.trace.events import Line
 from pijit_inspector.queries import capture, progress
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.schedule import schedule_of
-from pijit_inspector.queries.sites import instructions_of, sites_of
+from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.stages import listing, tile_op_lines
 from pijit_inspector.queries.trace import Trace, remembered
 
@@ -46,7 +46,7 @@ class Selection:
         return self.at.compile
 
     def instructions(self, trace: Trace) -> set[tuple[int, int]]:
-        return instructions_of(trace, self.compile, self.steps)
+        return sites_of(trace, self.compile).instructions(self.steps)
 
     def lights(self, line: Line) -> bool:
         if line.op and line.node == self.node:

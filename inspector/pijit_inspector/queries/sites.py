@@ -44,6 +44,7 @@ class Sites:
         self.visits = index.groups("visits", count, range(len(steps)))
         trace.reader.bytes_decoded += len(steps) * WIDTH // 4
         trace.require("code", self.code, trace.codes)
+        self._asked, self._instructions = frozenset[int](), set[tuple[int, int]]()
         self.depth: list[int] = []
         self.at_instruction: dict[tuple[int, int], list[int]] = {}
         for site, caller in enumerate(self.caller):
@@ -111,6 +112,13 @@ class Sites:
         of, count = self.of, len(self.of)
         return {of[step] for step in steps if 0 <= step < count}
 
+    def instructions(self, steps: frozenset[int]) -> set[tuple[int, int]]:
+        """The code and offset of each. Only the latest are kept, since a selection may be large."""
+        if steps is not self._asked:
+            self._asked = steps
+            self._instructions = {(self.code[x], self.offset[x]) for x in self.among(steps)}
+        return self._instructions
+
     @cached_property
     def making(self) -> frozenset[int]:
         """The steps after which the graph has more nodes."""
@@ -120,10 +128,3 @@ class Sites:
 @remembered
 def sites_of(trace: Trace, compile: int) -> Sites:
     return Sites(trace, compile)
-
-
-@remembered
-def instructions_of(trace: Trace, compile: int, steps: frozenset[int]) -> set[tuple[int, int]]:
-    """The code and offset of each."""
-    sites = sites_of(trace, compile)
-    return {(sites.code[site], sites.offset[site]) for site in sites.among(steps)}

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pijit_inspector.queries.indexes import Groups, Index, Ordering
 from pijit_inspector.queries.lazy import Lazy
 
 MOST_NEIGHBOURS = 5000
+MOST_LINKS = 2 * MOST_NEIGHBOURS + 1
 MOST_AT_ONCE = 8192
 """No more of a lane or a queue than this is read in one piece."""
 
@@ -46,6 +47,8 @@ class Timetable:
         for number, kernel in enumerate(graph.kernels):
             for inner in kernel.inside:
                 self._hosts.setdefault(inner, []).append(number)
+        self._beyond = lru_cache(8)(self._seen_through_hubs)
+        """Tasks that follow one another mostly share their hubs."""
         self._merged: dict[int, list[int]] = {}
         self._awaited: dict[int, list[int]] = {}
 
@@ -286,14 +289,17 @@ class Timetable:
 
     def neighbours(self, task: int, direction: int) -> list[int]:
         """As ``linked``, but seen through hubs. It stops at one more than ``MOST_NEIGHBOURS``."""
-        hubs, found, pending = set[int](), set[int](), [task]
+        return self._beyond(tuple(islice(self.linked(task, direction), MOST_LINKS)), direction)
+
+    def _seen_through_hubs(self, linked: Collection[int], direction: int) -> list[int]:
+        hubs, found, pending = set[int](), set[int](), [linked]
         while pending and len(found) <= MOST_NEIGHBOURS and len(hubs) <= MOST_NEIGHBOURS:
-            for other in self.linked(pending.pop(), direction):
+            for other in pending.pop():
                 if not self.is_hub(other):
                     found.add(other)
                 elif other not in hubs:
                     hubs.add(other)
-                    pending.append(other)
+                    pending.append(self.linked(other, direction))
                 if len(found) > MOST_NEIGHBOURS:
                     break
         return sorted(found)

@@ -66,7 +66,7 @@ def details(
     if waits := schedule.waits(number):
         yield fact("waited", ", then ".join(waits))
     before, after = (_tasks(schedule.neighbours(schedule.whole(number), way)) for way in (-1, 1))
-    if not trace.is_foreign or schedule.critical:
+    if not trace.is_foreign or schedule.summary.critical_path:
         yield plain(fact(f"{NEEDED} needs", before), fact(f"  {NEEDING} needed by", after))
     elif task.successors or schedule.predecessors[number]:
         yield plain(fact(f"{NEEDED} flows from", before), fact(f"  {NEEDING} to", after))

@@ -69,7 +69,7 @@ class TimelineView(View):
         """Only a dump that says what needs what has queues, and only one with programs tiles."""
         schedule, tall = self.lanes.schedule, self.lanes.height_within(height - max(height // 3, 8))
         absent = {
-            self.queues: not (schedule and schedule.critical),
+            self.queues: not (schedule and schedule.summary.critical_path),
             self.tile: bool(self.trace.lacks("tiles")),
         }
         asides = [pane for pane in self._asides if not absent.get(pane)]
@@ -324,7 +324,7 @@ class TimelineView(View):
             self.host.toggle(breakpoint)
 
     def _flip_path(self) -> None:
-        if self.lanes.schedule and self.lanes.schedule.critical:
+        if self.lanes.schedule and self.lanes.schedule.summary.critical_path:
             self.lanes.shows_path = not self.lanes.shows_path
             self._draw_clock()
         else:

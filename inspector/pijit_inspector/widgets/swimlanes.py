@@ -138,7 +138,7 @@ class Swimlanes(Timed):
         if task == self.chosen and not self.hides_future:
             return CHOSEN
         if self.shows_path:
-            return colour if task in schedule.critical else "faint"
+            return colour if schedule.is_critical(task) else "faint"
         lit, inside = self.kernels, schedule.graph.kernels[kernel].inside
         is_lit = not lit or kernel in lit or (inside and any(each in lit for each in inside))
         return colour if is_lit else f"{colour} dim"
