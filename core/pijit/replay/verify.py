@@ -12,6 +12,7 @@ import numpy as np
 
 from pijit.capture.breaks import Site
 from pijit.capture.frame import Request, capture
+from pijit.capture.instructions import Position
 from pijit.capture.sources import Failure
 from pijit.capture.steplog import StepLog
 from pijit.errors import CheckFailed, DeviceError, IRError
@@ -20,6 +21,7 @@ from pijit.ir.types import Array
 from pijit.replay import arguments
 from pijit.replay.comparing import ULPS, Mismatch, precision
 from pijit.replay.divergence import Search
+from pijit.runtime import recording
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.compiler import Compiler, Refusal
 from pijit.runtime.evaluator import EvaluatedFunction
@@ -31,6 +33,10 @@ from pijit.targets import load_target, with_tiles
 CAPTURED = "captured"
 MAX_RUNS_OF_A_GRAPH = 2
 """A graph that one call runs again and again, between breaks in a loop, is checked this often."""
+
+
+def _element_text(element: tuple[int, ...] | None) -> str:
+    return f", element {list(element)}" if element else ""
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +66,11 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
+    def as_json(self) -> dict[str, Any]:
+        """Its attributes, as ``json.dumps`` takes them."""
+        names = ("name", "ok", "stage", "op", "file", "line", "element", "expected", "actual")
+        return {name: getattr(self, name) for name in (*names, "stages", "skipped")}
+
     def __str__(self) -> str:
         skipped = [f"  not checked: {name}, since {why}" for name, why in self.skipped.items()]
         if self.ok and not self.graphs:
@@ -72,10 +83,9 @@ class Verification:
             graphs = f"{self.graphs} graph{'s' * (self.graphs != 1)}"
             where = f"as captured, after {passes} passes, and on {', '.join(['numpy', *backends])}"
             return "\n".join([f"{self.name}: agrees with NumPy in {graphs}, {where}", *skipped])
-        element = f", element {list(self.element)}" if self.element else ""
         lines = [
             f"{self.name}: first diverges at {self.stage}",
-            f"{self.file}:{self.line}: {self.subject}{element}",
+            f"{self.file}:{self.line}: {self.subject}{_element_text(self.element)}",
         ]
         lines += [
             *self.source,
@@ -236,6 +246,10 @@ def verify(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification
     assert root is not None
     place = (site.file, site.position.line) if site else (root.co_filename, root.co_firstlineno)
     source = [f"    {text}"] if site and (text := linecache.getline(*place).strip()) else []
+    if recorder := recording.active():
+        site = site or Site(place[0], root.co_qualname, Position(place[1], place[1], None, None))
+        where = subject + _element_text(mismatch.element)
+        recorder.add_divergence(checking, stage, where, site, mismatch[1:])
     return Verification(
         agreed.name,
         agreed.graphs,

@@ -51,7 +51,7 @@ def _identity(function: types.FunctionType) -> Hashable:
 
 def _likeness(function: types.FunctionType) -> Hashable:
     """What the unpickled copies of a function have in common."""
-    code, builtins = function.__code__, function.__builtins__  # type: ignore[attr-defined]
+    code, builtins = function.__code__, function.__builtins__
     if type(function.__globals__) is not dict:
         return _identity(function)
     return code, code.co_filename, id(builtins)

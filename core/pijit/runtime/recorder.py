@@ -95,6 +95,7 @@ class Recorder:
         self.graphs, self.listener = GraphRecords(self.writer, values), listener
         self.compiles = CompileRecords(self.writer, self.places, self.number, values)
         self.log = CallLog(EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS)
+        self._keeps_values = values
         self.looks_at_calls = values or listener is not None
         self.new_log = functools.partial(StepLog, values)
         self.lock = threading.RLock()
@@ -239,7 +240,19 @@ class Recorder:
             values = arguments(frame.unit.program.decoded.slots, frame.state)
             self.listener.reached(number, self._call_number(compiler), is_new, values)
 
-    # Fallbacks
+    # Findings
+
+    @_guarded
+    def add_divergence(
+        self, compiler: Compiler, stage: str, subject: str, site: Site, values: tuple[str, str]
+    ) -> None:
+        function, span = self.account(compiler).id, self.places.site(site)
+        number, shown = (
+            self.writer.new_id(events.Divergence),
+            values if self._keeps_values else ("", ""),
+        )
+        self.writer.add(events.Divergence(number, function, stage, subject, span, *shown))
+        self._commit()
 
     @_guarded
     def add_fallback(self, compiler: Compiler, reason: str, message: str, site: Site) -> None:

@@ -173,6 +173,19 @@ class Fallback(Record, frozen=True):
     span: Span
 
 
+class Divergence(Record, frozen=True):
+    """Where ``pijit.verify`` first saw a compiled call differ from NumPy."""
+
+    function: int
+    stage: str
+    subject: str
+    """The node or the part of the result, and the element."""
+    span: Span
+    expected: str = ""
+    actual: str = ""
+    """Only if values were asked for."""
+
+
 class Stage(Struct, frozen=True):
     """``listing`` and ``data`` name blobs: a list of ``Line``, and the stage's JSON."""
 

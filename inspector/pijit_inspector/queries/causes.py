@@ -65,6 +65,13 @@ def _seconds(trace: Trace, compiles: list[int]) -> float:
     return sum(findings.seconds_by_stage(trace, compiles).values())
 
 
+def _divergences(trace: Trace) -> Iterator[Answer]:
+    for each in trace.divergences.values():
+        question = f"Where does {trace.functions[each.function].name} first go wrong?"
+        lines, hint = findings.divergence_lines(each), "This is a fault in pijit: please report it."
+        yield Answer("diverges", question, lines, None, [each.span], [hint], None, "wrong results")
+
+
 def _non_finite(trace: Trace) -> Iterator[Answer]:
     for each in values.spoiled(trace):
         question = f"Where does the first {each.first.kind} come from?"
@@ -190,5 +197,5 @@ def _disagreements(trace: Trace) -> Iterator[Answer]:
 
 @remembered
 def of_trace(trace: Trace) -> list[Answer]:
-    kinds = (_non_finite, _fallbacks, _disagreements, _breaks, _recompiles, _unrolled)
+    kinds = (_divergences, _non_finite, _fallbacks, _disagreements, _breaks, _recompiles, _unrolled)
     return [answer for kind in kinds for answer in kind(trace)]

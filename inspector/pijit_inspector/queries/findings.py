@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pijit.trace.events import Break, Call, Compile, Declined, FailedGuard, Miss, Span
+from pijit.trace.events import Break, Call, Compile, Declined, Divergence, FailedGuard, Miss, Span
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.sites import sites_of
 from pijit_inspector.queries.trace import Trace, remembered, stops
@@ -66,6 +66,14 @@ def mismatch(failed: FailedGuard) -> str:
     if not failed.actual:  # Another compiler does not always say what it found.
         return f"{failed.guard} no longer holds"
     return f"{failed.guard}: expected {failed.expected}, got {failed.actual}"
+
+
+def divergence_lines(found: Divergence) -> list[str]:
+    values = f"expected {found.expected}, got {found.actual}"
+    return [
+        f"verify first diverges from NumPy at {found.stage}: {found.subject}",
+        values if found.expected else "record with --values to keep the two values",
+    ]
 
 
 def guard_moment(trace: Trace, compile: int, span: Span) -> Moment:

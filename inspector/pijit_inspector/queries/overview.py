@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from pijit.trace.events import Compile, Fallback, Function
+from pijit.trace.events import Compile, Divergence, Fallback, Function
 from pijit.trace.tally import Way
 from pijit_inspector.queries import calls, findings, selection, values, workers
 from pijit_inspector.queries.capture import Moment
@@ -19,7 +20,7 @@ class Finding(NamedTuple):
     kind: str
     where: str
     what: str
-    subject: Spoiled | Fallback | BreakSite | Compile | UnrolledLoop | Disagreement
+    subject: Divergence | Spoiled | Fallback | BreakSite | Compile | UnrolledLoop | Disagreement
 
 
 @remembered
@@ -35,6 +36,10 @@ def findings_of(trace: Trace) -> list[Finding]:
         )
     recompiles = sorted(findings.recompiles(trace), key=lambda x: -seconds[x.function, x.call])
     found = [
+        Finding("diverges", trace.place(x.span), findings.divergence_lines(x)[0], x)
+        for x in trace.divergences.values()
+    ]
+    found += [
         Finding(x.first.kind, trace.place(x.span), x.message, x) for x in values.spoiled(trace)
     ]
     found += [
@@ -76,13 +81,14 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
         return selection.of_step(trace, at)
     own = calls.compiles_by_function(trace)[item.function]
     for each in own:
-        if each.stop and each.stop.stack[-1][1] == item.span:
+        if isinstance(item, Fallback) and each.stop and each.stop.stack[-1][1] == item.span:
             return selection.of_stop(trace, each.id)
     if not own:
         return None
     near = Moment(own[-1].id, 0)
     found = selection.of_source_line(trace, near, item.span.file, item.span.line)
-    return found or selection.of_step(trace, near)
+    found = found or selection.of_step(trace, near)
+    return replace(found, stage=item.stage) if isinstance(item, Divergence) else found
 
 
 class Branch(NamedTuple):

@@ -11,6 +11,7 @@ from pijit.trace.events import (
     Call,
     Code,
     Compile,
+    Divergence,
     Fallback,
     Function,
     Graph,
@@ -55,6 +56,7 @@ class Trace:
         self.functions: dict[int, Function] = {}
         self.compiles: dict[int, Compile] = {}
         self.graphs: dict[int, Graph] = {}
+        self.divergences: dict[int, Divergence] = {}
         self.fallbacks: dict[int, Fallback] = {}
         self.measurements: dict[int, Measurement] = {}
         self.values: dict[int, Values] = {}
@@ -73,6 +75,7 @@ class Trace:
             Function: self.functions,
             Compile: self.compiles,
             Graph: self.graphs,
+            Divergence: self.divergences,
             Fallback: self.fallbacks,
             Measurement: self.measurements,
             Values: self.values,
@@ -130,7 +133,7 @@ class Trace:
         self.require("graph", (each.graph for each in compiles), self.graphs)
         for runs in (self.measurements.values(), self.values.values()):
             self.require("graph", (each.graph for each in runs), self.graphs)
-        for owners in (compiles, self.fallbacks.values()):
+        for owners in (compiles, self.fallbacks.values(), self.divergences.values()):
             self.require("function", (each.function for each in owners), self.functions)
         for worker in self.workers.values():
             self.require("function", worker.functions, self.functions)
@@ -142,6 +145,7 @@ class Trace:
 
     def _spans(self) -> Iterator[Span | None]:
         yield from (fallback.span for fallback in self.fallbacks.values())
+        yield from (each.span for each in self.divergences.values())
         for code in self.codes.values():
             yield code.span
             yield from (instruction.span for instruction in code.instructions)

@@ -26,7 +26,7 @@ from pijit_inspector.queries.wording import abridged, counted
 _SHARED: tuple[type[events.Record], ...] = (events.SourceFile, events.Code)
 _OWN: tuple[type[events.Record], ...] = (
     *(events.Function, events.Compile, events.Graph),
-    *(events.Fallback, events.Measurement, events.Values),
+    *(events.Divergence, events.Fallback, events.Measurement, events.Values),
 )
 _LINKS: dict[type, dict[str, type]] = {
     events.Span: {"file": events.SourceFile},
@@ -34,6 +34,7 @@ _LINKS: dict[type, dict[str, type]] = {
     events.Compile: {"function": events.Function, "code": events.Code, "graph": events.Graph},
     events.Miss: {"compile": events.Compile},
     events.Graph: {"compile": events.Compile},
+    events.Divergence: {"function": events.Function},
     events.Fallback: {"function": events.Function},
     events.Measurement: {"graph": events.Graph},
     events.Values: {"graph": events.Graph},

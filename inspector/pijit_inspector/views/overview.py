@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from pijit.trace.events import Compile, Fallback, Function
+from pijit.trace.events import Compile, Divergence, Fallback, Function
 from pijit.trace.tally import Way
 from pijit_inspector.queries import capture, findings, overview, selection, summary, values, workers
 from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
@@ -131,6 +131,10 @@ class OverviewView(View):
 
     def _details(self, item: object) -> tuple[str, list[Styled]]:
         trace = self.trace
+        if isinstance(item, Divergence):
+            where, how = findings.divergence_lines(item)
+            source = explanations.quoted(trace, item.span)
+            return "First divergence", [plain((where, f"bold {BAD}")), source, plain(how)]
         if isinstance(item, Spoiled):
             first, *rest = values.explanation(trace, item)
             lines = [plain((first, f"bold {BAD}")), explanations.quoted(trace, item.span)]
@@ -217,7 +221,7 @@ class OverviewView(View):
 
     def _finding_moved(self, index: int, chosen: bool) -> None:
         finding = overview.findings_of(self.trace)[index]
-        view = "guards" if finding.kind == "recompile" else "capture"
+        view = {"recompile": "guards", "diverges": "ir"}.get(finding.kind, "capture")
         self.follow(
             self.findings, cause := overview.cause(self.trace, finding), view if chosen else None
         )
