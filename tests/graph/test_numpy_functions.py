@@ -60,7 +60,7 @@ LEFT_TO_NUMPY = [
     "np.apply_along_axis(len, 0, x)",
     "np.random.default_rng(0).permutation(x)",
     "x.astype(np.longdouble)",
-    "np.broadcast_arrays(x, i)",
+    "np.broadcast_arrays(x, x[0])",
     "np.median(x, overwrite_input=True)",
     "x.view(np.uint8)",
 ]

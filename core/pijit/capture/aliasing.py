@@ -65,6 +65,10 @@ class Aliases:
     def family(self, storage: Storage) -> set[Storage]:
         return {storage, *self.twins.get(storage, ())}
 
+    def may_be_another(self, storage: Storage) -> bool:
+        """Whether the way that the graph takes decides which of the program's arrays this is."""
+        return storage in self.names or storage in self.exchanged_at
+
     def number(self, original: Tensor) -> int:
         if original not in self.originals:
             self.originals.append(original)

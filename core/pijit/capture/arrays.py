@@ -16,6 +16,7 @@ from pijit.capture.describe import class_name, describe
 from pijit.capture.instructions import SYMBOLS
 from pijit.emitter import library, scalars
 from pijit.emitter.arguments import as_dim
+from pijit.emitter.operands import is_contiguous
 from pijit.emitter.tensor import LateScalar, Retired, Tensor, Unsupported
 from pijit.ir.symbolic import Dim, Sym
 from pijit.ir.types import FLOAT64, PYTHON_DTYPES, DType, is_supported
@@ -35,6 +36,8 @@ _ASK_LAYOUT = (
     "flags",
 )
 """These can tell a view with gaps from a dense array, as can any call that names an order."""
+_FLAGS = type(np.empty(0).flags)
+_CONTIGUITY_FLAGS = {"c_contiguous": "C", "contiguous": "C", "f_contiguous": "F", "fortran": "F"}
 Variants = dict[v.Mixed, Tensor]
 """For some of the numbers that have one of two types, which one to take."""
 
@@ -92,6 +95,9 @@ class _Operands:
             lowered = value.cls(self.lower(item, depth + 1, is_index) for item in items)
             self._sequences.append((lowered, value))
             return lowered
+        if isinstance(value, v.Object) and value.cls is np._CopyMode and value.source:
+            t.world.guard(value.source, s.IS, value.real)
+            return value.real
         if (number := folding.enum_value(t, value)).cls is int and isinstance(number, v.Const):
             return np.array(number.value)[()]  # Only an exact int is weak.
         if value.cls is np.ndarray:
@@ -309,12 +315,30 @@ def get_attribute(
 ) -> v.Value | None:
     """None for a method, or for a name that the value lacks."""
     if isinstance(value, v.ArrayValue):
+        if name == "flags" and not value.tensor.type.scalar:
+            flags = v.Flags(_FLAGS, t.root_step, t.locate()[0])
+            flags.array = value
+            return flags
         if (lowering := library.ATTRIBUTES.get(name)) is None:
             return None
         return emit(t, f"ndarray.{name}", lambda each: lowering(t.emitter, each.lower(value)))
     if value.cls is not complex or name not in ("real", "imag"):
         raise needs_value(f"the attribute {name}")
     return emit(t, name, lambda each: scalars.part(t.emitter, each.lower(value), name))
+
+
+def get_flag(t: Tracer, flags: v.Flags, name: str) -> v.Value:
+    tensor = flags.array.tensor
+    if order := _CONTIGUITY_FLAGS.get(name):
+        return emit(
+            t,
+            "ndarray.flags",
+            lambda each: is_contiguous(t.emitter, each.lower(flags.array), order),
+        )
+    if name == "writeable" and not t.aliases.may_be_another(tensor.storage):
+        return v.boolean(tensor.writable and t.arrays.is_writable(tensor.storage))
+    what = f"the flag {name} of {describe(flags.array, True)} is not compiled"
+    raise Break(Reason.UNSUPPORTED_NUMPY, what)
 
 
 def needs_value(what: str) -> Break:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import types
 from typing import TYPE_CHECKING
 
-from pijit.capture import attributes, calls, data
+from pijit.capture import attributes, calls, data, slots
 from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.registry import builtin
@@ -13,6 +14,8 @@ from pijit.capture.world import is_stored_back
 
 if TYPE_CHECKING:
     from pijit.capture.tracer import Tracer
+
+_ORDINARY = (object, BaseException, types.ModuleType, types.SimpleNamespace)
 
 
 def put(t: Tracer, owner: v.Value, name: str, value: v.Value) -> None:
@@ -32,7 +35,9 @@ def put(t: Tracer, owner: v.Value, name: str, value: v.Value) -> None:
         if name.startswith("__") or attributes.find(t, owner.cls, name) is not None:
             raise attributes.unsupported(owner, f"setting {name}")
         _store(t, t.world.namespace_of(owner.value), name, value)
-    elif holder in (object, BaseException, types.ModuleType, types.SimpleNamespace):
+    elif isinstance(owner, v.Object) and owner.cls is threading.local and name[:2] != "__":
+        _store(t, attributes.thread_dict(t, owner), name, value)
+    elif holder in _ORDINARY and not slots.has_hidden_setter(owner.cls):
         _generic_put(t, owner, v.Const(name), value)
     else:
         raise attributes.unsupported(owner, f"setting {name}")

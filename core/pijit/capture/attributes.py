@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
+import threading
 import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, calls, data, folding
+from pijit.capture import arrays, calls, data, folding, slots
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
@@ -22,12 +23,6 @@ if TYPE_CHECKING:
 
 _TUPLE_GETTER = type(vars(collections.namedtuple("Sample", "field"))["field"])
 _BINDS_LIKE_A_FUNCTION = (types.MethodDescriptorType, types.WrapperDescriptorType)
-# Classes written in C whose ``__getattribute__`` is the ordinary one.
-_ORDINARY = {
-    *("builtins", "collections", "numpy", "numpy.dtypes", "functools", "types", "itertools"),
-    *("_io", "operator", "re", "_thread", "numpy.random._generator", "numpy.random.mtrand"),
-}
-_UNUSUAL = (super, types.MethodType, types.GenericAlias, types.UnionType)
 # Descriptors written in C that only read a field.
 _READABLE: dict[type, set[str]] = {
     type: {"__name__", "__qualname__", "__module__", "__mro__", "__bases__", "__doc__"},
@@ -166,11 +161,21 @@ def _outside_dict(t: Tracer, owner: v.Object) -> v.DictValue:
     getter: Any = next((each for each in spaces if each is not None), None)
     if type(getter) not in (types.GetSetDescriptorType, types.MemberDescriptorType):
         raise unsupported(owner, "an attribute")
-    prefix, constant = owner.source.label, t.world.guards.constant(getter)
-    real = getter.__get__(owner.real)
-    found = t.read(
-        t.world.part(real, "{}.__get__({})", constant, owner.source, label=f"vars({prefix})")
-    )
+    constant = t.world.guards.constant(getter)
+    return _read_dict(t, owner, getter.__get__(owner.real), "{1}.__get__({0})", constant)
+
+
+def thread_dict(t: Tracer, owner: v.Object) -> v.DictValue:
+    """The attributes that a ``threading.local`` has in the calling thread."""
+    return _read_dict(t, owner, vars(owner.real), "vars({})")
+
+
+def _read_dict(
+    t: Tracer, owner: v.Object, real: Any, template: str, *others: s.Source
+) -> v.DictValue:
+    assert owner.source is not None
+    prefix = owner.source.label
+    found = t.read(t.world.part(real, template, owner.source, *others, label=f"vars({prefix})"))
     if not isinstance(found, v.DictValue) or found.cls is not dict:
         raise unsupported(owner, "an attribute")
     found.label = found.label or (lambda key: f"{prefix}.{key}")
@@ -366,6 +371,8 @@ def get(t: Tracer, owner: v.Value, name: str) -> v.Value:
         return owner.slots[name]
     if isinstance(owner, v.Object) and owner.constructor and not data.is_immutable_class(owner.cls):
         raise unsupported(owner, f"the attribute {name}")
+    if isinstance(owner, v.Flags):
+        return arrays.get_flag(t, owner, name)
     if isinstance(owner, v.SuperValue):
         return _super_get(t, owner, name)
     if (
@@ -381,7 +388,11 @@ def get(t: Tracer, owner: v.Value, name: str) -> v.Value:
         holder = getattr(hook.value, "__objclass__", None) if isinstance(hook, v.Const) else None
         if holder is type and isinstance(owner, v.Const):
             return _class_get(t, owner, name)
-        if holder is None or holder.__module__ not in _ORDINARY or issubclass(owner.cls, _UNUSUAL):
+        if isinstance(owner, v.Object) and owner.cls is threading.local:
+            space = thread_dict(t, owner)
+            own = space if name == "__dict__" else t.world.lookup(space, name)
+            return own or _generic_get(t, owner, name)
+        if holder is None or not slots.gets_as_usual(owner.cls, holder):
             raise unsupported(owner, f"the attribute {name}")
         return _generic_get(t, owner, name)
     except v.Raised as raised:

@@ -77,11 +77,11 @@ def call(t: Tracer, callee: v.Value, args: Args, kwargs: Keywords | None = None)
         raise raises(f"a {class_name(callee.cls)} is not callable")
     hook = t.read(method.function) if isinstance(method, v.MethodValue) else method
     if isinstance(hook, v.Const) and not is_known(hook.value):
-        raise _left_to_python(callee)
+        raise left_to_python(callee)
     return call(t, method, args, kwargs)
 
 
-def _left_to_python(callee: v.Value) -> Break:
+def left_to_python(callee: v.Value) -> Break:
     """A callable object written in C, by its own name if it has one."""
     name = callee.source.label if callee.source else class_name(callee.cls)
     is_named = isinstance(callee, v.Object) and binds_itself(callee.cls)

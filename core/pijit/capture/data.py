@@ -25,10 +25,18 @@ def is_data(value: Any) -> bool:
         return all(map(is_data, value))
     if kind is slice:
         return is_data((value.start, value.stop, value.step))
-    return issubclass(kind, np.dtype) and value.kind in "biufc" and value.metadata is None
+    return issubclass(kind, np.dtype) and value.kind in "biufcOSUmM" and value.metadata is None
 
 
 _ATOMS = frozenset(map(id, SCALARS | SINGLETONS | {range}))
+
+
+_NAMED = (type, type(type(np.dtype(int))), types.BuiltinFunctionType, types.ModuleType, np.ufunc)
+
+
+def is_hashed_by_identity(value: Any) -> bool:
+    """Whether it is a class, module or function that is equal to itself alone."""
+    return any(type(value) is kind for kind in _NAMED)
 
 
 def is_immutable_class(cls: type) -> bool:

@@ -119,15 +119,18 @@ class ArrayInputs:
         if not self.quiet:
             raise Break(Reason.FLOATING_POINT_ERRORS, "np.errstate asks for errors to be reported")
 
+    def is_writable(self, storage: Storage) -> bool:
+        if storage not in self._arrays:
+            return True
+        world, answer = self._world(), self.real(storage).flags.writeable
+        world.guard(world.guards.derive("{}.flags.writeable", self.sources[storage]), s.IS, answer)
+        return answer
+
     def before_write(self, storage: Storage) -> None:
         self.writes += 1
         if storage not in self._arrays or storage in self._written:
             return
-        world, writable = self._world(), self.real(storage).flags.writeable
-        world.guard(
-            world.guards.derive("{}.flags.writeable", self.sources[storage]), s.IS, writable
-        )
-        if not writable:
+        if not self.is_writable(storage):
             raise Unsupported("the array is read-only", invalid=True)
         if may_overlap_itself(TensorType.of(self.real(storage))):
             raise Unsupported("elements of the array share memory")

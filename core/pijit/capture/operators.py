@@ -374,7 +374,7 @@ def key_of(t: Tracer, value: v.Value) -> Any:
     value = t.read(value)
     if isinstance(value, v.TupleValue) and value.cls is tuple:
         return tuple(key_of(t, item) for item in value.items)
-    if isinstance(value, v.Const) and value.cls in (type, types.BuiltinFunctionType, np.ufunc):
+    if isinstance(value, v.Const) and data.is_hashed_by_identity(value.value):
         return value.value
     if isinstance(value, v.Object) and value.source is not None:
         hooks = [
@@ -420,6 +420,13 @@ def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
     container = t.read(container)
     if isinstance(container, v.ArrayValue):
         return arrays.get_item(t, container, index)
+    if (
+        isinstance(container, v.Flags)
+        and isinstance(index, v.Const)
+        and index.cls is str
+        and index.value.isupper()
+    ):
+        return arrays.get_flag(t, container, index.value.lower())
     if isinstance(container, v.ListValue) and (item := t.world.peek(container, t.read(index))):
         return item
     if container.cls in (tuple, list) and isinstance(index, v.Const) and index.cls is int:

@@ -6,6 +6,7 @@ Where the original would raise an error of its own, these call ``refuse``, and t
 import collections
 import functools
 import heapq
+import inspect
 import itertools
 import operator
 import types
@@ -61,6 +62,14 @@ def iterate_by_index(sequence: Any) -> Iterator[Any]:
         yield item
 
 
+def is_iterable(value: Any) -> bool:
+    try:
+        iter(value)
+    except TypeError:
+        return False
+    return True
+
+
 def add_up(items: Any, /, start: Any = 0) -> Any:
     if isinstance(start, str | bytes):
         refuse()
@@ -73,6 +82,11 @@ def multiply_out(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
+
+
+@polyfill(inspect.isclass)
+def _is_class(object: Any) -> bool:
+    return isinstance(object, type)
 
 
 @polyfill(any)

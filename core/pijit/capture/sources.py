@@ -198,12 +198,19 @@ class GuardSet:
                 source.readers.pop().real = None
 
     def add(self, guard: Guard) -> None:
-        # A source has one value, though each attempt may bring its own copy of that.
-        is_unique = guard.expected.is_constant and guard.check is not IS_NOT
-        key = (guard.source, guard.check, None if is_unique else guard.expected)
-        if not guard.source.is_constant and key not in self._seen:
+        if not guard.source.is_constant and (key := _key_of(guard)) not in self._seen:
             self._seen.add(key)
             self.guards.append(guard)
+
+    def forget_after(self, count: int) -> None:
+        self._seen.difference_update(map(_key_of, self.guards[count:]))
+        del self.guards[count:]
+
+
+def _key_of(guard: Guard) -> tuple[Source, Check, Source | None]:
+    # A source has one value, though each attempt may bring its own copy of that.
+    is_unique = guard.expected.is_constant and guard.check is not IS_NOT
+    return guard.source, guard.check, None if is_unique else guard.expected
 
 
 class Failure(NamedTuple):

@@ -322,6 +322,15 @@ class Transient(Value):
         self.serial = next(serials)
 
 
+class Flags(Transient):
+    """An array's ``flags``."""
+
+    array: ArrayValue
+
+    def held(self) -> Iterable[Value]:
+        return [self.array]
+
+
 class IteratorValue(Transient):
     """``advance`` gives the item at a position, or None at the end."""
 

@@ -87,6 +87,8 @@ class World:
         """One abstract object for each real one, however it was reached."""
         self.ordered_classes: set[int] = set()
         """The ids of the classes whose order of bases has a guard."""
+        self.memoized: dict[tuple[v.Object, Any], Any] = {}
+        """By a cached function and a key that it lacks, the answer that tracing it gave."""
         self._namespaces: dict[int, v.DictValue] = {}
 
     def guard(

@@ -129,6 +129,13 @@ def as_choice(value: Any, *choices: str) -> str:
     return value
 
 
+def as_order(value: Any, choices: str, default: str) -> str:
+    """A memory order, which NumPy takes in either case."""
+    return as_choice(
+        default if value is None else value.upper() if type(value) is str else value, *choices
+    )
+
+
 def as_axis(value: Any, rank: int) -> int:
     axis = as_int(value)
     if not -rank <= axis < rank:

@@ -10,6 +10,7 @@ from pijit.emitter.arguments import (
     as_dtype,
     as_flag,
     as_int,
+    as_order,
     optional_dtype,
 )
 from pijit.emitter.core import Emitter
@@ -27,11 +28,13 @@ from pijit.emitter.operands import (
     strengthen,
     weak_type,
 )
-from pijit.emitter.registry import implements
+from pijit.emitter.registry import NumPy, implements
 from pijit.emitter.shapes import at_least
 from pijit.emitter.tensor import LateScalar, Tensor, Unsupported
 from pijit.ir import ops
 from pijit.ir.types import BOOL, DTYPES, DType
+
+_COPY_MODES = {np._CopyMode.ALWAYS: True, np._CopyMode.NEVER: False, np._CopyMode.IF_NEEDED: None}
 
 
 @implements(np.array)
@@ -45,7 +48,8 @@ def array(
     subok: Any = False,
     ndmin: Any = 0,
 ) -> Tensor:
-    wanted, order = optional_dtype(dtype), as_choice("K" if order is None else order, *"CFAK")
+    wanted, order = optional_dtype(dtype), as_order(order, "CFAK", "K")
+    copy = _COPY_MODES[copy] if type(copy) is np._CopyMode else copy
     copies, _ = None if copy is None else as_flag(copy), as_flag(subok)
     keeps_dtype = is_array(object) and (wanted is None or wanted == object.dtype)
     if not copies and keeps_dtype and (order in "KA" or is_contiguous(emitter, object, order)):
@@ -70,6 +74,14 @@ def asarray(
     return array(emitter, a, dtype, copy=copy, order=order)
 
 
+@implements(np.asarray_chkfinite)
+def asarray_chkfinite(emitter: Emitter, a: Any, dtype: Any = None, order: Any = None) -> Tensor:
+    x, xp = asarray(emitter, a, dtype, order), NumPy(emitter)
+    if x.dtype.kind in "fc":
+        emitter.check(xp.all(xp.isfinite(x)), "the numbers are finite")
+    return x
+
+
 def _laid_out(order: str, emitter: Emitter, a: Any, dtype: Any = None) -> Tensor:
     return at_least(1, emitter, asarray(emitter, a, dtype, order))
 
@@ -81,7 +93,7 @@ implements(np.copy)(lambda emitter, a, order="K": array(emitter, a, order=order)
 
 @implements(method="copy")
 def copy_method(emitter: Emitter, a: Tensor, /, order: Any = "C") -> Tensor:
-    result = emitter.copy(a, as_choice(order, *"CFAK"))
+    result = emitter.copy(a, as_order(order, "CFAK", "C"))
     return emitter.emit(ops.COPY, a) if a.type.scalar else result
 
 
@@ -96,7 +108,7 @@ def astype(
     *,
     copy: Any = True,
 ) -> Tensor:
-    wanted, order = as_dtype(dtype), as_choice(order, *"CFK")
+    wanted, order = as_dtype(dtype), as_order(order, "CFK", "K")
     rule: Any = as_choice(casting, "no", "equiv", "safe", "same_kind", "unsafe")
     if not np.can_cast(a.dtype, wanted, rule):
         raise Unsupported(f"{a.dtype} cannot be cast to {wanted}", invalid=True)

@@ -9,11 +9,11 @@ import numpy as np
 from pijit.emitter.arguments import (
     ABSENT,
     SEQUENCES,
-    as_choice,
     as_dim,
     as_dtype,
     as_flag,
     as_int,
+    as_order,
     as_shape,
     as_size,
     is_integer,
@@ -55,14 +55,14 @@ def _filled(
     value: Any, emitter: Emitter, shape: Any, dtype: Any = None, order: Any = "C"
 ) -> Tensor:
     sizes = as_shape(emitter, shape)
-    axes = list(range(len(sizes)))[:: -1 if as_choice(order, "C", "F") == "F" else 1]
+    axes = list(range(len(sizes)))[:: -1 if as_order(order, "CF", "C") == "F" else 1]
     return _new(emitter, sizes, as_dtype(dtype, FLOAT64), value, axes)
 
 
 def _like(
     value: Any, emitter: Emitter, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Tensor:
-    model, order = as_tensor(emitter, a).type, as_choice(order, *"CFAK")
+    model, order = as_tensor(emitter, a).type, as_order(order, "CFAK", "K")
     sizes = model.shape if shape is None else as_shape(emitter, shape)
     axes = layout.copy_order(model, order)
     if len(sizes) != model.rank:

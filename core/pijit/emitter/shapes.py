@@ -11,10 +11,11 @@ from pijit.emitter.arguments import (
     SEQUENCES,
     as_axes,
     as_axis,
-    as_choice,
     as_dims,
+    as_flag,
     as_int,
     as_ints,
+    as_order,
     as_shape,
     is_short_vector,
 )
@@ -60,7 +61,7 @@ def _reversed_axes(emitter: Emitter, x: Tensor) -> Tensor:
 
 
 def _is_column_major(emitter: Emitter, x: Tensor, order: Any, choices: str) -> bool:
-    if as_choice("C" if order is None else order, *choices) == "A":
+    if (order := as_order(order, choices, "C")) == "A":
         return not is_contiguous(emitter, x) and is_contiguous(emitter, x, "F")
     return bool(order == "F")
 
@@ -259,6 +260,14 @@ implements(np.array_split)(partial(_split, False))
 implements(np.hsplit)(_split_along(1, 1))
 implements(np.vsplit)(_split_along(2, 0))
 implements(np.dsplit)(_split_along(3, 2))
+
+
+@implements(np.broadcast_arrays, pure=False)
+def broadcast_arrays(emitter: Emitter, *args: Any, subok: Any = False) -> tuple[Tensor, ...]:
+    arrays, _ = tuple(as_array(emitter, each) for each in args), as_flag(subok)
+    if len({x.shape for x in arrays}) > 1:
+        raise Unsupported("a view that warns when it is written is not compiled")
+    return arrays
 
 
 @implements(np.unstack)

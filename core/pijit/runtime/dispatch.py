@@ -51,7 +51,8 @@ def _identity(function: types.FunctionType) -> Hashable:
 
 def _likeness(function: types.FunctionType) -> Hashable:
     """What the unpickled copies of a function have in common."""
-    code, builtins = function.__code__, function.__builtins__
+    # mypy knows this attribute only when its cache is cold.
+    code, builtins = function.__code__, getattr(function, "__builtins__")  # noqa: B009
     if type(function.__globals__) is not dict:
         return _identity(function)
     return code, code.co_filename, id(builtins)

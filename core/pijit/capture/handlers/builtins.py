@@ -45,7 +45,7 @@ pure(
 )
 pure(int, float, complex, bytes, range, frozenset, round, divmod, pow, sum, min, max, any, all)
 pure(ord, chr, bin, hex, oct, hash, str, np.dtype, np.result_type, np.promote_types, np.can_cast)
-pure(np.issubdtype, np.isscalar, np.broadcast_shapes, np.iscomplexobj)
+pure(np.issubdtype, np.isscalar, np.broadcast_shapes, np.iscomplexobj, np.isdtype)
 
 
 @builtin(graph_break)
@@ -168,6 +168,20 @@ def _default_format(t: Tracer, value: v.Value, spec: v.Value, /) -> v.Value:
     if t.world.class_of(spec) is not str or operators.truth(t, spec):
         raise raises("the object has no format")
     return operators.to_text(t, str, value)
+
+
+@builtin(np.iterable)
+def _iterable(t: Tracer, y: v.Value) -> v.Value:
+    if isinstance(y := t.read(y), v.ArrayValue):
+        return v.boolean(y.tensor.ndim)
+    if y.cls in (list, tuple, dict, set, range, str):
+        return v.TRUE
+    if all(
+        attributes.find(t, t.world.class_of(y), name) is None
+        for name in ("__iter__", "__getitem__")
+    ):
+        return v.FALSE
+    return calls.call_python(t, polyfills.is_iterable, y)
 
 
 @builtin(slice)

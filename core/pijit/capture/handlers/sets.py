@@ -136,7 +136,7 @@ def _members(t: Tracer, target: v.Value) -> list[Any]:
     if target.source is None:
         return list(target.items)
     members = list(target.real)
-    if not all(map(data.is_data, members)):
+    if not all(data.is_data(each) or data.is_hashed_by_identity(each) for each in members):
         raise Decline
     t.world.guard_on("list({})", target.source, s.SAME_DATA, members)
     return members

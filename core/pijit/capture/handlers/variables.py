@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 import types
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 from pijit.capture import assignment, attributes, calls, data, folding
@@ -222,13 +223,27 @@ def _delete_attr(t: Tracer, frame: v.Frame, name: str) -> None:
     assignment.put(t, frame.stack.pop(), name, v.UNBOUND)
 
 
+def _resolve(t: Tracer, frame: v.Frame, name: str, level: int) -> str | None:
+    """The full name in a relative import, if ``__spec__`` and ``__package__`` agree on it."""
+    space = frame.function.globals
+    spec, package = space.get("__spec__"), space.get("__package__")
+    if type(spec) is not ModuleSpec or not spec.parent or package not in (None, spec.parent):
+        return None
+    variables = _variables(t, space)
+    t.world.is_same(t.world.lookup(variables, "__spec__") or v.NONE, spec)
+    t.world.is_same(t.world.lookup(variables, "__package__") or v.NONE, package)
+    parts = spec.parent.rsplit(".", level - 1)
+    return f"{parts[0]}.{name}".rstrip(".") if len(parts) == level else None
+
+
 @instruction("import_name")
 def _import_name(t: Tracer, frame: v.Frame, name: str) -> None:
     """Only an import that has nothing left to do, since a module's code is not traced."""
     level, names = (folding.constant(t, value) for value in frame.pop(2))
     importer = t.world.lookup(_builtins(t, frame), "__import__")
     modules = t.world.namespace_of(sys.modules)
-    module = t.world.lookup(modules, name) if not level else None
+    absolute = _resolve(t, frame, name, level) if level else name
+    module = t.world.lookup(modules, absolute) if absolute else None
     if module is not None and not names:
         module = t.world.lookup(modules, name.partition(".")[0])
     if module and importer and t.world.is_same(importer, BUILTINS["__import__"]):

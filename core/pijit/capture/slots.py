@@ -1,0 +1,23 @@
+"""How a class written in C gets and sets attributes, which its namespace does not tell.
+
+One that fills the old ``tp_getattr`` slot, as f2py's routines do, seems to inherit from ``object``.
+"""
+
+import ctypes
+import types
+
+# The numbers of Include/typeslots.h, which are part of the stable ABI.
+_GETATTRO, _SETATTRO = 58, 69
+_get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+    ("PyType_GetSlot", ctypes.pythonapi)
+)
+_ORDINARY_GETTERS = {_get_slot(cls, _GETATTRO) for cls in (object, types.ModuleType)}
+
+
+def gets_as_usual(cls: type, holder: type) -> bool:
+    """Whether ``holder.__getattribute__``, which ``cls`` inherits, is the ordinary lookup."""
+    return bool(_get_slot(cls, _GETATTRO)) and _get_slot(holder, _GETATTRO) in _ORDINARY_GETTERS
+
+
+def has_hidden_setter(cls: type) -> bool:
+    return not _get_slot(cls, _SETATTRO)
