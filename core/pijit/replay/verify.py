@@ -3,8 +3,8 @@
 import linecache
 import random
 import types
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from pijit.ir.types import Array
 from pijit.replay import arguments
 from pijit.replay.comparing import ULPS, Mismatch, precision
 from pijit.replay.divergence import Search
+from pijit.replay.verification import CAPTURED, Verification, element_text
 from pijit.runtime import recording
 from pijit.runtime.cache import Entry, Point, Unit
 from pijit.runtime.compiler import Compiler, Refusal
@@ -30,72 +31,8 @@ from pijit.runtime.options import Options
 from pijit.runtime.transaction import undoable
 from pijit.targets import load_target, with_tiles
 
-CAPTURED = "captured"
 MAX_RUNS_OF_A_GRAPH = 2
 """A graph that one call runs again and again, between breaks in a loop, is checked this often."""
-
-
-def _element_text(element: tuple[int, ...] | None) -> str:
-    return f", element {list(element)}" if element else ""
-
-
-@dataclass(frozen=True, repr=False)
-class Verification:
-    """If it is not ``ok``, the fields from ``stage`` on describe the first divergence."""
-
-    name: str
-    graphs: int
-    stages: list[str]
-    """Those that agreed."""
-    skipped: dict[str, str] = field(default_factory=dict)
-    stage: str | None = None
-    op: str | None = None
-    element: tuple[int, ...] | None = None
-    expected: str | None = None
-    actual: str | None = None
-    file: str | None = None
-    line: int | None = None
-    subject: str = ""
-    """The node, or the part of the result or of an argument."""
-    source: Sequence[str] = ()
-
-    @property
-    def ok(self) -> bool:
-        return self.stage is None
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def as_json(self) -> dict[str, Any]:
-        """Its attributes, as ``json.dumps`` takes them."""
-        names = ("name", "ok", "stage", "op", "file", "line", "element", "expected", "actual")
-        return {name: getattr(self, name) for name in (*names, "stages", "skipped")}
-
-    def __str__(self) -> str:
-        skipped = [f"  not checked: {name}, since {why}" for name, why in self.skipped.items()]
-        if self.ok and not self.graphs:
-            return (
-                f"{self.name}: agrees with NumPy, but it made no graph, so all of it ran in Python"
-            )
-        if self.ok:
-            backends = [name for name in ("sim", "native") if name in self.stages]
-            passes = len(set(self.stages) - {CAPTURED, *backends})
-            graphs = f"{self.graphs} graph{'s' * (self.graphs != 1)}"
-            where = f"as captured, after {passes} passes, and on {', '.join(['numpy', *backends])}"
-            return "\n".join([f"{self.name}: agrees with NumPy in {graphs}, {where}", *skipped])
-        lines = [
-            f"{self.name}: first diverges at {self.stage}",
-            f"{self.file}:{self.line}: {self.subject}{_element_text(self.element)}",
-        ]
-        lines += [
-            *self.source,
-            f"  expected {self.expected}",
-            f"  actual   {self.actual}",
-            *skipped,
-        ]
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
-
-    __repr__ = __str__
 
 
 class _Checking(Compiler):
@@ -248,7 +185,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification
     source = [f"    {text}"] if site and (text := linecache.getline(*place).strip()) else []
     if recorder := recording.active():
         site = site or Site(place[0], root.co_qualname, Position(place[1], place[1], None, None))
-        where = subject + _element_text(mismatch.element)
+        where = subject + element_text(mismatch.element)
         recorder.add_divergence(checking, stage, where, site, mismatch[1:])
     return Verification(
         agreed.name,

@@ -23,6 +23,10 @@ def _title(file: str) -> str | None:
     return None
 
 
+def place(file: str, line: int | None) -> str:
+    return f"{_title(file) or file}:{line}"
+
+
 def cell(file: str, code: CodeType | None = None) -> Cell | None:
     if file in received:
         return received[file]

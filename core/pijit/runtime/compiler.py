@@ -20,6 +20,7 @@ from pijit.capture.world import Changing
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
 from pijit.runtime import debugging, recording, stack
 from pijit.runtime.cache import Entry, Frame, Point, Unit
+from pijit.runtime.cells import place
 from pijit.runtime.covering import Visits, is_measuring_coverage
 from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.pipeline import compile_graph
@@ -59,22 +60,31 @@ def assemble_rest(unit: Unit, point: Point, state: list[Any]) -> types.CodeType:
             builtins.__dict__.update(rebound)
 
 
+def source_of(stop: GraphBreak) -> tuple[str, str, str]:
+    """The break's line without its indent: before the instruction, the instruction, and after."""
+    text = linecache.getline(stop.file, stop.line).rstrip().encode(errors="replace")
+    line, end_line, start, end = stop.stack[-1].position
+    if start is None or end is None or line != end_line:
+        start = end = len(text)
+    before, span, after = (
+        each.decode(errors="ignore") for each in (text[:start], text[start:end], text[end:])
+    )
+    return before.lstrip(), span, after
+
+
+def notes_on(stop: GraphBreak) -> list[str]:
+    callers = (f"{s.function} at {place(s.file, s.position.line)}" for s in stop.stack[-2::-1])
+    return [*(f"inlined into {x}" for x in callers), *(f"hint: {hint}" for hint in stop.hints)]
+
+
 def format_break(stop: GraphBreak) -> str:
-    lines = [f"{stop.file}:{stop.line}: {stop.message} [{stop.reason}]"]
-    text = linecache.getline(stop.file, stop.line).rstrip()
-    if text:
-        line, end_line, start, end = stop.stack[-1].position
-        lines.append(f"    {text.lstrip()}")
-        if start is not None and end is not None and line == end_line:
-            before, span = (
-                len(text.encode()[a:b].decode(errors="ignore"))
-                for a, b in ((0, start), (start, end))
-            )
-            lines.append(" " * (4 + before - len(text) + len(text.lstrip())) + "^" * span)
-    lines += [
-        f"  inlined into {s.function} at {s.file}:{s.position.line}" for s in stop.stack[-2::-1]
-    ]
-    lines += [f"  hint: {hint}" for hint in stop.hints]
+    lines = [f"{place(stop.file, stop.line)}: {stop.message} [{stop.reason}]"]
+    before, span, after = source_of(stop)
+    if before or span:
+        lines.append(f"    {before}{span}{after}")
+    if span:
+        lines.append(" " * (4 + len(before)) + "^" * len(span))
+    lines += [f"  {note}" for note in notes_on(stop)]
     return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
 

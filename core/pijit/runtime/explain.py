@@ -7,7 +7,9 @@ from typing import Any
 from pijit.capture.breaks import GraphBreak
 from pijit.capture.plans import Declined
 from pijit.ir.printer import format_graph
-from pijit.runtime.compiler import format_break
+from pijit.runtime import markup
+from pijit.runtime.cells import place
+from pijit.runtime.compiler import format_break, notes_on, source_of
 from pijit.runtime.jit import JitFunction, _wrap
 from pijit.runtime.options import Options
 
@@ -22,21 +24,44 @@ class Explanation:
     declined: list[Declined] = field(default_factory=list)
     """The loops that were unrolled, and the branches that were left to Python."""
 
-    def __str__(self) -> str:
+    def _totals(self) -> str:
         counts = {"graph": len(self.graphs), "break": len(self.breaks), "guard": len(self.guards)}
-        totals = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-        parts = [f"{self.name}: {totals}", *map(format_break, self.breaks)]
-        parts += [
-            f"{site.file}:{site.position.line}: the loop is not a graph loop: {message}"
+        return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+
+    def _loops(self) -> list[str]:
+        return [
+            f"{place(site.file, site.position.line)}: the loop is not a graph loop: {message}"
             for what, message, site in self.declined
             if what == "loop"  # A branch has its break.
         ]
+
+    def __str__(self) -> str:
+        parts = [f"{self.name}: {self._totals()}", *map(format_break, self.breaks), *self._loops()]
         parts += [graph.rstrip() for graph in self.graphs]
         if self.guards:
             parts.append("\n  ".join(["Guards:", *self.guards]))
         return "\n\n".join(parts)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        parts = [*map(_break_html, self.breaks), *map(markup.line, self._loops())]
+        colour = markup.NOTABLE if parts else markup.GOOD
+        for number, graph in enumerate(self.graphs):
+            parts.append(markup.folded(f"Graph {number}", markup.listing(graph.rstrip())))
+        if self.guards:
+            parts.append(markup.folded("Guards", markup.listing("\n".join(self.guards))))
+        return markup.report(colour, self.name, self._totals(), parts)
+
+
+def _break_html(stop: GraphBreak) -> markup.Html:
+    parts = [
+        markup.line(f"{place(stop.file, stop.line)}: {stop.message} ", markup.code(stop.reason))
+    ]
+    before, span, after = source_of(stop)
+    if before or span:
+        parts.append(markup.listing(before, markup.marked(span), after))
+    return markup.element("div", *parts, *map(markup.line, notes_on(stop)), style="margin:0.8em 0")
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:

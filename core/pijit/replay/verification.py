@@ -1,0 +1,89 @@
+"""What ``pijit.verify`` gives: its findings as attributes, JSON, text and HTML."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pijit.runtime import cells, markup
+
+CAPTURED = "captured"
+
+
+def element_text(element: tuple[int, ...] | None) -> str:
+    return f", element {list(element)}" if element else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """If it is not ``ok``, the fields from ``stage`` on describe the first divergence."""
+
+    name: str
+    graphs: int
+    stages: list[str]
+    """Those that agreed."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    stage: str | None = None
+    op: str | None = None
+    element: tuple[int, ...] | None = None
+    expected: str | None = None
+    actual: str | None = None
+    file: str | None = None
+    line: int | None = None
+    subject: str = ""
+    """The node, or the part of the result or of an argument."""
+    source: Sequence[str] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.stage is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def as_json(self) -> dict[str, Any]:
+        """Its attributes, as ``json.dumps`` takes them."""
+        names = ("name", "ok", "stage", "op", "file", "line", "element", "expected", "actual")
+        return {name: getattr(self, name) for name in (*names, "stages", "skipped")}
+
+    def _verdict(self) -> str:
+        if not self.ok:
+            return f"first diverges at {self.stage}"
+        if not self.graphs:
+            return "agrees with NumPy, but it made no graph, so all of it ran in Python"
+        backends = [name for name in ("sim", "native") if name in self.stages]
+        passes = len(set(self.stages) - {CAPTURED, *backends})
+        graphs = f"{self.graphs} graph{'s' * (self.graphs != 1)}"
+        where = f"as captured, after {passes} passes, and on {', '.join(['numpy', *backends])}"
+        return f"agrees with NumPy in {graphs}, {where}"
+
+    def _place(self) -> str:
+        return (
+            f"{cells.place(str(self.file), self.line)}: {self.subject}{element_text(self.element)}"
+        )
+
+    def _values(self) -> list[str]:
+        return [f"expected {self.expected}", f"actual   {self.actual}"]
+
+    def _omissions(self) -> list[str]:
+        return [f"not checked: {name}, since {why}" for name, why in self.skipped.items()]
+
+    def __str__(self) -> str:
+        lines = [f"{self.name}: {self._verdict()}"]
+        if not self.ok:
+            lines += [self._place(), *self.source, *(f"  {each}" for each in self._values())]
+        lines += [f"  {each}" for each in self._omissions()]
+        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        parts = []
+        if not self.ok:
+            parts += [markup.line(self._place()), *(markup.listing(x.strip()) for x in self.source)]
+            parts.append(markup.listing("\n".join(self._values())))
+        parts += map(markup.line, self._omissions())
+        if self.graphs and self.stages:
+            parts.append(markup.folded("Stages that agreed", markup.line(", ".join(self.stages))))
+        is_whole = self.graphs and not self.skipped
+        colour = markup.BAD if not self.ok else markup.GOOD if is_whole else markup.NOTABLE
+        return markup.report(colour, self.name, self._verdict(), parts)
