@@ -1,18 +1,13 @@
-"""pijit: a JIT for plain NumPy functions that remembers every decision it takes."""
+"""pijit: a JIT for plain NumPy functions that remembers every decision it takes.
 
-import importlib
-from typing import TYPE_CHECKING, Any
+What is public is the ``__all__`` of this package, of ``pijit.emitter`` and of ``pijit.errors``.
+Every other module and name is private.
+"""
+
+import importlib as _importlib
+import typing as _typing
 
 from pijit.errors import GraphBreakError, PijitWarning
-
-if TYPE_CHECKING:
-    from pijit.capture.breaks import graph_break
-    from pijit.capture.explicit import cond, while_loop
-    from pijit.replay.verify import verify
-    from pijit.runtime.explain import explain
-    from pijit.runtime.handmade import compile
-    from pijit.runtime.jit import jit
-    from pijit.runtime.recording import record
 
 __all__ = [
     "GraphBreakError",
@@ -42,13 +37,34 @@ _CAPTURED = ("graph_break", "cond", "while_loop")
 """Capture must find these already loaded."""
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
+    if name == "__version__":
+        return _importlib.import_module("importlib.metadata").version("pijit")
+    if name == "emitter":
+        return _importlib.import_module("pijit.emitter")
     if name not in _HOMES:
         raise AttributeError(f"module 'pijit' has no attribute {name!r}")
     for each in dict.fromkeys([*_CAPTURED, name]):
-        globals()[each] = getattr(importlib.import_module(_HOMES[each]), each)
+        globals()[each] = getattr(_importlib.import_module(_HOMES[each]), each)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    special = (name for name in globals() if name.startswith("__"))
+    return sorted({*special, *__all__, "__version__", "emitter", "errors"})
+
+
+if _typing.TYPE_CHECKING:
+    from pijit import emitter as emitter
+    from pijit import errors as errors
+    from pijit.capture.breaks import graph_break
+    from pijit.capture.explicit import cond, while_loop
+    from pijit.replay.verify import verify
+    from pijit.runtime.explain import explain
+    from pijit.runtime.handmade import compile
+    from pijit.runtime.jit import jit
+    from pijit.runtime.recording import record
+
+    __version__: str
+else:
+    __getattr__ = _load  # A type checker that saw this would accept any misspelt name.

@@ -4,6 +4,15 @@ import contextlib
 import sys
 import warnings
 
+__all__ = [
+    "DeviceError",
+    "EncodingError",
+    "GraphBreakError",
+    "IRError",
+    "PijitWarning",
+    "SimulationError",
+]
+
 
 class GraphBreakError(RuntimeError):
     """A function jitted with ``fullgraph=True`` cannot be captured as one graph."""

@@ -71,4 +71,6 @@ class Decline(Exception):
 class Wrapper:
     """The base of jitted callables. Capture looks straight through one, at ``__wrapped__``."""
 
-    __wrapped__: Callable[..., Any]
+    def __init__(self, callee: Callable[..., Any]) -> None:
+        # From 3.14, an annotation on the class would hide the callable's own ``__annotations__``.
+        self.__wrapped__ = callee

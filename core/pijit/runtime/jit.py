@@ -8,7 +8,7 @@ import warnings
 from bdb import Bdb
 from builtins import getattr, isinstance, len  # noqa: UP029 (the program may rebind them)
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from pijit.capture import decoder
 from pijit.capture.breaks import GraphBreak, Site
@@ -23,7 +23,10 @@ from pijit.runtime.options import Options, Stats, is_set
 from pijit.runtime.transaction import Abandoned
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+S = TypeVar("S")
 _NOT_PICKLED = (
     "__wrapped__",
     "_dispatcher",
@@ -44,6 +47,14 @@ def _calling(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]]:
     return call, ()  # type: ignore[return-value]
 
 
+class JitMethod(Protocol[P, R_co]):
+    """For type checkers: a jitted function whose first argument is bound."""
+
+    @property
+    def stats(self) -> Stats: ...
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+
 class JitFunction(Wrapper, Generic[P, R]):
     """Behaves as the callable that it wraps. ``stats`` counts what the compiler has done."""
 
@@ -52,6 +63,7 @@ class JitFunction(Wrapper, Generic[P, R]):
     def __init__(
         self, callee: Callable[P, R], options: Options, original: int | None = None
     ) -> None:
+        super().__init__(callee)
         # An object keeps its own attributes, which ``__getattr__`` reaches.
         is_function = isinstance(callee, types.FunctionType)
         functools.update_wrapper(self, callee, updated=("__dict__",) if is_function else ())
@@ -118,11 +130,25 @@ class JitFunction(Wrapper, Generic[P, R]):
                 trail.append(None)
                 recorder.add_fallback(compiler, *why)
 
+    # A type checker sees a class method, a method, or what is not bound. The first three have one
+    # type for `self`, since mypy otherwise gives up on a signature with an Any, as NDArray has.
     @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    def __get__(
+        self: Callable[Concatenate[S, Q], R], instance: object, owner: S
+    ) -> JitMethod[Q, R]: ...
     @overload
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(
+        self: Callable[Concatenate[S, Q], R], instance: S, owner: object = None
+    ) -> JitMethod[Q, R]: ...
+    @overload
+    def __get__(
+        self: Callable[Concatenate[S, Q], R], instance: object, owner: object = None
+    ) -> "JitFunction[..., R]": ...
+    @overload
+    def __get__(
+        self: "JitFunction[[], R]", instance: object, owner: object = None
+    ) -> "JitFunction[..., R]": ...
+    def __get__(self, instance: object, owner: object = None) -> Any:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
             return self
         return types.MethodType(self, instance)
