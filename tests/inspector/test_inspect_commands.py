@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from inspector_support import COMMAND, ROOT, SAMPLES, inspect, rewritten, tampered
+from inspector_support import COMMAND, ROOT, SAMPLES, rewritten, tampered
 
 from pijit.ir.parser import parse_graph
 from pijit.ir.printer import format_graph
@@ -133,6 +133,8 @@ def test_wrong_calls(refused, attention, nothing, tmp_path):
     assert "--stage" in refused("dump", attention)
     assert "not a command" in refused("sumary", attention)
     assert "give a trace" in refused()
+    assert "unrecognized arguments: --json" in refused(attention, "--json")
+    assert "the command comes first" in refused("--web", "demo")
     assert "pijit-inspect trace" in refused(ROOT / "examples/softmax.py")
 
 
@@ -167,10 +169,6 @@ def test_reading_loads_no_heavy_library(attention):
     code = f"import sys, pijit_inspector.cli.main as m; m.main(sys.argv[1:]); print({heavy})"
     done = subprocess.run([sys.executable, "-c", code, attention], capture_output=True, text=True)
     assert "Graph breaks" in done.stdout and done.stdout.endswith("set()\n")
-
-
-def test_version():
-    assert re.fullmatch(r"pijit-inspect \d+\.\d+\S*\n", inspect("--version").stdout)
 
 
 def test_opening_writes_nothing_beside_a_sample(run, tmp_path):

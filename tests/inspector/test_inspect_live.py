@@ -13,7 +13,7 @@ import pytest
 from inspector_support import COMMAND, LARGE, SMALL, drive, inspect, write
 
 import pijit
-from pijit_inspector.cli.launch import Job, environment
+from pijit_inspector.cli.launch import Job
 from pijit_inspector.live.program import Program
 
 SCRIPT = """
@@ -96,7 +96,7 @@ def test_the_real_program_waits_at_breakpoints(script, tmp_path):
         assert user.trace.is_complete and len(user.trace.calls) == 3
 
     job = Job(str(script), ["a", "b"], str(tmp_path / "live.pijit"), [], None, False)
-    with Program(job.command, environment()) as program:
+    with Program(job.command, dict(os.environ)) as program:
         assert program.wait_for_trace()
         drive(job.out, LARGE, journey, program)
     assert program.status == 7
@@ -151,7 +151,7 @@ def test_a_script_that_cannot_start_gives_its_error_and_status(tmp_path):
     job = Job(
         str(write(tmp_path / "bad.py", "def f(:\n")), [], str(tmp_path / "t"), [], None, False
     )
-    with Program(job.command, environment()) as program:
+    with Program(job.command, dict(os.environ)) as program:
         assert not program.wait_for_trace()
     assert program.status == 1 and any("SyntaxError" in line for line in program.output)
 

@@ -72,13 +72,9 @@ class Job(NamedTuple):
         return [sys.executable, "-P", "-c", _START, job, self.script, *self.arguments]
 
 
-def environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name != "PIJIT_TRACE"}
-
-
 def record_script(job: Job) -> tuple[int, bool]:
     """The script's status, and whether a new trace was written."""
     job.check()
     before = _identity(job.out)
-    status = _wait(subprocess.Popen(job.command(), env=environment(), close_fds=False))
+    status = _wait(subprocess.Popen(job.command(), close_fds=False))
     return status, _identity(job.out) not in (None, before)

@@ -1,15 +1,17 @@
 """What the commands write. No control character from a trace or a file name gets through."""
 
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from pijit.trace.format import is_trace
 from pijit_inspector.queries.wording import printable
 
+FOUND_FAULT = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
 
@@ -36,9 +38,25 @@ def _write_out(text: str) -> None:
             raise UsageError(f"cannot write the output: {cause(error)}") from None
 
 
+def holds_trace(path: str) -> bool:
+    try:
+        return os.path.isfile(path) and is_trace(path)
+    except OSError:
+        return False
+
+
 def check_writable(path: str) -> None:
-    if os.path.isfile(path) and os.access(path, os.R_OK) and is_trace(path):
+    if holds_trace(path):
         raise UsageError(f"{path}: it is a trace, so it was not overwritten")
+
+
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[None]:
+    check_writable(path)
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write there: {cause(error)}") from None
 
 
 def write_lines(lines: Iterable[str], path: str | None = None) -> None:
@@ -46,11 +64,8 @@ def write_lines(lines: Iterable[str], path: str | None = None) -> None:
     if path is None or path == "-":
         _write_out(text)
         return
-    try:
-        check_writable(path)
+    with writing(path):
         Path(path).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"{path}: cannot write there: {cause(error)}") from None
 
 
 def write_json(document: Any, path: str | None = None) -> None:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from pijit_inspector.queries.trace import QueryError
-
 DEFAULT_SAMPLE = "attention"
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -17,6 +15,8 @@ def samples() -> dict[str, Path]:
 
 
 def sample(name: str) -> Path:
+    from pijit_inspector.queries.trace import QueryError  # --help lists the samples without it.
+
     known = samples()
     if found := known.get(name.removesuffix(".pijit").removesuffix(".py")):
         return found

@@ -1,0 +1,263 @@
+"""The commands, their options and their help."""
+
+import argparse
+import os
+import textwrap
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pijit_inspector.cli.output import UsageError, write_lines
+from pijit_inspector.queries.samples import DEFAULT_SAMPLE, samples
+
+if TYPE_CHECKING:
+    Commands = argparse._SubParsersAction["Parser"]
+
+PROGRAM = "pijit-inspect"
+BACKENDS = ("native", "sim", "numpy")
+STAGES = ("bytecode", "captured", "optimized", "fused", "tiled", "encoded", "schedule")
+_LAST_PORT = 65535
+_HELP_WIDTH = 78
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, description: str = "", examples: tuple[str, ...] = (), **rest: Any) -> None:
+        super().__init__(
+            description=textwrap.fill(description, _HELP_WIDTH),
+            epilog="\n  ".join(["examples:", *(f"{PROGRAM} {each}" for each in examples)]),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+            **rest,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+    def add_flag(self, name: str, purpose: str) -> None:
+        self.add_argument(name, action="store_true", help=purpose)
+
+    def add_file(self, has_json: bool = False) -> None:
+        self.add_argument("file", metavar="FILE", help="a trace, a snapshot, a dump or a folder")
+        if has_json:
+            self.add_flag("--json", "print one JSON document")
+
+    def add_count(self, name: str, purpose: str) -> None:
+        self.add_argument(name, metavar="N", type=_count, help=purpose)
+
+    def add_graph(self) -> None:
+        self.add_argument("--graph", metavar="N", type=int, help="from 0 (default: every graph)")
+
+    def add_backend(self, purpose: str) -> None:
+        self.add_argument("--backend", metavar="B", help=f"{purpose}: {', '.join(BACKENDS)}")
+
+    def add_web(self) -> None:
+        self.add_flag("--web", "serve the inspector to a browser on this machine")
+        purpose = "the port for --web (default: any that is free)"
+        self.add_argument("--port", metavar="N", type=_port, help=purpose)
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if (port := _count(text)) > _LAST_PORT:
+        raise argparse.ArgumentTypeError(f"the last port is {_LAST_PORT}")
+    return port
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from pijit import __version__
+
+        write_lines([f"{PROGRAM} {__version__}"])
+        parser.exit()
+
+
+def _command(commands: "Commands", handler: str, purpose: str, *examples: str) -> Parser:
+    """``handler`` is ``module:function`` in this package, and the function names the command."""
+    name = handler.partition(":")[2]
+    examples = tuple(f"{name} {each}".strip() for each in examples)
+    command = commands.add_parser(name, help=purpose, description=purpose, examples=examples)
+    command.set_defaults(handler=handler)
+    return command
+
+
+def _add_recording(commands: "Commands") -> None:
+    trace = _command(
+        commands,
+        "recording:trace",
+        "run a script, record it, and open the trace",
+        "model.py",
+        "model.py -f softmax --no-ui -o run.pijit -- --epochs 1",
+    )
+    trace.add_argument("file", metavar="FILE", help="a Python script, or a trace to open")
+    trace.add_argument("-o", dest="out", help="the trace to write (default: SCRIPT.pijit, here)")
+    trace.add_flag("--no-ui", "record, but do not open the trace")
+    trace.add_web()
+    debug = _command(
+        commands,
+        "recording:debug",
+        "run a script live, paused in the debugger",
+        "model.py -f softmax",
+    )
+    debug.add_argument("file", metavar="SCRIPT", help="a Python script")
+    debug.add_argument("-o", dest="out", help="keep the trace in this file")
+    for command, file in ((trace, "FILE"), (debug, "SCRIPT")):
+        command.usage = f"%(prog)s {file} [options] [-- ARGS]"
+        command.add_argument(
+            "-f",
+            dest="functions",
+            metavar="FUNCTION",
+            action="append",
+            default=[],
+            help="jit this function of an unmodified script: name, Class.method or module:name",
+        )
+        command.add_backend("run every function on this")
+        command.add_flag("--values", "keep arguments, tiles' numbers and the first NaN")
+
+
+def _add_showing(commands: "Commands") -> None:
+    demo = _command(commands, "commands:demo", "open a bundled sample", "", "solver --web")
+    names = f"{', '.join(samples())} (default: {DEFAULT_SAMPLE})"
+    demo.add_argument("name", metavar="NAME", nargs="?", default=DEFAULT_SAMPLE, help=names)
+    demo.add_web()
+
+    purpose = "print the functions, breaks and recompiles of a trace"
+    _command(commands, "commands:summary", purpose, "run.pijit --json").add_file(has_json=True)
+
+    dump = _command(
+        commands,
+        "commands:dump",
+        "print one stage of the compiler",
+        "run.pijit --stage fused --graph 0",
+        "run.pijit --stage optimized --format json -o graph.json",
+    )
+    dump.add_file()
+    dump.add_argument("--stage", required=True, help=f"{', '.join(STAGES)}, or any in the summary")
+    dump.add_graph()
+    dump.add_argument("--format", choices=("ssa", "json"), default="ssa", help="(default: ssa)")
+    dump.add_argument("-o", dest="out", help="write to this file")
+
+
+def _add_answers(commands: "Commands") -> None:
+    purpose = "explain a source line, or list the findings by their cost"
+    why = _command(commands, "answers:why", purpose, "run.pijit", "run.pijit model.py:7")
+    why.add_file(has_json=True)
+    why.add_argument("position", metavar="PATH:LINE", nargs="?", help="the line to explain")
+
+    purpose = "compare two traces; the status is 1 if they differ"
+    diff = _command(commands, "answers:diff", purpose, "model.pijit run.pijit")
+    diff.add_file(has_json=True)
+    diff.add_argument("other", metavar="FILE", help="the one to compare it with")
+    diff.add_flag("--ui", "show them side by side in the inspector")
+
+    purpose = "fail past a budget of breaks or recompiles; with neither, allow none"
+    check = _command(commands, "answers:check", purpose, "run.pijit --max-breaks 0")
+    check.add_file(has_json=True)
+    check.add_count("--max-breaks", "source positions that may break a graph")
+    check.add_count("--max-recompiles", "compiles that failed guards may cause")
+
+    purpose = "write a timeline, a drawing or a report"
+    export = _command(commands, "answers:export", purpose, "run.pijit --format html -o report.html")
+    export.add_file()
+    formats = "a timeline, the fused graphs, or a page with the source and the findings"
+    export.add_argument(
+        "--format", choices=("perfetto", "dot", "html"), required=True, help=formats
+    )
+    export.add_argument("-o", dest="out", required=True, help="the file to write, or -")
+
+
+def _add_replaying(commands: "Commands") -> None:
+    simulate = _command(
+        commands,
+        "replaying:simulate",
+        "what if: schedule the recorded call again after a change",
+        "run.pijit --device npu-large --no-fusion",
+        "run.pijit --sweep",
+    )
+    simulate.add_file(has_json=True)
+    simulate.add_graph()
+    simulate.add_argument("--device", metavar="D", help="npu-small, npu-large or a TOML file")
+    simulate.add_argument("--tiles", metavar="T", help="16x64, or cube=32x64x32")
+    simulate.add_count("--cores", "vector cores")
+    simulate.add_count("--cube-cores", "cube cores")
+    simulate.add_flag("--no-fusion", "give each op a kernel of its own")
+    simulate.add_flag("--no-stitching", "do not let a loop's trips overlap")
+    simulate.add_flag("--sweep", "try tile shapes, and plot them")
+
+    purpose = "run a dumped stage, with no source"
+    run = _command(commands, "replaying:run", purpose, "graph.json --backend sim -o outputs.npz")
+    run.add_argument("file", metavar="SNAPSHOT", help="what dump wrote, or a trace")
+    run.add_graph()
+    run.add_argument("--inputs", metavar="FILE.npz", help="the arrays, by name or in order")
+    run.add_backend("run it on this")
+    run.add_argument("-o", dest="out", metavar="OUT.npz", help="save the outputs")
+
+
+def command_parser() -> tuple[Parser, dict[str, Parser]]:
+    """The parser of every form but ``pijit-inspect FILE``, and that of each command."""
+    parser = Parser(
+        prog=PROGRAM,
+        usage=f"{PROGRAM} FILE [--web [--port N]]\n       {PROGRAM} COMMAND ...",
+        description="A time-travel debugger for pijit. Given a FILE, it opens it: a trace, a "
+        "folder of them, a dump of PyPTO, torch.compile or MindSpore, or a Chrome trace. "
+        "Without a terminal, it prints the summary.",
+        examples=(
+            "demo                         # look around a sample",
+            "trace model.py -f softmax    # jit one function, and record it",
+            "model.pijit                  # open that trace again",
+            "why model.pijit              # what costs the most time?",
+            "dump --help                  # a command's options and examples",
+        ),
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument(
+        "--completion",
+        metavar="SHELL",
+        choices=("bash", "zsh", "fish"),
+        help="print the tab completion for bash, zsh or fish",
+    )
+    parser.add_web()
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog=PROGRAM)
+    for add in (_add_recording, _add_showing, _add_answers, _add_replaying):
+        add(commands)
+    return parser, commands.choices
+
+
+def _file_parser() -> Parser:
+    parser = Parser(prog=PROGRAM, add_help=False)
+    parser.add_argument("file", nargs="?")
+    parser.add_web()
+    parser.set_defaults(handler="commands:open_file")
+    return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser, commands = command_parser()
+    choices, first = ", ".join(commands), words[0] if words else ""
+    if first in ("trace", "debug"):
+        end = words.index("--") if "--" in words else len(words)
+        return parser.parse_args(words[:end], argparse.Namespace(script_arguments=words[end + 1 :]))
+    if first in commands or first.partition("=")[0] in ("--version", "--completion"):
+        return parser.parse_args(words, argparse.Namespace(handler="completion:completion"))
+    if {"-h", "--help"} & set(words):
+        return parser.parse_args(["--help"])
+    options, unknown = _file_parser().parse_known_args(words)
+    if options.file in commands and not os.path.exists(options.file):
+        parser.error(f"the command comes first: {PROGRAM} {options.file} ...")
+    if unknown and first == options.file and not os.path.exists(first):
+        parser.error(f"{first!r} is not a command: choose from {choices}")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if options.file is None:
+        parser.error(f"give a trace to open, or one of the commands {choices}")
+    return options
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """Its ``handler`` names the function that runs the command."""
+    options = _parse(words)
+    if options.port is not None and not options.web:
+        raise UsageError("--port goes with --web")
+    return options

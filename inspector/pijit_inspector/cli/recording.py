@@ -1,0 +1,79 @@
+"""The commands that run a script and record it."""
+
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from pijit.errors import TraceError
+from pijit.trace import folders
+from pijit_inspector.cli import commands
+from pijit_inspector.cli.launch import Job, record_script
+from pijit_inspector.cli.output import UsageError, holds_trace, tell
+from pijit_inspector.cli.reading import opened
+from pijit_inspector.cli.screen import has_terminal, show, viewer
+from pijit_inspector.queries.summary import NOTHING_JITTED, headline
+from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.wording import printable
+from pijit_inspector.readers.opening import is_dump
+
+
+def _job(options: Namespace, out: str) -> Job:
+    chosen = (options.functions, options.backend, options.values)
+    return Job(options.file, options.script_arguments, out, *chosen)
+
+
+def _open_instead(options: Namespace) -> int:
+    if options.out or options.functions or options.backend or options.script_arguments:
+        tell(f"{options.file} is already a trace, so the options for recording are not used")
+    if options.no_ui:
+        return commands.summary(Namespace(file=options.file, json=False))
+    return commands.open_file(options)
+
+
+def trace(options: Namespace) -> int:
+    if options.no_ui and options.web:
+        raise UsageError("--web opens the trace, so it does not go with --no-ui")
+    if options.file.endswith(".pijit") or holds_trace(options.file) or is_dump(options.file):
+        return _open_instead(options)
+    out, present = options.out or f"{Path(options.file).stem}.pijit", viewer(options)
+    status, is_recorded = record_script(_job(options, out))
+    if not is_recorded:
+        return status
+    has_workers = any(folders.workers_folder(out).glob(f"*{folders.SUFFIX}"))
+    whole = str(folders.workers_folder(out)) if has_workers else out
+    try:
+        with opened(whole) as recorded:
+            totals = headline(recorded, "calls", "compiles", "recompiles", "breaks")
+            tell(f"wrote {out}{f', and its workers in {whole}' * has_workers}: {totals}")
+            if not recorded.functions:
+                tell(NOTHING_JITTED)
+            elif not options.no_ui:
+                present(recorded)
+    except TraceError as error:
+        if not status:
+            raise
+        tell(error)
+    return status
+
+
+def debug(options: Namespace) -> int:
+    from pijit_inspector.live.program import Program  # It needs a POSIX terminal.
+
+    script = options.file
+    if holds_trace(script):
+        raise UsageError(f"{script}: it is a trace, not a script; run: pijit-inspect {script}")
+    _job(options, "").check()
+    if not has_terminal():
+        raise UsageError(f"{script}: debug needs a terminal; without one, use: pijit-inspect trace")
+    with tempfile.TemporaryDirectory(prefix="pijit-") as folder:
+        job = _job(options, options.out or os.path.join(folder, "live.pijit"))
+        with Program(job.command, dict(os.environ)) as program:
+            if program.wait_for_trace():
+                with Trace(job.out) as growing:
+                    show(growing, program, Path(script).name)
+            else:
+                output = (printable(line.rstrip()) for line in program.output)
+                print(*output, sep="\n", end="", file=sys.stderr)
+    return program.status or 0

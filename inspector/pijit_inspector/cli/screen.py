@@ -1,0 +1,75 @@
+"""Puts an open trace before the user: in the terminal, in a browser, or as its summary."""
+
+import gc
+import importlib.util
+import os
+import select
+import signal
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pijit_inspector.cli.output import UsageError, write_lines
+from pijit_inspector.queries.summary import summary_lines
+from pijit_inspector.queries.trace import Trace
+
+if TYPE_CHECKING:
+    from pijit_inspector.live.program import Program
+
+Viewer = Callable[[Trace], None]
+
+
+def has_terminal() -> bool:
+    streams = (sys.stdin, sys.stdout, sys.stderr)  # Textual draws on standard error.
+    return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
+
+
+def _is_served() -> bool:
+    """Whether textual-serve started this process, to draw in a browser."""
+    return os.environ.get("TEXTUAL_DRIVER", "").endswith(":WebDriver")
+
+
+def _end_with_server() -> None:
+    """Textual would go on for ever after its server was killed."""
+    hang_up = select.poll()
+    hang_up.register(sys.stdin, select.POLLHUP)
+    hang_up.poll()
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def show(
+    trace: Trace, program: "Program | None" = None, name: str = "", other: Trace | None = None
+) -> None:
+    if _is_served():
+        threading.Thread(target=_end_with_server, daemon=True).start()
+    elif not has_terminal():
+        write_lines(summary_lines(trace))
+        return
+    os.environ.setdefault("TEXTUAL_FPS", "250")  # At 60, a key waits up to 17 ms for its frame.
+    gc.disable()
+    from pijit_inspector.views.app import InspectorApp
+
+    app = InspectorApp(trace, program, name, other)
+    gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
+    gc.enable()
+    app.run()
+    if app.damage:
+        raise app.damage
+    if app.return_code:
+        raise SystemExit(app.return_code)
+
+
+def viewer(options: Namespace) -> Viewer:
+    """What cannot work is refused here, before a script has run or a dump has been read."""
+    if not options.web:
+        return show
+    if os.name != "posix":
+        raise UsageError("--web needs a POSIX system")
+    if importlib.util.find_spec("textual_serve") is None:
+        raise UsageError("--web needs the extra `web` of pijit, or: pip install textual-serve")
+    from pijit_inspector.cli import web
+
+    return partial(web.serve, web.listen(options.port or 0))
