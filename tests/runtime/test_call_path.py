@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import pijit
+from pijit.capture.overlaps import written_are_apart
+from pijit.capture.shortcuts import Apart
 from pijit.native import calls
 from pijit.native.executor import NativeFunction
 from pijit.runtime.dispatch import Dispatcher
@@ -89,12 +91,44 @@ def test_an_equal_dtype_that_is_another_object_needs_no_compile():
 
 
 def test_arrays_are_apart_only_if_numpy_says_so():
-    are_apart, whole = calls.builtin("are_apart"), np.zeros((6, 8), complex)
+    are_apart, whole = calls.shortcut(Apart()), np.zeros((6, 8), complex)
     cuts = [slice(None, 2), slice(2, 4), slice(3, None, -1), slice(None, 3, -2), slice(0)]
     views = [whole[rows, columns] for rows in cuts for columns in cuts]
     views += [whole.view(np.uint8)[0, 31:32], np.zeros(3)]
     apart = [(a, b) for a in views for b in views if are_apart(a, b)]
     assert len(apart) > 100 and not any(np.may_share_memory(*pair) for pair in apart)
+
+
+def test_many_arrays_are_apart_exactly_if_each_pair_is():
+    rng, whole, verdicts = np.random.default_rng(0), np.zeros(400), []
+    for _ in range(500):
+        starts, count = rng.integers(0, 400, 6), int(rng.integers(1, 5))
+        views = [whole[x : x + rng.integers(0, 40)][:: rng.choice([-1, 1, 3])] for x in starts]
+        pairs = [(views[i], other) for i in range(count) for other in views[i + 1 :]]
+        verdict = not any(np.may_share_memory(*pair) for pair in pairs)
+        assert written_are_apart(count, *views) == verdict
+        verdicts.append((verdict, calls.shortcut(Apart(count))(*views)))
+    assert (False, True) not in verdicts
+    assert verdicts.count((True, True)) > 100 < verdicts.count((False, False))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_guards_grow_with_the_inputs_and_still_see_any_overlap(backend):
+    def update(parameters, gradients):
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter -= gradient
+
+    def make(shared):
+        parameters, gradients = np.arange(320.0).reshape(2, 40, 4)
+        return [*parameters], [*gradients[:-1], parameters[-2, ::-1] if shared else gradients[-1]]
+
+    f = pijit.jit(update, backend=backend)
+    for shared in (False, False, True):
+        expected, actual = make(shared), make(shared)
+        update(*expected), f(*actual)
+        assert_same(actual, expected)
+        assert f.stats.breaks == shared
+    assert len(pijit.explain(update, *make(False)).guards) < 6 * 80
 
 
 def test_changed_defaults_and_code_are_seen():

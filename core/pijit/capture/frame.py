@@ -250,6 +250,7 @@ def _check_generators(t: Tracer) -> None:
 
 def _finish_return(t: Tracer, result: v.Value) -> Capture:
     t.world.guard_distinct_objects()
+    t.arrays.overlaps.guard_the_rest(t.world)
     prelude = PreludeWriter(t).write([result], lambda names: f"return {names[0]}")
     return Capture(
         t.world.guards, prelude, _effects(t), observer=t.observer, root_steps=t.root_step + 1
@@ -289,6 +290,7 @@ def _finish_break(
         return f"return [{', '.join(names)}]"
 
     t.world.guard_distinct_objects()
+    t.arrays.overlaps.guard_the_rest(t.world)
     prelude = PreludeWriter(t).write(values, ending)
     nulls = tuple(len(operands) - place for place, null in enumerate(is_null) if null)
     return Capture(

@@ -11,6 +11,7 @@ from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
 from pijit.capture.layouts import guard_layout, merged_layout
+from pijit.capture.overlaps import Overlaps
 from pijit.capture.sources import Source
 from pijit.capture.symbols import Symbols
 from pijit.capture.world import Layout, World
@@ -58,8 +59,7 @@ class ArrayInputs:
         self._arrays: dict[Storage, v.Unread] = {}
         self._scalars: dict[Source, Tensor] = {}
         self._scalar_values: dict[Storage, Array] = {}
-        self._checked: set[tuple[Storage, Storage]] = set()
-        self._written: list[Storage] = []
+        self.overlaps = Overlaps()
 
     def read(self, real: Array, source: Source) -> v.Value:
         world = self._world()
@@ -73,8 +73,7 @@ class ArrayInputs:
             return v.Object(np.ndarray, real, source)
         tensor = self.emitter.input(source.label, type)
         self.sources[tensor.storage], self._arrays[tensor.storage] = source, v.Unread(real, source)
-        for written in self._written:
-            self._require_apart(written, tensor.storage)
+        self.overlaps.add(world, self._arrays[tensor.storage])
         return v.ArrayValue(tensor, source)
 
     def real(self, storage: Storage) -> Array:
@@ -128,24 +127,10 @@ class ArrayInputs:
 
     def before_write(self, storage: Storage) -> None:
         self.writes += 1
-        if storage not in self._arrays or storage in self._written:
+        if storage not in self._arrays or self._arrays[storage] in self.overlaps.written:
             return
         if not self.is_writable(storage):
             raise Unsupported("the array is read-only", invalid=True)
         if may_overlap_itself(TensorType.of(self.real(storage))):
             raise Unsupported("elements of the array share memory")
-        self._written.append(storage)
-        for other in self._arrays:
-            self._require_apart(storage, other)
-
-    def _require_apart(self, written: Storage, other: Storage) -> None:
-        if other is written or (other, written) in self._checked:
-            return
-        self._checked.add((written, other))
-        world, pair = self._world(), (self.sources[written], self.sources[other])
-        overlap: Any = np.may_share_memory(self.real(written), self.real(other))
-        test = world.guards.derive("{}({}, {})", world.guards.constant(np.may_share_memory), *pair)
-        world.guard(test, s.IS, overlap)
-        if overlap:
-            message = f"{pair[0].label} is written, and may share memory with {pair[1].label}"
-            raise Break(Reason.OVERLAPPING_ARRAYS, message)
+        self.overlaps.write(self._world(), self._arrays[storage])

@@ -57,7 +57,7 @@ def reachable(roots: list[v.Value]) -> list[v.Value]:
     return list(found.values())
 
 
-def _cannot_tell(first: object, second: object = None) -> bool:
+def _cannot_tell(*operands: object) -> bool:
     return False
 
 

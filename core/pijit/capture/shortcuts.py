@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pijit.capture import sources as s
+from pijit.capture.overlaps import written_are_apart
 from pijit.capture.sources import Guard, GuardSet, Source
 from pijit.emitter.sizes import LARGEST_SYMBOL
 from pijit.ir.types import DType
@@ -61,8 +62,11 @@ class ArrayForm:
         return True
 
 
+@dataclass
 class Apart:
-    """Two arrays whose bounds do not meet."""
+    """Arrays of which the first few have bounds that meet no other's."""
+
+    written: int = 1
 
 
 Test: TypeAlias = ArrayForm | Apart
@@ -112,6 +116,13 @@ def with_shortcuts(guards: GuardSet) -> list[Guard | Shortcut]:
             and _value(guards, source.parents[0]) is np.may_share_memory
         ):
             items.append(Shortcut(Apart(), source.parents[1:], [guard]))
+        elif (
+            expected is True
+            and source.parents
+            and _value(guards, source.parents[0]) is written_are_apart
+        ):
+            test = Apart(_value(guards, source.parents[1]))
+            items.append(Shortcut(test, source.parents[2:], [guard]))
         else:
             items.append(guard)
     return [

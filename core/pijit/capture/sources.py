@@ -180,7 +180,8 @@ class GuardSet:
                     if parent.scope is not scope and parent.scope is not Scope.LOCAL:
                         scope |= parent.scope
             label = label or template.format(*(parent.label for parent in parents))
-            label = label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 3]}..."
+            if len(label) > MAX_LABEL:  # The end tells it from its neighbours.
+                label = f"{label[: MAX_LABEL // 2 - 3]}...{label[-MAX_LABEL // 2 :]}"
             self._sources[key] = Source(
                 f"{_stem(label)}_{len(self._sources)}", template, parents, label, scope
             )

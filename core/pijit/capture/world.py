@@ -265,8 +265,9 @@ class World:
         size = self.guards.derive(length, source, label=f"len({source.label})")
         self._require_short(size, len(items), source.label)
         self.guard(size, s.EQUALS, len(items), source)
+        names = _item_names(kind, len(items))
         return [
-            self.part(real, item.format(index), source, label=f"{source.label}[{index}]")
+            self.part(real, item.format(index), source, label=source.label + names[index])
             for index, real in enumerate(items)
         ]
 
@@ -490,6 +491,14 @@ class World:
 def is_stored_back(old: v.Value | None, new: v.Value) -> bool:
     """``self.x += 1`` ends by storing an array where it is already, which changes no object."""
     return type(new) is v.ArrayValue and (old is new or getattr(old, "read", None) is new)
+
+
+def _item_names(kind: type, count: int) -> list[str]:
+    """A named tuple's items go by the names that the program uses."""
+    fields = None if kind is tuple or kind is list else data.class_attribute(kind, "_fields")
+    if type(fields) is tuple and len(fields) == count and all(type(x) is str for x in fields):
+        return [f".{field}" for field in fields]
+    return [f"[{index}]" for index in range(count)]
 
 
 def _may_hold(mapping: v.DictValue, key: Any) -> bool:

@@ -110,7 +110,7 @@ def builtin(name: str, *self: object) -> Callable[..., Any] | None:
 def shortcut(test: Test) -> Callable[..., bool] | None:
     """A compiled test that stands for a group of guards."""
     if isinstance(test, Apart):
-        return builtin("are_apart")
+        return builtin("are_apart", words(test.written))
     if test.dtype is None or test.rank is None:
         return None
     form = [id(test.dtype), test.rank, sum(_FLAG_BITS[flag] for flag in test.flags)]

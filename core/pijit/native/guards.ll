@@ -106,33 +106,55 @@ done:
   ret { i64, i64 } %whole
 }
 
-; METH_FASTCALL, with two arrays whose dtypes a graph can hold.
+; METH_FASTCALL, with arrays whose dtypes a graph can hold. ``self`` is a tuple that starts with an
+; array of one word: how many of the first arguments must each be apart from all the others.
 define ptr @are_apart(ptr %self, ptr %objects, i64 %count) nounwind {
 entry:
-  %is.pair = icmp eq i64 %count, 2
-  br i1 %is.pair, label %types, label %done
-types:
-  %a = load ptr, ptr %objects
-  %b.at = getelementptr ptr, ptr %objects, i64 1
-  %b = load ptr, ptr %b.at
-  %a.is = call i1 @is_array(ptr %a)
-  %b.is = call i1 @is_array(ptr %b)
-  %are.arrays = and i1 %a.is, %b.is
-  br i1 %are.arrays, label %compare, label %done
+  %words = call ptr @PyTuple_GetItem(ptr %self, i64 0)
+  %word.at = getelementptr %Array, ptr %words, i32 0, i32 2
+  %word = load ptr, ptr %word.at
+  %written = load i64, ptr %word
+  %spans = alloca { i64, i64 }, i64 %written
+  br label %each
+each:
+  %i = phi i64 [0, %entry], [%next, %keep], [%next, %compared]
+  %next = add i64 %i, 1
+  %more = icmp slt i64 %i, %count
+  br i1 %more, label %type, label %done
+type:
+  %object.at = getelementptr ptr, ptr %objects, i64 %i
+  %object = load ptr, ptr %object.at
+  %is.array = call i1 @is_array(ptr %object)
+  br i1 %is.array, label %measure, label %done
+measure:
+  %span = call { i64, i64 } @bounds(ptr %object)
+  %low = extractvalue { i64, i64 } %span, 0
+  %high = extractvalue { i64, i64 } %span, 1
+  %is.written = icmp slt i64 %i, %written
+  %earlier = select i1 %is.written, i64 %i, i64 %written
+  br label %others
+others:
+  %j = phi i64 [0, %measure], [%following, %compare]
+  %any.left = icmp slt i64 %j, %earlier
+  br i1 %any.left, label %compare, label %compared
 compare:
-  %a.bounds = call { i64, i64 } @bounds(ptr %a)
-  %b.bounds = call { i64, i64 } @bounds(ptr %b)
-  %a.low = extractvalue { i64, i64 } %a.bounds, 0
-  %a.high = extractvalue { i64, i64 } %a.bounds, 1
-  %b.low = extractvalue { i64, i64 } %b.bounds, 0
-  %b.high = extractvalue { i64, i64 } %b.bounds, 1
-  %before = icmp ule i64 %a.high, %b.low
-  %after = icmp ule i64 %b.high, %a.low
+  %other.at = getelementptr { i64, i64 }, ptr %spans, i64 %j
+  %other = load { i64, i64 }, ptr %other.at
+  %other.low = extractvalue { i64, i64 } %other, 0
+  %other.high = extractvalue { i64, i64 } %other, 1
+  %before = icmp ule i64 %high, %other.low
+  %after = icmp ule i64 %other.high, %low
   %apart = or i1 %before, %after
-  %verdict = zext i1 %apart to i64
-  br label %done
+  %following = add i64 %j, 1
+  br i1 %apart, label %others, label %done
+compared:
+  br i1 %is.written, label %keep, label %each
+keep:
+  %span.at = getelementptr { i64, i64 }, ptr %spans, i64 %i
+  store { i64, i64 } %span, ptr %span.at
+  br label %each
 done:
-  %answer = phi i64 [0, %entry], [0, %types], [%verdict, %compare]
+  %answer = phi i64 [1, %each], [0, %type], [0, %compare]
   %bool = call ptr @PyBool_FromLong(i64 %answer)
   ret ptr %bool
 }

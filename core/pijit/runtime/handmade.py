@@ -7,7 +7,7 @@ import os
 import pickle
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -102,10 +102,9 @@ class HandmadeFunction:
         for index in self._written:
             if arrays[index] is not values[index] or not arrays[index].flags.writeable:
                 raise ValueError(f"{self.name} writes to {names[index]}, which is read-only")
-        for pair in combinations(range(len(arrays)), 2) if self._written else ():
-            first, second = (arrays[n] for n in pair)
-            if set(pair) & set(self._written) and np.may_share_memory(first, second):
-                both = " and ".join(names[n] for n in pair)
+        for pair in product(self._written, range(len(arrays))):
+            if pair[0] != pair[1] and np.may_share_memory(arrays[pair[0]], arrays[pair[1]]):
+                both = " and ".join(names[n] for n in sorted(pair))
                 raise ValueError(f"{self.name} writes to one of {both}, which may share memory")
         return arrays
 

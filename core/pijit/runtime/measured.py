@@ -1,7 +1,11 @@
 """The real times of a graph's tasks on the CPU, in the form that a trace stores."""
 
+from collections import Counter
+
 from pijit.fusion.kernels import FusedGraph
-from pijit.ir.graph import Node
+from pijit.ir import ops
+from pijit.ir.graph import Kind, Node
+from pijit.ir.symbolic import static, substitute, symbols_in
 from pijit.native.timing import Measurement
 from pijit.runtime.timeline import origins
 from pijit.trace import events
@@ -9,20 +13,44 @@ from pijit.trace.writer import TraceWriter
 
 MEASURED_RUNS = 2
 """The first run of a graph also pays for fresh memory and for starting threads."""
+NOMINAL_SIZE = 256
+"""Stands for a symbolic size. Most of a kernel's ops share those, so it matters little."""
+
+
+def _work(node: Node) -> int:
+    kind = node.op.kind
+    if kind in (Kind.VIEW, Kind.RESULT) or node.regions:
+        return 0
+    reads_more = kind is Kind.REDUCTION or node.op is ops.WRITE
+    count = node.inputs[0].type.size if reads_more else node.type.size
+    if kind is Kind.CONTRACTION:
+        count *= node.inputs[0].type.shape[-1]
+    elif kind is Kind.WRITE and not reads_more:
+        count = node.inputs[-1].type.size
+    count = substitute(count, dict.fromkeys(symbols_in(count), NOMINAL_SIZE))
+    return min(max(static(count), 1) * node.op.cost, 2**48)
+
+
+def _kernel(names: list[str], nodes: list[Node], node: int | None = None) -> events.Kernel:
+    work = Counter[int]()
+    for each in nodes:
+        work[each.origin] += _work(each)
+    steps = origins(nodes)
+    return events.Kernel("CPU", names, steps, [], node, work=[work[step] for step in steps])
 
 
 def _of_node(node: Node) -> events.Kernel:
     """A host op, or a loop that runs inline with all that is in it."""
     inside = [each for region in node.regions for each in region.walk()]
     name = f"{node.op.name} {node.attrs.get('call', '').partition('(')[0]}".strip()
-    return events.Kernel("CPU", [name], origins([node, *inside]), [], node.id)
+    return _kernel([name], [node, *inside], node.id)
 
 
 def add_measurement(
     writer: TraceWriter, graph: int, call: int, fused: FusedGraph, measured: Measurement
 ) -> None:
     members = ([member.node for member in kernel.members] for kernel in fused.kernels)
-    kernels = [events.Kernel("CPU", [n.op.name for n in own], origins(own), []) for own in members]
+    kernels = [_kernel([node.op.name for node in own], own) for own in members]
     spent = [measured.kernel_totals.get(number, 0) for number in range(len(kernels))]
     numbers: dict[int | None, int] = {}
     for node in fused.graph.walk():

@@ -234,6 +234,8 @@ class Kernel(Struct, frozen=True):
     """For a serial task, the kernels that it runs."""
     name: str = ""
     """Another tool's name for it."""
+    work: list[Amount] = []
+    """In a real run, an estimate of the arithmetic that each of ``steps`` brings to the kernel."""
 
 
 class Simulation(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """A graph's real run on the CPU: its tasks by thread, and its time by source line."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,15 +59,17 @@ def schedule(trace: Trace, measurement: int) -> Schedule:
 
 @remembered
 def by_line(trace: Trace, measurement: int) -> list[LineTime]:
-    """Longest first. Fused ops cannot be timed apart, so they share their kernel's time equally."""
-    record, totals = trace.measurements[measurement], dict[tuple[int, int], float]()
+    """Longest first. Fused ops cannot be timed apart, so they share by their estimated work."""
+    record, totals = trace.measurements[measurement], defaultdict[tuple[int, int], float](float)
     compile = trace.graphs[record.graph].compile
     for kernel, spent in zip(record.kernels, record.spent, strict=False):
-        spans = [x for step in kernel.steps if (x := capture.span_at(trace, Moment(compile, step)))]
-        for span in spans if spent else ():
-            totals[span.file, span.line] = totals.get((span.file, span.line), 0) + spent / len(
-                spans
-            )
+        has_work = len(kernel.work) == len(kernel.steps) and max(kernel.work, default=0) > 0
+        weights = kernel.work if has_work else [1.0] * len(kernel.steps)
+        spans = (capture.span_at(trace, Moment(compile, step)) for step in kernel.steps)
+        parts = [(x, work) for x, work in zip(spans, weights, strict=True) if x and work > 0]
+        all_work = sum(work for _, work in parts)
+        for span, work in parts if spent else ():
+            totals[span.file, span.line] += spent * work / all_work
     whole = sum(totals.values()) or 1
     times = (LineTime(*line, spent, spent / whole) for line, spent in totals.items())
     return sorted(times, key=lambda each: -each.nanoseconds)
