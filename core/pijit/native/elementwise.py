@@ -12,6 +12,7 @@ from pijit.ir.types import BOOL, DTYPES, DType
 from pijit.native import division, half, mathlib
 from pijit.native.builder import Value
 from pijit.native.half import HALF
+from pijit.native.mathlib.calls import from_c_library
 
 
 def _extreme(relation: str, a: Value, b: Value) -> Value:
@@ -118,11 +119,13 @@ EMITTERS: dict[str, Callable[..., Value]] = {
     **{name: _method("test", name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{n: _method("intrinsic", n) for n in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
 }
+"""Any other op calls the C library's function of its name, lane by lane."""
 
 
 def apply(name: str, *operands: Value) -> Value:
     """NumPy computes in float32 for float16, and rounds each result."""
+    emit = EMITTERS.get(name) or partial(from_c_library, name)
     if operands[-1].dtype != HALF or name in ("where", "copy"):
-        return EMITTERS[name](*operands)
-    result = EMITTERS[name](*map(half.widened, operands))
+        return emit(*operands)
+    result = emit(*map(half.widened, operands))
     return result if result.dtype == BOOL else half.rounded(result)
