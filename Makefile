@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint samples bench numpy-suite
+.PHONY: demo test slow-test lint samples bench numpy-suite
 
 demo: $(READY)
 	mkdir -p build
@@ -12,7 +12,10 @@ demo: $(READY)
 # Many tests start a process, and each would compile pijit's source anew if Python may not cache it.
 test: $(READY)
 	$(BIN)/python -m compileall -q core inspector
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m 'not slow'
+
+slow-test: $(READY)
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -28,7 +31,11 @@ bench: $(READY)
 	$(BIN)/python benchmarks/capture_speed.py
 	$(BIN)/python benchmarks/simulator_speed.py
 	$(BIN)/python benchmarks/inspector_speed.py
+	$(BIN)/python benchmarks/inspector_scale.py
 	$(BIN)/python benchmarks/reader_speed.py
+	$(BIN)/python benchmarks/recording_cost.py
+	$(BIN)/python benchmarks/leaks.py
+	$(BIN)/python benchmarks/library_calls.py
 
 numpy-suite: $(READY)
 	$(BIN)/python tests/numpy_suite/numpy_suite.py

@@ -9,6 +9,7 @@ from cpython_suite import run_module
 MODULES = ("test_grammar", "test_exceptions", "test_with", "test_scope", "test_generators")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODULES)
 def test_module_passes_jitted(name):
     if not importlib.util.find_spec("test") or not importlib.util.find_spec(f"test.{name}"):

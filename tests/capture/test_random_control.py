@@ -139,7 +139,9 @@ def compare(seed, backend="numpy", **options):
     return jitted.stats
 
 
-@pytest.mark.parametrize("first", range(0, 120, 30))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (30, 60, 90))]
+)
 def test_random_control_flow_matches_plain_python(first):
     all_stats = [compare(seed) for seed in range(first, first + 30)]
     assert sum(stats.breaks == 0 for stats in all_stats) >= 15

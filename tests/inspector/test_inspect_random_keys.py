@@ -34,7 +34,9 @@ def _act(app, rng):
         app.press(rng.choice(_keys(app)))
 
 
-@pytest.mark.parametrize("name", [*TRACES, "odd"])
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(x, marks=pytest.mark.slow) for x in TRACES), "odd"]
+)
 def test_random_keys_never_raise(name, odd):
     rng, panes = random.Random(name), set()
 

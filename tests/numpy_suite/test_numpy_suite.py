@@ -7,6 +7,7 @@ from numpy_suite import MODULES, run_module, share
 PARTS = [(module, part) for module in MODULES for part in (1, 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "part"), PARTS)
 def test_module_passes_jitted(module, part):
     failures, totals = run_module(module, f"--part={part}/2")
