@@ -3,6 +3,7 @@
 import email.mime.text
 import functools
 import inspect
+import re
 import threading
 import types
 
@@ -50,6 +51,11 @@ def test_a_class_with_a_lookup_of_its_own_in_c_is_left_to_python():
     settings.scale = 3
     stats = check(lambda x: x * getattr(settings, "scale", 0), X)
     assert (stats.breaks, stats.graphs) == (1, 1)
+
+
+def test_a_break_at_a_method_that_asks_for_its_defining_class():
+    pattern = re.compile(r"\d+")
+    assert check(lambda x: x * int(pattern.search("v12").group()), X).graphs == 1
 
 
 def test_this_pythons_caches_are_understood():
@@ -228,7 +234,7 @@ def imports(x):
 def too_far(x):
     from ... import charset
 """
-    space = {"__spec__": email.mime.text.__spec__, "__name__": "elsewhere"}
+    space = {name: getattr(email.mime.text, name, None) for name in ("__spec__", "__package__")}
     exec(source, space)
     assert check(space["imports"], X, fullgraph=True).graphs == 1
     with pytest.raises(ImportError, match="beyond top-level"):

@@ -267,8 +267,9 @@ class PreludeWriter:
         if method.function.cls is types.ClassMethodDescriptorType:
             return f"{function}.__get__(None, {self_})"
         if method.cls is not types.MethodType:
+            # Without the class, CPython crashes on a method that asks for its defining class.
             return (
-                f"{function}.__get__({self_})"
+                f"{function}.__get__({self_}, type({self_}))"
                 if method.self.cls is not type(None)
                 else f"getattr(None, {function}.__name__)"
             )

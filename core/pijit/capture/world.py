@@ -201,12 +201,15 @@ class World:
             return None
         spaces = (data.namespace(base) for base in data.mro(type(owner)))
         for descriptor in (space.get(real.__name__) for space in spaces):
-            if type(descriptor) is types.MethodDescriptorType and descriptor.__get__(owner) == real:
+            if (
+                type(descriptor) is types.MethodDescriptorType
+                and descriptor.__get__(owner, type(owner)) == real
+            ):
                 self.guard_type(source, types.BuiltinMethodType)
                 self_ = self.part(owner, "{}.__self__", source)
                 self.guard_type(self_.source, type(owner))
                 bound = self.guards.derive(
-                    "{}.__get__({})", self.guards.constant(descriptor), self_.source
+                    "{0}.__get__({1}, type({1}))", self.guards.constant(descriptor), self_.source
                 )
                 self.guard(source, s.EQUALS, bound)
                 return v.MethodValue(v.Const(descriptor), self_, source)

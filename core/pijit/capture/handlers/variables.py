@@ -231,7 +231,7 @@ def _resolve(t: Tracer, frame: v.Frame, name: str, level: int) -> str | None:
         return None
     variables = _variables(t, space)
     t.world.is_same(t.world.lookup(variables, "__spec__") or v.NONE, spec)
-    t.world.is_same(t.world.lookup(variables, "__package__") or v.NONE, package)
+    folding.constant(t, t.world.lookup(variables, "__package__") or v.NONE)
     parts = spec.parent.rsplit(".", level - 1)
     return f"{parts[0]}.{name}".rstrip(".") if len(parts) == level else None
 
