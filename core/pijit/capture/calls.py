@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, attributes, cfg, construction, data, folding, operators
+from pijit.capture import (
+    arrays,
+    attributes,
+    cfg,
+    construction,
+    data,
+    folding,
+    subscripts,
+)
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, TooMuch, raises
@@ -289,7 +297,7 @@ def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywo
 
 
 def unpack_keywords(t: Tracer, mapping: v.Value) -> Keywords:
-    entries = operators.mapping_entries(t, mapping)
+    entries = subscripts.mapping_entries(t, mapping)
     if not all(type(key) is str for key in entries):
         raise raises("keywords must be strings")
     return dict(entries)

@@ -14,6 +14,19 @@ SCALARS = PYTHON_SCALARS | NUMPY_SCALARS
 SINGLETONS = frozenset([type(None), type(...), type(NotImplemented)])
 IMMUTABLE_TYPE = 1 << 8
 """``Py_TPFLAGS_IMMUTABLETYPE``."""
+KNOWN_BY_IDENTITY = (
+    type,
+    types.ModuleType,
+    types.CodeType,
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    np.ufunc,
+    type(np.sum),
+)
 
 
 def is_data(value: Any) -> bool:

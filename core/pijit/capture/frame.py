@@ -19,6 +19,7 @@ from pijit.capture.decoder import decode
 from pijit.capture.describe import class_name, describe, describe_real
 from pijit.capture.inputs import watches_warnings
 from pijit.capture.instructions import NULL, Instr
+from pijit.capture.overlaps import guard_distinct_objects
 from pijit.capture.plans import Declined, Plans, Retrace
 from pijit.capture.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.sources import GuardSet, Scope
@@ -249,7 +250,7 @@ def _check_generators(t: Tracer) -> None:
 
 
 def _finish_return(t: Tracer, result: v.Value) -> Capture:
-    t.world.guard_distinct_objects()
+    guard_distinct_objects(t.world)
     t.arrays.overlaps.guard_the_rest(t.world)
     prelude = PreludeWriter(t).write([result], lambda names: f"return {names[0]}")
     return Capture(
@@ -289,7 +290,7 @@ def _finish_break(
                 names[place] = f"nesting.owner({', '.join(arguments)})"
         return f"return [{', '.join(names)}]"
 
-    t.world.guard_distinct_objects()
+    guard_distinct_objects(t.world)
     t.arrays.overlaps.guard_the_rest(t.world)
     prelude = PreludeWriter(t).write(values, ending)
     nulls = tuple(len(operands) - place for place, null in enumerate(is_null) if null)

@@ -1,4 +1,4 @@
-"""Operators, truth, identity and subscripts, by Python's own dispatch rules."""
+"""Operators, truth, sizes and text, by Python's own dispatch rules."""
 
 from __future__ import annotations
 
@@ -9,14 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import arrays, attributes, calls, data, folding, polyfills, regions
+from pijit.capture import (
+    arrays,
+    attributes,
+    calls,
+    data,
+    folding,
+    identity,
+    regions,
+    subscripts,
+)
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.describe import class_name
-from pijit.capture.instructions import SYMBOLS, Marker
+from pijit.capture.instructions import SYMBOLS
 from pijit.capture.registry import Decline
-from pijit.emitter import library, scalars
+from pijit.emitter import scalars
 from pijit.emitter.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -24,10 +33,10 @@ if TYPE_CHECKING:
 
 MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 _UNARY = {"neg": "(-{})", "pos": "(+{})", "invert": "(~{})", "abs": "abs({})"}
-_SCALAR = (v.Const, v.Dynamic)
+SCALAR = (v.Const, v.Dynamic)
 
 
-def _is_numpy(value: v.Value) -> bool:
+def is_numpy(value: v.Value) -> bool:
     return isinstance(value, v.ArrayValue) or value.cls is np.ndarray
 
 
@@ -40,7 +49,7 @@ def _try_method(t: Tracer, value: v.Value, name: str, *args: v.Value) -> v.Value
     method = attributes.special(t, value, name)
     if method is None:
         return None
-    if isinstance(value, _SCALAR) and (
+    if isinstance(value, SCALAR) and (
         data.is_immutable_class(value.cls) and not issubclass(value.cls, type)
     ):
         if value.cls in data.NUMPY_SCALARS or (name == "__mod__" and value.cls in (str, bytes)):
@@ -65,10 +74,10 @@ def _dispatch(
         attempts.append((right, reflected, left))
     if right.cls is not left.cls and data.inherits(right.cls, left.cls):
         own, inherited = (attributes.find(t, x.cls, reflected) for x in (right, left))
-        if is_comparison or _identity_of(own) is not _identity_of(inherited):
+        if is_comparison or identity_of(own) is not identity_of(inherited):
             attempts.reverse()
     for owner, method, other in attempts:
-        if _is_numpy(owner):
+        if is_numpy(owner):
             raise Break(
                 Reason.UNSUPPORTED_NUMPY,
                 f"an operand of type {class_name(other.cls)} is not compiled",
@@ -78,14 +87,14 @@ def _dispatch(
     return None
 
 
-def _identity_of(value: v.Value | None) -> Any:
+def identity_of(value: v.Value | None) -> Any:
     return getattr(value, "value", None) or getattr(value, "real", value)
 
 
 def _is_plain_int_enum(t: Tracer, value: v.Value, name: str) -> bool:
     if not issubclass(value.cls, enum.IntEnum):
         return False
-    return _identity_of(attributes.find(t, value.cls, f"__{name}__")) is getattr(
+    return identity_of(attributes.find(t, value.cls, f"__{name}__")) is getattr(
         int, f"__{name}__", None
     )
 
@@ -99,7 +108,7 @@ def _fold_or_emit(
     )
     extends = in_place and isinstance(left, v.ListValue)
     defers |= isinstance(left, v.Mixed)
-    if _is_numpy(left) or (_is_numpy(right) and defers and not extends):
+    if is_numpy(left) or (is_numpy(right) and defers and not extends):
         return arrays.operate(t, function, [left, right], in_place)
     if isinstance(left, v.Computed | v.Mixed) or isinstance(right, v.Computed | v.Mixed):
         if all(
@@ -142,14 +151,14 @@ def compare(t: Tracer, name: str, left: v.Value, right: v.Value) -> v.Value:
     if name in ("eq", "ne") and all(
         x.cls in _NOT_DATA and t.world.class_of(x) for x in (left, right)
     ):
-        return v.boolean(is_same(t, left, right) == (name == "eq"))
+        return v.boolean(identity.is_same(t, left, right) == (name == "eq"))
     left, right = t.read(left), t.read(right)
     if (result := _fold_or_emit(t, name, left, right, False)) is not None:
         return result
     if (result := _dispatch(t, left, f"__{name}__", right, f"__{MIRRORED[name]}__")) is not None:
         return result
     if name in ("eq", "ne"):
-        return v.boolean(is_same(t, left, right) == (name == "eq"))
+        return v.boolean(identity.is_same(t, left, right) == (name == "eq"))
     raise raises(f"{SYMBOLS[name]} is not defined for these operands")
 
 
@@ -229,7 +238,7 @@ def length(t: Tracer, value: v.Value) -> int:
     if isinstance(value, v.ArrayValue) and value.tensor.ndim:
         return integer(t, size_of(t, value))
     if value.cls is np.ndarray and not isinstance(value, v.ArrayValue):
-        return integer(t, get_item(t, attributes.get(t, value, "shape"), v.Const(0)))
+        return integer(t, subscripts.get_item(t, attributes.get(t, value, "shape"), v.Const(0)))
     if (
         isinstance(value, v.ArrayValue)
         or (method := attributes.special(t, value, "__len__")) is None
@@ -245,7 +254,7 @@ def integer(t: Tracer, value: v.Value) -> int:
     value = t.read(value)
     if _is_in_graph(value):
         raise arrays.needs_value("an index into a Python sequence")
-    if not isinstance(value, _SCALAR):
+    if not isinstance(value, SCALAR):
         if (method := attributes.special(t, value, "__index__")) is None:
             raise raises(f"a {class_name(value.cls)} is not an integer")
         if t.world.class_of(value := calls.call(t, method, [])) is not int:
@@ -253,225 +262,6 @@ def integer(t: Tracer, value: v.Value) -> int:
     if not issubclass(value.cls, int | np.integer):
         raise raises(f"a {class_name(value.cls)} is not an integer")
     return operator.index(folding.constant(t, value))
-
-
-def identical(t: Tracer, left: v.Value, right: v.Value) -> v.Value:
-    """What ``is`` gives."""
-    for one, other in ((left, right), (right, left)):
-        if isinstance(one, v.MaybeNone) and t.world.is_same(other, None):
-            return one.is_none
-    return v.boolean(is_same(t, left, right))
-
-
-def is_same(t: Tracer, left: v.Value, right: v.Value) -> bool:
-    if left is right:
-        return True
-    if _may_be_one_unawares(t, left, right) or _may_be_one_unawares(t, right, left):
-        message = "only the running graph knows whether these two are one object"
-        raise Break(Reason.DATA_DEPENDENT_VALUE, message)
-    if isinstance(left, v.Mixed | v.MaybeNone) or isinstance(right, v.Mixed | v.MaybeNone):
-        return False
-    for one, other in ((left, right), (right, left)):
-        if isinstance(one, v.Const) and (
-            one.cls in (*data.SINGLETONS, bool) or not data.is_data(one.value)
-        ):
-            if other.cls is bool and isinstance(t.read(other), v.Dynamic):
-                return one.cls is bool and truth(t, other) == one.value
-            return t.world.is_same(other, one.value)
-    if t.world.class_of(left) is not t.world.class_of(right):
-        return False
-    if left.source is not None and right.source is not None:
-        same = _real(t, left) is _real(t, right)
-        first, second = sorted([left.source, right.source], key=lambda source: source.is_constant)
-        t.world.guard(first, s.IS if same else s.IS_NOT, second)
-        return same
-    left, right = t.read(left), t.read(right)
-    if left is right or (
-        isinstance(left, v.Const)
-        and isinstance(right, v.Const)
-        and not left.source
-        and not right.source
-        and left.value is right.value
-    ):
-        return True
-    if left.cls in (*data.SINGLETONS, bool) or (
-        isinstance(left, v.Const) and not data.is_data(left.value)
-    ):
-        return (
-            folding.constant(t, left) is folding.constant(t, right)
-            if left.cls is bool
-            else is_same(t, left, right)
-        )
-    if (
-        isinstance(left, _SCALAR)
-        and not truth(t, compare(t, "eq", left, right))
-        and not truth(t, compare(t, "ne", left, left))
-    ):
-        return False
-    is_shared = isinstance(left, (*_SCALAR, v.Transient)) and not isinstance(
-        left, v.IteratorValue | v.GeneratorValue
-    )
-    if (
-        is_shared
-        or (isinstance(left, v.TupleValue) and left.cls is tuple)
-        or left.cls in data.NUMPY_SCALARS
-    ):
-        raise Break(
-            Reason.UNSUPPORTED_OBJECT,
-            f"only Python knows if two {class_name(left.cls)}s are one object",
-        )
-    return False
-
-
-def _may_be_one_unawares(t: Tracer, value: v.Value, other: v.Value) -> bool:
-    if isinstance(value, v.MaybeNone):
-        return not (isinstance(other, v.Unread | v.Object) and t.world.class_of(other) is Marker)
-    if isinstance(value, v.Computed | v.Mixed):
-        return isinstance(other, v.Mixed) or t.world.class_of(other) in data.SCALARS
-    if not isinstance(value, v.ArrayValue) or other.cls is not np.ndarray:
-        return False
-    storage = value.tensor.storage
-    return storage in t.aliases.exchanged_at or bool(t.aliases.twins.get(storage))
-
-
-def _real(t: Tracer, value: v.Value) -> Any:
-    if isinstance(value, v.Const):
-        return value.value
-    if isinstance(value, v.Dynamic):
-        return value.example
-    if isinstance(value, v.ArrayValue):
-        return t.arrays.real(value.tensor.storage)
-    if isinstance(value, v.Unread | v.Object):
-        return value.real
-    raise attributes.unsupported(value, "the identity")
-
-
-def equal_items(t: Tracer, left: v.Value, right: v.Value) -> bool:
-    """How containers compare their items: by identity, and then by ``==``."""
-    left, right = t.read(left), t.read(right)
-    if left is right:
-        return True
-    if not isinstance(left, (*_SCALAR, v.TupleValue)) and is_same(t, left, right):
-        return True
-    if truth(t, compare(t, "eq", left, right)):
-        return True
-    is_number = isinstance(left, _SCALAR) and left.cls is right.cls
-    return is_number and truth(t, compare(t, "ne", left, left)) and is_same(t, left, right)
-
-
-def dict_key(t: Tracer, value: v.Value) -> Any:
-    value = t.read(value)
-    if isinstance(value, v.Object) and value.constructor is None:
-        hooks = [attributes.find(t, value.cls, name) for name in ("__hash__", "__eq__")]
-        if [*map(_identity_of, hooks)] == [object.__hash__, object.__eq__]:
-            value.is_key = True
-            return value
-    return key_of(t, value)
-
-
-def key_of(t: Tracer, value: v.Value) -> Any:
-    """The real object that stands for a value as a key or a set member."""
-    value = t.read(value)
-    if isinstance(value, v.TupleValue) and value.cls is tuple:
-        return tuple(key_of(t, item) for item in value.items)
-    if isinstance(value, v.Const) and data.is_hashed_by_identity(value.value):
-        return value.value
-    if isinstance(value, v.Object) and value.source is not None:
-        hooks = [
-            _identity_of(attributes.find(t, value.cls, name)) for name in ("__hash__", "__eq__")
-        ]
-        # The guard keeps the object alive, which only suits one that lives on anyway.
-        if issubclass(value.cls, enum.Enum) and hooks == [enum.Enum.__hash__, object.__eq__]:
-            t.world.guard(value.source, s.IS, value.real)
-            return value.real
-    try:
-        key = folding.constant(t, value)
-        hash(key)
-    except Decline:
-        raise attributes.unsupported(value, "the hash") from None
-    except TypeError:
-        raise raises(f"a {class_name(value.cls)} is not hashable") from None
-    if key != key:
-        raise attributes.unsupported(value, "the hash of a NaN")
-    return key
-
-
-def mapping_entries(t: Tracer, mapping: v.Value) -> dict[Any, v.Value]:
-    """What ``**mapping`` gives."""
-    mapping = t.read(mapping)
-    if not isinstance(mapping, v.DictValue) or mapping.cls is not dict:
-        if attributes.find(t, mapping.cls, "keys") is None:
-            raise raises(f"a {class_name(mapping.cls)} is not a mapping")
-        mapping = calls.call_python(t, polyfills.mapping_to_dict, mapping)
-    assert isinstance(mapping, v.DictValue)
-    return t.world.entries(mapping)
-
-
-def contains(t: Tracer, container: v.Value, item: v.Value) -> v.Value:
-    container = t.read(container)
-    if _is_numpy(container):
-        raise arrays.needs_value("in")
-    if (method := attributes.special(t, container, "__contains__")) is None:
-        return calls.call_python(t, polyfills.contains, container, item)
-    return v.boolean(truth(t, calls.call(t, method, [item])))
-
-
-def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
-    container = t.read(container)
-    if isinstance(container, v.ArrayValue):
-        return arrays.get_item(t, container, index)
-    if (
-        isinstance(container, v.Flags)
-        and isinstance(index, v.Const)
-        and index.cls is str
-        and index.value.isupper()
-    ):
-        return arrays.get_flag(t, container, index.value.lower())
-    if isinstance(container, v.ListValue) and (item := t.world.peek(container, t.read(index))):
-        return item
-    if container.cls in (tuple, list) and isinstance(index, v.Const) and index.cls is int:
-        items = t.world.items(container)  # type: ignore[arg-type]
-        if -len(items) <= index.value < len(items):
-            return items[index.value]  # type: ignore[no-any-return]
-    if isinstance(container, v.Object) and container.source and container.real is np.s_:
-        t.world.guard(container.source, s.IS, np.s_)
-        return index
-    if (
-        isinstance(container, v.Object)
-        and container.source is not None
-        and (lowering := library.SUBSCRIPTS.get(id(container.real)))
-    ):
-        t.world.guard(container.source, s.IS, container.real)
-        return arrays.call(t, container.source.label, lowering, [index], {})
-    return _subscript(t, container, "__getitem__", index)
-
-
-def set_item(t: Tracer, container: v.Value, index: v.Value, value: v.Value) -> None:
-    container = t.read(container)
-    if isinstance(container, v.ArrayValue):
-        arrays.set_item(t, container, index, value)
-    else:
-        _subscript(t, container, "__setitem__", index, value)
-
-
-def delete_item(t: Tracer, container: v.Value, index: v.Value) -> None:
-    _subscript(t, t.read(container), "__delitem__", index)
-
-
-def _subscript(t: Tracer, container: v.Value, name: str, *args: v.Value) -> v.Value:
-    if (method := attributes.special(t, container, name)) is not None:
-        return calls.call(t, method, list(args))
-    if isinstance(container, v.Const) and container.value in (list, dict, tuple, set, type):
-        parameters = t.read(args[0])
-        given = [
-            t.read(x) for x in (parameters.items if isinstance(parameters, v.TupleValue) else args)
-        ]
-        known = [x.value for x in given if isinstance(x, v.Const)]
-        if name == "__getitem__" and len(known) == len(given):
-            return v.Const(container.value[tuple(known)])
-    if issubclass(container.cls, type):
-        raise attributes.unsupported(container, "a subscript")
-    raise raises(f"a {class_name(container.cls)} has no {name}")
 
 
 def to_text(t: Tracer, function: Any, value: v.Value, *spec: v.Value) -> v.Value:

@@ -1,4 +1,4 @@
-"""The guards that keep a written input apart from every other."""
+"""The guards that keep a written array, or a changed object, apart from every other."""
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -62,3 +62,28 @@ class Overlaps:
             template = f"{{}}({', '.join(['{}'] * (len(arrays) + 1))})"
             label = f"the {len(self.written)} written arrays share no memory with another input"
             world.guard(world.guards.derive(template, *head, *arrays, label=label), s.IS, True)
+
+
+def guard_distinct_objects(world: World) -> None:
+    """An object that was changed must not turn out to be one read under another name."""
+    groups: dict[int, list[v.Object]] = {}
+    for value in world.objects.values():
+        if isinstance(value, v.Object):
+            groups.setdefault(id(value.cls), []).append(value)
+    for group in (group for group in groups.values() if len(group) > 1):
+        changed = [value for value in group if value.must_be_distinct]
+        if len(changed) * len(group) > 12:
+            everyone = [value.source for value in group if value.source]
+            template = f"len({{{{{', '.join(['id({})'] * len(group))}}}}})"
+            count = world.guards.derive(template, *everyone, label="the number of distinct objects")
+            world.guard(count, s.EQUALS, len(group))
+            continue
+        for index, first in enumerate(group):
+            for second in group[:index]:
+                if (
+                    first.source
+                    and second.source
+                    and (first.must_be_distinct or second.must_be_distinct)
+                ):
+                    a, b = sorted([first.source, second.source], key=lambda x: x.is_constant)
+                    world.guard(a, s.IS_NOT, b)

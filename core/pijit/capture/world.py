@@ -5,10 +5,8 @@ Each read is guarded, and each write is logged instead of done, so tracing chang
 
 import collections
 import enum
-import gc
 import types
 import typing
-import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -18,26 +16,12 @@ from pijit.capture import data
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, Site
+from pijit.capture.finalizers import check_release
 from pijit.capture.instructions import NULL, Marker
 from pijit.capture.sources import ABSENT, Check, Guard, GuardSet, Scope, Source
 from pijit.emitter.library import FUNCTIONS
 
 MAX_ITEMS = 4096
-MAX_SEARCHED_FOR_FINALIZERS = 64
-
-_KNOWN_BY_IDENTITY = (
-    type,
-    types.ModuleType,
-    types.CodeType,
-    types.BuiltinFunctionType,
-    types.MethodDescriptorType,
-    types.WrapperDescriptorType,
-    types.ClassMethodDescriptorType,
-    types.MemberDescriptorType,
-    types.GetSetDescriptorType,
-    np.ufunc,
-    type(np.sum),
-)
 
 
 class Effect(NamedTuple):
@@ -116,7 +100,7 @@ class World:
         """An object that is the same on every call, or the value that a dict's key stands for."""
         if issubclass(type(real), v.Value):
             return typing.cast(v.Value, real)
-        if issubclass(type(real), _KNOWN_BY_IDENTITY) or data.is_data(real):
+        if issubclass(type(real), data.KNOWN_BY_IDENTITY) or data.is_data(real):
             return data.wrap(real)
         return v.Unread(real, self.guards.constant(real, scope=Scope.GLOBAL))
 
@@ -179,7 +163,7 @@ class World:
             return v.MethodValue(function, self.part(real.__self__, "{}.__self__", source), source)
         if kind is types.BuiltinMethodType and (method := self._read_builtin_method(real, source)):
             return method
-        if issubclass(kind, _KNOWN_BY_IDENTITY) or _is_numpy_function(real):
+        if issubclass(kind, data.KNOWN_BY_IDENTITY) or _is_numpy_function(real):
             self.guard(source, s.IS, real)
             return v.Const(real, source)
         return self._read_object(real, source)
@@ -398,7 +382,7 @@ class World:
             old = mapping.items.get(key) or (
                 self._entry(mapping, key) if _may_hold(mapping, key) else None
             )
-            self.check_release(old)
+            check_release(old)
         is_ordered = data.inherits(mapping.cls, collections.OrderedDict)
         base: Any = type if mapping.owner else collections.OrderedDict if is_ordered else dict
         name = f"__{'del' if value is v.UNBOUND else 'set'}{'attr' if mapping.owner else 'item'}__"
@@ -425,27 +409,6 @@ class World:
             site, step = self.locate()
             self.effects.append(Effect(function, operands, target, step, site))
 
-    def check_release(self, old: v.Value | None) -> None:
-        if old is not None and self.may_finalize(old):
-            raise Break(Reason.FOLLOWS, "the object that is dropped here may have a finalizer")
-
-    def may_finalize(self, value: v.Value) -> bool:
-        """Whether code may run when the last reference to an outside value goes."""
-        if not isinstance(value, v.Unread | v.Object) or value.source is None:
-            return False
-        if value.cls is np.ndarray or issubclass(value.cls, (*_KNOWN_BY_IDENTITY, type(NULL))):
-            return False
-        pending, seen = [value.real], 0
-        while pending and seen < MAX_SEARCHED_FOR_FINALIZERS:
-            real, seen = pending.pop(), seen + 1
-            if issubclass(type(real), (*_KNOWN_BY_IDENTITY, np.ndarray, types.FunctionType)):
-                continue
-            if _has_finalizer(real):
-                return True
-            if type(real) not in (list, tuple, dict) or len(real) < MAX_SEARCHED_FOR_FINALIZERS:
-                pending += gc.get_referents(real)
-        return False
-
     def namespace_of(self, holder: Any) -> v.DictValue:
         """The variables of a class, or those in a dict of globals."""
         if id(holder) in self._namespaces:
@@ -463,32 +426,6 @@ class World:
             found.owner, found.label = holder, lambda key: f"{name}.{key}"
         self._namespaces[id(holder)] = found
         return found
-
-    def guard_distinct_objects(self) -> None:
-        """An object that was changed must not turn out to be one read under another name."""
-        groups: dict[int, list[v.Object]] = {}
-        for value in self.objects.values():
-            if isinstance(value, v.Object):
-                groups.setdefault(id(value.cls), []).append(value)
-        for group in (group for group in groups.values() if len(group) > 1):
-            changed = [value for value in group if value.must_be_distinct]
-            if len(changed) * len(group) > 12:
-                everyone = [value.source for value in group if value.source]
-                template = f"len({{{{{', '.join(['id({})'] * len(group))}}}}})"
-                count = self.guards.derive(
-                    template, *everyone, label="the number of distinct objects"
-                )
-                self.guard(count, s.EQUALS, len(group))
-                continue
-            for index, first in enumerate(group):
-                for second in group[:index]:
-                    if (
-                        first.source
-                        and second.source
-                        and (first.must_be_distinct or second.must_be_distinct)
-                    ):
-                        a, b = sorted([first.source, second.source], key=lambda x: x.is_constant)
-                        self.guard(a, s.IS_NOT, b)
 
 
 def is_stored_back(old: v.Value | None, new: v.Value) -> bool:
@@ -518,11 +455,6 @@ def _hashes_by_identity(cls: type) -> bool:
     return not any(
         {"__hash__", "__eq__"} & data.namespace(base).keys() for base in data.mro(cls)[:-1]
     )
-
-
-def _has_finalizer(real: Any) -> bool:
-    has_method = any("__del__" in data.namespace(base) for base in data.mro(type(real)))
-    return has_method or weakref.getweakrefcount(real) > 0
 
 
 def _is_numpy_function(real: Any) -> bool:

@@ -20,9 +20,11 @@ from pijit.capture import (
     calls,
     data,
     folding,
+    identity,
     iteration,
     operators,
     polyfills,
+    subscripts,
 )
 from pijit.capture import sources as s
 from pijit.capture import values as v
@@ -62,11 +64,11 @@ builtin(operator.index)(
         x if isinstance(x, v.Computed) and x.cls is int else v.Const(operators.integer(t, x))
     )
 )
-builtin(operator.is_)(lambda t, a, b, /: v.boolean(operators.is_same(t, a, b)))
-builtin(operator.is_not)(lambda t, a, b, /: v.boolean(not operators.is_same(t, a, b)))
-builtin(operator.getitem)(lambda t, a, b, /: operators.get_item(t, a, b))
-builtin(operator.setitem)(lambda t, a, b, c, /: operators.set_item(t, a, b, c))
-builtin(operator.contains)(lambda t, a, b, /: operators.contains(t, a, b))
+builtin(operator.is_)(lambda t, a, b, /: v.boolean(identity.is_same(t, a, b)))
+builtin(operator.is_not)(lambda t, a, b, /: v.boolean(not identity.is_same(t, a, b)))
+builtin(operator.getitem)(lambda t, a, b, /: subscripts.get_item(t, a, b))
+builtin(operator.setitem)(lambda t, a, b, c, /: subscripts.set_item(t, a, b, c))
+builtin(operator.contains)(lambda t, a, b, /: subscripts.contains(t, a, b))
 builtin(type)(lambda t, value, /: v.Const(t.world.class_of(value)))
 builtin(str)(lambda t, x, /: operators.to_text(t, str, x))
 builtin(object.__str__)(lambda t, value, /: operators.to_text(t, repr, value))
@@ -150,7 +152,7 @@ builtin(round)(_conversion("__round__", None))
 
 @builtin(object.__eq__)
 def _identical(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
-    return v.TRUE if operators.is_same(t, left, right) else v.NOT_IMPLEMENTED
+    return v.TRUE if identity.is_same(t, left, right) else v.NOT_IMPLEMENTED
 
 
 @builtin(object.__ne__)

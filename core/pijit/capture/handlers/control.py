@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import calls, folding, iteration, operators, regions
+from pijit.capture import calls, folding, identity, iteration, operators, regions
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
 from pijit.capture.decoder import NAMES_ON_STACK
@@ -47,7 +47,7 @@ instruction("branch_or_pop")(lambda t, frame, when: _branch(t, frame, when, keep
 
 @instruction("branch_none")
 def _branch_none(t: Tracer, frame: v.Frame, when: bool) -> v.Value | None:
-    frame.stack.append(operators.identical(t, frame.stack.pop(), v.NONE))
+    frame.stack.append(identity.identical(t, frame.stack.pop(), v.NONE))
     return _branch(t, frame, when)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import attributes, calls, folding, iteration, operators
+from pijit.capture import attributes, calls, folding, identity, iteration, operators, subscripts
 from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.handlers import sets
@@ -43,30 +43,30 @@ def _to_bool(t: Tracer, frame: v.Frame, _: None) -> None:
 
 @instruction("is")
 def _is(t: Tracer, frame: v.Frame, negated: int) -> None:
-    frame.stack.append(operators.to_bool(t, operators.identical(t, *frame.pop(2)), bool(negated)))
+    frame.stack.append(operators.to_bool(t, identity.identical(t, *frame.pop(2)), bool(negated)))
 
 
 @instruction("contains")
 def _contains(t: Tracer, frame: v.Frame, negated: int) -> None:
     item, container = frame.pop(2)
-    found = operators.truth(t, operators.contains(t, container, item))
+    found = operators.truth(t, subscripts.contains(t, container, item))
     frame.stack.append(v.boolean(found != negated))
 
 
 @instruction("get_item")
 def _get_item(t: Tracer, frame: v.Frame, _: None) -> None:
-    frame.stack.append(operators.get_item(t, *frame.pop(2)))
+    frame.stack.append(subscripts.get_item(t, *frame.pop(2)))
 
 
 @instruction("set_item")
 def _set_item(t: Tracer, frame: v.Frame, _: None) -> None:
     value, container, index = frame.pop(3)
-    operators.set_item(t, container, index, value)
+    subscripts.set_item(t, container, index, value)
 
 
 @instruction("delete_item")
 def _delete_item(t: Tracer, frame: v.Frame, _: None) -> None:
-    operators.delete_item(t, *frame.pop(2))
+    subscripts.delete_item(t, *frame.pop(2))
 
 
 @instruction("build_slice")
@@ -111,7 +111,7 @@ def _build_set(t: Tracer, frame: v.Frame, count: int) -> None:
 
 def _build_dict(t: Tracer, keys: list[v.Value], values: list[v.Value]) -> v.Value:
     return v.DictValue(
-        {operators.dict_key(t, k): value for k, value in zip(keys, values, strict=True)}
+        {identity.dict_key(t, k): value for k, value in zip(keys, values, strict=True)}
     )
 
 
@@ -150,7 +150,7 @@ instruction("map_add")(_growing(dict.__setitem__, 2))
 
 
 def _merge(t: Tracer, frame: v.Frame, depth: int, allow_repeats: bool) -> None:
-    entries = dict(operators.mapping_entries(t, frame.stack.pop()))
+    entries = dict(subscripts.mapping_entries(t, frame.stack.pop()))
     target = t.read(frame.stack[-depth])
     assert isinstance(target, v.DictValue)
     for key, value in entries.items():

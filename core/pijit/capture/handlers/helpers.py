@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pijit.capture import attributes, calls, folding, iteration, operators
+from pijit.capture import attributes, calls, folding, iteration, subscripts
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
@@ -99,7 +99,7 @@ def _dotted(t: Tracer, subject: v.Value, path: v.Value) -> v.Value:
     return subject
 
 
-_register_getter(operator.itemgetter, lambda t, subject, key: operators.get_item(t, subject, key))
+_register_getter(operator.itemgetter, lambda t, subject, key: subscripts.get_item(t, subject, key))
 _register_getter(operator.attrgetter, _dotted)
 
 

@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import attributes, calls, iteration, operators
+from pijit.capture import attributes, calls, identity, iteration, subscripts
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason
 from pijit.capture.registry import Decline, builtin
@@ -31,7 +31,7 @@ def _key_error(key: v.Value) -> v.Raised:
 
 @builtin(dict.get)
 def _get(t: Tracer, mapping: v.Value, key: v.Value, default: v.Value = v.NONE, /) -> v.Value:
-    return t.world.lookup(_dict(mapping), operators.dict_key(t, key)) or default
+    return t.world.lookup(_dict(mapping), identity.dict_key(t, key)) or default
 
 
 @builtin(dict.__contains__)
@@ -50,7 +50,7 @@ def _get_item(t: Tracer, mapping: v.Value, key: v.Value, /) -> v.Value:
 
 @builtin(*_both("__setitem__"))
 def _set_item(t: Tracer, mapping: v.Value, key: v.Value, value: v.Value, /) -> None:
-    t.world.store(_dict(mapping), operators.dict_key(t, key), value)
+    t.world.store(_dict(mapping), identity.dict_key(t, key), value)
 
 
 @builtin(*_both("pop"))
@@ -106,7 +106,7 @@ def _copy(t: Tracer, mapping: v.Value, /) -> v.Value:
 def _update(t: Tracer, mapping: v.Value, other: v.Value | None = None, /, **more: v.Value) -> None:
     _require_plain(mapping)
     if other is not None and attributes.find(t, t.world.class_of(other), "keys") is not None:
-        for key, value in dict(operators.mapping_entries(t, other)).items():
+        for key, value in dict(subscripts.mapping_entries(t, other)).items():
             t.world.store(_dict(mapping), key, value)
     elif other is not None:
         for pair in (iteration.drain(t, item, 3) for item in iteration.drain(t, other)):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pijit.capture import calls, data, operators
+from pijit.capture import calls, data, identity
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.breaks import Break
@@ -89,7 +89,7 @@ def _constant(t: Tracer, value: v.Value) -> Any:
         return tuple(_constant(t, item) for item in value.items)
     if not isinstance(value, v.Const | v.Object):
         raise calls.opaque("a changing value")
-    return operators.key_of(t, value)
+    return identity.key_of(t, value)
 
 
 @builtin(vars(_WRAPPER)["__call__"])

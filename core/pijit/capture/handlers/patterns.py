@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pijit.capture import attributes, calls, folding, iteration, operators, polyfills
+from pijit.capture import attributes, calls, folding, identity, iteration, operators, polyfills
 from pijit.capture import values as v
 from pijit.capture.breaks import raises
 from pijit.capture.registry import instruction
@@ -34,7 +34,7 @@ def _match_mapping(t: Tracer, frame: v.Frame, _: None) -> None:
 @instruction("match_keys")
 def _match_keys(t: Tracer, frame: v.Frame, _: None) -> None:
     subject, keys = frame.stack[-2:]
-    wanted = [operators.key_of(t, key) for key in iteration.drain(t, keys)]
+    wanted = [identity.key_of(t, key) for key in iteration.drain(t, keys)]
     if len(set(wanted)) != len(wanted):
         raise raises("a mapping pattern checks a key twice")
     frame.stack.append(calls.call_python(t, polyfills.match_keys, subject, keys))

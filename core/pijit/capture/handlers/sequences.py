@@ -7,7 +7,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import attributes, calls, folding, iteration, operators, polyfills
+from pijit.capture import (
+    attributes,
+    calls,
+    finalizers,
+    folding,
+    identity,
+    iteration,
+    operators,
+    polyfills,
+)
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.registry import Decline, builtin
@@ -106,7 +115,7 @@ def _mutate(t: Tracer, sequence: v.Value, name: str, *args: Any) -> Any:
         items[:] = working
     kept = set(map(id, items)) if before else set()
     for dropped in (item for item in before if id(item) not in kept and item is not result):
-        t.world.check_release(dropped)
+        finalizers.check_release(dropped)
     operands = [
         a if isinstance(a, v.Value) else v.ListValue(a) if type(a) is list else v.Const(a)
         for a in args
@@ -231,7 +240,7 @@ def _comparison(name: str) -> Callable[..., v.Value]:
         versions = [(x, x.version) for x in (left, t.read(right)) if isinstance(x, v.Object)]
         with t.nested():
             for a, b in zip(first, second, strict=False):
-                equal = operators.equal_items(t, a, b)
+                equal = identity.equal_items(t, a, b)
                 for sequence, version in versions:
                     _require_unchanged(sequence, version)
                 if not equal:
@@ -252,7 +261,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 def _matches(t: Tracer, sequence: v.Value, wanted: v.Value) -> Iterator[int]:
     version = sequence.version if isinstance(sequence, v.Object) else 0
     for position, item in enumerate(_items(t, sequence)):
-        found = operators.equal_items(t, item, wanted)
+        found = identity.equal_items(t, item, wanted)
         _require_unchanged(sequence, version)
         if found:
             yield position
@@ -326,4 +335,4 @@ def _reversed(t: Tracer, sequence: v.Value, /) -> v.Value:
 
 @builtin(polyfills.items_equal)
 def _items_equal(t: Tracer, left: v.Value, right: v.Value, /) -> v.Value:
-    return v.boolean(operators.equal_items(t, left, right))
+    return v.boolean(identity.equal_items(t, left, right))

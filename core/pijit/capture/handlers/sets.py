@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import data, folding, iteration, operators
+from pijit.capture import data, folding, identity, iteration
 from pijit.capture import sources as s
 from pijit.capture import values as v
 from pijit.capture.registry import Decline, builtin
@@ -55,7 +55,7 @@ def _local(value: v.Value) -> v.SetValue:
 def _operand(t: Tracer, method: Any, value: v.Value) -> Any:
     value = t.read(value)
     if method.__name__ in _TAKE_AN_ITEM:
-        return operators.key_of(t, value)
+        return identity.key_of(t, value)
     if isinstance(value, v.SetValue) and value.source and method.__name__ in _TEST:
         return frozenset(_members(t, value))  # A test does not depend on the order.
     if isinstance(value, v.SetValue):
@@ -64,12 +64,12 @@ def _operand(t: Tracer, method: Any, value: v.Value) -> Any:
         return folding.constant(t, value)
     if method.__name__.startswith("__") or issubclass(value.cls, set | frozenset | dict):
         raise Decline
-    return [operators.key_of(t, item) for item in iteration.drain(t, value)]
+    return [identity.key_of(t, item) for item in iteration.drain(t, value)]
 
 
 def apply(t: Tracer, target: v.Value, method: Any, *args: v.Value) -> v.Value:
     if isinstance(target, v.SetValue) and target.source and method in (set.add, set.discard):
-        (key,) = [operators.key_of(t, arg) for arg in args]
+        (key,) = [identity.key_of(t, arg) for arg in args]
         target.history.append((method, (key,)))
         t.world.change(target, method, target, t.world.known(key))
         return v.NONE
@@ -119,7 +119,7 @@ def _set(t: Tracer, items: v.Value | None = None, /) -> v.Value:
 def _contains(t: Tracer, target: v.Value, item: v.Value, /) -> v.Value:
     if not isinstance(target, v.SetValue) or t.world.class_of(item) is set:
         raise Decline
-    key = operators.key_of(t, item)
+    key = identity.key_of(t, item)
     if target.source is None:
         return v.boolean(key in target.items)
     for method, (changed,) in reversed(target.history):

@@ -8,7 +8,7 @@ import types
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
-from pijit.capture import assignment, attributes, calls, data, folding
+from pijit.capture import assignment, attributes, calls, data, finalizers, folding
 from pijit.capture import values as v
 from pijit.capture.breaks import Break, Reason, raises
 from pijit.capture.decoder import BEFORE
@@ -33,7 +33,7 @@ def _push_null(t: Tracer, frame: v.Frame, _: None) -> None:
 
 def _release(t: Tracer, value: v.Value) -> None:
     """What a break left in the frame may be referred to by nothing else."""
-    if value.source and Scope.RESUMED in value.source.scope and t.world.may_finalize(value):
+    if value.source and Scope.RESUMED in value.source.scope and finalizers.may_finalize(value):
         t.must_release = True
 
 
@@ -121,7 +121,7 @@ def _set_cell(t: Tracer, frame: v.Frame, slot: int, value: v.Value) -> None:
     if is_stored_back(cell.contents, value):
         return
     if cell.source is not None:
-        t.world.check_release(cell.contents or v.Unread(_read_cell(cell.real), cell.source))
+        finalizers.check_release(cell.contents or v.Unread(_read_cell(cell.real), cell.source))
     operands = [cell, v.Const("cell_contents"), *([] if value is v.UNBOUND else [value])]
     t.world.change(cell, delattr if value is v.UNBOUND else setattr, *operands)
     cell.contents = value
