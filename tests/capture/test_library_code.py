@@ -8,6 +8,7 @@ import threading
 import types
 
 import numpy as np
+import numpy.ma
 import pytest
 
 import pijit
@@ -208,6 +209,8 @@ def test_questions_about_types():
             x.dtype == np.dtype("object"),
             inspect.isclass(x),
             inspect.isclass(float),
+            inspect.isfunction(asks),
+            np.ma.isMaskedArray(x) or np.ma.is_masked(x),
             len({np, np, types, type(x.dtype)}),
             np.broadcast_arrays(x, x + 1),
             np.broadcast_arrays(x, x)[1] is x,

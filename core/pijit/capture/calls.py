@@ -39,6 +39,11 @@ _TRACED_LIBRARIES = {
     *("abc", "collections", "contextlib", "copy", "dataclasses", "enum", "functools"),
     *("operator", "types", "typing", "_collections_abc", "pijit"),
 }
+_TRACED_FUNCTIONS = {
+    *(f"inspect.is{kind}" for kind in ("class", "function", "method", "module")),
+    *(f"numpy.ma.core.{name}" for name in ("isMaskedArray", "is_masked", "getmask")),
+}
+"""Small tests of types, from libraries that are otherwise left to Python."""
 _CONVERTS = {float, int, bool, complex, str, repr, format, round, range, hash}
 
 
@@ -119,12 +124,15 @@ def _call_function(t: Tracer, function: v.FunctionValue, args: Args, kwargs: Key
         assert isinstance(cell, v.Object) and cell.source is not None
         return call(t, t.world.part(cell.real.cell_contents, "{}.cell_contents", cell.source), args)
     from_library = globals is not t.frames[0].function.globals and is_library(globals)
-    if from_library and package_of(globals) == "numpy":
+    is_traced = (
+        not from_library
+        or package_of(globals) in _TRACED_LIBRARIES
+        or f"{globals['__name__']}.{code.co_qualname}" in _TRACED_FUNCTIONS
+    )
+    if not is_traced and package_of(globals) == "numpy":
         name = f"np.{code.co_qualname}"
         raise Break(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)
-    if (
-        from_library and package_of(globals) not in _TRACED_LIBRARIES
-    ) or code.co_flags & ASYNC_FLAGS:
+    if not is_traced or code.co_flags & ASYNC_FLAGS:
         raise opaque(f"{globals.get('__name__')}.{code.co_qualname}")
     if name_used := cfg.frame_inspection(code):
         message = f"{code.co_qualname} may look at frames through {name_used}"

@@ -6,7 +6,6 @@ Where the original would raise an error of its own, these call ``refuse``, and t
 import collections
 import functools
 import heapq
-import inspect
 import itertools
 import operator
 import types
@@ -82,11 +81,6 @@ def multiply_out(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
-
-
-@polyfill(inspect.isclass)
-def _is_class(object: Any) -> bool:
-    return isinstance(object, type)
 
 
 @polyfill(any)
