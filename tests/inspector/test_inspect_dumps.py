@@ -110,3 +110,28 @@ def test_random_keys_never_raise(tmp_path, name):
 
     drive(tmp_path, name, journey, rng.choice([SMALL, (140, 40)]))
     assert len(views) > 4
+
+
+def test_search_among_slices_stays_in_the_timeline(tmp_path):
+    async def journey(user):
+        await user.press("/")
+        await user.type("= stray")
+        await user.press("enter")
+        assert user.app.current.name == "timeline" and "stray, on" in user.sees("task")
+        await user.press("w")
+        assert "Where does the time of stray go?" in user.sees()
+
+    drive(tmp_path, "chrome", journey)
+
+
+def test_a_leaf_says_nothing_of_a_task_and_a_hub_has_no_leaf(tmp_path, monkeypatch):
+    rows = made_dumps.pypto_topology().replace("993,0,0,,\n", "993,4,0,,\n")
+    monkeypatch.setitem(DUMPS, "hub", DUMPS["pypto"] | {"dyn_topo.txt": rows})
+
+    async def journey(user):
+        await user.press("7 i")
+        assert "TILE_EXP" in user.sees("tile") and "task" not in user.sees("tile")
+        await user.press("n enter")
+        assert user.app.current.name == "timeline" and "no program for this task" in user.sees()
+
+    drive(tmp_path, "hub", journey)

@@ -90,3 +90,16 @@ def test_an_export_reads_back_the_same(tmp_path):
         == 0
     )
     assert slices(tmp_path, (tmp_path / "out").read_text()) == before
+
+
+def test_flows_of_one_id_and_two_names_do_not_cross(tmp_path):
+    events = [{"ph": "X", "name": name, "ts": 10 * n, "dur": 5} for n, name in enumerate("abcd")]
+    points = enumerate(zip("ssff", "xyxy", strict=True))
+    events += [{"ph": ph, "name": x, "id": 1, "ts": 10 * n + 1, "bp": "e"} for n, (ph, x) in points]
+    assert [x[-1] for x in slices(tmp_path, events)] == [["c"], ["d"], [], []]
+
+
+@pytest.mark.parametrize("args", [{"name": "Machine View"}, {"blockIdx": 1, "funcmagic": 2}])
+def test_arguments_do_not_make_it_another_kind(tmp_path, args):
+    text = json.dumps([{"ph": "X", "name": "Machine View", "ts": 0, "dur": 1, "args": args}])
+    assert summary_of(write_files(tmp_path, {"t": text}) / "t")["source"] == "chrome"

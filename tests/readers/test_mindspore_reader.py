@@ -67,3 +67,13 @@ def test_verbose_steps_join_their_compile_and_have_diffs(tmp_path):
     with opened(write_files(tmp_path, files)) as trace:
         step = trace.graphs[0].stages[2]
         assert (len(trace.compiles), step.name, step.previous) == (2, "step", "infer")
+
+
+def test_the_details_of_a_symbol_engine_are_shown(tmp_path):
+    text = (
+        f"{mindspore_graph()}\nsymbol engine details:\nSymbolEngine_cell_27 {{\n  s1 = Add(s0, 1)\n"
+    )
+    assert not summary_of(write_files(tmp_path, {"g": text}) / "g")["complete"]
+    with opened(write_files(tmp_path, {"g": text + "}\n"}) / "g") as trace:
+        assert trace.is_complete and not trace.origin.unknown
+        assert stages.listing(trace, 0, "captured")[-2].text == "  s1 = Add(s0, 1)"

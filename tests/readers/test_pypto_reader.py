@@ -164,3 +164,23 @@ def test_the_later_dialect(tmp_path):
         assert [x.type for x in stages.listing(trace, 0, "f") if x.op] == ["f32[4,4]"]
         first, second = stages.listing(trace, 0, "task_graph")
         assert first.text.endswith("stitched") and second.inputs == (first.node,)
+
+
+def test_a_per_core_list_alone_joins_no_leaves_of_two_instances(tmp_path):
+    with opened(write_files(tmp_path, pypto_run()) / "sim/a.swim.json") as trace:
+        schedule = schedule_of(trace, 0)
+        assert [schedule.name(x.kernel) for x in schedule.tasks] == [
+            *["leaf 0 of instance 0-0"] * 2,
+            "leaf 0 of instance 0-1",
+        ]
+
+
+def test_a_task_has_one_number(tmp_path):
+    swimlane = json.dumps({"traceEvents": made_dumps.pypto_swimlane()["traceEvents"][::-1]})
+    with opened(
+        write_files(tmp_path, pypto_run() | {"sim/merged_swimlane.json": swimlane})
+    ) as trace:
+        assert [x.successors for x in schedule_of(trace, 0).tasks] == [[2], [2], []]
+        last = stages.listing(trace, 0, "task_graph")[-1]
+        assert last.text.startswith("task 2 = leaf0_8 grow after 0, 1  # batch 0, id 1048576")
+        assert selection.of_line(trace, START, last).task == 2

@@ -105,7 +105,10 @@ def test_why_check_and_diff(log, tmp_path, capsys):
     )
     assert main(["diff", str(log), str(tmp_path / "slower")]) == 0
     assert main(["diff", str(log), str(tmp_path / "other"), "--json"]) == 1
-    assert {x["section"] for x in json.loads(capsys.readouterr().out)["differences"]} == {"graphs"}
+    assert {x["section"] for x in json.loads(capsys.readouterr().out)["differences"]} == {
+        "graphs",
+        "passes",
+    }
 
 
 def test_a_folder_of_ranks(tmp_path):

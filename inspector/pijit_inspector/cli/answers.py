@@ -4,11 +4,11 @@ import importlib
 from argparse import Namespace
 
 from pijit_inspector.cli.output import FOUND_FAULT, UsageError, tell, write_json, write_lines
-from pijit_inspector.cli.reading import opened
+from pijit_inspector.cli.reading import opened, warn_if_cut
 from pijit_inspector.cli.screen import has_terminal, show
 from pijit_inspector.queries import comparison, gates
 from pijit_inspector.queries import why as answers
-from pijit_inspector.queries.summary import NOTHING_JITTED, incomplete
+from pijit_inspector.queries.summary import NOTHING_JITTED
 
 EXPORTS = {"perfetto": "perfetto", "dot": "dot", "html": "report"}
 
@@ -16,10 +16,11 @@ EXPORTS = {"perfetto": "perfetto", "dot": "dot", "html": "report"}
 def why(options: Namespace) -> int:
     with opened(options.file) as trace:
         at = answers.position(trace, options.position) if options.position else None
+        cut = warn_if_cut(trace) if at or options.json else {}
         if options.json and at:
-            write_json({"answers": answers.as_json(trace, answers.of_line(trace, *at))})
+            write_json({"answers": answers.as_json(trace, answers.of_line(trace, *at)), **cut})
         elif options.json:
-            write_json({"findings": answers.as_json(trace, answers.by_cost(trace))})
+            write_json({"findings": answers.as_json(trace, answers.by_cost(trace)), **cut})
         else:
             write_lines(answers.line_lines(trace, *at) if at else answers.overall_lines(trace))
     return 0
@@ -28,30 +29,31 @@ def why(options: Namespace) -> int:
 def diff(options: Namespace) -> int:
     with opened(options.file) as first, opened(options.other) as second:
         found = comparison.differences(first, second)
+        unseen = comparison.not_compared(first, second)
         if options.ui:
             if not has_terminal():
                 raise UsageError("--ui needs a terminal")
             show(first, other=second)
         elif options.json:
-            write_json(comparison.as_json(found))
-        elif found:
-            write_lines(
-                [f"--- {first.path}", f"+++ {second.path}", *comparison.difference_lines(found)]
-            )
+            more = warn_if_cut(first, second) | ({"not_compared": unseen} if unseen else {})
+            write_json(comparison.as_json(found) | more)
+        else:
+            heading = [f"--- {first.path}", f"+++ {second.path}"] * bool(found)
+            write_lines([*heading, *comparison.difference_lines(found)])
+            warn_if_cut(first, second)
+            if unseen:
+                tell(f"Not compared: {'; '.join(unseen)}.")
     return FOUND_FAULT if found else 0
 
 
 def check(options: Namespace) -> int:
     with opened(options.file) as trace:
         checked = gates.gates(trace, options.max_breaks, options.max_recompiles)
-        for note, applies in (
-            (incomplete(trace), not trace.is_complete),
-            (NOTHING_JITTED, not trace.functions),
-        ):
-            if applies:
-                tell(f"{trace.path}: {note}")
+        cut = warn_if_cut(trace)
+        if not trace.functions:
+            tell(f"{trace.path}: {NOTHING_JITTED}")
     if options.json:
-        write_json(gates.as_json(checked))
+        write_json(gates.as_json(checked) | cut)
     else:
         write_lines(line for each in checked for line in each.lines())
     return 0 if all(each.holds for each in checked) else FOUND_FAULT
@@ -61,4 +63,5 @@ def export(options: Namespace) -> int:
     module = importlib.import_module(f"pijit_inspector.exports.{EXPORTS[options.format]}")
     with opened(options.file) as trace:
         write_lines(module.lines(trace), options.out)
+        warn_if_cut(trace)
     return 0

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 
 from pijit_inspector.cli.output import UsageError, holds_trace, write_json, write_lines
-from pijit_inspector.cli.reading import opened
+from pijit_inspector.cli.reading import opened, warn_if_cut
 from pijit_inspector.cli.screen import Viewer, viewer
 from pijit_inspector.queries.dumps import dump_json, dump_lines
 from pijit_inspector.queries.samples import sample
@@ -43,4 +43,5 @@ def dump(options: Namespace) -> int:
             write_json(dump_json(trace, options.stage, options.graph), options.out)
         else:
             write_lines(dump_lines(trace, options.stage, options.graph), options.out)
+        warn_if_cut(trace)
     return 0

@@ -6,6 +6,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from pijit_inspector.cli.output import tell
+from pijit_inspector.queries.summary import incomplete
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import bar
 from pijit_inspector.readers import opening
@@ -27,6 +29,14 @@ class _ProgressBar:
     def clear(self) -> None:
         if self._drawn:
             print(f"\r{' ' * self._drawn}\r", end="", file=sys.stderr, flush=True)
+
+
+def warn_if_cut(*traces: Trace) -> dict[str, bool]:
+    """For a command whose output does not show it. Gives what to add to its JSON."""
+    cut = [each for each in traces if not each.is_complete]
+    for each in cut:
+        tell(f"{each.path}: {incomplete(each)}")
+    return {"complete": False} if cut else {}
 
 
 @contextlib.contextmanager

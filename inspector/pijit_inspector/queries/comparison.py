@@ -1,30 +1,29 @@
-"""What differs between two traces. Paths, line and node numbers and real times are left out."""
+"""What differs between two traces, and what was not compared."""
 
-import re
-import zlib
-from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
-from pijit.trace.events import Compile, Graph, Span
-from pijit_inspector.queries import capture, memory, stages
+from pijit.trace.events import Graph
+from pijit_inspector.queries import progress
 from pijit_inspector.queries.aligning import aligned
-from pijit_inspector.queries.calls import outcomes_of
-from pijit_inspector.queries.capture import Moment
-from pijit_inspector.queries.schedule import extent, schedule_of
-from pijit_inspector.queries.trace import Trace, source_line, stops
-from pijit_inspector.queries.wording import abridged, counted
+from pijit_inspector.queries.facts import Fact, facts_of, last_graph, operations, subjects
+from pijit_inspector.queries.schedule import lasting, schedule_of
+from pijit_inspector.queries.trace import Trace
+from pijit_inspector.queries.wording import abridged
 
-SECTIONS = ("calls", "breaks", "guards", "graphs", "kernels", "memory", "makespan")
+SECTIONS = (
+    "calls",
+    "breaks",
+    "guards",
+    "graphs",
+    "passes",
+    "kernels",
+    "memory",
+    "makespan",
+    "times",
+)
 MOST_SHOWN = 4
-_NUMBERING = re.compile(r"%\d+ = | @\d+$|%\d+(, )? ?")
-_NAMED_PLACE = re.compile(r"\bline \d+|\b0x[0-9a-f]{6,}|\b\d{12,}\b")
-
-
-class Fact(NamedTuple):
-    text: str
-    at: Moment | None = None
 
 
 class Difference(NamedTuple):
@@ -32,122 +31,6 @@ class Difference(NamedTuple):
     subject: str
     left: Fact | None
     right: Fact | None
-
-
-Facts = dict[tuple[str, str], list[Fact]]
-
-
-def _quoted(trace: Trace, span: Span) -> str:
-    return source_line(trace, span).partition("  #")[0].expandtabs().strip()
-
-
-def _subjects(trace: Trace) -> Iterator[tuple[str, Compile]]:
-    """A name for each compile that an edit elsewhere leaves alone."""
-    resumes: dict[tuple[str, str], list[int | None]] = {}
-    seen: Counter[str] = Counter()
-    for compile in trace.compiles.values():
-        function, code = trace.functions[compile.function].name, trace.codes[compile.code].name
-        points = resumes.setdefault((function, code), [None])
-        points += [compile.resume_offset] * (compile.resume_offset not in points)
-        name = function + f" > {code}" * (code != function)
-        name += f" after break {points.index(compile.resume_offset)}" * (
-            compile.resume_offset is not None
-        )
-        seen[name] += 1
-        yield name + f", compile {seen[name]}" * (seen[name] > 1), compile
-
-
-def _of_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, Fact]]:
-    compile = graph.compile
-    for line in stages.listing(trace, compile, "optimized"):
-        if line.node is not None:
-            at = Moment(compile, line.steps[0]) if line.steps else None
-            yield "graphs", Fact(_NUMBERING.sub("", line.text).strip(), at)
-    yield "graphs", Fact(f"wiring {_wiring(trace, compile)}")
-    for kernel in graph.kernels:
-        ops = ", ".join(op for op in kernel.ops if op != "const")
-        at = Moment(compile, kernel.steps[0]) if kernel.steps else None
-        yield "kernels", Fact(f"{kernel.core} [{'×'.join(map(str, kernel.grid))}] {ops}", at)
-    if graph.simulation:
-        yield "memory", Fact(f"workspaces {graph.simulation.workspace_bytes:,} bytes")
-    for name, program in memory.hungriest(trace, compile).items():
-        yield "memory", Fact(f"{name} {memory.highest(program, name):,} bytes")
-    cut = " (cut short)" * graph.tasks_cut
-    yield (
-        "makespan",
-        Fact(
-            f"{counted(graph.makespan, 'cycle')}, "
-            f"{counted(graph.tasks, 'task')} on {graph.device}{cut}"
-        ),
-    )
-
-
-def _of_dumped_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, Fact]]:
-    compile, schedule = graph.compile, schedule_of(trace, graph.id)
-    stage = "optimized" if stages.stored_stage(trace, compile, "optimized") else "captured"
-    for line in stages.listing(trace, compile, stage):
-        if line.op:
-            at = Moment(compile, line.steps[0] if line.steps else 0)
-            yield "graphs", Fact((line.key or line.text).strip(), at)
-    for name, program in memory.hungriest(trace, compile).items():
-        yield "memory", Fact(f"{name} {memory.highest(program, name):,} bytes")
-    if graph.seconds:  # Its slices time the compiler, and depend on what was cached.
-        return
-    for kernel in sorted(range(len(graph.kernels)), key=schedule.name):
-        tasks = counted(len(schedule.by_kernel[kernel]), "task")
-        yield "kernels", Fact(f"{schedule.name(kernel)}: {tasks}")
-    if graph.tasks and graph.device:
-        yield "makespan", Fact(extent(graph))
-
-
-def _wiring(trace: Trace, compile: int) -> str:
-    """Stands for which op feeds which, so that swapping two operands is a difference too."""
-    numbers: dict[str, int] = {}
-    texts = (line.text for line in stages.listing(trace, compile, "optimized"))
-    order = [
-        numbers.setdefault(name, len(numbers))
-        for text in texts
-        for name in re.findall(r"%\d+", text)
-    ]
-    return f"{zlib.crc32(repr(order).encode()):08x}"
-
-
-def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, Fact]]:
-    start = Moment(compile.id, 0)
-    yield "calls", Fact("recompiled" if compile.failed is not None else "compiled", start)
-    for stop in (each for each in stops(compile) if each.counted):
-        at = Moment(compile.id, capture.stop_step(trace, compile.id))
-        yield "breaks", Fact(f"{stop.reason} at: {_quoted(trace, stop.stack[-1][1])}", at)
-    for declined in compile.declined:
-        yield (
-            "breaks",
-            Fact(
-                f"{declined.what} not in the graph: {_NAMED_PLACE.sub('…', declined.message)}",
-                start,
-            ),
-        )
-    guards = (each for each in capture.events_of(trace, compile.id) if each.kind == "guard")
-    for each in sorted(guards, key=lambda guard: guard.text):
-        yield "guards", Fact(_NAMED_PLACE.sub("…", each.text), Moment(compile.id, each.step))
-    if graph := trace.graph_of(compile.id):
-        yield from (_of_dumped_graph if trace.is_foreign else _of_graph)(trace, graph)
-
-
-def _facts(trace: Trace) -> Facts:
-    facts: Facts = {}
-    for function in () if trace.lacks("calls") else trace.functions.values():
-        outcomes = sorted(outcomes_of(trace)[function.id].items())
-        calls = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes)
-        facts.setdefault(("calls", f"calls of {function.name}"), []).append(
-            Fact(f"{calls} on {function.backend}")
-        )
-    for each in trace.fallbacks.values():
-        fact = Fact(f"fallback ({each.reason}) at: {_quoted(trace, each.span)}")
-        facts.setdefault(("breaks", trace.functions[each.function].name), []).append(fact)
-    for subject, compile in _subjects(trace):
-        for section, fact in _of_compile(trace, compile):
-            facts.setdefault((section, subject), []).append(fact)
-    return facts
 
 
 def _changed(old: list[Fact], new: list[Fact]) -> list[tuple[Fact | None, Fact | None]]:
@@ -166,15 +49,100 @@ def _changed(old: list[Fact], new: list[Fact]) -> list[tuple[Fact | None, Fact |
     return [(left, right) for left, right in stripped if left or right]
 
 
+def _renamed(first: Trace, second: Trace) -> dict[str, str]:
+    """If both have as many functions that the other lacks, they are paired in their order."""
+    old, new = (dict.fromkeys(x.name for x in each.functions.values()) for each in (first, second))
+    gone, come = [x for x in old if x not in new], [x for x in new if x not in old]
+    return dict(zip(come, gone, strict=True)) if len(gone) == len(come) else {}
+
+
+def _dumped_pairs(first: Trace, second: Trace) -> list[tuple[str, Graph, Graph]]:
+    if not (first.is_foreign and second.is_foreign):
+        return []
+    others = dict(subjects(second, _renamed(first, second)))
+    return [
+        (subject, old, new)
+        for subject, compile in subjects(first, {})
+        if subject in others
+        and (old := first.graph_of(compile.id))
+        and (new := second.graph_of(others[subject].id))
+    ]
+
+
+def _of_passes(
+    first: Trace, second: Trace, subject: str, old: Graph, new: Graph
+) -> Iterator[Difference]:
+    """The first stage that differs, since later ones mostly inherit that, and then their names."""
+    theirs, last = {each.name: each for each in new.stages}, last_graph(first, old.compile)
+    differing: list[str] = []
+    for stage in (each for each in old.stages if each.name in theirs and each.name != last):
+        if stage.listing == theirs[stage.name].listing:  # Stored by content.
+            continue
+        sides = (
+            operations(first, old.compile, stage.name),
+            operations(second, new.compile, stage.name),
+        )
+        if [x.text for x in sides[0]] != [x.text for x in sides[1]]:
+            for pair in () if differing else _changed(*sides):
+                yield Difference("passes", f"{subject}, first in {stage.name}", *pair)
+            differing.append(stage.name)
+    if later := differing[1:]:
+        yield Difference(
+            "passes", f"{subject}, later", None, Fact(f"also differ: {abridged(later, 8)}")
+        )
+
+
+def _of_times(
+    first: Trace, second: Trace, subject: str, old: Graph, new: Graph
+) -> Iterator[Difference]:
+    """Of all slices of each name, with the largest change first."""
+
+    def totals(trace: Trace, graph: Graph) -> dict[str, int]:
+        schedule = schedule_of(trace, graph.id)
+        return {schedule.name(n): time for n, time in enumerate(schedule.times_by_kernel())}
+
+    if old.seconds or not (old.tasks and new.tasks) or old.unit != new.unit:
+        return
+    before, after = totals(first, old), totals(second, new)
+    changed = (name for name in before if after.get(name, before[name]) != before[name])
+    for name in sorted(changed, key=lambda name: -abs(after[name] - before[name])):
+        share = f" ({after[name] / before[name] - 1:+.1%})" if before[name] else ""
+        yield Difference(
+            "times",
+            subject,
+            Fact(f"{name}: {lasting(old, before[name])}"),
+            Fact(f"{name}: {lasting(new, after[name])}{share}"),
+        )
+
+
 def differences(first: Trace, second: Trace) -> list[Difference]:
     """Of a compile that only one of them has, only its break and its makespan are listed."""
-    old, new, found = _facts(first), _facts(second), []
-    for section, subject in sorted(old | new, key=lambda key: SECTIONS.index(key[0])):
+    renamed = _renamed(first, second)
+    found = [Difference("calls", "name", Fact(old), Fact(new)) for new, old in renamed.items()]
+    old, new = facts_of(first, {}), facts_of(second, renamed)
+    for section, subject in old | new:
         is_shared = ("calls", subject) in old and ("calls", subject) in new
         if is_shared or section in ("calls", "breaks", "makespan"):
             pairs = _changed(old.get((section, subject), []), new.get((section, subject), []))
             found += [Difference(section, subject, *pair) for pair in pairs]
-    return found
+    for each in progress.one_by_one("Comparing the stages", _dumped_pairs(first, second)):
+        found += [*_of_passes(first, second, *each), *_of_times(first, second, *each)]
+    return sorted(found, key=lambda each: SECTIONS.index(each.section))
+
+
+def not_compared(first: Trace, second: Trace) -> list[str]:
+    """Of two dumps, what they hold that may differ unseen."""
+    pairs = [pair[1:] for pair in _dumped_pairs(first, second)]
+    graphs = [graph for pair in pairs for graph in pair]
+    named = ([{each.name for each in graph.stages} for graph in pair] for pair in pairs)
+    unpaired = sorted({name for old, new in named for name in old ^ new})
+    parts = {
+        f"stages that only one has ({abridged(unpaired, 3)})": bool(unpaired),
+        "text that is no operation, such as generated code": any(x.stages for x in graphs),
+        "the compiler's own times": any(x.seconds for x in graphs),
+        "each slice's start and arguments": any(x.tasks and not x.seconds for x in graphs),
+    }
+    return [part for part, applies in parts.items() if applies]
 
 
 def difference_lines(found: list[Difference]) -> Iterator[str]:
@@ -184,8 +152,8 @@ def difference_lines(found: list[Difference]) -> Iterator[str]:
         rows = list(group)
         key = (section, *(side and side.text for each in rows for side in each[2:]))
         alike.setdefault(key, ([], rows))[0].append(subject)
-    for subjects, rows in alike.values():
-        yield f"{rows[0].section}: {abridged(subjects, 1)}"
+    for names, rows in alike.values():
+        yield f"{rows[0].section}: {abridged(names, 1)}"
         yield from (f"  - {each.left.text}" for each in rows[:MOST_SHOWN] if each.left)
         yield from (f"  + {each.right.text}" for each in rows[:MOST_SHOWN] if each.right)
         yield from [f"  and {len(rows) - MOST_SHOWN:,} more, which --json lists"] * (

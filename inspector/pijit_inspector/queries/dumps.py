@@ -188,5 +188,6 @@ def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
     return {
         "stage": stage,
         **({"source": trace.source} if trace.is_foreign else {}),
+        **({} if trace.is_complete else {"complete": False}),
         "graphs": graphs,
     }

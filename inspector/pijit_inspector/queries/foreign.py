@@ -1,10 +1,10 @@
 """What can be said of another tool's dump, from no more than it holds."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
-from pijit.trace.events import Compile, Graph
-from pijit_inspector.queries import findings, stages
+from pijit.trace.events import Compile, Graph, Line
+from pijit_inspector.queries import findings, selection, slices, stages
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
 from pijit_inspector.queries.schedule import extent, lasting, schedule_of
@@ -14,6 +14,7 @@ from pijit_inspector.queries.wording import abridged, counted, duration
 
 MOST_NAMED = 8
 MOST_STAGES = 12
+NOT_LINKED = "The dump links no operation to this line."
 
 
 def compile_line(trace: Trace, compile: Compile) -> str:
@@ -29,21 +30,46 @@ def compile_line(trace: Trace, compile: Compile) -> str:
     return " · ".join(parts) or "nothing more is known"
 
 
+def _ops_by_part(lines: Iterable[Line], steps: frozenset[int]) -> dict[str, Counter[str]]:
+    """A heading with a name begins a part, and parts may repeat one another's operations."""
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    part = ""
+    for line in lines:
+        if not line.op:
+            part = line.name or part
+        elif not steps.isdisjoint(line.steps):
+            found[part][line.op] += 1
+    return found
+
+
 def fate(trace: Trace, chosen: Selection) -> list[str]:
     """The ops of the selected source lines in each stage that has others than the one before."""
     graph, steps = trace.graph_of(chosen.compile), chosen.steps - {NOWHERE}
-    found: list[tuple[str, Counter[str]]] = []
+    described: list[str] = []
+    latest: dict[str, Counter[str]] = {}
     for stage in graph.stages if graph and steps else ():
         is_excerpt = stage.name in ("tiled", "memory")
         lines = () if is_excerpt else stages.listing(trace, chosen.compile, stage.name)
-        ops = Counter(line.op for line in lines if line.op and not steps.isdisjoint(line.steps))
-        if ops and (not found or found[-1][1] != ops):
-            found.append((stage.name, ops))
-    described = [
-        f"{name}: {abridged((op + f' ×{n}' * (n > 1) for op, n in ops.items()), 8)}"
-        for name, ops in found[:MOST_STAGES]
-    ]
-    return described or ["The dump links no operation to a source line here."]
+        parts = _ops_by_part(lines, steps)
+        for part, ops in parts.items():
+            if ops != latest.get(part):
+                listed = abridged((op + f" ×{n}" * (n > 1) for op, n in ops.items()), 8)
+                described.append(stage.name + f", in the {part}" * (len(parts) > 1) + f": {listed}")
+        latest |= parts
+    if (hidden := len(described) - MOST_STAGES) > 1:
+        described[MOST_STAGES - 1 : -1] = [f"({hidden:,} more changes)"]
+    return described or [NOT_LINKED]
+
+
+def slice_answers(trace: Trace, chosen: Selection) -> list[Answer]:
+    """Of a dump that has only times, some slice is always selected."""
+    graph = trace.graph_of(chosen.compile) if trace.is_foreign else None
+    task = selection.shown_task(trace, chosen) if trace.lacks("stages") else chosen.task
+    if graph is None or task is None:
+        return []
+    schedule = schedule_of(trace, graph.id)
+    question = f"Where does the time of {schedule.name(schedule.kernel_of(task))} go?"
+    return [Answer("slice", question, list(slices.described(schedule, task)), chosen.at, [], [])]
 
 
 def _time_answer(trace: Trace, graph: Graph) -> Answer:

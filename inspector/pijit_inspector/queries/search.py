@@ -26,12 +26,17 @@ def find(wanted: str, text: str) -> int:
     return (text if wanted != wanted.lower() else text.lower()).find(wanted)
 
 
+def _view_of(trace: Trace, stage: str) -> str:
+    return "timeline" if trace.lacks("stages") else f"ir:{stage}"
+
+
 def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
     """The selected compile comes first. They are found as they are asked for."""
     select: Callable[[], Selection | None]
     for stage in stages.stages_of(trace, near.compile):
         if find(wanted, stage) >= 0:
-            yield Match("a stage", stage, partial(selection.of_step, trace, near), f"ir:{stage}")
+            select = partial(selection.of_step, trace, near)
+            yield Match("a stage", stage, select, _view_of(trace, stage))
     for file in list(trace.files.values()):
         for number, text in enumerate(source_lines(trace, file.id), 1):
             if find(wanted, text) >= 0:
@@ -51,6 +56,10 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
             yield from _in_stage(trace, at, stage, stage + suffix, wanted)
     # It may have a million lines, so nothing else waits for it.
     yield from _in_stage(trace, near, stages.SCHEDULE, stages.SCHEDULE, wanted)
+    for other in compiles[1:] if trace.lacks("stages") else ():
+        yield from _in_stage(
+            trace, Moment(other, 0), stages.SCHEDULE, trace.occasion(other), wanted
+        )
 
 
 def _in_stage(trace: Trace, at: Moment, stage: str, title: str, wanted: str) -> Iterator[Match]:
@@ -58,4 +67,4 @@ def _in_stage(trace: Trace, at: Moment, stage: str, title: str, wanted: str) -> 
     for row, line in enumerate(progress.paced(f"Searching {title}", lines, len(lines))):
         if find(wanted, line.text) >= 0:
             select = partial(selection.of_row, trace, at, stage, row)
-            yield Match(title, line.text, select, f"ir:{stage}", row)
+            yield Match(title, line.text, select, _view_of(trace, stage), row)

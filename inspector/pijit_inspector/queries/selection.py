@@ -22,6 +22,7 @@ SERVING_OP = re.compile("TILE_(COPY|MOVE|FILL)")
 _SHARED = re.compile(r"\s*%\d+ = (const|input) ")
 """One of these serves every line that needs it, so it does not tie its own line to a kernel."""
 _NODE = re.compile(r"\s*(%\d+) = (\w+)")
+_TASK = re.compile(r"task ([0-9]{1,18})")
 NOWHERE = 0
 """In another compiler's dump, the step of whatever names no source line."""
 
@@ -146,11 +147,18 @@ def of_instruction(trace: Trace, near: Moment, code: int, offset: int) -> Select
     return of_step(trace, Moment(near.compile, min(found, key=lambda i: abs(i - near.step))))
 
 
+def _task_named(trace: Trace, compile: int, line: Line) -> int | None:
+    """A dump may list its tasks as a graph, with some that have no time."""
+    graph, match = trace.graph_of(compile), _TASK.fullmatch(line.name)
+    return int(match[1]) if graph and match and int(match[1]) < graph.tasks else None
+
+
 def of_line(trace: Trace, near: Moment, line: Line) -> Selection | None:
     """What a line of any stage's listing stands for."""
     if line.op and not line.steps:
         kernels = frozenset(() if line.kernel is None else [line.kernel])
-        return Selection(Moment(near.compile, NOWHERE), frozenset(), kernels, line.node)
+        task = _task_named(trace, near.compile, line)
+        return Selection(Moment(near.compile, NOWHERE), frozenset(), kernels, line.node, task)
     if not line.steps:
         return None if line.kernel is None else of_kernel(trace, near, line.kernel)
     focus = near.step if near.step in line.steps else line.steps[0]

@@ -111,7 +111,8 @@ def _schedule_lines(trace: Trace, graph: Graph) -> Sequence[Line]:
             return Line(f"# {heading[row]}")
         task, where = schedule.tasks[number], "hub"
         if task.lane is not None and task.kernel is not None:
-            where = f"{schedule.name(task.kernel)}[{task.index}] on {graph.lanes[task.lane]}"
+            part = f"[{task.index}]" * (not trace.is_foreign)
+            where = f"{schedule.name(task.kernel)}{part} on {graph.lanes[task.lane]}"
         text = f"task {number} = {where} ready={task.ready} start={task.start} end={task.end}"
         text += f" -> {ranges(task.successors)}" if task.successors else ""
         waits = [f"waited {' and '.join(phrases)}"] if (phrases := schedule.waits(number)) else []

@@ -11,7 +11,7 @@ from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
 from pijit_inspector.queries.selection import Selection
-from pijit_inspector.queries.summary import NOTHING_JITTED, incomplete
+from pijit_inspector.queries.summary import NOTHING_JITTED, compile_line, incomplete
 from pijit_inspector.queries.trace import QueryError, Trace, source_line, source_lines
 from pijit_inspector.queries.wording import counted
 
@@ -68,7 +68,7 @@ def of_selection(trace: Trace, chosen: Selection) -> list[Answer]:
     found = sorted(
         _on_line(trace, span.file, span.line) if span else [], key=lambda x: x not in own
     )
-    decided = list(decisions.of_selection(trace, chosen))
+    decided = [*decisions.of_selection(trace, chosen), *foreign.slice_answers(trace, chosen)]
     is_low = chosen.task is not None or chosen.op is not None
     answers = (decided + found if is_low else found + decided) or [_otherwise(trace, chosen)]
     return answers + [each for each in own if each not in found]
@@ -93,6 +93,20 @@ def position(trace: Trace, text: str) -> tuple[int, int]:
     return files[0].id, line
 
 
+def _of_function(trace: Trace, file: int, line: int) -> list[Answer]:
+    """The compiles of a function that begins there, or with a decorator just above."""
+    own = {
+        compile: span
+        for compile, each in trace.compiles.items()
+        if (span := trace.codes[each.code].span).file == file and 0 <= line - span.line <= 1
+    }
+    lines = [f"{trace.occasion(each)}: {compile_line(trace, each)}" for each in own]
+    return [
+        Answer("fate", f"What became of {trace.title(first)}?", lines, Moment(first, 0), [span], [])
+        for first, span in list(own.items())[:1]
+    ]
+
+
 def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
     """At a ``def``, everything about that function."""
     found = _on_line(trace, file, line)
@@ -108,8 +122,10 @@ def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
             for x in causes.of_trace(trace)
             if x.at and trace.compiles[x.at.compile].code in defined
         )
-        return found or list(inside)
-    found = [*found, *[_otherwise(trace, chosen)] * (trace.is_foreign and not found)]
+        return found or [*inside, *_of_function(trace, file, line)]
+    if trace.is_foreign:
+        fate = _otherwise(trace, chosen)
+        found += [fate] if fate.lines != [foreign.NOT_LINKED] else _of_function(trace, file, line)
     return [*found, *decisions.of_selection(trace, chosen)] or [_otherwise(trace, chosen)]
 
 
@@ -150,7 +166,7 @@ def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
     text = source_lines(trace, file)[line - 1 : line]
     yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
     if not (answers := of_line(trace, file, line)) and trace.is_foreign:
-        yield "Nothing in the dump names this line."
+        yield foreign.NOT_LINKED
     elif not answers:
         yield "Capture has not been on this line: it is outside the jitted code, or never ran."
     for each in answers:

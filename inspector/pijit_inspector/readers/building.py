@@ -31,11 +31,11 @@ COUNTS = (
     "tasks",
 )
 _PARTS = {
-    "steps": "bytecode steps to go through",
+    "steps": "bytecode steps",
     "calls": "calls",
     "compiles": "compiles",
     "guards": "guards",
-    "breaks": "graph breaks or recompiles",
+    "breaks": "graph breaks or recompiles, so it cannot say whether there were any",
     "stages": "compiler stages",
     "graphs": "graphs",
     "tiles": "tile programs",
@@ -44,6 +44,8 @@ _PARTS = {
     "tasks": "timed tasks",
     "replay": "graphs that pijit can compile or run",
 }
+_NEVER_OR_ALWAYS = ("steps", "calls", "compiles", "guards", "breaks")
+"""These depend on the format. That they are lacking says nothing about the program."""
 
 
 class Dump:
@@ -109,7 +111,7 @@ class Dump:
         if not self.units:
             passed = ", ".join(f"{count:,} × {kind}" for kind, count in list(unknown.items())[:5])
             cause = (
-                self._damage[0].partition(": ")[2]
+                self._damage[0].split(": ", 1)[-1]
                 if self._damage
                 else f"it has only {passed}" * bool(passed)
             )
@@ -122,7 +124,9 @@ class Dump:
             lines = (quotes.get(number, "") for number in range(1, max(quotes, default=0) + 1))
             writer.add(events.SourceFile(file, path, "".join(f"{line}\n" for line in lines)))
         lacks = {
-            part: f"There are no {what} in this {noun}."
+            part: f"The format of a {noun} keeps no {what}."
+            if part in _NEVER_OR_ALWAYS
+            else f"There are no {what} in this {noun}."
             for part, what in _PARTS.items()
             if part not in self.holds
         }

@@ -31,13 +31,13 @@ def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int, int]]:
 
 
 class Entry:
-    """Make it before the files are read."""
+    """Make it before the files are read. ``more`` is whatever else the trace depends on."""
 
-    def __init__(self, root: Path, paths: list[Path]) -> None:
+    def __init__(self, root: Path, paths: list[Path], more: object) -> None:
         self._paths, self._prefix = paths, _digest(root.resolve())
         self._states = _states(paths)
         readers = _states(sorted(Path(__file__).parent.rglob("*.py")))
-        self.path = _folder() / f"{self._prefix}-{_digest((self._states, readers))}.pijit"
+        self.path = _folder() / f"{self._prefix}-{_digest((self._states, readers, more))}.pijit"
         # A second write within one tick of the file system's clock would leave the times alone.
         changed = max((state[-1] for state in self._states), default=0)
         tick = _FINE_TICK if changed % 1_000_000_000 else _COARSE_TICK

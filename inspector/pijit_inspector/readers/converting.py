@@ -3,37 +3,20 @@
 import contextlib
 import gc
 import importlib
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from pijit.trace.writer import TraceWriter
-from pijit_inspector.readers.archives import Unpacked
+from pijit_inspector.readers.archives import unpacked
 from pijit_inspector.readers.building import Dump
-from pijit_inspector.readers.files import InputFile, Unreadable
-from pijit_inspector.readers.kinds import Kind, kind_of
+from pijit_inspector.readers.files import Contents, InputFile, Unreadable
+from pijit_inspector.readers.kinds import ARCHIVE, PRINTED, TRACE, Format, Found, formats, kind_of
 
 Progress = Callable[[float], None]
 """Hears what share of the work is done."""
-Found = dict[Kind | None, list[InputFile]]
-OTHER_DUMPS = "a dump of PyPTO, torch.compile or MindSpore, or a Chrome trace"
-
-
-class Reader(NamedTuple):
-    source: str
-    """Also its package here, whose module ``reader`` has ``read(dump, files_by_kind)``."""
-    noun: str
-    kinds: tuple[Kind, ...]
-
-
-READERS = (
-    Reader("pypto", "PyPTO dump", tuple(each for each in Kind if each.name.startswith("PYPTO"))),
-    Reader("torch", "TORCH_TRACE log", (Kind.TORCH,)),
-    Reader("mindspore", "MindSpore dump", (Kind.MINDSPORE,)),
-    Reader("chrome", "Chrome trace", (Kind.CHROME,)),
-)
-"""Of a folder with several kinds, the first is read and the others are reported."""
+_STUB_CHARACTERS = 1024
 
 
 def _meter(total: int, progress: Progress, start: float, end: float) -> Callable[[int], None]:
@@ -52,32 +35,52 @@ def _by_kind(files: list[InputFile]) -> Found:
     for file in files:
         kind = None
         with contextlib.suppress(OSError) if len(files) > 1 else contextlib.nullcontext():
-            kind = kind_of(file, thorough=True)
+            kind = kind_of(file)
         found[kind].append(file)
     return found
 
 
-def _report_others(dump: Dump, found: Found, reader: Reader) -> None:
+def _why_stub(file: InputFile) -> str:
+    """A crash can leave a file with too little to tell its kind by, or with only zeros."""
+    try:
+        text = file.head().strip("\0 \t\n-")
+    except OSError as error:
+        return (error.strerror or str(error)).lower()
+    is_whole = text.endswith(("null", "]", "}")) if ".json" in file.name.suffixes else "\n" in text
+    if is_whole or len(text) >= _STUB_CHARACTERS:
+        return ""
+    return "it is cut off at its start" if text else "it is empty"
+
+
+def _report_others(dump: Dump, found: Found, format: Format) -> None:
     for kind, files in found.items():
-        for file in () if kind in reader.kinds else files:
-            suffix = file.name.suffix[:12] or "other"
-            dump.unknown[f"{kind.value} (open it by itself)" if kind else f"{suffix} file"] += 1
+        for file in () if kind in format.kinds else files:
+            is_own = re.fullmatch(format.file_names, file.name.name.removesuffix(".gz"))
+            if is_own and (why := _why_stub(file)):
+                dump.cut(file, why)
+            elif kind:
+                dump.unknown[f"{kind.name} (open it by itself)"] += 1
+            else:
+                dump.unknown[f"{file.name.suffix[:12] or 'other'} file"] += 1
 
 
-def _read(reader: Reader, found: Found, out: Path, archive: Unpacked | None) -> None:
-    writer, is_done = TraceWriter(out, {"source": reader.source}), False
+def _read(source: str, contents: Contents, found: Found, out: Path) -> None:
+    writer, format, is_done = TraceWriter(out, {"source": source}), formats()[source], False
+    was_collecting = gc.isenabled()
+    gc.disable()  # Readers make millions of small objects, and no cycles worth the search.
     try:
         writer.hurry()
         dump = Dump(writer)
-        module = importlib.import_module(f"{__package__}.{reader.source}.reader")
-        module.read(dump, {kind: found[kind] for kind in reader.kinds})
-        _report_others(dump, found, reader)
-        if archive:
-            dump.cut(None, archive.damage)
-            dump.unknown["link in the archive"] += archive.links
-        dump.finish(reader.noun)
+        dump.cut(None, contents.damage)
+        dump.unknown += contents.passed_over
+        _report_others(dump, found, format)
+        module = importlib.import_module(f"{__package__}.{source}.reader")
+        module.read(dump, {kind: found[kind] for kind in format.kinds})
+        dump.finish(format.noun)
         is_done = True
     finally:
+        if was_collecting:
+            gc.enable()
         writer.close(complete=is_done)
 
 
@@ -89,6 +92,8 @@ def _of_traces(traces: list[InputFile], out: Path, is_packed: bool) -> Path:
         paths[number].parent.mkdir()
         with open(paths[number], "wb") as copy:
             copy.writelines(each.raw_blocks())
+        if each.damage:
+            raise Unreadable(each.damage)
     if is_packed and len(paths) == 1:
         return paths[0]
     from pijit_inspector.readers import workers
@@ -97,31 +102,35 @@ def _of_traces(traces: list[InputFile], out: Path, is_packed: bool) -> Path:
     return out
 
 
-def convert(files: list[InputFile], folder: Path, progress: Progress, is_one_file: bool) -> Path:
+def _why_unread(contents: Contents, found: Found, is_alone: bool) -> str:
+    if is_alone and found[PRINTED]:
+        return f"it is a {PRINTED.name}; open those instead"
+    if damage := contents.damage or (contents.files[0].damage if len(contents.files) == 1 else ""):
+        return damage
+    *tools, last = (each.tool for each in formats().values())
+    verb = "is not a" if is_alone else "holds no"
+    passed = ", ".join(f"{count:,} × {kind}" for kind, count in contents.passed_over.items())
+    why = f"it {verb} pijit trace, nor a dump of {', '.join(tools)} or {last}"
+    return why + f"; passed over: {passed}" * bool(passed)
+
+
+def convert(contents: Contents, folder: Path, progress: Progress, is_one_file: bool) -> Path:
     """Gives the trace, which is written in ``folder`` as is everything else."""
-    out, archive, found = folder / "read.pijit", None, _by_kind(files)
-    if is_one_file and found[Kind.ARCHIVE]:
-        unpacking = _meter(files[0].path.stat().st_size, progress, 0, 0.5)
-        archive = Unpacked(files[0].path, folder, unpacking)
-        found = _by_kind(archive.files)
-    if traces := found[Kind.TRACE]:
+    out, found = folder / "read.pijit", _by_kind(contents.files)
+    if is_archive := is_one_file and bool(found[ARCHIVE]):
+        path = contents.files[0].path
+        contents = unpacked(path, folder, _meter(path.stat().st_size, progress, 0, 0.5))
+        found = _by_kind(contents.files)
+    if traces := found[TRACE]:
+        if contents.damage:
+            raise Unreadable(contents.damage)
         return _of_traces(traces, out, is_one_file)
-    if (reader := next((x for x in READERS if any(found[k] for k in x.kinds)), None)) is None:
-        damage = archive.damage if archive else files[0].damage if len(files) == 1 else ""
-        if is_one_file and found[Kind.PRINTED]:
-            damage = f"it is a {Kind.PRINTED.value}; open those instead"
-        verb = "is not a" if is_one_file and not archive else "holds no"
-        raise Unreadable(damage or f"it {verb} pijit trace, nor {OTHER_DUMPS}")
-    own = [file for kind in reader.kinds for file in found[kind]]
-    total = sum(each.path.stat().st_size for each in own)
-    advance = _meter(total, progress, 0.5 if archive else 0, 1)
-    for file in own:
-        file.progress = advance
-    was_collecting = gc.isenabled()
-    gc.disable()  # Readers make millions of small objects, and no cycles worth the search.
-    try:
-        _read(reader, found, out, archive)
-    finally:
-        if was_collecting:
-            gc.enable()
-    return out
+    for source, format in formats().items():
+        if own := [file for kind in format.kinds for file in found[kind]]:
+            total = sum(each.path.stat().st_size for each in own)
+            advance = _meter(total, progress, 0.5 if is_archive else 0, 1)
+            for file in own:
+                file.progress = advance
+            _read(source, contents, found, out)
+            return out
+    raise Unreadable(_why_unread(contents, found, is_one_file and not is_archive))

@@ -5,8 +5,9 @@ import gzip
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -104,18 +105,33 @@ class InputFile:
         return "".join(parts)
 
 
-def files_in(folder: Path) -> list[InputFile]:
-    """Linked folders are passed over, and so are hidden files such as the twins of macOS."""
-    found: list[InputFile] = []
-    for parent, folders, names in os.walk(folder):
+@dataclass
+class Contents:
+    """Of a folder or an archive."""
+
+    files: list[InputFile] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    damage: str = ""
+
+
+def contents_of(folder: Path) -> Contents:
+    """Linked folders are not entered. Hidden files, such as the twins of macOS, do not count."""
+    found = Contents()
+
+    def refused(_: OSError) -> None:
+        found.passed_over["folder that cannot be read"] += 1
+
+    for parent, folders, names in os.walk(folder, onerror=refused):
         folders[:] = sorted(each for each in folders if not is_hidden(each))
-        paths = (Path(parent, name) for name in sorted(names) if not is_hidden(name))
-        found += [
-            InputFile(PurePosixPath(path.relative_to(folder).as_posix()), path)
-            for path in paths
-            if path.is_file()
-        ]
-        if len(found) > MAX_FILES:
+        links = (each for each in folders if Path(parent, each).is_symlink())
+        found.passed_over.update("linked folder (open it by itself)" for _ in links)
+        for path in (Path(parent, name) for name in sorted(names) if not is_hidden(name)):
+            if os.path.isfile(path):
+                name = PurePosixPath(path.relative_to(folder).as_posix())
+                found.files.append(InputFile(name, path))
+            else:
+                found.passed_over["broken link or special file"] += 1
+        if len(found.files) > MAX_FILES:
             raise Unreadable(f"it holds more than the limit of {MAX_FILES:,} files")
     return found
 

@@ -1,64 +1,80 @@
-"""Tells what a file is from its content."""
+"""Tells what a file is from its content. Each package here declares the kinds that it reads."""
 
+import importlib
+import pkgutil
 import re
-from enum import Enum
+from functools import cache
+from typing import NamedTuple
 
 from pijit.trace.format import APPLICATION_ID
+from pijit_inspector import readers
 from pijit_inspector.readers.archives import is_archive
 from pijit_inspector.readers.files import InputFile
 
 
-class Kind(Enum):
-    TRACE = "pijit trace"
-    SNAPSHOT = "pijit snapshot"
-    PRINTED = "stage that dump printed of another tool's files"
-    ARCHIVE = "archive"
-    TORCH = "TORCH_TRACE log"
-    MINDSPORE = "MindSpore graph"
-    CHROME = "Chrome trace"
-    PYPTO_SWIMLANE = "PyPTO swimlane"
-    PYPTO_GRAPH = "PyPTO graph"
-    PYPTO_TEXT = "PyPTO text graph"
-    PYPTO_CORES = "PyPTO per-core list"
-    PYPTO_TOPOLOGY = "PyPTO task list"
+class Kind(NamedTuple):
+    name: str
+    in_json: str = ""
+    """A pattern that tells it from other JSON, as ``in_text`` does from other text."""
+    in_text: str = ""
+    unless: "Kind | None" = None
+    """A kind that can hold anything, and so may match this one's pattern by chance."""
+
+    def matches(self, text: str, is_json: bool) -> bool:
+        pattern = self.in_json if is_json else self.in_text
+        if not (pattern and re.search(pattern, text, re.MULTILINE)):
+            return False
+        return not (self.unless and self.unless.matches(text, is_json))
 
 
-_IN_JSON = {
-    Kind.PRINTED: r'\A\s*\{\s*"stage"\s*:\s*"[^"]*",\s*"source"\s*:',
-    Kind.SNAPSHOT: r'\A\s*\{\s*"stage"\s*:',
-    Kind.PYPTO_SWIMLANE: r'"event-hint"|"Machine View"|"fanout-hint"',
-    Kind.CHROME: r'"traceEvents"\s*:|"ph"\s*:\s*"\w"',
-    Kind.PYPTO_GRAPH: r'"(?:curr_funcmagic|entryhash|funcmagic|func_magicname)"\s*:',
-    Kind.PYPTO_CORES: r'"blockIdx"\s*:',
-}
-_IN_TEXT = {
-    Kind.TORCH: r'^\S{0,30}[A-Z]\d{4} [\d:.]{8,20} +\d+ .{1,400}?:\d+\] \{"',
-    Kind.MINDSPORE: r"^# ?IR entry *:|^subgraph @",
-    Kind.PYPTO_TEXT: r"^Function \S{1,2000}\[\d+\] \d+ \w+ \w+ \{",
-    Kind.PYPTO_TOPOLOGY: r'^"?seqNo"?[,;\t] ?"?taskId',
-    Kind.SNAPSHOT: r"""\A\s*(?:# graph |graph ['"])""",
-}
+class Format(NamedTuple):
+    """A package's ``FORMAT``. Its module ``reader`` has ``read(dump, files_by_kind)``."""
+
+    tool: str
+    noun: str
+    kinds: tuple[Kind, ...]
+    rank: int = 0
+    """The lowest is tried first, and of a folder with several formats is the one that is read."""
+    file_names: str = ""
+    """A pattern for the tool's own names. They tell a file that a crash has left all but empty."""
+
+
+Found = dict[Kind | None, list[InputFile]]
+TRACE, ARCHIVE = Kind("pijit trace"), Kind("archive")
+SNAPSHOT = Kind("pijit snapshot", r'\A\s*\{\s*"stage"\s*:', r"""\A\s*(?:# graph |graph ['"])""")
+PRINTED = Kind(
+    "stage that dump printed of another tool's files",
+    r'\A\s*\{\s*"stage"\s*:\s*"[^"]*",\s*"source"\s*:',
+)
 _JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{\]])')
 
 
-def _first(patterns: dict[Kind, str], text: str) -> Kind | None:
-    found = (kind for kind, pattern in patterns.items() if re.search(pattern, text, re.MULTILINE))
-    return next(found, None)
+@cache
+def formats() -> dict[str, Format]:
+    """By the name of the package, which is also the ``source`` of its traces."""
+    names = (each.name for each in pkgutil.iter_modules(readers.__path__) if each.ispkg)
+    found = {name: importlib.import_module(f"{readers.__name__}.{name}").FORMAT for name in names}
+    return dict(sorted(found.items(), key=lambda each: each[1].rank))
 
 
-def kind_of(file: InputFile, thorough: bool = False) -> Kind | None:
-    """JSON may have its telling key anywhere, so ``thorough`` looks past the start."""
+def _first(text: str, is_json: bool) -> Kind | None:
+    kinds = (PRINTED, SNAPSHOT, *(kind for each in formats().values() for kind in each.kinds))
+    return next((kind for kind in kinds if kind.matches(text, is_json)), None)
+
+
+def kind_of(file: InputFile) -> Kind | None:
+    """JSON may have its telling key anywhere, so it is searched to its end."""
     start = file.start
     if start[:16] == b"SQLite format 3\0" and start[68:72] == APPLICATION_ID.to_bytes(4):
-        return Kind.TRACE
+        return TRACE
     if is_archive(start):
-        return Kind.ARCHIVE
+        return ARCHIVE
     head = file.head()
     if not _JSON_START.match(head):
-        return _first(_IN_TEXT, head)
-    found, before = _first(_IN_JSON, head), ""
-    for block in file.blocks() if thorough and not found else ():
-        if found := _first(_IN_JSON, before[-100:] + block):
+        return _first(head, is_json=False)
+    found, before = _first(head, is_json=True), ""
+    for block in () if found else file.blocks():
+        if found := _first(before[-200:] + block, is_json=True):
             break
         before = block
     return found

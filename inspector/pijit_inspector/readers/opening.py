@@ -18,7 +18,7 @@ _SNAPSHOT_STARTS = (b"{", b"# graph ", b"graph '", b'graph "')
 def is_snapshot(path: str) -> bool:
     """Also JSON of no known kind, since the snapshot's reader says best what is wrong with that."""
     from pijit_inspector.readers.files import InputFile
-    from pijit_inspector.readers.kinds import Kind, kind_of
+    from pijit_inspector.readers.kinds import SNAPSHOT, kind_of
 
     try:
         if not os.path.isfile(path):
@@ -26,7 +26,7 @@ def is_snapshot(path: str) -> bool:
         with open(path, "rb") as stored:
             start = stored.read(256).removeprefix(b"\xef\xbb\xbf").lstrip()
         file = InputFile(PurePosixPath(path), Path(path))
-        return start.startswith(_SNAPSHOT_STARTS) and kind_of(file, True) in (Kind.SNAPSHOT, None)
+        return start.startswith(_SNAPSHOT_STARTS) and kind_of(file) in (SNAPSHOT, None)
     except OSError:
         return False
 
@@ -41,7 +41,7 @@ def is_dump(path: str) -> bool:
     if path.endswith((".py", ".pyw")) or not os.path.isfile(path):
         return False
     try:
-        return kind_of(InputFile(PurePosixPath(path), Path(path)), thorough=True) is not None
+        return kind_of(InputFile(PurePosixPath(path), Path(path))) is not None
     except OSError:
         return False
 
@@ -68,7 +68,7 @@ def _spooled(pipe: Path, folder: Path) -> Path:
 
 def _read(name: str, folder: Path, progress: Callable[[float], None]) -> Trace:
     from pijit_inspector.readers import cache
-    from pijit_inspector.readers.files import InputFile, Unreadable, files_in
+    from pijit_inspector.readers.files import Contents, InputFile, Unreadable, contents_of
 
     root = _spooled(Path(name), folder) if Path(name).is_fifo() else Path(name)
     if not root.is_dir() and not root.stat().st_size:
@@ -78,8 +78,9 @@ def _read(name: str, folder: Path, progress: Callable[[float], None]) -> Trace:
 
         workers.merge(traces, made := folder / "merged.pijit")
         return _named(made, name)
-    files = files_in(root) if root.is_dir() else [InputFile(PurePosixPath(Path(name).name), root)]
-    entry = cache.Entry(root, [each.path for each in files])
+    alone = Contents([InputFile(PurePosixPath(Path(name).name), root)])
+    contents = contents_of(root) if root.is_dir() else alone
+    entry = cache.Entry(root, [each.path for each in contents.files], contents.passed_over)
     if entry.is_kept():
         with contextlib.suppress(TraceError):
             return _named(entry.path, name)
@@ -91,7 +92,7 @@ def _read(name: str, folder: Path, progress: Callable[[float], None]) -> Trace:
     from pijit_inspector.readers.converting import convert
 
     began = time.monotonic()
-    trace = _named(made := convert(files, folder, progress, not root.is_dir()), name)
+    trace = _named(made := convert(contents, folder, progress, not root.is_dir()), name)
     is_slow = time.monotonic() - began > WORTH_KEEPING_SECONDS
     if is_slow and trace.is_foreign and root.parent != folder:
         entry.keep(made)

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from pijit_inspector.readers.files import Unreadable
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder(strict=False)
 _TOO_DEEP = "its JSON is nested too deeply"
 
@@ -51,16 +53,53 @@ def document(text: str, depth: int) -> tuple[Any, str]:
         raise Unreadable(f"its JSON is malformed: {error}") from None
 
 
-def items(text: str, position: int) -> Iterator[tuple[Any, int]]:
-    """Of the array whose ``[`` ends at ``position``, each with where it ends."""
-    while True:
-        position = _BETWEEN_ITEMS.match(text, position).end()  # type: ignore[union-attr]
-        if text.startswith("]", position):
-            return
+def why_not_whole(text: str) -> str:
+    """For a file that is not otherwise read."""
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)  # Many times faster, but it refuses NaN.
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return document(text, 1)[1]
+    return ""
+
+
+class Cursor:
+    """Reads a long text a value at a time. Commas may be missing or left over."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.position = text, 0
+
+    def peek(self) -> str:
+        """The next character that counts, which is empty at the end."""
+        self.position = _BETWEEN_VALUES.match(self.text, self.position).end()  # type: ignore[union-attr]
+        return self.text[self.position : self.position + 1]
+
+    def _take(self, sign: str) -> None:
+        if self.peek() != sign:
+            raise Broken(_where(self.text, self.position))
+        self.position += 1
+
+    def value(self) -> Any:
+        """The one that ``peek`` has come to."""
         try:
-            item, position = _DECODER.raw_decode(text, position)
+            found, self.position = _DECODER.raw_decode(self.text, self.position)
         except RecursionError:
             raise Broken(_TOO_DEEP) from None
         except ValueError:
-            raise Broken(_where(text, position)) from None
-        yield item, position
+            raise Broken(_where(self.text, self.position)) from None
+        return found
+
+    def items(self) -> Iterator[Any]:
+        self._take("[")
+        while self.peek() != "]":
+            yield self.value()
+        self._take("]")
+
+    def members(self) -> Iterator[str]:
+        """The keys of an object. The caller reads the value that follows each."""
+        self._take("{")
+        while self.peek() == '"':
+            key = self.value()
+            self._take(":")
+            self.peek()
+            yield key
+        self._take("}")

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pijit_inspector.queries import comparison, selection
-from pijit_inspector.queries.comparison import Difference, Fact
+from pijit_inspector.queries.comparison import Difference
+from pijit_inspector.queries.facts import Fact
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.wording import counted
 from pijit_inspector.views.base import Host, View
@@ -31,10 +32,11 @@ class DiffView(View):
         )
         self._rows: list[tuple[Difference, bool]] = []
         """Each with whether it is the heading of its group."""
-        self._other = ""
+        self._other, self._unseen = "", list[str]()
 
     def compare(self, other: Trace) -> None:
         self._other, self._rows, self.changes.cursor = Path(other.path).name, [], 0
+        self._unseen = comparison.not_compared(self.trace, other)
         for each in comparison.differences(self.trace, other):
             is_new = not self._rows or self._rows[-1][0][:2] != each[:2]
             self._rows += [(each, True)] * is_new + [(each, False)]
@@ -66,6 +68,7 @@ class DiffView(View):
     def draw(self) -> None:
         title = plain(("- ", BAD), Path(self.trace.path).name, "   ", ("+ ", GOOD), self._other)
         note = counted(sum(not is_heading for _, is_heading in self._rows), "difference")
+        note += f" · not compared: {'; '.join(self._unseen)}" * bool(self._unseen)
         self.changes.show(
             title, len(self._rows), self._row, self.changes.cursor or 0, empty=_SAME, note=note
         )

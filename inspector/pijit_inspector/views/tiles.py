@@ -33,6 +33,8 @@ def _place(run: Run, tensor: Tensor) -> str:
 
 def _task_window(run: Run) -> list[Styled | Picture]:
     """A whole tile makes a dull picture, so it shows where the task's results go."""
+    if run.trace.is_foreign:
+        return []
     stored = (windows.tensor_of(run, op) for op in reversed(range(len(run.program.ops))))
     tensor = next((each for each in stored if each and each.memory == windows.GLOBAL), None)
     if tensor is None or (window := windows.window_of(run, tensor)) is None:
@@ -75,7 +77,7 @@ def _window_parts(run: Run, tensor: Tensor) -> tuple[list[Styled], list[Styled |
 
 def _why_no_numbers(run: Run) -> str:
     if run.trace.is_foreign:
-        return "The dump holds no numbers."
+        return "Offsets are the leaf's own, not those that a call gives it. There are no numbers."
     if not schedule_of(run.trace, run.graph).summary.has_values:
         return "Record with --values to see this tile's numbers."
     if run.record and run.record.values:
@@ -90,7 +92,7 @@ def show_tile(view: View, pane: Notes, numbers_first: bool) -> None:
         pane.show("Tile", (), empty="The selection has no tile program.")
         return
     op = selection.shown_op(view.trace, chosen, run.program.kernel) or 0
-    task = f" in task {run.task}" * (run.task is not None)
+    task = f" in task {run.task}" * (run.task is not None and not view.trace.is_foreign)
     title = f"TILE_{run.program.opcode(op).upper()}{task}"
     note = f"op {op + 1} of {len(run.program.ops)}"
     if (tensor := windows.tensor_of(run, op)) is None:

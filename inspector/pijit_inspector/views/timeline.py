@@ -345,13 +345,16 @@ class TimelineView(View):
     def _picked(self, task: int | None, chosen: bool) -> None:
         found = self._of_task(self.lanes.chosen if task is None else task)
         is_same = task is None and self.selection and self.selection.task is not None
-        self.follow(self.lanes, self.selection if is_same else found, self._program(chosen))
+        self._follow(self.lanes, self.selection if is_same else found, chosen)
 
-    def _program(self, is_wanted: bool) -> str | None:
-        if is_wanted and (why := self.trace.lacks("tiles")):
-            self.host.tell(why)
-            return None
-        return "ir:tiled" if is_wanted else None
+    def _follow(self, pane: Pane, found: Selection | None, to_program: bool) -> None:
+        lacks_program = False
+        if to_program and found and self.trace.is_foreign:
+            own = (programs.run_of(self.trace, found, kernel) for kernel in found.kernels)
+            lacks_program = not any(own)
+        self.follow(pane, found, "ir:tiled" if to_program and not lacks_program else None)
+        if lacks_program:
+            self.host.tell(self.trace.lacks("tiles") or "The dump has no program for this task.")
 
     def _queue_moved(self, index: int, chosen: bool) -> None:
         self._keeps_time = not chosen
@@ -361,4 +364,4 @@ class TimelineView(View):
     def _kernel_moved(self, index: int, chosen: bool) -> None:
         if self.selection:
             found = selection.of_kernel(self.trace, self.selection.at, index)
-            self.follow(self.kernels, found, self._program(chosen))
+            self._follow(self.kernels, found, chosen)

@@ -1,24 +1,19 @@
 """Chrome's Trace Event Format: pairs up its events into slices, and binds its flows to them."""
 
 import json
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from pijit_inspector.readers import partial_json
-from pijit_inspector.readers.files import BLOCK_BYTES, InputFile, Unreadable
 from pijit_inspector.readers.timelines import Slice
 
 MAX_MICROSECONDS = 1e19
 _SLACK = 1e-6
 MOST_ARGUMENTS, MOST_CHARACTERS = 12, 200
-_ARRAY_START = re.compile(r'\A\s*\[|"traceEvents"\s*:\s*\[')
 _UNSHOWN = {
     "i": "instant",
     "I": "instant",
@@ -83,25 +78,6 @@ class Events:
         self._flows: dict[Hashable, list[_FlowPoint]] = defaultdict(list)
         self._bound: dict[_Name, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
 
-    def read(self, file: InputFile) -> str:
-        """Either form of a file. Gives why it is not whole."""
-        text, told = file.text(is_counted=False), 0
-        bytes_a_character = file.path.stat().st_size / max(len(text), 1)
-        if (start := _ARRAY_START.search(text)) is None:
-            raise Unreadable("it has no array of traceEvents")
-        try:
-            for item, position in partial_json.items(text, start.end()):
-                if position - told > BLOCK_BYTES:
-                    file.progress(round((position - told) * bytes_a_character))
-                    told = position
-                try:
-                    self.add(msgspec.convert(item, Event, strict=False))
-                except (msgspec.ValidationError, UnicodeError, RecursionError):
-                    self.unknown["malformed event"] += item != {}  # Writers end on an empty one.
-        except partial_json.Broken as error:
-            return str(error)
-        return ""
-
     def _track(self, event: Event, is_async: bool = False) -> Track:
         track = str(event.pid), str((event.cat or event.name) if is_async else event.tid), is_async
         return self._tracks.setdefault(track, track)
@@ -145,7 +121,7 @@ class Events:
 
     def _add_with_id(self, event: Event, time: float) -> None:
         ids = event.id2 or {"global": event.id}
-        key = (event.cat, *map(str, ids.values()), str(event.pid) * ("local" in ids))
+        key = (event.cat, event.name, *map(str, ids.values()), str(event.pid) * ("local" in ids))
         if event.ph in "stf":
             is_enclosed = event.ph != "f" or event.bp == "e"
             self._flows[key].append(
@@ -153,7 +129,7 @@ class Events:
             )
         else:
             begun = self._begin(event, time, is_async=True) if event.ph in "bS" else None
-            self._edges[key, event.name].append((time, begun))
+            self._edges[key].append((time, begun))
 
     def _pair_up(self) -> None:
         for edges in self._edges.values():
@@ -206,13 +182,15 @@ class Events:
         pairs = [(a, b) for outs, ins in self._bound.values() for a in outs[:1] for b in ins]
         for points in self._flows.values():
             ends = [(phase, finder.find(time, *at)) for time, phase, at in _in_order(points)]
-            self.unknown["flow with one end"] += len(ends) == 1
-            for (before, source), (after, target) in pairwise(ends):
+            unpaired = set(range(len(ends)))
+            for place, ((before, source), (after, target)) in enumerate(pairwise(ends)):
                 if before < 2 and after > 0:  # An id may be used again once its flow has ended.
+                    unpaired -= {place, place + 1}
                     if source is None or target is None:
                         self.unknown["flow that touches no slice"] += 1
                     else:
                         pairs.append((source, target))
+            self.unknown["flow with one end"] += len(unpaired)
         for source, target in dict.fromkeys(pairs):
             if source != target:
                 self.intervals[source].successors.append(target)

@@ -3,9 +3,11 @@
 from pijit.trace.events import Kernel
 from pijit_inspector.queries.wording import counted
 from pijit_inspector.readers.building import Dump, Unit
+from pijit_inspector.readers.chrome import EVENTS
+from pijit_inspector.readers.chrome.documents import Documents
 from pijit_inspector.readers.chrome.events import Events
 from pijit_inspector.readers.files import InputFile
-from pijit_inspector.readers.kinds import Kind
+from pijit_inspector.readers.kinds import Found
 from pijit_inspector.readers.timelines import Timeline
 
 MAX_NAMES = 20_000
@@ -24,20 +26,18 @@ def fill(unit: Unit, events: Events, clock: str) -> None:
 
 
 def _read_file(dump: Dump, file: InputFile) -> None:
-    events = Events(dump.unknown)
-    why = events.read(file)
-    if not events.intervals:
-        dump.cut(file, why)
-        return
-    unit = Unit(dump, "slices", file.name.name)
-    fill(unit, events, "times are the file's, from its first slice")
-    dump.cut(
-        file, why or f"it has no end for {counted(events.unended, 'slice')}" * bool(events.unended)
-    )
-    dump.count(tasks=len(events.intervals))
+    documents = Documents(file, dump.unknown)
+    traces = [each for each in documents.traces if each.intervals]
+    for number, events in enumerate(traces, 1):
+        unit = Unit(dump, "slices", file.name.name + f", trace {number}" * (len(traces) > 1))
+        fill(unit, events, "times are the file's, from its first slice")
+        dump.count(tasks=len(events.intervals))
+    unended = sum(each.unended for each in traces)
+    why = f"it has no end for {counted(unended, 'slice')}" * bool(unended)
+    dump.cut(file, documents.why_incomplete or why)
 
 
-def read(dump: Dump, found: dict[Kind, list[InputFile]]) -> None:
-    for file in found[Kind.CHROME]:
+def read(dump: Dump, found: Found) -> None:
+    for file in found[EVENTS]:
         with dump.reading(file):
             _read_file(dump, file)

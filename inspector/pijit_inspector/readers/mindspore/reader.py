@@ -9,7 +9,8 @@ from typing import NamedTuple
 from pijit.trace.events import Line
 from pijit_inspector.readers.building import Dump, Unit
 from pijit_inspector.readers.files import InputFile
-from pijit_inspector.readers.kinds import Kind
+from pijit_inspector.readers.kinds import Found
+from pijit_inspector.readers.mindspore import GRAPH
 from pijit_inspector.readers.mindspore.text import GraphFile
 
 _NAME = re.compile(r"(?:(\d{1,9})_)?(.*?)(?:_(\d{4,9}))?(?:\.ir|\.txt|\.gz)*", re.DOTALL)
@@ -91,8 +92,8 @@ def _read_compile(dump: Dump, files: list[_Named], label: str) -> None:
     unit.identity = _home(files[0].file)
 
 
-def read(dump: Dump, found: dict[Kind, list[InputFile]]) -> None:
-    files = found[Kind.MINDSPORE]
+def read(dump: Dump, found: Found) -> None:
+    files = found[GRAPH]
     by_folder = groupby(sorted(files, key=_home), _home)
     folders = [(folder, list(map(_named, own))) for folder, own in by_folder]
     for folder, own in folders:

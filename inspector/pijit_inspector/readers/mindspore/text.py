@@ -18,6 +18,9 @@ _OPERAND = re.compile(r"\$\(@([^()]*):([^():]*)\)|(%para\d+|%\d+)|@([^\s,()]+)")
 _ATTRIBUTES = re.compile(r" (?:primitive|cnode|cnode_primal)_attrs: ?\{| \{instance name: ")
 _OVERLOADS = re.compile(r"(?<=\w)\{\([^{}]*\}")
 _INCIDENTAL = re.compile(r"(?<=%para)(\d+)[^\s,)]*|(?<=@)(?:\d+_)+|_\d+\b|0x[0-9a-f]+")
+_ATTRIBUTE_GROUP = re.compile(r" (\w+_attrs): ?\{")
+_ATTRIBUTE_START = re.compile(r", (?=\w+: )")
+_SYMBOL_ENGINE = re.compile(r"\w*SymbolEngine\S* \{")
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 _SETTING = re.compile(r"\s*(?:#|[\w .]+:|jit config \{|\}|$)")
 
@@ -53,6 +56,18 @@ def _result_type(line: str) -> str:
     )
 
 
+def _attributes(text: str) -> str:
+    """For a diff: sorted, and without the group that only holds ids."""
+    _, *parts = _ATTRIBUTE_GROUP.split(text)
+    groups = (x for name, x in zip(parts[::2], parts[1::2], strict=True) if "primal" not in name)
+    found = (x for each in groups for x in _ATTRIBUTE_START.split(each.removesuffix("}")))
+    return "".join(f" #{each}" for each in sorted(found))
+
+
+def _key(text: str) -> str:
+    return _INCIDENTAL.sub(lambda match: match[1] or "", text)
+
+
 class GraphFile:
     def __init__(self, unit: Unit, text: str) -> None:
         self._unit, self._rows = unit, list[_Node | str]()
@@ -60,12 +75,15 @@ class GraphFile:
         self._header: dict[str, str] = {}
         self._graph: str | None = None
         self._latest: _Node | None = None
+        self._is_in_engine = False
         self._before_graph = _Node(-1, "", "", "", "")
         self.subgraphs = self.assignments = 0
         self.span: Span | None = None
         for line in text.split("\n"):
             (self._outside if self._graph is None else self._inside)(line[:MAX_COLUMNS].rstrip())
-        self.lines = [Line(x) if isinstance(x, str) else self._line(x) for x in self._rows]
+        self.lines = [
+            Line(x, key=_key(x)) if isinstance(x, str) else self._line(x) for x in self._rows
+        ]
 
     @property
     def function(self) -> str:
@@ -78,6 +96,8 @@ class GraphFile:
         stated = self._header.get("Total subgraphs", "")
         if self._graph is not None:
             return "it ends inside a subgraph"
+        if self._is_in_engine:
+            return "it ends inside the details of a symbol engine"
         if not self.subgraphs or (stated.isdecimal() and self.subgraphs < int(stated[:9])):
             return f"it has {self.subgraphs} of its {stated + ' ' if stated else ''}subgraphs"
         return ""
@@ -97,7 +117,10 @@ class GraphFile:
             node.places.append(((is_whole_function, bool(_LIBRARY.search(match[1]))), short, span))
 
     def _outside(self, line: str) -> None:
-        if match := _SUBGRAPH.fullmatch(line):
+        if self._is_in_engine or _SYMBOL_ENGINE.fullmatch(line):
+            self._is_in_engine = line != "}"
+            self._rows.append(line)
+        elif match := _SUBGRAPH.fullmatch(line):
             self._graph, self.subgraphs = match[1], self.subgraphs + 1
             parameters = [("", each) for each in re.findall(r"%para\d+", match[2])]
             self._rows.append("")
@@ -163,5 +186,5 @@ class GraphFile:
             name=node.name,
             type=node.type,
             inputs=tuple(dict.fromkeys(each for each in operands if each is not None)),
-            key=_INCIDENTAL.sub(lambda match: match[1] or "", typed),
+            key=_key(typed + _attributes(call[split:])),
         )

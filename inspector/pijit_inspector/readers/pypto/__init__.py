@@ -1,1 +1,27 @@
 """The files that PyPTO writes for a run."""
+
+from pijit_inspector.readers.chrome import EVENTS
+from pijit_inspector.readers.kinds import Format, Kind
+
+SWIMLANE = Kind(
+    "PyPTO swimlane",
+    in_json=r'"(?:event|fanout)-hint"\s*:'
+    r'|"process_name"[^{}]{0,400}\{\s*"name"\s*:\s*"Machine View"'
+    r'|"Machine View"\s*\}[^{}]{0,400}"process_name"',
+)
+GRAPH = Kind(
+    "PyPTO graph",
+    in_json=r'"(?:curr_funcmagic|entryhash|funcmagic|func_magicname)"\s*:',
+    unless=EVENTS,
+)
+TEXT = Kind("PyPTO text graph", in_text=r"^Function \S{1,2000}\[\d+\] \d+ \w+ \w+ \{")
+CORES = Kind("PyPTO per-core list", in_json=r'"blockIdx"\s*:', unless=EVENTS)
+TOPOLOGY = Kind("PyPTO task list", in_text=r'^"?seqNo"?[,;\t] ?"?taskId')
+FORMAT = Format(
+    "PyPTO",
+    "PyPTO dump",
+    (SWIMLANE, GRAPH, TEXT, CORES, TOPOLOGY),
+    rank=1,
+    file_names=r"(?:program|merged_swimlane|.*\.swim|(?:Before|After|Begin|End)_.*)\.json"
+    r"|.*\.tifwkgr|dyn_topo\.txt",
+)

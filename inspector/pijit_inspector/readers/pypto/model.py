@@ -9,6 +9,8 @@ from pijit_inspector.readers.building import Unit
 
 GLOBAL, LEAF, ROOT, BEFORE_TILING = "GM", "BLOCK_GRAPH", "EXECUTE_GRAPH", "TENSOR_GRAPH"
 MOST_PRODUCERS = 64
+_PARTS = {LEAF: "leaves", ROOT: "roots"}
+"""Once a body is split it keeps its operations, so these must not be counted together with it."""
 _DTYPES = {"FP16": "f16", "FP32": "f32", "DOUBLE": "f64", "BOOL": "bool"}
 
 
@@ -111,7 +113,12 @@ class Lister:
     def lines(self, functions: list[Function]) -> list[Line]:
         lines: list[Line] = []
         for function in functions:
-            lines.append(Line(f"function {function.name} {function.kind} {{"))
+            lines.append(
+                Line(
+                    f"function {function.name} {function.kind} {{",
+                    name=_PARTS.get(function.kind, "body"),
+                )
+            )
             raws = [Line(f"  {x}") for x in function.remarks if x.startswith("RAWTENSOR")]
             lines += [Line(f"  {x}") for x in function.remarks if not x.startswith("RAWTENSOR")]
             lines += [*self.operation_lines(function), *raws, Line("}")]

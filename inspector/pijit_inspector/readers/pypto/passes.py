@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pijit.trace.events import Line
+from pijit_inspector.readers import partial_json
 from pijit_inspector.readers.building import Dump
 from pijit_inspector.readers.files import InputFile
-from pijit_inspector.readers.kinds import Kind
-from pijit_inspector.readers.pypto import graphs, model, text
+from pijit_inspector.readers.kinds import Found, Kind
+from pijit_inspector.readers.pypto import GRAPH, TEXT, graphs, model, text
 from pijit_inspector.readers.pypto.model import Function, Lister
 
 _PASS_DUMP = re.compile(r"(Before|After)_(\d{1,9})_([A-Za-z0-9]+)_(.*)", re.DOTALL)
@@ -29,20 +30,31 @@ class GraphFile(NamedTuple):
     @property
     def is_program(self) -> bool:
         return (
-            self.kind is Kind.PYPTO_GRAPH
+            self.kind is GRAPH
             and not _PASS_DUMP.match(self.stem)
             and not _SNAPSHOT.match(self.stem)
             and (self.stem == "program" or '"curr_funcmagic"' in self.file.head())
         )
 
 
+def graph_files(found: Found) -> list[GraphFile]:
+    return [GraphFile(file, kind) for kind in (GRAPH, TEXT) for file in found[kind]]
+
+
+def _pass_over(dump: Dump, repeated: GraphFile) -> None:
+    """Another file has the same graph, but a cut in this one still shows a crash."""
+    with dump.reading(file := repeated.file):
+        if repeated.kind is GRAPH:
+            dump.cut(file, partial_json.why_not_whole(file.text()))
+        else:
+            dump.cut(file, text.functions(file.text(), Counter())[1])
+
+
 def read_functions(dump: Dump, files: list[GraphFile]) -> list[Function]:
     found: list[Function] = []
     for file, kind in files:
         with dump.reading(file):
-            own, why = (text if kind is Kind.PYPTO_TEXT else graphs).functions(
-                file.text(), dump.unknown
-            )
+            own, why = (text if kind is TEXT else graphs).functions(file.text(), dump.unknown)
             dump.cut(file, why)
             found += own
     return found if len(files) == 1 else sorted(found, key=lambda each: each.magic)
@@ -59,13 +71,17 @@ class _Pass(NamedTuple):
     sides: dict[str, list[GraphFile]]
 
 
-def _passes(files: list[GraphFile]) -> list[_Pass]:
+def _passes(dump: Dump, files: list[GraphFile]) -> list[_Pass]:
     """A graph that is there in both forms is read as text, which has its attributes in words."""
     chosen: dict[tuple[int, str], dict[tuple[str, str], GraphFile]] = defaultdict(dict)
-    for each in sorted(files, key=lambda each: each.kind is Kind.PYPTO_TEXT):
+    for each in sorted(files, key=lambda each: each.kind is TEXT):
         if match := _PASS_DUMP.match(each.stem):
             subject = match[1], match[4].rstrip("_").lower()
-            chosen[int(match[2]), match[3]][subject] = each
+            own = chosen[int(match[2]), match[3]]
+            if twin := own.get(subject):
+                _pass_over(dump, twin)
+                dump.unknown["second copy of a pass dump"] += twin.kind is each.kind
+            own[subject] = each
     found = []
     for (number, name), own in chosen.items():
         sides: dict[str, list[GraphFile]] = {"Before": [], "After": []}
@@ -93,7 +109,8 @@ class Graphs(NamedTuple):
     """Whether it was made from the stage before it."""
 
 
-def _of_passes(dump: Dump, passes: list[_Pass]) -> Iterator[Graphs]:
+def _of_passes(dump: Dump, passes: list[_Pass], run: str, is_finished: bool) -> Iterator[Graphs]:
+    """One pass by itself is an excerpt, and no sign of a crash."""
     uses, latest = Counter(each.name for each in passes), None
     for each in passes:
         name = each.name if uses[each.name] == 1 else f"{each.number:02}_{each.name}"
@@ -104,20 +121,24 @@ def _of_passes(dump: Dump, passes: list[_Pass]) -> Iterator[Graphs]:
             )
         if after:
             yield Graphs(name, f"after pass {each.number}", after, bool(before))
-        if len(after) < len(before) and len(passes) > 1 and each is passes[-1]:
-            dump.cut(None, f"the run ends in the pass {each.name}")
+        if len(after) < len(before) and len(passes) > 1:
+            verb = "lacks a result of" if is_finished else "ends in"
+            dump.cut(None, f"the {run} {verb} the pass {each.name}")
         latest = after or before
+    if len(passes) > 1 and not is_finished:
+        dump.cut(None, f"the {run} has passes but no program.json")
 
 
-def stages(dump: Dump, files: list[GraphFile]) -> Iterator[Graphs]:
+def _stages(dump: Dump, files: list[GraphFile], run: str, is_finished: bool) -> Iterator[Graphs]:
     """But for the finished program."""
-    passes = _passes(files)
+    passes = _passes(dump, files)
     others = [each for each in files if not _PASS_DUMP.match(each.stem) and not each.is_program]
     groups: dict[str, list[GraphFile]] = defaultdict(list)
     for each in others:
         match = _SNAPSHOT.match(each.stem)
         if match and len(passes) > 1:
             dump.unknown["stage snapshot, which repeats a pass dump"] += 1
+            _pass_over(dump, each)
         else:
             groups[match[0] if match else each.stem or "graph"].append(each)
     loose = [
@@ -125,21 +146,20 @@ def stages(dump: Dump, files: list[GraphFile]) -> Iterator[Graphs]:
         for name, own in groups.items()
     ]
     yield from sorted(filter(lambda x: x.functions, loose), key=_loose_order)
-    yield from _of_passes(dump, passes)
+    yield from _of_passes(dump, passes, run, is_finished)
 
 
 def _loose_order(each: Graphs) -> tuple[int, str]:
     match = _SNAPSHOT.match(each.name)
-    return ["Tensor", "Tile", "Block"].index(match[2]) if match else _depth(
-        each.functions
-    ), each.name
+    depth = ["Tensor", "Tile", "Block"].index(match[2]) if match else _depth(each.functions)
+    return depth, each.name
 
 
-def add_stages(lister: Lister, files: list[GraphFile]) -> list[Function]:
+def add_stages(lister: Lister, files: list[GraphFile], is_finished: bool) -> list[Function]:
     """Gives the functions of the last."""
     unit, functions, captured = lister.unit, list[Function](), ""
     latest: tuple[str, list[Line]] | None = None
-    for name, about, functions, is_pass in stages(unit.dump, files):
+    for name, about, functions, is_pass in _stages(unit.dump, files, unit.label, is_finished):
         lines = lister.lines(functions)
         latest = unit.add_stage(name, lines, about, after=latest if is_pass else None), lines
         captured = captured or latest[0] * (_depth(functions) >= 0)

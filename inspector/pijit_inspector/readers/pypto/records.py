@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from pijit_inspector.readers import partial_json
-from pijit_inspector.readers.chrome.events import Events, arguments
+from pijit_inspector.readers.chrome.documents import Documents
+from pijit_inspector.readers.chrome.events import arguments
 from pijit_inspector.readers.files import InputFile, Unreadable
 from pijit_inspector.readers.timelines import Slice
 
@@ -95,12 +96,22 @@ class Timed:
     slices: list[Slice]
     facts: list[TaskFacts]
     unit: str
-    why_incomplete: str
+    why_incomplete: str = ""
+
+    def sort_by_id(self) -> None:
+        """Then the tasks of a run with one instance have PyPTO's own numbers."""
+        ids = [each.identity for each in self.facts]
+        order = sorted(range(len(ids)), key=lambda n: (ids[n] is None, ids[n] or ()))
+        places = {old: new for new, old in enumerate(order)}
+        self.slices, self.facts = [self.slices[n] for n in order], [self.facts[n] for n in order]
+        for each in self.slices:
+            each.successors = [places[n] for n in each.successors]
 
 
 def swimlane(file: InputFile, unknown: Counter[str]) -> Timed:
-    events = Events(unknown, _hinted)
-    why = events.read(file)
+    documents = Documents(file, unknown, _hinted)
+    (events, *others), why = documents.traces, documents.why_incomplete
+    unknown["further swimlane in the same file"] += len(others)
     tracks, slices = events.finish(with_idle=True)
     tracks = [re.sub(r"_(?=\d+$)", " ", each.removeprefix("Machine View: ")) for each in tracks]
     for interval, own in zip(events.intervals, slices, strict=True):
@@ -142,7 +153,18 @@ def cores(text: str, unknown: Counter[str]) -> tuple[list[Core], str]:
     return found, why
 
 
-def per_core(listed: list[Core], why: str) -> Timed:
+def _leaf_names(stays: list[Stay]) -> list[str]:
+    """Each root numbers its own leaves, and only one instance is sure to have one root."""
+    shift = 16 if any(each.taskId >> 16 & 15 for each in stays) else 20
+    instances = [(each.seqNo, each.taskId >> shift) for each in stays]
+    is_one = len(set(instances)) == 1
+    return [
+        f"leaf {each.subGraphId}" + f" of instance {batch}-{instance}" * (not is_one)
+        for each, (batch, instance) in zip(stays, instances, strict=True)
+    ]
+
+
+def per_core(listed: list[Core]) -> Timed:
     """Of their tasks, or if they have none, of the ops on their pipes."""
     rows = [(core.name, core.tasks or []) for core in listed]
     if not any(stays for _, stays in rows):
@@ -155,14 +177,10 @@ def per_core(listed: list[Core], why: str) -> Timed:
     facts = [
         TaskFacts(None, name=" ".join(x.tileOp.split()[1:2]), about=(x.tileOp,))
         if x.tileOp
-        else TaskFacts(
-            (x.seqNo, x.taskId), name=f"leaf {x.subGraphId}", is_hub=rows[n][0].startswith("HUB")
-        )
-        for n, x in stays
+        else TaskFacts((x.seqNo, x.taskId), name=name, is_hub=rows[n][0].startswith("HUB"))
+        for (n, x), name in zip(stays, _leaf_names([x for _, x in stays]), strict=True)
     ]
     slices = [Slice(track, 0, x.execStart, max(x.execEnd, x.execStart)) for track, x in stays]
     # Only the simulator writes these two keys. A device counts the ticks of a timer.
     is_simulated = any(x.completeSeq is not None or x.tileOp for _, x in stays)
-    return Timed(
-        [name for name, _ in rows], slices, facts, "cycle" if is_simulated else "tick", why
-    )
+    return Timed([name for name, _ in rows], slices, facts, "cycle" if is_simulated else "tick")

@@ -38,6 +38,10 @@ class Tasks:
             if each.callee
         }
         self._others: dict[str, int] = {}
+        self._names: set[str] = set()
+        self._numbers: dict[Identity | None, int] = {}
+        """What each task is called in every view, which is its place in the timeline."""
+        self._timed = 0
 
     def _call(self, facts: TaskFacts) -> tuple[int | None, str]:
         found = self._calls.get((facts.root, facts.call or -1))
@@ -50,6 +54,8 @@ class Tasks:
         name, kernels = "hub" if facts.is_hub else facts.name or "task", self._unit.kernels
         if (key := name if facts.is_hub else facts.leaf or name) not in self._others:
             self._others[key] = len(kernels)
+            name += f" (hash …{key[-4:]})" * (name in self._names)  # Each root has a leaf 0.
+            self._names.add(name)
             kernels.append(Kernel("", [], [], [], name=name))
         return self._others[key]
 
@@ -88,13 +94,15 @@ class Tasks:
                 timeline.profiles.append(Profile(stints))
 
     def add_timeline(self, timed: Timed, cores: list[Core]) -> None:
-        places = {each.identity: number for number, each in enumerate(timed.facts)}
+        timed.sort_by_id()
+        places = self._numbers = {each.identity: n for n, each in enumerate(timed.facts)}
+        self._timed = len(timed.facts)
         for own, facts in zip(timed.slices, timed.facts, strict=True):
             about = facts.about or tuple(
                 f"batch {a}, task id {b}" for a, b in filter(None, [facts.identity])
             )
             if facts.identity and (row := self._listed.get(facts.identity)):
-                facts = replace(row, name=facts.name)
+                facts = replace(row, name=facts.name if facts.leaf else row.name)
                 own.successors = [places[each] for each in row.successors if each in places]
                 if stitched := [str(places[x]) for x in self._stitched(row) if x in places]:
                     about += (f"stitched to task {', '.join(stitched[:20])}",)
@@ -123,26 +131,22 @@ class Tasks:
             self._unit.dump.notes.append(
                 "The task list has a cycle, so some tasks could never start."
             )
-        nodes, lines, chains = (
-            {each: self._unit.new_node() for each in order},
-            [],
-            dict[Identity, int](),
-        )
+        untimed = sorted(each for each in order if each not in self._numbers)
+        numbers = self._numbers | {each: n for n, each in enumerate(untimed, self._timed)}
+        nodes = {each: self._unit.new_node() for each in order}
+        lines: list[Line] = []
+        chains: dict[Identity, int] = {}
         for identity in order:
-            each = self._listed[identity]
+            each, needed = self._listed[identity], needs[identity]
             kernel = self._unit.kernels[number := self._kernel(each)]
-            chains[identity] = max((chains.get(x, 0) for x in needs[identity]), default=0) + (
+            chains[identity] = max((chains.get(x, 0) for x in needed), default=0) + (
                 not each.is_hub
             )
-            name, waits = (
-                f"task {identity[0]}-{identity[1]}",
-                ", ".join(str(x[1]) for x in needs[identity]),
-            )
+            name, waits = f"task {numbers[identity]}", ", ".join(str(numbers[x]) for x in needed)
             text = f"{name} = {kernel.name}" + f" after {waits}" * bool(waits)
-            text += f"  # instance {each.instance}, call !{each.call}" + ", stitched" * bool(
-                self._stitched(each)
-            )
-            inputs = tuple(nodes[x] for x in needs[identity])
+            text += f"  # batch {identity[0]}, id {identity[1]}, instance {each.instance}"
+            text += f", call !{each.call}" + ", stitched" * bool(self._stitched(each))
+            inputs = tuple(nodes[x] for x in needed)
             lines.append(Line(text, (), nodes[identity], number, kernel.name, name, "", inputs))
         about = (
             f"what each task waits for; the longest chain has {max(chains.values())}, hubs aside"

@@ -1,1 +1,6 @@
 """The structured log that torch.compile writes under TORCH_TRACE."""
+
+from pijit_inspector.readers.kinds import Format, Kind
+
+LOG = Kind("TORCH_TRACE log", in_text=r'^\S{0,30}[A-Z]\d{4} [\d:.]{8,20} +\d+ .{1,400}?:\d+\] \{"')
+FORMAT = Format("torch.compile", LOG.name, (LOG,), rank=2, file_names=r".*torch_trace.*\.log")

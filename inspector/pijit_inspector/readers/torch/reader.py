@@ -9,7 +9,8 @@ from pijit.trace.events import Break
 from pijit_inspector.queries.wording import abridged, counted
 from pijit_inspector.readers.building import Dump, Unit
 from pijit_inspector.readers.files import InputFile
-from pijit_inspector.readers.kinds import Kind
+from pijit_inspector.readers.kinds import Found
+from pijit_inspector.readers.torch import LOG
 from pijit_inspector.readers.torch.compiles import Gathering
 from pijit_inspector.readers.torch.log import Log, Record, decoded
 from pijit_inspector.readers.torch.reasons import Places
@@ -128,8 +129,8 @@ def _title(file: InputFile) -> str:
     return f"rank {match[1]}" if match else str(file.name)
 
 
-def read(dump: Dump, found: dict[Kind, list[InputFile]]) -> None:
-    files = sorted(found[Kind.TORCH], key=lambda each: (len(_title(each)), _title(each)))
+def read(dump: Dump, found: Found) -> None:
+    files = sorted(found[LOG], key=lambda each: (len(_title(each)), _title(each)))
     for number, file in enumerate(files):
         process, log = (
             _Process(dump, _title(file) * (len(files) > 1), number),
