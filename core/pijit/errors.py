@@ -14,6 +14,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return sorted({*(name for name in globals() if name.startswith("__")), *__all__})
+
+
 class GraphBreakError(RuntimeError):
     """A function jitted with ``fullgraph=True`` cannot be captured as one graph."""
 

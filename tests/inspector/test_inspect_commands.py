@@ -171,6 +171,13 @@ def test_reading_loads_no_heavy_library(attention):
     assert "Graph breaks" in done.stdout and done.stdout.endswith("set()\n")
 
 
+def test_a_path_with_the_name_of_a_command_opens(run, refused, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "required: SNAPSHOT" in refused("run")
+    shutil.copy(SAMPLES["softmax"], "run")
+    assert run("run") == run("summary", "run")
+
+
 def test_opening_writes_nothing_beside_a_sample(run, tmp_path):
     copy = shutil.copy(SAMPLES["attention"], tmp_path)
     before = tmp_path.stat().st_mtime_ns

@@ -1,1 +1,4 @@
-"""Interprets bytecode symbolically, to find graphs, guards, side effects and breaks."""
+"""Interprets bytecode symbolically, to find graphs, guards, side effects and breaks.
+
+This package is private.
+"""

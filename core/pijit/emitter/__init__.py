@@ -1,4 +1,7 @@
-"""Builds graphs, and expresses NumPy's functions and methods with the graph's primitives."""
+"""Builds graphs, and expresses NumPy's functions and methods with the graph's primitives.
+
+The names in ``__all__`` are public, and the submodules are private.
+"""
 
 from pijit.emitter.public import Emitter, shape_function
 from pijit.emitter.tensor import Tensor, Unsupported
@@ -7,5 +10,4 @@ __all__ = ["Emitter", "Tensor", "Unsupported", "shape_function"]
 
 
 def __dir__() -> list[str]:
-    """The submodules are private."""
     return sorted({*(name for name in globals() if name.startswith("__")), *__all__})

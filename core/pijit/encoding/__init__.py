@@ -1,1 +1,4 @@
-"""A tiled function as one relocatable block of bytes, and the tasks that it expands to."""
+"""A tiled function as one relocatable block of bytes, and the tasks that it expands to.
+
+This package is private.
+"""

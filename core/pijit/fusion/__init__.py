@@ -1,1 +1,4 @@
-"""Groups a graph's nodes into kernels, joined through reused workspaces."""
+"""Groups a graph's nodes into kernels, joined through reused workspaces.
+
+This package is private.
+"""

@@ -1,1 +1,4 @@
-"""The typed SSA graph that every stage shares. It knows no stage."""
+"""The typed SSA graph that every stage shares. It knows no stage.
+
+This package is private.
+"""

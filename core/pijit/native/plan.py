@@ -80,7 +80,7 @@ class Plan(NamedTuple):
             f"axes {sorted(self.axes.keys() - looped)} written out": self.axes.keys() - looped,
             f"{len(self.sweeps)} sweeps": len(self.sweeps) > 1,
             "rows read by bands": any(sweep.is_banded for sweep in self.sweeps),
-            f"{len(self.kept)} values kept in scratch memory": self.kept,
+            f"scratch memory keeps {len(self.kept)} of the values": self.kept,
         }
         return ", ".join(fact for fact, holds in facts.items() if holds) or "one element"
 

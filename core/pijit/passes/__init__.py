@@ -1,1 +1,4 @@
-"""Graph-to-graph rewrites, and the driver that applies and records them."""
+"""Graph-to-graph rewrites, and the driver that applies and records them.
+
+This package is private.
+"""

@@ -1,1 +1,4 @@
-"""Runs graphs again, away from their program: to verify, to reproduce, and to ask what if."""
+"""Runs graphs again, away from their program: to verify, to reproduce, and to ask what if.
+
+This package is private.
+"""

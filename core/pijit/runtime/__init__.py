@@ -1,1 +1,4 @@
-"""Wires the stages together: ``jit``, its cache, and the backends."""
+"""Wires the stages together: ``jit``, its cache, and the backends.
+
+This package is private.
+"""

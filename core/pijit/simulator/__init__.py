@@ -1,1 +1,4 @@
-"""Runs an encoded function on a modelled NPU: real values, and cycles from an analytic model."""
+"""Runs an encoded function on a modelled NPU: real values, and cycles from an analytic model.
+
+This package is private.
+"""

@@ -1,4 +1,7 @@
-"""Device descriptions. A target is data: the NPUs and the CPU share one pipeline."""
+"""Device descriptions. A target is data: the NPUs and the CPU share one pipeline.
+
+This package is private.
+"""
 
 from pijit.targets.target import DEFAULT_DEVICE, Target, load_target, with_tiles
 

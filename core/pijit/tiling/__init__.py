@@ -1,1 +1,4 @@
-"""Turns each kernel into one tile program over logical tensors, and a grid to run it on."""
+"""Turns each kernel into one tile program over logical tensors, and a grid to run it on.
+
+This package is private.
+"""
