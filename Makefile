@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 
 .PHONY: demo test slow-test lint samples bench numpy-suite
 
-demo: $(READY)
+demo: $(INSTALLED)
 	mkdir -p build
 	$(BIN)/pijit-inspect trace examples/attention.py -o build/demo.pijit
 
@@ -40,8 +41,21 @@ bench: $(READY)
 numpy-suite: $(READY)
 	$(BIN)/python tests/numpy_suite/numpy_suite.py
 
-$(READY): pyproject.toml constraints.txt
+# The pip that comes with Python 3.11 takes twice as long to choose among the files of an index.
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pijit needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
-	touch $@
+	$(BIN)/python -m pip install -q -c constraints.txt --upgrade pip
+
+# pip would compile on one core, and the libraries' own tests too. A few of their files do not compile.
+define install
+	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e '$(1)'
+	$(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true
+	touch $(2)
+endef
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(call install,.,$@)
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/pip
+	$(call install,.[dev],$(INSTALLED) $@)
