@@ -47,7 +47,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt --upgrade pip
 
-# pip would compile on one core, and the libraries' own tests too. A few of their files do not compile.
+# pip would compile on one core, and the libraries' own tests too. As in pip, a failure is harmless.
 define install
 	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e '$(1)'
 	$(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 import shutil
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -63,7 +64,8 @@ def _keep(item: pytest.Item, check: Check) -> None:
     name = re.sub(r"[^\w.-]+", "-", item.nodeid.replace(".py::", "-"))[-_LONGEST_NAME:].strip("-.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        note = f"pijit-inspect {shutil.copy(check.path, folder / f'{name}.pijit')}"
+        kept = shutil.copy(check.path, folder / f"{name}.pijit")
+        note = shlex.join(["pijit-inspect", str(kept)])
     except OSError as error:
         note = f"the trace could not be kept: {error}"
     item.add_report_section("call", "pijit trace", note)

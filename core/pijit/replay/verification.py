@@ -57,9 +57,8 @@ class Verification:
         return f"agrees with NumPy in {graphs}, {where}"
 
     def _place(self) -> str:
-        return (
-            f"{cells.place(str(self.file), self.line)}: {self.subject}{element_text(self.element)}"
-        )
+        place = cells.place(str(self.file), self.line)
+        return f"{place}: {self.subject}{element_text(self.element)}"
 
     def _values(self) -> list[str]:
         return [f"expected {self.expected}", f"actual   {self.actual}"]

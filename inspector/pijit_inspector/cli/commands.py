@@ -1,6 +1,7 @@
 """The commands that show a trace, or a part of it."""
 
 import os
+import shlex
 from argparse import Namespace
 
 from pijit_inspector.cli.output import UsageError, holds_trace, write_json, write_lines
@@ -13,7 +14,7 @@ from pijit_inspector.queries.summary import summary_json, summary_lines
 
 def _open(path: str, show: Viewer) -> int:
     if path.endswith(".py") and os.path.isfile(path) and not holds_trace(path):
-        advice = f"to record it, run: pijit-inspect trace {path}"
+        advice = f"to record it, run: pijit-inspect trace {shlex.quote(path)}"
         raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
     with opened(path) as trace:
         show(trace)

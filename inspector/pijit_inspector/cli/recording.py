@@ -1,6 +1,7 @@
 """The commands that run a script and record it."""
 
 import os
+import shlex
 import sys
 import tempfile
 from argparse import Namespace
@@ -63,7 +64,8 @@ def debug(options: Namespace) -> int:
 
     script = options.file
     if holds_trace(script):
-        raise UsageError(f"{script}: it is a trace, not a script; run: pijit-inspect {script}")
+        advice = f"run: pijit-inspect {shlex.quote(script)}"
+        raise UsageError(f"{script}: it is a trace, not a script; {advice}")
     _job(options, "").check()
     if not has_terminal():
         raise UsageError(f"{script}: debug needs a terminal; without one, use: pijit-inspect trace")
