@@ -12,8 +12,8 @@ from pijit_inspector.queries import comparison, dumps, gates, stages, summary, w
 from pijit_inspector.queries.lazy import json_pieces
 from pijit_inspector.queries.trace import QueryError, Trace
 from pijit_inspector.queries.wording import printable
-from pijit_inspector.views import diff, encoding, guards, ir, memory, overview, timeline  # noqa: F401
 from pijit_inspector.views.app import InspectorApp
+from pijit_inspector.views.tabs import diff, encoding, guards, ir, memory, overview, timeline  # noqa: F401
 from pijit_inspector.widgets.board import Board
 from pijit_inspector.widgets.canvas import Canvas
 

@@ -246,12 +246,10 @@ def test_control_characters_in_every_name_reach_no_view(tmp_path):
         assert "\x1b" not in json.dumps(summary.summary_json(trace))
 
 
-def test_what_no_check_foresaw_is_one_message_unless_strict(monkeypatch):
-    with pytest.raises(IndexError), blamed_on("t.pijit"):
-        raise IndexError("out of range")
+def test_what_no_check_foresaw_is_one_message_unless_strict(monkeypatch, capsys):
+    monkeypatch.setattr(summary, "counts", lambda _: [][0])
+    with pytest.raises(IndexError):
+        main(["summary", str(INDEXED)])
     monkeypatch.delenv("PIJIT_STRICT")
-    with (
-        pytest.raises(TraceError, match=r"t\.pijit: .* damaged \(IndexError"),
-        blamed_on("t.pijit"),
-    ):
-        raise IndexError("out of range")
+    assert main(["summary", str(INDEXED)]) == 2
+    assert "indexed.pijit: the trace seems to be damaged (IndexError" in capsys.readouterr().err

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pijit_inspector.cli.output import FOUND_FAULT, UsageError, tell, write_json, write_lines
 from pijit_inspector.cli.reading import opened, warn_if_cut
 from pijit_inspector.cli.screen import has_terminal, show
-from pijit_inspector.queries import comparison, gates
+from pijit_inspector.queries import comparison, gates, run_time
 from pijit_inspector.queries import why as answers
 from pijit_inspector.queries.summary import NOTHING_JITTED
 
@@ -20,7 +20,8 @@ def why(options: Namespace) -> int:
         if options.json and at:
             write_json({"answers": answers.as_json(trace, answers.of_line(trace, *at)), **cut})
         elif options.json:
-            write_json({"findings": answers.as_json(trace, answers.by_cost(trace)), **cut})
+            parts = {"findings": answers.by_cost(trace), "slowest": list(run_time.slowest(trace))}
+            write_json({name: answers.as_json(trace, x) for name, x in parts.items()} | cut)
         else:
             write_lines(answers.line_lines(trace, *at) if at else answers.overall_lines(trace))
     return 0

@@ -59,6 +59,8 @@ class Answer(NamedTuple):
     seconds: float | None = None
     """What it cost, where that was measured."""
     cost: str = ""
+    subject: str = ""
+    """What the question is about, to tell it from others like it."""
 
 
 def _seconds(trace: Trace, compiles: list[int]) -> float:

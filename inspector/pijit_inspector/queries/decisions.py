@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pijit.trace.events import Graph, Int, Span
-from pijit_inspector.queries import calls, capture, measured, programs, selection, stages, windows
+from pijit_inspector.queries import (
+    calls,
+    capture,
+    measured,
+    programs,
+    progress,
+    repeats,
+    selection,
+    stages,
+    windows,
+)
 from pijit_inspector.queries.breakpoints import op_name
 from pijit_inspector.queries.capture import Moment
 from pijit_inspector.queries.causes import Answer
@@ -16,7 +26,6 @@ from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, remembered
 from pijit_inspector.queries.wording import abridged, counted, duration
 
-MAX_KERNELS = 6
 _MEMORY_PIPES = ("copy_in", "copy_out", "move")
 
 
@@ -50,9 +59,17 @@ def _place(trace: Trace, at: Moment) -> list[Span]:
 
 
 def _about(
-    trace: Trace, at: Moment, kind: str, question: str, *lines: str, hint: str = ""
+    trace: Trace,
+    at: Moment,
+    kind: str,
+    question: str,
+    *lines: str,
+    hint: str = "",
+    subject: str = "",
 ) -> Answer:
-    return Answer(kind, question, list(lines), at, _place(trace, at), [hint] * bool(hint))
+    return Answer(
+        kind, question, list(lines), at, _place(trace, at), [hint] * bool(hint), subject=subject
+    )
 
 
 def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
@@ -80,6 +97,7 @@ def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
                 "host op",
                 question,
                 f"{name}: {why}",
+                subject=f"%{line.node}",
                 hint=hint,
             )
             yield answer._replace(
@@ -93,7 +111,7 @@ def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
     own = {line.node for line in lines if chosen.lights(line)}
     members: dict[int | None, list[int]] = {each.id: each.nodes for each in fused.kernels}
     texts = {line.node: line.text for line in reversed(lines)}
-    for each in fused.refusals:
+    for each in sorted(fused.refusals, key=lambda refusal: refusal.node):
         inside = members.get(each.kernel, ())
         if each.node not in own and own.isdisjoint(inside):
             continue
@@ -104,10 +122,9 @@ def _unfused(trace: Trace, chosen: Selection) -> Iterator[Answer]:
         if each.node in own or (user is not None and user in own):
             other = "its user" if each.kernel is None else f"kernel {each.kernel}"
             other = other if user is None else selection.node_name(trace, compile, user)
-            question = (
-                f"Why are {selection.node_name(trace, compile, each.node)} and {other} not fused?"
-            )
-            yield _about(trace, chosen.at, "not fused", question, each.reason)
+            name = selection.node_name(trace, compile, each.node)
+            question, subject = f"Why are {name} and {other} not fused?", f"{name} with {other}"
+            yield _about(trace, chosen.at, "not fused", question, each.reason, subject=subject)
 
 
 def _copy(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
@@ -141,7 +158,7 @@ def _copy(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
         question = (
             f"Why {'this copy' if len(lines) == 1 else 'these copies'} in kernel {program.kernel}?"
         )
-        yield _about(trace, chosen.at, "copy", question, *lines)
+        yield _about(trace, chosen.at, "copy", question, *lines, subject=f"kernel {program.kernel}")
 
 
 def _bottleneck(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
@@ -176,6 +193,7 @@ def _bottleneck(trace: Trace, chosen: Selection, run: Run) -> Iterator[Answer]:
         f"Is {schedule.name(kernel)} bound by memory or by compute?",
         *lines,
         hint=hint,
+        subject=schedule.name(kernel),
     )
 
 
@@ -202,19 +220,25 @@ def _wait(trace: Trace, graph: Graph, chosen: Selection) -> Iterator[Answer]:
     yield _about(trace, chosen.at, "wait", f"What did task {task} wait for?", *lines)
 
 
-def of_selection(trace: Trace, chosen: Selection) -> Iterator[Answer]:
+def _decisions(trace: Trace, chosen: Selection) -> Iterator[Answer]:
     if (graph := trace.graph_of(chosen.compile)) is None:
         return
     yield from (x for x in host_ops(trace, graph) if x.at and x.at.step in chosen.steps)
     if chosen.task is not None:
         yield from _wait(trace, graph, chosen)
     yield from _unfused(trace, chosen)
-    for kernel in sorted(chosen.kernels)[:MAX_KERNELS]:
+    for kernel in progress.one_by_one("Reading the kernels", sorted(chosen.kernels)):
         if run := programs.run_of(trace, chosen, kernel):
             if run.program.note:
                 question = f"Why does kernel {kernel} have this tile shape?"
-                yield _about(trace, chosen.at, "tile", question, run.program.note)
+                yield _about(
+                    trace, chosen.at, "tile", question, run.program.note, subject=f"kernel {kernel}"
+                )
             yield from _copy(trace, chosen, run)
             yield from _bottleneck(trace, chosen, run)
     if chosen.task is None:
         yield from _wait(trace, graph, chosen)
+
+
+def of_selection(trace: Trace, chosen: Selection) -> list[Answer]:
+    return repeats.grouped(_decisions(trace, chosen))

@@ -56,7 +56,6 @@ class Tensor(Struct, frozen=True):
     dynvalidshape: list[Size] = []
     memory: str = ""
     mem_range: tuple[Int, Int] | None = None
-    life_range: tuple[Int, Int] | None = None
     buffer: Int | None = None
     byte_offset: Size = 0
 
@@ -198,12 +197,17 @@ def _tiles(trace: Trace, blob: str) -> list[Tile]:
     return tiles
 
 
+@remembered
+def _by_kernel(trace: Trace, compile: int) -> dict[int, Program]:
+    return {each.kernel: each for each in tiled(trace, compile).operations}
+
+
 def run_of(trace: Trace, chosen: Selection, kernel: int | None = None) -> Run | None:
     """Of a given kernel or of the selection's, in the selected task if that runs it."""
     graph, task = trace.graph_of(chosen.compile), selection.shown_task(trace, chosen)
     if graph is None:
         return None
-    programs = {each.kernel: each for each in tiled(trace, graph.compile).operations}
+    programs = _by_kernel(trace, graph.compile)
     schedule = schedule_of(trace, graph.id)
     running = [] if task is None else schedule.kernels_of(task)
     if kernel is None:

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from pijit.trace.events import Compile
-from pijit_inspector.queries import capture, causes, decisions, foreign, progress, selection, values
+from pijit_inspector.queries import (
+    capture,
+    causes,
+    decisions,
+    foreign,
+    progress,
+    run_time,
+    selection,
+    values,
+)
 from pijit_inspector.queries.breadcrumb import breadcrumb
 from pijit_inspector.queries.breakpoints import Breakpoint
 from pijit_inspector.queries.capture import Moment
@@ -71,7 +80,9 @@ def of_selection(trace: Trace, chosen: Selection) -> list[Answer]:
     decided = [*decisions.of_selection(trace, chosen), *foreign.slice_answers(trace, chosen)]
     is_low = chosen.task is not None or chosen.op is not None
     answers = (decided + found if is_low else found + decided) or [_otherwise(trace, chosen)]
-    return answers + [each for each in own if each not in found]
+    share = run_time.of_line(trace, span.file, span.line) if span else []
+    leads = not (is_low or found)
+    return share * leads + answers + [x for x in own if x not in found] + share * (not leads)
 
 
 def position(trace: Trace, text: str) -> tuple[int, int]:
@@ -126,7 +137,14 @@ def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
     if trace.is_foreign:
         fate = _otherwise(trace, chosen)
         found += [fate] if fate.lines != [foreign.NOT_LINKED] else _of_function(trace, file, line)
-    return [*found, *decisions.of_selection(trace, chosen)] or [_otherwise(trace, chosen)]
+    decided = decisions.of_selection(trace, chosen)
+    if len(trace.graphs) > 1:
+        name = run_time.graph_name(trace, chosen.compile)
+        decided = [
+            x._replace(question=f"{x.question[:-1]}, in {name}?") for x in decided[:1]
+        ] + decided[1:]
+    answers = [*found, *run_time.of_line(trace, file, line), *decided]
+    return answers if found or decided else [*answers, _otherwise(trace, chosen)]
 
 
 def all_well(trace: Trace) -> str:
@@ -138,10 +156,11 @@ def _cut(text: str) -> str:
 
 
 def overall_lines(trace: Trace) -> Iterator[str]:
-    answers = by_cost(trace)
+    answers, slowest = by_cost(trace), list(run_time.slowest(trace))
+    most = MOST_LISTED - len(slowest) * 3 // 2
     if not answers:
         yield all_well(trace)
-    for number, each in enumerate(answers[:MOST_LISTED], 1):
+    for number, each in enumerate(answers[:most], 1):
         if each.kind == "time":
             yield f"{number}. {each.cost} in {trace.occasion(each.at.compile if each.at else 0)}"
             yield from (
@@ -155,10 +174,12 @@ def overall_lines(trace: Trace) -> Iterator[str]:
         ]
         yield _cut(f"   {'; '.join(each.lines[: 1 + 2 * (each.kind == 'recompile')])}")
         yield from [_cut(f"   cost: {each.cost}")] * bool(each.cost)
-    if rest := answers[MOST_LISTED:]:
+    if rest := answers[most:]:
         yield f"and {len(rest):,} more, which --json lists"
+    for each in slowest:
+        yield from (each.question, *(_cut(f"  {line}") for line in each.lines))
     yield from values.unchecked(trace)[:1] + [incomplete(trace)] * (not trace.is_complete)
-    if any(each.spans for each in answers):
+    if slowest or any(each.spans for each in answers):
         yield "For the causes and what to do, add a position as PATH:LINE."
 
 

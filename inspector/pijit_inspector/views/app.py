@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib
 import os
 import signal
 import threading
@@ -25,8 +24,7 @@ from pijit_inspector.queries.navigator import Arrival, Navigator
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace
 from pijit_inspector.queries.warming import make_missing_indexes, read_ahead
-from pijit_inspector.views import bars, dialogs
-from pijit_inspector.views.absent import AbsentView
+from pijit_inspector.views import bars, dialogs, tabs
 from pijit_inspector.views.base import View
 from pijit_inspector.views.keyboard import Keyboard
 from pijit_inspector.views.travel import Travel
@@ -40,20 +38,10 @@ from pijit_inspector.widgets.text import Run, plain
 
 if TYPE_CHECKING:
     from pijit_inspector.live.program import Program
-    from pijit_inspector.views.diff import DiffView
     from pijit_inspector.views.running import Running
+    from pijit_inspector.views.tabs.diff import DiffView
 
 T = TypeVar("T")
-VIEWS = ("Overview", "Capture", "Guards", "IR", "Memory", "Encoding", "Timeline")
-"""Each is the class ``<Title>View`` in the module of its name, loaded when it is first needed."""
-_NEEDS = {
-    "capture": "steps",
-    "guards": "guards",
-    "ir": "stages",
-    "memory": "memory",
-    "encoding": "encoding",
-    "timeline": "tasks",
-}
 FOLLOW_SECONDS = 0.25
 GROWING_SECONDS = 3
 PAUSE_SECONDS = 0.002
@@ -81,7 +69,8 @@ class InspectorApp(App[None]):
         progress.shown(partial(make_missing_indexes, trace))
         self.trace, self.navigator = trace, Navigator(trace)
         self.runner = Runner(self._later, self.press, self._refresh_frame)
-        self.titles, self._other = list(VIEWS), other
+        self._keys = {title: str(number) for number, title in enumerate(tabs.titles(), 1)}
+        self.titles, self._other = [each for each in self._keys if each != "Diff"], other
         self.live: Running | None = None
         if program:
             from pijit_inspector.views import running
@@ -96,7 +85,7 @@ class InspectorApp(App[None]):
         title = name or Path(trace.path).name
         lines = [
             Bar("title", lambda width: bars.title(self, title, self._state(), width), "on_bar"),
-            Bar("tabs", lambda width: bars.tabs(self, self.titles, self.current, width)),
+            Bar("tabs", lambda width: bars.tabs(self, self._tabs, self.current, width)),
             Bar("breadcrumb", lambda width: bars.breadcrumb(self, self._crumbs, width)),
             Bar("keys", self._bottom_line, "on_bar"),
         ]
@@ -112,14 +101,13 @@ class InspectorApp(App[None]):
     def current(self) -> View:
         return self.window.view
 
+    @property
+    def _tabs(self) -> list[tuple[str, str]]:
+        return [(self._keys[title], title) for title in self.titles]
+
     def _view(self, name: str) -> View:
         if name not in self._views:
-            title = next(each for each in self.titles if each.lower() == name)
-            if why := self.trace.lacks(_NEEDS.get(name, "")):
-                self._views[name] = AbsentView(self, title, why)
-            else:
-                module = importlib.import_module(f"{__package__}.{name}")
-                self._views[name] = getattr(module, f"{title}View")(self)
+            self._views[name] = tabs.make(name, self)
         return self._views[name]
 
     def compose(self) -> ComposeResult:
@@ -164,7 +152,7 @@ class InspectorApp(App[None]):
 
     def _warming(self, compile: int) -> Iterator[object]:
         yield highlight.python("pass")[0]
-        yield from (self._view(title.lower()) for title in VIEWS)
+        yield from (self._view(title.lower()) for title in self.titles)
         yield from read_ahead(self.trace, compile)
 
     def _warm(self, compile: int, pieces: Iterator[object]) -> None:
@@ -251,7 +239,7 @@ class InspectorApp(App[None]):
             self.tell(f"There is no jump to go {'forward' if direction > 0 else 'back'} to.")
 
     def _compare(self, other: Trace) -> None:
-        self.titles = [*VIEWS, "Diff"]
+        self.titles = list(self._keys)
         cast("DiffView", self._view("diff")).compare(other)
         self.jump(None, "diff")
 
@@ -269,9 +257,9 @@ class InspectorApp(App[None]):
             self.tell("NO_COLOR is set, so there is no theme.")
 
     def _commands(self) -> Iterator[Command]:
-        for digit, title in enumerate(VIEWS, 1):
-            yield Command(str(digit), f"Show {title}", partial(self.jump, None, title.lower()))
-        yield Command("8", "Compare with another trace", self._show_diff)
+        for key, title in self._tabs:
+            yield Command(key, f"Show {title}", partial(self.jump, None, title.lower()))
+        yield Command(self._keys["Diff"], "Compare with another trace", self._show_diff)
         yield from self.moves.commands()
         back = "< alt+left backspace"
         yield two_way("> alt+right", back, "Go {forward|back} along the jumps", self._retrace)

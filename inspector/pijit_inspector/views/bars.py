@@ -42,11 +42,12 @@ def title(host: Host, name: str, state: Run, width: int) -> list[Piece]:
     return ends(left, [slider(40), slider(20), slider(10), [place]], width)
 
 
-def tabs(host: Host, titles: Sequence[str], current: View, width: int) -> list[Piece]:
+def tabs(host: Host, titles: Sequence[tuple[str, str]], current: View, width: int) -> list[Piece]:
+    """Each title follows its key."""
     trace, chosen, left = current.trace, current.selection, []
-    for digit, title in enumerate(titles, 1):
+    for digit, title in titles:
         styles = ("bold page on_blue",) * 2 if title == current.TITLE else ("bold blue", "")
-        is_named = title == current.TITLE or sum(len(each) + 4 for each in titles) < width
+        is_named = title == current.TITLE or sum(len(each) + 4 for _, each in titles) < width
         text = plain((f" {digit}", styles[0]), (f" {title if is_named else title[:4]} ", styles[1]))
         left.append(Piece(text, _on_click(partial(host.jump, None, title.lower()))))
     if chosen is None or (trace.lacks("compiles") and len(trace.compiles) == 1):

@@ -57,6 +57,8 @@ class Host(Protocol):
 
 class View(ABC):
     TITLE: str
+    NEEDS = ""
+    """The part of a trace without which it has nothing to show, as ``Trace.lacks`` names it."""
     active: Pane
     """The pane that takes the keys."""
 

@@ -24,6 +24,7 @@ from pijit_inspector.widgets.theme import GOOD, QUIET
 
 class EncodingView(View):
     TITLE = "Encoding"
+    NEEDS = "encoding"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

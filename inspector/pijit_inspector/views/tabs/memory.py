@@ -25,6 +25,7 @@ from pijit_inspector.widgets.theme import QUIET
 
 class MemoryView(View):
     TITLE = "Memory"
+    NEEDS = "memory"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -29,6 +29,7 @@ Finder = Callable[[Schedule, int], int | None]
 
 class TimelineView(View):
     TITLE = "Timeline"
+    NEEDS = "tasks"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

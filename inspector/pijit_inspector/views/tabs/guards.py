@@ -31,6 +31,7 @@ _OUTCOMES = {
 
 class GuardsView(View):
     TITLE = "Guards"
+    NEEDS = "guards"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -31,6 +31,7 @@ _MOST_RELATIVES = 6
 
 class IRView(View):
     TITLE = "IR"
+    NEEDS = "stages"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

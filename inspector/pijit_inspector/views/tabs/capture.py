@@ -40,6 +40,7 @@ def _slot_rows(title: str, slots: list[Slot], are_locals: bool) -> list[tuple[Ro
 
 class CaptureView(View):
     TITLE = "Capture"
+    NEEDS = "steps"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -22,7 +22,6 @@ from pijit_inspector.widgets.theme import BAD, GOOD, QUIET, WARNING
 if TYPE_CHECKING:
     from pijit_inspector.queries.causes import Answer
 
-_KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan"}
 _KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan", "workers": WARNING}
 _OUTCOMES = {
     "hit": ("reused", GOOD, "Every guard held, so nothing was compiled."),
@@ -64,13 +63,13 @@ class OverviewView(View):
 
     def answers(self) -> "list[Answer]":
         """The finding under the cursor, or else all of them by their cost."""
-        from pijit_inspector.queries import why
+        from pijit_inspector.queries import run_time, why
 
         if self.active is self.source:
             return super().answers()
         everything, found = why.by_cost(self.trace), overview.findings_of(self.trace)
         if self.active is not self.findings or not found:
-            return everything
+            return [*everything, *run_time.slowest(self.trace)]
         finding = found[self.findings.cursor or 0]
         if isinstance(finding.subject, Compile):
             return why.recompiles_of_call(self.trace, finding.subject)
