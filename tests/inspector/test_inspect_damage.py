@@ -19,8 +19,8 @@ from inspector_support import FROZEN, HOSTILE, ROOT, rewritten, tampered
 from pijit.errors import TraceError
 from pijit.trace import events, format, reader
 from pijit.trace.writer import TraceWriter
+from pijit_inspector.cli.main import main
 from pijit_inspector.queries import summary
-from pijit_inspector.queries.damage import blamed_on
 from pijit_inspector.queries.trace import Trace
 from trace_tour import INDEXED, WALKS, answers, frames, tour, with_stored_indexes
 

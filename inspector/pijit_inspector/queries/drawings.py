@@ -37,6 +37,7 @@ class Box(NamedTuple):
 class Edge(NamedTuple):
     source: int
     target: int
+    is_stitched: bool = False
 
 
 class Drawing(NamedTuple):

@@ -32,7 +32,10 @@ def _run(trace: Trace, record: Measurement) -> str:
 
 def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
     found = [
-        (record.graph, f"{each.share:.0%} of {_run(trace, record)}, used by {counted(count, 'call')}")
+        (
+            record.graph,
+            f"{each.share:.0%} of {_run(trace, record)}, used by {counted(count, 'call')}",
+        )
         for record, count in _timed(trace)
         for each in measured.by_line(trace, record.id)
         if (each.file, each.line) == (file, line)
