@@ -18,6 +18,7 @@ from pijit.emitter import library, scalars
 from pijit.emitter.arguments import as_dim
 from pijit.emitter.operands import is_contiguous
 from pijit.emitter.tensor import LateScalar, Retired, Tensor, Unsupported
+from pijit.ir.ops import OPS
 from pijit.ir.symbolic import Dim, Sym
 from pijit.ir.types import FLOAT64, PYTHON_DTYPES, DType, is_supported
 
@@ -166,7 +167,8 @@ def emit(
         if operands.has_late and t.arrays.writes == written:
             return emit(t, name, build, False, variants)
         if error.invalid:
-            raise raises(f"{name}: {error}") from None
+            op, _, problem = str(error).partition(": ")
+            raise raises(f"{name}: {problem if op in OPS else error}") from None
         raise Break(Reason.UNSUPPORTED_NUMPY, f"{name}: {error}", name) from None
 
 

@@ -157,6 +157,8 @@ def as_dtype(value: Any, default: DType | None = None) -> DType:
     if value is None and default is not None:
         return default
     is_class = type(value) is type and (value in PYTHON_DTYPES or issubclass(value, np.generic))
+    if not is_class and type(value) is type:
+        raise Unsupported(f"graphs do not hold {value.__name__} values")
     if not is_class and not isinstance(value, str | np.dtype):
         raise Unsupported("the dtype is not a constant")
     if isinstance(value, str) and not re.fullmatch(r"[<>=|]?(?!a\d*$)[\w?]+", value):
