@@ -200,3 +200,16 @@ def test_text_has_enough_contrast_on_every_background(palette):
         for back, least in (("page", 4.5), ("bar", 4), ("lit", 4), ("cursor", 3.5), ("focus", 3)):
             low, high = sorted(map(luminance, (front, back)))
             assert high / low >= least, (front, back)
+
+
+def test_search_goes_straight_to_a_numbered_task_or_step(attention):
+    async def journey(user):
+        for words, view in (("task 21", "timeline"), ("step 40", "capture")):
+            await user.press("/")
+            await user.type(words)
+            await user.press("enter")
+            chosen = user.app.navigator.selection
+            found = f"task {chosen.task}" if view == "timeline" else f"step {chosen.at.step}"
+            assert (found, user.app.current.name) == (words, view)
+
+    drive(attention, LARGE, journey)

@@ -1,14 +1,18 @@
 """Finds text in the source, the guards and the stages, each time with what it would select."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from pijit_inspector.queries import capture, progress, selection, stages
 from pijit_inspector.queries.capture import Moment
+from pijit_inspector.queries.schedule import schedule_of
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.trace import Trace, source_lines
+from pijit_inspector.queries.wording import counted
 
+_NUMBERED = re.compile(r"(task|step) +([0-9][0-9,]{0,18})")
 _STAGES = ("captured", "optimized", "fused", "tiled", "memory", "encoded", "bytecode")
 
 
@@ -30,6 +34,32 @@ def _view_of(trace: Trace, stage: str) -> str:
     return "timeline" if trace.lacks("stages") else f"ir:{stage}"
 
 
+def by_number(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
+    """A task or a step that is asked for by its number needs no search."""
+    if (match := _NUMBERED.fullmatch(wanted)) is None:
+        return
+    number, graph = int(match[2].replace(",", "")), trace.graph_of(near.compile)
+    if match[1] == "step":
+        if not trace.is_foreign and number <= capture.last_step(trace, near.compile):
+            select = partial(selection.of_step, trace, Moment(near.compile, number))
+            yield Match("go there", wanted, select, "capture")
+    elif graph and number < graph.tasks and not schedule_of(trace, graph.id).is_hub(number):
+        yield Match("go there", wanted, partial(selection.of_task, trace, near, number), "timeline")
+
+
+def _slice_names(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
+    """Each leads to its first slice. They are far fewer than the slices."""
+    graph = trace.graph_of(near.compile)
+    for number, kernel in enumerate(graph.kernels if graph else ()):
+        if graph and kernel.name and find(wanted, kernel.name) >= 0:
+            own = schedule_of(trace, graph.id).by_kernel[number]
+            for task in own[:1]:
+                select = partial(selection.of_task, trace, near, task)
+                yield Match(
+                    f"first of {counted(len(own), 'task')}", kernel.name, select, "timeline"
+                )
+
+
 def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
     """The selected compile comes first. They are found as they are asked for."""
     select: Callable[[], Selection | None]
@@ -37,6 +67,7 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
         if find(wanted, stage) >= 0:
             select = partial(selection.of_step, trace, near)
             yield Match("a stage", stage, select, _view_of(trace, stage))
+    yield from _slice_names(trace, near, wanted)
     for file in list(trace.files.values()):
         for number, text in enumerate(source_lines(trace, file.id), 1):
             if find(wanted, text) >= 0:

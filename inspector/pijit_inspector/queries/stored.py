@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pijit.trace import format
 from pijit.trace.columns import Numbers, numbers
 from pijit.trace.reader import TraceReader
+from pijit_inspector.queries.lazy import Lazy
 
 T = TypeVar("T")
 KEPT_CHUNK_BYTES = 6 << 20
@@ -51,7 +52,7 @@ class Pieces:
             del holder[oldest]
 
 
-class StoredList(Sequence[T]):
+class StoredList(Lazy[T]):
     """``check`` sees each chunk before any of its items is given out."""
 
     def __init__(
@@ -63,17 +64,12 @@ class StoredList(Sequence[T]):
         check: Callable[[list[T]], None],
     ) -> None:
         self._pieces, self._kind, self._owner, self._check = pieces, kind, owner, check
-        self._places = range(length)
+        super().__init__(length, self._item)
 
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[place] for place in self._places[index]]
-        place = self._places[index]
+    def _item(self, place: int) -> T:
         first, items, _ = self._pieces.chunk(self._kind, self._owner, place, self._check)
-        return items[place - first]
+        found: T = items[place - first]
+        return found
 
     def batches(self, place: int = 0) -> Iterator[list[T]]:
         """From that place on, with small chunks joined. They are not kept."""

@@ -48,23 +48,22 @@ def search_for(host: Host, pane: Pane, go: Callable[[search.Match], None]) -> No
         pane.reveal(row)
 
     def offer(wanted: str) -> Iterator[Choice]:
+        def choice(match: search.Match) -> Choice:
+            return Choice(_found(match.text, wanted), partial(go, match), match.where)
+
         if not wanted.strip():
             return
-        known = set()
+        trace, at, known = navigator.trace, navigator.selection and navigator.selection.at, set()
+        yield from map(choice, search.by_number(trace, at, wanted) if at else ())
         lines = progress.paced("Searching this pane", pane.lines(), pane.row_count())
         for row, text in enumerate(lines):
             if search.find(wanted, text) >= 0:
                 known.add(text := text.strip())
                 yield Choice(_found(text, wanted), partial(reveal, row), "this pane")
-        for match in (
-            search.matches(navigator.trace, navigator.selection.at, wanted)
-            if navigator.selection
-            else ()
-        ):
-            if match.text.strip() not in known:
-                yield Choice(_found(match.text, wanted), partial(go, match), match.where)
+        found = search.matches(trace, at, wanted) if at else ()
+        yield from (choice(each) for each in found if each.text.strip() not in known)
 
-    prompt = "source, guards, nodes, tiles, records, tasks"
+    prompt = "source, guards, nodes, tiles, records, tasks; or task 12, step 40"
     host.ask("Search", prompt, offer, "Nothing is found. Lower case matches either case.")
 
 

@@ -127,6 +127,9 @@ class Listing(Pane):
                 self.moved(self.cursor, chosen)
             self.repaint()
 
+    def choose(self) -> None:
+        self.move_to(self.cursor or 0, chosen=True)
+
     def reveal(self, row: int) -> None:
         self.move_to(row)
 
@@ -144,4 +147,4 @@ class Listing(Pane):
         yield from self._paging(
             lambda way: self.move(way * self.page), lambda way: self.move_to(way * self.count)
         )
-        yield Command("enter", "Follow the row", lambda: self.move_to(self.cursor or 0, True))
+        yield Command("enter", "Follow the row", self.choose)

@@ -47,10 +47,7 @@ class DiffView(View):
     def commands(self) -> Iterable[Command]:
         if self.active is self.changes:
             yield Command(
-                "enter",
-                "See the left side in Capture",
-                lambda: self.changes.move_to(self.changes.cursor or 0, True),
-                "see in Capture",
+                "enter", "See the left side in Capture", self.changes.choose, "see in Capture"
             )
 
     def _row(self, index: int) -> Row:

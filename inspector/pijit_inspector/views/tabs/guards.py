@@ -51,12 +51,7 @@ class GuardsView(View):
 
     def commands(self) -> Iterable[Command]:
         if isinstance(pane := self.active, Listing) and pane is not self.source:
-            yield Command(
-                "enter",
-                "See it in Capture",
-                lambda: pane.move_to(pane.cursor or 0, True),
-                "see in Capture",
-            )
+            yield Command("enter", "See it in Capture", pane.choose, "see in Capture")
             kind, what = (
                 (breakpoints.BREAK, "graph breaks")
                 if pane is self.breaks

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from pijit.trace.events import Line
-from pijit_inspector.queries import drawings, dumps, rewrites, selection, stages, uses, values
+from pijit_inspector.queries import drawings, dumps, rewrites, selection, stages, uses
 from pijit_inspector.queries.breakpoints import Breakpoint, op_name
 from pijit_inspector.queries.rewrites import Change
 from pijit_inspector.queries.selection import Selection
 from pijit_inspector.queries.wording import counted
-from pijit_inspector.views import explanations, tiles
+from pijit_inspector.views import node_notes, tiles
 from pijit_inspector.views.base import WIDE, Host, View
 from pijit_inspector.views.source import SourcePane
 from pijit_inspector.views.stage_list import StageList
@@ -19,14 +19,13 @@ from pijit_inspector.widgets.board import Area, Cells, across, down
 from pijit_inspector.widgets.commands import Command, two_way
 from pijit_inspector.widgets.diagram import Diagram
 from pijit_inspector.widgets.listing import BREAKPOINT, CHANGED, GONE, NEW, Listing, Row
-from pijit_inspector.widgets.notes import Notes, Unbroken
+from pijit_inspector.widgets.notes import Notes
 from pijit_inspector.widgets.pane import Pane
 from pijit_inspector.widgets.picker import Choice, among
 from pijit_inspector.widgets.text import Styled, plain
-from pijit_inspector.widgets.theme import BAD, GOOD, HEADING, WARNING
+from pijit_inspector.widgets.theme import BAD
 
 _MARKS = {rewrites.GONE: GONE, rewrites.NEW: NEW, rewrites.REWIRED: CHANGED}
-_MOST_RELATIVES = 6
 
 
 class IRView(View):
@@ -265,32 +264,12 @@ class IRView(View):
         self.drawing.show(title, drawing, cursor, lit, order, empty=empty, note=note)
 
     def _node_details(self, chosen: Selection) -> Iterator[Styled]:
-        stage = stages.stored_stage(self.trace, chosen.compile, self.stage)
-        if stage and stage.rewrites and (number := self._key(chosen)[2]) is not None:
-            place = (f" {number + 1} of {len(stage.rewrites)}: ", WARNING)
-            change = rewrites.describe(self.trace, chosen.compile, stage, number)
-            yield plain((stage.name, f"bold {WARNING}"), place, highlight.code(change))
-        if (line := self._line) is None:
-            return
-        yield from explanations.quoted_steps(self.trace, chosen.compile, line.steps[:50], 3)
-        yield from [plain((line.type, "green"))] * bool(line.type)
-        if not line.steps and line.node is None:
-            purpose = stages.purpose(self.trace, chosen.compile, self.stage)
-            yield plain((f"{self.stage}: ", "bold"), purpose)
-            return
-        yield highlight.code(line.text.strip())
-        if line.node is not None and (
-            seen := values.statistics_line(self.trace, chosen.compile, line.node)
-        ):
-            yield plain((seen, GOOD))
-        for title, are_definitions in (("operands", True), ("used by", False)):
-            rows = self._relatives(are_definitions)
-            yield from [plain((title, HEADING))] * bool(rows)
-            for row in rows[:_MOST_RELATIVES]:
-                yield Unbroken(highlight.code(f" {self._changes[row].line.text.strip()}"))
-            yield from [plain(f" and {len(rows) - _MOST_RELATIVES} more")] * (
-                len(rows) > _MOST_RELATIVES
-            )
+        yield from node_notes.of_rewrite(self.trace, *self._key(chosen)[:3])
+        if (line := self._line) is not None:
+            is_node = bool(line.steps) or line.node is not None
+            rows = (self._relatives(way) if is_node else [] for way in (True, False))
+            sides = ([self._changes[row].line for row in each] for each in rows)
+            yield from node_notes.of_line(self.trace, chosen.compile, self.stage, line, *sides)
 
     def draw(self) -> None:
         self.stages.draw()

@@ -3,33 +3,25 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from pijit.trace.events import Compile, Divergence, Fallback, Function
+from pijit.trace.events import Compile, Function
 from pijit.trace.tally import Way
-from pijit_inspector.queries import capture, findings, overview, selection, summary, values, workers
-from pijit_inspector.queries.findings import BreakSite, UnrolledLoop
-from pijit_inspector.queries.values import Spoiled
-from pijit_inspector.queries.wording import bar, counted, duration, ranges
-from pijit_inspector.views import explanations
+from pijit_inspector.queries import capture, findings, overview, selection, summary
+from pijit_inspector.queries.findings import BreakSite
+from pijit_inspector.queries.wording import bar, duration
 from pijit_inspector.views.base import WIDE, Host, View
+from pijit_inspector.views.overview_notes import calls_name, details, outcome_of
 from pijit_inspector.views.source import SourcePane
 from pijit_inspector.widgets.board import Area, Cells, across, down
 from pijit_inspector.widgets.commands import Command
 from pijit_inspector.widgets.listing import Listing, Row
 from pijit_inspector.widgets.notes import Notes
 from pijit_inspector.widgets.text import Styled, plain
-from pijit_inspector.widgets.theme import BAD, GOOD, QUIET, WARNING
+from pijit_inspector.widgets.theme import BAD, QUIET, WARNING
 
 if TYPE_CHECKING:
     from pijit_inspector.queries.causes import Answer
 
 _KINDS = {"break": WARNING, "recompile": "magenta", "unrolled": "cyan", "workers": WARNING}
-_OUTCOMES = {
-    "hit": ("reused", GOOD, "Every guard held, so nothing was compiled."),
-    "compile": ("compiled", "blue", "It reached code that had not been compiled yet."),
-    "recompile": ("recompiled", "magenta", "A guard failed, so code was compiled again."),
-    "plain": ("ran in Python", BAD, "Some or all of it ran as plain Python."),
-}
-_UNFINISHED = ("unfinished", WARNING, "The trace does not hold its end.")
 
 
 class OverviewView(View):
@@ -54,12 +46,7 @@ class OverviewView(View):
 
     def commands(self) -> Iterable[Command]:
         if isinstance(pane := self.active, Listing) and pane is not self.source:
-            yield Command(
-                "enter",
-                "Go to the cause",
-                lambda: pane.move_to(pane.cursor or 0, True),
-                "go to the cause",
-            )
+            yield Command("enter", "Go to the cause", pane.choose, "go to the cause")
 
     def answers(self) -> "list[Answer]":
         """The finding under the cursor, or else all of them by their cost."""
@@ -99,77 +86,13 @@ class OverviewView(View):
                 plain((item.name, "bold blue"), trace.on_worker(item.id), (f"  {calls}", QUIET))
             )
         if isinstance(item, Way):
-            word, colour, _ = _OUTCOMES.get(item.outcome, _UNFINISHED)
+            word, colour, _ = outcome_of(item)
             raised = (f", raised {item.raised}" * bool(item.raised), BAD)
-            return Row(plain((stem, QUIET), _calls_name(item), (f"  {word}", colour), raised))
+            return Row(plain((stem, QUIET), calls_name(item), (f"  {word}", colour), raised))
         about = (f"  {summary.compile_line(trace, item.id)}", QUIET)
         is_chosen = self.selection is not None and self.selection.compile == item.id
         name = item.label if trace.is_foreign else trace.title(item.id)
         return Row(plain((stem, QUIET), name, about), is_chosen)
-
-    def _compile_details(self, compile: Compile) -> Iterator[Styled]:
-        trace, graph = self.trace, self.trace.graph_of(compile.id)
-        if compile.failed is not None:
-            call = "The call" if compile.label else f"Call {compile.call}"
-            yield plain(f"{call} fitted no earlier compile:")
-            yield from explanations.mismatch_lines(trace, compile)
-        elif compile.was_cached:
-            yield plain("Compiled before the recording began.")
-        made = [(compile.steps, "bytecode step"), (len({x.text for x in compile.guards}), "guard")]
-        made += [(len(compile.effects), "side effect")] if compile.effects else []
-        if graph:
-            made += [(graph.operations, "operation"), (len(graph.kernels), "kernel")]
-            made += [(graph.tasks, "simulated task")]
-        totals = " · ".join(counted(*each) for each in made)
-        yield plain(summary.compile_line(trace, compile.id) if trace.is_foreign else totals)
-        yield from map(plain, compile.notes)
-        if graph and graph.code_was_cached:
-            yield plain(("Its machine code came from the disk cache.", QUIET))
-        if compile.stop and self._explained is self.functions:
-            yield from explanations.break_lines(trace, compile.stop)
-
-    def _details(self, item: object) -> tuple[str, list[Styled]]:
-        trace = self.trace
-        if isinstance(item, Divergence):
-            where, how = findings.divergence_lines(item)
-            source = explanations.quoted(trace, item.span)
-            return "First divergence", [plain((where, f"bold {BAD}")), source, plain(how)]
-        if isinstance(item, Spoiled):
-            first, *rest = values.explanation(trace, item)
-            lines = [plain((first, f"bold {BAD}")), explanations.quoted(trace, item.span)]
-            return f"First {item.first.kind}", [*lines, *map(plain, rest)]
-        if isinstance(item, BreakSite):
-            meaning = "The graph ends here, and Python runs until capture can resume."
-            return "Graph break", [
-                *explanations.break_lines(trace, item.stop),
-                plain((meaning, QUIET)),
-            ]
-        if isinstance(item, Fallback):
-            meaning = "From here the call ran as plain Python, at plain Python's speed."
-            if trace.is_foreign:
-                return "Failed compile", list(explanations.fallback_lines(trace, item))
-            return "Fallback", [*explanations.fallback_lines(trace, item), plain((meaning, QUIET))]
-        if isinstance(item, workers.Disagreement):
-            lines = [plain((item.headline, f"bold {WARNING}")), *map(plain, item.lines())]
-            return "Workers differ", [*lines, plain((workers.HINT, QUIET))]
-        if isinstance(item, UnrolledLoop):
-            meaning = "Each trip is traced by itself, so the graph grows with the number of trips."
-            why = plain((f"Not a graph loop: {item.declined.message}", "bold cyan"))
-            source = explanations.quoted(trace, item.declined.span)
-            return "Unrolled loop", [why, source, plain((meaning, QUIET))]
-        if isinstance(item, Compile):
-            return trace.title(item.id), list(self._compile_details(item))
-        if isinstance(item, Way):
-            ran = [explanations.fact("ran", trace.title(each)) for each in item.compiles]
-            return _calls_name(item), [plain(_OUTCOMES.get(item.outcome, _UNFINISHED)[2]), *ran]
-        assert isinstance(item, Function)
-        span = trace.codes[item.code].span
-        facts = [f"Defined at {trace.place(span)}"] * bool(trace.files[span.file].path)
-        facts += [summary.function_line(trace, item.id)]
-        facts += [f"From {trace.origin.title}: {summary.headline(trace)}"] * trace.is_foreign
-        return item.name + trace.on_worker(item.id), [
-            *map(plain, filter(None, facts + summary.origin_lines(trace)))
-        ]
 
     def _draw_times(self) -> None:
         seconds = findings.seconds_by_stage(self.trace, self.trace.compiles)
@@ -211,10 +134,10 @@ class OverviewView(View):
             if self._explained is self.findings and found
             else (tree, self.functions)
         )
-        details = (
-            ("Details", []) if pane.cursor is None else self._details(rows[pane.cursor].subject)
-        )
-        self.details.show(*details, empty="Nothing to explain.")
+        if pane.cursor is None:
+            self.details.show("Details", (), empty="Nothing to explain.")
+        else:
+            self.details.show(*details(trace, rows[pane.cursor].subject, pane is self.findings))
         self.source.draw()
         self._draw_times()
 
@@ -235,10 +158,3 @@ class OverviewView(View):
         self.follow(self.functions, found, view if chosen else None)
         if chosen and found is None:
             self.host.tell("Nothing was captured here, so there are no steps to show.")
-
-
-def _calls_name(way: Way) -> str:
-    if not way.is_numbered:
-        return f"{way.count:,} calls from call {way.number}"
-    numbers = (n for first, last in way.runs for n in range(first, last + 1)[: way.count])
-    return f"call{'s' * (way.count > 1)} {ranges(numbers)}"
