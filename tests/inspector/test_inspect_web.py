@@ -127,6 +127,8 @@ def test_a_traced_script_is_served_on_loopback_to_whoever_has_the_address(tmp_pa
         assert listener.laddr == ("127.0.0.1", urlsplit(address).port)
         root = f"http://{urlsplit(address).netloc}/"
         assert asyncio.run(statuses(address, root, f"{root}ws", f"{root}x/ws")) == [200, *[403] * 3]
+        (tmp_path / "script.pijit").unlink()
+        assert asyncio.run(statuses(address)) == [404]
         server.send_signal(signal.SIGINT)
         assert server.wait(browser.PATIENCE) == 3
 

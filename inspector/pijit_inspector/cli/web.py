@@ -58,6 +58,8 @@ class _Site:
         raise web.HTTPForbidden(text="Open the whole address that pijit-inspect printed.")
 
     async def _page(self, request: web.Request) -> web.Response:
+        if not os.path.exists(self.path):  # textual-serve would leave the page waiting.
+            raise web.HTTPNotFound(text=f"{printable(self.path)} is no longer there.")
         title, host = html.escape(printable(Path(self.path).name)), html.escape(request.host)
         page = Template(_PAGE.read_text("utf-8"))
         return web.Response(
