@@ -192,8 +192,9 @@ EVENTS = json.dumps(chrome_events())
             True,
             {"entry of samples": 2, "line of systemTraceEvents": 2},
         ),
+        (f'{{"traceEvents": {EVENTS}, "\\ud800": [1]}}', [6], True, {"entry of ?": 1}),
     ],
-    ids=["unclosed", "cut tail", "junk", "joined", "wrapped", "lines", "samples"],
+    ids=["unclosed", "cut tail", "junk", "joined", "wrapped", "lines", "samples", "odd key"],
 )
 def test_what_follows_the_events_of_a_chrome_trace(tmp_path, text, tasks, is_whole, unknown):
     with opened(write_files(tmp_path, {"t": text}) / "t") as trace:

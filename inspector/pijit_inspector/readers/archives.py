@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 from typing import IO, Any
 
 from pijit_inspector.readers.files import (
@@ -31,6 +32,11 @@ _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\
 
 def is_archive(start: bytes) -> bool:
     return start[257:262] == b"ustar" or start.startswith((b"PK\3\4", b"BZh", b"\xfd7zXZ"))
+
+
+def _unbuffered(stream: io.BufferedIOBase) -> Any:
+    """A buffer that meets damage as it fills loses what came before the damage."""
+    return SimpleNamespace(read=stream.read1)
 
 
 class _Unpacker:
@@ -58,8 +64,8 @@ class _Unpacker:
             else:
                 self._tar(_DECOMPRESSORS.get(start, contextlib.nullcontext)(self._stored))
 
-    def _tar(self, source: contextlib.AbstractContextManager[IO[bytes]]) -> None:
-        with source as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+    def _tar(self, source: contextlib.AbstractContextManager[io.BufferedIOBase]) -> None:
+        with source as stream, tarfile.open(fileobj=_unbuffered(stream), mode="r|") as archive:
             for each in archive:
                 if not each.isdir():
                     content = archive.extractfile(each) if each.isreg() else None

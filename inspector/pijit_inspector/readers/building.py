@@ -107,7 +107,9 @@ class Dump:
         return self._functions[key]
 
     def finish(self, noun: str) -> None:
-        writer, calls, unknown = self.writer, Counter[int](), dict(+self.unknown)
+        writer, calls = self.writer, Counter[int]()
+        # The names may quote a file, whose JSON can hold half a character.
+        unknown = {x.encode(errors="replace").decode(): n for x, n in self.unknown.items() if n}
         if not self.units:
             passed = ", ".join(f"{count:,} × {kind}" for kind, count in list(unknown.items())[:5])
             cause = (
