@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pijit.native import llvm
+from pijit.native import llvm, registers
 from speed.contenders import Args, Function
 
 COPIED_BYTES = 64 << 20
@@ -48,7 +48,7 @@ def bytes_per_second() -> float:
 @cache
 def float32_flops() -> float:
     """Multiply-adds on full registers, with no memory traffic. float64 has half as many."""
-    lanes = llvm.register_bytes() // 4
+    lanes = registers.host().size // 4
     type, chains = f"<{lanes} x float>", range(CHAINS)
     fuse = f"{type} @llvm.fmuladd.v{lanes}f32"
     lines = [

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from pijit.fusion.dump import fused_lines, fused_to_json
 from pijit.fusion.kernels import Core
 from pijit.fusion.products import NO_COST_RULE
 from pijit.ir.parser import parse_graph
-from pijit.native import registers
+from pijit.native import gemm, registers
 from pijit.runtime.pipeline import compile_graph
 from support import check
 
@@ -78,6 +79,21 @@ def test_random_product(seed, monkeypatch):
 def lowered(function, *args):
     (text,) = pijit.explain(function, *args).graphs
     return compile_graph(parse_graph(text), "native").lowering
+
+
+@pytest.mark.parametrize(
+    ("columns", "tile", "widths"), [(64, 64, {64}), (208, 208, {64, 16}), (200, 112, {64, 48, 32})]
+)
+def test_a_last_panel_that_is_far_from_full_has_a_narrower_kernel(
+    columns, tile, widths, monkeypatch
+):
+    monkeypatch.setattr(registers, "host", lambda: registers.Registers(64, 32))
+    monkeypatch.setattr(gemm, "microkernel", spy := Mock(wraps=gemm.microkernel))
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype("f4") for shape in ((24, 20), (20, columns)))
+    jitted = pijit.jit(lambda a, b: a @ b, backend="native", tiles={"cube": (24, 20, tile)})
+    np.testing.assert_array_equal(jitted(a, b), a @ b)
+    assert {call.args[1].columns for call in spy.call_args_list} == widths
 
 
 def test_an_epilogue_shares_its_products_tasks_and_needs_no_workspace():

@@ -41,6 +41,7 @@ class _Product:
         *self.batch, self.rows, self.columns = map(indices, self.tile.valid)
         *batch, rows, columns = self.tile.shape
         block = self.block = Block.fitting(self.dtype, rows, columns, registers.host())
+        self.narrow_blocks = block.for_rests([columns, self._in_last_task(self.tile.valid[-1])])
         depth, size = self.left.shape[-1], self.dtype.itemsize
         self.right_panels = Panels(self.dtype, block.columns, block.lanes, depth)
         count = -(-columns // block.columns)
@@ -86,12 +87,15 @@ class _Product:
     def _stride(self, operand: LogicalTensor, axis: int) -> Index:
         return self.index(operand.raw.strides[axis] * self.dtype.itemsize)
 
+    def _in_last_task(self, size: Dim) -> Dim:
+        ends = {grid_name(number): count - 1 for number, count in enumerate(self.program.grid)}
+        return substitute(size, ends)
+
     def _pack(
         self, operand: LogicalTensor, panels: Panels, to: str, source: str, lines: Index
     ) -> None:
         axis, along = (-2, -1) if operand is self.left else (-1, -2)
-        ends = {grid_name(number): count - 1 for number, count in enumerate(self.program.grid)}
-        last: Dim = substitute(operand.valid[axis], ends)
+        last = self._in_last_task(operand.valid[axis])
         is_alike = last == operand.valid[axis] or operand.shape[axis] % panels.lines == 0
         rest = last % panels.lines if isinstance(last, int) and is_alike else None
         strides = operand.raw.strides[axis], operand.raw.strides[along]
@@ -103,12 +107,13 @@ class _Product:
     def _multiply_rows(self, left: str, pitch: Index, step: int, place: Sequence[Index]) -> None:
         code, block, totals = self.code, self.block, self._totals_at(place)
         rows = code.least(code.subtract(self.rows, place[-1]), block.rows)
-        name = microkernel(code.definitions, block, step, block.columns)
         adds = code.integer(self.trip).test("gt", 0)
 
-        def panel(number: Index) -> None:
+        def panel(block: Block, number: Index) -> None:
+            width = self.block.columns
+            name = microkernel(code.definitions, block, step, width)
             right = code.offset(self.packed_right, code.scale(number, self.right_panels.size))
-            out = code.offset(totals, code.scale(number, block.columns * self.dtype.itemsize))
+            out = code.offset(totals, code.scale(number, width * self.dtype.itemsize))
             following = code.add(code.least(number, block.rows - 1), block.rows)
             ahead = code.offset(left, code.scale(following, pitch))
             operands = f"ptr {left}, i64 {pitch}, i64 {rows}, ptr {right}, i64 {self.depth}"
@@ -120,7 +125,13 @@ class _Product:
         if self.program.is_mirrored:
             reach = code.integer(code.add(place[-1], rows))
             columns = self._lies("eq").select(reach, columns)
-        code.repeat(0, (columns + (block.columns - 1)).binary("udiv", block.columns).name, 1, panel)
+        widths = [0, *(narrow.columns for narrow in self.narrow_blocks)]
+        count = (columns + (block.columns - 1 - widths[-1])).binary("udiv", block.columns)
+        code.repeat(0, count.name, 1, partial(panel, block))
+        rest = columns - count * block.columns
+        for narrower, narrow in zip(widths, self.narrow_blocks, strict=False):
+            fits = rest.test("gt", narrower) & rest.test("le", narrow.columns)
+            code.when(fits, partial(panel, narrow, count.name))
         if not self.program.is_mirrored:
             is_last = code.integer(code.add(self.trip, 1)).test("ge", code.integer(self.trips))
             code.when(is_last, lambda: self._finish(self.index, place))

@@ -1,8 +1,9 @@
 """The innermost loop of a matrix product, which keeps a small block of the result in registers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from pijit.ir.symbolic import Dim
 from pijit.ir.types import BOOL, DTYPE_NAMES, DType
 from pijit.native.builder import Code, Index, Value
 from pijit.native.registers import Registers
@@ -11,6 +12,8 @@ MAX_ROWS = 6
 """Each row of the left operand takes an address register, and a broadcast at every step."""
 UNROLL = 8
 _SPARE_REGISTERS = 2
+_TOLERATED_WASTE = 0.05
+"""Less of a tile's work than this is not worth the time to compile another micro-kernel."""
 
 
 class Block(NamedTuple):
@@ -32,6 +35,12 @@ class Block(NamedTuple):
         height = _even_part(rows, MAX_ROWS) if rows < 4 * MAX_ROWS else MAX_ROWS
         most = min((registers.number - _SPARE_REGISTERS) // (height + 1), 4)
         return Block(dtype, height, _even_part(-(-columns // lanes), most), lanes)
+
+    def for_rests(self, widths: Iterable[Dim]) -> list["Block"]:
+        """Narrower blocks, in order, for last panels far from full in tiles of these widths."""
+        counts = (-(-width // self.lanes) for width in widths if isinstance(width, int))
+        rests = {n % self.vectors for n in counts if -n % self.vectors > n * _TOLERATED_WASTE}
+        return [self._replace(vectors=rest) for rest in sorted(rests)]
 
 
 def _even_part(length: int, most: int) -> int:
