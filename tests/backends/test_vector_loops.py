@@ -17,7 +17,8 @@ EXPRESSIONS = (
     *("np.logical_xor.reduce(x, {a})", "(d := x + y.max({axes}, keepdims=True)).max(), d.min({a})"),
     *("x.sum({axes})", "x + (x * x).sum({axes}, keepdims=True)", "y.argmin(keepdims=True)"),
     *("(x * y.take([0], 0)).sum(-1)", "(x * y[0]).max(-1).T + np.arange(len(x))"),
-    *("(x + 1j * y) * x", "np.stack([x, y], -1)", "(x + 1j * y).sum({a})"),
+    # An operator would reuse a large temporary, and so take its memory order.
+    *("np.multiply(np.add(x, 1j * y), x)", "np.stack([x, y], -1)", "np.add(x, 1j * y).sum({a})"),
     *("x.sum({a})", "x.max({a})", "y.min({a})", "x.argmax({a})", "y.argmin({a})", "x.sum()"),
     *("(x > 2).any({a})", "(x >= y).all({a})", "np.count_nonzero(x, {a})", "x.argmax()"),
     *("(x * y).sum({axes})", "y.max({axes})", "x.sum({a}, dtype=float)", "x + y", "x.T.copy()"),
