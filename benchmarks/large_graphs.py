@@ -25,7 +25,8 @@ SHAPES: dict[str, tuple[int, str, str, str]] = {
     "fan-in": (3, "total = x + 0", "total = total + x * {k}", "total"),
     "writes": (7, "", "out[{k}] = x[{k} % 8] * {k}", "out"),
     "updates": (6, "", "out[{k} + 1] += out[{k}]", "out"),
-    "views": (1, "", "out = out[1:]", "out + 1"),
+    # Views are array work only once they are used, and capture gives up after a long idle run.
+    "views": (1, "", "out = out[1:]; {k} % 1000 or out.sum()", "out + 1"),
     "branches": (11, "", "if x[0, 0] > {k} % 3: x = x - 1\n    else: x = x + 2", "x"),
     "loops": (12, "x = x + 0", "for i in range(1, 8): x[i] = x[i - 1] * 0.5 + {k}", "x"),
     "loop body": (10, "for i in range(8):", "    out[{k}] = out[{k} - 1] * 0.5 + x[i]", "out"),
