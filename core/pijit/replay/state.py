@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pijit.capture.model.describe import class_name, describe_real
-from pijit.capture.protocols.libraries import is_installed, is_library, package_of
 from pijit.capture.registry import JitWrapper
 from pijit.ir.types import Array
+from pijit.utils.origins import is_installed, is_library, package_of
 from pijit.utils.redaction import show_name
 
 MAX_OBJECTS = 200_000

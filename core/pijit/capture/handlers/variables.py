@@ -14,9 +14,9 @@ from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, Reason, raises
 from pijit.capture.model.sources import ABSENT, ORIGINAL_BUILTINS, Reachability
 from pijit.capture.protocols import assignment, attributes, folding
-from pijit.capture.protocols.libraries import package_of
 from pijit.capture.registry import instruction
 from pijit.capture.tracer import Tracer
+from pijit.utils.origins import package_of
 
 
 @instruction("load_const")

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from pijit.capture.model import values as v
+from pijit.utils.classes import class_attribute as class_attribute
+from pijit.utils.classes import mro as mro
+from pijit.utils.classes import namespace as namespace
 
 PYTHON_SCALARS = frozenset([bool, int, float, complex, str, bytes])
 NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
@@ -52,15 +55,7 @@ def is_immutable_class(cls: type) -> bool:
     return bool(_flags(cls) & IMMUTABLE_TYPE)
 
 
-# These read a class's own fields, whatever its metaclass does with attributes.
 _flags: Callable[[type], int] = vars(type)["__flags__"].__get__
-mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
-namespace: Callable[[type], types.MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
-
-
-def class_attribute(cls: type, name: str, default: Any = None) -> Any:
-    """Look a name up in a class and its bases, without running a descriptor or a hook."""
-    return next((space[name] for space in map(namespace, mro(cls)) if name in space), default)
 
 
 def inherits(cls: type, base: type) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from pijit.capture.model import data
 from pijit.capture.model import values as v
 from pijit.capture.protocols.frame_readers import FrameReaderSearch, reads_variables
-from pijit.capture.protocols.libraries import is_installed, is_library, package_of
+from pijit.utils.origins import is_installed, is_library, package_of
 
 
 def any_callee_may_read(function: types.FunctionType, arguments: Iterable[Any]) -> bool:

@@ -17,7 +17,6 @@ from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, BudgetExceeded, Reason, opaque, raises
 from pijit.capture.model.describe import class_name, describe
 from pijit.capture.protocols import aggregates, arrays, attributes, folding, libraries, subscripts
-from pijit.capture.protocols.libraries import is_library, package_of
 from pijit.capture.registry import (
     BUILTINS,
     POLYFILLS,
@@ -33,6 +32,7 @@ from pijit.emitter.building import scalars
 from pijit.emitter.calls.registry import binding_error
 from pijit.ir.types import TensorType
 from pijit.utils import redaction
+from pijit.utils.origins import is_library, package_of
 
 Args = list[v.Value]
 Keywords = dict[str, v.Value]

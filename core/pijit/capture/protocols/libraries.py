@@ -1,42 +1,18 @@
-"""Tells the program's code from a library's, and inlines an installed function whole or not at all.
+"""Inlines an installed function whole or not at all.
 
 Following a break into a package such as matplotlib takes hundreds of compiles, and gains nothing.
 """
 
-import inspect
-import sys
 from collections.abc import Callable
-from typing import Any
 
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, Reason, opaque
 from pijit.capture.model.plans import Retrace
 from pijit.capture.tracer import Tracer
+from pijit.utils.origins import is_installed, is_library, package_of
 
 MAX_STEPS_IN_PACKAGE = 20_000
 """For one call of an installed function. A longer one is not the small array code that pays."""
-_STANDARD_LIBRARY = inspect.__file__.removesuffix("inspect.py")
-
-
-def package_of(globals: dict[str, Any]) -> str:
-    """Return the name of the top-level package that these globals belong to."""
-    name = globals.get("__name__")
-    return name.partition(".")[0] if isinstance(name, str) else ""
-
-
-def is_library(globals: dict[str, Any]) -> bool:
-    """Return whether a module is pijit, NumPy or part of the standard library, not a namesake."""
-    package = package_of(globals)
-    if package in ("pijit", "numpy"):
-        return ".tests." not in globals["__name__"]
-    file = globals.get("__file__") or _STANDARD_LIBRARY
-    return package in sys.stdlib_module_names and str(file).startswith(_STANDARD_LIBRARY)
-
-
-def is_installed(globals: dict[str, Any]) -> bool:
-    """Return whether a module was installed, as by pip. An editable install was not."""
-    file = globals.get("__file__")
-    return type(file) is str and ("site-packages" in file or "dist-packages" in file)
 
 
 def enters_a_package(t: Tracer, function: v.FunctionValue) -> bool:

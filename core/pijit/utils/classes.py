@@ -1,0 +1,13 @@
+"""Reads a class's own fields, whatever its metaclass does with attributes."""
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+namespace: Callable[[type], types.MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
+
+
+def class_attribute(cls: type, name: str, default: Any = None) -> Any:
+    """Look a name up in a class and its bases, without running a descriptor or a hook."""
+    return next((space[name] for space in map(namespace, mro(cls)) if name in space), default)
