@@ -5,6 +5,7 @@ from llvmlite import binding
 import pijit
 from kernels import WORKLOADS
 from loops import PROGRAMS
+from pijit.native.kernels import library
 from pijit.native.llvm import compiler, disk_cache
 
 
@@ -32,6 +33,7 @@ def test_a_recording_generates_code_once_and_runs_the_same_code(program, tmp_pat
 
     def run(cache):
         monkeypatch.setenv("PIJIT_CACHE_DIR", str(tmp_path / cache))
+        monkeypatch.setattr(library, "_compiled", {})  # Other graphs may have the same kernels.
         generated.clear()
         pijit.jit(function)(*make_args("small", np.random.default_rng(0)))
         return len(generated)
@@ -41,5 +43,5 @@ def test_a_recording_generates_code_once_and_runs_the_same_code(program, tmp_pat
     with pijit.record(tmp_path / "run.pijit"):
         assert run("recorded") == (1 if compiler._ASSEMBLES.match(compiler._host()[0]) else 2)
         assert run("recorded") == 0
-    (image,) = (each for each in images[len(plain) :] if b"\0" in each)
-    assert loaded_sections(image) in plain
+    recorded = [loaded_sections(each) for each in images[len(plain) :] if b"\0" in each]
+    assert recorded == plain

@@ -152,7 +152,8 @@ def test_another_thread_runs_meanwhile_and_its_signal_stops_the_call(program):
 def test_nothing_in_the_runtime_or_a_control_program_is_tied_to_x86(triple):
     f = pijit.jit(pooled_loop)
     f(np.ones(8), 9)
-    kernels, control, *_ = f._dispatcher.compiler.entries[0].graph.run._library._source
+    llvm_ir = f._dispatcher.compiler.entries[0].graph.run.llvm_ir
+    control, kernels = llvm_ir.split("; The kernels' module")
     runtime = source_of(*pool.SOURCES) + pool._CLOCK
     compiler.binding.initialize_all_targets()
     compiler.binding.initialize_all_asmprinters()

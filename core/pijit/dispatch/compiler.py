@@ -30,6 +30,7 @@ from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
 from pijit.ir.listening import Listener
 from pijit.trace import hints
 from pijit.utils import locks
+from pijit.utils.collector import rare_collections
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
 
@@ -103,7 +104,7 @@ class Compiler:
 
     def compile(self, frame: FrameState) -> CacheEntry | None:
         """Return an entry that fits the frame, or None if it must run as plain Python."""
-        with locks.COMPILER:
+        with locks.COMPILER, rare_collections():
             try:
                 # In a context of its own, an interrupt cannot leave an np.errstate in force.
                 return contextvars.copy_context().run(self._compile, frame)

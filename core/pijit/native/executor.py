@@ -20,6 +20,7 @@ from pijit.native.control.services import (
     OUT_OF_MEMORY_AFTER_WRITE,
     STATUS_BITS,
 )
+from pijit.native.kernels.library import KernelCode
 from pijit.native.llvm import compiler
 from pijit.native.llvm.linking import address, words
 from pijit.native.runtime import calls, frames
@@ -79,25 +80,25 @@ class NativeFunction:
         """The number of draws that have no machine code, and so are host ops."""
         self.kernel_names = launcher.kernel_names
         """By kernel, its function in the IR and the assembly. One that is only inline has none."""
-        self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{program.kernels}"
-        exported = [ENTRY, SIZES, *launcher.names.values()]
+        kernels = self._kernels = KernelCode(launcher.kernels, is_listed)
+        self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{kernels.text}"
         library = self._library = compiler.Library(
-            program.kernels,
-            exported,
-            self.pool.imports | program.draws.imports,
             program.text,
-            program.has_loops,
-            is_listed=is_listed,
+            [ENTRY, SIZES],
+            self.pool.imports | program.draws.imports | kernels.addresses,
+            program.is_optimized,
+            program.level,
+            is_listed,
         )
-        self.was_cached = library.was_cached
+        self.was_cached = library.was_cached and kernels.was_cached
         """Whether the machine code came from the disk cache."""
         self._entry = _Entry(library.address(ENTRY))
         self._tables = [
             TaskTable(
                 instantiate(function, {}, stitched=False),
-                [KernelCall(library.address(name), *rest) for name, *rest in kernels],
+                [KernelCall(kernels.addresses[name], *rest) for name, *rest in launched],
             )
-            for function, kernels in launcher.graphs
+            for function, launched in launcher.graphs
         ]
         self._layout = program.layout
         self._origins = memory.input_origins(module)
@@ -112,7 +113,7 @@ class NativeFunction:
 
     def assembly(self) -> str:
         """Return the host CPU's assembly for the control program and the kernels."""
-        return self._library.assembly()
+        return self._library.assembly() + self._kernels.assembly()
 
     def measure_next(self, observer: Callable[[RunTimes], object]) -> None:
         """Have the next call time itself and tell ``observer``, even if it fails.

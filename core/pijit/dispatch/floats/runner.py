@@ -28,6 +28,7 @@ from pijit.ir.listening import Message, Modes, current_modes, error_state
 from pijit.ir.types import Array
 from pijit.passes.float_tests import NO_ERROR, ValueTest, add_value_tests, errors_of_constants
 from pijit.utils import locks
+from pijit.utils.collector import rare_collections
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
 
@@ -296,7 +297,7 @@ class FloatRunner:
         if self._cannot_test or sum(map(len, tests.values())) > MAX_TESTS:
             return None
         try:
-            with locks.COMPILER:
+            with locks.COMPILER, rare_collections():
                 graph = add_value_tests(self._graph, tests, len(risks))
                 listener = _Listener(self, self.listener.watched & ~suspected)
                 compile = partial(self._compiled, graph, listener)

@@ -1,7 +1,8 @@
 """Compiles a module's control program into one LLVM function, which runs a whole call."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from pijit.encoding.memory import input_origins
@@ -11,6 +12,7 @@ from pijit.ir.generators import has_reentrant_locks
 from pijit.ir.listening import Listener
 from pijit.ir.symbolic import Dim, name_of
 from pijit.ir.types import BOOL, INT64, DType, TensorType
+from pijit.native.control import effort
 from pijit.native.control.assumptions import all_hold
 from pijit.native.control.dirty import DirtyTracking
 from pijit.native.control.journals import Journals, runs_at_risk
@@ -38,7 +40,7 @@ ENTRY = "control"
 SIZES = "sizes"
 """The function that writes the shapes of a call's first outputs, or returns false if too large."""
 MAX_OPTIMIZED_STEPS = 256
-"""A control program with more steps and buffers than this, and no loop, is not optimized."""
+"""A control program with more steps and buffers than this, and no tight loop, is not optimized."""
 
 
 def _storage_type(buffer: Buffer) -> str:
@@ -69,7 +71,7 @@ def _symbols_of(module: Module) -> list[str]:
 
 
 class ControlProgram:
-    """The LLVM IR of a module: ``text`` for its steps, and ``kernels`` for what they launch.
+    """The LLVM IR of a module: ``text`` for its steps, and a ``launcher`` with their kernels.
 
     ``at_risk`` has the inputs that a failed check should leave as they were, and ``unbounded`` the
     nodes for which a lack of memory should.
@@ -99,13 +101,18 @@ class ControlProgram:
         self.module, self.code = module, FunctionBuilder({})
         self.layout = FrameLayout(module, _symbols_of(module), listener)
         self.failures: list[control.Check | control.Assume] = []
-        self.has_loops = any(isinstance(step, control.Loop) for step in control.walk(module.steps))
+        loops = (step for step in control.walk(module.steps) if isinstance(step, control.Loop))
+        self._tight = {id(loop) for loop in loops if effort.is_tight(module, loop)}
+        self.is_optimized = bool(self._tight)
+        """Whether LLVM's passes should run on ``text``."""
+        self.level = 2 if self.is_optimized else 0
+        """The effort that should go into choosing its instructions and registers."""
         scalars = ((s, each) for s, each in enumerate(module.buffers) if each.role is Role.SCALAR)
-        registers = {slot: _storage_type(each) for slot, each in scalars if self.has_loops}
+        registers = {slot: _storage_type(each) for slot, each in scalars if self.is_optimized}
         swaps = (step for step in control.walk(module.steps) if isinstance(step, control.Swap))
         self._swapped = {slot for step in swaps for slot in (step.first, step.second)}
         stay = (s for s, each in enumerate(module.buffers) if not each.late and s not in registers)
-        fixed = [slot for slot in stay if slot not in self._swapped and self.has_loops]
+        fixed = [slot for slot in stay if slot not in self._swapped and self.is_optimized]
         self.slots = SlotVariables(self.code, registers, fixed)
         self.services = RuntimeCalls(self.code, self.layout)
         self.journals = Journals(self._tracking, self.undone, self.slots, self.services)
@@ -114,13 +121,30 @@ class ControlProgram:
         self.draws_in_python = 0
         self.loop_notes: dict[int, str] = {}
         self._depth = 0
-        self._steps(module.steps, self._begin())
+        with self._weighing(module.steps):
+            self._steps(module.steps, self._begin())
         self.services.end()
         self.shape_arguments: list[int] = []
         """For each output that a call starts with, the argument where ``SIZES`` puts its shape."""
         functions = [*self._entry(), self._sizes(), *self.code.definitions.values()]
-        self.text = "\n\n".join(functions)
-        self.kernels = "\n\n".join([*self.launcher.kernels, *self.launcher.definitions.values()])
+        self.text = "\n\n".join([f"; {self._effort_in_words}", *functions])
+
+    @property
+    def _effort_in_words(self) -> str:
+        if self.is_optimized:
+            return "The control program has a tight loop, so LLVM's passes run on it."
+        if self.level:
+            return "The control program has a loop over elements, so its code is chosen with care."
+        return "The control program only stands between kernels, so it is not optimized."
+
+    @contextmanager
+    def _weighing(self, steps: Sequence[Step]) -> Iterator[None]:
+        """Raise ``level`` if the steps' code, emitted inside, loops over many elements itself."""
+        before, self.code.trips = self.code.trips, 0
+        yield
+        if self.code.trips * effort.WORK_TO_HIDE_A_TRIP > effort.least_work(self.module, steps):
+            self.level = 2
+        self.code.trips += before
 
     def _entry(self) -> list[str]:
         """Return the entry function, and the function of the steps that it calls.
@@ -147,9 +171,8 @@ class ControlProgram:
         Its time grows faster than a function does, and code that runs once gains little.
         """
         size = len(self.module.buffers) + sum(1 for _ in control.walk(self.module.steps))
-        return (
-            "noinline optnone" if size > MAX_OPTIMIZED_STEPS and not self.has_loops else "noinline"
-        )
+        is_too_long = size > MAX_OPTIMIZED_STEPS and not self.is_optimized
+        return "noinline optnone" if is_too_long else "noinline"
 
     def _input_symbols(self, code: FunctionBuilder) -> IndexEmitter:
         words = {name: self.layout.symbol_word(name) for name in input_origins(self.module)}
@@ -169,8 +192,8 @@ class ControlProgram:
                     word += 1
         layout.arguments = max(layout.arguments, word)
         code.statement(f"ret {too_large ^ True}")
-        effort = " noinline optnone" if word > MAX_OPTIMIZED_STEPS else ""
-        return code.function(f"i1 @{SIZES}(ptr %frame){effort}")
+        attributes = " noinline optnone" if word > MAX_OPTIMIZED_STEPS else ""
+        return code.function(f"i1 @{SIZES}(ptr %frame){attributes}")
 
     def _begin(self) -> IndexEmitter:
         """Emit the prologue, and return the symbols that the inputs define."""
@@ -389,8 +412,10 @@ class ControlProgram:
     def _loop(self, loop: control.Loop, indices: IndexEmitter) -> None:
         should_continue = partial(self._read, loop.source, BOOL, indices) if loop.source else None
         self._depth += 1
-        with self.journals.saved_for(loop, indices):
+        outside, self.launcher.may_inline = self.launcher.may_inline, id(loop) in self._tight
+        with self.journals.saved_for(loop, indices), self._weighing(loop.body):
             stitched = self._stitched(loop, indices)
             writer = LoopWriter(self.module, loop, self.services, self._steps, should_continue)
             writer.write(indices, stitched)
+        self.launcher.may_inline = outside
         self._depth -= 1

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pijit.ir.symbolic import Dim
+from pijit.native.control.effort import is_worth_inlining
 from pijit.native.control.journals import Journals
 from pijit.native.control.services import RuntimeCalls
 from pijit.native.control.slots import SlotVariables
-from pijit.native.kernels.codegen import emit_task, generate_kernel
+from pijit.native.kernels.codegen import NativeKernel, emit_task, generate_kernel
 from pijit.native.kernels.plan import work_of
 from pijit.native.llvm.builder import Index
 from pijit.native.math.indices import IndexEmitter
@@ -41,6 +42,10 @@ def _part(function: DeviceFunction, chosen: range) -> DeviceFunction:
     return replace(function, operations=tuple(operations), incasts=(), outcasts=())
 
 
+def _plain_call(name: str) -> str:
+    return f"call void @{name}(ptr %arguments, i64 0, ptr %scratch)"
+
+
 class Launcher:
     """The emitter of launches, which collects the kernels and task graphs that they need."""
 
@@ -51,9 +56,10 @@ class Launcher:
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernel_names: dict[int, str] = {}
-        self.kernels: list[str] = []
-        self.definitions: dict[str, str] = {}
-        """What the kernels share. They are a module of their own, which sees no passes."""
+        self.kernels: dict[str, NativeKernel] = {}
+        """By name. They are a module of their own, which sees no passes."""
+        self.may_inline = False
+        """Whether the code that is being emitted is in a tight loop."""
         self.graphs: list[TaskGraph] = []
 
     def run(self, number: int, indices: IndexEmitter, depth: int) -> None:
@@ -92,8 +98,11 @@ class Launcher:
             self.run_graph(part, indices)
             return
         for operation, own in zip(part.operations, works, strict=True):
-            if depth and operation.program.tasks == 1 and len(works) <= MAX_INLINED:
-                self._run_inline(operation, indices)
+            if depth and operation.program.tasks == 1:
+                if self.may_inline and len(works) <= MAX_INLINED and is_worth_inlining(operation):
+                    self._run_inline(operation, indices)
+                else:
+                    self._call(operation, indices)
             elif operation.program.tasks != 0:
                 self._run_grid(operation, own, indices, depth > 0)
 
@@ -102,8 +111,7 @@ class Launcher:
         program = operation.program
         if id(program) not in self.names:
             name = self.names[id(program)] = f"kernel{len(self.names)}"
-            kernel = generate_kernel(program, name, self.definitions)
-            self.kernels.append(kernel.text)
+            kernel = self.kernels[name] = generate_kernel(program)
             self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)
         name = self.kernel_names[operation.kernel] = self.names[id(program)]
@@ -129,6 +137,12 @@ class Launcher:
             scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
         self.layout.scratch_size = max(self.layout.scratch_size, scratch_size)
 
+    def _call(self, operation: Operation, indices: IndexEmitter) -> None:
+        """Emit a plain call of a kernel that has one task."""
+        with self.slots.in_memory(operation.operands), self.services.timed(Label(operation.kernel)):
+            self._pass(operation, 0, indices)
+            self.code.statement(_plain_call(self._name(operation)))
+
     def _run_grid(
         self, operation: Operation, work: Dim, indices: IndexEmitter, in_loop: bool
     ) -> None:
@@ -147,8 +161,7 @@ class Launcher:
             # A loop over slices that turn out to be short makes a plain call in each trip.
             is_short = count.test("eq", 1) & amount.test("lt", WORK_WORTH_RELEASING)
             is_plain = is_short & (self.services.is_timed ^ True)
-            call = f"call void @{name}(ptr %arguments, i64 0, ptr %scratch)"
-            code.when(is_plain, lambda: code.statement(call))
+            code.when(is_plain, lambda: code.statement(_plain_call(name)))
             code.when(is_plain ^ True, launch)
 
     def run_graph(self, function: DeviceFunction, indices: IndexEmitter) -> None:

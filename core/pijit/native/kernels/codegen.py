@@ -24,10 +24,16 @@ _ANY_LENGTH = 1 << 62
 
 
 class NativeKernel(NamedTuple):
-    """A kernel's LLVM function, and the bytes of scratch memory that a task needs."""
+    """A kernel's LLVM code, and the bytes of scratch memory that a task needs."""
 
-    text: str
+    body: str
+    definitions: tuple[tuple[str, str], ...]
+    """The key and the text of each thing that it needs, which a module holds once."""
     scratch_size: int
+
+    def text(self, name: str) -> str:
+        """Return its function, under this name."""
+        return f"define void @{name}({PARAMETERS}) nounwind {{\n{self.body}\n}}"
 
 
 def _places(program: TileProgram, indices: IndexEmitter, task: Index) -> dict[str, Index]:
@@ -115,12 +121,12 @@ def emit_task(
     return _emit_vector_task(program, pointers, indices, scratch)
 
 
-def generate_kernel(program: TileProgram, name: str, definitions: dict[str, str]) -> NativeKernel:
+def generate_kernel(program: TileProgram) -> NativeKernel:
     """Return a function that runs whichever task of the program it is given."""
-    code = FunctionBuilder(definitions)
+    code = FunctionBuilder({})
     count = sum(1 for _ in program.global_tensors())
     pointers = [code.word("%arguments", number, "ptr") for number in range(count)]
     symbols = {s: code.word("%arguments", n) for n, s in enumerate(program.symbols(), count)}
     scratch_size = emit_task(program, pointers, IndexEmitter(code, symbols), "%task", "%scratch")
     code.statement("ret void")
-    return NativeKernel(code.function(f"void @{name}({PARAMETERS})"), scratch_size)
+    return NativeKernel("\n".join(code.lines), tuple(code.definitions.items()), scratch_size)

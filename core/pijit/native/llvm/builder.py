@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -177,6 +178,9 @@ class FunctionBuilder:
         """By floating-point error, a variable to set in place of the processor's flag."""
         self.kept_bits = ""
         """If set, a variable that depends on each scalar which must be computed."""
+        self.trips = 0.0
+        """How often the bodies of the loops from ``fold`` run, in all. It may be infinite."""
+        self._repeats = 1.0
         self._names = 0
 
     def define(self, key: str, text: str) -> None:
@@ -368,7 +372,11 @@ class FunctionBuilder:
             f"{name}.end",
         )
         self.start_block(f"{name}.body")
+        is_counted, outside = isinstance(start, int) and isinstance(stop, int), self._repeats
+        self._repeats *= (int(stop) - int(start)) / step if is_counted else math.inf
+        self.trips += self._repeats
         updated = body(index, current)
+        self._repeats = outside
         phis = [(index, "i64", start, self.add(index, step))]
         for now, first, later in zip(current, carried, updated, strict=True):
             phis.append((now.name, now.type, first.name, later.name))

@@ -21,7 +21,7 @@ from pijit.native.llvm import disk_cache
 from pijit.utils import locks
 from pijit.utils.interrupts import shielded
 
-_RECIPE = 2
+_RECIPE = 3
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
 _ASSEMBLES = re.compile("x86_64-.*linux")
 """Where LLVM is tested to read back its own assembly. An error in that would end the process."""
@@ -124,17 +124,16 @@ def _optimize(module: Any, machine: Any) -> None:
 
 
 @contextlib.contextmanager
-def _module(text: str, caller: str, is_optimized: bool, level: int) -> Iterator[Any]:
-    """Yield ``caller``, optimized if asked, linked with ``text``.
+def _module(text: str, is_optimized: bool, level: int) -> Iterator[Any]:
+    """Yield the module of some IR, optimized if asked.
 
     The module has a context of its own, since LLVM's global one keeps every constant for ever.
     """
     machine, context = _machine(level), binding.create_context()
     try:
-        with _parsed(caller, machine, context) as module:
+        with _parsed(text, machine, context) as module:
             if is_optimized:
                 _optimize(module, machine)
-            module.link_in(_parsed(text, machine, context))
             yield module
     except BaseException:
         context.detach()  # The traceback may hold a module, which must not outlive it.
@@ -146,7 +145,7 @@ def _assembled(listing: str) -> bytes:
     """Assemble a listing, which takes a tenth of the time of generating its code again."""
     binding.initialize_native_asmparser()
     quoted = listing.replace("\\", "\\5C").replace('"', "\\22")
-    with _module("", f'module asm "{quoted}"', False, 0) as module:
+    with _module(f'module asm "{quoted}"', False, 0) as module:
         return bytes(_machine(2).emit_object(module))
 
 
@@ -165,19 +164,18 @@ class Library:
         text: str,
         symbols: Iterable[str],
         imports: Mapping[str, int] | None = None,
-        caller: str = "",
         is_optimized: bool = False,
         level: int = 2,
         is_listed: bool = False,
     ) -> None:
         """Compile and link the IR, or load its code from the disk cache.
 
-        ``text`` is written as it should run. Only ``caller``, a second module, may see passes.
+        ``text`` is written as it should run, unless ``is_optimized`` asks for LLVM's passes.
         ``level`` is the effort that goes into choosing instructions and registers. Level 0 compiles
         five times as fast, and suits code that only stands between kernels. ``is_listed`` says that
         ``assembly`` will be asked for, so that one code generation may serve for both.
         """
-        self._source = text, caller, is_optimized, level
+        self._source = text, is_optimized, level
         self._listing: str | None = None
         self._listing_key = ""
         self.was_cached = False

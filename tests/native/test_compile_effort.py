@@ -1,0 +1,70 @@
+"""What LLVM is spared: kernels that exist, and passes on code between large kernels."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import pijit
+from pijit.native.kernels import library
+from pijit.native.llvm import compiler
+from pijit.utils import collector
+
+
+def native(jitted):
+    assert (jitted.stats.graphs, jitted.stats.fallbacks) == (1, 0)
+    return jitted._dispatcher.compiler.entries[0].graph.native
+
+
+def relax(x, trips):
+    for _ in range(trips):
+        x = np.sqrt(x * x + 1.0) - x / 3.0
+    return x
+
+
+@pytest.mark.parametrize(("size", "is_tight"), [(8, True), (8000, False)])
+def test_passes_run_only_on_a_loop_of_small_kernels(size, is_tight):
+    x, jitted = np.linspace(0, 1, size), pijit.jit(relax)
+    assert np.array_equal(jitted(x, 50), relax(x, 50))
+    control, kernels = native(jitted).llvm_ir.split("; The kernels' module")
+    assert ("passes run on it" in control) == is_tight
+    assert ("sqrt" in control, "sqrt" in kernels) == (is_tight, not is_tight)
+
+
+def test_a_loop_that_fills_an_array_with_draws_is_not_left_unoptimized():
+    jitted = pijit.jit(lambda rng: rng.normal(2.0, 3.0, 5000))
+    expected = np.random.default_rng(0).normal(2.0, 3.0, 5000)
+    assert np.array_equal(jitted(np.random.default_rng(0)), expected)
+    assert "a loop over elements" in native(jitted).llvm_ir
+
+
+def test_a_kernel_is_compiled_once_and_outlives_the_graph_that_made_it(monkeypatch):
+    texts = []
+
+    def noting(text, *rest, **options):
+        texts.append(text)
+        return compiler.Library(text, *rest, **options)
+
+    monkeypatch.setattr(library, "Library", noting)
+    x, y = np.arange(1237.0), np.arange(7)
+    first = pijit.jit(lambda x: np.sqrt(x))
+    second = pijit.jit(lambda y, x: (y ^ 5, np.sqrt(x)))
+    first(x), second(y, x)
+    assert ["sqrt" in text for text in texts] == [True, False]
+    assert "kernel1:" in native(second).assembly()
+
+    del first
+    gc.collect()
+    compiler.Library("", [])  # This frees the code that nothing holds.
+    assert np.array_equal(second(y, x)[1], np.sqrt(x))
+
+
+def test_a_compile_starts_no_collection_and_puts_the_threshold_back():
+    usual, during = gc.get_threshold(), []
+    with collector.rare_collections():
+        gc.callbacks.append(note := lambda phase, info: during.append(phase))
+        kept = [[] for _ in range(10 * usual[0])]
+        gc.callbacks.remove(note)
+    assert kept and not during
+    pijit.jit(lambda x: x + 2)(np.ones(3))
+    assert gc.get_threshold() == usual
