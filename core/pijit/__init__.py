@@ -46,7 +46,8 @@ def _load(name: str) -> object:
         return _importlib.import_module("pijit.emitter")
     if name not in _HOMES:
         raise AttributeError(f"module 'pijit' has no attribute {name!r}")
-    _importlib.import_module("pijit.utils.interrupts").import_whole("pijit.capture.frame")
+    for module in ("pijit.capture.frame", _HOMES[name]):
+        _importlib.import_module("pijit.utils.interrupts").import_whole(module)
     for each in dict.fromkeys([*_CAPTURED, name]):
         globals()[each] = getattr(_importlib.import_module(_HOMES[each]), each)
     if name in _RECORDED:

@@ -1,12 +1,12 @@
 """The block of bytes: what it holds, how it reads back, and the tasks that it expands to."""
 
-import dataclasses
 import itertools
 import random
 import struct
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from lowering import SMALL, build, with_operations, workload
 from pijit.encoding import schema
@@ -80,13 +80,13 @@ def test_the_verifier_finds_records_that_disagree():
     machine = build(lambda x: np.exp(x @ x @ x).sum(), SQUARE).run
     (function,) = machine.module.functions
     for field, value in [("outcasts", ()), ("slots", (0,)), ("most_cube_cores", 9)]:
-        functions = (dataclasses.replace(function, **{field: value}),)
+        functions = (structs.replace(function, **{field: value}),)
         with pytest.raises(EncodingError, match=field):
-            decode(encode(dataclasses.replace(machine.module, functions=functions)))
+            decode(encode(structs.replace(machine.module, functions=functions)))
 
     def close_the_loop(operations):
         back = Edge(0, 0, 0, Hazard.BARRIER)
-        operations[-1] = dataclasses.replace(operations[-1], successors=(back,))
+        operations[-1] = structs.replace(operations[-1], successors=(back,))
 
     with pytest.raises(EncodingError, match="a cycle of edges holds back kernel 0, 1"):
         with_operations(machine, close_the_loop)

@@ -1,10 +1,10 @@
 """``pijit.verify`` names a planted fault's stage, op, element and line, and cries no wolf."""
 
 import inspect
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import kernels
 import pijit

@@ -1,11 +1,11 @@
 """Schedules against the model on paper, any legal order, and the faults that must be caught."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from msgspec import structs
+from msgspec.structs import replace
 
 from lowering import SMALL, build, random_inputs, with_operations, workload
 from pijit.errors import SimulationError

@@ -1,9 +1,9 @@
 """Takes a function to the simulator, with every stage at hand."""
 
 import copy
-import dataclasses
 
 import numpy as np
+from msgspec import structs
 
 import pijit
 from kernels import WORKLOADS
@@ -44,5 +44,5 @@ def with_operations(machine, change):
         functions.append(
             make_function(operations, [x.successors for x in operations], module.buffers)
         )
-    encoded = encode(dataclasses.replace(module, functions=tuple(functions)))
+    encoded = encode(structs.replace(module, functions=tuple(functions)))
     return SimulatedFunction(encoded, machine.target)

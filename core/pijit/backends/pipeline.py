@@ -1,6 +1,6 @@
 """The three backends, and the stages that they share."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from pijit.backends.generator_states import undoing_draws
 from pijit.backends.protocol import Backend, CompiledGraph, Lowering, Stopwatch
@@ -59,8 +59,7 @@ class NumPyBackend:
         return CompiledGraph(graph, passes, clock, run, undoable(passes[-1].graph, run, listener))
 
 
-@dataclass(frozen=True)
-class SimulatorBackend:
+class SimulatorBackend(Struct, frozen=True):
     """Runs the encoded program on a modelled NPU."""
 
     target: Target
@@ -79,8 +78,7 @@ class SimulatorBackend:
         )
 
 
-@dataclass(frozen=True)
-class NativeBackend:
+class NativeBackend(Struct, frozen=True):
     """Compiles the encoded program to machine code for this CPU."""
 
     target: Target

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from msgspec import Struct, field
 
 from pijit.capture.codegen.shortcuts import MakeTest
 from pijit.fusion.kernels import FusedGraph
@@ -26,8 +27,7 @@ Executable = Callable[..., list[Array]]
 """Takes a graph's inputs, and returns its outputs."""
 
 
-@dataclass
-class Stopwatch:
+class Stopwatch(Struct):
     """The time that each stage has taken."""
 
     seconds: dict[str, float] = field(default_factory=dict)
@@ -40,8 +40,7 @@ class Stopwatch:
         return result
 
 
-@dataclass(frozen=True)
-class Lowering:
+class Lowering(Struct, frozen=True):
     """What each stage from fusion to encoding made of one graph, for one target."""
 
     target: Target
@@ -51,8 +50,7 @@ class Lowering:
     encoded: bytes
 
 
-@dataclass(frozen=True)
-class CompiledGraph:
+class CompiledGraph(Struct, frozen=True):
     """A graph that is ready to run, with the stages that it went through."""
 
     captured: Graph

@@ -5,8 +5,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from pijit.backends.pipeline import NumPyBackend, make_backend
 from pijit.backends.protocol import CompiledGraph, Executable

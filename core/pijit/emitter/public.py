@@ -1,10 +1,10 @@
 """The public emitter: reductions, indexed movement, training ops, shape functions, control flow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.emitter import library
 from pijit.emitter.builder import EmitterBase

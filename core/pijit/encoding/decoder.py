@@ -1,6 +1,8 @@
 """Decodes a block of bytes into a module, checking each offset and index on the way."""
 
 import struct
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from pijit.encoding import schema
@@ -25,6 +27,8 @@ class EncodedBlock:
         self.version, self.directory = _read_header(data)
         self.tables = schema.LAYOUTS[self.version]
         self._records: dict[tuple[str, int], Any] = {}
+        self._strings: dict[int, bytes] = {}
+        self._lists: dict[int, tuple[int, ...]] = {}
         self._unfolded, self._most = 0, max(LEAST_ROOM, ROOM_FOR_A_BYTE * len(data))
         self._depth = 0
         self.expressions: list[Dim] = []
@@ -49,14 +53,11 @@ class EncodedBlock:
         if known := self._records.get((table, index)):
             self._count(known[1])
             return known[0]
-        _, record, fields = TABLES[table]
         before, self._depth = self._unfolded, self._depth + 1
         if self._depth > MAX_DEPTH:
             raise EncodingError(f"records hold one another more than {MAX_DEPTH} deep")
-        stored = zip(self.tables[table].fields.items(), self.words(table, index), strict=True)
-        made = record(
-            **{name: self.field(kind, word) for (name, kind), word in stored if name in fields}
-        )
+        words, readers = self.words(table, index), _readers(self.version, table)
+        made = TABLES[table].record(**{name: read(self, words[at]) for name, at, read in readers})
         self._depth -= 1
         self._count(1)
         self._records[table, index] = made, self._unfolded - before
@@ -70,39 +71,76 @@ class EncodedBlock:
 
     def field(self, kind: Field, word: int) -> Any:
         """Return the value that one word stands for."""
-        match kind:
-            case Scalar.INT:
-                return word
-            case Scalar.BOOL:
-                return bool(word)
-            case Scalar.DIM:
-                return _pick(self.expressions, word >> 1, "expression") if word & 1 else word >> 1
-            case Scalar.TEXT:
-                return self.field(Scalar.BYTES, word).decode("utf-8", "surrogatepass")
-            case Scalar.DTYPE:
-                return DTYPES[self.field(Scalar.TEXT, word)]
-            case Scalar.BYTES:
-                start, length = self.words("spans", word)
-                address = self.address("data", start, length)
-                self._count(length // 64)
-                return self.data[address : address + length]
-            case Ref(table, optional):
-                return None if optional and word == schema.ABSENT else self.record(table, word)
-            case OneOf():
-                return self.record(*kind.split(word))
-            case ListOf(item):
-                words = self.words("lists", *self.words("spans", word))
-                self._count(len(words) // 4)
-                return tuple([self.field(item, each) for each in words])
-        return _pick(list(kind), word, kind.__name__)
+        return _reader(kind)(self, word)
+
+    def _dim(self, word: int) -> Dim:
+        if word & 1:
+            dim: Dim = _pick(self.expressions, word >> 1, "expression")
+            return dim
+        return word >> 1
+
+    def _bytes(self, word: int) -> bytes:
+        if word not in self._strings:
+            start, length = self.words("spans", word)
+            address = self.address("data", start, length)
+            self._strings[word] = self.data[address : address + length]
+        self._count(len(self._strings[word]) // 64)
+        return self._strings[word]
+
+    def _text(self, word: int) -> str:
+        return self._bytes(word).decode("utf-8", "surrogatepass")
+
+    def _list(self, read: "_Reader", word: int) -> tuple[Any, ...]:
+        if word not in self._lists:
+            self._lists[word] = self.words("lists", *self.words("spans", word))
+        words = self._lists[word]
+        self._count(len(words) // 4)
+        return tuple([read(self, each) for each in words])
 
     def _expression(self, name: int, left_word: int, right_word: int) -> Dim:
-        function = self.field(Scalar.TEXT, name)
-        left: Dim = self.field(Scalar.DIM, left_word)
-        right: Dim = self.field(Scalar.DIM, right_word)
+        function, left, right = self._text(name), self._dim(left_word), self._dim(right_word)
         if function in symbolic.FUNCTIONS or function in ("+", "*"):
             return symbolic.combine(function, left, right)
         return symbolic.symbol(function)
+
+
+_Reader = Callable[[EncodedBlock, int], Any]
+"""Returns the value that a word stands for."""
+_SCALAR_READERS: dict[Field, _Reader] = {
+    Scalar.INT: lambda _, word: word,
+    Scalar.BOOL: lambda _, word: bool(word),
+    Scalar.DIM: EncodedBlock._dim,
+    Scalar.TEXT: EncodedBlock._text,
+    Scalar.DTYPE: lambda block, word: DTYPES[block._text(word)],
+    Scalar.BYTES: EncodedBlock._bytes,
+}
+
+
+@cache
+def _reader(kind: Field) -> _Reader:
+    match kind:
+        case Scalar():
+            return _SCALAR_READERS[kind]
+        case Ref(table, optional=True):
+            return lambda block, word: None if word == schema.ABSENT else block.record(table, word)
+        case Ref(table):
+            return lambda block, word: block.record(table, word)
+        case OneOf():
+            return lambda block, word: block.record(*kind.split(word))
+        case ListOf(item):
+            read = _reader(item)
+            return lambda block, word: block._list(read, word)
+    members = list(kind)
+    return lambda _, word: _pick(members, word, kind.__name__)
+
+
+@cache
+def _readers(version: int, table: str) -> list[tuple[str, int, _Reader]]:
+    """Return the name, the place in a row and the reader of each field that records still have."""
+    stored = enumerate(schema.LAYOUTS[version][table].fields.items())
+    return [
+        (name, at, _reader(kind)) for at, (name, kind) in stored if name in TABLES[table].fields
+    ]
 
 
 def _pick(items: list[Any], index: int, what: str) -> Any:

@@ -1,7 +1,8 @@
 """Writes a tiled module as bytes. Equal records are stored once, so equal kernels share code."""
 
 import struct
-from functools import reduce
+from collections.abc import Callable
+from functools import cache, partial, reduce
 from typing import Any
 
 from pijit.encoding import schema
@@ -29,11 +30,12 @@ class _Encoder:
         return self.rows[table].setdefault(words, len(self.rows[table]))
 
     def record(self, table: str, value: Any) -> int:
-        if id(value) not in self.seen:
-            fields = TABLES[table].fields.items()
-            words = (self.field(kind, getattr(value, name)) for name, kind in fields)
-            self.seen[id(value)] = self.row(table, *words)
-        return self.seen[id(value)]
+        """Add a record and all that it holds, and return its row."""
+        row = self.seen.get(id(value))
+        if row is None:
+            words = [write(self, getattr(value, name)) for name, write in _writers(table)]
+            row = self.seen[id(value)] = self.row(table, *words)
+        return row
 
     def span(self, items: bytes | tuple[int, ...]) -> int:
         """Add a run to its pool unless it is there, and return its row of ``spans``."""
@@ -43,30 +45,11 @@ class _Encoder:
             pool.extend(items)
         return self.spans[items]
 
-    def field(self, kind: Field, value: Any) -> int:
-        """Return the word that stands for a value."""
-        match kind:
-            case Scalar.INT | Scalar.BOOL:
-                return int(value)
-            case Scalar.DIM:
-                return self.dim(value)
-            case Scalar.TEXT:
-                return self.span(value.encode("utf-8", "surrogatepass"))
-            case Scalar.DTYPE:
-                return self.field(Scalar.TEXT, DTYPE_NAMES[value])
-            case Scalar.BYTES:
-                return self.span(value)
-            case Ref(table):
-                return schema.ABSENT if value is None else self.record(table, value)
-            case OneOf(tables):
-                table = schema.TABLE_OF[type(value)]
-                return self.record(table, value) * len(tables) + tables.index(table)
-            case ListOf(item):
-                return self.span(tuple(self.field(item, each) for each in value))
-        return list(kind).index(value)
+    def text(self, value: str) -> int:
+        return self.span(value.encode("utf-8", "surrogatepass"))
 
     def expression(self, function: str, left: int = 0, right: int = 0) -> int:
-        return 2 * self.row("expressions", self.field(Scalar.TEXT, function), left, right) + 1
+        return 2 * self.row("expressions", self.text(function), left, right) + 1
 
     def dim(self, value: Dim) -> int:
         """Return the word for a size: even for a constant, and odd for an expression."""
@@ -92,6 +75,44 @@ class _Encoder:
             return bytes(self.data)
         words = self.lists if table == "lists" else [w for row in self.rows[table] for w in row]
         return struct.pack(f"<{len(words)}q", *words)
+
+
+_Writer = Callable[[_Encoder, Any], int]
+"""Returns the word that stands for a value."""
+_SCALAR_WRITERS: dict[Field, _Writer] = {
+    Scalar.INT: lambda _, value: int(value),
+    Scalar.BOOL: lambda _, value: int(value),
+    Scalar.DIM: _Encoder.dim,
+    Scalar.TEXT: _Encoder.text,
+    Scalar.DTYPE: lambda encoder, value: encoder.text(DTYPE_NAMES[value]),
+    Scalar.BYTES: _Encoder.span,
+}
+
+
+def _writer(kind: Field) -> _Writer:
+    match kind:
+        case Scalar():
+            return _SCALAR_WRITERS[kind]
+        case Ref(table):
+            return lambda encoder, x: schema.ABSENT if x is None else encoder.record(table, x)
+        case OneOf(tables):
+            return partial(_write_one_of, tables)
+        case ListOf(item):
+            write = _writer(item)
+            return lambda encoder, items: encoder.span(tuple([write(encoder, x) for x in items]))
+    members = list(kind)
+    return lambda _, member: members.index(member)
+
+
+def _write_one_of(tables: tuple[str, ...], encoder: _Encoder, value: Any) -> int:
+    table = schema.TABLE_OF[type(value)]
+    return encoder.record(table, value) * len(tables) + tables.index(table)
+
+
+@cache
+def _writers(table: str) -> list[tuple[str, _Writer]]:
+    """Return each field's name and writer, which are chosen once and not for each word."""
+    return [(name, _writer(kind)) for name, kind in TABLES[table].fields.items()]
 
 
 def encode(module: Module) -> bytes:

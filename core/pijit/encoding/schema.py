@@ -6,9 +6,10 @@ from the block's start, so a block works at any address.
 """
 
 import struct
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from pijit.ir.types import TensorType
 from pijit.program import control, functions, module, operations, tiles
@@ -39,16 +40,14 @@ class Scalar(Enum):
     BYTES = "bytes"
 
 
-@dataclass(frozen=True)
-class Ref:
+class Ref(Struct, frozen=True):
     """A field that holds a row number of another table, or ``ABSENT`` if it is optional."""
 
     table: str
     optional: bool = False
 
 
-@dataclass(frozen=True)
-class OneOf:
+class OneOf(Struct, frozen=True):
     """A row of one of several tables: the row times their number, plus the table's position."""
 
     tables: tuple[str, ...]
@@ -57,8 +56,7 @@ class OneOf:
         return self.tables[word % len(self.tables)], word // len(self.tables)
 
 
-@dataclass(frozen=True)
-class ListOf:
+class ListOf(Struct, frozen=True):
     """A row of ``spans`` that covers words of ``lists``."""
 
     item: "Field"

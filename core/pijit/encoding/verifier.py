@@ -82,7 +82,7 @@ def _verify_function(function: DeviceFunction, module: Module, verified: set[int
         except EncodingError as error:
             raise EncodingError(f"kernel {operation.kernel}: {error}") from None
     expected = make_function(operations, [each.successors for each in operations], module.buffers)
-    for name in DeviceFunction.__slots__:
+    for name in DeviceFunction.__struct_fields__:
         agrees = getattr(function, name) == getattr(expected, name)
         _require(agrees, f"a function's {name} do not agree with its edges and operands")
     _verify_order(function)

@@ -1,8 +1,9 @@
 """Prints a fused graph as text and as JSON."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from msgspec import structs
 
 from pijit.fusion.kernels import FusedGraph, FusedKernel
 from pijit.ir.draws import is_draw
@@ -96,7 +97,7 @@ def steps_to_json(value: Any) -> Any:
         return list(map(steps_to_json, value))
     if type(value).__module__ != control.__name__:
         return value_to_json(value)
-    fields = {f.name: steps_to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    fields = {name: steps_to_json(part) for name, part in structs.asdict(value).items()}
     return {"kind": type(value).__name__, **fields}
 
 

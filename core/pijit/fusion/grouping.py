@@ -6,8 +6,9 @@ else it starts a new kernel at the front.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.fusion import axes as axis_maps
 from pijit.fusion import costs, disjoint, sums
@@ -28,8 +29,7 @@ CHEAP_TO_REPEAT = 1
 """An op that costs more than this is computed once, not once for each tile that shares it."""
 
 
-@dataclass(eq=False)
-class _Group:
+class _Group(Struct, eq=False):
     """A kernel that is still taking members. A higher ``rank`` runs earlier."""
 
     rank: int

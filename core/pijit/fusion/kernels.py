@@ -1,8 +1,9 @@
 """The result of fusion: kernels, their member nodes, and the slots that hold their values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.fusion.axes import AxisMap
 from pijit.ir import ops
@@ -50,8 +51,7 @@ class Member(NamedTuple):
         return self.node.inputs[0] if self.node.op.kind is OpKind.WRITE else self.node
 
 
-@dataclass(eq=False)
-class FusedKernel:
+class FusedKernel(Struct, eq=False):
     """Nodes that run as one program. Only ``grid`` axes may be cut into tiles."""
 
     core: CoreKind
@@ -79,8 +79,7 @@ class LiveRange(NamedTuple):
     last_kernel: int
 
 
-@dataclass(frozen=True)
-class FusedGraph:
+class FusedGraph(Struct, frozen=True):
     """A graph with its kernels, its control program and its memory."""
 
     graph: Graph

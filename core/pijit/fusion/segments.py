@@ -3,16 +3,16 @@
 To keep segments long, an ``assume`` moves to the start of its segment and a ``check`` to the end.
 """
 
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from pijit.fusion.kernels import FusedKernel, is_generated
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node, OpKind
 
 
-@dataclass(eq=False)
-class Segment:
+class Segment(Struct, eq=False):
     """A straight run of nodes with no control flow, and the kernels that they become."""
 
     nodes: list[Node]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pijit.fusion import storage_swaps
 from pijit.fusion.axes import through_views

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, TypeAlias
 
+from msgspec import Struct
+
 from pijit.ir.symbolic import Dim, symbols_in
 from pijit.ir.types import Array, TensorType
 
@@ -42,8 +44,7 @@ _VIEW = OpKind.VIEW
 """Looked up once, since a member of an enum is slow to look up."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class OpDef:
+class OpDef(Struct, frozen=True, eq=False):
     """Everything that the stages need to know about an op, declared once."""
 
     name: str
@@ -121,8 +122,7 @@ class Node:
         return [self, *(inner for region in self.regions for inner in region.walk())]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Graph:
+class Graph(Struct, frozen=True, eq=False):
     """A function or a region. A region's nodes may use the values that precede its owner."""
 
     name: str

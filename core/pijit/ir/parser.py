@@ -65,7 +65,7 @@ def parse_type(text: str) -> TensorType:
     check_layout(shape, strides)
     if len(strides) != len(shape):
         raise IRError(f"{brief(text)} needs one stride for each axis")
-    return replace(result, strides=strides, scalar=match["shape"] is None)
+    return TensorType(result.dtype, result.shape, strides, match["shape"] is None)
 
 
 class _GraphParser:

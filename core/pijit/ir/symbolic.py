@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.errors import IRError
 
@@ -54,18 +55,10 @@ FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
 _FOR_INTEGERS = FUNCTIONS | {"min": min, "max": max}
 
 
-@dataclass(frozen=True, slots=True)
-class Sym:
+class Sym(Struct, frozen=True, cache_hash=True):
     """A sum of products, each with a non-zero coefficient. Never constant."""
 
     terms: tuple[tuple[Product, int], ...]
-    _hash: int = field(init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_hash", hash(self.terms))
-
-    def __hash__(self) -> int:
-        return self._hash
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, _INTEGERS):

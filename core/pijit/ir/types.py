@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import force_setattr
 from numpy.typing import NDArray
 
 from pijit.ir.symbolic import Dim, product, resolve, static_all
@@ -47,8 +48,7 @@ def _dense_strides(shape: Shape, order: tuple[int, ...] | None) -> Shape:
     return tuple(strides)
 
 
-@dataclass(frozen=True, slots=True)
-class TensorType:
+class TensorType(Struct, frozen=True, cache_hash=True):
     """The type of a value in a graph.
 
     Strides count elements. Those that mean nothing are 0, so that equal layouts are equal.
@@ -63,10 +63,10 @@ class TensorType:
 
     def __post_init__(self) -> None:
         if 0 in self.shape:
-            object.__setattr__(self, "strides", (0,) * len(self.shape))
+            force_setattr(self, "strides", (0,) * len(self.shape))
         elif 1 in self.shape:
             pairs = zip(self.shape, self.strides, strict=True)
-            object.__setattr__(self, "strides", tuple(0 if n == 1 else s for n, s in pairs))
+            force_setattr(self, "strides", tuple(0 if n == 1 else s for n, s in pairs))
 
     @staticmethod
     def dense(dtype: DType, shape: Sequence[Dim], order: Sequence[int] | None = None) -> TensorType:

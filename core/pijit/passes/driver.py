@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Final, Literal, NamedTuple
+
+from msgspec import Struct
 
 from pijit.ir import ops
 from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Node, OpDef
@@ -124,7 +125,7 @@ class Rewriter:
             while len(self.memo) > known:  # What a region defines is not visible after it.
                 self.memo.popitem()
         self.loop_depth = outer_depth
-        return replace(node, inputs=inputs, regions=tuple(regions))
+        return Node(node.id, node.op, inputs, node.attrs, node.type, node.origin, tuple(regions))
 
 
 Rule = Callable[[Node, Rewriter], Node | Literal[Verdict.REMOVE] | None]
@@ -136,8 +137,7 @@ def apply_rule(graph: Graph, rule: Rule) -> tuple[Graph, list[Rewrite]]:
     return rewriter.rewrite(graph, rule), rewriter.rewrites
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(Struct, frozen=True):
     """A named transformation of a graph."""
 
     name: str

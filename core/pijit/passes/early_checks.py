@@ -1,6 +1,6 @@
 """Moves checks ahead of writes to inputs, which then need not be saved in case a check fails."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node

@@ -12,6 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from pijit.ir import float_errors, ops
 from pijit.ir.float_errors import DIVIDE, INVALID, OVERFLOW
@@ -256,7 +257,7 @@ def add_value_tests(graph: Graph, tests: Mapping[int, Sequence[ValueTest]], coun
     """Return a graph with these tests of its nodes, by id, and a last input of ``count`` bools."""
     inserter = _Inserter(graph, tests, count)
     tested = inserter.rewriter.rewrite(graph, inserter)
-    return replace(tested, inputs=(*tested.inputs, inserter.switches))
+    return structs.replace(tested, inputs=(*tested.inputs, inserter.switches))
 
 
 def errors_of_constants(graph: Graph) -> dict[int, int]:

@@ -1,7 +1,8 @@
 """Moves costly work that is the same on every trip out of its loop."""
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node, OpKind

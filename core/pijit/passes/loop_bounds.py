@@ -6,6 +6,8 @@ A loop that nothing ends early would meet the failure anyway, and it can now be 
 import math
 from dataclasses import replace
 
+from msgspec import structs
+
 from pijit.emitter.building.sizes import LARGEST_SYMBOL
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
@@ -88,7 +90,7 @@ class _Hoister:
                 rewriter.keep(replace(made, origin=each.origin))
         if len(kept) == len(body.nodes):
             return None
-        return rewriter.emit_copy(node, [replace(body, nodes=tuple(kept))])
+        return rewriter.emit_copy(node, [structs.replace(body, nodes=tuple(kept))])
 
 
 def hoist_assumptions(graph: Graph) -> tuple[Graph, list[Rewrite]]:

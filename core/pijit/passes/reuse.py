@@ -1,6 +1,6 @@
 """Spares a branch the copy of an array that one of its arms leaves as it is."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node

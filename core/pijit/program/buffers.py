@@ -1,7 +1,8 @@
 """The blocks of global memory that a program uses, one for each slot."""
 
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
@@ -22,8 +23,7 @@ class Role(Enum):
     """A workspace for one element, which native code keeps in a register."""
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(Struct, frozen=True):
     """The description of one slot. A workspace has no type, since it holds many values in turn."""
 
     role: Role

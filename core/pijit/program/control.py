@@ -8,15 +8,15 @@ the id of the graph node that it comes from.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
 
 
-@dataclass(frozen=True, slots=True)
-class Operand:
+class Operand(Struct, frozen=True):
     """Where a value starts: a slot, and a byte offset from the first element of what it holds."""
 
     slot: int
@@ -25,23 +25,20 @@ class Operand:
     """The alias group. Values of different groups that share a workspace do so one at a time."""
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(Struct, frozen=True):
     """A typed array that a host op reads or returns."""
 
     operand: Operand
     type: TensorType
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     """A step that starts one instance of a function."""
 
     function: int
 
 
-@dataclass(frozen=True, slots=True)
-class Reserve:
+class Reserve(Struct, frozen=True):
     """A step that grows a slot to at least ``size`` bytes, and keeps its contents."""
 
     node: int
@@ -49,8 +46,7 @@ class Reserve:
     size: Dim
 
 
-@dataclass(frozen=True, slots=True)
-class Swap:
+class Swap(Struct, frozen=True):
     """A step that exchanges the blocks of two slots."""
 
     node: int
@@ -58,8 +54,7 @@ class Swap:
     second: int
 
 
-@dataclass(frozen=True, slots=True)
-class Extract:
+class Extract(Struct, frozen=True):
     """A step that reads an int64 into ``symbol``, for the offsets and sizes of later steps."""
 
     node: int
@@ -67,8 +62,7 @@ class Extract:
     symbol: str
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(Struct, frozen=True):
     """A step that fails the call unless the bool at ``source`` is true. ``that`` describes it."""
 
     node: int
@@ -76,8 +70,7 @@ class Check:
     that: str
 
 
-@dataclass(frozen=True, slots=True)
-class Assume:
+class Assume(Struct, frozen=True):
     """A step that fails the call if an expression is negative. ``that`` describes it."""
 
     node: int
@@ -85,8 +78,7 @@ class Assume:
     that: str
 
 
-@dataclass(frozen=True, slots=True)
-class Exit:
+class Exit(Struct, frozen=True):
     """A step that ends the call once earlier tasks have, and hands values to Python.
 
     A *safepoint* does so only if the caller asks for it.
@@ -99,8 +91,7 @@ class Exit:
     is_safepoint: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Branch:
+class Branch(Struct, frozen=True):
     """A step that chooses between two lists of steps by the bool at ``source``."""
 
     node: int
@@ -109,8 +100,7 @@ class Branch:
     otherwise: tuple[Step, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Loop:
+class Loop(Struct, frozen=True):
     """A step that repeats its body. One pass through the body is a *trip*.
 
     With a ``symbol`` it covers a range. With a ``source`` it ends once that bool is false.
@@ -129,8 +119,7 @@ class Loop:
     """It comes before each trip. An executor may pass over it for a bounded number of trips."""
 
 
-@dataclass(frozen=True, slots=True)
-class HostCall:
+class HostCall(Struct, frozen=True):
     """A step that calls NumPy. ``symbols`` are the sizes that only its results can tell."""
 
     node: int

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
@@ -28,8 +29,7 @@ class _Access(NamedTuple):
     is_barrier: bool = False
 
 
-@dataclass
-class _SlotAccesses:
+class _SlotAccesses(Struct):
     """The accesses to a slot that no later write has covered."""
 
     reads: list[_Access] = field(default_factory=list)

@@ -1,7 +1,9 @@
 """Device functions: straight runs of operations, with a summary of what they touch and need."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim, symbols_in
 from pijit.program.buffers import Buffer, Role
@@ -10,8 +12,7 @@ from pijit.program.dependencies import global_accesses
 from pijit.program.operations import Cover, Edge, Operation
 
 
-@dataclass(frozen=True, slots=True)
-class Incast:
+class Incast(Struct, frozen=True):
     """A function's read of a slot, by one operand of one operation. Stitching orders it."""
 
     slot: int
@@ -19,8 +20,7 @@ class Incast:
     operand: int
 
 
-@dataclass(frozen=True, slots=True)
-class Outcast:
+class Outcast(Struct, frozen=True):
     """A function's write to a slot, by one operand of one operation."""
 
     slot: int
@@ -29,8 +29,7 @@ class Outcast:
     cover: Cover
 
 
-@dataclass(frozen=True, slots=True)
-class DeviceFunction:
+class DeviceFunction(Struct, frozen=True):
     """A straight run of operations. Instances of functions meet only through slots."""
 
     operations: tuple[Operation, ...]

@@ -1,6 +1,6 @@
 """A whole compiled graph, which is exactly what the encoding stores."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from pijit.program.buffers import Buffer
 from pijit.program.control import Step
@@ -8,8 +8,7 @@ from pijit.program.functions import DeviceFunction
 from pijit.program.operations import Operation
 
 
-@dataclass(frozen=True, slots=True)
-class Module:
+class Module(Struct, frozen=True):
     """A compiled graph: a buffer for each slot, the functions, and the steps that run them."""
 
     name: str

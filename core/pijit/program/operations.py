@@ -1,7 +1,8 @@
 """Operations, which bind a tile program to memory, and the edges that order them."""
 
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 from pijit.program.control import Operand
 from pijit.program.tiles import TileProgram
@@ -16,8 +17,7 @@ class Hazard(Enum):
     BARRIER = "barrier"
 
 
-@dataclass(frozen=True, slots=True)
-class Edge:
+class Edge(Struct, frozen=True):
     """A dependency of the operation ``consumer`` on the operation that holds the edge.
 
     A task waits for the producer's tasks where the two operands overlap, and across a barrier for
@@ -32,8 +32,7 @@ class Edge:
     """Whether the wait ends once the data is stored, while the producer's task still runs."""
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(Struct, frozen=True):
     """One kernel: a program, which others may share, bound to its operands."""
 
     kernel: int

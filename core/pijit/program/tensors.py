@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.errors import IRError
 from pijit.ir.symbolic import Dim, call, static_all
@@ -53,8 +55,7 @@ def valid_part(valid: Dim, offset: Dim, extent: int) -> Dim:
     return call("max", call("min", rest, extent), 0)
 
 
-@dataclass(frozen=True, slots=True)
-class RawTensor:
+class RawTensor(Struct, frozen=True):
     """Memory with a shape and signed strides, in elements.
 
     A tensor's ``magic`` is its id within its tile program. In global memory, ``address`` is the
@@ -81,8 +82,7 @@ class RawTensor:
         return size + -size % alignment
 
 
-@dataclass(frozen=True, slots=True)
-class LogicalTensor:
+class LogicalTensor(Struct, frozen=True):
     """A window on a raw tensor. At a ragged edge, only the ``valid`` part holds data."""
 
     magic: int

@@ -1,7 +1,8 @@
 """Tile programs: the ops that one task of a kernel runs, and the grid of its tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pijit.ir import ops, summation
 from pijit.ir.symbolic import Dim, Sym, product, symbol, symbols_in
@@ -38,8 +39,7 @@ def grid_index(axis: int) -> Sym:
     return symbol(grid_name(axis))
 
 
-@dataclass(frozen=True, slots=True)
-class TileOp:
+class TileOp(Struct, frozen=True):
     """One instruction of a tile program. Only ``LOOP`` and ``END_LOOP`` have no result."""
 
     opcode: str
@@ -83,8 +83,7 @@ class TileOp:
         return ops.OPS[self.opcode].cost if self.opcode in ops.OPS else 1
 
 
-@dataclass(frozen=True, slots=True)
-class TileProgram:
+class TileProgram(Struct, frozen=True, cache_hash=True):
     """The ops that each task runs. ``grid`` has the number of tasks along each axis."""
 
     core: CoreKind

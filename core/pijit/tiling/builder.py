@@ -1,8 +1,10 @@
 """Assembles a tile program, and places its tiles in the core's memories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.fusion.kernels import is_fixed
 from pijit.ir.graph import Node
@@ -27,8 +29,7 @@ class DoesNotFit(Exception):
     """Raised when the tiles that are live together overflow one of the core's memories."""
 
 
-@dataclass(frozen=True)
-class TiledAxis:
+class TiledAxis(Struct, frozen=True):
     """An axis of ``extent`` elements in tiles of ``size``. ``index`` says which tile."""
 
     extent: Dim
@@ -52,8 +53,7 @@ class TiledAxis:
         return self.size if self.is_even else valid_part(self.extent, self.start, self.size)
 
 
-@dataclass(frozen=True)
-class SubtreeAxis(TiledAxis):
+class SubtreeAxis(TiledAxis, frozen=True):
     """An axis whose tiles are the subtrees of a pairwise sum. Any of them may be under ``size``."""
 
     parts: int = 1

@@ -1,10 +1,10 @@
 """Tiles every kernel of a fused graph, and decides which loops are one task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from pijit.errors import DeviceError
 from pijit.fusion.kernels import FusedGraph, FusedKernel

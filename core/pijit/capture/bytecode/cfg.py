@@ -1,9 +1,10 @@
 """Basic blocks, the liveness of locals, and what a function may learn about its own frame."""
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 from types import CodeType
+
+from msgspec import Struct
 
 from pijit.capture.bytecode.instructions import Decoded, Instr
 
@@ -17,8 +18,7 @@ _KEEPS_FRAME = {
 }
 
 
-@dataclass(frozen=True)
-class BasicBlock:
+class BasicBlock(Struct, frozen=True):
     start: int
     stop: int
     following: tuple[int, ...]

@@ -1,9 +1,10 @@
 """Finds a function's loops, and what can be reached from where. Exceptions are left aside."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
+
+from msgspec import Struct
 
 from pijit.capture.bytecode import cfg
 from pijit.capture.bytecode.instructions import Decoded, Instr
@@ -11,8 +12,7 @@ from pijit.capture.bytecode.instructions import Decoded, Instr
 _ADDS = ("list_append", "set_add", "map_add")
 
 
-@dataclass(frozen=True)
-class NaturalLoop:
+class NaturalLoop(Struct, frozen=True):
     """A loop with one way in, its ``header``. Instructions are given by their indices."""
 
     header: int

@@ -7,9 +7,11 @@ effects in order, and gives the return value or the frame's state.
 import collections
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.capture.bytecode.instructions import NULL, Marker
 from pijit.capture.codegen import flushing
@@ -93,8 +95,7 @@ def _leave(
         names.clear()
 
 
-@dataclass(frozen=True)
-class Prelude:
+class Prelude(Struct, frozen=True):
     """A prelude's source text, with the graph that it calls and the constants that it names."""
 
     graph: Graph | None

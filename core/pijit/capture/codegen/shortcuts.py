@@ -5,10 +5,10 @@ to offer none.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.capture.guards.overlaps import may_share_memory, written_are_apart
 from pijit.capture.model import sources as s
@@ -21,8 +21,7 @@ _PAIR_CALL = "{}({}, {})"
 _SYMBOLIC_SIZE = "(2 <= {} < 2**31)"
 
 
-@dataclass
-class ArrayTest:
+class ArrayTest(Struct):
     """Tests for an exact ``ndarray`` with this very dtype object, layout and flags."""
 
     dtype: DType | None = None
@@ -63,8 +62,7 @@ class ArrayTest:
         return True
 
 
-@dataclass
-class DisjointTest:
+class DisjointTest(Struct):
     """Tests that the first ``written`` arrays share memory with no other."""
 
     written: int = 1
@@ -74,8 +72,7 @@ ShortcutTest: TypeAlias = ArrayTest | DisjointTest
 MakeTest: TypeAlias = Callable[[ShortcutTest], Callable[..., bool] | None]
 
 
-@dataclass
-class Shortcut:
+class Shortcut(Struct):
     test: ShortcutTest
     operands: tuple[Source, ...]
     guards: list[SourceGuard]

@@ -5,8 +5,9 @@ to something that it shows.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from types import CodeType
+
+from msgspec import Struct
 
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.instructions import NULL, Decoded, Position
@@ -22,8 +23,7 @@ _IN_A_SLOT = {"NULL": ""}.get
 """Called as ``(text, text)``, it blanks an unbound variable's text, at the speed of C."""
 
 
-@dataclass(eq=False, slots=True)
-class FrameVisit:
+class FrameVisit(Struct, eq=False):
     """A run of steps in one frame."""
 
     code: CodeType

@@ -5,7 +5,7 @@ that it gets again. A log holds every entry in full. So once such logs are large
 the graph at its head, which flushes them, and Python enters it again.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from pijit.capture.control_flow.logs import Length
 from pijit.capture.control_flow.speculation import SpeculationScope

@@ -6,12 +6,12 @@ its own values, it applies it to known numbers too, which would otherwise be fol
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.capture.model import values as v
 from pijit.capture.model.describe import describe
@@ -26,8 +26,7 @@ from pijit.ir import ops
 _REALS = (float, int, np.float16, np.float32, np.float64, np.int32, np.int64)
 
 
-@dataclass
-class _MathUses:
+class _MathUses(Struct):
     """The ops that the attempts at one frame have folded, and those that they emitted."""
 
     folded: set[str] = field(default_factory=set)

@@ -2,10 +2,10 @@
 
 import itertools
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.sources import Source
@@ -26,8 +26,7 @@ class GraphEnds(Exception):
     """Ends tracing, because every path through the graph has come to an exit."""
 
 
-@dataclass(eq=False)
-class ExitPoint:
+class ExitPoint(Struct, eq=False):
     """An exit or a safepoint of a graph."""
 
     number: int

@@ -7,12 +7,12 @@ functions here before and after the graph. None of them runs any of the program'
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain, repeat
 from operator import attrgetter, is_
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.ir.types import BOOL, PYTHON_DTYPES, Array, DType, TensorType, is_supported
 
@@ -28,8 +28,7 @@ def are_all(items: Iterable[Any], cls: type) -> bool:
     return all(map(is_, map(type, items), repeat(cls)))
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(Struct, frozen=True):
     """Numbers of one type, or of a weak and a strong type as in a ``MixedNumber``."""
 
     types: tuple[TensorType, ...]
@@ -72,8 +71,7 @@ class Numbers:
         return " or ".join(names)
 
 
-@dataclass(frozen=True)
-class Arrays:
+class Arrays(Struct, frozen=True):
     """Arrays in C order, of one dtype and one shape."""
 
     dtype: DType
@@ -99,8 +97,7 @@ class Arrays:
         return f"{self.dtype} arrays of one shape"
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Struct, frozen=True):
     """Short tuples, with a form for each place."""
 
     forms: tuple[Form, ...]
@@ -123,8 +120,7 @@ class Fields:
         return f"tuples of ({', '.join(map(str, self.forms))})"
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """Lists, or long tuples, of one length. Each adds an axis to the columns."""
 
     cls: type

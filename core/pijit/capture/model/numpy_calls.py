@@ -3,8 +3,9 @@
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import Site
@@ -25,8 +26,7 @@ class ErrorState(v.TraceOnlyValue):
     modes: Mapping[int, str]
 
 
-@dataclass(frozen=True, eq=False)
-class NumPyCall:
+class NumPyCall(Struct, frozen=True, eq=False):
     """A call or an operator at one place. Its arguments have a type in place of each value."""
 
     site: Site

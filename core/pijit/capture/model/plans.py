@@ -5,8 +5,9 @@ here and the frame is traced again from its start.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.capture.model.breaks import Site
 from pijit.ir.types import TensorType
@@ -33,8 +34,7 @@ class ControlPoint(NamedTuple):
     """The keys of the graph loops around it."""
 
 
-@dataclass
-class RegionPlan:
+class RegionPlan(Struct):
     """How to trace one loop or branch on the next attempt."""
 
     point: ControlPoint
@@ -71,8 +71,7 @@ class RegionPlan:
     """The break that unrolling the loop might avoid. ``False`` once that has been disproved."""
 
 
-@dataclass
-class TablePlan:
+class TablePlan(Struct):
     """How to pack one container on the next attempt."""
 
     refusal: str | None = None

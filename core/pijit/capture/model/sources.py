@@ -6,11 +6,11 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.capture.bytecode.instructions import Marker
 from pijit.capture.model.breaks import Site
@@ -34,8 +34,7 @@ class Reachability(enum.Flag):
     RESUMED = enum.auto()
 
 
-@dataclass(eq=False, slots=True)
-class Source:
+class Source(Struct, eq=False):
     """A Python expression, free of side effects, that fetches a value on a later call.
 
     ``template`` has a ``{}`` for each parent. Generated code keeps the value in ``variable``.
@@ -74,8 +73,7 @@ SAME_DATA = GuardTest("same_data({}, {})", "==", False)
 SAME_SCALAR = GuardTest("{} == {}", "==", False)
 
 
-@dataclass(eq=False, slots=True)
-class SourceGuard:
+class SourceGuard(Struct, eq=False):
     """A test of one source, which a later call must pass to reuse the compiled code."""
 
     source: Source

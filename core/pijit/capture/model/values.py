@@ -8,10 +8,11 @@ from __future__ import annotations
 import itertools
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.capture.bytecode import cfg
 from pijit.capture.bytecode.flow import FlowGraph
@@ -194,8 +195,7 @@ class RangeValue(_StartStopStep):
     cls = range
 
 
-@dataclass(eq=False)
-class Packing:
+class Packing(Struct, eq=False):
     """One packing of a container into a table, with its cost and what the graph gains by it."""
 
     key: Hashable
@@ -603,8 +603,7 @@ class Raised(Exception):
         self.value = value
 
 
-@dataclass(eq=False, slots=True)
-class AbstractFrame:
+class AbstractFrame(Struct, eq=False):
     """A frame of abstract values. ``next`` is the index of the instruction to run next."""
 
     decoded: Decoded

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.emitter.building.sizes import LARGEST_SYMBOL, Sizes
 from pijit.emitter.building.tensor import LateScalar, Region, Retired, Storage, Tensor, Unsupported

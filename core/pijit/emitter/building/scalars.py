@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from pijit.emitter.building import reshaping
 from pijit.emitter.building.graph_builder import GraphBuilder

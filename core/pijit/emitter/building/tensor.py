@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from pijit.ir import ops
 from pijit.ir.graph import Attrs, Node, OpDef
@@ -33,8 +35,7 @@ class Retired(Unsupported):
         self.tensor = tensor
 
 
-@dataclass(eq=False, slots=True)
-class Region:
+class Region(Struct, eq=False):
     """The nodes of a graph, of one arm of a branch or of a loop's body, while they are emitted."""
 
     parent: Region | None = None
@@ -69,8 +70,7 @@ class Region:
             region = region.parent
 
 
-@dataclass(eq=False, slots=True)
-class Storage:
+class Storage(Struct, eq=False):
     """Memory that tensors share. ``latest`` moves on with each write."""
 
     first: Node
@@ -97,7 +97,7 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
     return apply
 
 
-@dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, slots=True)
 class Tensor:
     """An array or a scalar under construction. A view sees later writes to its base."""
 
@@ -105,7 +105,7 @@ class Tensor:
     storage: Storage
     view: tuple[Tensor, OpDef, Attrs] | None = None
     writable: bool = True
-    cached: tuple[Region, Node] | None = field(default=None, repr=False)
+    cached: tuple[Region, Node] | None = dataclasses.field(default=None, repr=False)
     """The latest node made for this view. It is stale once the storage is written."""
 
     __array_ufunc__ = None  # Has NumPy's scalars leave an operator to the tensor.
@@ -144,8 +144,7 @@ class Tensor:
         return tensor
 
 
-@dataclass(frozen=True, slots=True)
-class LateScalar:
+class LateScalar(Struct, frozen=True):
     """A Python number whose value arrives with each call."""
 
     type: type

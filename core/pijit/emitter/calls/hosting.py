@@ -9,11 +9,12 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.emitter.building.graph_builder import MAX_CONSTANT_SIZE, MAX_RANK, GraphBuilder
 from pijit.emitter.building.tensor import LateScalar, Tensor, Unsupported
@@ -53,8 +54,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
         return None
 
 
-@dataclass(frozen=True)
-class _HostOperand:
+class _HostOperand(Struct, frozen=True):
     """An argument that reaches the call through the graph, and not through its text."""
 
     index: int

@@ -1,11 +1,11 @@
 """Turns what a program passes as data into tensors, with NumPy's rules for dtypes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.emitter.building.graph_builder import MAX_CONSTANT_SIZE, GraphBuilder
 from pijit.emitter.building.tensor import LateScalar, Tensor, Unsupported

@@ -8,10 +8,10 @@ import itertools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.emitter.building.graph_builder import GraphBuilder
 from pijit.emitter.building.tensor import Tensor, Unsupported
@@ -84,8 +84,7 @@ def _find_difference(
     return _UNTRIED
 
 
-@dataclass
-class _ProbeGraph:
+class _ProbeGraph(Struct):
     """A decomposition on a graph of its own, which gives a copy of each tensor in the result."""
 
     evaluate: Callable[..., list[Array]]

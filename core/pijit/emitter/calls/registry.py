@@ -7,11 +7,11 @@ becomes a host op, and any other is left to NumPy.
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.emitter.building.graph_builder import GraphBuilder
 from pijit.emitter.building.tensor import OrderNotCompiled, Retired, Tensor, Unsupported
@@ -25,8 +25,7 @@ Decomposition = Callable[..., Any]
 F = TypeVar("F", bound=Decomposition)
 
 
-@dataclass(frozen=True, slots=True)
-class NumPyFunction:
+class NumPyFunction(Struct, frozen=True):
     """One function or method. Call it with the emitter and then NumPy's arguments."""
 
     name: str

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.emitter.building.graph_builder import GraphBuilder
 from pijit.emitter.building.tensor import LateScalar, Tensor

@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.emitter.building import formulas
 from pijit.emitter.building.formulas import FORMULAS, UINT64, Primitives

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.emitter.building.formulas import UINT64
 from pijit.emitter.building.graph_builder import MAX_RANK, GraphBuilder
@@ -31,8 +31,7 @@ _WHOLE = slice(None)
 _IN_BOUNDS = "an index is within its axis"
 
 
-@dataclass(frozen=True, slots=True)
-class _IndexArray:
+class _IndexArray(Struct, frozen=True):
     """An item of an index that is an array of integers, or a mask."""
 
     tensor: Tensor
@@ -48,8 +47,7 @@ class _IndexArray:
         return self.tensor.ndim if self.is_mask else 1
 
 
-@dataclass(slots=True)
-class IndexSelection:
+class IndexSelection(Struct):
     """What an index picks. The axes that ``arrays`` index come first in ``view``."""
 
     view: Tensor

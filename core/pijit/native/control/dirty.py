@@ -6,10 +6,10 @@ store to the input gets a twin, with the same mask or indices, that sets those b
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim, call, static_all, symbols_in
 from pijit.ir.types import DType, TensorType

@@ -1,8 +1,9 @@
 """Emits the code that runs a function's kernels: inline, by direct calls, or on the pool."""
 
 import itertools
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim
 from pijit.native.control.effort import is_worth_inlining

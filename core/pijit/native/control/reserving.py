@@ -4,8 +4,9 @@ If memory then runs out, nothing has to be undone, and Python can repeat the cal
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import partial, reduce
+
+from msgspec.structs import replace
 
 from pijit.encoding.memory import input_origins
 from pijit.ir.symbolic import Dim, call, symbols_in

@@ -1,8 +1,9 @@
 """Joins several trips of a loop into one graph of tasks, with no barrier between them."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import static
 from pijit.native.kernels.plan import work_of

@@ -6,7 +6,8 @@ without those stores. That costs a second read of the array instead of a copy of
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pijit.ir import float_errors, ops
 from pijit.native.control.reserving import inputs_written, runs_in, swap_groups
@@ -20,7 +21,7 @@ from pijit.program.operations import Operation
 from pijit.program.tiles import TileOp
 
 
-class FlagTest(control.Check):
+class FlagTest(control.Check, frozen=True):
     """A step that may fail the call, if a flag is raised. No later op can raise a true one."""
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import DType, Shape
@@ -14,8 +16,7 @@ from pijit.native.math.indices import IndexEmitter
 MOST_STRIDED_LANES = 8
 
 
-@dataclass(frozen=True)
-class StridedCursor:
+class StridedCursor(Struct, frozen=True):
     """An address, and in bytes the strides of the axes that have no loop yet."""
 
     indices: IndexEmitter

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.ir import ops
 from pijit.ir.symbolic import Dim
@@ -59,8 +59,7 @@ def moved(
     return result
 
 
-@dataclass(frozen=True)
-class LoopScope:
+class LoopScope(Struct, frozen=True):
     """A place in a loop nest: the loops that enclose it, and the terms' values there."""
 
     indices: dict[int, Index] = field(default_factory=dict)

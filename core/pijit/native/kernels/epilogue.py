@@ -1,7 +1,8 @@
 """Emits what follows a matrix product in its task: vector loops over its tile in scratch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim
 from pijit.native.kernels.elements import TileMemory, moved, windows_of

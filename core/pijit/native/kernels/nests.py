@@ -1,8 +1,9 @@
 """Emits the loops of one task of a vector kernel, as its plan lays them out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial, reduce
+
+from msgspec.structs import replace
 
 from pijit.ir import ops, summation
 from pijit.ir.symbolic import Dim

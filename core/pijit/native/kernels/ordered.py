@@ -1,8 +1,9 @@
 """Emits the ops that take their elements in order: scatter, place, compress and scan."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from pijit.ir import layout
 from pijit.ir.symbolic import product

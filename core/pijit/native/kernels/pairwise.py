@@ -6,7 +6,9 @@ running totals do not narrow the vectors of a costly operand.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.ir.summation import STEPS_PER_LEAF
 from pijit.ir.types import BOOL, DType
@@ -19,8 +21,7 @@ SHORTEST_SUBTREE = 256
 MAX_DEPTH = 64
 
 
-@dataclass(frozen=True)
-class PairwiseSum:
+class PairwiseSum(Struct, frozen=True):
     """The emitter of sums of items of ``lanes`` floats, with so many running ``totals``."""
 
     code: FunctionBuilder

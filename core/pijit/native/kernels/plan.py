@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.ir import ops, summation
 from pijit.ir.symbolic import Dim, product
@@ -37,8 +38,7 @@ CACHED_BYTES = 1 << 17
 """A tile of this size stays in cache in whatever order it is read."""
 
 
-@dataclass(eq=False)
-class Sweep:
+class Sweep(Struct, eq=False):
     """One loop nest: reductions along one axis, or stores of one shape, and what feeds them."""
 
     sinks: list[Term]

@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.ir import float_errors, ops, summation
 from pijit.ir.symbolic import Dim, substitute, symbol
@@ -29,7 +30,7 @@ MAX_INTERLEAVED = 4
 _Place = Mapping[int, int]
 
 
-class RehearsedStore(TileOp):
+class RehearsedStore(TileOp, frozen=True):
     """A copy-out whose value is computed, for the flags that this raises, and then dropped."""
 
 
@@ -73,8 +74,7 @@ def window_of(op: TileOp) -> LogicalTensor | None:
     return op.result if op.opcode == COPY_OUT else None
 
 
-@dataclass(eq=False)
-class Term:
+class Term(Struct, eq=False):
     """A value at one place of the loops over ``axes``, or a store there."""
 
     opcode: str
@@ -91,13 +91,14 @@ class Term:
 
     may_fuse: bool = False
     """Whether it is a product that a sum may take unrounded, as a matrix product's sum does."""
+    can_raise: bool = False
+    """Whether computing it may raise a flag by arithmetic, which LLVM is free to leave out."""
 
     def __post_init__(self) -> None:
         source = self.operands[0].dtype if self.operands else self.dtype
         errors = float_errors.of_operation(self.opcode, source, self.dtype)
         is_own = bool(errors & float_errors.ALL_WATCHED) and self.dtype.kind == "f"
-        self.can_raise: bool = is_own or any(operand.can_raise for operand in self.operands)
-        """Whether computing it may raise a flag by arithmetic, which LLVM is free to leave out."""
+        self.can_raise = is_own or any(operand.can_raise for operand in self.operands)
 
     @property
     def cost(self) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.ir.types import BOOL, INT64, DType
 
@@ -35,8 +35,7 @@ def _literal(value: Any, dtype: DType) -> str:
     return str(bool(value)).lower() if dtype == BOOL else str(int(value))
 
 
-@dataclass(frozen=True, slots=True)
-class LLVMValue:
+class LLVMValue(Struct, frozen=True):
     """A typed SSA value, whose operators emit code.
 
     A Python number as the other operand becomes a constant of the same type.
