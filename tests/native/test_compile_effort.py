@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pijit
+from pijit.dispatch.floats.runner import FloatRunner
 from pijit.native.kernels import library
 from pijit.native.llvm import compiler
 from pijit.utils import collector
@@ -68,3 +69,43 @@ def test_a_compile_starts_no_collection_and_puts_the_threshold_back():
     assert kept and not during
     pijit.jit(lambda x: x + 2)(np.ones(3))
     assert gc.get_threshold() == usual
+
+
+def invert(a, b):
+    a[a > 0] = 1.0 / a[a > 0]
+
+
+def roots_of_rows(a, b):
+    rows = a.min(axis=1) > 1
+    a[rows] = b[rows] / np.sqrt(a[rows] - 1)
+
+
+def divide_counts(a, b):
+    counts, has_some = a.astype(np.int64), a >= 1
+    b[has_some] = 12 // counts[has_some]
+
+
+def mask_is_reused(a, b):
+    mask = a > -2
+    kept, picked = mask.copy(), b[mask]
+    mask[:] = False
+    a[kept] = 1 / picked
+
+
+@pytest.mark.parametrize("function", [invert, roots_of_rows, divide_counts, mask_is_reused])
+def test_what_a_mask_leaves_out_raises_no_flag_and_so_costs_no_compile(function, monkeypatch):
+    monkeypatch.setattr(FloatRunner, "_compile_tested", lambda *_: pytest.fail("a false flag"))
+    ours, theirs = ([np.arange(-6.0, 30).reshape(9, 4), np.full((9, 4), 3.0)] for _ in range(2))
+    jitted = pijit.jit(function)
+    jitted(*ours), function(*theirs)
+    assert np.array_equal(ours, theirs) and native(jitted)
+
+
+def test_what_a_mask_picks_still_warns():
+    def invert_from_zero(a):
+        a[a >= 0] = 1.0 / a[a >= 0]
+
+    jitted = pijit.jit(invert_from_zero)
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        jitted(np.arange(-6.0, 30))
+    assert jitted.stats.graphs == 1

@@ -245,7 +245,7 @@ def _capture(request: CaptureRequest) -> Capture:
     try:
         result = _run(t, frame)
         if any(point.why for point in t.exits.points):
-            _keep_variables_for_readers(request, False)
+            _keep_variables_for_readers(request)
         return _finish_return(t, result)
     except BudgetExceeded as stop:
         # Plain Python is right for any input, so these only need to spare the clearly different.
@@ -327,12 +327,12 @@ def _finish_return(t: Tracer, result: v.Value) -> Capture:
     return Capture(t.guards, prelude, _effects(t), observer=t.observer, root_steps=t.root_step + 1)
 
 
-def _keep_variables_for_readers(request: CaptureRequest, sees_frame: bool) -> None:
+def _keep_variables_for_readers(request: CaptureRequest) -> None:
     """Retrace with no variable dead, if a callee may read this frame's."""
     code = request.code
     if request.start == ENTRY and not code.has_reader:  # A later callee may want what dies here.
         code.has_reader = callers.any_callee_may_read(request.function, request.state)
-    if sees_frame or code.has_reader:
+    if code.has_reader:
         request.plans.keep_variables()
 
 
@@ -356,11 +356,13 @@ def _finish_break(
     is_null = [t.heap.is_same(operand, NULL) for operand in operands]
     callee = is_null.index(False) if operands else None
     owner = _owner_of_callee(instr, frame.stack)
+    _keep_variables_for_readers(request)  # It may retrace, so the next search waits.
     if callee is not None:
         sees_frame = callers.callee_may_read(operands[callee], operands)
     else:
         sees_frame = owner is not None and callers.method_may_read(frame.stack[owner[0]], owner[1])
-    _keep_variables_for_readers(request, sees_frame)
+    if sees_frame:
+        request.plans.keep_variables()
     live = code.decoded.analysis(cfg.live_slots)[index]
     slots = [
         value if live >> slot & 1 or _is_worth_keeping(value, frame, sees_frame) else v.UNBOUND

@@ -197,7 +197,8 @@ class Tracer:
         """Interpret a frame until it returns or yields."""
         if len(self.frames) >= MAX_DEPTH:
             raise BreakRequest(Reason.LIMIT, f"calls are nested more than {MAX_DEPTH} deep")
-        self.guards.vocabulary.add(frame.decoded.code, with_file=not frame.is_library)
+        is_users = not frame.is_library and self.package_deadline is None
+        self.guards.vocabulary.add(frame.decoded.code, with_file=is_users)
         self.frames.append(frame)
         self.entered.append(frame.decoded.code)
         try:

@@ -3,16 +3,21 @@
 A *packed* value holds only the elements that the mask picks. Each gets a *twin* of full shape.
 
 ``f`` is then computed everywhere, which needs no count, no packing and no unpacking. What did
-those is left for ``remove_dead_code``.
+those is left for ``remove_dead_code``. A mask is often there to keep an op from failing, as in
+``a[a > 0] = 1 / a[a > 0]``. So such an op gets 1 for what is not picked, and raises no flag.
 
 Other threads may be writing the other elements of the caller's arrays. So those get a masked write,
 and only the graph's own arrays are stored whole.
 """
 
+import math
 from collections.abc import Iterable
 
-from pijit.ir import ops
+import numpy as np
+
+from pijit.ir import float_errors, ops
 from pijit.ir.graph import Graph, Node, OpKind
+from pijit.ir.types import TensorType
 from pijit.ir.windows import window
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
 
@@ -75,6 +80,18 @@ def _is_profitable(place: Node, packed: Iterable[Node]) -> bool:
     return max(costs) < COSTLY if costs else place.inputs[2].root.op is not ops.INPUT
 
 
+def _has_a_domain(node: Node) -> bool:
+    """Return whether an op fails for ordinary values of its last operand, but not for 1."""
+    errors = float_errors.of_node(node) & (float_errors.DIVIDE | float_errors.INVALID)
+    return bool(errors) and node.op not in (ops.ADD, ops.SUB, ops.MUL, ops.MUL_ADD)
+
+
+def _spread(mask: Node, rank: int, rewriter: Rewriter) -> Node:
+    """Return a mask of an array's first axes as one that broadcasts against the array."""
+    extra = (1,) * (rank - mask.type.rank)
+    return rewriter.emit(ops.RESHAPE, mask, shape=mask.type.shape + extra) if extra else mask
+
+
 def _shared_storages(graph: Graph, storages: dict[Node, Node]) -> set[Node]:
     """Return the graph's inputs, and the storages that a loop may swap with one of them."""
     swaps = [
@@ -98,6 +115,9 @@ class _MaskRewrites:
         self.overwritten: set[int] = set()
         """Those whose source is written before its last use, so that the twin must be a copy."""
         self.twins: dict[int, Node] = {}
+        self.guarded: dict[int, int] = {}
+        """For each packed op that has a domain, an earlier ``compress`` whose mask it can read."""
+        self._masks: dict[int, Node] = {}
         for region in graph.with_regions():
             if any(node.op is ops.PLACE for node in region.nodes):
                 self._add(region)
@@ -131,6 +151,10 @@ class _MaskRewrites:
                 self.packed.add(node.id)
                 if node.op is ops.COMPRESS and ends.get(node.inputs[0].root, last_use) < last_use:
                     self.overwritten.add(node.id)
+            for node in filter(_has_a_domain, found):
+                first = min((x for x in found if x.op is ops.COMPRESS), key=positions.__getitem__)
+                if ends.get(first.inputs[1].root, math.inf) > positions[node]:
+                    self.guarded[node.id] = first.id
 
     def rule(self, node: Node, rewriter: Rewriter) -> Node | None:
         if node.id in self.packed:
@@ -138,8 +162,7 @@ class _MaskRewrites:
         if node.id not in self.places:
             return None
         target, value, mask = node.inputs
-        if extra := target.type.rank - mask.type.rank:
-            mask = rewriter.emit(ops.RESHAPE, mask, shape=mask.type.shape + (1,) * extra)
+        mask = _spread(mask, target.type.rank, rewriter)
         value = self.twins.get(value.id, value)
         if node.id not in self.shared:
             chosen = rewriter.emit(ops.WHERE, mask, value, target)
@@ -151,7 +174,7 @@ class _MaskRewrites:
     def _twin(self, node: Node, rewriter: Rewriter) -> Node:
         """Emit a packed value's twin right beside it, so that both see the same storage."""
         if node.op is ops.COMPRESS:
-            source = node.inputs[0]
+            source, self._masks[node.id] = node.inputs
             return rewriter.emit(ops.COPY, source) if node.id in self.overwritten else source
         if node.op is ops.WRITE:
             return self.twins[node.inputs[1].id]
@@ -159,7 +182,13 @@ class _MaskRewrites:
             twin, rest = self.twins[node.inputs[0].id], node.type.shape[1:]
             shape = twin.type.shape[: twin.type.rank - len(rest)] + rest
             return rewriter.emit(ops.CONFORM, twin, shape=shape)
-        operands = (self.twins.get(operand.id, operand) for operand in node.inputs)
+        operands = [self.twins.get(operand.id, operand) for operand in node.inputs]
+        if node.id in self.guarded and node.inputs[-1].id in self.twins:
+            last = operands[-1]
+            mask = _spread(self._masks[self.guarded[node.id]], last.type.rank, rewriter)
+            type = TensorType(last.type.dtype, (), (), scalar=True)
+            one = rewriter.emit(ops.CONST, type=type, **ops.const_attrs(np.ones((), type.dtype)))
+            operands[-1] = rewriter.emit(ops.WHERE, mask, last, one)
         return rewriter.emit(node.op, *operands, **node.attrs)
 
 

@@ -14,7 +14,7 @@ from pijit.utils.origins import is_installed, is_library, package_of
 def any_callee_may_read(function: types.FunctionType, arguments: Iterable[Any]) -> bool:
     """Return whether any call that a function makes may read its variables."""
     search = FrameReaderSearch(lambda globals: not is_library(globals))
-    search.add_code(function.__code__, function.__globals__)
+    search.add_code([function.__code__], function.__globals__)
     return search.finds_reader([function.__closure__, *arguments])
 
 
@@ -38,7 +38,7 @@ def callee_may_read(callee: v.Value, operands: Iterable[v.Value]) -> bool:
     search, roots = FrameReaderSearch(follows), []
     for value in _parts(operands):
         if isinstance(value, v.FunctionValue) and value.source is None:
-            search.add_code(value.code, value.globals)
+            search.add_code([value.code], value.globals)
         else:
             roots.append(_real(value))
     return search.finds_reader(roots)
