@@ -100,9 +100,10 @@ class NativeFunction:
             )
             for function, launched in launcher.graphs
         ]
-        self._layout = program.layout
+        self.layout = program.layout
+        """It has the labels that calls post, and the counts of calls and trips."""
         self._origins = memory.input_origins(module)
-        passed = [module.buffers[slot] for slot in self._layout.passed]
+        passed = [module.buffers[slot] for slot in self.layout.passed]
         self._types = [each.type for each in passed if each.type]
         self._inputs = sum(each.role is Role.INPUT for each in passed)
         self._allocators = list(map(allocator, passed[self._inputs :]))
@@ -135,7 +136,7 @@ class NativeFunction:
 
     def _describe(self, shape_arguments: list[int]) -> list[Array]:
         """Return the ``Signature`` of ``calls.ll``, and the tables that it points to."""
-        layout, types, library = self._layout, self._types, self._library
+        layout, types, library = self.layout, self._types, self._library
         passed = zip(layout.passed, types, [0] * self._inputs + shape_arguments, strict=True)
         origins = [
             (layout.symbol_word(name), i, axis, types[i].dtype.itemsize if is_stride else 0)
@@ -163,7 +164,7 @@ class NativeFunction:
             observer = self._observers.pop()
         except IndexError:  # Another thread's call is the one that is measured.
             return self._run(inputs, None)
-        log = TaskLog(list(self._layout.labels))
+        log = TaskLog(list(self.layout.labels))
         try:
             return self._run(inputs, log)
         finally:
@@ -173,8 +174,8 @@ class NativeFunction:
         try:
             frame = self._idle_frames.pop()
         except IndexError:
-            frame = CallFrame(self._layout, self._tables, self.pool, self._idle_frames)
-        symbols, first = signature.bind(self._origins, inputs), self._layout.first_symbol
+            frame = CallFrame(self.layout, self._tables, self.pool, self._idle_frames)
+        symbols, first = signature.bind(self._origins, inputs), self.layout.first_symbol
         frame.words[first : first + len(symbols)] = list(symbols.values())
         frame.borrow((*inputs, *[allocate(symbols) for allocate in self._allocators]))
         frame.words[frames.LOG] = log.address if log else 0

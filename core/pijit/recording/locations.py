@@ -80,6 +80,10 @@ class Locations:
             number, line, end_line, characters(line, column), characters(end_line, end_column)
         )
 
+    def lines(self, file: str, code: CodeType | None, first: int, last: int) -> events.Span:
+        """Return the span of whole lines. ``code`` is from them, and finds a prompt's text."""
+        return events.Span(self._file(file, code)[0], first, last)
+
     def site(self, site: Site) -> events.Span:
         return self.span(site.file, site.position)
 

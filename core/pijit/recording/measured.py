@@ -1,7 +1,7 @@
 """Records the real times of a graph's tasks on the CPU, and how lines share them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from pijit.fusion.kernels import FusedGraph
 from pijit.ir import ops
@@ -36,14 +36,18 @@ def _work(node: Node) -> int:
     return max(_nominal(count), 1) * node.op.cost
 
 
-def _kernel(names: list[str], runs: dict[Node, int], node: int | None = None) -> events.Kernel:
-    """Return a kernel's record. ``runs`` has each of its nodes, with how often it runs."""
+def work_by_step(runs: dict[Node, int]) -> dict[int, float]:
+    """Estimate the work that each step brings to some nodes, which run so many times each."""
     work = Counter[int]()
     for each, times in runs.items():
         work[each.origin] += _work(each) * times
-    steps = origins(list(runs))
-    weights = [float(min(work[step], 2**58)) for step in steps]
-    return events.Kernel("CPU", names, steps, [], node, work=weights)
+    return {step: float(min(work[step], 2**58)) for step in origins(list(runs))}
+
+
+def _kernel(names: list[str], runs: dict[Node, int], node: int | None = None) -> events.Kernel:
+    """Return a kernel's record. ``runs`` has each of its nodes, with how often it runs."""
+    work = work_by_step(runs)
+    return events.Kernel("CPU", names, list(work), [], node, work=list(work.values()))
 
 
 def _trips(node: Node) -> int:
@@ -53,17 +57,19 @@ def _trips(node: Node) -> int:
     return NOMINAL_SIZE if node.op is ops.WHILE else 1
 
 
-def _runs(node: Node, times: int) -> Iterator[tuple[Node, int]]:
+def node_runs(node: Node, times: int, apart: Container[Node] = ()) -> Iterator[tuple[Node, int]]:
+    """Yield a node and those inside it that are not ``apart``, with about how often each runs."""
     yield node, times
     for region in node.regions:
         for inner in region.nodes:
-            yield from _runs(inner, times * _trips(node))
+            if inner not in apart:
+                yield from node_runs(inner, times * _trips(node), apart)
 
 
 def _of_node(node: Node) -> events.Kernel:
     """Return the record of a host op, or of a loop that runs inline with all that is in it."""
     name = f"{node.op.name} {node.attrs.get('call', '').partition('(')[0]}".strip()
-    return _kernel([name], dict(_runs(node, 1)), node.id)
+    return _kernel([name], dict(node_runs(node, 1)), node.id)
 
 
 def add_measurement(

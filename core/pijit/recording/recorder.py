@@ -37,6 +37,7 @@ from pijit.recording.graph_records import GraphRecords
 from pijit.recording.locations import Locations
 from pijit.recording.measured import MEASURED_RUNS, add_measurement
 from pijit.recording.nan_search import Fetcher, input_fetcher
+from pijit.recording.profiling.profiler import Profiler
 from pijit.recording.trips import first_trips
 from pijit.trace import events, format
 from pijit.trace.writer import TraceWriter
@@ -110,6 +111,7 @@ class Recorder:
             self.graphs = GraphRecords(self.writer, values)
             self._exits = ExitCounts(self.writer, self.places)
             self.compiles = CompileRecords(self.writer, self.places, self._compile_id, values)
+            self.profiler = Profiler(self.writer, self.places, self._save_profile)
         except BaseException:  # The traceback would otherwise keep the file locked.
             self.writer.abandon()
             raise
@@ -152,9 +154,25 @@ class Recorder:
                 self.writer.close(complete=False)
             warn_and_go_on(f"pijit stopped recording {self.writer.path}: {why}")
 
-    @_guarded
+    def _save_profile(self) -> None:
+        """Commit the profile's news, on the sampler's thread. If the lock is held they can wait."""
+        if self.lock.acquire(blocking=False):
+            try:
+                with self.guarded():
+                    if self._is_open and not self.writer.is_in_mid_record:
+                        self.profiler.write()
+                        self.writer.commit()
+            finally:
+                self.lock.release()
+
     def close(self, error: BaseException | None = None) -> None:
         """Finish the trace. If an ``error`` ended the program, the trace is marked incomplete."""
+        stack.with_recursion_headroom(self.profiler.stop)
+        self._finish(error)
+
+    @_guarded
+    def _finish(self, error: BaseException | None) -> None:
+        self.profiler.write()
         crashed = error is not None and not isinstance(error, SystemExit)
         if crashed:
             self.writer.set_meta("ended_by", class_name(type(error)))
@@ -168,6 +186,7 @@ class Recorder:
     def detach(self) -> None:
         """Stop recording without touching the file, as a forked child must."""
         self._is_open = False
+        self.profiler.stop()
 
     def _commit(self) -> None:
         self._exits.write()
@@ -197,7 +216,9 @@ class Recorder:
     def _add_function(self, function: FunctionInfo) -> None:
         if id(function) not in self._functions:
             code, number = self.places.code(function.root), self.writer.new_id(events.Function)
-            self.writer.add(events.Function(number, function.name, code, function.options.backend))
+            backend, is_explored = function.options.backend, getattr(function, "is_explored", False)
+            self.writer.add(events.Function(number, function.name, code, backend, is_explored))
+            self.profiler.claim(function.root)
             self._remember(function, number)
             self.writer.commit()
 
@@ -377,6 +398,7 @@ class Recorder:
             self._log_of(function).check_sites[entry.serial] = sites
         self.compiles.add(head, frame, entry, captured, graph, was_cached)
         self.log.compile_ids[entry.serial] = head.id
+        self.profiler.add_compile(head.id, entry, log.rows, captured.examples)
         for point in entry.capture.prelude.exits.values():
             if point.why:
                 self._exits.add(head.id, point, IN_PYTHON, point.why, 0)

@@ -74,6 +74,7 @@ class _Recording:
             self._recorder = Recorder(path, values, listener, eager=eager)
             _open.append(self._recorder)
             _update()
+            self._recorder.profiler.start()
 
     def end(self, error: BaseException | None) -> None:
         with locks.COMPILER:

@@ -10,6 +10,11 @@ from msgspec import Meta, Struct
 # A reader refuses what lies beyond these, so that no arithmetic on a trace overflows.
 Int = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
 Amount = Annotated[float, Meta(ge=-1e18, le=1e18)]
+Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+
+ACTIVITIES = ("plain", "library", "compiled", "dispatch", "compiling", "recording")
+"""What a profile's time goes to. Dispatch is pijit's own work in a call, such as testing guards."""
+PLAIN, LIBRARY, COMPILED, DISPATCH, COMPILING, RECORDING = ACTIVITIES
 
 
 class Record(Struct, frozen=True):
@@ -81,6 +86,8 @@ class Function(Record, frozen=True):
     name: str
     code: Int
     backend: str
+    is_explored: bool = False
+    """Whether it was captured only to be looked at, and never ran compiled."""
 
 
 class Guard(Struct, frozen=True):
@@ -525,3 +532,75 @@ class Values(Record, frozen=True):
     """What kept this call from reaching its results, if anything did."""
     last_trip: tuple[Int, ...] = ()
     """The trip in which that happened."""
+
+
+class Scope(Record, frozen=True):
+    """A function, class body or module of the user's that the profile has seen."""
+
+    name: str
+    span: Span
+
+
+class Stack(Record, frozen=True):
+    """A line of a scope, as it was reached through the user's own calls."""
+
+    caller: Int | None
+    """An earlier stack."""
+    scope: Int
+    line: Int
+
+
+class Cost(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What one activity took at one stack, in one interval."""
+
+    stack: Int | None
+    """None if no thread was in the user's code."""
+    activity: str
+    """One of ``ACTIVITIES``."""
+    nanoseconds: Count
+    bytes: Count = 0
+    """Of the data of the arrays that NumPy allocated."""
+    library: str = ""
+    """The package that the line called, or ``import``."""
+    compile: Int | None = None
+    """The compile that was running."""
+    is_estimate: bool = False
+    """Whether it is a part of a kernel's time, which other lines share by their estimated work."""
+
+
+class Work(Struct, frozen=True, array_like=True):
+    """What a compile's machine code did in one interval."""
+
+    compile: Int
+    runs: Count
+    trips: Count
+    """Of its outermost loops."""
+    plain_nanoseconds: Count
+    """An estimate, from counts and sizes, of the same work in plain Python."""
+
+
+class Interval(Record, frozen=True):
+    """A stretch of the profile. Its costs add up to its wall time, and so do its phases."""
+
+    costs: list[Cost]
+    phases: list[tuple[Count, list[Count]]]
+    """For each short piece, its start in the profile and its nanoseconds in each activity."""
+    samples: Count
+    work: list[Work] = []
+
+
+class Decision(Record, frozen=True):
+    """What ``python -m pijit`` did with a function or a loop."""
+
+    name: str
+    span: Span
+    is_loop: bool
+    plain: Count
+    """The calls or trips that ran as plain Python."""
+    compiled: Count
+    """The calls, or the entries of the loop, that ran compiled."""
+    reason: str
+    """Why it stayed plain, if it did."""
+    hint: str
+    nanoseconds: Count
+    """An estimate of one plain call or trip."""

@@ -8,7 +8,7 @@ from pijit_inspector.cli.reading import opened, warn_if_cut
 from pijit_inspector.cli.screen import has_terminal, show
 from pijit_inspector.cli.writing import write_output
 from pijit_inspector.exports import kinds
-from pijit_inspector.queries.diagnostics import comparison, gates
+from pijit_inspector.queries.diagnostics import comparison, gates, profile_report
 from pijit_inspector.queries.diagnostics import why as answers
 from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED
 
@@ -17,6 +17,15 @@ EXPORTS = {
     "dot": ("dot", kinds.DOT),
     "html": ("report", kinds.REPORT),
 }
+
+
+def profile(options: Namespace) -> int:
+    with opened(options.file) as trace:
+        if options.json:
+            write_json(profile_report.as_json(trace) | warn_if_cut(trace))
+        else:
+            write_lines(profile_report.text_lines(trace))
+    return 0
 
 
 def why(options: Namespace) -> int:

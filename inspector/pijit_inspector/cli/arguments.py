@@ -141,6 +141,10 @@ def _add_showing(commands: "Commands") -> None:
 
 
 def _add_answers(commands: "Commands") -> None:
+    purpose = "show where the run's time went, by line and by function"
+    profile = _command(commands, "answers:profile", purpose, "run.pijit", "run.pijit --json")
+    profile.add_file(has_json=True)
+
     purpose = "explain a source line, or list the findings by their cost"
     why = _command(commands, "answers:why", purpose, "run.pijit", "run.pijit model.py:7")
     why.add_file(has_json=True)
@@ -207,7 +211,8 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
             "demo                         # look around a sample",
             "trace model.py -f softmax    # jit one function, and record it",
             "model.pijit                  # open that trace again",
-            "why model.pijit              # what costs the most time?",
+            "profile model.pijit          # where does the time go?",
+            "why model.pijit              # what kept it from being faster?",
             "dump --help                  # a command's options and examples",
         ),
     )

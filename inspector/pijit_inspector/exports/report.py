@@ -8,9 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 from pijit.trace.events import Compile, Graph, Line
+from pijit_inspector.exports.templates import TEMPLATES
 from pijit_inspector.queries.diagnostics import compile_time, gaps, summary, why
 from pijit_inspector.queries.model import measured, stages
 from pijit_inspector.queries.model.schedule import Schedule, extent, schedule_of
@@ -24,7 +23,6 @@ from pijit_inspector.queries.store.wording import (
     clipped,
     counted,
     nanoseconds,
-    printable,
 )
 
 MAX_LINES = 2_000
@@ -32,13 +30,6 @@ MAX_COMPILES = 50
 CHART_WIDTH, LANE_HEIGHT, HUES = 900, 18, 6
 MAX_LABEL, CHARACTER_WIDTH = 40, 7
 _STAGES = ("guards", "captured", "optimized", "fused", "tiled", "memory")
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    finalize=lambda value: printable(str(value).expandtabs(4)),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
 
 
 class _SvgBar(NamedTuple):
@@ -132,7 +123,7 @@ def _sources(trace: Trace) -> Iterator[tuple[int, str, list[tuple[int, str]]]]:
 def lines(trace: Trace) -> list[str]:
     answers, meta, spent = why.by_cost(trace), trace.reader.meta, compile_time.of_trace(trace)
     versions = ", ".join(f"{tool} {meta[tool]}" for tool in ("python", "numpy") if tool in meta)
-    page = _TEMPLATES.get_template("report.html.jinja").render(
+    page = TEMPLATES.get_template("report.html.jinja").render(
         name=Path(trace.path).name,
         notice=privacy.NOTICE if privacy.holds_values(trace) else "",
         totals=summary.headline(trace, "functions", "calls", "compiles", "recompiles", "breaks"),

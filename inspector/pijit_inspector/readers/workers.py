@@ -23,7 +23,7 @@ from pijit.trace.writer import TraceWriter
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import abridged, counted
 
-_SHARED: tuple[type[events.Record], ...] = (events.SourceFile, events.Code)
+_SHARED: tuple[type[events.Record], ...] = (events.SourceFile, events.Code, events.Scope)
 _OWN: tuple[type[events.Record], ...] = (
     *(events.Function, events.Compile, events.Graph),
     *(
@@ -34,6 +34,7 @@ _OWN: tuple[type[events.Record], ...] = (
         events.Measurement,
         events.Values,
     ),
+    *(events.Stack, events.Interval, events.Decision),
 )
 _LINKS: dict[type, dict[str, type]] = {
     events.Span: {"file": events.SourceFile},
@@ -47,6 +48,9 @@ _LINKS: dict[type, dict[str, type]] = {
     events.Suspicion: {"function": events.Function},
     events.Measurement: {"graph": events.Graph},
     events.Values: {"graph": events.Graph},
+    events.Stack: {"caller": events.Stack, "scope": events.Scope},
+    events.Cost: {"stack": events.Stack, "compile": events.Compile},
+    events.Work: {"compile": events.Compile},
 }
 """The fields that hold a record's id."""
 _ROWS_AT_ONCE = 64

@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from types import CodeType
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -109,6 +110,8 @@ class Prelude(Struct, frozen=True):
     """For a graph with exits, the variables of the inputs that it does not write."""
     is_watched: bool = False
     """Whether it takes a ``Watch``, for its exits or to make an interrupt wait."""
+    linked: list[CodeType] = field(default_factory=list, compare=False)
+    """The code of each function that was made of it, by which a profiler knows its frames."""
 
     def constants(self) -> dict[str, Any]:
         """Return all the constants that are alive, by name."""
@@ -142,7 +145,9 @@ class Prelude(Struct, frozen=True):
         for name, test in self.shortcuts.items():
             namespace[name] = (make and make(test)) or _cannot_tell
         exec(compile(text, "<pijit>", "exec"), namespace)
-        return namespace.pop("compiled")
+        function: Any = namespace.pop("compiled")
+        self.linked.append(function.__code__)
+        return function
 
 
 class PreludeWriter:

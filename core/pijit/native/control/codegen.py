@@ -17,7 +17,7 @@ from pijit.native.control.assumptions import all_hold
 from pijit.native.control.dirty import DirtyTracking
 from pijit.native.control.journals import Journals, runs_at_risk
 from pijit.native.control.launcher import Launcher
-from pijit.native.control.loops import LoopWriter, Stitched, is_inline
+from pijit.native.control.loops import LoopWriter, Stitched, fixed_work, is_inline
 from pijit.native.control.reserving import inputs_written, reserve_early, runs_in
 from pijit.native.control.services import FIRST_FAILURE, RuntimeCalls
 from pijit.native.control.slots import SlotVariables
@@ -284,12 +284,12 @@ class ControlProgram:
             case control.Branch():
                 self._branch(step, indices)
             case control.Loop() if is_inline(self.module, step.body):
-                with self.services.timed(Label(node=step.node)):
+                with self.services.timed(Label(node=step.node), fixed_work(self.module, [step])):
                     self._loop(step, indices)
             case control.Loop():
                 self._loop(step, indices)
             case control.HostCall() if is_draw(step.call):
-                with self.services.timed(Label(node=step.node)):
+                with self.services.timed(Label(node=step.node), draws.work_of(step)):
                     self._draw(step, indices)
             case control.HostCall():
                 return self._call(step, indices)

@@ -133,7 +133,7 @@ class Launcher:
             self.services.ask(operation, indices)
 
     def _run_inline(self, operation: Operation, indices: IndexEmitter) -> None:
-        with self.services.timed(Label(operation.kernel)):
+        with self.services.timed(Label(operation.kernel), work_of(operation.program)):
             pointers = [self.slots.address(operand, indices) for operand in operation.operands]
             scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
         self.layout.scratch_size = max(self.layout.scratch_size, scratch_size)
@@ -150,6 +150,7 @@ class Launcher:
         code, tasks = self.code, operation.program.tasks
         name, label = self._name(operation), self.layout.label(Label(operation.kernel))
         with self.slots.in_memory(operation.operands):
+            self.services.post(label)
             self._pass(operation, 0, indices)
             count, amount = code.integer(indices(tasks)), code.integer(indices(work))
 

@@ -36,7 +36,7 @@ def is_inline(module: Module, steps: Sequence[Step]) -> bool:
     )
 
 
-def _fixed_work(module: Module, steps: Sequence[Step]) -> int | None:
+def fixed_work(module: Module, steps: Sequence[Step]) -> int | None:
     """Return the most work that the steps do, or None if a size or data decides that."""
     parts: list[object] = []
     for step in steps:
@@ -44,11 +44,11 @@ def _fixed_work(module: Module, steps: Sequence[Step]) -> int | None:
         if isinstance(step, control.HostCall):
             parts.append(draws.work_of(step))
         elif isinstance(step, control.Branch):
-            parts.append(_fixed_work(module, step.then + step.otherwise))
+            parts.append(fixed_work(module, step.then + step.otherwise))
         elif isinstance(step, control.Exit):
             parts.append(None)  # A stretch has one safepoint, and so would not count the trips.
         elif isinstance(step, control.Loop):
-            trips, each = fixed_trips(step), _fixed_work(module, step.body)
+            trips, each = fixed_trips(step), fixed_work(module, step.body)
             parts.append(None if trips is None or each is None else trips * (each + WORK_OF_A_TRIP))
     known = [part for part in parts if isinstance(part, int)]
     return sum(known) if len(known) == len(parts) else None
@@ -97,7 +97,7 @@ class LoopWriter:
         self.loop, self.services, self.code = loop, services, services.code
         self.body, self.should_continue = partial(steps, loop.body), should_continue
         self.safepoint = partial(steps, [loop.safepoint] if loop.safepoint else [])
-        work = _fixed_work(module, loop.body) if is_inline(module, loop.body) else None
+        work = fixed_work(module, loop.body) if is_inline(module, loop.body) else None
         self.work = WORK_OF_A_TRIP + (work or 0)
         self.is_light = (
             work is not None and self.work * SHORTEST_STRETCH <= WORK_BETWEEN_SIGNAL_CHECKS
@@ -141,6 +141,7 @@ class LoopWriter:
             if self.should_continue:
                 self._test()
                 services.spend(self.work)
+                services.count_trips(self.loop, 1)
             with services.prepaid(True):
                 self.body(at(number))
 
@@ -150,11 +151,14 @@ class LoopWriter:
         services.look_for_signals()
         self.safepoint(at(code.integer(0)))
         _repeat(code, length, 1, trip)
+        if not self.should_continue:
+            services.count_trips(self.loop, length)
 
     def _checked_trip(self, indices: IndexEmitter) -> None:
         """Emit one trip, after the loop's own test and safepoint, and a look for signals."""
         self._test()
         self.safepoint(indices)
+        self.services.count_trips(self.loop, 1)
         with self.services.prepaid(self.is_light):
             self.body(indices)
         self.services.spend(self.work if self.is_light else WORK_OF_A_TRIP)
@@ -177,6 +181,7 @@ class LoopWriter:
 
         def run_window() -> None:
             self.safepoint(single)
+            self.services.count_trips(self.loop, window.trips)
             stitched.run()
 
         code.when(is_whole, run_window)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pijit.ir import exits, float_errors
+from pijit.ir.symbolic import Dim
 from pijit.ir.types import BOOL, INT64
 from pijit.native.llvm.builder import FunctionBuilder, Index, LLVMValue
 from pijit.native.math import flags
@@ -23,6 +24,8 @@ STATUS_BITS = 20
 WORK_BETWEEN_SIGNAL_CHECKS = 1 << 20
 """Element operations between two looks at the clock, so well under a millisecond."""
 WORK_OF_AN_ALLOCATION = 64
+WORK_WORTH_POSTING = 128
+"""In an inline loop, a part with less work than this gets no label of its own."""
 
 
 class RuntimeCalls:
@@ -40,7 +43,8 @@ class RuntimeCalls:
         """What emits the code for every way out, which has the GIL and ``%status``."""
         self.is_past_undoing = False
         """Whether the code so far may have written to an input without a journal."""
-        self._is_timing = self._is_prepaid = self._watches_flags = False
+        self._is_prepaid = self._watches_flags = False
+        self._labels: list[int] = []
         code.define("services", "\n".join(f"declare {each} nounwind" for each in SERVICES.values()))
 
     def begin(self) -> None:
@@ -55,6 +59,11 @@ class RuntimeCalls:
         code.statement(f"store i64 {WORK_WORTH_RELEASING}, ptr %fuel")
         code.statement(f"%log = load ptr, ptr {code.offset('%frame', 8 * frames.LOG)}")
         code.statement("%is.timed = icmp ne ptr %log, null")
+        code.statement("%post = call ptr @begin_post(ptr %frame)")
+        trips = f"[{self.layout.loop_count} x i64]"
+        code.statement(f"%trips = alloca {trips}")
+        for number in range(self.layout.loop_count):
+            code.set_word("%trips", number, 0)
         code.set_word("%frame", frames.DUE, 0)
         if self.layout.has_exits:
             # A rerun must learn where to stop, so it asks at its first safepoint.
@@ -76,6 +85,7 @@ class RuntimeCalls:
         code.statement(f"%status = phi i64 {ways}")
         self._mark(NO_LABEL)
         code.statement("call void @hold_gil(ptr %frame)")
+        code.statement(f"call void @end_post(ptr %frame, ptr %trips, i64 {self.layout.loop_count})")
         for emit in self.at_exit:
             emit()
         status = code.integer("%status")
@@ -222,14 +232,35 @@ class RuntimeCalls:
             lambda: self.code.statement(f"call void @mark(ptr %log, i64 {label})"),
         )
 
+    def post(self, label: int) -> None:
+        """Emit code that tells a profiler what the thread does from here on."""
+        self.code.statement(f"store volatile i64 {label}, ptr %post")
+
+    def count_trips(self, loop: control.Loop, trips: LLVMValue | int) -> None:
+        """Emit code that adds to a loop's trips. One in a light trip has a fixed number."""
+        if not self._is_prepaid:
+            counted = self.layout.counted_loops
+            number = counted.setdefault(loop.node, 1 + len(counted))
+            place = self.code.offset("%trips", 8 * (number - 1))
+            self.code.store(place, self.code.load(place, INT64) + trips)
+
     @contextmanager
-    def timed(self, label: Label) -> Iterator[None]:
-        """Make the code emitted inside one task to a measurement, with all that it encloses."""
-        if self._is_timing:
+    def timed(self, label: Label, work: Dim | None = None) -> Iterator[None]:
+        """Make the code emitted inside one task to a measurement, with all that it encloses.
+
+        A profiler also sees the enclosed parts, unless their ``work`` is known to be small.
+        """
+        is_outermost = not self._labels
+        if not is_outermost and isinstance(work, int) and work < WORK_WORTH_POSTING:
             yield
             return
-        self._mark(self.layout.label(label))
-        self._is_timing = True
+        self._labels.append(number := self.layout.label(label))
+        self.post(number)
+        if is_outermost:
+            self._mark(number)
         yield
-        self._is_timing = False
-        self._mark(NO_LABEL)
+        self._labels.pop()
+        if is_outermost:
+            self._mark(NO_LABEL)
+        else:
+            self.post(self._labels[-1])

@@ -21,7 +21,7 @@
 %Passed = type { i64, ptr, i64, i64 } ; slot, dtype, rank, the argument where the shape starts
 %Origin = type { i64, i64, i64, i64 } ; a symbol's word, input, axis, 0 or for a stride the item size
 %Slot = type { ptr, i64, i64 } ; pointer, room, block
-%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, i64, i64, ptr, ptr, [0 x %Slot] }
+%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, i64, i64, ptr, ptr, ptr, ptr, [0 x %Slot] }
 
 @PyArray_Type = external global i8
 @address.name = external global i8
@@ -140,7 +140,7 @@ hold:
   call i32 @PyList_SetItem(ptr %blocks, i64 %slot, ptr %array)
   %data.at = getelementptr %Array, ptr %array, i32 0, i32 2
   %data = load ptr, ptr %data.at
-  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 20, i64 %slot, i32 0
+  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 22, i64 %slot, i32 0
   store ptr %data, ptr %pointer.at
   %next = add i64 %i, 1
   br label %each
@@ -175,9 +175,9 @@ allocated:
 hold:
   %data.at = getelementptr %Array, ptr %array, i32 0, i32 2
   %data = load ptr, ptr %data.at
-  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 20, i64 %slot, i32 0
+  %pointer.at = getelementptr %Frame, ptr %frame, i32 0, i32 22, i64 %slot, i32 0
   store ptr %data, ptr %pointer.at
-  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 20, i64 %slot, i32 2
+  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 22, i64 %slot, i32 2
   %block = load i64, ptr %block.at
   %blocks.at = getelementptr %Frame, ptr %frame, i32 0, i32 10
   %blocks = load ptr, ptr %blocks.at
@@ -204,7 +204,7 @@ each:
 take:
   %slot.at = getelementptr i64, ptr %slots, i64 %i
   %slot = load i64, ptr %slot.at
-  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 20, i64 %slot, i32 2
+  %block.at = getelementptr %Frame, ptr %frame, i32 0, i32 22, i64 %slot, i32 2
   %block = load i64, ptr %block.at
   %array = call ptr @PyList_GetItem(ptr %blocks, i64 %block)
   call void @Py_IncRef(ptr %array)

@@ -42,7 +42,9 @@ DEFERS, RERUNS = 17, 18
 """Whether signal handlers wait for a safepoint, and the address of ``exits.RERUNS``."""
 LEASES = 19
 """The first of the leases on random generators that the call holds. See ``generators.ll``."""
-SLOTS = 20
+POST, COUNTS = 20, 21
+"""The thread's post while a call runs, and the function's ``FrameLayout.counts``."""
+SLOTS = 22
 
 POINTER, ROOM, BLOCK = range(3)
 """The words of a slot. Its room is one more than its bytes, or 0 while it has no memory."""
@@ -66,6 +68,8 @@ class FrameLayout:
     """For the requests that have been made."""
     exit_servers: dict[int, ExitServer] = field(default_factory=dict)
     labels: dict[Label, int] = field(default_factory=dict)
+    counted_loops: dict[int, int] = field(default_factory=dict)
+    """By its node, the place in ``counts`` of each loop whose trips are counted."""
 
     def __post_init__(self) -> None:
         buffers = self.module.buffers
@@ -79,6 +83,9 @@ class FrameLayout:
         steps = self.module.steps
         self.has_exits = any(control.exits_in(steps))
         self.defers = self.has_exits and control.is_always_stoppable(steps)
+        self.loop_count = sum(isinstance(step, control.Loop) for step in control.walk(steps))
+        self.counts = np.zeros(1 + self.loop_count, np.int64)
+        """The calls that have ended, and then the trips that they made of loops."""
 
     @staticmethod
     def slot_word(slot: int, part: int) -> int:
@@ -148,6 +155,7 @@ class CallFrame:
         header |= {ARGUMENTS: self.address + 8 * layout.first_argument}
         header |= {OWNER: id(self), BLOCKS: id(self.blocks), MAKE_OUTPUT: calls.output_maker()}
         header |= {DEFERS: int(layout.defers), RERUNS: address(exits.RERUNS)}
+        header |= {COUNTS: address(layout.counts)}
         self.words[list(header)] = list(header.values())
         self.size = self.scratch_bytes = parts[SCRATCH].nbytes
         """The bytes that it keeps between calls."""

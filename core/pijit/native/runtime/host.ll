@@ -2,7 +2,7 @@
 ; an exception is now set.
 
 ; The first words of a frame, as frames.py lists them.
-%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, i64, i64, ptr, ptr }
+%Frame = type { ptr, ptr, i64, ptr, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, ptr, ptr, ptr, i64, i64, i64, ptr, ptr, ptr, ptr }
 %Log = type {
   i64, ; 0 the number of tasks timed so far
   i64, ; 1 how many of them there is room for

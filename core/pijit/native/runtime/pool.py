@@ -23,6 +23,7 @@ from pijit.native.llvm.linking import (
     source_of,
     words,
 )
+from pijit.native.runtime.timing import POSTS
 
 WORK_WORTH_SHARING = 400_000
 """Element operations. Below this, waking a worker takes longer than the work that it saves."""
@@ -35,6 +36,8 @@ SERVICES = {
     "look_at_end": "i1 @look_at_end(ptr)",
     "request": "i1 @request(ptr, i64) cold",
     "mark": "void @mark(ptr, i64) cold",
+    "begin_post": "noalias ptr @begin_post(ptr)",
+    "end_post": "void @end_post(ptr, ptr, i64)",
     "hold_gil": "void @hold_gil(ptr)",
     "take_lease": "i1 @take_lease(ptr, ptr) cold",
     "draw_quickly": "i1 @draw_quickly(ptr, i64) cold",
@@ -46,7 +49,10 @@ SERVICES = {
     "clear_memory_error": "i1 @clear_memory_error() cold",
 }
 """What a control program may call."""
-SOURCES = ("host.ll", "flags.ll", "scheduler.ll", "workers.ll", "journal.ll", "generators.ll")
+SOURCES = (
+    *("host.ll", "flags.ll", "scheduler.ll", "workers.ll"),
+    *("journal.ll", "generators.ll", "posts.ll"),
+)
 _STARTED = 3
 _GET_FLAGS = 28
 """A place in NumPy's table of C functions for ufuncs, which only ever grows."""
@@ -98,6 +104,7 @@ class Pool:
         give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
         imports = python_imports(source) | {"yield_core": address_of(give_way)}
         imports["main_thread"] = address(self._main_thread)
+        imports["posts"] = address(POSTS)
         imports["take_flags"] = flag_taker()
         own = [name for name in SERVICES if name not in imports]
         library = self._library = Library(source, [*own, "serve"], imports, level=0)

@@ -77,6 +77,7 @@ entry:
   br i1 %goes.on, label %prepare, label %done
 prepare:
   %frame = load ptr, ptr %job
+  call void @post_task(ptr %frame, i64 %thread, i64 %label)
   %scratch.at = getelementptr %Frame, ptr %frame, i32 0, i32 1
   %all.scratch = load ptr, ptr %scratch.at
   %size.at = getelementptr %Frame, ptr %frame, i32 0, i32 2

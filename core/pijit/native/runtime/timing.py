@@ -1,4 +1,4 @@
-"""The real times of one call's tasks."""
+"""The real times of one call's tasks, and the posts that say which task each thread is at."""
 
 import time
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pijit.native.llvm.linking import address, words
+from pijit.native.llvm.linking import CACHE_LINE, address, aligned_bytes, immortal, words
 
 MAX_TASKS = 20_000
 NO_LABEL = -1
+POSTS = immortal(aligned_bytes(256 * CACHE_LINE))
+"""The table of ``posts.ll``."""
+POSTS[:] = 0
 
 
 class Label(NamedTuple):

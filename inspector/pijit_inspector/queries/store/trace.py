@@ -11,16 +11,20 @@ from pijit.trace.events import (
     Call,
     Code,
     Compile,
+    Decision,
     Divergence,
     Exit,
     Fallback,
     Function,
     Graph,
     Instruction,
+    Interval,
     Measurement,
     Origin,
+    Scope,
     SourceFile,
     Span,
+    Stack,
     Suspicion,
     Values,
     Worker,
@@ -71,6 +75,10 @@ class Trace:
         self.measurements: dict[int, Measurement] = {}
         self.values: dict[int, Values] = {}
         self.workers: dict[int, Worker] = {}
+        self.scopes: dict[int, Scope] = {}
+        self.stacks: dict[int, Stack] = {}
+        self.intervals: dict[int, Interval] = {}
+        self.decisions: dict[int, Decision] = {}
         self._origins: dict[int, Origin] = {}
         self._parts = parts_held(_RECORDED)
         self.call_count, self.is_complete = 0, False
@@ -93,6 +101,10 @@ class Trace:
             Measurement: self.measurements,
             Values: self.values,
             Worker: self.workers,
+            Scope: self.scopes,
+            Stack: self.stacks,
+            Interval: self.intervals,
+            Decision: self.decisions,
             Origin: self._origins,
         }
         with self.reader.news() as has_news:
@@ -163,6 +175,18 @@ class Trace:
         self.require("file", (span.file for span in self._spans() if span), self.files)
         if any(not stop.stack for each in compiles for stop in stops(each)):
             raise self.reader.damaged("a break has no position")
+        self._check_profile()
+
+    def _check_profile(self) -> None:
+        stacks, intervals = self.stacks.values(), self.intervals.values()
+        self.require("scope", (each.scope for each in stacks), self.scopes)
+        self.require("stack", (each.caller for each in stacks), self.stacks)
+        if any(each.caller is not None and each.caller >= each.id for each in stacks):
+            raise self.reader.damaged("a stack comes before its caller")
+        costs = [cost for each in intervals for cost in each.costs]
+        self.require("stack", (each.stack for each in costs), self.stacks)
+        self.require("compile", (each.compile for each in costs), self.compiles)
+        self.require("compile", (x.compile for each in intervals for x in each.work), self.compiles)
 
     def _spans(self) -> Iterator[Span | None]:
         yield from (span for compile in self.compiles.values() for span in compile.locations)
@@ -170,6 +194,8 @@ class Trace:
         yield from (fallback.span for fallback in self.fallbacks.values())
         yield from (each.span for each in self.suspicions.values())
         yield from (each.span for each in self.divergences.values())
+        yield from (each.span for each in self.scopes.values())
+        yield from (each.span for each in self.decisions.values())
         for code in self.codes.values():
             yield code.span
             yield from (instruction.span for instruction in code.instructions)

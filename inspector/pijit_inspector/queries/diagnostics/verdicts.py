@@ -1,0 +1,274 @@
+"""Each function's time, and a verdict on it: what compiling gained, or why it stayed plain."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pijit.trace.events import (
+    COMPILED,
+    DISPATCH,
+    LIBRARY,
+    PLAIN,
+    Decision,
+    Fallback,
+    Function,
+    Span,
+)
+from pijit.trace.hints import for_break
+from pijit_inspector.queries.model import calls, findings, measured, profile
+from pijit_inspector.queries.model.exits import exit_sites
+from pijit_inspector.queries.model.profile import Spent
+from pijit_inspector.queries.store.trace import Trace, remembered
+from pijit_inspector.queries.store.wording import duration
+
+LEAST_TIMED_SECONDS = 0.01
+"""Less has too few samples to measure a gain by."""
+LEAST_GAIN = 1.1
+MOSTLY = 0.6
+_HINT = ". Hint: "
+
+
+class Gain(NamedTuple):
+    """The time of a function's compiled calls, and what they would have taken in plain Python."""
+
+    seconds: float
+    plain_seconds: float
+    is_measured: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.plain_seconds / self.seconds
+
+    @property
+    def basis(self) -> str:
+        return "measured" if self.is_measured else "estimated"
+
+
+@dataclass
+class FunctionProfile:
+    """A function of the user's, or a loop that was compiled by itself."""
+
+    name: str
+    span: Span
+    own: Spent = field(default_factory=Spent)
+    whole: Spent = field(default_factory=Spent)
+    jitted: list[Function] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    is_loop: bool = False
+    compiles: list[int] = field(default_factory=list)
+    compile_seconds: float = 0.0
+    calls: int | None = None
+    """None if nothing counted them. For a loop, its trips."""
+    plain_calls: int = 0
+    gain: Gain | None = None
+    paid_from: int | None = None
+    """The call or trip by which the time saved came to the time of compiling."""
+    verdict: str = ""
+
+    @property
+    def lost_seconds(self) -> float:
+        """How much longer the run took than it would have with this function plain."""
+        if self.gain is None:
+            return 0.0
+        return self.compile_seconds + self.gain.seconds - self.gain.plain_seconds
+
+
+def _gathered(trace: Trace) -> list[FunctionProfile]:
+    """Join the scopes, the jitted functions and the decisions that are of the same code."""
+    rows: dict[tuple[int, int, str], FunctionProfile] = {}
+
+    def row(name: str, span: Span) -> FunctionProfile:
+        return rows.setdefault((span.file, span.line, name), FunctionProfile(name, span))
+
+    for scope, tallies in profile.of_trace(trace).scopes.items():
+        found = row(trace.scopes[scope].name, trace.scopes[scope].span)
+        found.own, found.whole = tallies
+    loops = {}
+    for each in trace.decisions.values():
+        name = f"{each.name}, loop at line {each.span.line}" if each.is_loop else each.name
+        (found := row(name, each.span)).decisions.append(each)
+        if each.is_loop:
+            span, found.is_loop = each.span, True
+            found.whole = profile.under_lines(trace, span.file, span.line, span.end_line)
+            loops[span.file, name] = found
+    for function in trace.functions.values():
+        code = trace.codes[function.code]
+        found = loops.get((code.span.file, function.name)) or row(code.name, code.span)
+        found.jitted.append(function)
+    return list(rows.values())
+
+
+def _count(trace: Trace, row: FunctionProfile) -> None:
+    ran = [each.id for each in row.jitted if not each.is_explored]
+    compiles = [each for function in ran for each in calls.compiles_by_function(trace)[function]]
+    row.compiles = [each.id for each in compiles]
+    new = (each.id for each in compiles if not each.was_cached)
+    row.compile_seconds = sum(findings.seconds_by_stage(trace, new).values())
+    outcomes = sum((calls.outcomes_of(trace)[each] for each in ran), Counter[str]())
+    if row.decisions:
+        row.plain_calls = sum(each.plain for each in row.decisions)
+        work = profile.work_by_compile(trace)
+        trips = sum(work[each].trips for each in row.compiles if each in work)
+        entries = sum(each.compiled for each in row.decisions)
+        row.calls = row.plain_calls + (trips if row.is_loop else entries)
+    elif ran:
+        going = sum(each.function in ran for each in calls.unfinished(trace))
+        row.plain_calls, row.calls = outcomes["plain"], outcomes.total() + going
+
+
+@remembered
+def dispatch_seconds_by_compile(trace: Trace) -> dict[int, float]:
+    """Return the time of getting into and out of each compile.
+
+    What no sample could tell apart is shared by the number of runs, since each costs about the same.
+    """
+    spent, work = Counter[int | None](), profile.work_by_compile(trace)
+    for cost in profile.costs(trace):
+        if cost.activity == DISPATCH:
+            spent[cost.compile] += cost.nanoseconds
+    runs = {
+        x: work[x].runs if x in work else calls.count_through(trace, [x]) for x in trace.compiles
+    }
+    each_run = spent[None] / max(sum(runs.values()), 1)
+    return {compile: (spent[compile] + count * each_run) / 1e9 for compile, count in runs.items()}
+
+
+def _graph_seconds(trace: Trace, compiles: list[int]) -> float:
+    """Return the time in some compiles' graphs. If few samples fell there, a timed run says."""
+    own, work = set(compiles), profile.work_by_compile(trace)
+    sampled = (x for x in profile.costs(trace) if x.activity == COMPILED and x.compile in own)
+    if (seconds := sum(each.nanoseconds for each in sampled) / 1e9) >= LEAST_TIMED_SECONDS:
+        return seconds
+    timed = 0
+    for compile in own & work.keys():
+        graph = trace.graph_of(compile)
+        if record := graph and measured.latest(trace, graph.id):
+            timed += record.total * work[compile].runs
+    return min(timed / 1e9, LEAST_TIMED_SECONDS)
+
+
+def _runs_whole(trace: Trace, row: FunctionProfile) -> bool:
+    """Tell whether each call ran wholly compiled or wholly plain, so that their times are apart."""
+    has_exit = any(site.taken and site.at.compile in row.compiles for site in exit_sites(trace))
+    has_break = any(trace.compiles[each].stop for each in row.compiles)
+    others = sum(x for compile, x in row.whole.compiles.items() if compile not in row.compiles)
+    is_mixed = others / 1e9 > row.whole.of(PLAIN, LIBRARY) / 10
+    return not (has_exit or has_break or is_mixed or _fallbacks(trace, row))
+
+
+def _gain(trace: Trace, row: FunctionProfile) -> Gain | None:
+    work, overheads = profile.work_by_compile(trace), dispatch_seconds_by_compile(trace)
+    if not any(each in work for each in row.compiles):
+        return None
+    seconds = _graph_seconds(trace, row.compiles) + sum(overheads[x] for x in row.compiles)
+    in_python, compiled_calls = row.whole.of(PLAIN, LIBRARY), (row.calls or 0) - row.plain_calls
+    if seconds <= 0:
+        return None
+    is_whole = _runs_whole(trace, row)
+    is_timed = min(in_python, seconds) >= LEAST_TIMED_SECONDS
+    if is_whole and is_timed and row.plain_calls and compiled_calls > 0:
+        return Gain(seconds, in_python / row.plain_calls * compiled_calls, True)
+    estimate = sum(work[each].plain_nanoseconds for each in row.compiles if each in work) / 1e9
+    unchanged = 0.0 if is_whole else in_python
+    return Gain(seconds + unchanged, estimate + unchanged, False)
+
+
+def _fallbacks(trace: Trace, row: FunctionProfile) -> list[Fallback]:
+    functions = {each.id for each in row.jitted}
+    return [each for each in trace.fallbacks.values() if each.function in functions]
+
+
+def _with_hint(reason: str, hint: str) -> str:
+    return f"{reason.rstrip('.')}{_HINT}{hint.rstrip('.')}" if hint else reason.rstrip(".")
+
+
+def _fallback_text(fallback: Fallback) -> str:
+    reason, _, hint = fallback.message.partition(_HINT)
+    return _with_hint(reason, hint or next(iter(for_break(fallback.reason, fallback.message)), ""))
+
+
+def _obstacle(trace: Trace, row: FunctionProfile) -> str:
+    """Name what kept a compiled function from gaining more, if the trace shows something."""
+    if fallbacks := _fallbacks(trace, row):
+        return f". Part of it ran plain: {_fallback_text(fallbacks[0])}"
+    sites = [x for x in findings.break_sites(trace) if not set(x.compiles).isdisjoint(row.compiles)]
+    if not sites:
+        return ""
+    site = max(sites, key=lambda each: len(each.compiles))
+    reason = f"Its graph breaks at {trace.short_place(site.span)}: {site.stop.message}"
+    return f". {_with_hint(reason, next(iter(site.stop.hints), ''))}"
+
+
+def _paid_from(row: FunctionProfile, gain: Gain) -> int | None:
+    compiled_calls, saved = (row.calls or 0) - row.plain_calls, gain.plain_seconds - gain.seconds
+    if gain.ratio < LEAST_GAIN or compiled_calls <= 0:
+        return None
+    return row.plain_calls + max(math.ceil(row.compile_seconds / saved * compiled_calls), 1)
+
+
+def _compiled_verdict(trace: Trace, row: FunctionProfile, gain: Gain) -> str:
+    about, unit = "" if gain.is_measured else "about ", "trip" if row.is_loop else "call"
+    speed = f"{about}{gain.ratio:.{1 if gain.ratio >= 1 else 2}f}x as fast ({gain.basis})"
+    compiling = f"{duration(row.compile_seconds)} of compiling"
+    if row.paid_from is None:
+        return f"compiled: {speed}, so its {compiling} did not pay{_obstacle(trace, row)}"
+    if row.lost_seconds <= 0:
+        return f"compiled: {speed}, and it paid from {unit} {row.paid_from:,}"
+    needed = f"would pay only from {unit} {row.paid_from:,}, and this run made {row.calls:,}"
+    return f"compiled: {speed}, but its {compiling} {needed}{_obstacle(trace, row)}"
+
+
+def _plain_verdict(trace: Trace, row: FunctionProfile) -> str:
+    """Say why a function that pijit never tried is plain."""
+    own, whole = row.own, row.whole
+    if whole.compiles and own.is_compiled:
+        owner = trace.compiles[own.compiles.most_common(1)[0][0]].function
+        return f"compiled as a part of {trace.functions[owner].name}"
+    if own.seconds < whole.seconds * (1 - MOSTLY):
+        return "plain: most of its time is in the functions that it calls"
+    if own.of(LIBRARY) > own.seconds * MOSTLY:
+        library = own.libraries.most_common(1)[0][0]
+        where = "imports" if library == "import" else f"{library}, which pijit leaves as it is"
+        return f"plain: most of its time is in {where}"
+    if own.of(PLAIN, LIBRARY) < own.seconds * (1 - MOSTLY):
+        return "plain: most of its time is pijit's, for the functions that it calls"
+    if trace.decisions:
+        return "plain: it had no call or loop that was hot enough to compile"
+    return _with_hint("plain: it is not jitted", "python -m pijit compiles whatever pays")
+
+
+def _verdict(trace: Trace, row: FunctionProfile) -> str:
+    if row.gain:
+        return _compiled_verdict(trace, row, row.gain)
+    reasons = [_with_hint(x.reason, x.hint) for x in row.decisions if x.reason]
+    reasons += map(_fallback_text, _fallbacks(trace, row))
+    if any(each.is_explored for each in row.jitted):
+        return ": ".join(["captured to be explored, but not run compiled", *reasons[:1]])
+    if reasons:
+        return f"plain: {reasons[0]}"
+    if not row.jitted:
+        return _plain_verdict(trace, row)
+    if not any(map(trace.graph_of, row.compiles)):
+        return f"plain: it has no array work that could be compiled{_obstacle(trace, row)}"
+    if (backend := row.jitted[0].backend) != "native":
+        return f"compiled for the {backend} backend, which is not for speed, so no gain is given"
+    return "compiled, but no run of it was counted, so its gain is not known"
+
+
+def _rows(trace: Trace) -> Iterator[FunctionProfile]:
+    for row in _gathered(trace):
+        _count(trace, row)
+        row.gain = _gain(trace, row)
+        row.paid_from = row.gain and _paid_from(row, row.gain)
+        row.verdict = _verdict(trace, row)
+        yield row
+
+
+@remembered
+def of_trace(trace: Trace) -> list[FunctionProfile]:
+    """Return the functions, the longest first. Each one's time includes what it calls."""
+    if profile.why_absent(trace):
+        return []
+    return sorted(_rows(trace), key=lambda each: -each.whole.seconds)

@@ -1,0 +1,230 @@
+"""A run's sampled time and memory: by activity, line and function, as a call tree and over time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pijit.trace.events import ACTIVITIES, COMPILED, COMPILING, LIBRARY, RECORDING, Cost, Work
+from pijit_inspector.queries.model.sites import SourceLine
+from pijit_inspector.queries.store.parts import Part
+from pijit_inspector.queries.store.trace import Trace, remembered
+
+
+@dataclass
+class Spent:
+    """A sum of costs."""
+
+    activities: Counter[str] = field(default_factory=Counter)
+    """The nanoseconds of each."""
+    libraries: Counter[str] = field(default_factory=Counter)
+    compiles: Counter[int] = field(default_factory=Counter)
+    """The nanoseconds in each compile's guards and graph."""
+    bytes: int = 0
+    """Of the arrays that the program allocated. Those of the compiler are left out."""
+    is_estimate: bool = False
+
+    def add(self, cost: Cost) -> None:
+        self.activities[cost.activity] += cost.nanoseconds
+        if cost.activity == LIBRARY:
+            self.libraries[cost.library] += cost.nanoseconds
+        if cost.compile is not None:
+            self.compiles[cost.compile] += cost.nanoseconds
+        if cost.activity not in (COMPILING, RECORDING):
+            self.bytes += cost.bytes
+        self.is_estimate |= cost.is_estimate
+
+    def of(self, *activities: str) -> float:
+        """Return the seconds of some activities."""
+        return sum(self.activities[each] for each in activities) / 1e9
+
+    @property
+    def seconds(self) -> float:
+        return self.activities.total() / 1e9
+
+    @property
+    def chief_activity(self) -> str:
+        return max(ACTIVITIES, key=self.activities.__getitem__)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the program's own work here was mostly done by compiled code."""
+        return self.of(COMPILED) > self.of("plain", LIBRARY)
+
+
+class Tallies(NamedTuple):
+    """What was spent in a place itself, and that with all that it called."""
+
+    own: Spent
+    whole: Spent
+
+
+@dataclass
+class CallNode:
+    """A function as it was reached through the user's calls, or with no scope the whole run."""
+
+    scope: int | None
+    whole: Spent = field(default_factory=Spent)
+    lines: Counter[int] = field(default_factory=Counter)
+    """The nanoseconds under each of its lines."""
+    callees: dict[int, "CallNode"] = field(default_factory=dict)
+
+
+class RunProfile(NamedTuple):
+    total: Spent
+    outside: Spent
+    """The time in which no thread was in the user's code."""
+    lines: dict[SourceLine, Tallies]
+    """By their own time, longest first."""
+    scopes: dict[int, Tallies]
+    tree: CallNode
+    samples: int
+
+    def share(self, seconds: float) -> float:
+        return seconds / self.total.seconds if self.total.seconds else 0.0
+
+
+def why_absent(trace: Trace) -> str:
+    """Return a sentence that says why a trace has no profile, or "" if it has one."""
+    if trace.intervals:
+        return ""
+    if trace.source != "pijit" or not trace.holds(Part.CALLS):
+        return f"There is no profile in {trace.origin.title}: only a recording by pijit has one."
+    if why := trace.reader.meta.get("no_profile"):
+        return f"This trace has no profile: {why}."
+    if not trace.is_complete:
+        return "This trace has no profile yet: no sample has been written."
+    return "This trace has no profile: an older pijit recorded it. Record the run again."
+
+
+def frames(trace: Trace, stack: int | None) -> list[tuple[int, int]]:
+    """Return a stack's scopes and lines, outermost first."""
+    found = []
+    while stack is not None:
+        record = trace.stacks[stack]
+        found.append((record.scope, record.line))
+        stack = record.caller
+    return found[::-1]
+
+
+@remembered
+def costs(trace: Trace) -> list[Cost]:
+    """Return the costs of the whole run, with those of one kind and stack added up."""
+    sums: dict[tuple[int | None, str, str, int | None, bool], list[int]] = {}
+    for interval in trace.intervals.values():
+        for each in interval.costs:
+            key = each.stack, each.activity, each.library, each.compile, each.is_estimate
+            amounts = sums.setdefault(key, [0, 0])
+            amounts[0] += each.nanoseconds
+            amounts[1] += each.bytes
+    return [
+        Cost(stack, activity, spent, size, library, compile, is_estimate)
+        for (stack, activity, library, compile, is_estimate), (spent, size) in sums.items()
+    ]
+
+
+def _new_tallies() -> Tallies:
+    return Tallies(Spent(), Spent())
+
+
+@remembered
+def of_trace(trace: Trace) -> RunProfile:
+    """Return the profile, which is empty if the trace has none."""
+    tree, outside = CallNode(None), Spent()
+    lines = defaultdict[SourceLine, Tallies](_new_tallies)
+    scopes = defaultdict[int, Tallies](_new_tallies)
+    for cost in costs(trace):
+        tree.whole.add(cost)
+        if not (stack := frames(trace, cost.stack)):
+            outside.add(cost)
+            continue
+        places = [(trace.scopes[scope].span.file, line) for scope, line in stack]
+        lines[places[-1]].own.add(cost)
+        scopes[stack[-1][0]].own.add(cost)
+        for place in set(places):
+            lines[place].whole.add(cost)
+        for scope in {scope for scope, _ in stack}:
+            scopes[scope].whole.add(cost)
+        node = tree
+        for scope, line in stack:
+            node = node.callees.setdefault(scope, CallNode(scope))
+            node.whole.add(cost)
+            node.lines[line] += cost.nanoseconds
+    by_time = dict(sorted(lines.items(), key=lambda each: (-each[1].own.seconds, each[0])))
+    samples = sum(each.samples for each in trace.intervals.values())
+    return RunProfile(tree.whole, outside, by_time, dict(scopes), tree, samples)
+
+
+@remembered
+def hot_lines(trace: Trace) -> list[tuple[SourceLine, Spent]]:
+    """Return each line that took time or memory itself, the longest first."""
+    lines = of_trace(trace).lines.items()
+    return [(line, each.own) for line, each in lines if each.own.seconds or each.own.bytes]
+
+
+def under_lines(trace: Trace, file: int, first: int, last: int) -> Spent:
+    """Return what was spent on some lines, with all that they called."""
+    spent = Spent()
+    for cost in costs(trace):
+        stack = frames(trace, cost.stack)
+        if any(first <= line <= last and trace.scopes[x].span.file == file for x, line in stack):
+            spent.add(cost)
+    return spent
+
+
+@remembered
+def work_by_compile(trace: Trace) -> dict[int, Work]:
+    """Return all that each compile's machine code did."""
+    sums: dict[int, tuple[int, int, int]] = defaultdict(lambda: (0, 0, 0))
+    for each in (work for interval in trace.intervals.values() for work in interval.work):
+        runs, trips, plain = sums[each.compile]
+        sums[each.compile] = runs + each.runs, trips + each.trips, plain + each.plain_nanoseconds
+    return {compile: Work(compile, *amounts) for compile, amounts in sums.items()}
+
+
+def _phases(trace: Trace) -> Iterator[tuple[int, list[int]]]:
+    return (each for interval in trace.intervals.values() for each in interval.phases)
+
+
+@remembered
+def wall_nanoseconds(trace: Trace) -> int:
+    """Return the length of the run, or of the longest process in a merged trace."""
+    return max((start + sum(parts) for start, parts in _phases(trace)), default=0)
+
+
+@remembered
+def timeline(trace: Trace, columns: int) -> list[dict[str, float]]:
+    """Cut the wall time into columns, and return each activity's share of each."""
+    width = max(wall_nanoseconds(trace), 1) / columns
+    found = [defaultdict[str, float](float) for _ in range(columns)]
+    for start, parts in _phases(trace):
+        end = start + sum(parts)
+        for column in range(int(start / width), min(int(end / width) + 1, columns)):
+            overlap = min(end, (column + 1) * width) - max(start, column * width)
+            for activity, part in zip(ACTIVITIES, parts, strict=False):
+                if part and overlap > 0:
+                    found[column][activity] += overlap * part / (end - start)
+    return [{name: x / sum(each.values()) for name, x in each.items()} for each in found]
+
+
+class FlameBox(NamedTuple):
+    """A node of the call tree, with its stretch of the width as shares of the root's time."""
+
+    node: CallNode
+    depth: int
+    start: float
+    width: float
+    parent: int | None
+    """Its caller's place in the list."""
+
+
+def flame(root: CallNode, narrowest: float) -> list[FlameBox]:
+    """Lay out a call tree, callers before callees and the longest callee first."""
+    boxes, total = [FlameBox(root, 0, 0.0, 1.0, None)], root.whole.seconds
+    for place, box in enumerate(boxes):  # It grows meanwhile.
+        start = box.start
+        for callee in sorted(box.node.callees.values(), key=lambda each: -each.whole.seconds):
+            if total and (width := callee.whole.seconds / total) >= narrowest:
+                boxes.append(FlameBox(callee, box.depth + 1, start, width, place))
+                start += width
+    return boxes
