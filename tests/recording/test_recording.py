@@ -65,7 +65,7 @@ def test_every_kernel_and_tile_op_leads_back_to_a_source_line(name, tmp_path):
         pijit.jit(function, backend="numpy")(*make_args("small", np.random.default_rng(0)))
     trace = TraceReader(tmp_path / "run.pijit")
     (graph,), codes = trace.records(events.Graph).values(), trace.records(events.Code)
-    (source,) = trace.records(events.SourceFile).values()
+    source = trace.records(events.SourceFile)[codes[0].span.file]
 
     def text(index):
         step = trace.item(events.Step, graph.compile, index)

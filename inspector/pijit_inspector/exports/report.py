@@ -114,10 +114,10 @@ def _section(trace: Trace, compile: Compile) -> _CompileSection:
 def _sources(trace: Trace) -> Iterator[tuple[int, str, list[tuple[int, str]]]]:
     """Yield each named file's number and path, and the lines that the trace has of it."""
     is_whole = trace.holds(Part.SOURCE_TEXT)
-    for file in trace.files:
-        if path := trace.files[file].path:
-            numbered = enumerate(source_lines(trace, file), 1)
-            yield file, path, [(number, text) for number, text in numbered if text or is_whole]
+    for file in trace.captured_files():
+        if file.path:
+            numbered = enumerate(source_lines(trace, file.id), 1)
+            yield file.id, file.path, [(n, text) for n, text in numbered if text or is_whole]
 
 
 def lines(trace: Trace) -> list[str]:

@@ -12,16 +12,16 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-import pijit
 from pijit.dispatch import cells
 from pijit.recording.profiling.layout import CODE_START
 from pijit.recording.profiling.sampler import RawFrame
 from pijit.trace import events
 
-_PIJIT = os.path.dirname(pijit.__file__) + os.sep
+_PIJIT = str(Path(__file__).parents[2]) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/(pijit_inspector/.*)")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

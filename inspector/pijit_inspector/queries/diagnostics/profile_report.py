@@ -111,12 +111,8 @@ def _line_lines(trace: Trace) -> Iterator[str]:
         text = f"{clipped(kind(spent), 10):<10} {where:<{width}}  {text_of(trace, line)}"
         yield clipped(f"{figures} {allocated(spent):>9}  {text}", WIDTH + 20).rstrip()
     rest = profile.hot_lines(trace)[len(lines) :]
-    others = {
-        f"in {counted(len(rest), 'more line')}, which --json lists": sum(
-            x.seconds for _, x in rest
-        ),
-        OUTSIDE: found.outside.seconds,
-    }
+    more = f"in {counted(len(rest), 'more line')}"
+    others = {more: sum(x.seconds for _, x in rest), OUTSIDE: found.outside.seconds}
     for name, seconds in others.items():
         if seconds:
             yield f"{percent(found.share(seconds)):>5} {duration(seconds):>10} {'':>9}  {name}"
@@ -133,10 +129,7 @@ def _function_lines(trace: Trace) -> Iterator[str]:
         figures = f"{percent(found.share(row.whole.seconds)):>5} {duration(row.whole.seconds):>10}"
         name = f"{row.name} ({place(trace, (row.span.file, row.span.line))})"
         yield " · ".join(filter(None, (f"{figures}  {name}", calls_text(row))))
-        indent = " " * 8
-        yield from textwrap.wrap(
-            row.verdict, WIDTH, initial_indent=indent, subsequent_indent=indent
-        )
+        yield from (" " * 8 + line for line in textwrap.wrap(row.verdict, WIDTH - 8))
     if rest := len(verdicts.of_trace(trace)) - len(rows):
         yield f"  and {rest:,} more, which --json lists"
 

@@ -122,15 +122,14 @@ def _count(trace: Trace, row: FunctionProfile) -> None:
 def dispatch_seconds_by_compile(trace: Trace) -> dict[int, float]:
     """Return the time of getting into and out of each compile.
 
-    What no sample could tell apart is shared by the number of runs, since each costs about the same.
+    What no sample could tell apart is shared by the number of runs, which cost about the same.
     """
     spent, work = Counter[int | None](), profile.work_by_compile(trace)
     for cost in profile.costs(trace):
         if cost.activity == DISPATCH:
             spent[cost.compile] += cost.nanoseconds
-    runs = {
-        x: work[x].runs if x in work else calls.count_through(trace, [x]) for x in trace.compiles
-    }
+    runs = {compile: calls.count_through(trace, [compile]) for compile in trace.compiles}
+    runs |= {compile: each.runs for compile, each in work.items()}
     each_run = spent[None] / max(sum(runs.values()), 1)
     return {compile: (spent[compile] + count * each_run) / 1e9 for compile, count in runs.items()}
 

@@ -126,6 +126,7 @@ def position(trace: Trace, text: str) -> tuple[int, int]:
     named = [each for each in trace.files.values() if each.path]
     files = [each for each in named if not match[1] or wanted.is_on(each.path, line)]
     files = [each for each in files if each.path == match[1]] or files
+    files = [each for each in trace.captured_files() if each in files] or files
     if len({each.path for each in files}) != 1:  # Workers may have had other texts of one file.
         known = ", ".join(each.path for each in files or named) or "none"
         problem = "could be in several files" if files else "is in no file of the trace, which has"

@@ -71,7 +71,7 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
             select = partial(selection.of_step, trace, near)
             yield Match("a stage", stage, select, _view_of(trace, stage))
     yield from _slice_names(trace, near, wanted)
-    for file in list(trace.files.values()):
+    for file in trace.captured_files():
         for number, text in enumerate(source_lines(trace, file.id), 1):
             if find(wanted, text) >= 0:
                 select = partial(selection.of_source_line, trace, near, file.id, number)

@@ -179,6 +179,8 @@ class Trace:
 
     def _check_profile(self) -> None:
         stacks, intervals = self.stacks.values(), self.intervals.values()
+        for places in (self.scopes.values(), self.decisions.values()):
+            self.require("file", (each.span.file for each in places), self.files)
         self.require("scope", (each.scope for each in stacks), self.scopes)
         self.require("stack", (each.caller for each in stacks), self.stacks)
         if any(each.caller is not None and each.caller >= each.id for each in stacks):
@@ -194,8 +196,6 @@ class Trace:
         yield from (fallback.span for fallback in self.fallbacks.values())
         yield from (each.span for each in self.suspicions.values())
         yield from (each.span for each in self.divergences.values())
-        yield from (each.span for each in self.scopes.values())
-        yield from (each.span for each in self.decisions.values())
         for code in self.codes.values():
             yield code.span
             yield from (instruction.span for instruction in code.instructions)
@@ -205,6 +205,12 @@ class Trace:
             for group in (*kept, compile.failed or (), failed):
                 yield from (each.span for each in group)
             yield from (span for stop in stops(compile) for _, span in stop.stack)
+
+    def captured_files(self) -> list[SourceFile]:
+        """Return the source files, without those that only the profile has seen."""
+        profiled = {each.span.file for each in (*self.scopes.values(), *self.decisions.values())}
+        profiled -= {span.file for span in self._spans() if span} if profiled else set()
+        return [each for each in self.files.values() if each.id not in profiled]
 
     def listed(self, kind: type[T], owner: int, check: Callable[[list[T]], None]) -> Sequence[T]:
         """Return a stored list. A short one is read now, and a long one as it is used."""
