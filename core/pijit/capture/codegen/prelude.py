@@ -9,7 +9,6 @@ import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from types import CodeType
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -110,7 +109,7 @@ class Prelude(Struct, frozen=True):
     """For a graph with exits, the variables of the inputs that it does not write."""
     is_watched: bool = False
     """Whether it takes a ``Watch``, for its exits or to make an interrupt wait."""
-    linked: list[CodeType] = field(default_factory=list, compare=False)
+    linked: list[types.CodeType] = field(default_factory=list)
     """The code of each function that was made of it, by which a profiler knows its frames."""
 
     def constants(self) -> dict[str, Any]:

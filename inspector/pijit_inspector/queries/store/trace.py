@@ -208,7 +208,8 @@ class Trace:
 
     def captured_files(self) -> list[SourceFile]:
         """Return the source files, without those that only the profile has seen."""
-        profiled = {each.span.file for each in (*self.scopes.values(), *self.decisions.values())}
+        profiled = {each.span.file for each in self.scopes.values()}
+        profiled |= {each.span.file for each in self.decisions.values()}
         profiled -= {span.file for span in self._spans() if span} if profiled else set()
         return [each for each in self.files.values() if each.id not in profiled]
 
