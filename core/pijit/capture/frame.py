@@ -13,6 +13,7 @@ import pijit.capture.handlers  # noqa: F401 (fills the registry)
 from pijit.capture.bytecode import cfg, pausing
 from pijit.capture.bytecode.assembler import assemble_rest, assemble_step, assemble_throw
 from pijit.capture.bytecode.decoder import decode
+from pijit.capture.bytecode.flow import FlowGraph
 from pijit.capture.bytecode.instructions import NULL, Instr
 from pijit.capture.codegen.exits import GraphExits, with_iterators
 from pijit.capture.codegen.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
@@ -64,6 +65,10 @@ class FrameCode:
         """The variables that exits have handed over with a new value each time."""
         self.has_reader = False
         """Whether a function that it may call has been found to read its caller's variables."""
+
+    @property
+    def has_loops(self) -> bool:
+        return bool(self.decoded.analysis(FlowGraph).loops)
 
     def _assemble(self, assemble: Callable[..., types.CodeType], *args: Any) -> types.CodeType:
         if (assemble, *args) not in self._assembled:
@@ -126,6 +131,8 @@ class Capture:
     """The graph's inputs on this call."""
     numpy_calls: Mapping[int, NumPyCall] = field(default_factory=dict)
     """By node, the call that gives its warnings."""
+    steps: int = 0
+    """How many instructions were traced, in all frames."""
 
 
 @dataclass
@@ -212,6 +219,7 @@ def _capture_until_settled(request: CaptureRequest) -> Capture:
                 layouts=inputs.layouts,
                 examples=inputs.examples(),
                 numpy_calls=inputs.numpy_calls.by_node,
+                steps=request.latest.steps_taken,
             )
 
 

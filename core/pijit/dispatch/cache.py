@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pijit.backends.protocol import CompiledGraph
+from pijit.capture.bytecode.flow import FlowGraph
 from pijit.capture.codegen.prelude import MISS
 from pijit.capture.frame import ENTRY, Capture, CaptureRequest, FrameCode, capture
 from pijit.capture.guards.heap import DynamismProfile, Layout
+from pijit.capture.model.breaks import Site
 from pijit.capture.model.sources import GuardFailure, failed_guards
 from pijit.capture.tracer import StepObserver
 
@@ -36,6 +38,10 @@ class CacheEntry:
     """Whether it reaches the frame's return, and not a break."""
     copy: int = 0
     """Which unpickled copy of the function it was compiled for."""
+    gain: int = 0
+    """The nanoseconds that a run is estimated to save. A loss is negative."""
+    is_quick: bool = False
+    """Whether it returns and does not lose, so that a call has no more to do."""
     codes: list[types.CodeType] | None = None
     """The code objects that it stands in for. They are found only when a debugger needs them."""
     serial: int = field(default_factory=_serials.__next__)
@@ -70,6 +76,20 @@ class ResumePoint:
     """How many entries have been dropped because an object that their guards name has died."""
     is_closed: bool = False
     """Whether it has stopped compiling, after an internal error or too many recompiles."""
+
+    @property
+    def is_loop_head(self) -> bool:
+        return self.index in self.code.decoded.analysis(FlowGraph).loops
+
+    @property
+    def is_in_loop(self) -> bool:
+        loops = self.code.decoded.analysis(FlowGraph).loops.values()
+        return any(self.index in loop.body for loop in loops)
+
+    @property
+    def site(self) -> Site:
+        code, instructions = self.code.decoded.code, self.code.decoded.instructions
+        return Site(code.co_filename, code.co_qualname, instructions[max(self.index, 0)].position)
 
     def set_entries(self, entries: Iterable[CacheEntry]) -> None:
         self.entries = tuple(entries)

@@ -16,10 +16,11 @@ from pijit.backends.protocol import Backend, CompiledGraph, Executable
 from pijit.backends.transaction import CompilerError
 from pijit.capture.frame import ENTRY
 from pijit.capture.guards.heap import DynamismProfile
-from pijit.capture.model.breaks import GraphBreak, Site
+from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.sources import ORIGINAL_BUILTINS, SAME_DATA, SAME_SCALAR, GuardFailure
-from pijit.dispatch import debugging, observer, stack
+from pijit.dispatch import budget, debugging, observer, stack
 from pijit.dispatch.break_text import format_break
+from pijit.dispatch.budget import Budget, Declined, Unlimited
 from pijit.dispatch.cache import CacheEntry, FrameState, ResumePoint
 from pijit.dispatch.coverage import TracedLines, is_measuring_coverage
 from pijit.dispatch.exits import Handover, WatchedEntry
@@ -38,6 +39,9 @@ T = TypeVar("T")
 
 MAX_RECOMPILES = 8
 """The limit for each resume point."""
+MAX_KINDS = 32
+"""The limit for each resume point, with the recompiles that do not count as such."""
+_KIND_SOURCES = ("type({})", "{}.flags.c_contiguous", "{}.strides")
 MAX_COMPILES = 1024
 """The limit for a function with all its resume points."""
 MAX_DEAD_ENTRIES = 64
@@ -76,10 +80,24 @@ def assembled(assemble: Callable[..., T], *args: Any) -> T:
             builtins.__dict__.update(rebound)
 
 
-def _recompile_limit_message(failure: GuardFailure) -> str:
+def _is_new_kind(failures: list[GuardFailure] | None) -> bool:
+    """Return whether a recompile is for another class or another order of memory.
+
+    A program has few of those, unlike values, and each is as good a case as the first.
+    """
+    return any(guard.source.template in _KIND_SOURCES for guard, _ in failures or ())
+
+
+def _has_too_many(point: ResumePoint, failures: list[GuardFailure]) -> bool:
+    if _is_new_kind(failures):
+        return len(point.entries) >= MAX_KINDS
+    return sum(not _is_new_kind(entry.failures) for entry in point.entries) > MAX_RECOMPILES
+
+
+def _recompile_limit_message(failure: GuardFailure, count: int) -> str:
     guard, actual = failure
     message = (
-        f"it was recompiled {MAX_RECOMPILES} times, so other inputs run as plain Python. "
+        f"it was recompiled {count} times, so other inputs run as plain Python. "
         f"The guard that failed last: {guard}, but it was {actual}"
     )
     label = guard.source.label
@@ -99,6 +117,12 @@ class Compiler:
         self.entries: list[CacheEntry] = []
         self.copies = 0
         """How many unpickled copies of the function have come to share this compiler."""
+        self.budget = Budget() if options.is_for_speed else Unlimited()
+        self.is_quiet = False
+        """Whether it gives up without a warning, as for code that never asked to be compiled."""
+        self.is_explored = False
+        """Whether its graphs are captured only to be looked at, and never run."""
+        self.why_closed = ""
         self._warned: set[str] = set()
         self._covered = TracedLines()
 
@@ -129,6 +153,9 @@ class Compiler:
             )
             self._close(point, "recompile-limit", message)
             return None
+        if not self.budget.allows(point, self.stats.calls):
+            self.note_not_worth_it(point, budget.OVERSPENT)
+            return None
         self._drop_dead_entries(point)
         if point.dead_count >= MAX_DEAD_ENTRIES:
             message = (
@@ -146,8 +173,8 @@ class Compiler:
                 return entry
             if closest is None or len(failures) < len(closest):
                 closest = failures
-        if closest and len(point.entries) > MAX_RECOMPILES and not self._evict(point):
-            message = _recompile_limit_message(closest[0])
+        if closest and _has_too_many(point, closest) and not self._evict(point):
+            message = _recompile_limit_message(closest[0], len(point.entries) - 1)
             if self.options.fullgraph:
                 raise GraphBreakError(f"{self.name}: {message}")
             self._close(point, "recompile-limit", message)
@@ -180,7 +207,9 @@ class Compiler:
         """Return what a new entry calls to run its graph. ``verify`` puts its checks here."""
         return graph.transaction
 
-    def _add_entry(self, frame: FrameState, failures: list[GuardFailure] | None) -> CacheEntry:
+    def _add_entry(
+        self, frame: FrameState, failures: list[GuardFailure] | None
+    ) -> CacheEntry | None:
         point, watching = frame.point, observer.current
         is_resumed = point.index != ENTRY
         # What follows an exit was part of one graph, and an error now would lose the loop's work.
@@ -199,7 +228,16 @@ class Compiler:
         stop, prelude = captured.stop, captured.prelude
         is_refused = is_fullgraph and stop is not None and stop.is_counted
         on_death = partial(self._drop_dead_entries, point)
-        if prelude.graph is None or is_refused:
+        try:
+            gain = self.budget.admit(captured)
+        except Declined as why:
+            self._note_declined(frame, captured, dynamism, seconds, str(why))
+            return None
+        if gain < -budget.TOLERATED_LOSS and not captured.gave_up:
+            captured = replace(captured, gave_up=True)
+            graph, run = None, prelude.link_guards(None)
+            self.note_not_worth_it(point, budget.HOST_OPS_IN_A_LOOP)
+        elif prelude.graph is None or is_refused:
             graph, run = None, prelude.link(None, self.nesting, on_death=on_death)
         else:
             floats = FloatRunner(prelude.graph, captured.numpy_calls, self)
@@ -209,7 +247,9 @@ class Compiler:
         kept = replace(captured, observer=None, effects=[], examples=())
         if graph is not None and prelude.is_watched:
             run = WatchedEntry(run, kept, graph.make_shortcut).run
-        entry = CacheEntry(run, kept, graph, failures, dynamism, seconds, stop is None, self.copies)
+        returns = stop is None and not captured.gave_up
+        entry = CacheEntry(run, kept, graph, failures, dynamism, seconds, returns, self.copies)
+        entry.gain, entry.is_quick = gain, returns and gain >= 0
         if is_measuring_coverage():
             frame.capture(dynamism, self._covered.begin_attempt)
             self._covered.report()
@@ -228,6 +268,24 @@ class Compiler:
         self.entries.append(entry)
         point.set_entries((entry, *point.entries))
         return entry
+
+    def _note_declined(
+        self,
+        frame: FrameState,
+        captured: Capture,
+        profile: DynamismProfile,
+        seconds: float,
+        why: str,
+    ) -> None:
+        """Report a capture that is not compiled, so that its break can still be looked at."""
+        self.stats.compiles += 1
+        if watching := observer.current:
+            run = captured.prelude.link_guards(None)
+            entry = CacheEntry(run, captured, None, None, profile, seconds, returns=False)
+            watching.compiled(self, frame, entry, captured)
+            self.note_not_worth_it(frame.point, why)
+        if captured.stop is not None:
+            self.note_break(captured.stop)
 
     def hides_a_breakpoint(self, frame: FrameState) -> bool:
         """Return whether the frame must run as plain Python for a debugger to stop in it."""
@@ -267,6 +325,10 @@ class Compiler:
             if watching := observer.current:
                 watching.exited(entry, handover.point, *handover.cause)
 
+    def note_not_worth_it(self, point: ResumePoint, message: str) -> None:
+        if watching := observer.current:
+            watching.fell_back(self, budget.REASON, message, point.site)
+
     def note_break(self, stop: GraphBreak) -> None:
         """Count a break, or raise ``GraphBreakError`` if the function must be one graph."""
         if stop.is_counted:
@@ -277,14 +339,12 @@ class Compiler:
 
     def _close(self, point: ResumePoint, reason: str, message: str, detail: str = "") -> None:
         """Stop compiling here, and warn. ``detail`` may quote the run, so is not recorded."""
-        point.is_closed = True
-        decoded = point.code.decoded
-        code, position = decoded.code, decoded.instructions[max(point.index, 0)].position
+        point.is_closed, self.why_closed = True, message
+        code = point.code.decoded.code
         if watching := observer.current:
-            site = Site(code.co_filename, code.co_qualname, position)
-            watching.fell_back(self, reason, message, site)
-        if reason not in self._warned:
+            watching.fell_back(self, reason, message, point.site)
+        if reason not in self._warned and not self.is_quiet:
             self._warned.add(reason)
-            line = code.co_firstlineno if point.index == ENTRY else position.line
+            line = code.co_firstlineno if point.index == ENTRY else point.site.position.line
             text = f"pijit: {code.co_qualname}: {message}{detail}"
             warnings.warn_explicit(text, PijitWarning, code.co_filename, line)

@@ -3,19 +3,20 @@
 import inspect
 import sys
 import types
-from builtins import id, len  # The program may rebind them.
+from builtins import id, isinstance, len  # noqa: UP029 (the program may rebind them)
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+from pijit.auto.originals import original_of
 from pijit.backends.transaction import Abandoned, CompilerError
 from pijit.capture.bytecode import cfg
 from pijit.capture.bytecode.assembler import bind_state
-from pijit.capture.bytecode.instructions import Position
+from pijit.capture.bytecode.instructions import Marker, Position
 from pijit.capture.codegen.prelude import MISS
 from pijit.capture.frame import ENTRY
 from pijit.capture.model.breaks import BreakRequest, GraphBreak, Reason, Site
-from pijit.dispatch import observer, stack
+from pijit.dispatch import budget, observer, stack
 from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint, bind
 from pijit.dispatch.compiler import Compiler, assembled
 from pijit.dispatch.debugging import BREAKPOINTS
@@ -32,6 +33,12 @@ _SUSPENDS = (
     | inspect.CO_ITERABLE_COROUTINE
     | inspect.CO_ASYNC_GENERATOR
 )
+
+
+NOT_NOW = Marker("not now")
+"""From ``enter``: plain Python runs this stretch, but a later loop may still run compiled."""
+
+_LOSING = Marker("losing")
 
 
 def why_plain(code: types.CodeType) -> GraphBreak | None:
@@ -73,6 +80,8 @@ class Dispatcher:
         self._caches: dict[Hashable, CodeCache | None] = {}
         self._kept: list[types.CodeType] = []  # Their ids are in the keys.
         self._depth = 0
+        self.follows_counted_callees = True
+        """If not, a callee that breaks and has counters is left to its own regions."""
 
     def cache_of(self, function: types.FunctionType) -> CodeCache | None:
         """Return the cache for a function's code, or None if it always runs as plain Python."""
@@ -96,7 +105,7 @@ class Dispatcher:
         """Run the entry that fits a frame, compiling one if need be. Every entry runs from here.
 
         Return the entry and what it gave. If the entry is None, plain Python must take over, and
-        the second item is None, a ``Handover``, or an error of the compiler's to raise.
+        the second item is None, ``NOT_NOW``, a ``Handover``, or an error of the compiler's.
         """
         entry: CacheEntry | None = None
         try:
@@ -114,9 +123,12 @@ class Dispatcher:
                     return entry, result
                 rejected, entry = entry, None
                 self.compiler.reject(rejected, frame)
+            elif not point.is_closed:
+                return None, NOT_NOW
         except Abandoned as abandoned:
             assert entry is not None
             self.compiler.note_failure(entry, abandoned.failure)
+            return None, NOT_NOW
         except Handover as handover:
             assert entry is not None
             self.compiler.note_handover(entry, handover)
@@ -141,12 +153,16 @@ class Dispatcher:
         call: ObservedCall | None,
         entry: CacheEntry | None,
         result: Any,
+        start: tuple[int, list[Any]] | None = None,
     ) -> Any:
         """Run the rest of a frame whose first ``enter`` gave ``entry`` and ``result``.
 
+        With a ``start``, the frame is instead before that instruction, with that state.
         Each break returns to this loop, so the stack does not grow.
         """
-        point, at, state = cache.entry, ENTRY, list[Any]()
+        point, (at, state) = cache.entry, start or (ENTRY, [])
+        account = self.compiler.budget
+        least_balance = account.balance - budget.TOLERATED_LOSS
         outer_exception, is_deep = sys.exception(), self._depth > stack.SHALLOW
         self._depth += 1
         if is_deep:
@@ -154,7 +170,7 @@ class Dispatcher:
         resumer: Resumer | None = None
         repacking: Repacking | None = None
         step: types.CodeType | None = None
-        has_result = True
+        has_result = start is None
         try:
             # Python looks for signals in calls and at backward jumps. At each of those, ``at`` and
             # ``state`` must say where the frame is, and the inner ``try`` must be open.
@@ -169,9 +185,15 @@ class Dispatcher:
                             point = cache.point(at)
                             if resumer and resumer.arm and resumer.keeps_compiling(point):
                                 self._stop_compiling_arm(point, resumer.arm)
+                            if account.balance < least_balance and point.is_in_loop:
+                                least_balance = account.balance - budget.TOLERATED_LOSS
+                                if self._gives_up_loop(point, state):
+                                    entry, result, has_result = None, _LOSING, True
+                                    continue
                             entry, result = self.enter(point, function, state, call)
                         has_result = False
                         if entry is not None and not entry.capture.gave_up:
+                            account.balance += entry.gain
                             if entry.returns:
                                 return result
                             state, result = result, None
@@ -187,8 +209,11 @@ class Dispatcher:
                             handovers, result = [result], None
                             resumer = resumer or self._resumer(cache, function, args, kwargs, call)
                             outcome = resumer.take(handovers.pop(), at, state)
-                        elif entry is None and result is not None:
+                        elif entry is None and isinstance(result, BaseException):
                             break
+                        elif entry is None and result is not None and cache.code.has_loops:
+                            resumer = resumer or self._resumer(cache, function, args, kwargs, call)
+                            outcome = resumer.run_stretch(at, state, result is _LOSING)
                         elif point.is_closed and resumer and resumer.is_in_arm(at):
                             outcome = resumer.run_plain(at, state, 0)
                         else:
@@ -218,6 +243,13 @@ class Dispatcher:
             state.clear()
             if is_deep:
                 stack.add_recursion_headroom(-stack.FRAMES_PER_CALL)
+
+    def _gives_up_loop(self, point: ResumePoint, state: list[Any]) -> bool:
+        """Return whether plain Python takes over a loop whose trips are estimated to lose time."""
+        if self.compiler.budget.may_be_wrong(state):
+            return False
+        self.compiler.note_not_worth_it(point, budget.LOOP_AROUND_A_BREAK)
+        return True
 
     def _stop_repacking(self, handover: Handover) -> None:
         handover.plain_trips = sys.maxsize
@@ -261,6 +293,9 @@ class Dispatcher:
 
         ``first`` goes before its arguments. Return None if the function is never captured.
         """
+        code = function.__code__
+        if not self.follows_counted_callees and original_of(code) is not code:
+            return None
         cache = self._caches.get(self._key(function))
         cache = cache or stack.with_recursion_headroom(self.cache_of, function)
         if cache is None:

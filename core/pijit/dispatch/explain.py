@@ -9,6 +9,7 @@ from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.plans import DeclinedRegion
 from pijit.dispatch import notebook
 from pijit.dispatch.break_text import format_break, heading_of, notes_on, source_of
+from pijit.dispatch.budget import Unlimited
 from pijit.dispatch.cells import place
 from pijit.dispatch.jit import JitFunction, wrap
 from pijit.dispatch.options import Options
@@ -72,7 +73,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         options = replace(options, dynamic=fn._dispatcher.compiler.options.dynamic)
     jitted = wrap(fn, options)
     compiler = jitted._dispatcher.compiler
-    compiler.backend = TieredBackend()
+    compiler.backend, compiler.budget = TieredBackend(), Unlimited()
     jitted(*args, **kwargs)
     guards = (str(guard) for entry in compiler.entries for guard in entry.capture.guards.guards)
     return Explanation(

@@ -10,6 +10,7 @@ from builtins import getattr, isinstance, len  # noqa: UP029 (the program may re
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
+from pijit.auto.originals import original_of
 from pijit.capture.bytecode import decoder
 from pijit.capture.model.breaks import GraphBreak, Site
 from pijit.capture.registry import JitWrapper
@@ -20,6 +21,7 @@ from pijit.dispatch.debugging import tracer
 from pijit.dispatch.dispatcher import Dispatcher, why_plain
 from pijit.dispatch.nesting import unwrap
 from pijit.dispatch.options import Options, Stats
+from pijit.dispatch.root import RootFrame
 from pijit.errors import PijitWarning
 from pijit.utils.environment import is_set
 
@@ -46,33 +48,6 @@ def _calling(callee: Any) -> tuple[types.FunctionType, tuple[Any, ...]]:
         return callee(*args, **kwargs)
 
     return call, ()  # type: ignore[return-value]
-
-
-class _RootFrame:
-    """What each call needs, in slots, which are quicker to read than the wrapper's attributes."""
-
-    __slots__ = ("binder", "cache", "code", "dispatcher", "first", "function", "stats")
-
-    def __init__(
-        self,
-        function: types.FunctionType,
-        first: tuple[Any, ...],
-        dispatcher: Dispatcher,
-        stats: Stats,
-    ) -> None:
-        self.function, self.dispatcher, self.stats = function, dispatcher, stats
-        self.first = first
-        """The arguments that come before the caller's, such as a method's ``self``."""
-        self.code: types.CodeType | None = None
-        """The code that ``cache`` and ``binder`` are for."""
-
-    def load_cache(self) -> None:
-        """Look up the cache, on the first call and whenever the function gets new code."""
-        code = self.function.__code__
-        self.cache = stack.with_recursion_headroom(self.dispatcher.cache_of, self.function)
-        if self.cache is not None:
-            self.binder = self.cache.new_binder()
-        self.code = code
 
 
 class JitMethod(Protocol[P, R_co]):
@@ -105,7 +80,7 @@ class JitFunction(JitWrapper, Generic[P, R]):
         else:
             self._dispatcher = copies.shared_dispatcher(name, original, function.__code__, options)
             self.stats = copies.CopyStats(self._dispatcher.compiler.stats)
-        self._root = _RootFrame(function, first, self._dispatcher, self.stats)
+        self._root = RootFrame(function, first, self._dispatcher, self.stats)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracer() and isinstance(getattr(sys._getframe().f_trace, "__self__", None), Bdb):
@@ -122,16 +97,21 @@ class JitFunction(JitWrapper, Generic[P, R]):
             if observer.is_wanted and (watching := observer.current or observer.for_new_call()):
                 call = watching.begin_call(dispatcher.compiler)
             if function.__code__ is not root.code:
-                root.load_cache()
+                root.load_cache(given)
             cache, state = root.cache, given
             if cache is not None and (kwargs or len(given) != cache.simple_count):
                 state = bind(root.binder, function, given, kwargs)  # type: ignore[assignment]
-            if cache is None or state is None:  # Python may have its own TypeError to raise.
+            if cache is None:
+                result = root.call_plain(given, kwargs, call)
+            elif state is None:  # Python has its own TypeError to raise.
                 result = function(*given, **kwargs)
             else:
                 entry, result = dispatcher.enter(cache.entry, function, state, call)
-                if entry is None or not entry.returns:
+                if entry is None and root.program is not None:
+                    result = root.call_plain(given, kwargs, call)
+                elif entry is None or not entry.is_quick:
                     result = dispatcher.finish(cache, function, given, kwargs, call, entry, result)
+                    root.rest_if_losing(given)
         except BaseException as error:
             stack.hide_dispatch(error)
             if call is not None:
@@ -233,6 +213,8 @@ def wrap(callee: Any, options: Options, original: int | None = None) -> Any:
         message = f"pijit does not know the bytecode of {version}, so functions run as plain Python"
         warnings.warn(message, PijitWarning, stacklevel=3)
     found = unwrap(callee)
+    if found and (own := original_of(found[0].__code__)) is not found[0].__code__:
+        found[0].__code__ = own  # It needs no counters now.
     why = why_plain(found[0].__code__) if found else None
     if decoder.SUPPORTED and not is_set("PIJIT_DISABLE") and why is None:
         return JitFunction(callee, options, original)

@@ -61,5 +61,10 @@ class Options:
         target = with_tiles(load_target("cpu"), tiles) if backend == "native" else npu
         return Options(bool(fullgraph), dynamic, backend, npu, target)
 
+    @property
+    def is_for_speed(self) -> bool:
+        """Whether what does not pay is left to Python. The other backends are for study."""
+        return self.backend == "native" and not self.fullgraph
+
     def make_backend(self) -> Backend:
         return make_backend(self.backend, self.target)

@@ -20,6 +20,9 @@ from pijit.utils.interrupts import DeferredInterrupt
 
 _LITTLE_PROGRESS = 3
 """Safepoints. A graph that reaches fewer before it fails was not worth entering."""
+_TRIPS_OF_A_SHORT_LOOP = 16
+"""Entering a loop takes a compile, which one that ends this soon is spared."""
+_TRIPS_AFTER_LOSSES = 1_000_000
 _MAX_COMPILES_OF_AN_ARM = 3
 """In one call. An arm that needs more, as for each length of a list, is left to Python."""
 
@@ -62,7 +65,7 @@ class Resumer:
     ) -> None:
         self._code, self._function, self._arguments = code, function, arguments
         self._finish_callee, self._note_fallback = finish_callee, note_fallback
-        self._setbacks = 0
+        self._setbacks = self._stretches = 0
         self.arm: Site | None = None
         """Where the loop last exited for an arm that it cannot hold."""
         self._known_entries: dict[int, int] = {}
@@ -108,6 +111,12 @@ class Resumer:
         is_too_many = added >= _MAX_COMPILES_OF_AN_ARM and not point.is_closed
         return is_too_many and self.is_in_arm(point.index)
 
+    def run_stretch(self, at: int, state: list[Any], is_losing: bool) -> Resumption | Returned:
+        """Run what has no compiled code as plain Python, and for longer each time."""
+        trips = (_TRIPS_AFTER_LOSSES if is_losing else _TRIPS_OF_A_SHORT_LOOP) << self._stretches
+        self._stretches += 1
+        return self.run_plain(at, state, min(trips, sys.maxsize))
+
     def run_plain(self, at: int, state: list[Any], trips: int) -> Resumption | Returned:
         """Run the frame as plain Python, until it has passed a loop's head ``trips`` times."""
         try:
@@ -133,7 +142,7 @@ class Resumer:
     def _run_to_pause(self, at: int, state: list[Any], trips: int) -> Resumption | Returned:
         self._note_fallback()
         code, function = self._code, self._function
-        if code.decoded.slots and code.decoded.analysis(FlowGraph).loops:
+        if code.decoded.slots and code.has_loops:
             code = assembled(code.with_pauses, at)
         on_pause = self._pause.hold_signals
         if at == ENTRY:

@@ -24,7 +24,11 @@ _HIDDEN_MODULES = (
     "pijit.dispatch.compiler",
     "pijit.dispatch.exits",
     "pijit.dispatch.nesting",
+    "pijit.dispatch.promoting",
     "pijit.dispatch.resuming",
+    "pijit.dispatch.root",
+    "pijit.auto.adopting",
+    "pijit.auto.regions",
     __name__,
 )
 

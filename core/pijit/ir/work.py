@@ -25,6 +25,13 @@ def nanoseconds(node: Node, size_of: Callable[[Dim], int]) -> int:
     return overhead + max(map(size_of, sizes_of(node)))
 
 
+def trips_of(loop: Node, unknown: int) -> int:
+    """Return the trips of a loop, or ``unknown`` if only the run can tell."""
+    bounds = [loop.attrs.get(name) for name in ("start", "stop", "step")]
+    known = [each for each in bounds if isinstance(each, int)]
+    return len(range(*known)) if len(known) == len(bounds) else unknown
+
+
 def takes_long(nodes: Iterable[Node], size_of: Callable[[Dim], int]) -> bool:
     """Return whether some ops take ``LONG`` or more. Any loop may."""
     total = 0

@@ -17,6 +17,7 @@ from pijit.capture.codegen.step_log import StepLog
 from pijit.capture.guards.heap import DynamismProfile
 from pijit.capture.model.breaks import Site
 from pijit.dispatch import observer
+from pijit.dispatch.budget import Unlimited
 from pijit.dispatch.cache import FrameState
 from pijit.dispatch.compiler import Compiler
 from pijit.dispatch.jit import JitFunction, wrap
@@ -59,7 +60,7 @@ class _CheckingCompiler(Compiler):
     def __init__(self, plain: Compiler, search: DivergenceSearch | None, most_ops: int) -> None:
         super().__init__(plain.name, plain.root, plain.options, plain.nesting)
         self.stats, self.search = plain.stats, search
-        self.most_ops = most_ops
+        self.most_ops, self.budget = most_ops, Unlimited()
         self.found: _FirstDifference | None = None
         self.results: list[tuple[Array, Node, StepLog]] = []
         self.eps = 0.0

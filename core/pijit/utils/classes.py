@@ -6,6 +6,12 @@ from typing import Any
 
 mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 namespace: Callable[[type], types.MappingProxyType[str, Any]] = vars(type)["__dict__"].__get__
+_module: Callable[[type], object] = vars(type)["__module__"].__get__
+
+
+def module_of(cls: type) -> str:
+    name = _module(cls)
+    return name if type(name) is str else ""
 
 
 def class_attribute(cls: type, name: str, default: Any = None) -> Any:

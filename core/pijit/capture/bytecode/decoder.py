@@ -9,6 +9,7 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple
 
+from pijit.auto.originals import original_of
 from pijit.capture.bytecode.instructions import (
     EXHAUSTED,
     NULL,
@@ -375,6 +376,7 @@ _cache: dict[int, tuple[weakref.ref[CodeType], list[Instr], dict[Any, Any]]] = {
 
 def decode(code: CodeType) -> Decoded:
     """Decode a code object. The cache goes by identity, as code from two files can be equal."""
+    code = original_of(code)
     key = id(code)
     if key not in _cache:
         # A callback written in Python would swallow an interrupt.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pijit.auto.originals import original_of
 from pijit.capture.bytecode.instructions import NULL, Marker
 from pijit.capture.model import data
 from pijit.capture.model import sources as s
@@ -263,8 +264,14 @@ class GuardedHeap:
             return self.read_array(real, source)
         if kind is types.FunctionType:
             check = s.SAME_CODE if self.dynamism.is_copy else s.IS
-            self.guard_on("{}.__code__", source, check, real.__code__)
-            return v.FunctionValue(real.__code__, real.__globals__, real, source)
+            code = original_of(real.__code__)
+            if code is real.__code__:
+                self.guard_on("{}.__code__", source, check, code)
+            else:  # Its counters may be taken out later.
+                parents, label = (self.guards.constant(original_of), source), source.label
+                found = self.guards.derive("{}({}.__code__)", *parents, label=f"{label}.__code__")
+                self.guard(found, check, code, source)
+            return v.FunctionValue(code, real.__globals__, real, source)
         if kind is types.CellType:
             return v.CellValue(None, real, source)
         if kind is set:

@@ -111,8 +111,14 @@ def _recipe_of(iterator: Any) -> tuple[Recipe, int] | None:
     return (zip, *(recipe for recipe, _ in inner)), position
 
 
+def resumed_iterator(stack: list[Any], index: int) -> ResumedIterator | None:
+    """Return what can stand for an item of a stack, if that is a builtin iterator of its alone."""
+    found = None if _references(stack, index) else _recipe_of(stack[index])
+    return ResumedIterator(*found) if found else None
+
+
 def take_over_iterators(stack: list[Any]) -> None:
     """Replace each builtin iterator that only this stack holds by a ``ResumedIterator``."""
     for index in range(len(stack)):
-        if not _references(stack, index) and (found := _recipe_of(stack[index])):
-            stack[index] = ResumedIterator(*found)
+        if resumed := resumed_iterator(stack, index):
+            stack[index] = resumed

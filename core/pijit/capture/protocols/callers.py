@@ -13,9 +13,15 @@ from pijit.utils.origins import is_installed, is_library, package_of
 
 def any_callee_may_read(function: types.FunctionType, arguments: Iterable[Any]) -> bool:
     """Return whether any call that a function makes may read its variables."""
+    values = [function.__closure__, *arguments]
+    return frame_may_be_read(function.__code__, function.__globals__, values)
+
+
+def frame_may_be_read(code: types.CodeType, globals: dict[str, Any], values: Iterable[Any]) -> bool:
+    """Return whether any call that some code makes, given these values, may read its variables."""
     search = FrameReaderSearch(lambda globals: not is_library(globals))
-    search.add_code([function.__code__], function.__globals__)
-    return search.finds_reader([function.__closure__, *arguments])
+    search.add_code([code], globals)
+    return search.finds_reader(values)
 
 
 def callee_may_read(callee: v.Value, operands: Iterable[v.Value]) -> bool:

@@ -1,0 +1,25 @@
+"""What compiling and dispatch cost, in nanoseconds on a core of today.
+
+Choices are made from these and never from a clock, so each run makes the same ones.
+"""
+
+LOADING_COMPILER = 130_000_000
+LOADING_LLVM = 120_000_000
+CAPTURE = 4_000_000
+GRAPH = 15_000_000
+"""Any graph, besides its nodes."""
+NODE = 450_000
+BREAK_SITE = 60_000_000
+"""The further captures and graphs that one break leads to."""
+NODES_PER_OPERATION = 2.5
+"""Of one operator or call in the source."""
+
+CALL = 1_500
+"""Entering compiled code from the top of a function."""
+LOOP_ENTRY = 60_000
+"""Entering a loop from a running frame, and giving the frame its variables back."""
+BREAK = 5_000
+HOST_OP = 2_500
+"""What a host op takes more than in plain Python."""
+PACKED_ITEM = 40
+"""For each item of a list, each time that a graph which indexes it is entered."""

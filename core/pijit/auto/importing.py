@@ -1,0 +1,69 @@
+"""Gives the program's own modules their counters as they are imported."""
+
+import ast
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+
+from pijit.auto.monitor import Monitor, restore
+from pijit.auto.regions import without_own_frames
+from pijit.utils.muting import muted
+from pijit.utils.origins import is_users_file
+
+_READS_BYTECODE = ("numba", "torch._dynamo")
+"""These compilers must be given a function's own code."""
+_NAMES_A_READER = (b"numba", b"torch.compile")
+
+
+class CountingImports:
+    """A finder for ``sys.meta_path``, which lets the others find and only replaces the loader."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self._has_functions = True
+
+    def instrument(self, source: bytes, code: CodeType, tree: ast.Module | None = None) -> CodeType:
+        """Return a module's code with counters, given its source and what Python made of that."""
+        with muted():
+            tree = tree or ast.parse(source)
+        names_a_reader = any(name in source for name in _NAMES_A_READER)
+        return self.monitor.instrument(tree, code, self._has_functions and not names_a_reader)
+
+    def _leave_functions_alone(self) -> None:
+        self._has_functions = False
+        spaces = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+        by_file = {space.get("__file__"): space for space in spaces if type(space) is dict}
+        for region in self.monitor.functions.values():
+            restore(region, by_file.get(region.code.co_filename, {}))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = (each for each in later if hasattr(each, "find_spec"))
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        if spec and name in _READS_BYTECODE and self._has_functions:
+            self._leave_functions_alone()
+        if spec and type(spec.loader) is SourceFileLoader and is_users_file(spec.loader.path):
+            if self.monitor.is_loading_compiler and name in sys.stdlib_module_names:
+                raise ImportError(f"the program's {name} hides Python's module of that name")
+            spec.loader = _Loader(name, spec.loader.path, self)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, imports: CountingImports) -> None:
+        super().__init__(name, path)
+        self._imports = imports
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        try:
+            code = super().get_code(fullname)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+        return code and self._imports.instrument(self.get_data(self.path), code)
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return SourceFileLoader, (self.name, self.path)

@@ -1,0 +1,251 @@
+"""Holds the checkpoints of a program's regions, plans now and then, and hands over what pays."""
+
+import _thread
+import ast
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType, FunctionType
+from typing import Any, Protocol
+
+from pijit.auto import costs
+from pijit.auto.estimates import Estimate, Reader, gap_of, variables_of
+from pijit.auto.instrument import Key, instrument
+from pijit.auto.originals import original_of
+from pijit.auto.peeking import attribute
+from pijit.auto.planner import Plan
+from pijit.auto.regions import Cells, Region
+from pijit.auto.trips import TripGate
+from pijit.utils.environment import is_set
+
+FIRST_PLAN = 8_000_000
+"""Nanoseconds of estimated work, as all times here are."""
+_PLAN_GROWTH = 1.25
+_BETWEEN_CHECKPOINTS = 2_000_000
+_BETWEEN_ESTIMATES = 300_000
+"""For each node of a region's syntax, which takes a microsecond or two to read."""
+_ESTIMATE_GROWTH = 8
+_RUNS_TO_COMPARE = 64
+_PROMOTER = "pijit.dispatch.promoting"
+_SHORT_RUN, _RUNS_TO_GIVE_UP = 3_000, 20_000
+"""A region that is this quick, and has run this often in vain, is no longer worth counting."""
+_WORK_TO_GIVE_UP = 1_000_000_000
+_TRUST_IN_A_BOUND = 3
+"""A loop that can be left early is expected to run at most this many times as long again."""
+
+
+class Promoter(Protocol):
+    """Compiles and runs the regions that are chosen. Making one loads the compiler."""
+
+    def entry_of(self, region: Region) -> Callable[[tuple[Any, ...], Cells], bool]:
+        """Return a function's ``enter``."""
+
+    def take_loop(
+        self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None
+    ) -> bool:
+        """Compile a loop if need be. If it can take over, set ``handed_over`` and return True."""
+
+
+class Monitor:
+    """Watches the regions of one program. Only the thread that made it counts, or runs compiled.
+
+    Other threads and forked children stay plain, or who got which task would decide the bits.
+    """
+
+    def __init__(self, compiles: bool = True) -> None:
+        self.compiles = compiles
+        self.thread = _thread.get_ident()
+        self.regions: list[Region] = []
+        self.functions: dict[int, Region] = {}
+        """By the id of each one's own code."""
+        self.counts_all_calls = False
+        """Whether a recording wants each function's calls, also where they decide nothing."""
+        self.explore: Callable[[Region, FrameType, Cells, TripGate | None], None] | None = None
+        self.promoter: Promoter | None = None
+        self.is_loading_compiler = False
+        self._work, self._next_plan = 0.0, float(FIRST_PLAN)
+        self._is_busy = False
+
+    def stay_plain_after_fork(self) -> None:
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._stop)
+
+    def _stop(self) -> None:
+        self.thread = 0
+        for region in self.regions:
+            region.is_counting, region.enter = False, None
+
+    def instrument(
+        self, tree: ast.Module, code: CodeType, has_functions: bool, jitted: Key | None = None
+    ) -> CodeType:
+        """Return a module's code with counters that report here."""
+        counting, regions = instrument(self, tree, code, has_functions, jitted)
+        self.regions += regions
+        self.functions.update((id(each.code), each) for each in regions if not each.is_loop)
+        return counting
+
+    def check(self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None) -> bool:
+        """Look at a region that has run its share. Return False to end a loop and hand it over."""
+        if self._is_busy or _thread.get_ident() != self.thread:  # A finalizer may run meanwhile.
+            return True
+        self._is_busy = True
+        try:
+            if region.allowance is None or not region.compiled_runs:
+                self._update(region, frame, cells, gate)
+            is_ready = region.is_loop and region.allowance is not None and not sys.gettrace()
+            is_ready = is_ready and (region.compiled_runs > 0 or self.confirms(region, frame))
+            if is_ready and self.promoter and self.promoter.take_loop(region, frame, cells, gate):
+                region.check_after(1 if gate else 2)
+                return False
+            if region.is_watched:
+                self._set_next_checkpoint(region, frame)
+        except RecursionError:  # The program is about to meet its limit, and plain Python says so.
+            pass
+        finally:
+            self._is_busy = False
+        return True
+
+    def _update(
+        self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None
+    ) -> None:
+        count, own = region.count, region.estimate
+        if isinstance(region.node, ast.While) and count == 1:  # No trip has run yet.
+            return
+        if own is None or _is_stale(region, own):
+            own = region.estimate = Reader(variables_of(frame), frame.f_globals).read(region.node)
+            if not region.estimated and self.explore and region.is_loop:
+                self.explore(region, frame, cells, gate)
+            region.estimated = count
+        if count <= _RUNS_TO_COMPARE or count == region.estimated:
+            region.variation.look(own.inputs, variables_of(frame), frame.f_globals)
+        runs, region.checked = count - region.checked, count
+        region.past += runs * own.plain
+        self._work = region.last_active = self._work + runs * own.plain
+        if region.is_loop:
+            left = (gate.remaining or 0) if gate else _trips_left(region, frame, runs)
+            region.remaining = min(left, _TRUST_IN_A_BOUND * count) if own.may_leave else left
+        if self._work >= self._next_plan and self.compiles:
+            self._next_plan = self._work * _PLAN_GROWTH
+            self.plan(frame)
+
+    def _set_next_checkpoint(self, region: Region, frame: FrameType) -> None:
+        count = region.count
+        if region.estimate is None:
+            region.check_after(1)
+            return
+        each = max(region.whole, region.estimate.plain)
+        if count > _RUNS_TO_GIVE_UP and each < _SHORT_RUN and region.allowance is None:
+            plan = self.new_plan()
+            if region.refusal or plan.totals(region).breaks or region.past > _WORK_TO_GIVE_UP:
+                self.stop_counting(region, frame.f_globals)
+                return
+        region.check_after(int(min(count // 2, _BETWEEN_CHECKPOINTS // each)) + 1)
+
+    def stop_counting(self, region: Region, globals: dict[str, Any]) -> None:
+        """Leave a region to plain Python, at as little cost as can be."""
+        region.final_count = region.count
+        if self.counts_all_calls and not region.is_loop:
+            region.counter.tick = region.ticks.__next__
+            return
+        region.is_counting = False
+        if not region.is_loop and not region.loops:
+            restore(region, globals)
+
+    @property
+    def start_cost(self) -> int:
+        """What the first compile costs more than the others."""
+        if any(region.compiled_runs for region in self.regions):
+            return 0
+        return costs.LOADING_LLVM + (0 if self.promoter else costs.LOADING_COMPILER)
+
+    def new_plan(self) -> Plan:
+        return Plan(self.regions, self.functions, self._work)
+
+    def plan(self, frame: FrameType | None) -> None:
+        """Choose again what to compile. ``frame`` is the innermost of the program's."""
+        self._look_at_stack(frame)
+        chosen = self.new_plan().choose(self.start_cost)
+        for region in self.regions:
+            if region.allowance is not None and not region.compiled_runs and region not in chosen:
+                region.allowance = region.enter = None
+        if chosen and not sys.gettrace() and (promoter := self._load_promoter(list(chosen))):
+            for region, allowance in chosen.items():
+                region.allowance = allowance
+                if region.is_loop:
+                    region.check_after(1)
+                else:
+                    region.enter = promoter.entry_of(region)
+
+    def confirms(self, region: Region, frame: FrameType) -> bool:
+        """Return whether a region is still chosen, just before its compile."""
+        self.plan(frame)
+        return region.allowance is not None
+
+    def _look_at_stack(self, frame: FrameType | None) -> None:
+        """Estimate the running regions that have had no checkpoint, and forget finished loops."""
+        running: dict[tuple[str, int], list[FrameType]] = {}
+        while frame is not None:
+            place = frame.f_code.co_filename, frame.f_code.co_firstlineno
+            running.setdefault(place, []).append(frame)
+            frame = frame.f_back
+        for region in self.regions:
+            if region.remaining or region.estimate is None:
+                file = region.code.co_filename
+                frames = running.get((file, region.code.co_firstlineno), ())
+                own = (x for x in frames if x.f_code.co_name == region.code.co_name)
+                frame = next((x for x in own if region.holds(file, x.f_lineno or 0)), None)
+                if frame is None:
+                    region.remaining = 0
+                elif region.estimate is None:
+                    reader = Reader(variables_of(frame), frame.f_globals)
+                    region.estimate = reader.read(region.node)
+                    if region.estimate.may_leave:
+                        region.remaining = min(region.remaining, _TRUST_IN_A_BOUND)
+
+    def plan_again(self, region: Region) -> None:
+        """Take back the choice of a region, about which more is known now, and plan at once."""
+        region.allowance = region.enter = None
+        self._next_plan = 0
+
+    def _load_promoter(self, chosen: list[Region]) -> Promoter | None:
+        if self.promoter is None:
+            self.is_loading_compiler = True
+            try:
+                importlib.import_module("pijit.utils.interrupts").import_whole(_PROMOTER)
+                self.promoter = sys.modules[_PROMOTER].RegionPromoter(self)
+            except (ImportError, AttributeError) as error:  # The program may hide a module.
+                if is_set("PIJIT_STRICT"):
+                    raise
+                for region in chosen:
+                    region.refusal = f"the compiler could not be loaded: {error}"
+            finally:
+                self.is_loading_compiler = False
+        return self.promoter
+
+
+def _is_stale(region: Region, own: Estimate) -> bool:
+    """Return whether to estimate a region again, as its sizes may have changed."""
+    since = (region.count - region.estimated) * max(region.whole, own.plain)
+    has_grown = region.count >= _ESTIMATE_GROWTH * region.estimated
+    return has_grown or since > own.nodes * _BETWEEN_ESTIMATES
+
+
+def _trips_left(region: Region, frame: FrameType, trips: int) -> float:
+    """Return how many trips a ``while`` has left, if its test goes on closing as it has."""
+    assert isinstance(region.node, ast.While)
+    reader = Reader(variables_of(frame), frame.f_globals)
+    before, region.gap = region.gap, gap_of(region.node, reader)
+    if before is None or region.gap is None or not region.gap < before:
+        return 0
+    return min(trips * region.gap / (before - region.gap), sys.maxsize)
+
+
+def restore(region: Region, globals: dict[str, Any]) -> None:
+    """Give a function its own code back, if its module or its class still holds it."""
+    first, *rest = region.code.co_qualname.split(".")
+    found = globals.get(first)
+    for name in rest:
+        found = attribute(found, name)
+    if type(found) is FunctionType and original_of(found.__code__) is region.code:
+        found.__code__ = region.code

@@ -1,0 +1,296 @@
+"""Compiles and runs the functions and loops that a ``Monitor`` has chosen."""
+
+import _thread
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pijit.auto.estimates import variables_of
+from pijit.auto.monitor import Monitor
+from pijit.auto.outlining import CannotOutline, Outline, end_of
+from pijit.auto.regions import Cells, LoopEnd, Region
+from pijit.auto.trips import TripGate
+from pijit.backends.transaction import CompilerError
+from pijit.capture.bytecode.instructions import NULL
+from pijit.capture.frame import Capture
+from pijit.capture.model.breaks import GraphBreak, Reason
+from pijit.capture.model.exits import resumed_iterator
+from pijit.capture.protocols.callers import frame_may_be_read
+from pijit.dispatch import budget, observer, options, stack
+from pijit.dispatch.budget import Budget, Declined
+from pijit.dispatch.cache import CodeCache, FrameState, ResumePoint
+from pijit.dispatch.compiler import Compiler
+from pijit.dispatch.dispatcher import NOT_NOW, Dispatcher, why_plain
+from pijit.dispatch.options import Options
+
+_COLLECTS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+def _positional(code: types.CodeType) -> types.CodeType:
+    """Return the code with all its parameters positional, as a frame has them once it is bound."""
+    collecting = code.co_flags & _COLLECTS_ARGUMENTS
+    if not collecting and not code.co_kwonlyargcount:
+        return code
+    count = code.co_argcount + code.co_kwonlyargcount + collecting.bit_count()
+    return code.replace(co_argcount=count, co_kwonlyargcount=0, co_flags=code.co_flags ^ collecting)
+
+
+class _FirstLook(Budget):
+    """Declines the first capture if it shows that the plan was wrong."""
+
+    def __init__(self, monitor: Monitor, region: Region) -> None:
+        super().__init__()
+        self._monitor, self._region = monitor, region
+
+    def admit(self, captured: Capture) -> int:
+        region = self._region
+        if not region.compiled_runs:
+            assert region.allowance is not None
+            self._judge(captured, region.allowance)
+            self.allowance = region.allowance
+        return super().admit(captured)
+
+    def allows(self, point: ResumePoint, calls: int) -> bool:
+        return super().allows(point, self._region.compiled_runs)
+
+    def _judge(self, captured: Capture, allowance: float) -> None:
+        region, stop = self._region, captured.stop
+        if stop is not None and captured.gave_up:
+            region.refusal, region.hint = stop.message, "".join(stop.hints[:1])
+        elif stop is not None and self._is_setback(captured):
+            self._note_break(stop, captured)
+            raise Declined("it has a break that was not foreseen, so its parts are weighed again")
+        elif (cost := budget.compile_cost(captured)) > allowance:
+            region.compile_cost = cost
+            raise Declined("its graph is too large to repay compiling, by the counts so far")
+        elif stop is None and budget.gain_of(captured) < 0:
+            region.refusal = "it is mostly host ops, which NumPy runs whether it is compiled or not"
+        if region.refusal:
+            raise Declined(region.refusal)
+
+    def _is_setback(self, captured: Capture) -> bool:
+        """Return whether a break that was not foreseen comes before most of the gain."""
+        expected = self._monitor.new_plan().totals(self._region)
+        return not expected.breaks and budget.gain_of(captured) < expected.saving / 2
+
+    def _note_break(self, stop: GraphBreak, captured: Capture) -> None:
+        """Give the break to the innermost region around it that the plan counts as a part."""
+        holder, parts = self._region, self._monitor.new_plan().below(self._region)
+        for site in stop.stack:
+            around = [each for each in parts if each.holds(site.file, site.position.line)]
+            holder = max(around, key=lambda each: each.node.lineno, default=holder)
+        if stop.reason == Reason.RAISES.value:
+            self._region.refusal = "it was about to raise an exception when it was captured"
+        else:
+            causes = (each.message for each in captured.declined if not stop.is_counted)
+            holder.found_break = next(causes, f"{stop.message}, at line {stop.line}")
+            holder.hint = "".join(stop.hints[:1])
+
+
+class _Promoted:
+    """A region with a dispatcher of its own."""
+
+    def __init__(self, promoter: "RegionPromoter", region: Region, code: types.CodeType) -> None:
+        self.monitor, self.region, self.code = promoter.monitor, region, code
+        self.dispatcher = Dispatcher(region.name, code, promoter.options)
+        self.compiler, self.budget = self.dispatcher.compiler, _FirstLook(self.monitor, region)
+        self.compiler.budget, self.compiler.is_quiet = self.budget, True
+        if owner := promoter.owner:
+            self.compiler.stats, self.compiler.breaks = owner.stats, owner.breaks
+        self.dispatcher.follows_counted_callees = False
+
+    def cache_of(self, function: types.FunctionType) -> CodeCache | None:
+        cache = self.dispatcher.cache_of(function)
+        if why := cache is None and why_plain(self.code):
+            self.withdraw(why.message)
+        if cache is not None and not self.region.compiled_runs:
+            self._expect_changes(cache)
+        return cache
+
+    def _expect_changes(self, cache: CodeCache) -> None:
+        """Have the first compile take as inputs the numbers and sizes that are known to change."""
+        region, scalars = self.region, set[str]()
+        for each in self.monitor.new_plan().below(region):
+            scalars |= each.variation.scalars
+        if region.scope is None:  # A module's loops assign globals.
+            outer: Region | None = region
+            while outer is not None:
+                scalars |= outer.estimate.stored if outer.estimate else set()
+                outer = outer.parent
+            cache.code.varying |= scalars
+        elif not region.is_loop:
+            cache.entry.changing |= scalars
+            cache.entry.layouts = {**region.variation.layouts, **cache.entry.layouts}
+
+    def withdraw(self, refusal: str = "") -> None:
+        if refusal and not self.region.refusal:
+            self.region.refusal, _, self.region.hint = refusal.partition(". Hint: ")
+        self.monitor.plan_again(self.region)
+
+    def is_ready(self, frame: FrameState) -> bool:
+        """Return whether an entry fits the frame, after compiling one if that is allowed."""
+        point, function, state = frame
+        if any(entry.fits(function, state) for entry in point.entries):
+            return True
+        try:
+            if stack.with_recursion_headroom(self.compiler.compile, frame) is not None:
+                return True
+        except CompilerError as carrier:
+            raise carrier.error from None
+        if frame.point.is_closed or not self.region.compiled_runs:
+            self.withdraw(self.compiler.why_closed)
+        return False
+
+
+class _PromotedFunction(_Promoted):
+    _function: Any = None
+    _cache: CodeCache | None = None
+
+    def enter(self, args: tuple[Any, ...], cells: Cells) -> bool:
+        """Run a call and leave its result with the region, or return False for its frame to."""
+        region, function, cache = self.region, self._function, self._cache
+        if _thread.get_ident() != self.monitor.thread or sys.gettrace():
+            return False
+        if not region.compiled_runs and not self.monitor.confirms(region, sys._getframe(1)):
+            return False
+        globals = sys._getframe(1).f_globals
+        if cells is not None or function is None or function.__globals__ is not globals:
+            closure = cells.__closure__ if cells else None
+            function = types.FunctionType(self.code, globals, None, None, closure)
+            if self._function is None or self._function.__globals__ is not globals:
+                cache = self._cache = self.cache_of(function)
+            self._function = None if cells else function  # A closure must not outlive its call.
+        if cache is None:
+            return False
+        if not region.compiled_runs and not self.is_ready(FrameState(cache.entry, function, args)):
+            return False
+        dispatcher, call = self.dispatcher, None
+        if watching := observer.current:
+            call = watching.begin_call(self.compiler)
+        try:
+            entry, result = dispatcher.enter(cache.entry, function, args, call)
+            is_plain = entry.capture.gave_up if entry else result is None or result is NOT_NOW
+            if not is_plain:
+                region.compiled_runs += 1
+                if entry is None or not entry.is_quick:
+                    result = dispatcher.finish(cache, function, args, {}, call, entry, result)
+                    if self.budget.calls_to_rest(args):
+                        self.withdraw(budget.SHORT_CALLS)
+                region.results.append(result)
+            elif call is not None:
+                call.ran(None)
+        except BaseException as error:
+            if call is not None:
+                call.end(type(error))
+            raise
+        if call is not None:
+            call.end()
+        if is_plain and cache.entry.is_closed:
+            self.withdraw(self.compiler.why_closed)
+        return not is_plain
+
+
+def state_at_head(
+    cache: CodeCache, variables: Any, function: types.FunctionType, gate: TripGate | None
+) -> tuple[int, list[Any]]:
+    """Return the instruction at which an outlined loop starts a trip, and the state there."""
+    decoded, code = cache.code.decoded, function.__code__
+    own = decoded.slots[: decoded.first_free]
+    state = [types.CellType() if x in code.co_cellvars else variables.get(x, NULL) for x in own]
+    state += function.__closure__ or ()
+    if gate is None:
+        return 0, state
+    at, head = next(x for x in enumerate(decoded.instructions) if x[1].op == "for_iter")
+    iterator = resumed_iterator(gate.holder, 0) or gate.holder[0]
+    return at, [*state, iterator, *[NULL] * (head.arg[0] - 1)]
+
+
+def outline_of(region: Region, frame: types.FrameType, cells: Cells) -> Outline:
+    """Return a running loop as a function, or raise ``CannotOutline``."""
+    if region.scope is None:
+        if frame.f_locals is not frame.f_globals:
+            raise CannotOutline("its variables are neither locals nor globals")
+        return Outline(region, None, False)
+    values = variables_of(frame).values()
+    return Outline(region, cells, frame_may_be_read(region.code, frame.f_globals, values))
+
+
+class _PromotedLoop(_Promoted):
+    def __init__(self, promoter: "RegionPromoter", region: Region, outline: Outline) -> None:
+        super().__init__(promoter, region, outline.code)
+        self._outline = outline
+
+    def take(self, frame: types.FrameType, cells: Cells, gate: TripGate | None) -> bool:
+        variables = variables_of(frame) if self.region.scope else {}
+        function = self._outline.bind(variables, frame.f_globals, cells)
+        if (cache := self.cache_of(function)) is None:
+            return False
+        at, state = state_at_head(cache, variables, function, gate)
+        if not self.is_ready(FrameState(cache.point(at), function, state)):
+            return False
+        self.region.compiled_runs += 1
+        self.region.remaining = 0
+        self.region.handed_over.append(partial(self._run, cache, function, at, state, frame))
+        return True
+
+    def _run(
+        self,
+        cache: CodeCache,
+        function: types.FunctionType,
+        at: int,
+        state: list[Any],
+        frame: types.FrameType,
+    ) -> LoopEnd | None:
+        call = observer.current.begin_call(self.compiler) if observer.current else None
+        raised = None
+        try:
+            result = self.dispatcher.finish(cache, function, (), {}, call, None, None, (at, state))
+        except BaseException as error:
+            raised = type(error)
+            raise
+        finally:
+            self._outline.write_back(function, frame)
+            if call is not None:
+                call.end(raised)
+        if self.budget.calls_to_rest(()):
+            self.withdraw(budget.LOOP_AROUND_A_BREAK)
+        return end_of(result)
+
+
+def chosen_options() -> Options:
+    return Options.checked(False, None, options.forced_backend or "native", None, None)
+
+
+class RegionPromoter:
+    """The ``Promoter`` of a monitor. ``owner`` is that of a jitted function whose parts these are."""
+
+    def __init__(self, monitor: Monitor, owner: Compiler | None = None) -> None:
+        self.monitor, self.owner = monitor, owner
+        self.options = owner.options if owner else chosen_options()
+        self._functions: dict[Region, _PromotedFunction] = {}
+        self._loops: dict[Region, _PromotedLoop] = {}
+        observer.start_from_environment()
+
+    def entry_of(self, region: Region) -> Callable[[tuple[Any, ...], Cells], bool]:
+        if region not in self._functions:
+            code = _positional(region.code)
+            self._functions[region] = _PromotedFunction(self, region, code)
+        return self._functions[region].enter
+
+    def take_loop(
+        self, region: Region, frame: types.FrameType, cells: Cells, gate: TripGate | None
+    ) -> bool:
+        if gate is not None and gate.remaining == 0:
+            return False
+        if region not in self._loops:
+            try:
+                outline = stack.with_recursion_headroom(outline_of, region, frame, cells)
+            except CannotOutline as why:
+                region.refusal = str(why)
+                self.monitor.plan_again(region)
+                return False
+            self._loops[region] = _PromotedLoop(self, region, outline)
+        return self._loops[region].take(frame, cells, gate)
