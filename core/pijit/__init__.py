@@ -55,6 +55,11 @@ def _load(name: str) -> object:
     return globals()[name]
 
 
+def load_ipython_extension(shell: object) -> None:
+    """Add the ``%%pijit`` magic. IPython calls this for ``%load_ext pijit``."""
+    _importlib.import_module("pijit_inspector.magic").register(shell)
+
+
 def __dir__() -> list[str]:
     special = (name for name in globals() if name.startswith("__"))
     return sorted({*special, *__all__, "__version__", "emitter", "errors"})

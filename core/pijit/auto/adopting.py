@@ -1,10 +1,12 @@
 """Gives counters to functions that are already defined, for as long as one call of them lasts."""
 
 import ast
+import contextlib
 import linecache
+import os
 import types
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from pijit.auto.instrument import nested_codes
 from pijit.auto.monitor import Monitor
@@ -13,6 +15,7 @@ from pijit.utils.classes import mro, namespace
 from pijit.utils.muting import muted
 from pijit.utils.origins import is_users_file
 
+T = TypeVar("T")
 _MOST_OBJECTS = 2000
 _SPECIAL_NAMES = ("__init__", "__call__")
 
@@ -23,7 +26,7 @@ def _is_users(space: Any) -> bool:
 
 
 def reachable_functions(root: types.FunctionType, arguments: Iterable[Any]) -> list[Any]:
-    """Return a function, and those of the program's that it may call, going by the names it uses."""
+    """Return a function, and those of the program's that it may call, going by names."""
     functions: list[types.FunctionType] = []
     names, spaces, seen = set(_SPECIAL_NAMES), list[Any](), set[int]()
     pending = [root, *arguments]
@@ -55,50 +58,46 @@ def _may_lead_to_code(value: Any) -> bool:
 
 
 class Adoption:
-    """Some functions, with counting code made from their source. The first is the one called."""
+    """Some functions, with counting code made from their source. ``jitted`` is one of them."""
 
-    def __init__(self, monitor: Monitor, functions: list[types.FunctionType]) -> None:
-        self._monitor, self._root = monitor, functions[0]
+    def __init__(
+        self, monitor: Monitor, functions: list[Any], jitted: types.CodeType | None = None
+    ) -> None:
+        self._monitor, self._jitted = monitor, jitted
         self._files: dict[str, list[types.CodeType]] = {}
-        self.root_code = self._counting_code(self._root)
-        """None if the function's source is not at hand, or has been edited."""
-        others = functions[1:] if self.root_code else []
-        self._others = [(each, self._counting_code(each)) for each in others]
+        self.codes = {each: code for each in functions if (code := self._counting_code(each))}
+        """It lacks a function whose source is not at hand, or has been edited."""
 
     def _codes_of(self, function: types.FunctionType) -> Iterator[types.CodeType]:
-        file = function.__code__.co_filename
+        file, jitted = function.__code__.co_filename, self._jitted
         source = "".join(linecache.getlines(file, function.__globals__))
-        try:
-            with muted():
-                tree = ast.parse(source)
-                original = compile(tree, file, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError):
-            return iter(())
-        root = self._root.__code__
-        wanted = (root.co_name, root.co_firstlineno) if root.co_filename == file else None
-        has_functions = "numba" not in source
-        return nested_codes(self._monitor.instrument(tree, original, has_functions, wanted))
+        is_here = jitted is not None and jitted.co_filename == file
+        key = (jitted.co_name, jitted.co_firstlineno) if jitted and is_here else None
+        with contextlib.suppress(SyntaxError, ValueError), muted():
+            trees = [ast.parse(source)]
+            if not os.path.isfile(file):  # A notebook compiles each statement by itself.
+                trees = [ast.Module([each], []) for each in trees[0].body]
+            for tree in trees:
+                original = compile(tree, file, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+                counting = self._monitor.instrument(tree, original, "numba" not in source, key)
+                yield from (x for x in nested_codes(counting) if original_of(x) is not x)
 
     def _counting_code(self, function: types.FunctionType) -> types.CodeType | None:
         own = original_of(function.__code__)
         if own.co_filename not in self._files:
             self._files[own.co_filename] = list(self._codes_of(function))
-        counting = (x for x in self._files[own.co_filename] if original_of(x) is not x)
-        return next((each for each in counting if original_of(each) == own), None)
+        return next((x for x in self._files[own.co_filename] if original_of(x) == own), None)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Call the first function, while all of them count."""
-        root, replaced = self._root, []
-        assert self.root_code is not None
-        twin = types.FunctionType(self.root_code, root.__globals__, None, None, root.__closure__)
-        twin.__defaults__, twin.__kwdefaults__ = root.__defaults__, root.__kwdefaults__
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Make a call, during which all the functions count."""
+        replaced = []
         try:
-            for function, code in self._others:
-                if code is not None and original_of(function.__code__) == original_of(code):
-                    replaced.append((function, function.__code__, original_of(code)))
-                    function.__code__ = code
-            return twin(*args, **kwargs)
+            for each, code in self.codes.items():
+                if original_of(each.__code__) == original_of(code):
+                    replaced.append((each, each.__code__, original_of(code)))
+                    each.__code__ = code
+            return function(*args, **kwargs)
         finally:
-            for function, before, original in replaced:
-                if original_of(function.__code__) is original:
-                    function.__code__ = before
+            for each, before, original in replaced:
+                if original_of(each.__code__) is original:
+                    each.__code__ = before

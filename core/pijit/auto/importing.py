@@ -16,17 +16,34 @@ _READS_BYTECODE = ("numba", "torch._dynamo")
 _NAMES_A_READER = (b"numba", b"torch.compile")
 
 
+def _imports_pijit(tree: ast.Module) -> bool:
+    names = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import():
+                names += [alias.name for alias in node.names]
+            case ast.ImportFrom(str() as name, _, 0):
+                names.append(name)
+            case ast.Call(ast.Name("__import__"), [ast.Constant(str() as name)]):
+                names.append(name)
+    return any(name.partition(".")[0] == "pijit" for name in names)
+
+
 class CountingImports:
     """A finder for ``sys.meta_path``, which lets the others find and only replaces the loader."""
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
+        self.yields_to_pijit = False
+        """Whether a program that imports pijit is left to say what is compiled."""
         self._has_functions = True
 
     def instrument(self, source: bytes, code: CodeType, tree: ast.Module | None = None) -> CodeType:
         """Return a module's code with counters, given its source and what Python made of that."""
         with muted():
             tree = tree or ast.parse(source)
+        if self.yields_to_pijit and b"pijit" in source and _imports_pijit(tree):
+            self.monitor.compiles = False
         names_a_reader = any(name in source for name in _NAMES_A_READER)
         return self.monitor.instrument(tree, code, self._has_functions and not names_a_reader)
 

@@ -3,7 +3,6 @@
 import _thread
 import ast
 import importlib
-import os
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
@@ -47,6 +46,18 @@ class Promoter(Protocol):
         """Compile a loop if need be. If it can take over, set ``handed_over`` and return True."""
 
 
+class FirstRuns(Protocol):
+    """Hears of each region's first run, for a recording."""
+
+    def watch(self, region: Region) -> None:
+        """Hear of a new function."""
+
+    def first_trip(
+        self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None
+    ) -> None:
+        """Hear that a loop has run its first trip."""
+
+
 class Monitor:
     """Watches the regions of one program. Only the thread that made it counts, or runs compiled.
 
@@ -61,17 +72,14 @@ class Monitor:
         """By the id of each one's own code."""
         self.counts_all_calls = False
         """Whether a recording wants each function's calls, also where they decide nothing."""
-        self.explore: Callable[[Region, FrameType, Cells, TripGate | None], None] | None = None
+        self.explorer: FirstRuns | None = None
         self.promoter: Promoter | None = None
         self.is_loading_compiler = False
         self._work, self._next_plan = 0.0, float(FIRST_PLAN)
         self._is_busy = False
 
-    def stay_plain_after_fork(self) -> None:
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._stop)
-
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """Leave all the regions to plain Python from now on."""
         self.thread = 0
         for region in self.regions:
             region.is_counting, region.enter = False, None
@@ -82,7 +90,10 @@ class Monitor:
         """Return a module's code with counters that report here."""
         counting, regions = instrument(self, tree, code, has_functions, jitted)
         self.regions += regions
-        self.functions.update((id(each.code), each) for each in regions if not each.is_loop)
+        for function in (each for each in regions if not each.is_loop):
+            self.functions[id(function.code)] = function
+            if self.explorer:
+                self.explorer.watch(function)
         return counting
 
     def check(self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None) -> bool:
@@ -114,8 +125,8 @@ class Monitor:
             return
         if own is None or _is_stale(region, own):
             own = region.estimate = Reader(variables_of(frame), frame.f_globals).read(region.node)
-            if not region.estimated and self.explore and region.is_loop:
-                self.explore(region, frame, cells, gate)
+            if not region.estimated and self.explorer and region.is_loop:
+                self.explorer.first_trip(region, frame, cells, gate)
             region.estimated = count
         if count <= _RUNS_TO_COMPARE or count == region.estimated:
             region.variation.look(own.inputs, variables_of(frame), frame.f_globals)

@@ -65,6 +65,10 @@ def add(monitor: Monitor) -> None:
     monitor.counts_all_calls |= any(x.counts_all_calls for each in _monitors if (x := each()))
 
 
+def remove(monitor: Monitor) -> None:
+    _monitors[:] = [each for each in _monitors if each() is not monitor]
+
+
 def _decisions_of(monitor: Monitor) -> Iterator[Decision]:
     plan = monitor.new_plan()
     compiled = [each for each in monitor.regions if each.compiled_runs and not each.refusal]
@@ -79,7 +83,7 @@ def _decisions_of(monitor: Monitor) -> Iterator[Decision]:
 
 
 def decisions() -> list[Decision]:
-    """Return a decision for each region that has run. Of two monitors, the later one explains it."""
+    """Return a decision for each region that has run. The latest monitor explains it."""
     made: dict[tuple[str, int, bool], Decision] = {}
     for monitor in filter(None, [each() for each in _monitors]):
         for new in _decisions_of(monitor):

@@ -8,13 +8,14 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
-from typing import Any, NoReturn
+from typing import Any, TypeVar
 
 from pijit.auto import report
 from pijit.auto.importing import CountingImports
 from pijit.auto.monitor import Monitor
 from pijit.utils.environment import is_set
 
+T = TypeVar("T")
 USAGE = """\
 usage: python -m pijit SCRIPT [ARGS ...]
        python -m pijit -m MODULE [ARGS ...]
@@ -26,7 +27,8 @@ To see where its time goes, run: pijit-inspect trace SCRIPT"""
 def start_monitor(compiles: bool = True) -> CountingImports:
     """Have the modules that are imported from now on counted, and with ``compiles`` compiled."""
     monitor = Monitor(compiles and not is_set("PIJIT_DISABLE"))
-    monitor.stay_plain_after_fork()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=monitor.stop)
     report.add(monitor)
     imports = CountingImports(monitor)
     sys.meta_path.insert(0, imports)
@@ -49,7 +51,7 @@ def become_main(path: str | None) -> ModuleType:
 def _is_own(traceback: TracebackType) -> bool:
     name = str(traceback.tb_frame.f_globals.get("__name__"))
     passes_on = "__tracebackhide__" in traceback.tb_frame.f_code.co_varnames
-    is_internal = name.startswith(("pijit.auto.", "pijit_inspector."))
+    is_internal = name.startswith(("pijit.auto.", "pijit_inspector.", "importlib._bootstrap"))
     return is_internal or (passes_on and name.startswith("pijit."))
 
 
@@ -64,8 +66,14 @@ def _programs_frames(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
-def end_with(error: BaseException) -> NoReturn:
-    """Let an error end the process, and have Python report it with the program's frames alone."""
+def run_to_end(program: Callable[[], T]) -> T:
+    """Run a program. If an error ends it, Python reports that with the program's frames alone."""
+    try:
+        return program()
+    except SystemExit:
+        raise
+    except BaseException as raised:
+        error = raised
     pending: list[BaseException | None] = [error]
     seen = set()
     while pending:
@@ -132,13 +140,5 @@ def main(arguments: list[str]) -> None:
     imports = start_monitor()
     if os.environ.get("PIJIT_TRACE"):
         importlib.import_module("pijit.dispatch.observer").start_from_environment()
-        imports.monitor.counts_all_calls = True
-    try:
-        _runner(arguments, imports)()
-    except SystemExit:
-        raise
-    except BaseException as error:
-        ending = error
-    else:
-        return
-    end_with(ending)
+        importlib.import_module("pijit.dispatch.exploring").explore_until_exit(imports.monitor)
+    run_to_end(lambda: _runner(arguments, imports)())

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from pijit.backends.protocol import Backend, CompiledGraph, Executable
 from pijit.backends.transaction import CompilerError
-from pijit.capture.frame import ENTRY
+from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.guards.heap import DynamismProfile
 from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.sources import ORIGINAL_BUILTINS, SAME_DATA, SAME_SCALAR, GuardFailure

@@ -4,7 +4,7 @@ import _thread
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from pijit.auto.outlining import CannotOutline, Outline, end_of
 from pijit.auto.regions import Cells, LoopEnd, Region
 from pijit.auto.trips import TripGate
 from pijit.backends.transaction import CompilerError
+from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.instructions import NULL
 from pijit.capture.frame import Capture
 from pijit.capture.model.breaks import GraphBreak, Reason
@@ -29,7 +30,7 @@ from pijit.dispatch.options import Options
 _COLLECTS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-def _positional(code: types.CodeType) -> types.CodeType:
+def positional(code: types.CodeType) -> types.CodeType:
     """Return the code with all its parameters positional, as a frame has them once it is bound."""
     collecting = code.co_flags & _COLLECTS_ARGUMENTS
     if not collecting and not code.co_kwonlyargcount:
@@ -194,10 +195,10 @@ class _PromotedFunction(_Promoted):
 
 
 def state_at_head(
-    cache: CodeCache, variables: Any, function: types.FunctionType, gate: TripGate | None
+    function: types.FunctionType, variables: Mapping[str, Any], gate: TripGate | None
 ) -> tuple[int, list[Any]]:
     """Return the instruction at which an outlined loop starts a trip, and the state there."""
-    decoded, code = cache.code.decoded, function.__code__
+    decoded, code = decode(function.__code__), function.__code__
     own = decoded.slots[: decoded.first_free]
     state = [types.CellType() if x in code.co_cellvars else variables.get(x, NULL) for x in own]
     state += function.__closure__ or ()
@@ -228,7 +229,7 @@ class _PromotedLoop(_Promoted):
         function = self._outline.bind(variables, frame.f_globals, cells)
         if (cache := self.cache_of(function)) is None:
             return False
-        at, state = state_at_head(cache, variables, function, gate)
+        at, state = state_at_head(function, variables, gate)
         if not self.is_ready(FrameState(cache.point(at), function, state)):
             return False
         self.region.compiled_runs += 1
@@ -265,7 +266,7 @@ def chosen_options() -> Options:
 
 
 class RegionPromoter:
-    """The ``Promoter`` of a monitor. ``owner`` is that of a jitted function whose parts these are."""
+    """The ``Promoter`` of a monitor. ``owner`` compiles the jitted function that it watches."""
 
     def __init__(self, monitor: Monitor, owner: Compiler | None = None) -> None:
         self.monitor, self.owner = monitor, owner
@@ -276,7 +277,7 @@ class RegionPromoter:
 
     def entry_of(self, region: Region) -> Callable[[tuple[Any, ...], Cells], bool]:
         if region not in self._functions:
-            code = _positional(region.code)
+            code = positional(region.code)
             self._functions[region] = _PromotedFunction(self, region, code)
         return self._functions[region].enter
 

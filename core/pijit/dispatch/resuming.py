@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pijit.capture.bytecode.assembler import bind_state
+from pijit.capture.bytecode.assembler import bind_state, with_code
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.flow import FlowGraph, NaturalLoop
 from pijit.capture.bytecode.pausing import Paused, pausing_at
@@ -147,10 +147,7 @@ class Resumer:
         on_pause = self._pause.hold_signals
         if at == ENTRY:
             whole = pausing_at(code.decoded.code, trips, on_pause)
-            parts = function.__globals__, None, function.__defaults__, function.__closure__
-            plain = types.FunctionType(whole, *parts)
-            plain.__kwdefaults__ = function.__kwdefaults__
-            ended = plain(*self._arguments[0], **self._arguments[1])
+            ended = with_code(function, whole)(*self._arguments[0], **self._arguments[1])
         else:
             rest = pausing_at(assembled(code.rest, at, state), trips, on_pause)
             ended = bind_state(rest, function, state)()

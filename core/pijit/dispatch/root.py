@@ -16,6 +16,7 @@ from pijit.auto.adopting import Adoption, reachable_functions
 from pijit.auto.instrument import nested_codes
 from pijit.auto.monitor import Monitor
 from pijit.auto.originals import original_of
+from pijit.capture.bytecode.assembler import with_code
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.frame import Capture
 from pijit.dispatch import budget, stack
@@ -61,7 +62,7 @@ class RootFrame:
 
     __slots__ = (
         *("binder", "cache", "code", "dispatcher", "first", "function", "program", "stats"),
-        *("_depth", "_process", "_rest"),
+        *("_counting_code", "_depth", "_process", "_rest"),
     )
 
     def __init__(
@@ -110,9 +111,10 @@ class RootFrame:
             return False
         monitor = Monitor()
         monitor.promoter = RegionPromoter(monitor, self.dispatcher.compiler)
-        program = Adoption(monitor, functions)
-        if program.root_code is None:
+        program = Adoption(monitor, functions, self.function.__code__)
+        if self.function not in program.codes:
             return False
+        self._counting_code = program.codes.pop(self.function)  # Other threads keep its own.
         report.add(monitor)
         self.program, self.cache, self._process = program, None, os.getpid()
         return True
@@ -138,5 +140,6 @@ class RootFrame:
             finally:
                 self._depth -= 1
         if self.program and self._process == os.getpid() and _is_first_thread_and_process():
-            return self.program.call(args, kwargs)
+            twin = with_code(self.function, self._counting_code)
+            return self.program.call(twin, *args, **kwargs)
         return (self.dispatcher.stand_in(self.function, ()) or self.function)(*args, **kwargs)

@@ -113,6 +113,7 @@ def _add_recording(commands: "Commands") -> None:
             default=[],
             help="jit this function of an unmodified script: name, Class.method or module:name",
         )
+        command.add_flag("--auto", "compile what pays, also in a script that uses pijit or with -f")
         command.add_backend("run every function on this")
         command.add_flag("--values", "keep arguments, tiles' numbers and the first NaN")
 

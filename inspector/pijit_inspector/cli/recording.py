@@ -21,13 +21,15 @@ from pijit_inspector.readers.opening import is_dump
 
 
 def _job(options: Namespace, out: str) -> ScriptJob:
-    chosen = (options.functions, options.backend, options.values)
+    chosen = (options.functions, options.backend, options.values, options.auto)
     return ScriptJob(options.file, options.script_arguments, out, *chosen)
 
 
 def _open_instead(options: Namespace) -> int:
     """Open the file that ``trace`` was given, since it is no script."""
-    if options.out or options.functions or options.backend or options.script_arguments:
+    if any(
+        (options.out, options.functions, options.backend, options.auto, options.script_arguments)
+    ):
         tell(f"{options.file} is already a trace, so the options for recording are not used")
     if options.no_ui:
         return commands.summary(Namespace(file=options.file, json=False))

@@ -3,13 +3,14 @@
 import ast
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
 from pijit_inspector.cli import targets
 from pijit_inspector.cli.targets import FunctionSpec
 
+AddCounters = Callable[[bytes, CodeType, ast.Module], CodeType]
 _DECORATOR = "__import__('pijit').jit"
 """It changes no module's namespace, and works in a function that is sent to another process."""
 
@@ -30,7 +31,8 @@ def _decorate(node: targets.FunctionNode) -> None:
 class JitImportHook:
     """Compiles the script, and the modules that define or pass on a name, with it jitted."""
 
-    def __init__(self) -> None:
+    def __init__(self, add_counters: AddCounters = lambda source, code, tree: code) -> None:
+        self.add_counters = add_counters
         self.found: set[str] = set()
         self.seen: list[str] = []
         """The functions of the modules that were searched."""
@@ -82,8 +84,10 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         """Compile the module. No cached bytecode is used, since this code is not the file's."""
-        tree = parse(self.get_data(self.path), self.path)
-        return self._wrapper.compile(tree, self.path, fullname, self._package)
+        source = self.get_data(self.path)
+        tree = parse(source, self.path)
+        code = self._wrapper.compile(tree, self.path, fullname, self._package)
+        return self._wrapper.add_counters(source, code, tree)
 
 
 def parse(source: bytes, path: str) -> ast.Module:

@@ -213,3 +213,11 @@ def bind_state(code: CodeType, function: FunctionType, state: list[Any]) -> Func
     """Return a function of no arguments that runs assembled code on ``state``."""
     closure = (*(function.__closure__ or ()), CellType(state))
     return FunctionType(code, function.__globals__, None, (None,), closure)
+
+
+def with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """Return a function like another, with other code that has the same parameters."""
+    parts = function.__globals__, None, function.__defaults__, function.__closure__
+    made = FunctionType(code, *parts)
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
