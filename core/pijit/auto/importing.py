@@ -16,6 +16,12 @@ _READS_BYTECODE = ("numba", "torch._dynamo")
 _NAMES_A_READER = (b"numba", b"torch.compile")
 
 
+def _hides_a_library(name: str, file: str) -> bool:
+    """Return whether a file beside the script has the name of a module that the compiler needs."""
+    is_needed = name in sys.stdlib_module_names or name in ("bytecode", "llvmlite", "msgspec")
+    return is_needed and file.startswith(sys.path[0])
+
+
 def _imports_pijit(tree: ast.Module) -> bool:
     names = []
     for node in ast.walk(tree):
@@ -63,8 +69,8 @@ class CountingImports:
         if spec and name in _READS_BYTECODE and self._has_functions:
             self._leave_functions_alone()
         if spec and type(spec.loader) is SourceFileLoader and is_users_file(spec.loader.path):
-            if self.monitor.is_loading_compiler and name in sys.stdlib_module_names:
-                raise ImportError(f"the program's {name} hides Python's module of that name")
+            if self.monitor.is_compiling and _hides_a_library(name, spec.loader.path):
+                raise ImportError(f"the program's {name} hides the library of that name")
             spec.loader = _Loader(name, spec.loader.path, self)
         return spec
 

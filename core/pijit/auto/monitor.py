@@ -74,7 +74,7 @@ class Monitor:
         """Whether a recording wants each function's calls, also where they decide nothing."""
         self.explorer: FirstRuns | None = None
         self.promoter: Promoter | None = None
-        self.is_loading_compiler = False
+        self.is_compiling = False
         self._work, self._next_plan = 0.0, float(FIRST_PLAN)
         self._is_busy = False
 
@@ -221,7 +221,7 @@ class Monitor:
 
     def _load_promoter(self, chosen: list[Region]) -> Promoter | None:
         if self.promoter is None:
-            self.is_loading_compiler = True
+            self.is_compiling = True
             try:
                 importlib.import_module("pijit.utils.interrupts").import_whole(_PROMOTER)
                 self.promoter = sys.modules[_PROMOTER].RegionPromoter(self)
@@ -231,7 +231,7 @@ class Monitor:
                 for region in chosen:
                     region.refusal = f"the compiler could not be loaded: {error}"
             finally:
-                self.is_loading_compiler = False
+                self.is_compiling = False
         return self.promoter
 
 

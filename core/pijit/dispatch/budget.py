@@ -94,17 +94,17 @@ class Budget:
         self.allowance, self._spent, self._largest = allowance, 0, 0
         self.balance = 0
         """What the entries that end at a break, or that lose, have saved in all."""
-        self._best_balance = self._quick_gain = 0
+        self._best_balance = self._quick_gain = self._missed = 0
         self._rest, self._sizes_change = _FIRST_REST, False
 
     def allows(self, point: ResumePoint, calls: int) -> bool:
         """Return whether to compile here now. Each refusal brings a later compile nearer."""
         if len(point.entries) < _FREE_COMPILES and (point.index == ENTRY or point.is_loop_head):
             return True
-        saved = max(self.balance, 0) + calls * self._quick_gain
+        saved = max(self.balance, 0) + calls * self._quick_gain + self._missed
         if self._spent <= max(self.allowance, _TIMES_THE_LARGEST * self._largest) + saved:
             return True
-        self.allowance += max([_LEAST_MISSED, *(entry.gain for entry in point.entries)])
+        self._missed += max([_LEAST_MISSED, *(entry.gain for entry in point.entries)])
         return False
 
     def admit(self, captured: Capture) -> int:

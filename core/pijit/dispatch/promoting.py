@@ -136,11 +136,14 @@ class _Promoted:
         point, function, state = frame
         if any(entry.fits(function, state) for entry in point.entries):
             return True
+        self.monitor.is_compiling = True
         try:
             if stack.with_recursion_headroom(self.compiler.compile, frame) is not None:
                 return True
         except CompilerError as carrier:
             raise carrier.error from None
+        finally:
+            self.monitor.is_compiling = False
         if frame.point.is_closed or not self.region.compiled_runs:
             self.withdraw(self.compiler.why_closed)
         return False

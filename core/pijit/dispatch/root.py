@@ -28,7 +28,7 @@ from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Stats
 from pijit.dispatch.promoting import RegionPromoter
 
-LEAST_PROGRAM = 250
+LEAST_PROGRAM = 200
 """Instructions, with those of its callees."""
 _IS_A_PROGRAM = (
     "it is long, and is not one graph. So it runs as plain Python, and its functions and loops are "
