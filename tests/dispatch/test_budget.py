@@ -150,7 +150,7 @@ def test_a_long_function_with_breaks_has_only_its_hot_parts_compiled(tmp_path):
     assert jitted(50, 30_000, speed=0.5) == program(50, 30_000, speed=0.5)
     assert jitted.stats.graphs == 1
     assert flux.__code__ is own_code
-    with pytest.raises(TypeError, match="range|integer") as raised:
+    with pytest.raises(TypeError, match="integer") as raised:
         jitted(50, 1.5)
     assert [each.name for each in raised.traceback][-2:] == ["__call__", "program"]
 
