@@ -152,7 +152,7 @@ def test_a_long_function_with_breaks_has_only_its_hot_parts_compiled(tmp_path):
     assert flux.__code__ is own_code
     with pytest.raises(TypeError, match="integer") as raised:
         jitted(50, 1.5)
-    assert [each.name for each in raised.traceback][-2:] == ["__call__", "program"]
+    assert [each.name for each in raised.traceback][1:] == ["program"]
 
 
 def test_another_thread_runs_such_a_function_by_its_pieces():

@@ -63,7 +63,7 @@ class ScriptJob(NamedTuple):
     functions: list[str]
     backend: str | None
     values: bool
-    auto: bool
+    auto: bool = False
 
     def check(self) -> None:
         if (tree := _syntax(self.script)) is not None:

@@ -14,7 +14,7 @@ from pijit_inspector.cli.launch import ScriptJob, record_script
 from pijit_inspector.cli.output import UsageError, holds_trace, tell
 from pijit_inspector.cli.reading import opened
 from pijit_inspector.cli.screen import has_terminal, show, viewer
-from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED, headline
+from pijit_inspector.queries.diagnostics.summary import headline
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import printable
 from pijit_inspector.readers.opening import is_dump
@@ -27,9 +27,8 @@ def _job(options: Namespace, out: str) -> ScriptJob:
 
 def _open_instead(options: Namespace) -> int:
     """Open the file that ``trace`` was given, since it is no script."""
-    if any(
-        (options.out, options.functions, options.backend, options.auto, options.script_arguments)
-    ):
+    given = options.out, options.functions, options.backend, options.auto, options.script_arguments
+    if any(given):
         tell(f"{options.file} is already a trace, so the options for recording are not used")
     if options.no_ui:
         return commands.summary(Namespace(file=options.file, json=False))
@@ -52,9 +51,7 @@ def trace(options: Namespace) -> int:
             totals = headline(recorded, "calls", "compiles", "recompiles", "breaks")
             workers = f", and its workers in {whole}" if has_workers else ""
             tell(f"wrote {out}{workers}: {totals}")
-            if not recorded.functions:
-                tell(NOTHING_JITTED)
-            elif not options.no_ui:
+            if not options.no_ui:
                 present(recorded)
     except TraceError as error:
         if not status:
