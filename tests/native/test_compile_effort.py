@@ -109,3 +109,13 @@ def test_what_a_mask_picks_still_warns():
     with pytest.warns(RuntimeWarning, match="divide by zero"):
         jitted(np.arange(-6.0, 30))
     assert jitted.stats.graphs == 1
+
+
+def test_items_that_were_equal_by_chance_cost_no_third_compile():
+    def total(x, places):
+        return x[places[0]] + x[places[1]] + x[places[2]] + x[places[3]] + x[places[4]]
+
+    x, jitted = np.arange(40.0) ** 2, pijit.jit(total)
+    for places in ([2, 3, 4, 5, 6], [7, 8, 9, 10, 6], [11, 12, 13, 14, 15]):
+        assert jitted(x, places) == total(x, places)
+    assert (jitted.stats.compiles, jitted.stats.fallbacks) == (2, 0)

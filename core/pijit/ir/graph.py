@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -100,9 +101,8 @@ class Node:
 
     @property
     def symbols_used(self) -> set[str]:
-        skipped = ("value",) if self.op.name == "const" else ()
-        attrs = tuple(value for name, value in self.attrs.items() if name not in skipped)
-        return symbols_in((attrs, self.type.shape, self.type.strides))
+        attrs = () if self.op.name == "const" else self.attrs.values()
+        return symbols_in((*attrs, *self.type.shape, *self.type.strides))
 
     @property
     def symbols_defined(self) -> tuple[str, ...]:
@@ -122,7 +122,7 @@ class Node:
         return [self, *(inner for region in self.regions for inner in region.walk())]
 
 
-class Graph(Struct, frozen=True, eq=False):
+class Graph(Struct, frozen=True, eq=False, dict=True):
     """A function or a region. A region's nodes may use the values that precede its owner."""
 
     name: str
@@ -132,11 +132,16 @@ class Graph(Struct, frozen=True, eq=False):
 
     def walk(self) -> Iterator[Node]:
         """Yield every node in program order, with inputs and the contents of regions."""
-        yield from self.inputs
+        return iter(self._in_order)
+
+    @cached_property
+    def _in_order(self) -> list[Node]:
+        nodes = list(self.inputs)
         for node in self.nodes:
             for region in node.regions:
-                yield from region.walk()
-            yield node
+                nodes += region.walk()
+            nodes.append(node)
+        return nodes
 
     def with_regions(self) -> list[Graph]:
         """Return this graph, followed by every region inside it at any depth."""

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,11 @@ IOTA = _declare(
 
 
 def _broadcast_result(operands: Types, dtype: DType) -> TensorType:
+    return _broadcast_type(dtype, *operands)
+
+
+@lru_cache(4096)  # A program has few types, and each op's is inferred again by each check.
+def _broadcast_type(dtype: DType, *operands: TensorType) -> TensorType:
     shape = layout.broadcast_shapes([t.shape for t in operands])
     in_c_order = all(t.is_c_contiguous for t in operands)
     return TensorType.dense(dtype, shape, None if in_c_order else layout.iteration_order(operands))

@@ -203,17 +203,18 @@ def magnitude(stride: Dim) -> tuple[int, int]:
 
 def symbols_in(value: object) -> set[str]:
     """Return the names of the symbols in an expression, or in a tuple of anything."""
-    if isinstance(value, tuple):
-        return {name for item in value if type(item) is not int for name in symbols_in(item)}
-    if not isinstance(value, Sym):
-        return set()
     names: set[str] = set()
-    for factors, _ in value.terms:
-        for factor in factors:
-            if isinstance(factor, str):
-                names.add(factor)
-            else:
-                names |= symbols_in((factor.left, factor.right))
+    pending = [value]
+    for item in pending:  # It grows on the way.
+        if isinstance(item, tuple):
+            pending += item
+        elif type(item) is Sym:
+            for factors, _ in item.terms:
+                for factor in factors:
+                    if isinstance(factor, str):
+                        names.add(factor)
+                    else:
+                        pending += factor.left, factor.right
     return names
 
 

@@ -48,6 +48,16 @@ def _dense_strides(shape: Shape, order: tuple[int, ...] | None) -> Shape:
     return tuple(strides)
 
 
+@lru_cache(4096)
+def _is_dense(shape: Shape, strides: Shape) -> bool:
+    remaining = [pair for pair in zip(shape, strides, strict=True) if pair[0] != 1]
+    step: Dim = 1
+    while axis := next((pair for pair in remaining if pair[1] == step), None):
+        remaining.remove(axis)
+        step = step * axis[0]
+    return not remaining or 0 in shape
+
+
 class TensorType(Struct, frozen=True, cache_hash=True):
     """The type of a value in a graph.
 
@@ -118,12 +128,7 @@ class TensorType(Struct, frozen=True, cache_hash=True):
 
     @property
     def is_dense(self) -> bool:
-        remaining = [pair for pair in zip(self.shape, self.strides, strict=True) if pair[0] != 1]
-        step: Dim = 1
-        while axis := next((pair for pair in remaining if pair[1] == step), None):
-            remaining.remove(axis)
-            step = step * axis[0]
-        return not remaining or 0 in self.shape
+        return _is_dense(self.shape, self.strides)
 
     @property
     def byte_strides(self) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from typing import Any, Final, Literal, NamedTuple
 from msgspec import Struct
 
 from pijit.ir import ops
-from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Node, OpDef
+from pijit.ir.graph import NO_ORIGIN, Attrs, Graph, Node, OpDef, OpKind
 from pijit.ir.types import TensorType
 
 
@@ -38,14 +38,22 @@ class PassResult(NamedTuple):
     rule: str = ""
 
 
+def _written_and_returned(graph: Graph) -> tuple[set[int], set[int]]:
+    """Return the ids of the storage versions that are written, and of those that are returned."""
+    kinds = OpKind.WRITE, OpKind.CONTROL, OpKind.HOST
+    acting = [node for node in graph.walk() if node.op.kind in kinds]
+    regions = [graph, *(region for node in acting for region in node.regions)]
+    return (
+        {version.id for node in acting for version in ops.consumed(node)},
+        {node.root.id for region in regions for node in region.outputs},
+    )
+
+
 class Rewriter:
     """What a rule may use: facts about the graph, a memo, and a way to add nodes."""
 
     def __init__(self, graph: Graph) -> None:
-        nodes = list(graph.walk())
-        regions = graph.with_regions()
-        self._written = {version.id for node in nodes for version in ops.consumed(node)}
-        self._returned = {node.root.id for region in regions for node in region.outputs}
+        self._written, self._returned = _written_and_returned(graph)
         self.memo: dict[Any, Node] = {}
         """A rule may add to it, but not change what is there."""
         self.rewrites: list[Rewrite] = []
@@ -53,7 +61,7 @@ class Rewriter:
         self._current: dict[Node, Node] = {}
         self._nodes: list[Node] = []
         self._origin = NO_ORIGIN
-        self._next_id = max((node.id for node in nodes), default=-1) + 1
+        self._next_id = max([node.id for node in graph.walk()], default=-1) + 1
 
     def is_written(self, node: Node) -> bool:
         return node.root.id in self._written
@@ -89,13 +97,16 @@ class Rewriter:
     def rewrite(self, graph: Graph, rule: Rule) -> Graph:
         """Apply a rule to each node of a region, inner regions first, and return the new region."""
         outer_nodes, self._nodes = self._nodes, []
+        replaced = self._current.keys()
         for original in graph.nodes:
-            node = self._updated(original, rule)
+            is_affected = original.regions or not replaced.isdisjoint(original.inputs)
+            node = self._updated(original, rule) if is_affected else original
             self._origin = node.origin
             replacement = rule(node, self)
             if replacement is None:
                 self._nodes.append(node)
-                self._current[original] = node
+                if is_affected:
+                    self._current[original] = node
             elif replacement is REMOVE:
                 self.rewrites.append(Rewrite(node, None))
             else:
@@ -108,13 +119,11 @@ class Rewriter:
         return Graph(graph.name, graph.inputs, tuple(nodes), self._lookup(graph.outputs))
 
     def _lookup(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        return tuple(self._current.get(node, node) for node in nodes)
+        return tuple(map(self._current.get, nodes, nodes))
 
     def _updated(self, node: Node, rule: Rule) -> Node:
         """Return a node with its operands replaced and its regions rewritten."""
         inputs = self._lookup(node.inputs)
-        if inputs == node.inputs and not node.regions:
-            return node
         regions = []
         outer_depth = self.loop_depth
         if node.op in ops.LOOPS:

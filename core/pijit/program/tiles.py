@@ -1,6 +1,7 @@
 """Tile programs: the ops that one task of a kernel runs, and the grid of its tasks."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -83,7 +84,7 @@ class TileOp(Struct, frozen=True):
         return ops.OPS[self.opcode].cost if self.opcode in ops.OPS else 1
 
 
-class TileProgram(Struct, frozen=True, cache_hash=True):
+class TileProgram(Struct, frozen=True, cache_hash=True, dict=True):
     """The ops that each task runs. ``grid`` has the number of tasks along each axis."""
 
     core: CoreKind
@@ -113,6 +114,10 @@ class TileProgram(Struct, frozen=True, cache_hash=True):
 
     def symbols(self) -> list[str]:
         """Return the names of the sizes and offsets that it takes from the control program."""
+        return list(self._symbols)
+
+    @cached_property
+    def _symbols(self) -> list[str]:
         tensors = (tensor for op in self.ops for tensor in op.tensors)
         dims = tuple((t.offset, t.valid, t.raw.shape, t.raw.strides) for t in tensors)
         names = symbols_in((self.grid, tuple(op.scalar for op in self.ops), dims))

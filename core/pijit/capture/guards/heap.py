@@ -6,7 +6,7 @@ Each read is guarded, and each write is logged instead of done, so tracing chang
 import enum
 import types
 import typing
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -76,6 +76,16 @@ class DynamismProfile(NamedTuple):
     """Whether a break is an error, so that any unrolling is better."""
 
 
+MANY_ITEMS = 4
+"""Once so many of a container's numbers have changed, the others were equal only by chance."""
+
+
+def _container_of(label: str) -> str:
+    """Return the label of what holds a numbered item, such as ``xs`` for ``xs[3]``, or else ""."""
+    container, _, index = label.rpartition("[")
+    return container if index[:-1].isdecimal() else ""
+
+
 class GuardedHeap:
     """Makes abstract values of outside objects, and keeps the log of changes to them."""
 
@@ -103,6 +113,8 @@ class GuardedHeap:
         self.memoized: dict[tuple[v.Object, Any], Any] = {}
         """By a cached function and a key that it lacks, the answer that tracing it gave."""
         self._namespaces: dict[int, v.DictValue] = {}
+        counts = Counter(filter(None, map(_container_of, dynamism.seen)))
+        self._changing_containers = {name for name, n in counts.items() if n >= MANY_ITEMS}
 
     def guard(
         self, source: Source, check: s.GuardTest, expected: Any, subject: Source | None = None
@@ -218,6 +230,7 @@ class GuardedHeap:
         self.guard_type(source, type(real))
         is_data = isinstance(real, np.inexact) or Reachability.RESUMED in source.reachability
         is_changing = self.dynamism.everything or source.label in self.dynamism.seen
+        is_changing |= _container_of(source.label) in self._changing_containers
         if is_data or is_changing:
             return v.DynamicScalar(real, source, is_changing)
         self.guard(source, s.value_check(real), real)
