@@ -119,3 +119,13 @@ def test_items_that_were_equal_by_chance_cost_no_third_compile():
     for places in ([2, 3, 4, 5, 6], [7, 8, 9, 10, 6], [11, 12, 13, 14, 15]):
         assert jitted(x, places) == total(x, places)
     assert (jitted.stats.compiles, jitted.stats.fallbacks) == (2, 0)
+
+
+def test_two_layers_are_not_one_kernel_that_reads_a_matrix_across_its_rows():
+    def layers(first, second, x):
+        return second @ np.maximum(first @ x, 0.0)
+
+    args = np.arange(6500.0).reshape(100, 65), np.arange(6500.0).reshape(65, 100), np.ones(65)
+    jitted = pijit.jit(layers)
+    assert np.array_equal(jitted(*args), layers(*args))
+    assert len(native(jitted).kernel_names) == 2

@@ -14,6 +14,9 @@ TYPICAL_SIZE = 256
 """What a symbolic size counts as, where a choice needs a number."""
 SHORT_ROWS, MANY_ROWS = range(9, 65), 512
 """Shorter rows are written out, with the lanes across them, and longer ones outweigh a function."""
+MATRIX_SIZE, MATRIX_ROW, LIKE_SIZES = 1024, 16, 8
+"""The elements and the row from which a reduction needs the lanes, unless another's operand is so
+many times larger."""
 MATH_FUNCTION = 12
 """The cost of an op such as ``exp``."""
 WANTED_TASKS = 64
@@ -79,13 +82,41 @@ def streamed_chunk(target: Target, source: TensorType, axis: int) -> int:
     return min(longest, max(8 * target.vector.row_elements, 16)) if has_rows else longest
 
 
+def _wanted_lanes(member: Member) -> tuple[int | None, int]:
+    """Return the kernel's axis along which a reduction's operand lies in memory, and its size.
+
+    The axis is None if the operand is too small, or its rows too short, for that to matter.
+    """
+    source, axes = member.node.inputs[0].type, member.operands[0]
+    size = estimate(*source.shape)
+    if size < MATRIX_SIZE or axes is None:
+        return None, size
+    fastest = layout.copy_order(source, "K")[::-1]
+    axis = next(axis for axis in fastest if source.shape[axis] != 1)
+    return axes[axis] if estimate(source.shape[axis]) >= MATRIX_ROW else None, size
+
+
+def _rival_for_lanes(kernel: FusedKernel, member: Member) -> Member | None:
+    """Return a reduction of like size whose operand lies along another axis of the kernel."""
+    axis, size = _wanted_lanes(member)
+    for other in kernel.members if axis is not None else ():
+        if other.along is not None:
+            its_axis, its_size = _wanted_lanes(other)
+            is_alike = max(size, its_size) < LIKE_SIZES * min(size, its_size)
+            if is_alike and its_axis not in (None, axis):
+                return other
+    return None
+
+
 def why_no_shared_lanes(target: Target, kernel: FusedKernel, member: Member) -> str | None:
-    """Return why a reduction of short rows is better kept out of the kernel, if it is.
+    """Return why a reduction is better kept out of the kernel, if it is.
 
     A kernel fills its vectors along one axis, and computes whatever lacks that axis singly.
     """
     if not runs_simd_loops(target) or member.along is None:
         return None
+    if rival := _rival_for_lanes(kernel, member):
+        return f"its rows lie along another axis than those of %{rival.node.id}"
     length = estimate(member.node.inputs[0].type.shape[member.node.attrs["axes"][0]])
     if length not in SHORT_ROWS or estimate(*member.node.type.shape) < MANY_ROWS:
         return None
