@@ -1,6 +1,9 @@
 """What LLVM is spared: kernels that exist, and passes on code between large kernels."""
 
 import gc
+import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -129,3 +132,21 @@ def test_two_layers_are_not_one_kernel_that_reads_a_matrix_across_its_rows():
     jitted = pijit.jit(layers)
     assert np.array_equal(jitted(*args), layers(*args))
     assert len(native(jitted).kernel_names) == 2
+
+
+REFAULTING = """
+import resource, numpy as np, pijit
+spread = pijit.jit(lambda x: (x + 1, x + 2, x + 3, x + 4), fullgraph=True)
+x = np.ones(1 << 16)
+spread(x), spread(x)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+for _ in range(50):
+    spread(x)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_outputs_reuse_the_pages_of_those_before():
+    printed = subprocess.check_output([sys.executable, "-c", REFAULTING], timeout=60)
+    assert int(printed) < 4 * 512  # One call's outputs have 512 pages.
