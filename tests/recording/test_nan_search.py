@@ -1,11 +1,11 @@
 """The search for the first NaN, on every line of the catalogue and on loops."""
 
-import dataclasses
 import warnings
 from contextlib import closing
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 import catalogue
 import pijit
@@ -48,7 +48,7 @@ class Searcher:
             self.seen.append(NanSearch(graph, {}).look([np.asarray(each) for each in inputs]))
             return compiled.transaction(*inputs)
 
-        return dataclasses.replace(compiled, transaction=searched)
+        return structs.replace(compiled, transaction=searched)
 
     def __call__(self, operands):
         """The findings, and the results with the operands that were written."""

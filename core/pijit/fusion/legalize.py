@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from pijit.fusion import cache_passes, costs, storage_swaps, sums
 from pijit.fusion.complex import split_complex
 from pijit.fusion.products import expand_matmul, why_on_host
@@ -118,7 +120,7 @@ def free_tiling_symbols(graph: Graph) -> Graph:
                 node,
                 inputs=tuple(current[operand] for operand in node.inputs),
                 attrs={k: renamed(v, k in ("symbol", "symbols")) for k, v in node.attrs.items()},
-                type=replace(node.type, shape=shape, strides=strides),
+                type=structs.replace(node.type, shape=shape, strides=strides),
                 regions=tuple(map(region, node.regions)),
             )
         parts = (old.inputs, old.nodes, old.outputs)
