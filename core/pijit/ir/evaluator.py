@@ -71,8 +71,12 @@ class Evaluation:
             return np.asarray(result)
         return host.laid_out(result, type.at(self.symbols) if is_symbolic else type)
 
+    def steer(self, node: Node, value: int) -> int:
+        """Pass on a number from the data that decides a path or a size. A subclass may note it."""
+        return value
+
     def extract(self, node: Node, operands: list[Array]) -> None:
-        self.symbols[node.attrs["symbol"]] = int(operands[0])
+        self.symbols[node.attrs["symbol"]] = self.steer(node, int(operands[0]))
 
     def check(self, node: Node, operands: list[Array]) -> None:
         holds = operands[0] if operands else resolve(node.attrs["at_least_zero"], self.symbols) >= 0
@@ -98,7 +102,7 @@ class Evaluation:
             self.exit(node, operands)
 
     def branch(self, node: Node, operands: list[Array]) -> list[Array]:
-        return self.region(node.regions[0 if operands[0] else 1], ())
+        return self.region(node.regions[0 if self.steer(node, int(bool(operands[0]))) else 1], ())
 
     def loop(self, node: Node, carried: list[Array]) -> list[Array]:
         trips: Iterable[int] = itertools.count()
@@ -108,7 +112,7 @@ class Evaluation:
             )
         is_conditional, names = ops.is_conditional_loop(node), node.symbols_defined
         for trip, index in enumerate(trips):
-            if is_conditional and not carried[0]:
+            if is_conditional and not self.steer(node, int(bool(carried[0]))):
                 break
             self.symbols.update(dict.fromkeys(names, index))
             self.trips[node.id] = trip
@@ -120,7 +124,10 @@ class Evaluation:
         states = operands[: len(node.advanced)]
         types = [result.type for result in self.function.results.get(node, ())][len(states) :]
         call, defined = node.attrs["call"], node.symbols_defined
-        return states + host.run(node.id, call, operands, types, defined, self.symbols)
+        results = host.run(node.id, call, operands, types, defined, self.symbols)
+        for name in defined:
+            self.steer(node, self.symbols[name])
+        return states + results
 
 
 _ACTIONS: dict[object, Callable[[Evaluation, Node, list[Array]], list[Array] | None]] = {

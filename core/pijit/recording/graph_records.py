@@ -20,32 +20,50 @@ from pijit.recording.listings import (
     npu_listings,
 )
 from pijit.recording.nan_search import NanSearch
-from pijit.recording.timeline import SimulatedTimeline, probe_values, timeline
+from pijit.recording.tapes import Tapes
+from pijit.recording.timeline import SimulatedTimeline, probe_values, short_timeline, timeline
 from pijit.recording.trips import FirstTrips, TripNumbers
-from pijit.simulator.controller import Tape
+from pijit.simulator.controller import Budget, Tape
 from pijit.simulator.probe import Results
+from pijit.targets import Target
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
 VALUE_BYTES_PER_GRAPH = 16 << 20
 VALUE_BYTES_PER_TRACE = 64 << 20
+NODES_AT_ONCE, TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE = 150, 2000, 300, 4000
+"""What one recording lowers and simulates for the NPU while its program waits: about 0.2 s."""
+NOT_YET_SIMULATED = "it is simulated when the trace is opened, and that has not finished"
+
+
+class OnNpu(NamedTuple):
+    """A graph's stages and schedule on the simulated NPU. A deferred one has only a tape."""
+
+    stages: list[events.Stage]
+    schedule: SimulatedTimeline
+    is_deferred: bool = False
 
 
 class PreparedGraph(NamedTuple):
     """A graph whose blobs are stored, and which has no id yet."""
 
     graph: CompiledGraph
-    npu: Lowering
+    target: Target
     stages: list[events.Stage]
-    schedule: SimulatedTimeline
+    on_npu: OnNpu
     first_trips: FirstTrips
 
 
 class GraphRecords:
-    """Writes ``Graph`` records and, within the trace's budget for them, ``Values``."""
+    """Writes ``Graph`` records and, within the trace's budget for them, ``Values``.
 
-    def __init__(self, writer: TraceWriter, values: bool) -> None:
-        self.writer, self.values = writer, values
+    If it ``may_defer``, it leaves the NPU's side of all but a few small graphs to the reader.
+    """
+
+    def __init__(self, writer: TraceWriter, values: bool, may_defer: bool = False) -> None:
+        self.writer, self.values, self._may_defer = writer, values, may_defer
+        self._nodes_left, self._tapes = NODES_AT_ONCE, Tapes()
+        self._allowance = Budget(TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE)
         self.clock = Stopwatch()
         """Where the time of recording graphs has gone."""
         self._room, self._last = VALUE_BYTES_PER_TRACE, ("", "")
@@ -74,11 +92,6 @@ class GraphRecords:
             if task < len(schedule.tasks):
                 tiles = [x for key, each in by_op.items() for x in self._tiles(key, each, trips)]
                 schedule.tasks[task] = replace(schedule.tasks[task], values=self.writer.blob(tiles))
-
-    def _replay(self, npu: Lowering, schedule: SimulatedTimeline) -> str:
-        if (tape := schedule.tape) is None:
-            return ""
-        return self.writer.blob(events.Replay(to_builtins(npu.target), tape.symbols, tape.reads))
 
     def _input(self, node: Node, array: Array) -> events.Input:
         data = ""
@@ -110,6 +123,48 @@ class GraphRecords:
             stages.append(events.Stage(name, *self._last, rewrites, rule))
         return stages
 
+    def _on_npu(self, npu: Lowering, schedule: SimulatedTimeline) -> OnNpu:
+        return OnNpu(self.clock.time("NPU listings", self._store, npu_listings(npu)), schedule)
+
+    def _lower(self, graph: CompiledGraph, options: Options) -> Lowering:
+        if graph.lowering and options.backend == "sim":
+            return graph.lowering
+        return self.clock.time("NPU stages", lower, graph.optimized, options.npu, Stopwatch())
+
+    def _simulated(
+        self,
+        graph: CompiledGraph,
+        options: Options,
+        inputs: Sequence[Array],
+        tape: Tape | None,
+        first_trips: FirstTrips,
+    ) -> OnNpu:
+        npu = self._lower(graph, options)
+        schedule = self.clock.time("schedule", timeline, npu, inputs, tape, first_trips)
+        if self.values:
+            self._add_values(npu, inputs, schedule, TripNumbers(npu.fused.graph, first_trips))
+        return self._on_npu(npu, schedule)
+
+    def _simulated_if_short(
+        self,
+        graph: CompiledGraph,
+        options: Options,
+        inputs: Sequence[Array],
+        first_trips: FirstTrips,
+    ) -> OnNpu:
+        """Simulate a graph while the trace's small allowance lasts, or else keep only its tape."""
+        nodes = sum(1 for _ in graph.optimized.walk())
+        if nodes <= self._nodes_left:
+            self._nodes_left -= nodes
+            npu = self._lower(graph, options)
+            arguments = npu, inputs, first_trips, self._allowance
+            if schedule := self.clock.time("schedule", short_timeline, *arguments):
+                return self._on_npu(npu, schedule)
+            self._nodes_left = 0
+        tape = self.clock.time("schedule", self._tapes.of, graph.optimized, inputs)
+        summary = events.Simulation(NOT_YET_SIMULATED)
+        return OnNpu([], SimulatedTimeline([], [], [], 0, summary, tape=tape), is_deferred=True)
+
     def study(
         self,
         graph: CompiledGraph,
@@ -119,45 +174,70 @@ class GraphRecords:
         first_trips: FirstTrips | None = None,
     ) -> PreparedGraph:
         """Store a graph's listings, and simulate one call on the NPU, whichever backend runs it."""
-        npu, clock, first_trips = graph.lowering, self.clock, first_trips or {}
-        if npu is None or options.backend != "sim":
-            npu = clock.time("NPU stages", lower, graph.optimized, options.npu, Stopwatch())
+        clock, first_trips = self.clock, first_trips or {}
         stages = clock.time("graph listings", self._store, graph_listings(graph))
-        stages += clock.time("NPU listings", self._store, npu_listings(npu))
+        has_inputs = len(inputs) == len(graph.optimized.inputs)
+        if self._may_defer and has_inputs and options.backend != "sim":
+            on_npu = self._simulated_if_short(graph, options, inputs, first_trips)
+        else:
+            on_npu = self._simulated(graph, options, inputs, tape, first_trips)
+        stages += on_npu.stages
         cpu, native = graph.lowering, graph.native
         if cpu is not None and native is not None:
             stages += clock.time("CPU listings", self._store, cpu_listings(cpu, native))
             stages += clock.time("assembly", self._store, assembly_listings(cpu, native))
-        schedule = clock.time("schedule", timeline, npu, inputs, tape, first_trips)
-        if self.values:
-            self._add_values(npu, inputs, schedule, TripNumbers(npu.fused.graph, first_trips))
-        return PreparedGraph(graph, npu, stages, schedule, first_trips)
+        return PreparedGraph(graph, options.npu, stages, on_npu, first_trips)
+
+    def _with_schedule(self, record: events.Graph, schedule: SimulatedTimeline) -> events.Graph:
+        """Store a schedule's lists, and return its graph's record with its totals."""
+        for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
+            self.writer.extend(record.id, items)
+        return replace(
+            record,
+            lanes=schedule.lanes,
+            kernels=schedule.kernels,
+            tasks=sum(task.lane is not None for task in schedule.tasks),
+            tasks_cut=bool(schedule.summary.why_cut),
+            makespan=schedule.makespan,
+            simulation=replace(schedule.summary, has_values=self.values),
+        )
 
     def add(self, compile: int, prepared: PreparedGraph) -> int:
         """Add a graph's record and its lists, and return its id."""
-        writer, (graph, npu, stages, schedule, first_trips) = self.writer, prepared
-        number = writer.new_id(events.Graph)
+        writer, (graph, target, stages, on_npu, first_trips) = self.writer, prepared
+        number, replay = writer.new_id(events.Graph), ""
         if self.values:
             self._searches[number] = NanSearch(graph.captured, first_trips)
-        for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
-            writer.extend(number, items)
-        return writer.add(
-            events.Graph(
-                id=number,
-                compile=compile,
-                name=graph.captured.name,
-                operations=sum(node.op is not ops.INPUT for node in graph.captured.walk()),
-                host_ops=graph.host_ops,
-                seconds=graph.clock.seconds,
-                stages=stages,
-                device=npu.target.name,
-                lanes=schedule.lanes,
-                kernels=schedule.kernels,
-                tasks=sum(task.lane is not None for task in schedule.tasks),
-                tasks_cut=bool(schedule.summary.why_cut),
-                makespan=schedule.makespan,
-                simulation=replace(schedule.summary, has_values=self.values),
-                code_was_cached=graph.native is not None and graph.native.was_cached,
-                replay=self._replay(npu, schedule),
-            )
+        if tape := on_npu.schedule.tape:
+            device = to_builtins(target)
+            replay = writer.blob(events.Replay(device, tape.symbols, tape.reads, {**first_trips}))
+        record = events.Graph(
+            id=number,
+            compile=compile,
+            name=graph.captured.name,
+            operations=sum(node.op is not ops.INPUT for node in graph.captured.walk()),
+            host_ops=graph.host_ops,
+            seconds=graph.clock.seconds,
+            stages=stages,
+            device=target.name,
+            lanes=[],
+            kernels=[],
+            tasks=0,
+            tasks_cut=False,
+            makespan=0,
+            code_was_cached=graph.native is not None and graph.native.was_cached,
+            replay=replay,
+            is_deferred=on_npu.is_deferred,
         )
+        return writer.add(self._with_schedule(record, on_npu.schedule))
+
+    def add_deferred(
+        self, record: events.Graph, npu: Lowering, tape: Tape, first_trips: FirstTrips
+    ) -> None:
+        """Add the record of a graph that was deferred, as its recording would have made it."""
+        place = [stage.name for stage in record.stages].index("optimized") + 1
+        before, after = record.stages[:place], record.stages[place:]
+        self._last = before[-1].listing, before[-1].data
+        stages, schedule, _ = self._on_npu(npu, timeline(npu, (), tape, first_trips))
+        whole = replace(record, stages=[*before, *stages, *after], is_deferred=False)
+        self.writer.add(self._with_schedule(whole, schedule))

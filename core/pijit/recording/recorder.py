@@ -108,7 +108,7 @@ class Recorder:
         self.writer = TraceWriter(path, {"source": "pijit", **versions, **holds})
         try:
             self.places = Locations(self.writer)
-            self.graphs = GraphRecords(self.writer, values)
+            self.graphs = GraphRecords(self.writer, values, may_defer=not self._looks_at_calls)
             self._exits = ExitCounts(self.writer, self.places)
             self.compiles = CompileRecords(self.writer, self.places, self._compile_id, values)
             self.profiler = Profiler(self.writer, self.places, self._save_profile)

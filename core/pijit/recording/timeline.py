@@ -17,7 +17,7 @@ from pijit.program.cores import CoreKind, capacity
 from pijit.program.module import Module
 from pijit.program.tensors import MemorySpace
 from pijit.recording.trips import FirstTrips, TripNumbers
-from pijit.simulator.controller import Budget, Tape
+from pijit.simulator.controller import Budget, OutOfBudget, Tape
 from pijit.simulator.machine import SimulatedFunction
 from pijit.simulator.probe import Probe, Results
 from pijit.simulator.report import BufferLife, Report, SimulatedTask, bytes_in_use
@@ -167,10 +167,12 @@ def _simulate(
     inputs: Sequence[Array],
     probe: Probe | None,
     tape: Tape | None = None,
+    budget: Budget | None = None,
 ) -> Report:
     steps = list(control.walk(machine.module.steps))
     has_loops = any(isinstance(step, control.Loop) for step in steps)
-    budget = Budget(MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS, MAX_INSTANCES, MAX_TILE_OPS)
+    most_tasks = MAX_TASKS_IN_LOOPS if has_loops else MAX_TASKS
+    budget = budget or Budget(most_tasks, MAX_INSTANCES, MAX_TILE_OPS)
     with muted():  # The real call gives a host op's warnings.
         return machine.simulate(
             inputs, values=probe is not None, budget=budget, probe=probe, tape=tape
@@ -200,6 +202,16 @@ def timeline(
         summary = events.Simulation("the schedule depends on inputs that were not at hand")
         return SimulatedTimeline([], _kernels(npu, report)[0], [], 0, summary)
     return of_report(npu, machine, _simulate(machine, inputs, None, tape), first_trips)
+
+
+def short_timeline(
+    npu: Lowering, inputs: Sequence[Array], first_trips: FirstTrips, budget: Budget
+) -> SimulatedTimeline | None:
+    """Simulate one call and charge the budget, or return None if that runs out."""
+    machine = SimulatedFunction(npu.encoded, npu.target)
+    report = _simulate(machine, inputs, None, budget=budget)
+    is_cut = isinstance(report.stop, OutOfBudget)
+    return None if is_cut else of_report(npu, machine, report, first_trips)
 
 
 def of_report(

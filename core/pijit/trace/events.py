@@ -338,6 +338,8 @@ class Graph(Record, frozen=True):
     """Of its tasks' times: cycle, tick or ns."""
     clock: str = ""
     """For another tool's schedule, where its times come from."""
+    is_deferred: bool = False
+    """Whether the NPU's stages and schedule were left for a reader to make from the ``Replay``."""
 
 
 class Replay(Struct, frozen=True):
@@ -347,6 +349,8 @@ class Replay(Struct, frozen=True):
     symbols: dict[str, int]
     reads: dict[int, list[int]]
     """For each node that steers, the scalars that it read."""
+    first_trips: dict[int, int] = {}
+    """By the step of each loop, the program's number for its first trip in the graph."""
 
 
 class Step(Struct, frozen=True, array_like=True):

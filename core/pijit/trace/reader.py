@@ -35,6 +35,8 @@ class TraceReader:
         self.version = self.database.version
         self.bytes_decoded = 0
         self._seen: object = None
+        self.supplements: list[TraceReader] = []
+        """Traces with lists and blobs that were made later. They are closed with this one."""
         try:
             self.meta = self._meta()
         except TraceError:
@@ -104,10 +106,14 @@ class TraceReader:
                 found[record.id], first = record, record.id + 1
         return found
 
+    def _look_up(self, sql: str, *parameters: Any) -> list[Any]:
+        found = (each.database.query(sql, *parameters) for each in (self, *self.supplements))
+        return next(filter(None, found), [])
+
     def row(self, name: str, owner: int, index: int) -> tuple[int, int, Any] | None:
         """Return the first place, count and body of the last chunk that starts by ``index``."""
         sql = f"{_CHUNK} AND first <= ? ORDER BY first DESC LIMIT 1"
-        for first, count, body in self.database.query(sql, name, owner, index):
+        for first, count, body in self._look_up(sql, name, owner, index):
             if not all(isinstance(n, int) and 0 <= n < format.MAX_LENGTH for n in (first, count)):
                 raise self.damaged(f"a chunk of {name} is out of place")
             return first, count, body
@@ -123,7 +129,8 @@ class TraceReader:
         return first + count
 
     def _file_size(self) -> int:
-        return math.prod(self.database.query(f"PRAGMA page_{x}")[0][0] for x in ("count", "size"))
+        own = math.prod(self.database.query(f"PRAGMA page_{x}")[0][0] for x in ("count", "size"))
+        return own + sum(each._file_size() for each in self.supplements)
 
     def chunk(self, kind: Any, owner: int, index: int) -> tuple[int, list[Any]]:
         """Return the chunk that holds an item: the place of its first item, and all its items."""
@@ -149,10 +156,11 @@ class TraceReader:
         return found
 
     def blob(self, name: str, type: Any = Any) -> Any:
-        rows = self.database.query("SELECT body FROM blobs WHERE hash = ? LIMIT 1", name)
+        rows = self._look_up("SELECT body FROM blobs WHERE hash = ? LIMIT 1", name)
         if not rows:
             raise self.damaged("a snapshot is missing")
         return self.decoded(self.expanded(rows[0][0]), type)
 
     def close(self) -> None:
-        self.database.close()
+        for each in (self, *self.supplements):
+            each.database.close()

@@ -20,7 +20,7 @@ EXPORTS = {
 
 
 def profile(options: Namespace) -> int:
-    with opened(options.file) as trace:
+    with opened(options.file, simulates=False) as trace:
         if options.json:
             write_json(profile_report.as_json(trace) | warn_if_cut(trace))
         else:
@@ -29,7 +29,7 @@ def profile(options: Namespace) -> int:
 
 
 def why(options: Namespace) -> int:
-    with opened(options.file) as trace:
+    with opened(options.file, simulates=bool(options.position)) as trace:
         at = answers.position(trace, options.position) if options.position else None
         cut = warn_if_cut(trace) if at or options.json else {}
         if options.json and at:
@@ -62,7 +62,7 @@ def diff(options: Namespace) -> int:
 
 
 def check(options: Namespace) -> int:
-    with opened(options.file) as trace:
+    with opened(options.file, simulates=False) as trace:
         checked = gates.gates(trace, options.max_breaks, options.max_recompiles)
         cut = warn_if_cut(trace)
         if not trace.functions:

@@ -19,7 +19,7 @@ def _open(path: str, show: Viewer) -> int:
     if path.endswith(".py") and os.path.isfile(path) and not holds_trace(path):
         advice = f"to record it, run: pijit-inspect trace {shlex.quote(path)}"
         raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
-    with opened(path) as trace:
+    with opened(path, simulates=False) as trace:
         show(trace)
     return 0
 
@@ -33,7 +33,7 @@ def demo(options: Namespace) -> int:
 
 
 def summary(options: Namespace) -> int:
-    with opened(options.file) as trace:
+    with opened(options.file, simulates=options.json) as trace:
         if options.json:
             write_json(summary_json(trace))
         else:

@@ -20,8 +20,8 @@ def warn_if_cut(*traces: Trace) -> dict[str, bool]:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Trace]:
+def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Trace]:
     with contextlib.ExitStack() as stack:
         with on_terminal():
-            trace = stack.enter_context(opening.opened(path))
+            trace = stack.enter_context(opening.opened(path, simulates))
         yield trace

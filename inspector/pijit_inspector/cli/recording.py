@@ -47,7 +47,7 @@ def trace(options: Namespace) -> int:
     has_workers = any(folders.workers_folder(out).glob(f"*{folders.SUFFIX}"))
     whole = str(folders.workers_folder(out)) if has_workers else out
     try:
-        with opened(whole) as recorded:
+        with opened(whole, simulates=False) as recorded:
             totals = headline(recorded, "calls", "compiles", "recompiles", "breaks")
             workers = f", and its workers in {whole}" if has_workers else ""
             tell(f"wrote {out}{workers}: {totals}")

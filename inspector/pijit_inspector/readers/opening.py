@@ -126,8 +126,11 @@ def _read(name: str, folder: Path) -> Trace:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Trace]:
-    """Open a trace, a snapshot or another tool's files for the length of the block."""
+def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Trace]:
+    """Open a trace, a snapshot or another tool's files for the length of the block.
+
+    ``simulates`` says to make the NPU's stages that a recording deferred, which may take seconds.
+    """
     name = os.fspath(path)
     with contextlib.ExitStack() as stack:
         try:
@@ -145,4 +148,9 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Trace]:
                     raise TraceError(f"{name}: {error}") from None
         except OSError as error:
             raise TraceError(f"{name}: {(error.strerror or str(error)).lower()}") from None
-        yield stack.enter_context(trace)
+        stack.enter_context(trace)
+        if simulates and trace.deferred:
+            from pijit_inspector.recompiling import deferred
+
+            trace.supplement(deferred.simulated(deferred.jobs(trace)))
+        yield trace

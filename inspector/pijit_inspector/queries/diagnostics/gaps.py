@@ -65,7 +65,7 @@ def _cuts(trace: Trace) -> Iterator[str]:
         yield f"The run time of {_graphs(untimed)}: only runs on the native backend are timed."
     by_reason: dict[str, list[int]] = {}
     for graph in trace.graphs.values():
-        if graph.tasks_cut:
+        if graph.tasks_cut and not graph.is_deferred:
             why = graph.simulation.why_cut if graph.simulation else ""
             by_reason.setdefault(why or "it is too long", []).append(graph.id)
     for why, graphs in list(by_reason.items())[:MOST_OF_A_KIND]:

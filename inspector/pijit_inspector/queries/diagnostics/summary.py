@@ -188,7 +188,10 @@ def summary_lines(trace: Trace) -> Iterator[str]:
     if not trace.functions:
         yield NOTHING_JITTED
         return
-    if trace.holds(Part.SIMULATION):
+    if trace.deferred:
+        rest = f"{counted(len(trace.deferred), 'graph')} not yet simulated, as --json would do"
+        yield f"{headline(trace, 'steps', 'graphs', 'operations')} ({rest})"
+    elif trace.holds(Part.SIMULATION):
         is_cut = any(graph.tasks_cut for graph in trace.graphs.values())
         note = "simulated until the schedule was cut" if is_cut else "simulated"
         yield f"{headline(trace, 'steps', 'graphs', 'operations', 'tasks')} ({note})"

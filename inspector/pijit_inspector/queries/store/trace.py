@@ -120,6 +120,17 @@ class Trace:
         return True
 
     @property
+    def deferred(self) -> list[Graph]:
+        """The graphs that still lack the NPU's stages and schedule."""
+        return [each for each in self.graphs.values() if each.is_deferred]
+
+    def supplement(self, reader: TraceReader) -> None:
+        """Take over a trace that has some of this one's graphs, with what was deferred."""
+        self.reader.supplements.append(reader)
+        self.graphs.update(reader.records(Graph))
+        self.answers.invalidate()
+
+    @property
     def origin(self) -> Origin:
         return self._origins.get(0, _RECORDED)
 
