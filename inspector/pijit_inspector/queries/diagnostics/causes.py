@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from pijit.trace.events import Compile, FailedGuard, Span
 from pijit.trace.hints import Hint, cause_of, for_break, for_guard, for_loop
-from pijit_inspector.queries.diagnostics import workers
+from pijit_inspector.queries.diagnostics import costs, workers
 from pijit_inspector.queries.model import bytecode, capture, findings, values
 from pijit_inspector.queries.model.calls import count_through, outcomes_of
 from pijit_inspector.queries.model.capture import Moment
-from pijit_inspector.queries.model.exits import exit_sites
+from pijit_inspector.queries.model.exits import ExitSite, exit_sites
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
 from pijit_inspector.queries.store.wording import abridged, counted, duration
@@ -30,6 +30,8 @@ class Answer(NamedTuple):
     cost: str = ""
     subject: str = ""
     """What the question is about, to tell it from others like it."""
+    finding: object = None
+    """What it explains, as ``costs`` knows that."""
 
 
 def _seconds(trace: Trace, compiles: list[int]) -> float:
@@ -52,7 +54,7 @@ def _non_finite(trace: Trace) -> Iterator[Answer]:
 
 
 def _fallbacks(trace: Trace) -> Iterator[Answer]:
-    for each in trace.fallbacks.values():
+    for each in findings.fallbacks(trace):
         cost = f"{counted(outcomes_of(trace)[each.function]['plain'], 'call')} in plain Python"
         name, where = trace.functions[each.function].name, trace.on_worker(each.function)
         question = f"Why did {name} run as plain Python{where}?"
@@ -61,7 +63,18 @@ def _fallbacks(trace: Trace) -> Iterator[Answer]:
             hints = []
             question = f"Why did a compile of {name} fail?"
             cost = "it runs in plain Python, or raises if a full graph was demanded"
-        yield Answer("fallback", question, [each.message], None, [each.span], hints, None, cost)
+        lines, spans = [each.message], [each.span]
+        yield Answer("fallback", question, lines, None, spans, hints, None, cost, finding=each)
+
+
+def _left_plain(trace: Trace) -> Iterator[Answer]:
+    for row in costs.left_plain(trace):
+        decision = next(each for each in row.decisions if each.reason)
+        question, hints = (
+            f"Why did {row.name} stay plain?",
+            [decision.hint] if decision.hint else [],
+        )
+        yield Answer("plain", question, [decision.reason], None, [row.span], hints, finding=row)
 
 
 def _suspicions(trace: Trace) -> Iterator[Answer]:
@@ -90,7 +103,8 @@ def _breaks(trace: Trace) -> Iterator[Answer]:
                 f"ends {counted(len(set(site.compiles)), 'compile')}, of {duration(seconds)} in all"
             )
         question = "Why does the graph break here?"
-        yield Answer("break", question, lines, at, spans, stop.hints + example, seconds, cost)
+        hints = stop.hints + example
+        yield Answer("break", question, lines, at, spans, hints, seconds, cost, finding=site)
 
 
 def _failure(trace: Trace, guard: str, expected: str, actual: str) -> str:
@@ -146,19 +160,20 @@ def _recompiles(trace: Trace) -> Iterator[Answer]:
 def _exits(trace: Trace) -> Iterator[Answer]:
     for site in exit_sites(trace):
         question, lines = "Why does the loop exit to Python here?", [site.message, site.sequel]
-        yield Answer("exit", question, lines, site.at, [site.span], [], 0.0, site.how_often)
+        spans, cost = [site.span], site.how_often
+        yield Answer("exit", question, lines, site.at, spans, [], 0.0, cost, finding=site)
 
 
 def _unrolled(trace: Trace) -> Iterator[Answer]:
-    for declined, compile in findings.unrolled_loops(trace):
+    for loop in findings.unrolled_loops(trace):
+        declined, compile = loop
         at = findings.guard_moment(trace, compile, declined.span)
         seconds = _seconds(trace, [compile])
         hints = for_loop(declined.message)
         cost = f"part of {duration(seconds)} to compile"
         question = "Why was this loop not rolled?"
-        yield Answer(
-            "unrolled", question, [declined.message], at, [declined.span], hints, seconds, cost
-        )
+        lines, spans = [declined.message], [declined.span]
+        yield Answer("unrolled", question, lines, at, spans, hints, seconds, cost, finding=loop)
 
 
 def _disagreements(trace: Trace) -> Iterator[Answer]:
@@ -175,6 +190,7 @@ def of_trace(trace: Trace) -> list[Answer]:
         _divergences,
         _non_finite,
         _fallbacks,
+        _left_plain,
         _suspicions,
         _disagreements,
         _breaks,
@@ -183,3 +199,26 @@ def of_trace(trace: Trace) -> list[Answer]:
         _unrolled,
     )
     return [answer for kind in kinds for answer in kind(trace)]
+
+
+def _of_group(trace: Trace, group: costs.Group) -> Answer:
+    first = group.subjects[0]
+    if isinstance(first, Compile):
+        compiles = sorted((x for x in group.subjects if isinstance(x, Compile)), key=lambda x: x.id)
+        answer, count = _recompile(trace, compiles), counted(len(compiles), "recompile")
+    else:
+        answer = next(each for each in of_trace(trace) if each.finding == first)
+        answer = answer._replace(lines=[answer.lines[0] + group.others, *answer.lines[1:]])
+        count = answer.cost if isinstance(first, ExitSite) else ""
+    cost = "; ".join(filter(None, (group.price.words(trace), count)))
+    spans = list(dict.fromkeys([group.span, *answer.spans]))
+    return answer._replace(spans=spans, seconds=group.price.seconds, cost=cost)
+
+
+@remembered
+def grouped(trace: Trace) -> list[Answer]:
+    """Return the same, but if there is a profile with one answer for each line and cause."""
+    if not trace.intervals:
+        return of_trace(trace)
+    others = (x for x in of_trace(trace) if x.finding is None and x.kind != "recompile")
+    return [*others, *(_of_group(trace, each) for each in costs.groups(trace))]

@@ -143,7 +143,7 @@ def facts_of(trace: Trace, renamed: dict[str, str]) -> Facts:
             fact = ComparedFact(f"{calls} on {function.backend}")
             subject = f"calls of {renamed.get(function.name, function.name)}"
             facts.setdefault(("calls", subject), []).append(fact)
-    for each in trace.fallbacks.values():
+    for each in findings.fallbacks(trace):
         fact = ComparedFact(f"fallback ({each.reason}) at: {_quoted(trace, each.span)}")
         name = trace.functions[each.function].name
         facts.setdefault(("breaks", renamed.get(name, name)), []).append(fact)

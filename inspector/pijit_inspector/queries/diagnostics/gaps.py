@@ -44,15 +44,16 @@ def _plain_python(trace: Trace) -> Iterator[str]:
     parts = [
         f"{counted(outcomes['plain'], 'call')} of {trace.functions[function].name}"
         for function, outcomes in calls.outcomes_of(trace).items()
-        if outcomes["plain"]
+        if outcomes["plain"] and not trace.functions[function].is_explored
     ]
     handed_over = {x.stack[-1][1] for each in trace.compiles.values() for x in stops(each)}
     if places := list(dict.fromkeys(sorted(map(trace.place, handed_over)))):
         parts.append(f"what runs at {abridged(places, MOST_OF_A_KIND)}")
+    what = "Values" if trace.intervals else "Values and times"
     if parts:
-        yield f"Values and times in plain Python: {abridged(parts, MOST_OF_A_KIND + 1)}."
+        yield f"{what} in plain Python: {abridged(parts, MOST_OF_A_KIND + 1)}."
     elif trace.compiles and not trace.graphs:
-        yield "Values and times: no array work was compiled, and only graphs are searched."
+        yield f"{what}: no array work was compiled, and only graphs are searched."
 
 
 def _graphs(numbers: list[int]) -> str:
@@ -61,7 +62,8 @@ def _graphs(numbers: list[int]) -> str:
 
 
 def _cuts(trace: Trace) -> Iterator[str]:
-    if untimed := [graph for graph in trace.graphs if measured.latest(trace, graph) is None]:
+    untimed = [graph for graph in trace.graphs if measured.latest(trace, graph) is None]
+    if untimed and not trace.intervals:
         yield f"The run time of {_graphs(untimed)}: only runs on the native backend are timed."
     by_reason: dict[str, list[int]] = {}
     for graph in trace.graphs.values():

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from pijit.trace.events import Compile, Divergence, Fallback, Function, Suspicion
 from pijit.trace.tally import Way
-from pijit_inspector.queries.diagnostics import workers
+from pijit_inspector.queries.diagnostics import costs, workers
+from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
 from pijit_inspector.queries.diagnostics.workers import Disagreement
 from pijit_inspector.queries.model import calls, findings, values
 from pijit_inspector.queries.model.capture import Moment
@@ -34,11 +35,27 @@ class Finding(NamedTuple):
         | Compile
         | UnrolledLoop
         | Disagreement
+        | FunctionProfile
     )
+    price: costs.Price | None = None
+    """What it cost with the others of its line and cause, if a profile says."""
 
 
 @remembered
 def findings_of(trace: Trace) -> list[Finding]:
+    """Return the findings. With a profile, those of time are grouped and come by their cost."""
+    every = _by_kind(trace)
+    if not trace.intervals:
+        return every
+    found = [each for each in every if not isinstance(each.subject, costs.Subject)]
+    for group in costs.groups(trace):
+        kind, _, what, subject, _ = next(x for x in every if x.subject == group.subjects[0])
+        where = trace.place(group.span)
+        found.append(Finding(kind, where, what + group.others, subject, group.price))
+    return found
+
+
+def _by_kind(trace: Trace) -> list[Finding]:
     """Return the findings by kind, with breaks by their calls and recompiles by their time."""
     breaks = sorted(
         findings.break_sites(trace), key=lambda x: -calls.count_through(trace, x.compiles)
@@ -57,8 +74,10 @@ def findings_of(trace: Trace) -> list[Finding]:
         Finding(x.first.kind, trace.place(x.span), x.message, x) for x in values.spoiled(trace)
     ]
     found += [
-        Finding("fallback", trace.place(x.span), x.message, x) for x in trace.fallbacks.values()
+        Finding("fallback", trace.place(x.span), x.message, x) for x in findings.fallbacks(trace)
     ]
+    for row in costs.left_plain(trace):
+        found.append(Finding("plain", trace.place(row.span), row.verdict.partition(": ")[2], row))
     found += [
         Finding("tested", trace.place(x.span), x.message, x) for x in trace.suspicions.values()
     ]
@@ -102,6 +121,8 @@ def cause(trace: Trace, finding: Finding) -> Selection | None:
     if isinstance(item, UnrolledLoop):
         at = findings.guard_moment(trace, item.compile, item.declined.span)
         return selection.of_step(trace, at)
+    if isinstance(item, FunctionProfile):
+        return next((selection.of_compile(trace, each) for each in item.compiles), None)
     own = calls.compiles_by_function(trace)[item.function]
     for each in own:
         if isinstance(item, Fallback) and each.stop and each.stop.stack[-1][1] == item.span:

@@ -43,9 +43,12 @@ def kind(spent: Spent) -> str:
     return spent.libraries.most_common(1)[0][0] if activity == LIBRARY else activity
 
 
+def file_name(trace: Trace, file: int) -> str:
+    return PureWindowsPath(trace.files[file].path).name  # It takes both kinds of separator.
+
+
 def place(trace: Trace, line: SourceLine) -> str:
-    """Name a line by its file's name, without the folders."""
-    return f"{PureWindowsPath(trace.files[line[0]].path).name}:{line[1]}"
+    return f"{file_name(trace, line[0])}:{line[1]}"
 
 
 def text_of(trace: Trace, line: SourceLine) -> str:
@@ -68,6 +71,21 @@ def activities(spent: Spent) -> list[tuple[str, float, str]]:
 
 def calls_text(row: FunctionProfile) -> str:
     return "" if row.calls is None else counted(row.calls, "trip" if row.is_loop else "call")
+
+
+def counts(row: FunctionProfile) -> str:
+    """Give a function's calls, its time of compiling and its arrays, where it has any."""
+    compiling = f"{duration(row.compile_seconds)} to compile" if row.compile_seconds else ""
+    arrays = f"{allocated(row.whole)} of arrays" if row.whole.bytes else ""
+    return " · ".join(filter(None, (calls_text(row), compiling, arrays)))
+
+
+def breakdown(spent: Spent) -> str:
+    """Give the time of each activity, with the libraries by name, the longest first."""
+    parts = {name: seconds for name, seconds, _ in activities(spent) if name != LIBRARY}
+    parts |= {name: x / 1e9 for name, x in spent.libraries.most_common(MOST_LIBRARIES) if x}
+    words = [f"{name} {duration(parts[name])}" for name in sorted(parts, key=lambda x: -parts[x])]
+    return " · ".join([*words, f"{allocated(spent)} of arrays"] if spent.bytes else words)
 
 
 def chief_lines(trace: Trace) -> list[tuple[SourceLine, Spent]]:

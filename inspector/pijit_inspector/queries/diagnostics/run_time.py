@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pijit.trace.events import Measurement, Span
+from pijit_inspector.queries.diagnostics import profile_report, verdicts
 from pijit_inspector.queries.diagnostics.causes import Answer
-from pijit_inspector.queries.model import calls, measured
+from pijit_inspector.queries.model import calls, measured, profile
 from pijit_inspector.queries.store.trace import Trace, source_line
-from pijit_inspector.queries.store.wording import counted, nanoseconds
+from pijit_inspector.queries.store.wording import counted, duration, nanoseconds
 
 MOST_GRAPHS, MOST_LINES, MOST_SHARES = 2, 3, 4
 LEAST_NANOSECONDS, LEAST_CYCLES, LEAST_SHARE = 1_000_000, 100_000, 0.01
+LEAST_SECONDS = 0.02
+"""Less of a profile has too few samples to speak of."""
 ESTIMATED = "A kernel or an inline loop is timed whole, so its lines' shares are estimates."
 
 
@@ -54,6 +57,27 @@ def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
         lines.append(ESTIMATED)
     question, span = "What share of a real run did it take?", Span(file, line, line)
     return [Answer("share", question, lines, None, [span], [])] if lines else []
+
+
+def in_profile(trace: Trace, file: int, line: int) -> list[Answer]:
+    """Say what share of the whole run a line took, and give the verdict on a function there."""
+    found, span, answers = profile.of_trace(trace), Span(file, line, line), []
+    if (tallies := found.lines.get((file, line))) and tallies.whole.seconds >= LEAST_SECONDS:
+        own, whole = tallies
+        share = profile_report.percent(found.share(whole.seconds))
+        text = f"{profile_report.amount(whole)}: {share} of {duration(found.total.seconds)}"
+        if own.seconds < whole.seconds:
+            text += f", with what it calls; {profile_report.amount(own)} on the line itself"
+        lines, question = (
+            [text, profile_report.breakdown(whole)],
+            "How much of the run did it take?",
+        )
+        answers.append(Answer("profile", question, lines, None, [span], [], whole.seconds))
+    for row in verdicts.of_trace(trace):
+        if (row.span.file, row.span.line) == (file, line) and row.whole.seconds >= LEAST_SECONDS:
+            question = f"What is the verdict on {row.name}?"
+            answers.append(Answer("profile", question, [row.verdict], None, [span], []))
+    return answers
 
 
 def _is_long(trace: Trace, record: Measurement) -> bool:

@@ -104,7 +104,7 @@ def summary_json(trace: Trace) -> dict[str, Any]:
                 "file": trace.files[fallback.span.file].path,
                 "line": fallback.span.line,
             }
-            for fallback in trace.fallbacks.values()
+            for fallback in findings.fallbacks(trace)
         ],
         "exits": [
             {
@@ -133,6 +133,8 @@ def function_line(trace: Trace, function: int) -> str:
     outcomes = outcomes_of(trace)[function]
     if not trace.holds(Part.CALLS):
         return "" if trace.lacks(Part.COMPILES) else counted(outcomes.total(), "compile")
+    if trace.functions[function].is_explored:
+        return "captured to be explored, but not run compiled"
     parts = [
         f"{count:,} in plain Python" if outcome == "plain" else counted(count, outcome)
         for outcome, count in outcomes.items()
@@ -208,7 +210,7 @@ def summary_lines(trace: Trace) -> Iterator[str]:
         "Fallbacks to plain Python" if trace.holds(Part.CALLS) else "Failed compiles": [
             f"{trace.place(each.span)}: {each.message} ({each.reason})"
             + trace.on_worker(each.function)
-            for each in trace.fallbacks.values()
+            for each in findings.fallbacks(trace)
         ],
         "Loops that are not graph loops": [
             f"{trace.place(each.span)}: {each.message}"

@@ -16,7 +16,7 @@ from pijit_inspector.queries.diagnostics import (
 )
 from pijit_inspector.queries.diagnostics.causes import Answer
 from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED, compile_line
-from pijit_inspector.queries.model import calls, capture, libraries
+from pijit_inspector.queries.model import calls, capture, libraries, profile
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import breadcrumb
@@ -25,7 +25,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import QueryError, Trace, source_line, source_lines
-from pijit_inspector.queries.store.wording import clipped, counted
+from pijit_inspector.queries.store.wording import clipped, counted, duration
 
 SCREEN_LINES, LINES_PER_FINDING = 23, 3
 LEAST_LISTED, MOST_LISTED = 3, 6
@@ -37,19 +37,28 @@ def _at_users_line(trace: Trace, answer: Answer) -> Answer:
     return answer._replace(spans=list(dict.fromkeys([span, *answer.spans]))) if span else answer
 
 
+def _for_whole_run(trace: Trace, answer: Answer) -> Answer:
+    """Scale a host op's one timed run by its graph's runs, if a profile has counted them."""
+    work = profile.work_by_compile(trace).get(answer.at.compile) if answer.at else None
+    if not (work and answer.seconds):
+        return answer
+    seconds = answer.seconds * work.runs
+    return answer._replace(seconds=seconds, cost=f"about {duration(seconds)}, from {answer.cost}")
+
+
 def _weight(trace: Trace, answer: Answer) -> float:
     """Return a finding's weight for sorting. A host op was timed once, but costs every call."""
     if answer.seconds is None:
         return float("inf")
-    if answer.kind == "host op" and answer.at:
+    if answer.kind == "host op" and answer.at and not trace.intervals:
         return answer.seconds * calls.count_through(trace, [answer.at.compile])
     return answer.seconds
 
 
 def by_cost(trace: Trace) -> list[Answer]:
-    """Return the findings: wrong results and fallbacks first, and the rest by measured time."""
+    """Return the findings: wrong results first, and the rest by the time that they cost."""
     hosted = (
-        _at_users_line(trace, answer)
+        _for_whole_run(trace, _at_users_line(trace, answer))
         for graph in progress.one_by_one("Reading the graphs", [*trace.graphs.values()])
         for answer in decisions.host_ops(trace, graph)
     )
@@ -57,7 +66,7 @@ def by_cost(trace: Trace) -> list[Answer]:
         (each.question, *each.spans): each
         for each in sorted(hosted, key=lambda x: _weight(trace, x))
     }
-    everything = [*causes.of_trace(trace), *distinct.values(), *foreign.time_answers(trace)]
+    everything = [*causes.grouped(trace), *distinct.values(), *foreign.time_answers(trace)]
     return sorted(everything, key=lambda each: -_weight(trace, each))
 
 
@@ -155,6 +164,10 @@ def _of_function(trace: Trace, file: int, line: int) -> list[Answer]:
 
 def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
     """Return the answers about a source line. At a ``def`` they cover the whole function."""
+    return [*_of_capture(trace, file, line), *run_time.in_profile(trace, file, line)]
+
+
+def _of_capture(trace: Trace, file: int, line: int) -> list[Answer]:
     found = _on_line(trace, file, line)
     defined = {
         code.id
@@ -253,10 +266,9 @@ def _why_unseen(trace: Trace) -> str:
 def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
     text = source_lines(trace, file)[line - 1 : line]
     yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
-    if not (answers := of_line(trace, file, line)) and not trace.holds(Part.BYTECODE):
-        yield foreign.NOT_LINKED
-    elif not answers:
-        yield _why_unseen(trace)
+    answers = of_line(trace, file, line)
+    if all(each.kind == "profile" for each in answers):
+        yield _why_unseen(trace) if trace.holds(Part.BYTECODE) else foreign.NOT_LINKED
     for each in answers:
         yield from ("", each.question, *(f"  {line}" for line in each.lines))
         if each.cost:

@@ -3,7 +3,17 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pijit.trace.events import Break, Call, Compile, Declined, Divergence, FailedGuard, Miss, Span
+from pijit.trace.events import (
+    Break,
+    Call,
+    Compile,
+    Declined,
+    Divergence,
+    FailedGuard,
+    Fallback,
+    Miss,
+    Span,
+)
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.store.parts import Part
@@ -42,6 +52,11 @@ def unrolled_loops(trace: Trace) -> list[UnrolledLoop]:
         for declined in (each for each in compile.declined if each.what == "loop"):
             found.setdefault(declined.span, UnrolledLoop(declined, compile.id))
     return list(found.values())
+
+
+def fallbacks(trace: Trace) -> list[Fallback]:
+    """Return the fallbacks, without those of functions that were captured only to be explored."""
+    return [x for x in trace.fallbacks.values() if not trace.functions[x.function].is_explored]
 
 
 def recompiles(trace: Trace) -> list[Compile]:

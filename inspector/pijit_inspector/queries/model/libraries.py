@@ -28,11 +28,15 @@ def stack_at(trace: Trace, at: Moment) -> list[Span]:
     return [trace.span(*frame) for frame in frames(step)] if step else []
 
 
+def innermost_own(trace: Trace, compile: int, spans: list[Span]) -> Span | None:
+    """Return the last of a compile's nested spans that is not in a library."""
+    function = trace.functions[trace.compiles[compile].function]
+    home = trace.files[trace.codes[function.code].span.file].path
+    return next(
+        (x for x in reversed(spans) if not _is_library(trace.files[x.file].path, home)), None
+    )
+
+
 def users_span(trace: Trace, at: Moment) -> Span | None:
     """Return the innermost span of a step that is not in a library, or else the step's own."""
-    function = trace.functions[trace.compiles[at.compile].function]
-    home = trace.files[trace.codes[function.code].span.file].path
-    for span in reversed(stack_at(trace, at)):
-        if not _is_library(trace.files[span.file].path, home):
-            return span
-    return span_at(trace, at)
+    return innermost_own(trace, at.compile, stack_at(trace, at)) or span_at(trace, at)

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pijit.trace.events import ACTIVITIES, COMPILED, COMPILING, LIBRARY, RECORDING, Cost, Work
+from pijit.trace.events import (
+    ACTIVITIES,
+    COMPILED,
+    COMPILING,
+    LIBRARY,
+    PLAIN,
+    RECORDING,
+    Cost,
+    Work,
+)
 from pijit_inspector.queries.model.sites import SourceLine
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -49,7 +58,7 @@ class Spent:
     @property
     def is_compiled(self) -> bool:
         """Whether the program's own work here was mostly done by compiled code."""
-        return self.of(COMPILED) > self.of("plain", LIBRARY)
+        return self.of(COMPILED) > self.of(PLAIN, LIBRARY)
 
 
 class Tallies(NamedTuple):
@@ -59,15 +68,16 @@ class Tallies(NamedTuple):
     whole: Spent
 
 
+CallKey = tuple[int, int | None]
+"""A scope that was called, or with a line the time of that line itself."""
+
+
 @dataclass
 class CallNode:
-    """A function as it was reached through the user's calls, or with no scope the whole run."""
+    """The whole run, a function as it was reached through the user's calls, or one of its lines."""
 
-    scope: int | None
     whole: Spent = field(default_factory=Spent)
-    lines: Counter[int] = field(default_factory=Counter)
-    """The nanoseconds under each of its lines."""
-    callees: dict[int, "CallNode"] = field(default_factory=dict)
+    callees: dict[CallKey, "CallNode"] = field(default_factory=dict)
 
 
 class RunProfile(NamedTuple):
@@ -123,6 +133,11 @@ def costs(trace: Trace) -> list[Cost]:
     ]
 
 
+@remembered
+def _with_frames(trace: Trace) -> list[tuple[list[tuple[int, int]], Cost]]:
+    return [(frames(trace, cost.stack), cost) for cost in costs(trace)]
+
+
 def _new_tallies() -> Tallies:
     return Tallies(Spent(), Spent())
 
@@ -130,12 +145,12 @@ def _new_tallies() -> Tallies:
 @remembered
 def of_trace(trace: Trace) -> RunProfile:
     """Return the profile, which is empty if the trace has none."""
-    tree, outside = CallNode(None), Spent()
+    tree, outside = CallNode(), Spent()
     lines = defaultdict[SourceLine, Tallies](_new_tallies)
     scopes = defaultdict[int, Tallies](_new_tallies)
-    for cost in costs(trace):
+    for stack, cost in _with_frames(trace):
         tree.whole.add(cost)
-        if not (stack := frames(trace, cost.stack)):
+        if not stack:
             outside.add(cost)
             continue
         places = [(trace.scopes[scope].span.file, line) for scope, line in stack]
@@ -146,10 +161,10 @@ def of_trace(trace: Trace) -> RunProfile:
         for scope in {scope for scope, _ in stack}:
             scopes[scope].whole.add(cost)
         node = tree
-        for scope, line in stack:
-            node = node.callees.setdefault(scope, CallNode(scope))
+        keys: list[CallKey] = [(scope, None) for scope, _ in stack]
+        for key in (*keys, stack[-1]):
+            node = node.callees.get(key) or node.callees.setdefault(key, CallNode())
             node.whole.add(cost)
-            node.lines[line] += cost.nanoseconds
     by_time = dict(sorted(lines.items(), key=lambda each: (-each[1].own.seconds, each[0])))
     samples = sum(each.samples for each in trace.intervals.values())
     return RunProfile(tree.whole, outside, by_time, dict(scopes), tree, samples)
@@ -165,8 +180,7 @@ def hot_lines(trace: Trace) -> list[tuple[SourceLine, Spent]]:
 def under_lines(trace: Trace, file: int, first: int, last: int) -> Spent:
     """Return what was spent on some lines, with all that they called."""
     spent = Spent()
-    for cost in costs(trace):
-        stack = frames(trace, cost.stack)
+    for stack, cost in _with_frames(trace):
         if any(first <= line <= last and trace.scopes[x].span.file == file for x, line in stack):
             spent.add(cost)
     return spent
@@ -207,24 +221,34 @@ def timeline(trace: Trace, columns: int) -> list[dict[str, float]]:
     return [{name: x / sum(each.values()) for name, x in each.items()} for each in found]
 
 
+def hottest_path(trace: Trace, line: SourceLine) -> list[tuple[int, int]]:
+    """Return the frames through which a line took the most time, or none if it took none."""
+    times = Counter[tuple[tuple[int, int], ...]]()
+    for stack, cost in _with_frames(trace):
+        places = [(trace.scopes[scope].span.file, number) for scope, number in stack]
+        if line in places:
+            times[tuple(stack[: places.index(line) + 1])] += cost.nanoseconds
+    return list(max(times, key=times.__getitem__, default=()))
+
+
 class FlameBox(NamedTuple):
     """A node of the call tree, with its stretch of the width as shares of the root's time."""
 
-    node: CallNode
+    path: tuple[CallKey, ...]
+    spent: Spent
     depth: int
     start: float
     width: float
-    parent: int | None
-    """Its caller's place in the list."""
 
 
-def flame(root: CallNode, narrowest: float) -> list[FlameBox]:
-    """Lay out a call tree, callers before callees and the longest callee first."""
-    boxes, total = [FlameBox(root, 0, 0.0, 1.0, None)], root.whole.seconds
-    for place, box in enumerate(boxes):  # It grows meanwhile.
+def flame(root: CallNode, path: tuple[CallKey, ...], narrowest: float) -> list[FlameBox]:
+    """Lay out the tree under the node at ``path``, level by level and the longest callee first."""
+    laid, total = [(root, FlameBox(path, root.whole, 0, 0.0, 1.0))], root.whole.seconds
+    for node, box in laid:  # It grows meanwhile.
         start = box.start
-        for callee in sorted(box.node.callees.values(), key=lambda each: -each.whole.seconds):
+        for key, callee in sorted(node.callees.items(), key=lambda each: -each[1].whole.seconds):
             if total and (width := callee.whole.seconds / total) >= narrowest:
-                boxes.append(FlameBox(callee, box.depth + 1, start, width, place))
+                own = FlameBox((*box.path, key), callee.whole, box.depth + 1, start, width)
+                laid.append((callee, own))
                 start += width
-    return boxes
+    return [box for _, box in laid]

@@ -44,6 +44,9 @@ class Answers:
             self._bytes -= kept.pop(next(iter(kept)))[1]
         return answer
 
+    def clear(self) -> None:
+        self._kept, self._bytes = {}, 0
+
     def invalidate(self) -> None:
         """Drop the answers that may have changed now that the trace has grown."""
         self._kept = {key: each for key, each in self._kept.items() if _is_lasting(key)}

@@ -128,7 +128,7 @@ class Trace:
         """Take over a trace that has some of this one's graphs, with what was deferred."""
         self.reader.supplements.append(reader)
         self.graphs.update(reader.records(Graph))
-        self.answers.invalidate()
+        self.answers.clear()
 
     @property
     def origin(self) -> Origin:

@@ -11,6 +11,7 @@ from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import source_lines
+from pijit_inspector.ui.charts import time_bars
 from pijit_inspector.ui.panes.explanations import marked_source
 from pijit_inspector.ui.view import View
 from pijit_inspector.ui.widgets.commands import Command, two_way
@@ -75,7 +76,8 @@ class SourcePane(Listing):
                 and (span.file, index + 1) in reached
             ):
                 text = plain(("(named in the dump, but not quoted)", QUIET))
-            return ListRow(text, (span.file, index + 1) in lit, marks.get(index + 1), plain(number))
+            margin = plain(time_bars.margin(trace, span.file, index + 1), number)
+            return ListRow(text, (span.file, index + 1) in lit, marks.get(index + 1), margin)
 
         if not trace.files[span.file].path:
             self.show_nothing("Source", "The dump names no source line for this.")
@@ -92,7 +94,7 @@ class SourcePane(Listing):
             line - 1,
             empty="Python had no text for this file when it was recorded.",
             note=note,
-            columns=self._span_columns(span, digits + 1) if line == span.line else (0, 0),
+            columns=self._span_columns(span, row(0).margin.width) if line == span.line else (0, 0),
         )
 
     def _moved(self, index: int, activated: bool) -> None:

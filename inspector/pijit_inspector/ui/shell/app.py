@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from textual import events
 from textual.app import App, ComposeResult
 
+from pijit.trace.reader import TraceReader
 from pijit_inspector.queries.backend.prefetch import read_ahead
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
@@ -50,7 +51,9 @@ PAUSE_SECONDS = 0.002
 
 
 def _first_view(trace: Trace) -> str:
-    """Name the view to open with: the timeline for a dump that holds times and no graph."""
+    """Name the view to open with: the profile, or for a dump of times alone the timeline."""
+    if trace.intervals:
+        return "profile"
     return "timeline" if trace.holds(Part.TASKS) and not trace.holds(Part.GRAPHS) else "overview"
 
 
@@ -78,7 +81,7 @@ class InspectorApp(App[None]):
         self.trace, self.navigator = trace, Navigator(trace)
         self.traces = [trace]
         self.runner = JobRunner(self._later, self.press, self._refresh_frame)
-        self._tab_keys = {title: str(number) for number, title in enumerate(tabs.titles(), 1)}
+        self._tab_keys = {title: str(number) for number, title in enumerate(tabs.titles())}
         self.titles, self._other = [each for each in self._tab_keys if each != "Diff"], other
         self.live: LiveSession | None = None
         if program:
@@ -90,6 +93,7 @@ class InspectorApp(App[None]):
         self._views: dict[str, View] = {}
         self.stepper = Stepper(self, self.live.debugger if self.live else None, self._arrive)
         self._is_handling_key, self._prefetched, self._grown_at = False, -1, float("-inf")
+        self._is_simulating = False
         self.message, self._crumbs = "", list[Crumb]()
         title = name or Path(trace.path).name
         lines = [
@@ -135,6 +139,7 @@ class InspectorApp(App[None]):
         if self.live or not self.trace.is_complete:
             self.set_interval(FOLLOW_SECONDS, self.follow)
         self.redraw()
+        self.call_after_refresh(self._simulate_deferred)
         if self._other:
             self._compare(self._other)
 
@@ -301,6 +306,26 @@ class InspectorApp(App[None]):
             if navigator.selection is None and self.trace.compiles:
                 navigator.selection = navigator.stand = selection.of_compile(self.trace, 0)
             self.redraw()
+            self._simulate_deferred()
+
+    def _simulate_deferred(self) -> None:
+        """Have a thread make the NPU's stages that the recording left out, and then show them."""
+        if self._is_simulating or not self.trace.deferred:
+            return
+        from pijit_inspector.recompiling import deferred
+
+        def show(made: TraceReader) -> None:
+            self.trace.supplement(made)
+            self._is_simulating, navigator = False, self.navigator
+            if chosen := navigator.selection:  # It now has kernels and tasks.
+                steps = selection.of_steps(self.trace, chosen.compile, chosen.steps, chosen.at.step)
+                navigator.selection = selection.for_stage(steps, chosen.stage)
+            self.redraw()
+            self._simulate_deferred()
+
+        self._is_simulating = True
+        self.in_background(partial(deferred.simulated, deferred.jobs(self.trace)), show)
+        self._refresh_frame()
 
     def _state(self) -> StyledRun:
         """Return the word for the title bar that tells whether the trace is whole."""
@@ -309,7 +334,7 @@ class InspectorApp(App[None]):
         if self.trace.origin.why_incomplete:
             return "incomplete", theme.WARNING
         if self.trace.is_complete:
-            return "", theme.WARNING
+            return "simulating the NPU" if self._is_simulating else "", theme.WARNING
         is_growing = time.monotonic() - self._grown_at < GROWING_SECONDS
         return "growing" if is_growing else "unfinished", theme.WARNING
 

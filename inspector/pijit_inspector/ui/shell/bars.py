@@ -53,13 +53,14 @@ def tabs(
 ) -> list[BarItem]:
     """Draw the tabs, each a key and a title, and at the right the selected compile."""
     trace, chosen, left = current.trace, current.selection, []
+    unpadded = sum(len(each) + 3 for _, each in titles)
+    padding = " " if unpadded + len(titles) < width else ""
     for digit, title in titles:
         key_style, name_style = "bold blue", ""
         if title == current.TITLE:
             key_style = name_style = "bold page on_blue"
-        is_named = title == current.TITLE or sum(len(each) + 4 for _, each in titles) < width
-        name = title if is_named else clipped(title, 4)
-        text = plain((f" {digit}", key_style), (f" {name} ", name_style))
+        name = title if title == current.TITLE or unpadded < width else clipped(title, 4)
+        text = plain((f" {digit}", key_style), (f" {name}{padding}", name_style))
         left.append(BarItem(text, _on_click(partial(host.jump, None, title.lower()))))
     if chosen is None or (not trace.holds(Part.COMPILES) and len(trace.compiles) == 1):
         return left

@@ -18,6 +18,7 @@ MARKS = {
     "● ▷": "a breakpoint; the line that c continues from",
     "◇ ┌": "the line that breaks the graph; the start of a bytecode block",
     "< >": "in the Timeline, a task that the selected one needs, or that needs it",
+    "~": "in the Profile, a line's estimated share of a kernel's time",
     "%3 @12": "node 3 of the graph; made by capture step 12",
 }
 GLOSSARY: dict[str, dict[str, str]] = tomllib.loads(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MOST_COPIED = 100_000
 _ROOM_FOR_ALL_HINTS = 110
-_THROUGH_HELP = frozenset("q123456789/:")
+_THROUGH_HELP = frozenset("q0123456789/:")
 """These keys close the help and act. Others that it does not use only close it."""
 
 

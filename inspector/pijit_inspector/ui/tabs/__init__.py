@@ -10,8 +10,11 @@ import pkgutil
 from pijit_inspector.ui.absent_view import AbsentView
 from pijit_inspector.ui.view import View, ViewHost
 
-STANDARD = ("Overview", "Capture", "Guards", "IR", "Memory", "Encoding", "Timeline", "Diff")
-"""These keep their keys, and are imported only when they are needed. Others follow them."""
+STANDARD = (
+    *("Profile", "Overview", "Capture", "Guards", "IR"),
+    *("Memory", "Encoding", "Timeline", "Diff"),
+)
+"""These keep their keys, from 0, and are imported only when they are needed. Others follow them."""
 
 
 def _view_class(name: str) -> type[View]:

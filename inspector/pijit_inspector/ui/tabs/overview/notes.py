@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pijit.trace.events import Compile, Divergence, Fallback, Function, Suspicion
 from pijit.trace.tally import Way
 from pijit_inspector.queries.diagnostics import summary, workers
+from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
 from pijit_inspector.queries.model import findings, values
 from pijit_inspector.queries.model.exits import ExitSite
 from pijit_inspector.queries.model.findings import BreakSite, UnrolledLoop
@@ -100,6 +101,8 @@ def details(trace: Trace, item: object, is_finding: bool) -> tuple[str, list[Sty
         why = plain((f"Not a graph loop: {item.declined.message}", "bold cyan"))
         source = explanations.quoted(trace, item.declined.span)
         return "Unrolled loop", [why, source, plain((meaning, QUIET))]
+    if isinstance(item, FunctionProfile):
+        return "Left plain", [plain((item.verdict, "bold")), explanations.quoted(trace, item.span)]
     if isinstance(item, Compile):
         return trace.title(item.id), list(_compile_details(trace, item, not is_finding))
     if isinstance(item, Way):

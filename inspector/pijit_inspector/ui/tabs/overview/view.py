@@ -11,6 +11,7 @@ from pijit_inspector.queries.model.findings import BreakSite
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import bar, duration
+from pijit_inspector.ui.panes.explanations import fact
 from pijit_inspector.ui.panes.source import SourcePane
 from pijit_inspector.ui.tabs.overview.notes import calls_name, details, outcome_of
 from pijit_inspector.ui.view import WIDE, View, ViewHost
@@ -30,6 +31,7 @@ _KINDS = {
     "exit": "cyan",
     "unrolled": "cyan",
     "workers": WARNING,
+    "plain": "blue",
 }
 
 
@@ -84,16 +86,15 @@ class OverviewView(View):
         ]
 
     def _finding_row(self, index: int) -> ListRow:
-        kind, where, what, item = overview.findings_of(self.trace)[index]
+        kind, where, what, item, price = overview.findings_of(self.trace)[index]
         at, lit = self.selection and self.selection.at, False
         if at and isinstance(item, BreakSite):
             lit = at.compile in item.compiles and capture.break_at(self.trace, at) is not None
         elif at and isinstance(item, Compile):
             lit = at.compile == item.id
-        return ListRow(
-            plain((f"{kind:<10}", f"bold {_KINDS.get(kind, BAD)}"), (where, "bold"), "  ", what),
-            lit,
-        )
+        named = (f"{kind:<10}", f"bold {_KINDS.get(kind, BAD)}")
+        cost = "" if price is None else f"{duration(price.seconds):>8}  "
+        return ListRow(plain(named, cost, (where, "bold"), "  ", what), lit)
 
     def _branch_row(self, index: int) -> ListRow:
         trace = self.trace
@@ -163,7 +164,10 @@ class OverviewView(View):
         if pane.cursor is None:
             self.details.show("Details", (), empty="Nothing to explain.")
         else:
-            self.details.show(*details(trace, rows[pane.cursor].subject, pane is self.findings))
+            title, lines = details(trace, rows[pane.cursor].subject, pane is self.findings)
+            if rows is found and (price := found[pane.cursor].price) is not None:
+                lines.append(fact("Cost:", price.words(trace)))
+            self.details.show(title, lines)
         self.source.draw()
         self._draw_times()
 
