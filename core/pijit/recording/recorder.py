@@ -173,6 +173,7 @@ class Recorder:
     @_guarded
     def _finish(self, error: BaseException | None) -> None:
         self.profiler.write()
+        self.profiler.write_decisions()
         crashed = error is not None and not isinstance(error, SystemExit)
         if crashed:
             self.writer.set_meta("ended_by", class_name(type(error)))
@@ -398,7 +399,7 @@ class Recorder:
             self._log_of(function).check_sites[entry.serial] = sites
         self.compiles.add(head, frame, entry, captured, graph, was_cached)
         self.log.compile_ids[entry.serial] = head.id
-        self.profiler.add_compile(head.id, entry, log.rows, captured.examples)
+        self.profiler.add_compile(head.id, frame.point, entry, captured)
         for point in entry.capture.prelude.exits.values():
             if point.why:
                 self._exits.add(head.id, point, IN_PYTHON, point.why, 0)

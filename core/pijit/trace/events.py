@@ -591,6 +591,8 @@ class Interval(Record, frozen=True):
     """For each short piece, its start in the profile and its nanoseconds in each activity."""
     samples: Count
     work: list[Work] = []
+    aside: Count = 0
+    """The nanoseconds of pijit's own before and after the program, which no cost has."""
 
 
 class Decision(Record, frozen=True):

@@ -18,7 +18,10 @@ from pijit.trace import events
 
 Shares = list[tuple[Stack, float]]
 """Inlined frames, each with its share of some time."""
-_MOST_NANOSECONDS = 1 << 62
+MOST_NANOSECONDS = 1 << 62
+_SCALAR_NANOSECONDS = 100
+"""NumPy's scalars have a path of their own, which is quicker than a ufunc's."""
+_COST_OF_A_NANOSECOND = 3
 _AS_IN_NUMPY = (OpKind.HOST, OpKind.CONTRACTION)
 """Sizes say little about these, so plain Python is taken to need the time that they took here."""
 
@@ -57,10 +60,19 @@ class _PlainTime:
         except ZeroDivisionError:
             return 1
 
+    def _of_op(self, node: Node) -> int:
+        usual = max(work.nanoseconds(node, self._size), 0)
+        if not usual or node.op.kind is OpKind.HOST:
+            return usual
+        if not any(each.type.shape for each in (node, *node.inputs)):
+            return min(usual, _SCALAR_NANOSECONDS)
+        heavier = node.op.cost - 1 if node.op.kind is OpKind.ELEMENTWISE else 0
+        return usual + max(self._size(node.type.size), 0) * heavier // _COST_OF_A_NANOSECOND
+
     def _of_region(self, region: Graph) -> int:
         total = 0
         for node in region.nodes:
-            total += max(work.nanoseconds(node, self._size), 0)
+            total += self._of_op(node)
             if node.op in ops.LOOPS:
                 total += self._of_loop(node)
             elif node.regions:
@@ -82,9 +94,8 @@ class _PlainTime:
 class CompileProfile:
     """What a profile keeps of one compile. It holds neither the graph nor its code."""
 
-    def __init__(self, number: int, codes: Codes, rows: Sequence[StepRow]) -> None:
+    def __init__(self, number: int, start: Stack) -> None:
         self.number = number
-        start = (codes.facts(rows[0][0].code).line_at(rows[0][1]),) if rows else ()
         self.start: Shares = [(start, 1.0)]
         """Where it is entered, which is charged for its guards."""
         self._by_label = {NO_LABEL: self.start}
@@ -155,4 +166,4 @@ class CompileProfile:
         plain = sum(count * self._weights[place] for place, count in enumerate(new))
         plain, self._unchanged_nanoseconds = plain + self._unchanged_nanoseconds, 0
         trips = sum(new[place] for place in self._outermost)
-        return events.Work(self.number, new[0], trips, min(plain, _MOST_NANOSECONDS))
+        return events.Work(self.number, new[0], trips, min(plain, MOST_NANOSECONDS))

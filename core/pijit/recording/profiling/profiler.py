@@ -3,17 +3,18 @@
 import itertools
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from types import CodeType
 from typing import NamedTuple
 
-from pijit.capture.codegen.step_log import StepRow
-from pijit.dispatch.cache import CacheEntry
-from pijit.ir.types import Array
+from pijit.auto.report import decisions
+from pijit.capture.codegen.step_log import StepLog
+from pijit.capture.frame import ENTRY, Capture
+from pijit.dispatch.cache import CacheEntry, ResumePoint
 from pijit.recording.locations import Locations
 from pijit.recording.profiling import stacks
-from pijit.recording.profiling.graphs import CompileProfile
+from pijit.recording.profiling.graphs import MOST_NANOSECONDS, CompileProfile
 from pijit.recording.profiling.layout import Unsupported
 from pijit.recording.profiling.sampler import Row, Sampler, frames_of, shared_sampler
 from pijit.recording.profiling.stacks import CodeFacts, Codes, Doing, Frame, Role, Scope, Stack
@@ -66,7 +67,7 @@ class Profiler:
         self._stacks: dict[Stack, int] = {}
         self._times, self._bytes = Counter[_Sample](), Counter[_Sample]()
         self._phases: list[tuple[int, list[int]]] = []
-        self._samples = self._elapsed = self._written_at = self._clock = 0
+        self._samples = self._elapsed = self._written_at = self._clock = self._aside = 0
         self._is_running = self._is_in_own_code = False
         self._busy: dict[int, tuple[_Sample, int]] = {}
         """By thread, the samples that share the time since ``_clock``, with their weights."""
@@ -91,13 +92,16 @@ class Profiler:
         self._codes.claim(self._codes.facts(code))
 
     def add_compile(
-        self, number: int, entry: CacheEntry, rows: Sequence[StepRow], inputs: Sequence[Array]
+        self, number: int, point: ResumePoint, entry: CacheEntry, captured: Capture
     ) -> None:
-        if rows:
-            self.claim(rows[0][0].code)
-        profile = CompileProfile(number, self._codes, rows)
+        assert isinstance(captured.observer, StepLog)
+        facts, rows = self._codes.facts(point.code.decoded.code), captured.observer.rows
+        self._codes.claim(facts)
+        is_resumed = point.index != ENTRY and rows
+        start = facts.line_at(rows[0][1]) if is_resumed else (facts.scope, facts.scope.line)
+        profile = CompileProfile(number, (start,))
         if entry.graph:
-            profile.add_graph(entry.graph, self._codes, rows, inputs)
+            profile.add_graph(entry.graph, self._codes, rows, captured.examples)
         for code in entry.capture.prelude.linked[:1]:
             prelude = self._codes.facts(code)
             prelude.role, self._compiles[prelude] = Role.PRELUDE, profile
@@ -162,8 +166,10 @@ class Profiler:
             spent = left * weight // weights
             left, weights = left - spent, weights - weight
             stack, activity = sample.doing[:2]
-            # With no line of the user's, the recorder is only starting or ending.
-            if not activity or (not stack and activity == events.RECORDING):
+            if not stack and activity in (events.RECORDING, events.DISPATCH):
+                self._aside += spent
+                continue
+            if not activity:
                 continue
             self._times[sample] += spent
             length = self._elapsed // PHASES_IN_A_RUN
@@ -221,6 +227,16 @@ class Profiler:
         ]
         work = [done for each in list(self._compiles.values()) if (done := each.new_work())]
         number = self._writer.new_id(events.Interval)
-        self._writer.add(events.Interval(number, costs, self._phases, self._samples, work))
+        figures = self._samples, work, self._aside
+        self._writer.add(events.Interval(number, costs, self._phases, *figures))
         self._times, self._bytes, self._phases = Counter(), Counter(), []
-        self._samples, self._written_at = 0, self._elapsed
+        self._samples, self._aside, self._written_at = 0, 0, self._elapsed
+
+    def write_decisions(self) -> None:
+        """Add what ``python -m pijit`` has done with each function and loop, if it is running."""
+        for each in decisions():
+            span = self._places.lines(each.file, None, each.line, each.end_line)
+            counts = each.is_loop, each.plain, each.compiled
+            why = each.reason, each.hint, min(max(each.nanoseconds, 0), MOST_NANOSECONDS)
+            number = self._writer.new_id(events.Decision)
+            self._writer.add(events.Decision(number, each.name, span, *counts, *why))

@@ -48,12 +48,14 @@ class Role(Enum):
 
 
 _OWN_FILES = {
-    ("recording/", "trace/", "capture/codegen/step_log.py", "auto/explor"): Role.RECORDER,
+    ("recording/", "trace/"): Role.RECORDER,
+    ("capture/codegen/step_log.py", "dispatch/exploring.py"): Role.RECORDER,
     ("native/", "simulator/", "ir/evaluator.py"): Role.EXECUTOR,
+    ("auto/planner.py", "auto/estimates.py", "auto/outlining.py"): Role.COMPILER,
     ("auto/",): Role.AUTO,
 }
 _OWN_FUNCTIONS = {
-    **dict.fromkeys(("compile", "capture", "assembled"), Role.COMPILER),
+    **dict.fromkeys(("compile", "capture", "assembled", "import_whole"), Role.COMPILER),
     "_tell_debugger": Role.DEBUGGER,
 }
 
@@ -196,12 +198,21 @@ def extended(stack: Stack, lines: Sequence[Line], is_stand_in: bool = False) -> 
     return stack
 
 
+def _header(at: Line) -> Line:
+    """Return the loop's or the function's own line, for code that pijit has added to it."""
+    scope, line = at
+    is_loop = linecache.getline(scope.file, line).lstrip().startswith(("for ", "while "))
+    return at if is_loop or scope.name == "<module>" else (scope, scope.line)
+
+
 def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
     """Read a stack from the outside in. ``is_in_graph`` says that machine code has posted."""
     stack: Stack = ()
     activity, library, prelude, is_stand_in = events.PLAIN, "", None, False
     for place, (facts, offset) in enumerate(frames):
         role = facts.role
+        if role is Role.IMPORT and activity == events.DISPATCH:  # pijit loads its compiler.
+            role = Role.COMPILER
         if role is Role.USER:
             stack = extended(stack, [facts.line_at(offset)], is_stand_in)
             activity, library, prelude, is_stand_in = events.PLAIN, "", None, False
@@ -218,7 +229,8 @@ def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
         elif role is Role.EXECUTOR:
             activity, library = events.COMPILED, ""
         elif activity != events.COMPILED:
-            is_stand_in |= role is Role.AUTO and activity == events.PLAIN
+            if role is Role.AUTO and activity == events.PLAIN and stack:
+                stack, is_stand_in = (*stack[:-1], _header(stack[-1])), True
             activity, library = events.DISPATCH, ""
             prelude = facts if role is Role.PRELUDE else prelude
     if is_in_graph and activity == events.DISPATCH:

@@ -82,15 +82,11 @@ def _price(trace: Trace, subject: Subject) -> Price:
             return Price(_compiling(trace, [trace.compiles[subject.compile]]))
         case ExitSite(span=span, taken=taken):
             overhead = verdicts.dispatch_seconds_by_compile(trace)[subject.at.compile]
-            in_python = profile.under_lines(trace, span.file, span.line, span.end_line).of(PLAIN)
+            in_python = profile.of_lines(trace, span).whole.of(PLAIN)
             return Price(0.0, overhead, in_python) if taken else Price()
         case Fallback():
             return _of_fallback(trace, subject)
-    return Price(plain=_plain_seconds(subject))
-
-
-def _plain_seconds(row: FunctionProfile) -> float:
-    return (row.whole if row.is_loop else row.own).of(PLAIN)
+    return Price(plain=subject.own.of(PLAIN))
 
 
 @remembered
@@ -102,7 +98,7 @@ def left_plain(trace: Trace) -> list[FunctionProfile]:
         row
         for row in verdicts.of_trace(trace)
         if any(each.reason for each in row.decisions)
-        and _plain_seconds(row) >= least
+        and row.own.of(PLAIN) >= least
         and not any(each.id in has_fallback for each in row.jitted)
     ]
 
@@ -144,7 +140,9 @@ def groups(trace: Trace) -> list[Group]:
     found: dict[Hashable, tuple[Span, list[tuple[Price, Subject]]]] = {}
     for each in subjects:
         span, cause = _place_and_cause(trace, each)
-        _, members = found.setdefault((type(each), span.file, span.line, cause), (span, []))
+        _, members = found.setdefault(
+            (type(each).__name__, span.file, span.line, cause), (span, [])
+        )
         members.append((_price(trace, each), each))
     joined = []
     for span, members in found.values():

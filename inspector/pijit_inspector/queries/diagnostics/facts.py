@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pijit.trace.events import Compile, Graph, Span
 from pijit_inspector.queries.backend import memory
-from pijit_inspector.queries.model import capture, stages
+from pijit_inspector.queries.model import capture, findings, stages
 from pijit_inspector.queries.model.calls import outcomes_of
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.schedule import extent, schedule_of

@@ -17,6 +17,7 @@ from pijit_inspector.queries.store.wording import byte_size, clipped, counted, d
 WIDTH = 80
 MOST_LINES, MOST_FUNCTIONS, MOST_LIBRARIES = 12, 8, 3
 LEAST_SHARE = 0.005
+LEAST_ASIDE = 0.02
 JSON_COLUMNS = 100
 LETTERS = dict(zip(ACTIVITIES, "pl#dcr", strict=True))
 """How text draws each activity."""
@@ -117,6 +118,8 @@ def _run_lines(trace: Trace) -> Iterator[str]:
     for name, seconds, detail in activities(found.total):
         share = percent(found.share(seconds))
         yield f"  {LETTERS[name]} {name:<9} {duration(seconds):>9} {share:>4}  {detail}".rstrip()
+    if (aside := profile.aside_seconds(trace)) >= LEAST_ASIDE:
+        yield f"  Before and after the program, recording took {duration(aside)} more."
 
 
 def _line_lines(trace: Trace) -> Iterator[str]:
@@ -211,6 +214,7 @@ def as_json(trace: Trace) -> dict[str, Any]:
         "compile_seconds": found.total.of(COMPILING),
         "library_seconds": found.total.of(LIBRARY),
         "recording_seconds": found.total.of(RECORDING),
+        "seconds_before_and_after": profile.aside_seconds(trace),
         "samples": found.samples,
         **_spent_json(found.total),
         "lines": lines,

@@ -1,10 +1,14 @@
 """Each function's time, and a verdict on it: what compiling gained, or why it stayed plain."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pijit.trace.events import (
     COMPILED,
@@ -21,13 +25,19 @@ from pijit_inspector.queries.model import calls, findings, measured, profile
 from pijit_inspector.queries.model.exits import exit_sites
 from pijit_inspector.queries.model.profile import Spent
 from pijit_inspector.queries.store.trace import Trace, remembered
-from pijit_inspector.queries.store.wording import duration
+from pijit_inspector.queries.store.wording import abridged, duration
 
 LEAST_TIMED_SECONDS = 0.01
 """Less has too few samples to measure a gain by."""
+SURE_SECONDS, MOST_SURPRISE = 0.15, 4
+"""A shorter plain timing is believed only up to this many times the estimate."""
 LEAST_GAIN = 1.1
 MOSTLY = 0.6
+MOST_NAMED = 3
 _HINT = ". Hint: "
+_LOOP = re.compile(r", loop at line ([0-9]{1,9})$")
+_Key = tuple[int, int, str]
+"""A function's file, first line and name."""
 
 
 class Gain(NamedTuple):
@@ -52,6 +62,7 @@ class FunctionProfile:
 
     name: str
     span: Span
+    scope: int | None = None
     own: Spent = field(default_factory=Spent)
     whole: Spent = field(default_factory=Spent)
     jitted: list[Function] = field(default_factory=list)
@@ -65,6 +76,8 @@ class FunctionProfile:
     gain: Gain | None = None
     paid_from: int | None = None
     """The call or trip by which the time saved came to the time of compiling."""
+    is_inlined: bool = False
+    """Whether it was compiled as a part of other code."""
     verdict: str = ""
 
     @property
@@ -75,28 +88,45 @@ class FunctionProfile:
         return self.compile_seconds + self.gain.seconds - self.gain.plain_seconds
 
 
+def _from_decorators(trace: Trace, decision: Decision, known: Iterable[_Key]) -> Span:
+    """Return a function's span from its first decorator, as its code has it, not from ``def``."""
+    span = decision.span
+    others = [x.span.line for x in trace.decisions.values() if x.name == decision.name]
+    after = max((line for line in others if line < span.line), default=0)
+    lines = (line for file, line, name in known if (file, name) == (span.file, decision.name))
+    return replace(span, line=max((n for n in lines if after < n <= span.line), default=span.line))
+
+
 def _gathered(trace: Trace) -> list[FunctionProfile]:
     """Join the scopes, the jitted functions and the decisions that are of the same code."""
-    rows: dict[tuple[int, int, str], FunctionProfile] = {}
+    rows: dict[_Key, FunctionProfile] = {}
 
     def row(name: str, span: Span) -> FunctionProfile:
         return rows.setdefault((span.file, span.line, name), FunctionProfile(name, span))
 
     for scope, tallies in profile.of_trace(trace).scopes.items():
         found = row(trace.scopes[scope].name, trace.scopes[scope].span)
-        found.own, found.whole = tallies
-    loops = {}
+        found.scope, (found.own, found.whole) = scope, tallies
+    for function in trace.functions.values():
+        if not _LOOP.search(function.name):
+            row(trace.codes[function.code].name, trace.codes[function.code].span)
     for each in trace.decisions.values():
-        name = f"{each.name}, loop at line {each.span.line}" if each.is_loop else each.name
-        (found := row(name, each.span)).decisions.append(each)
+        span = each.span
         if each.is_loop:
-            span, found.is_loop = each.span, True
-            found.whole = profile.under_lines(trace, span.file, span.line, span.end_line)
-            loops[span.file, name] = found
+            found = row(f"{each.name}, loop at line {span.line}", span)
+            found.own, found.whole = profile.of_lines(trace, span)
+        else:
+            found = row(each.name, _from_decorators(trace, each, rows))
+            found.span = replace(found.span, end_line=span.end_line)
+        found.is_loop = each.is_loop
+        found.decisions.append(each)
     for function in trace.functions.values():
         code = trace.codes[function.code]
-        found = loops.get((code.span.file, function.name)) or row(code.name, code.span)
-        found.jitted.append(function)
+        if loop := _LOOP.search(function.name):
+            line = int(loop[1])
+            row(function.name, Span(code.span.file, line, line)).jitted.append(function)
+        else:
+            row(code.name, code.span).jitted.append(function)
     return list(rows.values())
 
 
@@ -166,10 +196,15 @@ def _gain(trace: Trace, row: FunctionProfile) -> Gain | None:
     if seconds <= 0:
         return None
     is_whole = _runs_whole(trace, row)
+    if is_whole and row.scope is not None:  # Its later plain time is only that of handing over.
+        in_python = profile.before_first_run(trace, row.scope, row.compiles).of(PLAIN, LIBRARY)
+    estimate = sum(work[each].plain_nanoseconds for each in row.compiles if each in work) / 1e9
     is_timed = min(in_python, seconds) >= LEAST_TIMED_SECONDS
     if is_whole and is_timed and row.plain_calls and compiled_calls > 0:
-        return Gain(seconds, in_python / row.plain_calls * compiled_calls, True)
-    estimate = sum(work[each].plain_nanoseconds for each in row.compiles if each in work) / 1e9
+        timed = in_python / row.plain_calls * compiled_calls
+        # One pause, as for a garbage collection, can be most of a short timing.
+        if in_python >= SURE_SECONDS or timed <= estimate * MOST_SURPRISE:
+            return Gain(seconds, timed, True)
     unchanged = 0.0 if is_whole else in_python
     return Gain(seconds + unchanged, estimate + unchanged, False)
 
@@ -222,9 +257,9 @@ def _compiled_verdict(trace: Trace, row: FunctionProfile, gain: Gain) -> str:
 def _plain_verdict(trace: Trace, row: FunctionProfile) -> str:
     """Say why a function that pijit never tried is plain."""
     own, whole = row.own, row.whole
-    if whole.compiles and own.is_compiled:
-        owner = trace.compiles[own.compiles.most_common(1)[0][0]].function
-        return f"compiled as a part of {trace.functions[owner].name}"
+    if row.decisions:  # It has no reason to be plain, but no sample fell in its compiled runs.
+        row.is_inlined = True
+        return "compiled as a part of the code that runs it"
     if own.seconds < whole.seconds * (1 - MOSTLY):
         return "plain: most of its time is in the functions that it calls"
     if own.of(LIBRARY) > own.seconds * MOSTLY:
@@ -238,9 +273,42 @@ def _plain_verdict(trace: Trace, row: FunctionProfile) -> str:
     return _with_hint("plain: it is not jitted", "python -m pijit compiles whatever pays")
 
 
+def _is_inlined(trace: Trace, row: FunctionProfile, stack: list[tuple[int, int]], by: int) -> bool:
+    """Tell whether a compile ran a row's own lines at a stack, or was only called from them."""
+    compile = trace.compiles[by]
+    if loop := _LOOP.search(trace.functions[compile.function].name):
+        is_same_file = trace.codes[compile.code].span.file == row.span.file
+        if is_same_file and row.span.line <= int(loop[1]) <= row.span.end_line:
+            return False
+    name = trace.codes[compile.code].name
+    inlined = dropwhile(lambda frame: trace.scopes[frame[0]].name != name, stack)
+    return any(
+        trace.scopes[scope].span.file == row.span.file and row.span.line <= n <= row.span.end_line
+        if row.is_loop
+        else scope == row.scope
+        for scope, n in inlined
+    )
+
+
+def _verdict_from_others(trace: Trace, row: FunctionProfile) -> str:
+    """Name the jitted code that has run a row's lines, or that does most of its work."""
+    ran = (x for x in profile.with_frames(trace) if x[1].activity == COMPILED)
+    for stack, cost in sorted(ran, key=lambda each: -each[1].nanoseconds):
+        if cost.compile is not None and _is_inlined(trace, row, stack, cost.compile):
+            row.is_inlined, owner = True, trace.compiles[cost.compile].function
+            return f"compiled as a part of {trace.functions[owner].name}"
+    if not row.whole.compiles or row.own.of(PLAIN, LIBRARY) > row.whole.seconds * (1 - MOSTLY):
+        return ""
+    owners = (trace.compiles[each].function for each, _ in row.whole.compiles.most_common())
+    names = abridged(dict.fromkeys(trace.functions[each].name for each in owners), MOST_NAMED)
+    return f"plain, around compiled code: {names}"
+
+
 def _verdict(trace: Trace, row: FunctionProfile) -> str:
     if row.gain:
         return _compiled_verdict(trace, row, row.gain)
+    if not row.jitted and row.whole.compiles and (verdict := _verdict_from_others(trace, row)):
+        return verdict
     reasons = [_with_hint(x.reason, x.hint) for x in row.decisions if x.reason]
     reasons += map(_fallback_text, _fallbacks(trace, row))
     if any(each.is_explored for each in row.jitted):
@@ -265,9 +333,18 @@ def _rows(trace: Trace) -> Iterator[FunctionProfile]:
         yield row
 
 
+def _adds_something(loop: FunctionProfile, said: set[str]) -> bool:
+    """Tell whether a loop that stayed plain has time of its own, and a verdict that is news."""
+    is_news = not loop.is_inlined and loop.verdict not in said
+    return is_news and loop.own.of(PLAIN) >= LEAST_TIMED_SECONDS
+
+
 @remembered
 def of_trace(trace: Trace) -> list[FunctionProfile]:
     """Return the functions, the longest first. Each one's time includes what it calls."""
     if profile.why_absent(trace):
         return []
-    return sorted(_rows(trace), key=lambda each: -each.whole.seconds)
+    rows = list(_rows(trace))
+    said = {each.verdict for each in rows if not each.is_loop}
+    listed = (x for x in rows if x.jitted or not x.is_loop or _adds_something(x, said))
+    return sorted(listed, key=lambda each: -each.whole.seconds)

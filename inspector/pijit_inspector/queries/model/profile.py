@@ -1,7 +1,7 @@
 """A run's sampled time and memory: by activity, line and function, as a call tree and over time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pijit.trace.events import (
     PLAIN,
     RECORDING,
     Cost,
+    Span,
     Work,
 )
 from pijit_inspector.queries.model.sites import SourceLine
@@ -134,7 +135,8 @@ def costs(trace: Trace) -> list[Cost]:
 
 
 @remembered
-def _with_frames(trace: Trace) -> list[tuple[list[tuple[int, int]], Cost]]:
+def with_frames(trace: Trace) -> list[tuple[list[tuple[int, int]], Cost]]:
+    """Return each of the run's costs after its stack's frames."""
     return [(frames(trace, cost.stack), cost) for cost in costs(trace)]
 
 
@@ -148,7 +150,7 @@ def of_trace(trace: Trace) -> RunProfile:
     tree, outside = CallNode(), Spent()
     lines = defaultdict[SourceLine, Tallies](_new_tallies)
     scopes = defaultdict[int, Tallies](_new_tallies)
-    for stack, cost in _with_frames(trace):
+    for stack, cost in with_frames(trace):
         tree.whole.add(cost)
         if not stack:
             outside.add(cost)
@@ -177,12 +179,33 @@ def hot_lines(trace: Trace) -> list[tuple[SourceLine, Spent]]:
     return [(line, each.own) for line, each in lines if each.own.seconds or each.own.bytes]
 
 
-def under_lines(trace: Trace, file: int, first: int, last: int) -> Spent:
-    """Return what was spent on some lines, with all that they called."""
-    spent = Spent()
-    for stack, cost in _with_frames(trace):
-        if any(first <= line <= last and trace.scopes[x].span.file == file for x, line in stack):
-            spent.add(cost)
+def of_lines(trace: Trace, span: Span) -> Tallies:
+    """Return what was spent on the lines of a span."""
+    found = _new_tallies()
+    for stack, cost in with_frames(trace):
+        inside = [
+            span.line <= line <= span.end_line and trace.scopes[scope].span.file == span.file
+            for scope, line in stack
+        ]
+        if any(inside):
+            found.whole.add(cost)
+            if inside[-1]:
+                found.own.add(cost)
+    return found
+
+
+def before_first_run(trace: Trace, scope: int, compiles: Collection[int]) -> Spent:
+    """Return what was spent under a scope, up to the interval in which some compiles first ran."""
+    stacks, spent = set[int | None](), Spent()
+    for stack in trace.stacks.values():
+        if stack.scope == scope or stack.caller in stacks:
+            stacks.add(stack.id)
+    for interval in trace.intervals.values():
+        for cost in interval.costs:
+            if cost.stack in stacks:
+                spent.add(cost)
+        if any(each.compile in compiles for each in interval.work):
+            break
     return spent
 
 
@@ -194,6 +217,11 @@ def work_by_compile(trace: Trace) -> dict[int, Work]:
         runs, trips, plain = sums[each.compile]
         sums[each.compile] = runs + each.runs, trips + each.trips, plain + each.plain_nanoseconds
     return {compile: Work(compile, *amounts) for compile, amounts in sums.items()}
+
+
+def aside_seconds(trace: Trace) -> float:
+    """Return pijit's own time before and after the program, as in capturing code to explore it."""
+    return sum(each.aside for each in trace.intervals.values()) / 1e9
 
 
 def _phases(trace: Trace) -> Iterator[tuple[int, list[int]]]:
@@ -224,7 +252,7 @@ def timeline(trace: Trace, columns: int) -> list[dict[str, float]]:
 def hottest_path(trace: Trace, line: SourceLine) -> list[tuple[int, int]]:
     """Return the frames through which a line took the most time, or none if it took none."""
     times = Counter[tuple[tuple[int, int], ...]]()
-    for stack, cost in _with_frames(trace):
+    for stack, cost in with_frames(trace):
         places = [(trace.scopes[scope].span.file, number) for scope, number in stack]
         if line in places:
             times[tuple(stack[: places.index(line) + 1])] += cost.nanoseconds

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -318,8 +319,8 @@ class InspectorApp(App[None]):
             self.trace.supplement(made)
             self._is_simulating, navigator = False, self.navigator
             if chosen := navigator.selection:  # It now has kernels and tasks.
-                steps = selection.of_steps(self.trace, chosen.compile, chosen.steps, chosen.at.step)
-                navigator.selection = selection.for_stage(steps, chosen.stage)
+                whole = selection.of_steps(self.trace, chosen.compile, chosen.steps, chosen.at.step)
+                navigator.selection = replace(chosen, kernels=whole.kernels)
             self.redraw()
             self._simulate_deferred()
 
