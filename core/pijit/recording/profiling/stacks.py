@@ -36,8 +36,6 @@ class Role(Enum):
     """It counts as its caller does, like the Python around NumPy's array functions."""
     LIBRARY = auto()
     IMPORT = auto()
-    AUTO = auto()
-    """It runs the frame that called it in that frame's place."""
     DISPATCH = auto()
     PRELUDE = auto()
     EXECUTOR = auto()
@@ -52,8 +50,11 @@ _OWN_FILES = {
     ("capture/codegen/step_log.py", "dispatch/exploring.py"): Role.RECORDER,
     ("native/", "simulator/", "ir/evaluator.py"): Role.EXECUTOR,
     ("auto/planner.py", "auto/estimates.py", "auto/outlining.py"): Role.COMPILER,
-    ("auto/",): Role.AUTO,
 }
+_ADDED_CALLS = tuple(
+    _PIJIT + x for x in ("auto/", "dispatch/promoting.py", "dispatch/exploring.py")
+)
+"""What ``python -m pijit`` has the user's code call. It may run that code in its caller's place."""
 _OWN_FUNCTIONS = {
     **dict.fromkeys(("compile", "capture", "assembled", "import_whole"), Role.COMPILER),
     "_tell_debugger": Role.DEBUGGER,
@@ -108,6 +109,7 @@ class CodeFacts:
     def __init__(self, code: CodeType) -> None:
         self.code, self.file_address = weakref.ref(code), id(code.co_filename)
         self.scope = Scope(code.co_filename, code.co_qualname, code.co_firstlineno)
+        self.is_added_call = code.co_filename.startswith(_ADDED_CALLS)
         self.can_suspend = bool(code.co_flags & _SUSPENDS)
         self.role, self.library = _role_of_file(code.co_filename)
         if code.co_filename.startswith(_PIJIT):
@@ -211,6 +213,8 @@ def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
     activity, library, prelude, is_stand_in = events.PLAIN, "", None, False
     for place, (facts, offset) in enumerate(frames):
         role = facts.role
+        if facts.is_added_call and activity == events.PLAIN and stack:
+            stack, is_stand_in = (*stack[:-1], _header(stack[-1])), True
         if role is Role.IMPORT and activity == events.DISPATCH:  # pijit loads its compiler.
             role = Role.COMPILER
         if role is Role.USER:
@@ -229,8 +233,6 @@ def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
         elif role is Role.EXECUTOR:
             activity, library = events.COMPILED, ""
         elif activity != events.COMPILED:
-            if role is Role.AUTO and activity == events.PLAIN and stack:
-                stack, is_stand_in = (*stack[:-1], _header(stack[-1])), True
             activity, library = events.DISPATCH, ""
             prelude = facts if role is Role.PRELUDE else prelude
     if is_in_graph and activity == events.DISPATCH:

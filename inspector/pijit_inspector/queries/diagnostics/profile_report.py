@@ -31,7 +31,10 @@ def percent(share: float) -> str:
 
 
 def amount(spent: Spent) -> str:
-    return ("~" if spent.is_estimate else "") + duration(spent.seconds)
+    """Give a sampled time, with no more digits than it has."""
+    seconds = spent.seconds
+    text = f"{seconds * 1000:.0f} ms" if seconds < 0.9995 else duration(max(seconds, 1))
+    return f"~{text}" if spent.is_estimate else text
 
 
 def allocated(spent: Spent) -> str:

@@ -32,7 +32,8 @@ class Spent:
     """The nanoseconds in each compile's guards and graph."""
     bytes: int = 0
     """Of the arrays that the program allocated. Those of the compiler are left out."""
-    is_estimate: bool = False
+    estimated: int = 0
+    """The nanoseconds that are shares of kernels, by estimated work."""
 
     def add(self, cost: Cost) -> None:
         self.activities[cost.activity] += cost.nanoseconds
@@ -42,7 +43,8 @@ class Spent:
             self.compiles[cost.compile] += cost.nanoseconds
         if cost.activity not in (COMPILING, RECORDING):
             self.bytes += cost.bytes
-        self.is_estimate |= cost.is_estimate
+        if cost.is_estimate:
+            self.estimated += cost.nanoseconds
 
     def of(self, *activities: str) -> float:
         """Return the seconds of some activities."""
@@ -51,6 +53,10 @@ class Spent:
     @property
     def seconds(self) -> float:
         return self.activities.total() / 1e9
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.estimated > self.activities.total() / 10
 
     @property
     def chief_activity(self) -> str:

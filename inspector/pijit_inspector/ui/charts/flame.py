@@ -7,6 +7,7 @@ from pijit_inspector.queries.model import profile
 from pijit_inspector.queries.model.profile import CallNode, FlameBox
 from pijit_inspector.queries.model.sites import SourceLine
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.queries.store.wording import duration
 from pijit_inspector.ui.charts.time_bars import COLOURS
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.pane import Pane
@@ -61,7 +62,7 @@ class FlameGraph(Pane):
         if boxes := self._boxes():
             box = self._current(boxes)
             share = report.percent(profile.of_trace(self._trace).share(box.spent.seconds))
-            self.note = f"{report.amount(box.spent)}, {share} of the run · {self._label(box)}"
+            self.note = f"{duration(box.spent.seconds)}, {share} of the run · {self._label(box)}"
         return super().picture(width, height)
 
     def rows(self, first: int, count: int) -> list[Styled]:

@@ -9,14 +9,14 @@ from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
 from pijit_inspector.queries.model import profile
 from pijit_inspector.queries.model.sites import SourceLine
 from pijit_inspector.queries.store.trace import Trace
-from pijit_inspector.queries.store.wording import clipped, duration
+from pijit_inspector.queries.store.wording import clipped
 from pijit_inspector.ui.charts import time_bars
 from pijit_inspector.ui.panes.explanations import marked_source
 from pijit_inspector.ui.widgets.listing import GUTTER, Listing, ListRow
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import GOOD, QUIET, WARNING
 
-BAR_WIDTH, LONGEST_PLACE, LONGEST_NAME = 6, 20, 28
+BAR_WIDTH, LONGEST_PLACE, LONGEST_NAME = 5, 20, 24
 Moved = Callable[[SourceLine, bool], None]
 """Hears of the line that the cursor has gone to, and whether enter chose it."""
 
@@ -43,7 +43,7 @@ class LineList(Listing):
             margin = plain(
                 (f"{report.percent(found.share(spent.seconds)):>4} ", "bold"),
                 time_bars.time_bar(spent, time_bars.longest_line(trace), BAR_WIDTH),
-                f"{report.amount(spent):>10}",
+                f"{report.amount(spent):>8}",
                 (f"{report.allocated(spent):>9} ", QUIET),
                 (f"{clipped(report.kind(spent), 9):<9} ", time_bars.COLOURS[spent.chief_activity]),
                 (f"{places[index]:>3} ", QUIET),
@@ -62,6 +62,11 @@ class LineList(Listing):
         )
 
 
+def _short_name(row: FunctionProfile) -> str:
+    """Cut a name from its start, since a method's or a loop's ends with what tells it apart."""
+    return clipped(row.name[::-1], LONGEST_NAME)[::-1]
+
+
 def _verdict(row: FunctionProfile) -> Styled:
     if row.gain:
         return plain((row.verdict, WARNING if row.lost_seconds > 0 else GOOD))
@@ -75,7 +80,7 @@ class FunctionList(Listing):
         super().__init__("functions", self._moved)
         self._trace, self._tell = trace, moved
         rows = verdicts.of_trace(trace)
-        self._selected = next((n for n, row in enumerate(rows) if row.jitted), 0)
+        self._selected = next((n for n, row in enumerate(rows) if row.gain), 0)
         self._unfolded: list[Styled] = []
 
     @property
@@ -112,8 +117,8 @@ class FunctionList(Listing):
             margin = plain(
                 (f"{report.percent(found.share(own.whole.seconds)):>4} ", "bold"),
                 time_bars.time_bar(own.whole, found.total.seconds, BAR_WIDTH),
-                f"{duration(own.whole.seconds):>10} ",
-                (f"{clipped(own.name, LONGEST_NAME):<{width}} ", "bold"),
+                f"{report.amount(own.whole).lstrip('~'):>8} ",
+                (f"{_short_name(own):<{width}} ", "bold"),
             )
             return ListRow(_verdict(own) if below else plain(report.counts(own)), margin=margin)
 

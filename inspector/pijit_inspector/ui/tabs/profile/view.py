@@ -59,7 +59,7 @@ class ProfileView(View):
         if width < WIDE:
             return down(run, self.lines, lower, flame)
         beside = self.flame if lower is self.flame else self.source
-        return down(run, across((down(self.lines, self.functions), 11), (beside, 10)), flame)
+        return down(run, across((down(self.lines, self.functions), 4), (beside, 3)), flame)
 
     def draw(self) -> None:
         if why := profile.why_absent(self.trace):
