@@ -172,7 +172,7 @@ def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
 def test_a_record_past_its_budget_is_cut_and_marked(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(step_log, "MAX_RECORDED_STEPS", 3)
     monkeypatch.setattr(timeline, "MAX_TASKS", 2)
-    with pijit.record(tmp_path / "run.pijit"):
+    with pijit.record(tmp_path / "run.pijit", values=True):
         pijit.jit(lambda x: np.exp(x + 1).sum(), backend="numpy")(np.ones(9000))
     trace = TraceReader(tmp_path / "run.pijit")
     (compile,), (graph,) = (trace.records(kind).values() for kind in (events.Compile, events.Graph))

@@ -197,7 +197,7 @@ def interrupt(*_):
 @pytest.mark.parametrize("in_mid_record", [False, True])
 def test_an_interrupt_leaves_no_half_of_a_compile(in_mid_record, tmp_path, monkeypatch):
     jitted = pijit.jit(lambda x: -x, backend="numpy")
-    place = (TraceWriter, "extend") if in_mid_record else (graph_records, "timeline")
+    place = (TraceWriter, "extend") if in_mid_record else (graph_records, "short_timeline")
     with warnings.catch_warnings(record=True, action="always") as seen:  # noqa: SIM117
         with pijit.record(path := tmp_path / "run.pijit"):
             with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):

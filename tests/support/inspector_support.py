@@ -15,6 +15,7 @@ from textual import events
 from textual.app import App
 
 from pijit.errors import TraceError
+from pijit_inspector.queries.diagnostics import overview
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.shell.app import InspectorApp
 
@@ -121,6 +122,13 @@ class User:
 
     async def click(self, name, words, times=1):
         await self.pilot.click(self.pane(name), offset=self.place_of(name, words), times=times)
+        await self.settle()
+
+    async def go_to_finding(self, words):
+        """Findings come by the time that they cost, so a new recording has them in any order."""
+        await self.press("1")
+        texts = [f"{each.kind} {each.what}" for each in overview.findings_of(self.trace)]
+        self.pane("findings").move_to(next(n for n, text in enumerate(texts) if words in text))
         await self.settle()
 
     async def go_to_line(self, words):

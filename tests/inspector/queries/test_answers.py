@@ -74,8 +74,14 @@ def test_a_costly_kernel_is_bound_by_compute(run, tmp_path):
 
 def test_findings_go_by_cost_and_fit_a_screen(run, tmp_path):
     def chatty(x):
-        for_each = [print(end="")], [print(end="")], [print(end="")], [print(end="")]
-        return x + len([for_each, print(end=""), print(end=""), print(end=""), print(end="")])
+        print(end="")
+        print(end="")
+        print(end="")
+        print(end="")
+        print(end="")
+        print(end="")
+        print(end="")
+        return x + len([print(end=""), print(end=""), print(end=""), print(end="")])
 
     path = record(tmp_path / "t.pijit", chatty, [np.ones(2)], [np.ones(2, np.int8)])
     costs = [each["seconds"] for each in run("why", path, "--json")["findings"]]
@@ -131,6 +137,7 @@ def test_the_first_nan_is_found_in_a_later_call_that_writes_its_input(run, tmp_p
     )
 
     async def journey(user):
+        await user.press("1")
         assert "sqrt gives the first NaN in call 3" in user.sees("details")
         assert "element [1] is nan, from -1.0" in user.reads("details")
         await user.press("enter 4")

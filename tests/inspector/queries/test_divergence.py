@@ -39,6 +39,7 @@ def test_a_divergence_is_the_first_finding(tmp_path, monkeypatch, capsys, values
     assert ("expected -1.0, got 5.0" in first["answer"]) == values
 
     async def journey(user):
+        await user.press("1")
         assert "diverges from NumPy at planted" in user.cursor("findings")
         await user.press("enter")
         assert "planted against" in user.sees("lines") and "= sub" in user.cursor("lines")

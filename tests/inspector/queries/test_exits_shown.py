@@ -44,6 +44,7 @@ def test_the_ssa_shows_the_exit_and_the_append(path):
 
 def test_the_overview_lists_the_exit(path):
     async def journey(user):
+        await user.press("1")
         assert "taken 5 times" in user.sees() and "reports.py:10" in user.sees()
 
     drive(path, LARGE, journey)

@@ -56,10 +56,11 @@ def test_what_was_not_searched_comes_first(record, why):
     assert text.startswith(
         "Not searched: - NaNs and infinities: this was recorded without --values"
     )
-    assert "The run time of graph 0" in text and "in 1 call of count_up" in text
-    assert len(why(path, "--json")["not_searched"]) == 2
+    assert "in 1 call of count_up" in text
+    assert len(why(path, "--json")["not_searched"]) == 1
 
     async def journey(user):
+        await user.press("1")
         assert "without --values" in user.reads("unsearched")
         await user.press("w")
         assert "What was not searched?" in user.sees()
@@ -119,7 +120,7 @@ def test_plain_python_a_cut_schedule_and_an_unfinished_trace(record, why, tmp_pa
         return x
 
     monkeypatch.setattr(timeline, "MAX_INSTANCES", 5)
-    path = record(noisy, [np.zeros((300, 300))], breaks=1)
+    path = record(noisy, [np.zeros((300, 300))], breaks=1, values=True)
     path = tampered(path, tmp_path, "DELETE FROM meta WHERE key = 'complete'")
     text = why(path).partition("1. break")[0]
     assert "in plain Python: what runs at" in text and "has not finished" in text
@@ -141,6 +142,7 @@ def test_a_compile_that_takes_most_of_the_run_is_reported(record, why, tmp_path)
     assert why(path, "--json")["compile_time"]["dominates"]
 
     async def journey(user):
+        await user.press("1")
         assert "Compiling took 9.00 s" in user.reads("findings")
         assert "90% of a 10.00 s run" in user.sees("times")
 
@@ -229,6 +231,7 @@ def test_a_library_is_charged_to_the_line_that_called_it(with_library, why):
     assert "What share of a real run" in why(path, "smoothing.py:5")
 
     async def journey(user):
+        await user.press("1")
         await user.press("enter")
         assert "smoothing.py:5 ›" in user.sees()
         await user.press("4")
@@ -237,7 +240,7 @@ def test_a_library_is_charged_to_the_line_that_called_it(with_library, why):
     drive(path, LARGE, journey)
 
 
-def test_a_share_names_its_total_and_nothing_is_extrapolated(with_library, why, tmp_path):
+def test_a_share_names_its_total_and_what_it_was_worked_out_from(with_library, why, tmp_path):
     def slow_to_wake(measurement):
         measurement["total"] = 18_000_000
         measurement["spent"] = [100_000] * len(measurement["spent"])
@@ -250,4 +253,5 @@ def test_a_share_names_its_total_and_nothing_is_extrapolated(with_library, why, 
     text = why(path, f"{own}:{line + 1}")
     assert f"100 µs: {1 / count:.0%} of the {count}00 µs of graph 0's tasks in call 2" in text
     (host,) = [x for x in why(path, "--json")["findings"] if x["kind"] == "host op"]
-    assert host["seconds"] == 1e-4 and host["cost"].startswith("100 µs in one timed run")
+    assert host["seconds"] == pytest.approx(50 * 1e-4)
+    assert host["cost"].startswith("about 5.0 ms, from 100 µs in one timed run")

@@ -40,7 +40,7 @@ def test_looking_around_does_not_move_the_place_to_continue_from(attention):
     async def journey(user):
         await user.press("2")
         await user.go_to_line("weights = softmax")
-        assert re.search(r"▷\d+ +q, k, v", user.sees("source"))
+        assert re.search(r"▷.*\d+ +q, k, v", user.sees("source"))
         await user.press("u")
         assert user.app.navigator.stand.compile == 0 and "▷" not in user.sees("source")
         assert "LOAD_GLOBAL" in user.cursor("bytecode") and not user.app.navigator.breakpoints
@@ -98,7 +98,7 @@ def test_a_watched_local_stops_at_each_change():
 
 def test_back_and_forward_retrace_the_jumps(attention):
     async def journey(user):
-        await user.press("home")
+        await user.go_to_finding("break")
         screens = [user.sees()]
         for keys in ("enter", "7", "enter"):
             await user.press(keys)
@@ -137,6 +137,7 @@ def test_search_reaches_other_views_and_the_palette_runs_commands(attention):
 
 def test_the_mouse(attention):
     async def journey(user):
+        await user.press("1")
         await user.click("findings", "break", times=2)
         assert user.app.current.name == "capture"
         await user.click("source", "scale = q")

@@ -16,6 +16,7 @@ both_sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x
 def test_overview_leads_to_each_cause(attention, size):
     async def journey(user):
         assert "4 compiles · 1 break · 2 recompiles" in user.sees("title")
+        await user.go_to_finding("break")
         assert "print has to run in Python" in user.cursor("findings")
         assert "Hint:" in user.sees("details") and "capture" in user.sees("times")
         await user.press("enter")
@@ -29,7 +30,8 @@ def test_overview_leads_to_each_cause(attention, size):
         assert size == SMALL or "run_graph" in user.cursor("python")
         await user.press("g")
         assert "reduce_max" in user.cursor("graph")
-        await user.press("1 down enter")
+        await user.go_to_finding("got (192, 64)")
+        await user.press("enter")
         assert "attention #3" in user.cursor("calls")
         assert re.search(r"expected \(128, 64\).*\n.*actual +\(192, 64\)", user.sees("verdict"))
 
@@ -167,7 +169,7 @@ def test_help_tabs_maximise_and_quit(attention):
         await user.press("?")
         assert "backwards" in user.sees()
         await user.press("end")
-        assert "hub" in user.sees() and "incast" in user.sees()
+        assert "flame graph" in user.sees() and "what-if" in user.sees()
         await user.press("escape")
         await user.click("tabs", "Capture")
         await user.press("z")
@@ -192,12 +194,13 @@ def test_odd_programs_and_hostile_text_without_colour(odd, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
 
     async def journey(user):
+        await user.go_to_finding("fallback")
         assert "fallback" in user.cursor("findings") and "generator" in user.cursor("findings")
         await user.press("7")
         assert "no_arrays has no graph" in user.sees()
         await user.press("] ] 2")
         assert "␛]0;title␇\ufffd31m[bold]a[/b]" in user.sees("source")
-        for digit in "1234567":
+        for digit in "01234567":
             await user.press(digit)
             assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", user.sees())
             assert "┏" in user.sees(), "the focused pane must stand out"

@@ -69,7 +69,8 @@ def tabs(
     call = trace.compiles[compile].label or call
     rights = [plain(f"{trace.title(compile)}, {call}", place), plain(call, place)]
     rights.append(plain((f"compile {number}", QUIET)))
-    return justified(left, [[BarItem(each)] for each in (*rights, plain((number, QUIET)))], width)
+    rights += [plain((each, QUIET)) for each in (number, number.rstrip())]
+    return justified(left, [[BarItem(each)] for each in rights], width)
 
 
 def breadcrumb(host: ViewHost, crumbs: Sequence[Crumb], width: int) -> list[BarItem]:
