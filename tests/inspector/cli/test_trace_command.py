@@ -152,10 +152,10 @@ def test_a_name_that_its_module_lacks(folder):
     assert "-f tools:helpr" in done.stderr and "tools:helper" in done.stderr
 
 
-def test_it_says_when_nothing_was_jitted(folder):
-    done = inspect("trace", "s.py", cwd=folder)
+def test_a_script_in_which_nothing_is_compiled_is_still_recorded(folder):
+    done = inspect("trace", "s.py", "--no-ui", cwd=folder)
     assert (done.returncode, done.stdout) == (0, "ran\n")
-    assert "Nothing was jitted" in done.stderr
+    assert "wrote s.pijit" in done.stderr
 
 
 @pytest.mark.parametrize(
