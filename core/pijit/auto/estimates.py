@@ -11,7 +11,7 @@ import sys
 import types
 from collections.abc import Mapping
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from pijit.auto import costs, numpy_costs
 from pijit.auto.originals import original_of
@@ -53,6 +53,11 @@ class Estimate:
         """For a loop, the names that it assigns."""
 
 
+class _Items(NamedTuple):
+    length: int
+    item: Any
+
+
 def _broadcast(parts: list[Numbers]) -> Numbers:
     if len(parts) == 1:
         return parts[0]
@@ -74,9 +79,9 @@ class Reader:
 
     def __init__(self, variables: Mapping[str, Any], globals: dict[str, Any]) -> None:
         self.estimate = Estimate()
-        self._spaces = variables, globals, vars(builtins)
+        self._spaces: tuple[Mapping[str, Any], ...] = variables, globals, vars(builtins)
         self._changing: set[str] = set()
-        self._share, self._line = 1.0, 0
+        self._share, self._arms, self._line = 1.0, 0, 0
 
     def read(self, node: ast.FunctionDef | ast.For | ast.While) -> Estimate:
         """Estimate a region, just after a trip or just before the return."""
@@ -99,8 +104,8 @@ class Reader:
     def _break(self, what: str) -> Any:
         """Note something that has to run in Python. In an arm, it is taken to be a rare exit."""
         self._add(_PYTHON_CALL, _PYTHON_CALL, 0)
-        if self._share == 1:
-            self.estimate.breaks += 1
+        if not self._arms:
+            self.estimate.breaks += self._share
             self.estimate.obstacle = self.estimate.obstacle or f"{what} at line {self._line}"
         return UNKNOWN
 
@@ -112,9 +117,9 @@ class Reader:
             self._statement(each)
 
     def _arm(self, statements: list[ast.stmt]) -> None:
-        self._share *= _ARM_SHARE
+        self._share, self._arms = self._share * _ARM_SHARE, self._arms + 1
         self._statements(statements)
-        self._share /= _ARM_SHARE
+        self._share, self._arms = self._share / _ARM_SHARE, self._arms - 1
 
     def _settled(self, test: ast.expr) -> bool | None:
         """Return the value of a test of switches, such as ``if verbose``."""
@@ -148,11 +153,7 @@ class Reader:
                     self._arm(body)
                     self._arm(orelse)
             case ast.For():
-                items = self.value(node.iter)
-                if _is_container(items):
-                    self._use_container(items)
-                else:
-                    self._use_foreign(items)
+                self._items(node.iter)
                 self.estimate.may_leave |= any(type(x) is ast.Return for x in ast.walk(node))
             case ast.With(items, body):
                 for item in items:
@@ -213,16 +214,42 @@ class Reader:
             case ast.Tuple(items) | ast.List(items):
                 return [self.value(each) for each in items]
             case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
-                for clause in node.generators:
-                    self._use_foreign(self.value(clause.iter))
-                self.estimate.has_objects = True
-                return [self.value(node.value if isinstance(node, ast.DictComp) else node.elt)]
+                return self._comprehension(node)
             case ast.Lambda():
                 return UNKNOWN
         if type(node).__name__ in _INTERPOLATES:
             return self._break("text")
         parts = [self.value(x) for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
         return parts[-1] if parts and not isinstance(node, ast.Dict | ast.Set) else UNKNOWN
+
+    def _comprehension(
+        self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+    ) -> Any:
+        share, spaces, targets = self._share, self._spaces, dict[str, Any]()
+        self._spaces = targets, *spaces
+        for clause in node.generators:
+            items = self._items(clause.iter)
+            if isinstance(clause.target, ast.Name):
+                targets[clause.target.id] = items.item
+            self._share *= max(items.length, 1)
+        made = [self.value(node.value if isinstance(node, ast.DictComp) else node.elt)]
+        count, self._share, self._spaces = self._share / share, share, spaces
+        return Numbers((int(count),)) if count > _SHORT and as_numbers(made[0]) else made
+
+    def _items(self, iterable: ast.expr) -> _Items:
+        """Count what a loop runs over, and return what can be told of its items."""
+        match iterable:
+            case ast.Call(ast.Name("range"), [bound]):
+                stop = self.value(bound)
+                return _Items(stop if type(stop) is int else 1, Numbers())
+        value = self.value(iterable)
+        if (array := as_numbers(value)) and array.shape:
+            return _Items(array.shape[0], array._replace(shape=array.shape[1:]))
+        if _is_container(value):
+            self._use_container(value)
+            return _Items(len(value), _an_item(value))
+        self._use_foreign(value)
+        return _Items(1, UNKNOWN)
 
     def _use_container(self, container: Any) -> None:
         self.estimate.has_objects = True
@@ -318,8 +345,10 @@ class Reader:
                 skipped = max(len(axes) - (len(parts) - position - 1), 0)
                 shape, axes = shape + axes[:skipped], axes[skipped:]
             elif (index := self._as_array(value)) and index.shape:
-                gathered.append(index)
-                del axes[: len(index.shape) if index.shape == array.shape else 1]
+                rank = len(index.shape)
+                is_mask = index.shape == tuple(axes[:rank]) and (rank > 1 or len(axes) == 1)
+                gathered.append(Numbers((index.size // 2,)) if is_mask else index)
+                del axes[: rank if is_mask else 1]
             else:
                 del axes[:1]
         taken = _broadcast(gathered).shape if gathered else ()

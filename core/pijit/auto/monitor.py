@@ -16,6 +16,7 @@ from pijit.auto.peeking import attribute
 from pijit.auto.planner import Plan
 from pijit.auto.regions import Cells, Region
 from pijit.auto.trips import TripGate
+from pijit.utils.allocator import keep_freed_memory
 from pijit.utils.environment import is_set
 
 FIRST_PLAN = 8_000_000
@@ -136,8 +137,13 @@ class Monitor:
         if region.is_loop:
             left = (gate.remaining or 0) if gate else _trips_left(region, frame, runs)
             region.remaining = min(left, _TRUST_IN_A_BOUND * count) if own.may_leave else left
-        if self._work >= self._next_plan and self.compiles:
+            region.knows_its_end = gate.remaining is not None if gate else left > 0
+        # Compiled callees add nothing to the work, though they may leave their caller as the cost.
+        has_doubled = count >= 2 * region.planned and count * region.whole >= FIRST_PLAN
+        if (self._work >= self._next_plan or has_doubled) and self.compiles:
             self._next_plan = self._work * _PLAN_GROWTH
+            if own.has_arrays:
+                keep_freed_memory()
             self.plan(frame)
 
     def _set_next_checkpoint(self, region: Region, frame: FrameType) -> None:
@@ -178,6 +184,7 @@ class Monitor:
         self._look_at_stack(frame)
         chosen = self.new_plan().choose(self.start_cost)
         for region in self.regions:
+            region.planned = region.count
             if region.allowance is not None and not region.compiled_runs and region not in chosen:
                 region.allowance = region.enter = None
         if chosen and not sys.gettrace() and (promoter := self._load_promoter(list(chosen))):

@@ -48,6 +48,9 @@ class Totals(NamedTuple):
         )
 
 
+_UNFINISHED = Totals(breaks=1, break_sites=1, obstacle="a recursive call")
+
+
 class Part(NamedTuple):
     """A loop or a callee directly below a region."""
 
@@ -66,6 +69,7 @@ class Plan:
         self._regions = [region for region in regions if region.estimate]
         self._parts = {region: self._parts_of(region) for region in self._regions}
         self._totals: dict[Region, Totals] = {}
+        self._recursive: set[Region] = set()
         self._order: list[Region] = []
         """Each region comes after its parts."""
         for region in self._regions:
@@ -90,10 +94,12 @@ class Plan:
 
     def totals(self, region: Region) -> Totals:
         if region in self._totals:
+            if self._totals[region] is _UNFINISHED:
+                self._recursive.add(region)
             return self._totals[region]
         own = region.estimate
         assert own is not None
-        self._totals[region] = Totals(breaks=1, break_sites=1, obstacle="a recursive call")
+        self._totals[region] = _UNFINISHED
         breaks = own.breaks or bool(region.found_break)
         totals = Totals(
             *(own.plain, own.saving, own.packing, breaks, own.library_time, own.operations),
@@ -124,16 +130,22 @@ class Plan:
     def _expected_runs(self, compiled: Container[Region] = ()) -> dict[Region, float]:
         """Return how often each region will still run by itself, if some others are compiled.
 
-        With no running loop to say, a region that is in use is taken to run as long again.
+        Where the running loops do not tell, a region that is in use is taken to run as long again.
         """
         future = dict.fromkeys(self._regions, 0.0)
         covered = {x for each in self._regions if each in compiled for x in self.below(each)[1:]}
+        is_told: dict[Region, bool] = {}
         for region in reversed(self._order):
             assert region.estimate is not None
             is_active = region.last_active >= self._work / 2 and region not in covered
-            so_far = region.past / region.estimate.plain if is_active else 0
+            is_first_run = region.entries <= 1 if region.is_loop else not region.count
+            told = is_told.get(region, is_first_run)
+            told &= not region.is_loop or region.knows_its_end or not is_first_run
+            so_far = region.past / region.estimate.plain if is_active and not told else 0
             future[region] = max(future[region] + region.remaining, so_far)
             for part in self._parts[region]:
+                if is_active or region.remaining or not region.count:
+                    is_told[part.region] = is_told.get(part.region, True) and told
                 if region not in compiled or self._stands_apart(part.region):
                     future[part.region] += future[region] * part.runs
         return future
@@ -162,7 +174,9 @@ class Plan:
         return fixed + nodes * costs.NODE
 
     def _gain(self, region: Region, runs: float) -> float:
-        if region.refusal or not (region.is_watched or region.compiled_runs):
+        if region.refusal or region in self._recursive:
+            return 0
+        if not region.is_watched and not region.compiled_runs:
             return 0
         cost = 0 if region.compiled_runs else _MARGIN * self.cost(region)
         return runs * self.saving(region) - cost

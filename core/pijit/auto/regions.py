@@ -95,8 +95,8 @@ class Region:
 
         self.estimate: Estimate | None = None
         self.variation = Variation()
-        self.checked = self.estimated = 0
-        """``count`` at the last checkpoint, and at the last estimate."""
+        self.checked = self.estimated = self.planned = 0
+        """``count`` at the last checkpoint, estimate and plan."""
         self.final_count: int | None = None
         self.last_active = 0.0
         """The whole program's estimated work at its last checkpoint."""
@@ -106,6 +106,8 @@ class Region:
         """The estimated time of one call or trip, with all that it calls."""
         self.remaining = 0.0
         """For a running loop, the trips that are expected to follow."""
+        self.knows_its_end = False
+        """Whether ``remaining`` comes from the loop's length or its test."""
         self.gap: float | None = None
         """For a ``while``, how far apart the two sides of its test were."""
         self.per_parent = 1.0

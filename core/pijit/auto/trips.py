@@ -19,6 +19,7 @@ class TripGate:
         self.remaining = promised_length(iterable)
         if region.estimate is None:
             region.remaining = max((self.remaining or 0) - 1, 0)
+        region.knows_its_end = self.remaining is not None
         # A chain calls the program's ``__iter__`` once, and from the program's own frame.
         self.holder = [iter(iterable) if is_builtin_iterable(iterable) else chain(iterable)]
         self._unused: Iterator[bool] | None = None

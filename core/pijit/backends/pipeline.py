@@ -24,6 +24,7 @@ from pijit.passes.driver import PassResult, run_passes
 from pijit.passes.simplify import PASSES
 from pijit.targets import DEFAULT_DEVICE, Target, load_target
 from pijit.tiling.tiler import tile
+from pijit.utils.allocator import keep_freed_memory
 from pijit.utils.interrupts import import_whole
 
 BACKENDS = ("native", "sim", "numpy")
@@ -89,6 +90,7 @@ class NativeBackend(Struct, frozen=True):
         import_whole("pijit.native.executor")  # Only this backend needs LLVM.
         from pijit.native.executor import NativeFunction
 
+        keep_freed_memory()  # A graph's results are made together, and often freed together.
         clock = Stopwatch()
         passes = optimize(graph, clock)
         optimized = passes[-1].graph

@@ -37,7 +37,7 @@ from pijit.capture.model.sources import GuardSet, Reachability
 from pijit.capture.protocols import callers, calls, iteration
 from pijit.capture.protocols.packed import packed_lists
 from pijit.capture.registry import INSTRUCTIONS
-from pijit.capture.tracer import Semantics, StepObserver, StopTracing, Tracer
+from pijit.capture.tracer import Semantics, StepObserver, StopTracing, TooManySteps, Tracer
 from pijit.ir.types import Array
 from pijit.utils import redaction
 
@@ -211,6 +211,9 @@ def _capture_until_settled(request: CaptureRequest) -> Capture:
             request.guards.release()
             request.guards = request.new_guards()
             request.plans.note_attempt(request.latest.steps_taken)
+            most_steps = request.dynamism.most_steps
+            if most_steps is not None and request.plans.wasted_steps > most_steps:
+                raise TooManySteps from None
         else:
             declined = request.plans.declined()
             return replace(

@@ -78,6 +78,10 @@ class StopTracing(Exception):
     """The outermost frame has reached the step at which this attempt was told to stop."""
 
 
+class TooManySteps(Exception):
+    """The capture has cost more than its caller allows, and is dropped."""
+
+
 class Tracer:
     """One attempt at tracing a frame, with the calls that it inlines.
 
@@ -268,6 +272,9 @@ class Tracer:
             raise FinalizerBreak(Reason.FOLLOWS, "an object that was dropped may have a finalizer")
 
     def _check_budgets(self) -> None:
+        most_steps = self.heap.dynamism.most_steps
+        if most_steps is not None and self.plans.wasted_steps + self.steps_taken > most_steps:
+            raise TooManySteps
         if self.package_deadline is not None and self.steps_taken > self.package_deadline:
             raise BudgetExceeded(Reason.LIMIT, "a library's function runs too many instructions")
         if self.steps_taken > MAX_STEPS:

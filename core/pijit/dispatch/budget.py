@@ -31,6 +31,7 @@ SHORT_CALLS = (
     "each call does too little between its breaks and host ops to gain, so it runs as plain "
     "Python. Hint: jit its caller instead, or give each call more work"
 )
+LONG_CAPTURE = "reading its code would take longer than compiling it can save"
 FREE = 1_000_000_000
 """What a jitted function may spend on compiles before they have saved anything."""
 TOLERATED_LOSS = 3_000_000
@@ -90,6 +91,9 @@ def _has_changing_sizes(graph: Graph | None) -> bool:
 class Budget:
     """The account of one jitted function, with the callees that break inside it."""
 
+    most_steps: int | None = None
+    """How many instructions one capture may trace."""
+
     def __init__(self, allowance: float = FREE) -> None:
         self.allowance, self._spent, self._largest = allowance, 0, 0
         self.balance = 0
@@ -115,6 +119,13 @@ class Budget:
         if captured.stop is None:
             self._quick_gain = max(self._quick_gain, gain)
         return gain
+
+    def note_long_capture(self) -> None:
+        """Note that a capture has gone past ``most_steps``."""
+
+    @property
+    def left(self) -> float:
+        return self.allowance + max(self.balance, 0) - self._spent
 
     def may_be_wrong(self, values: Iterable[Any]) -> bool:
         """Return whether sizes may have grown past those that the gains were estimated for."""

@@ -18,6 +18,7 @@ from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.guards.heap import DynamismProfile
 from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.sources import ORIGINAL_BUILTINS, SAME_DATA, SAME_SCALAR, GuardFailure
+from pijit.capture.tracer import TooManySteps
 from pijit.dispatch import budget, debugging, observer, stack
 from pijit.dispatch.break_text import format_break
 from pijit.dispatch.budget import Budget, Declined, Unlimited
@@ -221,9 +222,15 @@ class Compiler:
             must_be_whole=is_fullgraph,
             has_rare_arms=not is_fullgraph,
             is_copy=self.copies > 0,
+            most_steps=self.budget.most_steps,
         )
         start = time.perf_counter()
-        captured = frame.capture(dynamism, watching.new_step_log if watching else None)
+        try:
+            captured = frame.capture(dynamism, watching.new_step_log if watching else None)
+        except TooManySteps:
+            self.budget.note_long_capture()
+            self.note_not_worth_it(point, budget.LONG_CAPTURE)
+            return None
         seconds = time.perf_counter() - start
         stop, prelude = captured.stop, captured.prelude
         is_refused = is_fullgraph and stop is not None and stop.is_counted

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from pijit.auto import costs
 from pijit.auto.estimates import variables_of
 from pijit.auto.monitor import Monitor
 from pijit.auto.outlining import CannotOutline, Outline, end_of
@@ -27,6 +28,7 @@ from pijit.dispatch.compiler import Compiler
 from pijit.dispatch.dispatcher import NOT_NOW, Dispatcher, why_plain
 from pijit.dispatch.options import Options
 
+_SHARE_FOR_CAPTURE, _FREE_STEPS = 0.2, 5000
 _COLLECTS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
@@ -52,10 +54,24 @@ class _FirstLook(Budget):
             assert region.allowance is not None
             self._judge(captured, region.allowance)
             self.allowance = region.allowance
+        elif captured.stop is not None and budget.compile_cost(captured) > self.left:
+            region.refusal = "its breaks cut it into more pieces than it can repay"
+            self._monitor.plan_again(region)
+            raise Declined(region.refusal)
         return super().admit(captured)
 
     def allows(self, point: ResumePoint, calls: int) -> bool:
-        return super().allows(point, self._region.compiled_runs)
+        region = self._region
+        if region.allowance is not None and not region.compiled_runs:
+            self.most_steps = int(_SHARE_FOR_CAPTURE * region.allowance / costs.STEP) + _FREE_STEPS
+        return not region.refusal and super().allows(point, region.compiled_runs)
+
+    def note_long_capture(self) -> None:
+        region = self._region
+        if region.compiled_runs:
+            region.refusal = budget.LONG_CAPTURE
+        elif region.allowance is not None:  # It may be tried again once it promises much more.
+            region.compile_cost = 3 * region.allowance
 
     def _judge(self, captured: Capture, allowance: float) -> None:
         region, stop = self._region, captured.stop

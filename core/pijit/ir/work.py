@@ -32,12 +32,24 @@ def trips_of(loop: Node, unknown: int) -> int:
     return len(range(*known)) if len(known) == len(bounds) else unknown
 
 
-def takes_long(nodes: Iterable[Node], size_of: Callable[[Dim], int]) -> bool:
-    """Return whether some ops take ``LONG`` or more. Any loop may."""
+def _total(nodes: Iterable[Node], size_of: Callable[[Dim], int]) -> int:
+    """Return the time of some ops with their regions, or anything from ``LONG`` up."""
     total = 0
-    for outer in nodes:
-        for node in outer.with_contents():
-            total += nanoseconds(node, size_of)
-            if total >= LONG or node.op in ops.LOOPS:
-                return True
-    return False
+    for node in nodes:
+        inner = sum(_total(region.nodes, size_of) for region in node.regions)
+        if node.op in ops.LOOPS:
+            inner = (inner + _NUMBER_NANOSECONDS) * trips_of(node, unknown=LONG)
+        total += nanoseconds(node, size_of) + inner
+        if total >= LONG:
+            break
+    return total
+
+
+def takes_long(nodes: Iterable[Node], size_of: Callable[[Dim], int]) -> bool:
+    """Return whether some ops take ``LONG`` or more. Any loop may, unless its trips are known."""
+    return _total(nodes, size_of) >= LONG
+
+
+def may_take_long(nodes: Iterable[Node]) -> bool:
+    """Return whether some ops take ``LONG`` or more with any of the sizes that they allow."""
+    return takes_long(nodes, lambda size: size if isinstance(size, int) else LONG)

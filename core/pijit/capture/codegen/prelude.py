@@ -516,7 +516,11 @@ class PreludeWriter:
         has_work = bool(graph.outputs or exits) or may_fail
         run = [self._call_of(graph)] if has_work else []
         holds_signals = has_work and self._must_hold_signals(graph, has_exits=bool(exits))
-        is_watched, watched = bool(exits) or holds_signals, ""
+        # Watching costs microseconds, and a short graph has no need of its safepoints.
+        may_leave = any(x.why for x in exits.values()) or (
+            exits and work.may_take_long(graph.nodes)
+        )
+        is_watched, watched = bool(may_leave or holds_signals), ""
         if exits:
             for source in (source for point in exits.values() for source in point.sources):
                 self.fetch(source)
@@ -529,7 +533,7 @@ class PreludeWriter:
         if exits and t.tables.outside:
             costs = (self.fetch(t.symbols.source_of(x)) for x in t.tables.costs())
             run.insert(0, f"if watch: watch.packing = {', '.join(costs)}")
-        parameters = "function, state, watch=None" if is_watched else "function, state"
+        parameters = "function, state, watch=None" if exits or is_watched else "function, state"
         weak = self._weaken_constants()
         checks = ["try:", *(f"    {line}" for line in self.fetches or ["pass"]), *_ON_ERROR]
         body = [*checks, *run, *rebuilding, ending(names)]

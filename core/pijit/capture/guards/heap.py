@@ -74,6 +74,8 @@ class DynamismProfile(NamedTuple):
     """Whether the function came in a pickle, so that the next brings equal code and new globals."""
     must_be_whole: bool = False
     """Whether a break is an error, so that any unrolling is better."""
+    most_steps: int | None = None
+    """For all the attempts together. Past that, capture raises ``TooManySteps``."""
 
 
 MANY_ITEMS = 4

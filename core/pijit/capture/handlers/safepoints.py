@@ -33,7 +33,7 @@ def _block_end(t: Tracer, frame: v.AbstractFrame, last: int) -> None:
     if frame.is_library or any(scope.point.is_loop for scope in t.open_regions):
         return
     nodes = takewhile(lambda x: x.op is not ops.SAFEPOINT, reversed(t.emitter.region.nodes))
-    if work.takes_long(nodes, size_of=lambda size: size if isinstance(size, int) else work.LONG):
+    if work.may_take_long(nodes):
         t.exits.add_safepoint(raises_at=last)
 
 

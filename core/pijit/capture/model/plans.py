@@ -100,7 +100,7 @@ class Plans:
         """By the id of a container from outside, or else by the instruction that packs it."""
         self.opaque_calls: set[Hashable] = set()
         """The calls of installed functions that did not inline whole."""
-        self._wasted_steps = 0
+        self.wasted_steps = 0
         self.has_symbols = True
         self.keeps_variables = False
         """Whether the frame's dead variables are kept, since a callee may read them."""
@@ -109,12 +109,12 @@ class Plans:
         self._without_symbols_for: list[Site] = []
 
     def note_attempt(self, steps: int) -> None:
-        self._wasted_steps += steps + STEPS_TO_START
+        self.wasted_steps += steps + STEPS_TO_START
 
     def of(self, point: ControlPoint) -> RegionPlan:
         if point.key not in self._plans:
             self._plans[point.key] = RegionPlan(point)
-            if self._wasted_steps >= MAX_WASTED_STEPS:
+            if self.wasted_steps >= MAX_WASTED_STEPS:
                 self._plans[point.key].refusal = "too many others could not join the graph"
         return self._plans[point.key]
 
@@ -131,7 +131,7 @@ class Plans:
         plan.point, plan.is_reported = point, is_reported
         plan.refusal = plan.join_failure or why
         # What failed inside a loop may work with a constant index.
-        if self._wasted_steps < MAX_WASTED_STEPS:
+        if self.wasted_steps < MAX_WASTED_STEPS:
             for key, inner in list(self._plans.items()):
                 if point.key in inner.point.outer_loops:
                     del self._plans[key]

@@ -18,13 +18,15 @@ MAX_OBJECTS = 20_000
 MAX_ITEMS = 64
 """A longer container is taken to hold data, and not code."""
 _READS_VARIABLES = frozenset({"f_locals", "getargvalues"})
+_WALKS_A_TRACEBACK = frozenset({"getinnerframes", "tb_next", "walk_tb"})
 _CONTAINERS = frozenset(map(id, (list, tuple, dict, set, frozenset, deque)))
 """By id, since hashing a class may run its metaclass's code."""
 
 
 def reads_variables(code: types.CodeType) -> bool:
-    """Return whether this code itself names a frame's variables."""
-    return not _READS_VARIABLES.isdisjoint(code.co_names)
+    """Return whether this code itself names a frame's variables, other than to show an error."""
+    names = code.co_names
+    return not _READS_VARIABLES.isdisjoint(names) and _WALKS_A_TRACEBACK.isdisjoint(names)
 
 
 class FrameReaderSearch:
@@ -70,9 +72,9 @@ class FrameReaderSearch:
         names: set[str] = set()
         while codes:
             names.update(*[code.co_names for code in codes])
+            if not _READS_VARIABLES.isdisjoint(names) and any(map(reads_variables, codes)):
+                self._is_found = True
             codes = [x for code in codes for x in code.co_consts if type(x) is types.CodeType]
-        if not _READS_VARIABLES.isdisjoint(names):
-            self._is_found = True
         self._reached += map(globals.get, self._untried(names, id(globals)))
         if type(package := globals.get("__package__")) is str:
             submodules = [f"{package}.{name}" for name in self._untried(names, package)]
