@@ -99,8 +99,9 @@ def _recipe_of(iterator: Any) -> tuple[Recipe, int] | None:
         return (range, args[0].start, args[0].stop, args[0].step), state[0] or 0
     if kind in _SEQUENCE_ITERATORS:
         return ((iter, args[0]), state[0]) if state and type(args[0]) in _SEQUENCES else None
-    count = 1 if kind is enumerate else len(args)
-    if state or any(_references(args, index) != 1 for index in range(count)):
+    # An enumerate holds its iterator besides ``args``, but ``args`` is a zip's own tuple.
+    count, own = (1, 1) if kind is enumerate else (len(args), 0)
+    if state or any(_references(args, index) != own for index in range(count)):
         return None
     inner = [found for each in args[:count] if (found := _recipe_of(each))]
     if len(inner) < count or len({position for _, position in inner}) != 1:
