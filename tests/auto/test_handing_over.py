@@ -216,6 +216,41 @@ CASES = {
         result = main()
         """,
     ),
+    "a row that only a comprehension shares": (
+        f"{IN_MAIN} 4",
+        """
+        def main(rows):
+            total = 0.0
+            for row in rows:
+                total += sum([row[k] * k for k in (0, 1)])
+            return total
+        result = main(np.arange(300.0).reshape(100, 3))
+        """,
+    ),
+    "a variable that an outer loop sets first": (
+        f"{IN_MAIN} 7",
+        """
+        def main():
+            x = np.ones(3)
+            for outer in "abc":
+                last = 0
+                print(outer)
+                for i in range(300):
+                    last = x * i
+                    x = x + 1
+                print(last)
+        main()
+        """,
+    ),
+    "a zip of an iterator that the program holds": (
+        f"{LOOP} 3",
+        """
+        x, items = np.ones(5000), iter(list(range(100)))
+        for i, j in zip(items, range(60)):
+            x = x * 0.5 + x / 3 + i * j
+        rest = list(items)
+        """,
+    ),
     "a global that a function's loop assigns": (
         f"{IN_MAIN} 5",
         """

@@ -138,3 +138,29 @@ print(open("log").read())
     assert "label" not in functions
     graphs = run(tmp_path, "-m", "pijit_inspector", "dump", "script.pijit", "--stage", "captured")
     assert "tanh" in graphs[1]
+
+
+ROWS = """\
+import sys
+import numpy as np
+table, total = np.ones((150_000, 4)) * np.arange(150_000)[:, None], 0
+for row in table:
+    half = row[:2]
+    last = half[0] * 2
+    total += (half * row[2:]).sum() + (row - 1).max()
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "print(total, last)",
+        pytest.param("print(globals()['HALF'.lower()])", marks=pytest.mark.slow),
+    ],
+)
+def test_a_scripts_loop_may_hold_views_that_nothing_reads_later(ending, tmp_path):
+    output, functions = traced(tmp_path, f"{ROWS}{ending}\n")
+    assert output == run(tmp_path, "script.py")[1]
+    with Trace(tmp_path / "script.pijit") as trace:
+        assert any(each.stop for each in trace.compiles.values()) == ("globals" in ending)
+    assert functions == ["<module>, loop at line 4"]

@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+
 from monitored import check_monitored, compiled_regions, make_compiling_free
 from random_control import Generator
 

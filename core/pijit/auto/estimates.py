@@ -29,6 +29,7 @@ _SHORT = 64
 _SCALAR_BUILTINS = {abs, bool, complex, divmod, float, int, len, max, min, pow, round, sum}
 _FREE_BUILTINS = {all, any, enumerate, isinstance, list, range, reversed, slice, tuple, type, zip}
 _DESCRIBES_ARRAY = ("shape", "size", "ndim", "dtype")
+_JOINS = ("append", "column_stack", "concatenate", "hstack", "vstack")
 _INTERPOLATES = ("JoinedStr", "TemplateStr")
 
 
@@ -66,6 +67,17 @@ def _broadcast(parts: list[Numbers]) -> Numbers:
     return Numbers(shape, any(x.is_numpy for x in parts), any(x.is_complex for x in parts))
 
 
+def _grows(target: ast.expr, value: ast.expr) -> bool:
+    """Return whether an assignment is like ``a = np.append(a, x)``, which no graph loop holds."""
+    match target, value:
+        case ast.Name(name), ast.Call(ast.Attribute(_, function), [first, *_]) if (
+            function in _JOINS
+        ):
+            parts = first.elts if isinstance(first, ast.Tuple | ast.List) else [first]
+            return any(isinstance(part, ast.Name) and part.id == name for part in parts)
+    return False
+
+
 def _is_container(value: Any) -> bool:
     return type(value) is list or type(value) is tuple or type(value) is dict
 
@@ -81,18 +93,18 @@ class Reader:
         self.estimate = Estimate()
         self._spaces: tuple[Mapping[str, Any], ...] = variables, globals, vars(builtins)
         self._changing: set[str] = set()
-        self._share, self._arms, self._line = 1.0, 0, 0
+        self._share, self._arms, self._line, self._is_loop = 1.0, 0, 0, False
 
     def read(self, node: ast.FunctionDef | ast.For | ast.While) -> Estimate:
         """Estimate a region, just after a trip or just before the return."""
         stores = (x for x in ast.walk(node) if type(x) is ast.Name and type(x.ctx) is ast.Store)
         self._changing = {each.id for each in stores}
-        self._add(_PYTHON_CALL if isinstance(node, ast.FunctionDef) else _PYTHON_OP, 0, 0)
+        self._is_loop = not isinstance(node, ast.FunctionDef)
+        self._add(_PYTHON_OP if self._is_loop else _PYTHON_CALL, 0, 0)
         if isinstance(node, ast.While):
             self.value(node.test)
         self._statements(node.body)
-        is_function = isinstance(node, ast.FunctionDef)
-        self.estimate.stored = set() if is_function else self._changing
+        self.estimate.stored = self._changing if self._is_loop else set()
         self.estimate.packing = costs.PACKED_ITEM * sum(self.estimate.lists.values())
         return self.estimate
 
@@ -140,6 +152,8 @@ class Reader:
         match node:
             case ast.Assign(targets, value):
                 result = self.value(value)
+                if self._is_loop and not self._arms and _grows(targets[0], value):
+                    self._break("an array that grows")
                 for target in targets:
                     self._store(target, result)
             case ast.AugAssign(target, op, value):

@@ -28,7 +28,7 @@ from pijit.utils.muting import muted
 
 _MARK = "\0pijit region "
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_SEES_ITS_FRAME = frozenset(
+SEES_ITS_FRAME = frozenset(
     """
     breakpoint currentframe dir eval exec extract_stack f_back f_locals format_stack getrefcount
     locals print_stack set_trace settrace tb_frame vars _getframe
@@ -127,7 +127,7 @@ class _Instrumenter:
     def __init__(
         self, monitor: Checkpoints, original: CodeType, has_functions: bool, jitted: Key | None
     ) -> None:
-        self._jitted = jitted
+        self._jitted, self.module = jitted, ast.Module([], [])
         self.regions: list[Region] = []
         self.codes = {(x.co_name, x.co_firstlineno): x for x in nested_codes(original)}
         self._monitor, self._has_functions = monitor, has_functions
@@ -150,6 +150,7 @@ class _Instrumenter:
     def _add_region(self, node: RegionNode, parent: Region | None) -> int:
         assert self._code is not None
         region = Region(self._monitor, node, parent, self._scope, self._code, self._class)
+        region.module = self.module
         self.regions.append(region)
         if parent is not None:
             parent.loops.append(region)
@@ -189,7 +190,7 @@ class _Instrumenter:
         if _is_compiled_already(node) and (node.name, first_line) != self._jitted:
             return
         self._scope = node
-        if _SEES_ITS_FRAME.isdisjoint(code.co_names):
+        if SEES_ITS_FRAME.isdisjoint(code.co_names):
             self._code = code
         if self._code is None or code.co_flags & _SUSPENDS:
             self.visit_blocks(node, None)
@@ -250,6 +251,7 @@ def instrument(
     Of the functions that have a compiler's decorator, only ``jitted`` gets counters.
     """
     made = _Instrumenter(monitor, original, has_functions, jitted)
+    made.module = tree
     try:
         made.visit_blocks(tree, None)
         if not made.regions:

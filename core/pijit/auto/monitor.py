@@ -5,6 +5,7 @@ import ast
 import importlib
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Protocol
 
@@ -38,8 +39,8 @@ _TRUST_IN_A_BOUND = 3
 class Promoter(Protocol):
     """Compiles and runs the regions that are chosen. Making one loads the compiler."""
 
-    def entry_of(self, region: Region) -> Callable[[tuple[Any, ...], Cells], bool]:
-        """Return a function's ``enter``."""
+    def entry_of(self, region: Region) -> Callable[..., bool]:
+        """Return a function's ``enter``. Its ``depth`` says how far up the function's frame is."""
 
     def take_loop(
         self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None
@@ -106,7 +107,7 @@ class Monitor:
             if region.allowance is None or not region.compiled_runs:
                 self._update(region, frame, cells, gate)
             is_ready = region.is_loop and region.allowance is not None and not sys.gettrace()
-            is_ready = is_ready and (region.compiled_runs > 0 or self.confirms(region, frame))
+            is_ready = is_ready and (region.compiled_runs > 0 or self._confirms(region, frame))
             if is_ready and self.promoter and self.promoter.take_loop(region, frame, cells, gate):
                 region.check_after(1 if gate else 2)
                 return False
@@ -187,18 +188,34 @@ class Monitor:
             region.planned = region.count
             if region.allowance is not None and not region.compiled_runs and region not in chosen:
                 region.allowance = region.enter = None
-        if chosen and not sys.gettrace() and (promoter := self._load_promoter(list(chosen))):
-            for region, allowance in chosen.items():
-                region.allowance = allowance
-                if region.is_loop:
-                    region.check_after(1)
-                else:
-                    region.enter = promoter.entry_of(region)
+        for region, allowance in chosen.items():
+            region.allowance = allowance
+            if region.is_loop:
+                region.check_after(1)
+            else:
+                region.enter = partial(self._enter_first, region)
 
-    def confirms(self, region: Region, frame: FrameType) -> bool:
-        """Return whether a region is still chosen, just before its compile."""
+    def _confirms(self, region: Region, frame: FrameType) -> bool:
+        """Return whether to compile a region now, and if so have the compiler loaded."""
+        if sys.gettrace():  # A debugger or a coverage tool wants to see each line.
+            return False
         self.plan(frame)
-        return region.allowance is not None
+        return region.allowance is not None and self._load_promoter(region)
+
+    def _enter_first(self, region: Region, args: tuple[Any, ...], cells: Cells) -> bool:
+        if self._is_busy or _thread.get_ident() != self.thread:
+            return False
+        self._is_busy = True
+        try:
+            if not self._confirms(region, sys._getframe(1)):
+                return False
+        except RecursionError:
+            return False
+        finally:
+            self._is_busy = False
+        assert self.promoter is not None
+        enter = region.enter = self.promoter.entry_of(region)
+        return enter(args, cells, depth=2)
 
     def _look_at_stack(self, frame: FrameType | None) -> None:
         """Estimate the running regions that have had no checkpoint, and forget finished loops."""
@@ -226,7 +243,7 @@ class Monitor:
         region.allowance = region.enter = None
         self._next_plan = 0
 
-    def _load_promoter(self, chosen: list[Region]) -> Promoter | None:
+    def _load_promoter(self, region: Region) -> bool:
         if self.promoter is None:
             self.is_compiling = True
             try:
@@ -235,11 +252,11 @@ class Monitor:
             except (ImportError, AttributeError) as error:  # The program may hide a module.
                 if is_set("PIJIT_STRICT"):
                     raise
-                for region in chosen:
-                    region.refusal = f"the compiler could not be loaded: {error}"
+                region.refusal = f"the compiler could not be loaded: {error}"
+                self.plan_again(region)
             finally:
                 self.is_compiling = False
-        return self.promoter
+        return self.promoter is not None
 
 
 def _is_stale(region: Region, own: Estimate) -> bool:

@@ -1,20 +1,20 @@
 """Makes a function of one loop of a running frame, so that dispatch can run the rest of the loop.
 
 The function has the name, the file and the positions of the one that it is cut from. Variables that
-matter after the loop are its free variables, or at module level its globals.
+matter after the loop are its free variables, or at module level its globals. The rest are locals.
 """
 
 import ast
 import contextlib
 import copy
 import ctypes
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from pijit.auto.instrument import Scope, nested_codes
+from pijit.auto.liveness import names_in, read_later, set_before_use, trip_of
 from pijit.auto.regions import Cells, LoopEnd, Region
 from pijit.utils.muting import muted
 
@@ -40,50 +40,19 @@ class _WrapReturns(ast.NodeTransformer):
         return node
 
 
-def _names(nodes: Iterable[ast.AST]) -> Iterator[ast.Name]:
-    return (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name))
-
-
-def _set_before_use(loop: ast.For | ast.While) -> set[str]:
-    """Return the variables that each trip assigns before it can read them."""
-    is_for = isinstance(loop, ast.For)
-    fresh, seen = set[str](), set[str]()
-    for statement in [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]:
-        names = list(_names([statement]))
-        if isinstance(statement, ast.Assign) or (is_for and isinstance(statement, ast.expr)):
-            seen.update(name.id for name in names if isinstance(name.ctx, ast.Load))
-            fresh.update(name.id for name in names if name.id not in seen)
-        seen.update(name.id for name in names)
-    return fresh
-
-
-def _read_later(region: Region, loop: ast.For | ast.While) -> set[str]:
-    """Return the variables whose values at the loop's end may be read."""
-    assert region.scope is not None
-    loops = (x for x in ast.walk(region.scope) if isinstance(x, ast.For | ast.AsyncFor | ast.While))
-    around = [x for x in loops if x.lineno < loop.lineno <= (x.end_lineno or x.lineno)]
-    start = min((each.lineno for each in around), default=loop.lineno)
-    inside = set(_names(loop.body))
-    later = {x.id for x in _names([region.scope]) if x.lineno >= start and x not in inside}
-    if around:
-        later |= {name.id for name in inside} - _set_before_use(loop)
-    texts = (x for code in nested_codes(region.code) for x in code.co_consts if type(x) is str)
-    return later.union(re.findall(r"\w+", " ".join(texts)))  # A query may name one.
-
-
 def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     constants = [_renamed(x, old, new) if type(x) is CodeType else x for x in code.co_consts]
     return code.replace(co_consts=tuple(constants), co_qualname=code.co_qualname.replace(old, new))
 
 
 class Outline:
-    """A loop as a function. ``keeps_all`` says that a callee may read any variable of the frame."""
+    """A loop as a function. ``keeps_all`` says that any variable may be read, by name or not."""
 
     def __init__(self, region: Region, cells: Cells, keeps_all: bool) -> None:
         loop, home = region.node, region.code
         assert not isinstance(loop, ast.FunctionDef)
-        parts = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
-        used = {name.id for name in _names(parts)}
+        parts = trip_of(loop)
+        used = {name.id for name in names_in(parts)}
         if any(isinstance(each, _UNMOVABLE) for part in parts for each in ast.walk(part)):
             raise CannotOutline("it holds a yield, an import, a class, a del or a declaration")
         if name := min(used & _NEEDS_ITS_FRAME, default=None):
@@ -92,17 +61,18 @@ class Outline:
             raise CannotOutline("it uses a private name of its class")
         alone = self._compile(region, [], [])
         own = {*alone.co_varnames, *alone.co_cellvars}  # What the loop itself binds.
-        self.shared = cells.__code__.co_freevars if cells else ()
-        """The variables that are cells in the real frame too."""
-        variables = set(home.co_varnames) - set(self.shared) if region.scope else set()
-        self.kept: list[str] = []
-        """The other variables that the real frame needs back."""
-        if region.scope is not None:
-            later = variables if keeps_all else own & _read_later(region, loop)
-            self.kept = sorted(later & variables)
-        globals = sorted(own - variables - set(self.shared))
+        unread = set() if keeps_all else own - read_later(region.scope or region.module, home, loop)
+        temporaries = unread & set_before_use(loop) - set(home.co_freevars)
+        if region.scope is not None:  # It may declare some of them global.
+            temporaries &= {*home.co_varnames, *home.co_cellvars}
+        self._cells = cells.__code__.co_freevars if cells else ()
+        shared = [name for name in self._cells if name not in temporaries]
+        variables = set(home.co_varnames) - set(self._cells) if region.scope else set()
+        self.kept = sorted(variables if keeps_all else variables & own - unread)
+        """The variables that the real frame needs back, and that are not cells there."""
+        globals = sorted(own - variables - temporaries - set(shared))
         given = sorted(variables.intersection(used).difference(self.kept))
-        self.code = self._compile(region, globals, [*self.shared, *self.kept], given)
+        self.code = self._compile(region, globals, [*shared, *self.kept], given)
 
     def _compile(
         self, region: Region, globals: list[str], free: list[str], given: Iterable[str] = ()
@@ -143,7 +113,7 @@ class Outline:
         self, variables: Mapping[str, Any], globals: dict[str, Any], cells: Cells
     ) -> FunctionType:
         """Return the function, with cells that hold the frame's variables."""
-        real = dict(zip(self.shared, cells.__closure__ or (), strict=True)) if cells else {}
+        real = dict(zip(self._cells, cells.__closure__ or (), strict=True)) if cells else {}
         for name in self.kept:
             real[name] = CellType(variables[name]) if name in variables else CellType()
         closure = tuple(real[name] for name in self.code.co_freevars)

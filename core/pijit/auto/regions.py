@@ -81,6 +81,7 @@ class Region:
         """For a loop, the loop or the function around it."""
         self.code = code
         """The code, as Python compiles it, of the function or the module that holds it."""
+        self.module: ast.Module
         self.loops: list[Region] = []
         self.is_loop = not isinstance(node, ast.FunctionDef)
         self.ticks = repeat(True, sys.maxsize)

@@ -105,8 +105,7 @@ class Budget:
         """Return whether to compile here now. Each refusal brings a later compile nearer."""
         if len(point.entries) < _FREE_COMPILES and (point.index == ENTRY or point.is_loop_head):
             return True
-        saved = max(self.balance, 0) + calls * self._quick_gain + self._missed
-        if self._spent <= max(self.allowance, _TIMES_THE_LARGEST * self._largest) + saved:
+        if self.left(calls) + max(_TIMES_THE_LARGEST * self._largest - self.allowance, 0) >= 0:
             return True
         self._missed += max([_LEAST_MISSED, *(entry.gain for entry in point.entries)])
         return False
@@ -123,9 +122,10 @@ class Budget:
     def note_long_capture(self) -> None:
         """Note that a capture has gone past ``most_steps``."""
 
-    @property
-    def left(self) -> float:
-        return self.allowance + max(self.balance, 0) - self._spent
+    def left(self, calls: int) -> float:
+        """Return what may still be spent, after this many calls."""
+        saved = max(self.balance, 0) + calls * self._quick_gain + self._missed
+        return self.allowance + saved - self._spent
 
     def may_be_wrong(self, values: Iterable[Any]) -> bool:
         """Return whether sizes may have grown past those that the gains were estimated for."""

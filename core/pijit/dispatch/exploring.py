@@ -16,7 +16,7 @@ import numpy as np
 
 from pijit.auto.estimates import variables_of
 from pijit.auto.monitor import Monitor
-from pijit.auto.outlining import CannotOutline, Outline
+from pijit.auto.outlining import CannotOutline
 from pijit.auto.regions import Cells, Region
 from pijit.auto.trips import TripGate
 from pijit.capture.frame import ENTRY
@@ -25,7 +25,7 @@ from pijit.capture.model.exits import ResumedIterator
 from pijit.dispatch import observer, stack
 from pijit.dispatch.cache import FrameState
 from pijit.dispatch.dispatcher import Dispatcher
-from pijit.dispatch.promoting import chosen_options, positional, state_at_head
+from pijit.dispatch.promoting import chosen_options, outline_of, positional, state_at_head
 
 REASON = "not-run"
 MAX_REGIONS = 12
@@ -119,7 +119,7 @@ class Explorer:
         if is_inner or cells or not has_arrays or not self._wants_more():
             return
         try:
-            outline = Outline(region, None, False)
+            outline = outline_of(region, frame, None)
         except CannotOutline:
             return
         own = variables_of(frame) if region.scope else {}

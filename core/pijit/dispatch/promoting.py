@@ -2,6 +2,7 @@
 
 import _thread
 import inspect
+import os
 import sys
 import types
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 from pijit.auto import costs
 from pijit.auto.estimates import variables_of
+from pijit.auto.liveness import may_see_globals
 from pijit.auto.monitor import Monitor
 from pijit.auto.outlining import CannotOutline, Outline, end_of
 from pijit.auto.regions import Cells, LoopEnd, Region
@@ -54,8 +56,8 @@ class _FirstLook(Budget):
             assert region.allowance is not None
             self._judge(captured, region.allowance)
             self.allowance = region.allowance
-        elif captured.stop is not None and budget.compile_cost(captured) > self.left:
-            region.refusal = "its breaks cut it into more pieces than it can repay"
+        elif budget.compile_cost(captured) > self.left(region.compiled_runs) + costs.CAPTURE:
+            region.refusal = "it needs more compiles, for its breaks or its inputs, than it repays"
             self._monitor.plan_again(region)
             raise Declined(region.refusal)
         return super().admit(captured)
@@ -169,14 +171,12 @@ class _PromotedFunction(_Promoted):
     _function: Any = None
     _cache: CodeCache | None = None
 
-    def enter(self, args: tuple[Any, ...], cells: Cells) -> bool:
+    def enter(self, args: tuple[Any, ...], cells: Cells, depth: int = 1) -> bool:
         """Run a call and leave its result with the region, or return False for its frame to."""
         region, function, cache = self.region, self._function, self._cache
         if _thread.get_ident() != self.monitor.thread or sys.gettrace():
             return False
-        if not region.compiled_runs and not self.monitor.confirms(region, sys._getframe(1)):
-            return False
-        globals = sys._getframe(1).f_globals
+        globals = sys._getframe(depth).f_globals
         if cells is not None or function is None or function.__globals__ is not globals:
             closure = cells.__closure__ if cells else None
             function = types.FunctionType(self.code, globals, None, None, closure)
@@ -233,7 +233,11 @@ def outline_of(region: Region, frame: types.FrameType, cells: Cells) -> Outline:
     if region.scope is None:
         if frame.f_locals is not frame.f_globals:
             raise CannotOutline("its variables are neither locals nor globals")
-        return Outline(region, None, False)
+        # Another module, a prompt or a notebook's next cell may read any global.
+        is_script = frame.f_globals.get("__name__") == "__main__" and not sys.flags.inspect
+        is_script &= os.path.isfile(region.code.co_filename) and not may_see_globals(region.code)
+        is_closed = is_script and not frame_may_be_read(region.code, frame.f_globals, ())
+        return Outline(region, None, keeps_all=not is_closed)
     values = variables_of(frame).values()
     return Outline(region, cells, frame_may_be_read(region.code, frame.f_globals, values))
 
@@ -294,7 +298,7 @@ class RegionPromoter:
         self._loops: dict[Region, _PromotedLoop] = {}
         observer.start_from_environment()
 
-    def entry_of(self, region: Region) -> Callable[[tuple[Any, ...], Cells], bool]:
+    def entry_of(self, region: Region) -> Callable[..., bool]:
         if region not in self._functions:
             code = positional(region.code)
             self._functions[region] = _PromotedFunction(self, region, code)

@@ -28,6 +28,7 @@ _HIDDEN_MODULES = (
     "pijit.dispatch.resuming",
     "pijit.dispatch.root",
     "pijit.auto.adopting",
+    "pijit.auto.monitor",
     "pijit.auto.regions",
     __name__,
 )
