@@ -43,7 +43,9 @@ def python_frames(call):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_cached_call_runs_no_python_but_its_prelude(dynamic):
+def test_a_cached_call_runs_no_python_but_its_prelude(dynamic, request):
+    gc.disable()  # The first call after a collection takes the program's classes again.
+    request.addfinalizer(gc.enable)
     f, x, layer = pijit.jit(affine, dynamic=dynamic), np.ones(8), Layer()
     for call in (lambda: f(x, x), lambda: f(x, c=1.0), lambda: layer.apply(x)):
         expected = call()
