@@ -1,18 +1,21 @@
-"""What recording adds to capture, to a cached call and to a whole compile, and in memory.
+"""What recording adds to capture, to a cached call, a compile and a whole run, and in memory.
 
-Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile] [tasks]
+Usage: python benchmarks/recording_cost.py [capture] [calls] [memory] [compile] [tasks] [runs]
+       python benchmarks/recording_cost.py SCRIPT.py...    # whole runs of these scripts
 """
 
 import contextlib
 import copy
 import gc
 import os
+import re
 import resource
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +31,14 @@ from pijit.capture.frame import ENTRY, CaptureRequest, FrameCode, capture
 from pijit.recording import sessions
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
+from pijit_inspector.queries.model import profile
+from pijit_inspector.readers.opening import opened
 
 Case = tuple[str, Callable[..., Any], tuple[Any, ...]]
 SECONDS_FOR_A_CASE = 1.0
 BATCH = 10_240
+PAIRS_OF_RUNS = 5
+SCRIPTS = [Path(__file__).parents[1] / "examples/waves.py"]
 
 
 def row(*cells: object) -> None:
@@ -181,32 +188,65 @@ def whole_compile(folder: Path) -> None:
                 os.environ["PIJIT_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
                 times.append((seconds := _first_call(case, folder, is_recorded))["all"])
             again = _first_call(case, folder, True)["assembly"]
-            rounds.append([*times, *(seconds[part] for part in parts), again])
+            rounds.append([*times, *(seconds.get(part, 0) for part in parts), again])
         medians = (statistics.median(column) for column in zip(*rounds, strict=True))
         row(case[0], *(f"{seconds * 1e3:.0f}" for seconds in medians))
 
 
 def many_tasks(folder: Path) -> None:
-    header("A long schedule", "tasks", "seconds to record", "peak memory, MB", "file, MB")
+    header("A long schedule", "tasks", "seconds to record and open", "peak memory, MB")
     for count in (100_000, 1_000_000):
         jitted, path = pijit.jit(lambda x: x + 1, backend="numpy", tiles=(8,)), folder / "tasks"
         x, start = np.ones(8 * count, np.float32), time.process_time()
         with pijit.record(path):
             jitted(x)
+        with opened(path) as trace:
+            assert trace.graphs[0].tasks == count
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF)[2]
-        assert TraceReader(path).records(events.Graph)[0].tasks == count
-        row(f"{count:,}", f"{seconds:.1f}", peak // 1000, f"{path.stat().st_size / 1e6:.1f}")
+        row(f"{count:,}", f"{seconds:.1f}", peak // 1000)
 
 
-PARTS = {
+def _run_seconds(script: Path, folder: Path, trace: Path | None) -> float:
+    """Return the CPU time of one run with an empty cache. Threads that wait by spinning are off."""
+    settings = dict.fromkeys(("PIJIT_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    settings |= {"PIJIT_CACHE_DIR": tempfile.mkdtemp(dir=folder), "PIJIT_TRACE": str(trace or "")}
+    way = [] if re.search(r"@.*\bjit\b", script.read_text()) else ["-m", "pijit"]
+    command = [sys.executable, *way, script.resolve()]
+    before = os.times()
+    subprocess.run(command, cwd=folder, env=os.environ | settings, check=True, capture_output=True)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])
+
+
+def whole_runs(folder: Path, scripts: Sequence[Path] = SCRIPTS) -> None:
+    names = ("not recorded", "recorded", "added", "least and most", "the recorder's own share")
+    header("A whole run, CPU seconds", "script", *names)
+    for script in scripts:
+        trace, pairs = folder / "run.pijit", []
+        for _ in range(PAIRS_OF_RUNS):
+            pairs.append((_run_seconds(script, folder, None), _run_seconds(script, folder, trace)))
+        plain, recorded = (statistics.median(column) for column in zip(*pairs, strict=True))
+        added = sorted(second / first - 1 for first, second in pairs)
+        with opened(trace, simulates=False) as last:
+            spent = profile.of_trace(last).total
+        spread, own = f"{added[0]:.0%} to {added[-1]:.0%}", spent.of(events.RECORDING)
+        figures = f"{statistics.median(added):.0%}", spread, f"{own / spent.seconds:.0%}"
+        row(script.stem, f"{plain:.2f}", f"{recorded:.2f}", *figures)
+
+
+PARTS: dict[str, Callable[[Path], None]] = {
     "capture": capture_time,
     "calls": cached_calls,
     "memory": memory,
     "compile": whole_compile,
     "tasks": many_tasks,
+    "runs": whole_runs,
 }
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or PARTS:
-            PARTS[part](Path(scratch))
+        if scripts := [Path(each) for each in sys.argv[1:] if each.endswith(".py")]:
+            whole_runs(Path(scratch), scripts)
+        else:
+            for part in sys.argv[1:] or PARTS:
+                PARTS[part](Path(scratch))

@@ -1,15 +1,21 @@
-"""Regenerates docs/images from the samples. It needs rsvg-convert and the DejaVu fonts."""
+"""Regenerates docs/images from the samples and a new profile.
+
+It needs rsvg-convert and the DejaVu fonts.
+"""
 
 import asyncio
 import re
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 from pijit_inspector.queries.store.samples import sample
-from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 from pijit_inspector.ui.shell.app import InspectorApp
 
 SIZE = (150, 40)
+PROFILED = "examples/waves.py"
 SHOTS = {
     "capture": ("attention", "2 B o p space e x p enter c S"),
     "drawing": ("attention", "2 B o p space e x p enter c B enter 4 r g"),
@@ -18,13 +24,13 @@ SHOTS = {
 }
 
 
-async def screenshot(name: str, keys: str) -> str:
-    with Trace(sample(name)) as trace:
+async def screenshot(path: Path, title: str, keys: str) -> str:
+    with opened(path) as trace:
         app = InspectorApp(trace)
         async with app.run_test(size=SIZE) as pilot:
             await pilot.press(*keys.split())
             await pilot.pause()
-            return app.export_screenshot(title=f"pijit-inspect demo {name}")
+            return app.export_screenshot(title=f"pijit-inspect {title}")
 
 
 def for_rsvg(svg: str) -> str:
@@ -36,8 +42,17 @@ def for_rsvg(svg: str) -> str:
     return svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
 
 
+def save(image: str, path: Path, title: str, keys: str) -> None:
+    svg = for_rsvg(asyncio.run(screenshot(path, title, keys)))
+    out = Path(__file__).with_name("images") / f"{image}.png"
+    subprocess.run(["rsvg-convert", "-o", out], input=svg.encode(), check=True)
+
+
 if __name__ == "__main__":
-    for image, shot in SHOTS.items():
-        svg = for_rsvg(asyncio.run(screenshot(*shot)))
-        path = Path(__file__).with_name("images") / f"{image}.png"
-        subprocess.run(["rsvg-convert", "-o", path], input=svg.encode(), check=True)
+    for image, (name, keys) in SHOTS.items():
+        save(image, sample(name), f"demo {name}", keys)
+    with tempfile.TemporaryDirectory() as folder:
+        profile = Path(folder) / f"{Path(PROFILED).stem}.pijit"
+        command = [sys.executable, "-m", "pijit_inspector", "trace", PROFILED, "--no-ui"]
+        subprocess.run([*command, "-o", profile], cwd=Path(__file__).parents[1], check=True)
+        save("profile", profile, f"trace {PROFILED}", "")

@@ -16,6 +16,7 @@ from pijit.recording.listings import (
     StageListing,
     assembly_listings,
     cpu_listings,
+    cpu_tiles_listing,
     graph_listings,
     npu_listings,
 )
@@ -31,7 +32,7 @@ from pijit.trace.writer import TraceWriter
 
 VALUE_BYTES_PER_GRAPH = 16 << 20
 VALUE_BYTES_PER_TRACE = 64 << 20
-NODES_AT_ONCE, TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE = 150, 2000, 300, 4000
+NODES_AT_ONCE, TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE = 150, 2000, 200, 1000
 """What one recording lowers and simulates for the NPU while its program waits: about 0.2 s."""
 NOT_YET_SIMULATED = "it is simulated when the trace is opened, and that has not finished"
 
@@ -184,7 +185,8 @@ class GraphRecords:
         stages += on_npu.stages
         cpu, native = graph.lowering, graph.native
         if cpu is not None and native is not None:
-            stages += clock.time("CPU listings", self._store, cpu_listings(cpu, native))
+            listings = cpu_listings(cpu, native, has_tiles=not on_npu.is_deferred)
+            stages += clock.time("CPU listings", self._store, listings)
             stages += clock.time("assembly", self._store, assembly_listings(cpu, native))
         return PreparedGraph(graph, options.npu, stages, on_npu, first_trips)
 
@@ -209,8 +211,11 @@ class GraphRecords:
         if self.values:
             self._searches[number] = NanSearch(graph.captured, first_trips)
         if tape := on_npu.schedule.tape:
-            device = to_builtins(target)
-            replay = writer.blob(events.Replay(device, tape.symbols, tape.reads, {**first_trips}))
+            made = events.Replay(to_builtins(target), tape.symbols, tape.reads, {**first_trips})
+            if on_npu.is_deferred and graph.lowering and graph.native:
+                cpu = to_builtins(graph.lowering.target)
+                made = replace(made, cpu=cpu, loop_notes=graph.native.loop_notes)
+            replay = writer.blob(made)
         record = events.Graph(
             id=number,
             compile=compile,
@@ -232,12 +237,17 @@ class GraphRecords:
         return writer.add(self._with_schedule(record, on_npu.schedule))
 
     def add_deferred(
-        self, record: events.Graph, npu: Lowering, tape: Tape, first_trips: FirstTrips
+        self, record: events.Graph, replay: events.Replay, npu: Lowering, cpu: Lowering | None
     ) -> None:
         """Add the record of a graph that was deferred, as its recording would have made it."""
-        place = [stage.name for stage in record.stages].index("optimized") + 1
-        before, after = record.stages[:place], record.stages[place:]
-        self._last = before[-1].listing, before[-1].data
-        stages, schedule, _ = self._on_npu(npu, timeline(npu, (), tape, first_trips))
-        whole = replace(record, stages=[*before, *stages, *after], is_deferred=False)
+        stages, tape = [], Tape(replay.symbols, replay.reads)
+        schedule = timeline(npu, (), tape, replay.first_trips)
+        for stage in record.stages:
+            stages.append(stage)
+            if stage.name == "optimized":
+                self._last = stage.listing, stage.data
+                stages += self._on_npu(npu, schedule).stages
+            elif stage.name == "cpu_fused" and cpu:
+                stages += self._store([cpu_tiles_listing(cpu, replay.loop_notes)])
+        whole = replace(record, stages=stages, is_deferred=False)
         self.writer.add(self._with_schedule(whole, schedule))

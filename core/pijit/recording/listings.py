@@ -109,6 +109,9 @@ def _encoded(lowering: Lowering) -> StageListing:
     return StageListing("encoded", list(_encoded_lines(lowering, rows)), data)
 
 
+_FUNCTION_START = re.compile(r"(?:define [^@]*@|_?)(\w+)[(:]")
+
+
 def _machine_lines(text: str, cpu: Lowering, names: Mapping[int, str]) -> Iterator[Line]:
     """Yield lines of LLVM IR or assembly. A function's first is linked to its kernels' steps."""
     steps: dict[str, dict[int, None]] = {}
@@ -116,7 +119,7 @@ def _machine_lines(text: str, cpu: Lowering, names: Mapping[int, str]) -> Iterat
         made = (node.origin for node in cpu.tiling.programs[kernel].origins)
         steps.setdefault(name, {}).update(dict.fromkeys(n for n in made if n != NO_ORIGIN))
     for line in text.splitlines():
-        match = re.match(r"(?:define [^@]*@|_?)(\w+)[(:]", line)
+        match = line[:1] not in " \t" and _FUNCTION_START.match(line)
         yield Line(line.expandtabs(8), tuple(steps.get(match[1], ())) if match else ())
 
 
@@ -131,12 +134,17 @@ def _on_cpu(lines: Lines, loop_notes: Mapping[int, str]) -> list[Line]:
     return _linked(noted())
 
 
-def cpu_listings(cpu: Lowering, native: NativeFunction) -> Iterator[StageListing]:
+def cpu_tiles_listing(cpu: Lowering, loop_notes: Mapping[int, str]) -> StageListing:
+    lines = _on_cpu(tiled_lines(cpu.fused, cpu.tiling), loop_notes)
+    return StageListing("cpu_tiled", lines, tiled_to_json(cpu.tiling))
+
+
+def cpu_listings(cpu: Lowering, native: NativeFunction, has_tiles: bool) -> Iterator[StageListing]:
     notes = native.loop_notes
     data = fused_to_json(cpu.fused) | {"loops": [{"node": n, "runs": notes[n]} for n in notes]}
     yield StageListing("cpu_fused", _on_cpu(fused_lines(cpu.fused), notes), data)
-    lines = _on_cpu(tiled_lines(cpu.fused, cpu.tiling), notes)
-    yield StageListing("cpu_tiled", lines, tiled_to_json(cpu.tiling))
+    if has_tiles:
+        yield cpu_tiles_listing(cpu, notes)
     yield _machine_code("llvm", native.llvm_ir, cpu, native)
 
 

@@ -13,10 +13,10 @@ from pijit.ir.types import Array
 from pijit.simulator.controller import OutOfBudget, Tape
 from pijit.utils.muting import muted
 
-FIRST_BUDGET, LEAST_BUDGET = 60_000_000, 5_000_000
+FIRST_BUDGET, LEAST_BUDGET = 50_000_000, 5_000_000
 """Elements, at about a nanosecond each. Each graph that uses up its budget halves the next's."""
-ELEMENTS_OF_A_NODE = 3000
-"""What evaluating any node costs."""
+ELEMENTS_OF_A_NODE, COST_OF_A_HOST_OP = 10_000, 8
+"""What evaluating any node costs, and what each element of a host op does."""
 
 
 def _steers(node: Node) -> bool:
@@ -41,7 +41,8 @@ class _TapedRun(Evaluation):
         self.budget -= ELEMENTS_OF_A_NODE
         if node.op.kind is not OpKind.VIEW and not node.regions and node.op not in ops.EXITS:
             own = 0 if node.type.is_log else resolve(node.type.size, self.symbols)
-            self.budget -= max([own, *(each.size for each in operands)]) * node.op.cost
+            cost = COST_OF_A_HOST_OP if node.op.kind is OpKind.HOST else node.op.cost
+            self.budget -= max([own, *(each.size for each in operands)]) * cost
         if self.budget < 0 or node in self._unneeded:
             raise OutOfBudget
 

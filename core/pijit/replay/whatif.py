@@ -67,6 +67,7 @@ class RecordedGraph:
         self.tape = Tape(replay.symbols, replay.reads)
         try:
             self.target = msgspec.convert(replay.device, Target)
+            self.cpu: Target | None = msgspec.convert(replay.cpu, Target | None)
         except msgspec.ValidationError as error:
             raise DeviceError(f"the recorded device is malformed: {error}") from None
 

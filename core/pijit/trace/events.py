@@ -351,6 +351,10 @@ class Replay(Struct, frozen=True):
     """For each node that steers, the scalars that it read."""
     first_trips: dict[int, int] = {}
     """By the step of each loop, the program's number for its first trip in the graph."""
+    cpu: dict[str, Any] | None = None
+    """For a deferred graph that ran natively, the target of its tile programs for the CPU."""
+    loop_notes: dict[int, str] = {}
+    """With that, how each loop ran."""
 
 
 class Step(Struct, frozen=True, array_like=True):

@@ -42,8 +42,8 @@ def _add(writer: TraceWriter, job: Job) -> None:
     try:
         recorded = RecordedGraph(job.optimized, job.replay)
         npu = lower(recorded.graph, recorded.target, Stopwatch())
-        records = GraphRecords(writer, values=False)
-        records.add_deferred(job.record, npu, recorded.tape, job.replay.first_trips)
+        cpu = lower(recorded.graph, recorded.cpu, Stopwatch()) if recorded.cpu else None
+        GraphRecords(writer, values=False).add_deferred(job.record, job.replay, npu, cpu)
     except INVALID_INPUT as error:
         failure = Simulation(f"it could not be simulated: {error}")
         writer.add(replace(job.record, simulation=failure, is_deferred=False))

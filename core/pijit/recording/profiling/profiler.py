@@ -150,9 +150,9 @@ class Profiler:
             return
         before, self._used = self._used, {thread: used for thread, (_, used) in threads.items()}
         working = {
-            thread: (sample, used - before[thread])
+            thread: (sample, used - before.get(thread, 0))
             for thread, (sample, used) in own.items()
-            if used > before.get(thread, used)
+            if before and used > before.get(thread, 0)
         }
         waiting = {x: (own[x][0], weight) for x, (_, weight) in self._busy.items() if x in own}
         oldest, (sample, _) = next(reversed((own or threads).items()))

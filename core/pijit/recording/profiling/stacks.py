@@ -25,6 +25,7 @@ _PIJIT = str(Path(__file__).parents[2]) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/(pijit_inspector/.*)")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 IMPORT = "import"
 
 
@@ -190,12 +191,19 @@ def _file_and_bare_name(scope: Scope) -> tuple[str, str]:
     return scope.file, scope.name.rpartition(".")[2]
 
 
+def _is_comprehension_of(scope: Scope, outer: Scope) -> bool:
+    around, _, name = scope.name.rpartition(".")
+    return name in _COMPREHENSIONS and around in ("", outer.name, f"{outer.name}.<locals>")
+
+
 def extended(stack: Stack, lines: Sequence[Line], is_stand_in: bool = False) -> Stack:
     """Return a stack with more frames. A function that calls itself has one, at its last line."""
     for scope, line in lines:
         last = stack[-1][0] if stack else None
         if last and is_stand_in and _file_and_bare_name(last) == _file_and_bare_name(scope):
             scope = last
+        elif last and scope.file == last.file and _is_comprehension_of(scope, last):
+            scope = last  # As from Python 3.12, where most have no frame.
         stack, is_stand_in = (*(stack[:-1] if scope == last else stack), (scope, line)), False
     return stack
 

@@ -44,18 +44,14 @@ def _total(prices: Iterable[Price]) -> Price:
     return Price(*map(sum, zip(*prices, strict=True)))
 
 
-def _compiling(trace: Trace, compiles: Iterable[Compile]) -> float:
-    """Return the time of some compiles. Capturing a function to explore it is the recorder's."""
-    paid = (x for x in compiles if not (x.was_cached or trace.functions[x.function].is_explored))
-    return sum(findings.seconds_by_stage(trace, (each.id for each in paid)).values())
-
-
 def _of_break(trace: Trace, site: BreakSite) -> Price:
     """Charge a break for the code that resumes after it. A recompile is a finding of its own."""
     resumed = {x.id: x for each in site.compiles for x in bytecode.resumptions(trace, each)}
     first_compiles = (each for each in resumed.values() if each.failed is None)
     overheads = verdicts.dispatch_seconds_by_compile(trace)
-    return Price(_compiling(trace, first_compiles), sum(overheads[each] for each in resumed))
+    return Price(
+        verdicts.compile_seconds(trace, first_compiles), sum(overheads[each] for each in resumed)
+    )
 
 
 def _of_fallback(trace: Trace, fallback: Fallback) -> Price:
@@ -77,9 +73,12 @@ def _price(trace: Trace, subject: Subject) -> Price:
         case BreakSite():
             return _of_break(trace, subject)
         case Compile():
-            return Price(_compiling(trace, [subject]))
+            return Price(verdicts.compile_seconds(trace, [subject]))
         case UnrolledLoop():
-            return Price(_compiling(trace, [trace.compiles[subject.compile]]))
+            sharing = sum(x.compile == subject.compile for x in findings.unrolled_loops(trace))
+            return Price(
+                verdicts.compile_seconds(trace, [trace.compiles[subject.compile]]) / sharing
+            )
         case ExitSite(span=span, taken=taken):
             overhead = verdicts.dispatch_seconds_by_compile(trace)[subject.at.compile]
             in_python = profile.of_lines(trace, span).whole.of(PLAIN)

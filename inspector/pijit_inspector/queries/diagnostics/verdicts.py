@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from pijit.trace.events import (
     COMPILED,
+    COMPILING,
     DISPATCH,
     LIBRARY,
     PLAIN,
+    Compile,
     Decision,
     Fallback,
     Function,
@@ -130,12 +132,24 @@ def _gathered(trace: Trace) -> list[FunctionProfile]:
     return list(rows.values())
 
 
+def compile_seconds(trace: Trace, compiles: Iterable[Compile]) -> float:
+    """Return the time of some compiles. Capturing a function to explore it is the recorder's."""
+    paid = (x for x in compiles if not (x.was_cached or trace.functions[x.function].is_explored))
+    return sum(findings.seconds_by_stage(trace, (each.id for each in paid)).values())
+
+
+@remembered
+def _with_start_up(trace: Trace) -> float:
+    """Return the factor that shares out the compiling which no stage timed, as of loading LLVM."""
+    timed = compile_seconds(trace, trace.compiles.values())
+    return max(profile.of_trace(trace).total.of(COMPILING) / timed, 1) if timed else 1
+
+
 def _count(trace: Trace, row: FunctionProfile) -> None:
     ran = [each.id for each in row.jitted if not each.is_explored]
     compiles = [each for function in ran for each in calls.compiles_by_function(trace)[function]]
     row.compiles = [each.id for each in compiles]
-    new = (each.id for each in compiles if not each.was_cached)
-    row.compile_seconds = sum(findings.seconds_by_stage(trace, new).values())
+    row.compile_seconds = compile_seconds(trace, compiles) * _with_start_up(trace)
     outcomes = sum((calls.outcomes_of(trace)[each] for each in ran), Counter[str]())
     if row.decisions:
         row.plain_calls = sum(each.plain for each in row.decisions)
@@ -330,6 +344,8 @@ def _rows(trace: Trace) -> Iterator[FunctionProfile]:
         row.gain = _gain(trace, row)
         row.paid_from = row.gain and _paid_from(row, row.gain)
         row.verdict = _verdict(trace, row)
+        if row.is_inlined:  # Only its plain calls were counted.
+            row.calls = None
         yield row
 
 

@@ -13,6 +13,9 @@ from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 
+LEAST_COLUMNS = 40
+"""A key may come before the pane has a size."""
+
 
 class FlameGraph(Pane):
     """A box's width is its share of the time. ``moved`` hears of the line of the selected box."""
@@ -32,7 +35,8 @@ class FlameGraph(Pane):
         return node
 
     def _boxes(self) -> list[FlameBox]:
-        boxes = profile.flame(self._node(self._root), self._root, 1 / self.inner_size[0])
+        narrowest = 1 / max(self.inner_size[0], LEAST_COLUMNS)
+        boxes = profile.flame(self._node(self._root), self._root, narrowest)
         if self._root:
             return boxes
         return [box._replace(depth=box.depth - 1) for box in boxes[1:]]  # The run needs no box.
