@@ -154,8 +154,8 @@ class Monitor:
             return
         each = max(region.whole, region.estimate.plain)
         if count > _RUNS_TO_GIVE_UP and each < _SHORT_RUN and region.allowance is None:
-            plan = self.new_plan()
-            if region.refusal or plan.totals(region).breaks or region.past > _WORK_TO_GIVE_UP:
+            # Its counts are enough for the regions around it, so only its own choice needs more.
+            if not self.new_plan().is_promising(region) or region.past > _WORK_TO_GIVE_UP:
                 self.stop_counting(region, frame.f_globals)
                 return
         region.check_after(int(min(count // 2, _BETWEEN_CHECKPOINTS // each)) + 1)

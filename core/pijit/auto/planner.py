@@ -32,6 +32,10 @@ class Totals(NamedTuple):
     has_objects: bool = False
     obstacle: str = ""
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.has_arrays or not self.has_objects
+
     def plus(self, other: "Totals", runs: float, sites: int) -> "Totals":
         """Add a part that is written in some number of places, and runs so often in all."""
         return Totals(
@@ -161,9 +165,13 @@ class Plan:
         packings = entries + totals.breaks
         saving = totals.saving - entries * entry - totals.breaks * costs.BREAK
         saving -= packings * totals.packing
-        if totals.has_objects and not totals.has_arrays:
-            saving *= _TRUST_WITHOUT_ARRAYS
-        return saving if saving > _LEAST_SHARE * totals.plain else 0
+        if saving <= _LEAST_SHARE * totals.plain:
+            return 0
+        return saving * (1 if totals.is_numeric else _TRUST_WITHOUT_ARRAYS)
+
+    def is_promising(self, region: Region) -> bool:
+        """Return whether more runs alone could make a region worth compiling by itself."""
+        return self.totals(region).is_numeric and not region.refusal and self.saving(region) > 0
 
     def cost(self, region: Region) -> float:
         if region.compile_cost is not None:

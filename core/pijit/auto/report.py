@@ -50,7 +50,7 @@ def _why_plain(monitor: Monitor, plan: Plan, region: Region) -> tuple[str, str]:
         hints = (each.hint for each in plan.below(region) if each.hint)
         hint = next(hints, "move that out of the hot code, or into a branch that is rarely taken")
         return f"it does too little around what has to run in Python: {totals.obstacle}", hint
-    if totals.has_objects and not totals.has_arrays:
+    if not totals.is_numeric:
         return "it works on Python objects, and on no arrays", "keep its numbers in NumPy arrays"
     if not saving:
         return "each run is too short to repay entering compiled code", "give each call more work"
