@@ -23,11 +23,12 @@ from pijit.utils.environment import is_set
 FIRST_PLAN = 8_000_000
 """Nanoseconds of estimated work, as all times here are."""
 _PLAN_GROWTH = 1.25
-_BETWEEN_CHECKPOINTS = 2_000_000
+_BETWEEN_CHECKPOINTS, _CHECKPOINT_GROWTH = 4_000_000, 0.2
+"""A checkpoint waits for that much work, or for that share of the count so far."""
 _BETWEEN_ESTIMATES = 300_000
 """For each node of a region's syntax, which takes a microsecond or two to read."""
 _ESTIMATE_GROWTH = 8
-_RUNS_TO_COMPARE = 64
+_RUNS_TO_COMPARE = 16
 _PROMOTER = "pijit.dispatch.promoting"
 _SHORT_RUN, _RUNS_TO_GIVE_UP = 3_000, 20_000
 """A region that is this quick, and has run this often in vain, is no longer worth counting."""
@@ -140,7 +141,9 @@ class Monitor:
             region.remaining = min(left, _TRUST_IN_A_BOUND * count) if own.may_leave else left
             region.knows_its_end = gate.remaining is not None if gate else left > 0
         # Compiled callees add nothing to the work, though they may leave their caller as the cost.
-        has_doubled = count >= 2 * region.planned and count * region.whole >= FIRST_PLAN
+        has_doubled = count >= 2 * region.planned and count * region.whole >= max(
+            FIRST_PLAN, self._work / 2
+        )
         if (self._work >= self._next_plan or has_doubled) and self.compiles:
             self._next_plan = self._work * _PLAN_GROWTH
             if own.has_arrays:
@@ -153,12 +156,13 @@ class Monitor:
             region.check_after(1)
             return
         each = max(region.whole, region.estimate.plain)
-        if count > _RUNS_TO_GIVE_UP and each < _SHORT_RUN and region.allowance is None:
-            # Its counts are enough for the regions around it, so only its own choice needs more.
-            if not self.new_plan().is_promising(region) or region.past > _WORK_TO_GIVE_UP:
-                self.stop_counting(region, frame.f_globals)
-                return
-        region.check_after(int(min(count // 2, _BETWEEN_CHECKPOINTS // each)) + 1)
+        is_tiny = count > _RUNS_TO_GIVE_UP and each < _SHORT_RUN and region.allowance is None
+        # Its counts are enough for the regions around it, so only its own choice needs more.
+        if is_tiny and (region.past > _WORK_TO_GIVE_UP or not self.new_plan().is_promising(region)):
+            self.stop_counting(region, frame.f_globals)
+            return
+        soon = min(count // 2, _BETWEEN_CHECKPOINTS // each)
+        region.check_after(int(max(soon, _CHECKPOINT_GROWTH * count)) + 1)
 
     def stop_counting(self, region: Region, globals: dict[str, Any]) -> None:
         """Leave a region to plain Python, at as little cost as can be."""
@@ -261,9 +265,9 @@ class Monitor:
 
 def _is_stale(region: Region, own: Estimate) -> bool:
     """Return whether to estimate a region again, as its sizes may have changed."""
+    growth = region.count / max(region.estimated, 0.1)
     since = (region.count - region.estimated) * max(region.whole, own.plain)
-    has_grown = region.count >= _ESTIMATE_GROWTH * region.estimated
-    return has_grown or since > own.nodes * _BETWEEN_ESTIMATES
+    return growth >= _ESTIMATE_GROWTH or (growth >= 2 and since > own.nodes * _BETWEEN_ESTIMATES)
 
 
 def _trips_left(region: Region, frame: FrameType, trips: int) -> float:

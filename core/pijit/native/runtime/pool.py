@@ -54,7 +54,6 @@ SOURCES = (
     *("journal.ll", "generators.ll", "posts.ll"),
 )
 _STARTED = 3
-_LARGEST_KEPT_BLOCK = 16 << 20
 _GET_FLAGS = 28
 """A place in NumPy's table of C functions for ufuncs, which only ever grows."""
 
@@ -92,24 +91,11 @@ def flag_taker() -> int:
     return int(function_table(capsule)[_GET_FLAGS])
 
 
-def _keep_freed_memory() -> None:
-    """Have glibc keep the memory of a call's outputs for the next call, once they are freed.
-
-    Outputs are freed together, which makes it return their pages and then fault each one in again.
-    It keeps up to twice the largest mapped block that has been freed, as ``mallopt(3)`` describes.
-    """
-    system = ctypes.CDLL(None)
-    system.malloc.restype = ctypes.c_void_p
-    system.free(ctypes.c_void_p(system.malloc(ctypes.c_size_t(_LARGEST_KEPT_BLOCK))))
-
-
 class Pool:
     """The compiled runtime, and the worker threads that wait in it."""
 
     def __init__(self) -> None:
         self.threads = thread_count()
-        if sys.platform == "linux":
-            _keep_freed_memory()
         clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
         source = source_of(*SOURCES) + clock
         self._main_thread = np.zeros(1, np.uint32)
