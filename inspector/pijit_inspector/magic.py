@@ -34,7 +34,7 @@ def _run_counted(shell: Any, cell: str, monitor: Monitor, trace: str) -> Any:
     __tracebackhide__ = True
     text = shell.transform_cell(cell)
     source = f"\n{text}"  # The magic's own line keeps its place.
-    name = shell.compile.cache(source, shell.execution_count, raw_code=f"%%pijit\n{cell}")
+    name = shell.compile.cache(source, shell.displayhook.prompt_count, raw_code=f"%%pijit\n{cell}")
     tree, namespace = ast.parse(source, name), shell.user_global_ns
     whole = FunctionType(shell.compile(tree, name, "exec"), namespace)
     last = None

@@ -90,6 +90,7 @@ class Adoption:
 
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Make a call, during which all the functions count."""
+        __tracebackhide__ = True
         replaced = []
         try:
             for each, code in self.codes.items():
