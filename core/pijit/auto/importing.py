@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 
+from pijit.auto import ticking, visits
 from pijit.auto.monitor import Monitor, restore
 from pijit.auto.regions import without_own_frames
 from pijit.utils.muting import muted
@@ -51,7 +52,10 @@ class CountingImports:
         if self.yields_to_pijit and b"pijit" in source and _imports_pijit(tree):
             self.monitor.compiles = False
         names_a_reader = any(name in source for name in _NAMES_A_READER)
-        return self.monitor.instrument(tree, code, self._has_functions and not names_a_reader)
+        has_functions = self._has_functions and not names_a_reader
+        if visits.is_on:
+            visits.files.setdefault(code.co_filename, visits.CountedFile(has_functions))
+        return self.monitor.instrument(tree, code, has_functions)
 
     def _leave_functions_alone(self) -> None:
         self._has_functions = False
@@ -59,6 +63,7 @@ class CountingImports:
         by_file = {space.get("__file__"): space for space in spaces if type(space) is dict}
         for region in self.monitor.functions.values():
             restore(region, by_file.get(region.code.co_filename, {}))
+        ticking.withdraw_from_functions()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

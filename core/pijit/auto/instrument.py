@@ -18,11 +18,11 @@ A function counts as it returns, because its variables then show the sizes that 
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
-from pijit.auto import originals
+from pijit.auto import originals, ticking, visits
 from pijit.auto.regions import Checkpoints, Region, RegionNode
 from pijit.utils.muting import muted
 
@@ -129,7 +129,7 @@ class _Instrumenter:
     ) -> None:
         self._jitted, self.module = jitted, ast.Module([], [])
         self.regions: list[Region] = []
-        self.codes = {(x.co_name, x.co_firstlineno): x for x in nested_codes(original)}
+        self.codes = _by_key(original)
         self._monitor, self._has_functions = monitor, has_functions
         self._changes: list[tuple[ast.AST, str, Any]] = []
         self._code: CodeType | None = original
@@ -222,21 +222,37 @@ class _Instrumenter:
         self._set(node, "orelse", ending)
 
 
-def _with_regions(code: CodeType, made: _Instrumenter) -> CodeType:
-    """Return the code with each mark replaced by its region."""
+def _by_key(code: CodeType) -> dict[Key, CodeType]:
+    return {(each.co_name, each.co_firstlineno): each for each in nested_codes(code)}
+
+
+def _with_objects(
+    code: CodeType,
+    mark: str,
+    objects: Sequence[object] | Mapping[int, object],
+    originals_by_key: dict[Key, CodeType],
+    without_regions: dict[Key, CodeType],
+) -> CodeType:
+    """Return the code with each mark replaced by the object of its number."""
     constants = []
     for constant in code.co_consts:
         if type(constant) is CodeType:
-            constant = _with_regions(constant, made)
-        elif type(constant) is str and constant.startswith(_MARK):
-            constant = made.regions[int(constant.removeprefix(_MARK))]
+            constant = _with_objects(constant, mark, objects, originals_by_key, without_regions)
+        elif type(constant) is str and constant.startswith(mark):
+            constant = objects[int(constant.removeprefix(mark))]
         constants.append(constant)
     if all(new is old for new, old in zip(constants, code.co_consts, strict=True)):
         return code
-    code = code.replace(co_consts=tuple(constants))
+    code, key = code.replace(co_consts=tuple(constants)), (code.co_name, code.co_firstlineno)
     if not code.co_name.startswith("<"):
-        originals.add(code, made.codes[code.co_name, code.co_firstlineno])
+        originals.add(code, originals_by_key[key], without_regions.get(key))
     return code
+
+
+def _compiled(tree: ast.Module, original: CodeType, ticks: ticking.Ticks | None) -> CodeType:
+    with muted():  # Python has already given the source's warnings.
+        code = compile(tree, original.co_filename, "exec", _futures(original), True)
+    return _with_objects(code, ticking.MARK, ticks.lines, _by_key(original), {}) if ticks else code
 
 
 def instrument(
@@ -248,21 +264,29 @@ def instrument(
 ) -> tuple[CodeType, list[Region]]:
     """Return a module's code with counters, and its regions. ``original`` is the tree's code.
 
-    Of the functions that have a compiler's decorator, only ``jitted`` gets counters.
+    Of the functions that have a compiler's decorator, only ``jitted`` gets a region. If the file's
+    visits are counted, each line gets a tick too.
     """
-    made = _Instrumenter(monitor, original, has_functions, jitted)
+    made, plain = _Instrumenter(monitor, original, has_functions, jitted), original
     made.module = tree
+    file, ticks = visits.files.get(original.co_filename), None
     try:
+        if file is not None:
+            ticks = ticking.Ticks(tree, file)
+            plain = _compiled(tree, original, ticks)
         made.visit_blocks(tree, None)
         if not made.regions:
-            return original, []
-        with muted():  # Python has already given the source's warnings.
-            code = compile(tree, original.co_filename, "exec", _futures(original), True)
+            return plain, []
+        code = _compiled(tree, original, ticks)
     except (SyntaxError, RecursionError):  # The blocks may now be nested too deeply.
-        return original, []
+        if plain is original:
+            visits.files.pop(original.co_filename, None)
+        return plain, []
     finally:
         made.undo()
-    return _with_regions(code, made), made.regions
+        if ticks is not None:
+            ticks.undo()
+    return _with_objects(code, _MARK, made.regions, made.codes, _by_key(plain)), made.regions
 
 
 def _futures(code: CodeType) -> int:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from pijit.auto import costs
 from pijit.auto.estimates import Estimate, Reader, gap_of, variables_of
 from pijit.auto.instrument import Key, instrument
-from pijit.auto.originals import original_of
+from pijit.auto.originals import original_of, without_regions
 from pijit.auto.peeking import attribute
 from pijit.auto.planner import Plan
 from pijit.auto.regions import Cells, Region
@@ -287,4 +287,4 @@ def restore(region: Region, globals: dict[str, Any]) -> None:
     for name in rest:
         found = attribute(found, name)
     if type(found) is FunctionType and original_of(found.__code__) is region.code:
-        found.__code__ = region.code
+        found.__code__ = without_regions(found.__code__)

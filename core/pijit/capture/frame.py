@@ -7,14 +7,15 @@ frame is traced again, and stopped just before that instruction.
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pijit.capture.handlers  # noqa: F401 (fills the registry)
-from pijit.capture.bytecode import cfg, pausing
-from pijit.capture.bytecode.assembler import assemble_rest, assemble_step, assemble_throw
+from pijit.capture.bytecode import cfg, counting, pausing
+from pijit.capture.bytecode.assembler import assemble_rest, assemble_throw
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.flow import FlowGraph
-from pijit.capture.bytecode.instructions import NULL, Instr
+from pijit.capture.bytecode.instructions import NULL, Decoded, Instr
 from pijit.capture.codegen.exits import GraphExits, with_iterators
 from pijit.capture.codegen.prelude import CannotRebuild, Prelude, PreludeWriter, reachable
 from pijit.capture.guards.heap import DynamismProfile, Layout
@@ -34,6 +35,7 @@ from pijit.capture.model.exits import GraphEnds
 from pijit.capture.model.numpy_calls import NumPyCall
 from pijit.capture.model.plans import DeclinedRegion, Plans, Retrace
 from pijit.capture.model.sources import GuardSet, Reachability
+from pijit.capture.model.visit_log import VisitLog
 from pijit.capture.protocols import callers, calls, iteration
 from pijit.capture.protocols.packed import packed_lists
 from pijit.capture.registry import INSTRUCTIONS
@@ -70,14 +72,20 @@ class FrameCode:
     def has_loops(self) -> bool:
         return bool(self.decoded.analysis(FlowGraph).loops)
 
+    @cached_property
+    def _counting(self) -> Decoded:
+        """The code as plain Python runs it, which under a recording counts its lines' visits."""
+        return counting.with_ticks(self.decoded)
+
     def _assemble(self, assemble: Callable[..., types.CodeType], *args: Any) -> types.CodeType:
         if (assemble, *args) not in self._assembled:
-            self._assembled[assemble, *args] = assemble(self.decoded, *args)
+            decoded = self._counting if assemble is assemble_rest else self.decoded
+            self._assembled[assemble, *args] = assemble(decoded, *args)
         return self._assembled[assemble, *args]
 
     def step(self, index: int, depth: int, nulls: tuple[int, ...]) -> types.CodeType:
         """Return code that runs one instruction for real. See ``assemble_step``."""
-        return self._assemble(assemble_step, index, depth, nulls)
+        return self._assemble(counting.assemble_counted_step, index, depth, nulls)
 
     def throw(self, index: int, state: list[Any]) -> types.CodeType:
         """Return code like a step's that raises the last item of the state at an instruction."""
@@ -87,7 +95,7 @@ class FrameCode:
         """Return the same code, able to stop at the heads of its loops. See ``pausing``."""
         if start not in self._pausing:
             made = FrameCode(self.decoded.code)
-            made.decoded = pausing.with_pauses(self.decoded, start)
+            made.decoded = made._counting = pausing.with_pauses(self._counting, start)
             self._pausing[start] = made
         return self._pausing[start]
 
@@ -133,6 +141,8 @@ class Capture:
     """By node, the call that gives its warnings."""
     steps: int = 0
     """How many instructions were traced, in all frames."""
+    visits: VisitLog | None = None
+    """The visits that the prelude stands for, if any lines are counted."""
 
 
 @dataclass
@@ -223,6 +233,7 @@ def _capture_until_settled(request: CaptureRequest) -> Capture:
                 examples=inputs.examples(),
                 numpy_calls=inputs.numpy_calls.by_node,
                 steps=request.latest.steps_taken,
+                visits=request.latest.visits if request.latest.visits.ticks else None,
             )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
+from pijit.capture.bytecode import statements
 from pijit.capture.guards.aliasing import Aliases
 from pijit.capture.guards.heap import DynamismProfile, GuardedHeap
 from pijit.capture.guards.inputs import GraphInputs
@@ -18,6 +19,7 @@ from pijit.capture.model.describe import class_name
 from pijit.capture.model.exits import ExitPoint
 from pijit.capture.model.plans import ControlPoint, Plans
 from pijit.capture.model.sources import GuardSet, Source
+from pijit.capture.model.visit_log import VisitLog
 from pijit.emitter.building.graph_builder import GraphBuilder, Storage
 from pijit.emitter.building.tensor import Region
 from pijit.ir.symbolic import Dim
@@ -103,6 +105,7 @@ class Tracer:
         self.guards, self.plans = guards, plans or Plans()
         self.frames: list[v.AbstractFrame] = []
         self.emitter = GraphBuilder(name)
+        self.visits = VisitLog(self.emitter)
         self.heap = GuardedHeap(guards, dynamism, self.locate)
         self.inputs = GraphInputs(self.emitter, self.heap)
         self.aliases = Aliases(self.emitter, self.heap, self.plans, self.frames)
@@ -226,7 +229,8 @@ class Tracer:
         """
         instructions, loops, within = frame.decoded.instructions, frame.flow.loops, frame.within
         handlers, try_starts = self._instructions, frame.flow.try_starts
-        block_ends = frame.flow.block_ends
+        block_ends, starts = frame.flow.block_ends, frame.decoded.analysis(statements.starts)
+        starts.note_use()
         is_root = len(self.frames) == 1 and within is None
         while within is None or frame.next in within or is_entering:
             previous, instr = frame.current, instructions[frame.next]
@@ -253,6 +257,8 @@ class Tracer:
                 if self.observer:
                     self.observer.before_step(self, frame, instr.offset)
                 self.emitter.origin = frame.step = self.step
+                if frame.next in starts.ticks:
+                    self.visits.add(starts.ticks[frame.next], self.step)
             frame.next += 1
             try:
                 result = handlers[instr.op](self, frame, instr.arg)

@@ -28,6 +28,7 @@ from pijit.dispatch.exits import Handover, WatchedEntry
 from pijit.dispatch.floats.runner import FloatRunner
 from pijit.dispatch.nesting import Nesting
 from pijit.dispatch.options import Options, Stats
+from pijit.dispatch.visit_counts import VisitCounts
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
 from pijit.ir.listening import Listener
 from pijit.trace import hints
@@ -246,12 +247,16 @@ class Compiler:
             self.note_not_worth_it(point, budget.HOST_OPS_IN_A_LOOP)
         elif prelude.graph is None or is_refused:
             graph, run = None, prelude.link(None, self.nesting, on_death=on_death)
+            if captured.visits and not captured.gave_up:
+                run = VisitCounts(captured.visits, None).counting_prelude(run)
         else:
-            floats = FloatRunner(prelude.graph, captured.numpy_calls, self)
+            counts = captured.visits and VisitCounts(captured.visits, prelude.graph)
+            floats = FloatRunner(prelude.graph, captured.numpy_calls, self, counts)
             graph = floats.compile(self.backend, is_recorded=watching is not None)
             runner = floats.runner(self.runner(frame, dynamism, graph, floats.listener))
+            runner = counts.counting(runner) if counts else runner
             run = prelude.link(runner, self.nesting, graph.make_shortcut, on_death)
-        kept = replace(captured, observer=None, effects=[], examples=())
+        kept = replace(captured, observer=None, effects=[], examples=(), visits=None)
         if graph is not None and prelude.is_watched:
             run = WatchedEntry(run, kept, graph.make_shortcut).run
         returns = stop is None and not captured.gave_up

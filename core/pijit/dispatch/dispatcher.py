@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-from pijit.auto.originals import original_of
+from pijit.auto.originals import without_regions
 from pijit.backends.transaction import Abandoned, CompilerError
 from pijit.capture.bytecode import cfg
 from pijit.capture.bytecode.assembler import bind_state
@@ -294,7 +294,7 @@ class Dispatcher:
         ``first`` goes before its arguments. Return None if the function is never captured.
         """
         code = function.__code__
-        if not self.follows_counted_callees and original_of(code) is not code:
+        if not self.follows_counted_callees and without_regions(code) is not code:
             return None
         cache = self._caches.get(self._key(function))
         cache = cache or stack.with_recursion_headroom(self.cache_of, function)

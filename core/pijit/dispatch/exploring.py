@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from pijit.auto import visits
 from pijit.auto.estimates import variables_of
 from pijit.auto.monitor import Monitor
 from pijit.auto.outlining import CannotOutline
@@ -169,6 +170,7 @@ class Explorer:
 
 def explore_until_exit(monitor: Monitor, is_live: bool = False) -> None:
     """Prepare a monitor for a recording that has started, and that ends with the process."""
+    visits.start()
     monitor.counts_all_calls, explorer = True, Explorer(monitor, is_live)
     monitor.explorer = explorer
     atexit.register(explorer.capture_waiting)  # It runs before the recording's own handler.

@@ -10,7 +10,7 @@ from builtins import getattr, isinstance, len  # noqa: UP029 (the program may re
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
-from pijit.auto.originals import original_of
+from pijit.auto.originals import without_regions
 from pijit.capture.bytecode import decoder
 from pijit.capture.model.breaks import GraphBreak, Site
 from pijit.capture.registry import JitWrapper
@@ -213,7 +213,7 @@ def wrap(callee: Any, options: Options, original: int | None = None) -> Any:
         message = f"pijit does not know the bytecode of {version}, so functions run as plain Python"
         warnings.warn(message, PijitWarning, stacklevel=3)
     found = unwrap(callee)
-    if found and (own := original_of(found[0].__code__)) is not found[0].__code__:
+    if found and (own := without_regions(found[0].__code__)) is not found[0].__code__:
         found[0].__code__ = own  # It needs no counters now.
     why = why_plain(found[0].__code__) if found else None
     if decoder.SUPPORTED and not is_set("PIJIT_DISABLE") and why is None:

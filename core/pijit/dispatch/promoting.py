@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from pijit.auto import costs
+from pijit.auto import costs, visits
 from pijit.auto.estimates import variables_of
 from pijit.auto.liveness import may_see_globals
 from pijit.auto.monitor import Monitor
@@ -270,6 +270,8 @@ class _PromotedLoop(_Promoted):
     ) -> LoopEnd | None:
         call = observer.current.begin_call(self.compiler) if observer.current else None
         raised = None
+        if head := visits.line_at(self.code.co_filename, self.region.node.lineno):
+            head.visits -= 1  # The frame has counted the visit at which the outlined loop starts.
         try:
             result = self.dispatcher.finish(cache, function, (), {}, call, None, None, (at, state))
         except BaseException as error:

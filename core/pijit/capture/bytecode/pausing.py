@@ -6,23 +6,20 @@ chosen only if the run starts in it, since entering it takes a compile of its ow
 """
 
 import dis
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, groupby, repeat
+from collections.abc import Callable
+from itertools import chain, repeat
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
-from bytecode import ConcreteBytecode, ConcreteInstr
-from bytecode.concrete import ExceptionTableEntry
-from bytecode.instr import UNSET
+from bytecode import ConcreteBytecode
 
 from pijit.capture.bytecode.decoder import call_steps, forward_jump
+from pijit.capture.bytecode.editing import Catch, Item, Writer, read_items, reassembled
 from pijit.capture.bytecode.flow import FlowGraph
 from pijit.capture.bytecode.instructions import NULL, Decoded, Marker, Push, RawInstruction
 
 _PAUSES = Marker("pauses")
 _ALWAYS = Marker("always")
-_EXTRA_STACK = 6
 _NEVER_FALLS_THROUGH = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
 _LOAD = "LOAD_FAST_CHECK" if "LOAD_FAST_CHECK" in dis.opmap else "LOAD_FAST"
 
@@ -36,66 +33,12 @@ class Paused:
         values.clear()
 
 
-class _Catch(NamedTuple):
-    target: "_Item"
-    depth: int
-    pushes_offset: bool
-
-
-@dataclass(eq=False)
-class _Item:
-    """An instruction with its caches, or with no instructions a label."""
-
-    instrs: list[ConcreteInstr]
-    jumps_to: "_Item | None" = None
-    catch: _Catch | None = None
-    start: int = 0
-    """In code units, as is ``size``."""
-
-    @property
-    def size(self) -> int:
-        return sum(instr.size for instr in self.instrs) // 2
-
-
-def _read(concrete: ConcreteBytecode, code: CodeType) -> tuple[list[_Item], dict[int, _Item]]:
-    """Return the code's items, each after a label, and those labels by their offsets in bytes."""
-    items: list[_Item] = []
-    labels: dict[int, _Item] = {}
-    targets: dict[_Item, int] = {}
-    offsets: dict[_Item, int] = {}
-    instrs = (each for each in concrete if isinstance(each, ConcreteInstr) and each.name != "CACHE")
-    start = None
-    for found in dis.get_instructions(code):
-        start = found.offset if start is None else start
-        if found.opname == "EXTENDED_ARG":
-            continue
-        instr = next(instrs)
-        labels[start] = _Item([])
-        items += [labels[start], _with_caches(instr)]
-        offsets[items[-1]], start = found.offset, None
-        if found.opcode in dis.hasjrel:
-            targets[items[-1]] = found.argval
-    for item, target in targets.items():
-        item.jumps_to = labels[target]
-    for entry in concrete.exception_table:
-        catch = _Catch(labels[2 * entry.target], entry.stack_depth, entry.push_lasti)
-        for item, offset in offsets.items():
-            if entry.start_offset <= offset // 2 <= entry.stop_offset:
-                item.catch = catch
-    return items, labels
-
-
-def _with_caches(instr: ConcreteInstr) -> _Item:
-    cache = ConcreteInstr("CACHE", 0, location=instr.location)
-    return _Item([instr, *[cache] * instr.use_cache_opcodes()])
-
-
-def _depths(items: list[_Item]) -> dict[_Item, int]:
+def _depths(items: list[Item]) -> dict[Item, int]:
     """Return the depth of the stack before each item that can be reached."""
     positions = {item: position for position, item in enumerate(items)}
     catches = {item.catch for item in items if item.catch}
     pending = [(items[0], 0), *((x.target, x.depth + x.pushes_offset + 1) for x in catches)]
-    depths: dict[_Item, int] = {}
+    depths: dict[Item, int] = {}
     while pending:
         item, depth = pending.pop()
         if item in depths:
@@ -114,55 +57,11 @@ def _depths(items: list[_Item]) -> dict[_Item, int]:
     return depths
 
 
-def _place(items: list[_Item]) -> None:
-    """Set each item's start, and each jump's distance. A longer jump may move what follows."""
-    is_settled = False
-    while not is_settled:
-        start = 0
-        for item in items:
-            item.start, start = start, start + item.size
-        is_settled = True
-        for item in items:
-            if item.jumps_to is not None:
-                size, instr = item.size, item.instrs[0]
-                distance = abs(item.jumps_to.start - item.start - size)
-                item.instrs[0] = ConcreteInstr(instr.name, distance, location=instr.location)
-                is_settled &= item.size == size
-
-
-def _exception_table(items: list[_Item]) -> Iterator[ExceptionTableEntry]:
-    for catch, group in groupby((x for x in items if x.instrs), lambda item: item.catch):
-        if catch is not None:
-            run = list(group)
-            last = run[-1].start + run[-1].size - 1
-            target, depth, pushes_offset = catch
-            yield ExceptionTableEntry(run[0].start, last, target.start, depth, pushes_offset)
-
-
-class _Writer:
-    """Makes the items that go in front of one instruction, with its position and its handler."""
-
-    def __init__(self, concrete: ConcreteBytecode, before: _Item) -> None:
-        self._consts, self._before = concrete.consts, before
-        self.items: list[_Item] = []
-
-    def add(self, *steps: RawInstruction | Push) -> _Item:
-        """Add the steps, and return the last one's item."""
-        for step in steps:
-            if isinstance(step, Push) and step.value is NULL and len(steps) > 1:
-                step = RawInstruction("PUSH_NULL")
-            elif isinstance(step, Push):
-                self._consts.append(step.value)
-                step = RawInstruction("LOAD_CONST", len(self._consts) - 1)
-            arg: Any = UNSET if step.arg is None else step.arg
-            instr = ConcreteInstr(step.name, arg, location=self._before.instrs[0].location)
-            self.items.append(replace(_with_caches(instr), catch=self._before.catch))
-        return self.items[-1]
-
+class _PauseWriter(Writer):
     def _append_slot(self, slot: int, depth: int) -> None:
         """Append a slot's value, or ``NULL``, to the list that is on top of ``depth`` values."""
-        unbound, loaded = _Item([]), _Item([])
-        self.add(RawInstruction(_LOAD, slot)).catch = _Catch(unbound, depth + 1, False)
+        unbound, loaded = Item([]), Item([])
+        self.add(RawInstruction(_LOAD, slot)).catch = Catch(unbound, depth + 1, False)
         self.add(RawInstruction("JUMP_FORWARD", 0)).jumps_to = loaded
         self.items.append(unbound)
         self.add(RawInstruction("POP_TOP"))
@@ -171,7 +70,7 @@ class _Writer:
         self.add(RawInstruction("LIST_APPEND", 1))
 
     def pause(self, pauses: object, index: int, slots: int, depth: int) -> None:
-        goes_on = _Item([])
+        goes_on = Item([])
         self.add(Push(next), Push(pauses), *call_steps(0))
         self.add(RawInstruction(forward_jump(False), 0)).jumps_to = goes_on
         first = len(self.items)
@@ -206,7 +105,7 @@ def with_pauses(decoded: Decoded, start: int) -> Decoded:
     """
     code = decoded.code
     concrete = ConcreteBytecode.from_code(code)
-    items, labels = _read(concrete, code)
+    items, labels = read_items(concrete, code)
     heads, depths = _heads(decoded, start), _depths(items)
     for index, instr in enumerate(decoded.instructions):
         if instr.resume_offset is None or (index not in heads and instr.op != "get_iter"):
@@ -215,25 +114,16 @@ def with_pauses(decoded: Decoded, start: int) -> Decoded:
         # A jump may lead to the instruction itself, past the invisible ones before it.
         while items[at].instrs[0].name in ("NOP", "NOT_TAKEN", "RESUME"):
             at += 2
-        writer = _Writer(concrete, items[at])
+        writer = _PauseWriter(concrete, items[at])
         if index in heads:
             writer.pause(heads[index], index, len(decoded.slots), depths[items[at]])
             items[at:at] = writer.items
         elif instr.arg > 1:  # The interpreter's own may leave a list and an index in its place.
+            while not items[at].instrs[0].name.startswith("GET_"):  # It follows its tick.
+                at += 1
             writer.add(*instr.recipe.steps)
             items[at : at + 1] = writer.items
-    _place(items)
-    concrete[:] = [instr for item in items for instr in item.instrs]
-    concrete.exception_table = list(_exception_table(items))
-    stack_size = code.co_stacksize + _EXTRA_STACK
-    made = concrete.to_code(stack_size, compute_exception_stack_depths=False)
-    instructions = [
-        each
-        if each.resume_offset is None
-        else replace(each, resume_offset=2 * labels[each.resume_offset].start)
-        for each in decoded.instructions
-    ]
-    return Decoded(made, instructions, decoded.slots)
+    return reassembled(decoded, concrete, items, labels)
 
 
 def pausing_at(code: CodeType, trips: int, on_pause: Callable[[], None]) -> CodeType:

@@ -183,6 +183,7 @@ class GraphExits:
         step += not why  # A safepoint comes before a step, and an exit after a branch's.
         point = ExitPoint(len(self.points), why, site, step, text, (*writer.sources,), raises_at)
         self.points.append(point)
+        t.visits.exits[point.number] = len(t.visits.ticks)
         return point
 
     def _require_rebuildable(self, roots: list[v.Value]) -> None:

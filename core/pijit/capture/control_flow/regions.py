@@ -238,6 +238,7 @@ def _fork(
     if plan.refusal is not None:
         raise data_dependent_break(Reason.DATA_DEPENDENT_BRANCH, "this branch", plan.refusal)
     arms, ends = [Region(t.emitter.region) for _ in starts], []
+    t.visits.add_arms(condition, arms)
     shared = reach[0] & reach[1]
     try:
         with scope.attempt():

@@ -7,6 +7,7 @@ began with, the phi types widen and it is traced again. A loop that is not rolle
 from dataclasses import replace
 from typing import NamedTuple
 
+from pijit.capture.bytecode import statements
 from pijit.capture.bytecode.flow import NaturalLoop
 from pijit.capture.bytecode.instructions import Instr
 from pijit.capture.control_flow import merging, regions, spilling
@@ -368,7 +369,18 @@ class _LoopRoller:
         self._note_constants_lost([x for at, x in enumerate(values) if live >> at & 1])
         for index, is_taken in zip(exits, flags, strict=True):
             exits[index] = exits[index]._replace(flag=is_taken)
+        if exhausted is not None:
+            self._visit_head(exits[exhausted].flag)
         return FrameSnapshot(values, live, exits, end.cells)
+
+    def _visit_head(self, has_run_out: v.Value) -> None:
+        """Log the visit at which a ``for`` finds that it has run out, which is never traced."""
+        t, starts = self.t, self.scope.frame.decoded.analysis(statements.starts)
+        ticks = starts.ticks.get(self.loop.header, [])
+        if isinstance(has_run_out, v.GraphNumber):
+            t.visits.add_if(_as_tensor(t, has_run_out), ticks, t.step)
+        elif has_run_out is v.TRUE:
+            t.visits.add(ticks, t.step)
 
     def _attach(
         self,

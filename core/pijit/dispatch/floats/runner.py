@@ -20,6 +20,7 @@ from pijit.capture.model.numpy_calls import NumPyCall
 from pijit.dispatch import observer, stack
 from pijit.dispatch.floats.audience import Audience, Risk, Verdicts
 from pijit.dispatch.observer import FunctionInfo
+from pijit.dispatch.visit_counts import VisitCounts
 from pijit.errors import CheckFailed
 from pijit.ir import exits, float_errors, ops
 from pijit.ir.float_errors import UNDERFLOW, WATCHED, WORDS
@@ -117,10 +118,14 @@ class FloatRunner:
     """The compiles of one captured graph, and the choice among them for each call."""
 
     def __init__(
-        self, graph: Graph, calls: Mapping[int, NumPyCall], function: FunctionInfo
+        self,
+        graph: Graph,
+        calls: Mapping[int, NumPyCall],
+        function: FunctionInfo,
+        counts: VisitCounts | None = None,
     ) -> None:
         self.audience, self.function = Audience(), function
-        self._graph, self._calls = graph, calls
+        self._graph, self._calls, self._counts = graph, calls, counts
         self._by_node = {node: found for node in graph.walk() if (found := self._risks_of(node))}
         every = list(dict.fromkeys(risk for own in self._by_node.values() for risk in own))
         self._underflows = [risk for risk in every if risk.error == UNDERFLOW]
@@ -153,6 +158,7 @@ class FloatRunner:
     def _compiled(
         self, graph: Graph, listener: _Listener, is_recorded: bool = False
     ) -> CompiledGraph:
+        graph = self._counts.with_counters(graph) if self._counts else graph
         compiled = self._backend.compile(graph, is_recorded, listener)
         calls: dict[int, list[NumPyCall]] = {}
         for node in graph.walk():

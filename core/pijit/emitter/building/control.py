@@ -62,7 +62,8 @@ def _attach(
     count = len(results) - len(written)
     for storage, version in zip(written, results[count:], strict=True):
         emitter.advance(storage, version)
-    for region in regions:
+    for side, region in enumerate(regions):
+        region.owner = owner, side
         emitter.retire(region.retired)
     return [emitter.owning(result) for result in results[:count]]
 

@@ -55,6 +55,8 @@ class Region(Struct, eq=False):
     """The least value of some expressions."""
     extracted: dict[Any, Dim] = field(default_factory=dict)
     """The symbol that has been read from each node, so that equal values share one."""
+    owner: tuple[Node, int] | None = None
+    """Once it is in the graph, its branch or loop, and its place among that one's regions."""
     operate: Callable[..., Tensor] | None = None
     """Applies a Python operator. Only the top region of a graph that is built by hand has one."""
 

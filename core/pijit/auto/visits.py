@@ -1,0 +1,112 @@
+"""Counts the *visits* of the user's lines, for a recording.
+
+A line is visited each time that the statement which starts it begins. The head of a loop is visited
+again after each trip that goes on. Plain code adds to its ``Line`` as it runs (``ticking``), and
+compiled code keeps totals that are added when someone asks (``dispatch.visit_counts``).
+
+``count`` and ``totals`` are the interface. Neither gives a number that may be wrong.
+"""
+
+from __future__ import annotations
+
+import sys
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Point = tuple[int, int]
+"""A line and a column."""
+
+
+class Line:
+    """The count of one line. It is a constant of the code that counts."""
+
+    __slots__ = ("is_exact", "visits")
+
+    def __init__(self) -> None:
+        self.visits, self.is_exact = 0, True
+
+    def __reduce__(self) -> Any:
+        """Pickle as a class that takes the count, so that a copy of the code runs without pijit."""
+        return type, ("Line", (), {"visits": 0})
+
+    def __repr__(self) -> str:
+        return "<pijit's count of a line>"
+
+
+class Statement(NamedTuple):
+    """Where a statement is, so that its instructions can be told from those of the others."""
+
+    start: Point
+    end: Point
+    kind: str
+    """The name of its class in ``ast``."""
+    scope: str
+    """The name of the code object that runs it."""
+    parent: Statement | None
+    line: Line
+    begins: tuple[Line, ...]
+    """The lines that are visited as it begins: its own, and that of a ``while True`` just above."""
+    target: tuple[Point, Point] | None = None
+    """The start and the end of the target of a ``for``."""
+
+
+class CountedFile:
+    """The lines and the statements of one source file."""
+
+    def __init__(self, has_functions: bool) -> None:
+        self.has_functions = has_functions
+        """Whether the lines inside its functions are counted too."""
+        self.lines: dict[int, Line] = {}
+        self.statements: list[Statement] = []
+        """In the order of their starts."""
+
+    def statement_around(self, start: Point, end: Point) -> Statement | None:
+        """Return the innermost statement that holds a stretch of the source."""
+        before = bisect_right(self.statements, start, key=lambda each: each.start)
+        found = self.statements[before - 1] if before else None
+        while found is not None and found.end < end:
+            found = found.parent
+        return found
+
+
+is_on = False
+"""Whether the modules that get counters from now on also count their lines."""
+files: dict[str, CountedFile] = {}
+settlers: list[Callable[[], None]] = []
+"""Each adds to the lines what some compiled code has run since it was last called."""
+
+
+def start() -> None:
+    """Count the lines of each module that is loaded from now on."""
+    global is_on
+    is_on = True
+
+
+def line_at(file: str, number: int) -> Line | None:
+    """Return the count of the statement that a line starts or continues, if that is counted."""
+    if (counted := files.get(file)) is None:
+        return None
+    found = counted.statement_around((number, sys.maxsize), (number, 0))
+    return found.line if found else None
+
+
+def _settle() -> None:
+    for settle in tuple(settlers):
+        settle()
+
+
+def count(file: str, number: int) -> int | None:
+    """Return a line's visits so far, with any that is under way, or None if that is not known."""
+    _settle()
+    line = line_at(file, number)
+    return line.visits if line and line.is_exact else None
+
+
+def totals() -> dict[str, dict[int, int | None]]:
+    """Return, by file and line, the visits so far, or None where those are not known."""
+    _settle()
+    return {
+        file: {n: x.visits if x.is_exact else None for n, x in sorted(counted.lines.items())}
+        for file, counted in tuple(files.items())
+    }
