@@ -8,6 +8,7 @@ import sys
 import textwrap
 import warnings
 from collections import Counter
+from contextvars import copy_context
 
 import numpy as np
 
@@ -21,12 +22,12 @@ _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp |
 
 
 def _run(code, jit):
+    """Return the program's variables. Its warnings are added as ``said``."""
     namespace = {"__name__": "__main__", "np": np, "jit": jit}
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("default")
-        warnings.showwarning = lambda *_: None
-        exec(code, namespace)
-    return namespace
+        copy_context().run(exec, code, namespace)  # It may call np.seterr.
+    return namespace | {"said": [(str(each.message), each.lineno) for each in said]}
 
 
 def traced(source, file="plain"):
@@ -55,18 +56,24 @@ def _traced_once(tree):
         parts = [each for expression in own for each in ast.walk(expression)]
         is_on_one_line = all(getattr(x, "end_lineno", node.lineno) == node.lineno for x in parts)
         has_own_frame = any(isinstance(each, _COMPREHENSIONS) for each in parts)
-        is_excepted = isinstance(node, ast.With | ast.ClassDef | ast.Match | ast.Nonlocal | ast.Global)
+        is_excepted = isinstance(
+            node, ast.With | ast.ClassDef | ast.Match | ast.Nonlocal | ast.Global
+        )
         if is_on_one_line and not has_own_frame and not is_excepted:
             yield node.lineno
 
 
-def counted(source, compiles=True, **options):
-    """Run source with counters. Return its visits by line, its variables and its monitor."""
+def counted(source, compiles=True, trace=None, **options):
+    """Run source with counters. Return its visits by line, its variables and its monitor.
+
+    With a path for a ``trace``, the run is recorded.
+    """
     source, file = textwrap.dedent(source), f"/made/up/program{next(_numbers)}.py"
     monitor, visits.is_on = Monitor(compiles), True
     try:
         code = CountingImports(monitor).instrument(source.encode(), compile(source, file, "exec"))
-        namespace = _run(code, lambda function: pijit.jit(function, **options))
+        with pijit.record(trace) if trace else contextlib.nullcontext():
+            namespace = _run(code, lambda function: pijit.jit(function, **options))
         return visits.totals()[file], namespace, monitor
     finally:
         visits.is_on = False
@@ -75,7 +82,7 @@ def counted(source, compiles=True, **options):
 
 
 def check_visits(source, unknown=(), compiles=True, **options):
-    """Assert that each line has a plain run's visits. Only those with a word of ``unknown`` may not."""
+    """Assert that each line has a plain run's visits, or none if its last word is ``unknown``."""
     found, namespace, monitor = counted(source, compiles, **options)
     source, expected = textwrap.dedent(source), traced(source)
     wrong = {

@@ -123,6 +123,6 @@ def withdraw_from_functions() -> None:
         for each in file.statements:
             each.line.is_exact &= each.scope == "<module>"
     for function in gc.get_objects() if visits.files else ():
-        if type(function) is FunctionType and function.__code__.co_filename in visits.files:
-            if without_regions(function.__code__) is function.__code__:
-                function.__code__ = original_of(function.__code__)
+        code = function.__code__ if type(function) is FunctionType else None
+        if code and code.co_filename in visits.files and without_regions(code) is code:
+            function.__code__ = original_of(code)

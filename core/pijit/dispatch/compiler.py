@@ -250,7 +250,7 @@ class Compiler:
             if captured.visits and not captured.gave_up:
                 run = VisitCounts(captured.visits, None).counting_prelude(run)
         else:
-            counts = captured.visits and VisitCounts(captured.visits, prelude.graph)
+            counts = VisitCounts(captured.visits, prelude.graph) if captured.visits else None
             floats = FloatRunner(prelude.graph, captured.numpy_calls, self, counts)
             graph = floats.compile(self.backend, is_recorded=watching is not None)
             runner = floats.runner(self.runner(frame, dynamism, graph, floats.listener))

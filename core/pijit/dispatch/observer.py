@@ -5,7 +5,7 @@ import os
 import types
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pijit.backends.protocol import CompiledGraph
 from pijit.capture.frame import Capture
@@ -28,6 +28,20 @@ class FunctionInfo(Protocol):
     """The function's own code, as opposed to that of a callee which breaks inside it."""
 
 
+class FirstError(NamedTuple):
+    """Where a NaN was first made, or something first overflowed."""
+
+    error: int
+    site: Site
+    """In the user's code."""
+    visit: int | None
+    is_compiled: bool
+    operation: str = ""
+    """As NumPy's warning names it, if that is known."""
+    library: str = ""
+    """The package that the line called, if the error was inside that."""
+
+
 class ObservedCall(Protocol):
     """One call of a jitted function, from ``Observer.begin_call`` until ``end``."""
 
@@ -43,6 +57,9 @@ class ObservedCall(Protocol):
 
 class Observer(Protocol):
     """Hears of calls, compiles and fallbacks. It must change nothing that the program sees."""
+
+    wanted_errors: int
+    """The floating-point errors whose first it has yet to hear of."""
 
     def begin_call(self, function: FunctionInfo) -> ObservedCall:
         """Note the start of a call."""
@@ -63,6 +80,12 @@ class Observer(Protocol):
 
     def suspected(self, function: FunctionInfo, message: str, site: Site) -> None:
         """Note why a graph runs with tests for floating-point errors."""
+
+    def first_error(self, found: FirstError) -> None:
+        """Note the first of one of the ``wanted_errors``."""
+
+    def errors_missed(self, where: str) -> None:
+        """Note where those errors could not be watched for."""
 
     def check_failed(self, function: FunctionInfo, entry: CacheEntry, failure: CheckFailed) -> None:
         """Note that an entry's graph failed a check, so that Python repeats its work."""

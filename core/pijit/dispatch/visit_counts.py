@@ -7,7 +7,7 @@ After an exit, the lines that were not reached in the regions around it are take
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import add
 from typing import Any, NamedTuple
@@ -261,10 +261,14 @@ class VisitCounts:
             for line, more in self._visits(stop, sizes, count, totals).items():
                 line.visits += more
 
+    def ticks_until(self, step: int) -> int:
+        """Return how many ticks come before the work of a step."""
+        return bisect_right(self._steps, step)
+
     def visits_until(
-        self, graph: Graph, node: int, inputs: Sequence[Array], exited: Exited
-    ) -> Counter[Line]:
-        """Return what a run has visited as far as a node, given an exit in that node's region."""
-        found, around = next(x for x in _regions_around(graph, (_TOP,)) if x[0].id == node)
-        stop = self._stop(around, bisect_right(self._steps, found.origin))
+        self, graph: Graph, node: int, step: int, inputs: Sequence[Array], exited: Exited
+    ) -> Mapping[Any, int]:
+        """Return, by line, a run's visits up to a step, given an exit in its node's region."""
+        around = next(x for each, x in _regions_around(graph, (_TOP,)) if each.id == node)
+        stop = self._stop(around, self.ticks_until(step))
         return self._visits(stop, self._sizes(inputs), 1, self._numbers_at(stop, exited))

@@ -50,6 +50,15 @@ class Watch(DeferredInterrupt):
     ) -> None:
         self._has_changed, self._is_throwable, self._defers = has_changed, is_throwable, defers
 
+    @staticmethod
+    def beside(own: "Watch | None") -> "Watch":
+        """Return the watch of a run on copies, which leaves whenever the real run would have to."""
+
+        def must_stop(_: Watch) -> bool:
+            return own is not None and (own.interrupt is not None or own._has_changed(own))
+
+        return Watch(must_stop, lambda _: True, defers=False)
+
     def hold_signals(self) -> None:
         if self._defers:
             super().hold_signals()

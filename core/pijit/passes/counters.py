@@ -45,7 +45,8 @@ def trips_of(loop: Node) -> Dim:
 def _trips_left(loop: Node) -> Dim:
     """Return how many trips of a ``for`` follow the one that is running."""
     index, stop, step = symbol(loop.attrs["symbol"]), loop.attrs["stop"], loop.attrs["step"]
-    return ((stop - index if step > 0 else index - stop) - 1) // abs(step)
+    distance: Dim = (stop - index if step > 0 else index - stop) - 1
+    return distance // int(abs(step))
 
 
 class _Builder:

@@ -21,6 +21,8 @@ from pijit.ir.types import BOOL, FLOAT64, NOTHING, TensorType
 from pijit.passes.driver import Rewriter
 
 NO_ERROR = "no floating-point error is reported"
+MAX_TESTS = 3000
+"""A graph with more would take too long to compile."""
 _MOST_TERMS = 2.0**36
 _LARGEST_KNOWN = 64
 _SPEAKS_TO_PYTHON = (OpKind.CONTROL, OpKind.HOST)
@@ -89,6 +91,8 @@ class _Tests:
         return self.any_of(*(self.op("not", self.size("lt", p, math.inf)) for p in self.parts(x)))
 
     def of(self, node: Node, error: int) -> Node:
+        if node.op is ops.RESULT:
+            return self._of_host_op(error, node)
         name, dtype = float_errors.operation_of(node), node.inputs[0].type.dtype
         if node.op is ops.INVALID_WHERE:
             return self.op("copy", node.inputs[0])
@@ -106,6 +110,13 @@ class _Tests:
             by_part = zip(self.parts(node), *map(self.parts, node.inputs), strict=False)
             return self.any_of(*(self._of_reals(name, error, r, xs) for r, *xs in by_part))
         return self._of_complex(error, node)
+
+    def _of_host_op(self, error: int, result: Node) -> Node:
+        """Test for a NaN, or an infinity, that none of a host op's operands has."""
+        is_spoiled = self.is_nan if error == INVALID else self.is_not_finite
+        operands = (x for x in result.inputs[0].inputs if x.type.dtype.kind in "fc")
+        are_sound = (self.op("not", self.anywhere(is_spoiled(x))) for x in operands)
+        return self.all_of(self.anywhere(is_spoiled(result)), *are_sound)
 
     def _of_cast_to_integer(self, x: Node, result: Node) -> Node:
         low, high = float_errors.castable_range(result.type.dtype)

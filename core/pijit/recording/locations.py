@@ -84,6 +84,10 @@ class Locations:
         """Return the span of whole lines. ``code`` is from them, and finds a prompt's text."""
         return events.Span(self._file(file, code)[0], first, last)
 
+    def id_of(self, file: str) -> int | None:
+        """Return a file's id, if it is in the trace."""
+        return self._files[file][0] if file in self._files else None
+
     def site(self, site: Site) -> events.Span:
         return self.span(site.file, site.position)
 

@@ -14,6 +14,7 @@ from typing import Concatenate, ParamSpec, Protocol
 
 import numpy as np
 
+from pijit.auto import visits
 from pijit.backends.protocol import CompiledGraph
 from pijit.capture.codegen.step_log import StepLog, StepRow
 from pijit.capture.frame import Capture
@@ -23,10 +24,11 @@ from pijit.capture.model.exits import ExitPoint
 from pijit.dispatch import stack
 from pijit.dispatch.cache import CacheEntry, FrameState
 from pijit.dispatch.exits import IN_PYTHON
-from pijit.dispatch.observer import FunctionInfo
+from pijit.dispatch.observer import FirstError, FunctionInfo
 from pijit.emitter.builder import EmitSite
 from pijit.errors import CheckFailed, DeviceError, warn_and_go_on
 from pijit.ir import ops
+from pijit.ir.float_errors import INVALID, OVERFLOW
 from pijit.ir.types import Array
 from pijit.native.runtime.timing import RunTimes
 from pijit.recording.arguments import arguments
@@ -104,8 +106,11 @@ class Recorder:
         """Keyed by id, since a weak dictionary's callback can swallow an interrupt."""
         self._graph_numbers: dict[int | None, int] = {}
         self._fetchers: dict[int, Fetcher] = {}
+        self.wanted_errors, self._missed = INVALID | OVERFLOW, list[str]()
         self._is_open, self._process = True, os.getpid()
-        self.writer = TraceWriter(path, {"source": "pijit", **versions, **holds})
+        self.writer = TraceWriter(
+            path, {"source": "pijit", **versions, **holds, "errors_missed": ""}
+        )
         try:
             self.places = Locations(self.writer)
             self.graphs = GraphRecords(self.writer, values, may_defer=not self._looks_at_calls)
@@ -174,6 +179,10 @@ class Recorder:
     def _finish(self, error: BaseException | None) -> None:
         self.profiler.write()
         self.profiler.write_decisions()
+        for file, lines in visits.totals().items():
+            if (number := self.places.id_of(file)) is not None:
+                fields = number, list(lines.items())
+                self.writer.add(events.Visits(self.writer.new_id(events.Visits), *fields))
         crashed = error is not None and not isinstance(error, SystemExit)
         if crashed:
             self.writer.set_meta("ended_by", class_name(type(error)))
@@ -334,6 +343,32 @@ class Recorder:
             number = self.writer.new_id(events.Suspicion)
             self.writer.add(events.Suspicion(number, known.id, call, message, span))
             self._commit()
+
+    def first_error(self, found: FirstError) -> None:
+        if found.error & self.wanted_errors:
+            self.wanted_errors &= ~found.error
+            self._add_first_error(found)
+
+    @_guarded
+    def _add_first_error(self, found: FirstError) -> None:
+        kind = events.NAN if found.error == INVALID else events.OVERFLOW
+        file, line = found.site.file, found.site.position.line
+        span, number = (
+            self.places.lines(file, None, line, line),
+            self.writer.new_id(events.FirstError),
+        )
+        details = found.visit, found.is_compiled, found.operation, found.library
+        self.writer.add(events.FirstError(number, kind, span, *details))
+        self._commit()
+
+    def errors_missed(self, where: str) -> None:
+        if where not in self._missed:
+            self._missed.append(where)
+            self._save_missed()
+
+    @_guarded
+    def _save_missed(self) -> None:
+        self.writer.set_meta("errors_missed", "\n".join(self._missed))
 
     def check_failed(self, function: FunctionInfo, entry: CacheEntry, failure: CheckFailed) -> None:
         sites = self._log_of(function).check_sites.get(entry.serial, {})

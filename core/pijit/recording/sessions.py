@@ -52,6 +52,13 @@ def _update() -> None:
     locks.RECORDERS[:] = [each.lock for each in _open]
 
 
+def _refresh_tap() -> None:
+    import_whole("pijit.recording.error_tap")
+    from pijit.recording import error_tap
+
+    error_tap.refresh()
+
+
 class _Recording:
     """One recording's lock and recorder. Threads may end theirs in any order."""
 
@@ -74,6 +81,7 @@ class _Recording:
             self._recorder = Recorder(path, values, listener, eager=eager)
             _open.append(self._recorder)
             _update()
+            _refresh_tap()
             self._recorder.profiler.start()
 
     def end(self, error: BaseException | None) -> None:
@@ -81,6 +89,7 @@ class _Recording:
             if self._recorder and self._recorder in _open:  # In a forked child it is not.
                 _open.remove(self._recorder)
                 _update()
+                _refresh_tap()
                 self._recorder.close(error)
         self.release()
 

@@ -542,6 +542,31 @@ class Values(Record, frozen=True):
     """The trip in which that happened."""
 
 
+NAN, OVERFLOW = "NaN", "overflow"
+
+
+class FirstError(Record, frozen=True):
+    """The first NaN that a process made, or its first overflow."""
+
+    kind: str
+    span: Span
+    visit: Count | None
+    """Of the line's statement, from 1. None if the line's visits are not known."""
+    is_compiled: bool = False
+    operation: str = ""
+    """As NumPy's warning names it. It is not known for compiled code."""
+    library: str = ""
+    """The package inside which it happened, if that was not on the line itself."""
+
+
+class Visits(Record, frozen=True):
+    """How often the lines of one file ran in all."""
+
+    file: Int
+    lines: list[tuple[Int, Count | None]]
+    """Each line that starts a statement, with its visits, or None if those are not known."""
+
+
 class Scope(Record, frozen=True):
     """A function, class body or module of the user's that the profile has seen."""
 

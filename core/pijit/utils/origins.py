@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import CodeType
 from typing import Any
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -38,3 +39,8 @@ def is_users_file(file: str) -> bool:
     return not _is_installed_file(file) and not file.startswith(
         (_STANDARD_LIBRARY, _PIJIT, "<frozen ")
     )
+
+
+def runs_statements(code: CodeType) -> bool:
+    """Return whether code is a function, a class or a module, and no lambda or comprehension."""
+    return code.co_name == "<module>" or not code.co_name.startswith("<")

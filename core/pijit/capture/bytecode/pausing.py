@@ -119,7 +119,7 @@ def with_pauses(decoded: Decoded, start: int) -> Decoded:
             writer.pause(heads[index], index, len(decoded.slots), depths[items[at]])
             items[at:at] = writer.items
         elif instr.arg > 1:  # The interpreter's own may leave a list and an index in its place.
-            while not items[at].instrs[0].name.startswith("GET_"):  # It follows its tick.
+            while not any(x.name.startswith("GET_") for x in items[at].instrs):  # Past its tick.
                 at += 1
             writer.add(*instr.recipe.steps)
             items[at : at + 1] = writer.items

@@ -92,10 +92,13 @@ def starts(decoded: Decoded) -> Starts:
         if not has_start or len(places) < len(copies):
             found.lost.update(statement.begins if own or statement.start[0] in lines else ())
             continue
+        heads = list(_heads_of(decoded, statement)) if statement.target else []
+        if heads:  # What an outlined loop runs after its end has the position of its start.
+            places = [at for at in places if at < heads[-1]]
         for at in places if statement.begins else ():
             found.ticks.setdefault(at, []).extend((line, 1) for line in statement.begins)
         # A frame can be entered at the head, so that ticks by itself, in place of the start.
-        for at in _heads_of(decoded, statement) if statement.target else ():
+        for at in heads:
             found.ticks.setdefault(at - 1, []).append((statement.line, -1))
             found.ticks.setdefault(at, []).append((statement.line, 1))
     return found

@@ -15,6 +15,7 @@ from pijit.ir import float_errors, ops
 from pijit.ir.graph import Node
 from pijit.ir.symbolic import Sym
 from pijit.ir.types import TensorType
+from pijit.utils.origins import is_users_file, runs_statements
 
 Namespace = Callable[[], Mapping[str, Any] | None]
 """Gives a module's globals, or None if they are not known."""
@@ -37,6 +38,10 @@ class NumPyCall(Struct, frozen=True, eq=False):
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
+    users_site: Site
+    """The user's innermost statement around it."""
+    hushed: int
+    """The errors that a library's own ``with np.errstate`` blocks hide around it."""
 
 
 def open_error_states(frames: Iterable[v.AbstractFrame]) -> list[ErrorState]:
@@ -89,22 +94,35 @@ class NumPyCalls:
         if not fallible:
             return
         modes: dict[int, str] = {}
+        hushed = 0
         if self.has_error_states:
             suspended = [each.frame for each in generators if each.frame]
             for state in open_error_states([*frames, *suspended]):
                 modes |= state.modes
+            own = open_error_states(x for x in frames if not _is_users(x))
+            hushed = sum({error for x in own for error, mode in x.modes.items() if mode != "warn"})
         frame = next(x for x in reversed(frames) if not _stands_for_a_builtin(x))
-        code, globals = frame.decoded.code, frame.function.globals
-        assert frame.current is not None
-        site = Site(code.co_filename, code.co_qualname, frame.current.position)
+        users = (x for x in reversed(frames) if _is_users(x) and runs_statements(x.decoded.code))
+        site, users_site, globals = _site(frame), _site(next(users, frame)), frame.function.globals
         function, args = call[0], _without_values(tuple(call[1]))
         kwargs = {name: _without_values(value) for name, value in call[2].items()}
-        key = site, id(globals), id(function), repr((modes, args, kwargs))
+        key = site, users_site, hushed, id(globals), id(function), repr((modes, args, kwargs))
         if key not in self._known:  # The trips of an unrolled loop share one.
             namespace = _namespace(frames, globals, self._is_copy)
             module = name if isinstance(name := globals.get("__name__"), str) else "<string>"
-            self._known[key] = NumPyCall(site, module, namespace, modes, function, args, kwargs)
+            made = site, module, namespace, modes, function, args, kwargs
+            self._known[key] = NumPyCall(*made, users_site, hushed)
         self.by_node.update(dict.fromkeys(fallible, self._known[key]))
+
+
+def _site(frame: v.AbstractFrame) -> Site:
+    assert frame.current is not None
+    code = frame.decoded.code
+    return Site(code.co_filename, code.co_qualname, frame.current.position)
+
+
+def _is_users(frame: v.AbstractFrame) -> bool:
+    return is_users_file(frame.decoded.code.co_filename)
 
 
 def _stands_for_a_builtin(frame: v.AbstractFrame) -> bool:

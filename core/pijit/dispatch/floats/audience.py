@@ -95,17 +95,21 @@ class Verdicts:
             self._outcomes[risk] = self._decide(risk)
         return self._outcomes[risk]
 
+    def possible(self, call: NumPyCall) -> set[Message]:
+        """Return the floating-point warnings that a call can give."""
+        if call not in self._possible:
+            self._possible[call] = copy_context().run(possible_messages, call)
+        return self._possible[call]
+
     def _decide(self, risk: Risk) -> Outcome:
         if (mode := risk.mode(self.modes)) != "warn":
             return Outcome.NOTHING if mode == "ignore" else Outcome.EXCEPTION
         at_most = _filtered(None, RuntimeWarning, None, 0)
         if not at_most or risk.error == UNDERFLOW:  # Any underflow is left to NumPy.
             return at_most
-        if risk.call not in self._possible:
-            self._possible[risk.call] = copy_context().run(possible_messages, risk.call)
-        if is_silent(risk.call, self._possible[risk.call]):
+        if is_silent(risk.call, self.possible(risk.call)):
             return Outcome.NOTHING
-        messages = messages_of(risk.operation, risk.error, self._possible[risk.call])
+        messages = messages_of(risk.operation, risk.error, self.possible(risk.call))
         return max((self.of_message(risk.call, each) for each in messages), default=at_most)
 
     def may_raise(self, risks: Sequence[Risk]) -> bool:

@@ -19,6 +19,7 @@ from pijit.capture.model.breaks import Site
 from pijit.capture.model.numpy_calls import NumPyCall
 from pijit.dispatch import observer, stack
 from pijit.dispatch.floats.audience import Audience, Risk, Verdicts
+from pijit.dispatch.floats.firsts import FirstSearch, Flagged
 from pijit.dispatch.observer import FunctionInfo
 from pijit.dispatch.visit_counts import VisitCounts
 from pijit.errors import CheckFailed
@@ -27,14 +28,18 @@ from pijit.ir.float_errors import UNDERFLOW, WATCHED, WORDS
 from pijit.ir.graph import Graph, Node
 from pijit.ir.listening import Message, Modes, current_modes, error_state
 from pijit.ir.types import Array
-from pijit.passes.float_tests import NO_ERROR, ValueTest, add_value_tests, errors_of_constants
+from pijit.passes.float_tests import (
+    MAX_TESTS,
+    NO_ERROR,
+    ValueTest,
+    add_value_tests,
+    errors_of_constants,
+)
 from pijit.utils import locks
 from pijit.utils.collector import rare_collections
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
 
-MAX_TESTS = 3000
-"""More would take too long to compile, so Python then runs each call that raises a flag."""
 FIRST_PATIENCE, MOST_PATIENCE = 8, 4096
 """The tested runs before the next fast one. The number doubles with each new suspicion."""
 RUNS_BEFORE_NARROWING, MAX_TESTED_COMPILES = 3, 4
@@ -53,14 +58,17 @@ class _Listener:
     """The listener of one compile of the graph."""
 
     def __init__(self, runner: "FloatRunner", watched: int) -> None:
-        self.watched = watched
+        self.suspects, self.watched = watched, watched | runner.search.errors
+        """The flags that can be a suspicion, and with them those that a recording wants."""
         self.hosts: dict[int, Sequence[NumPyCall]] = {}
         """By the id of each host op, the calls that it may stand for."""
         self._audience, self._risks = runner.audience, runner.risks
-        self._function = runner.function
+        self._function, self._search = runner.function, runner.search
 
     def hear_flags(self, errors: int, modes: Modes) -> None:
         verdicts = self._audience.verdicts(modes)
+        self._search.hear_flags(errors, verdicts)
+        errors &= self.suspects
         if errors not in verdicts.memo:
             risks = (risk for risk in self._risks if risk.error & errors)
             verdicts.memo[errors] = _union(risk for risk in risks if verdicts.of(risk))
@@ -79,6 +87,7 @@ class _Listener:
                     self._function, f"NumPy reports {what} here, so Python took over", call.site
                 )
                 raise CheckFailed(NO_ERROR, NO_NODE)
+        self._search.hear_host_op(calls or (), message, verdicts)
 
 
 class _Tested(NamedTuple):
@@ -130,6 +139,7 @@ class FloatRunner:
         every = list(dict.fromkeys(risk for own in self._by_node.values() for risk in own))
         self._underflows = [risk for risk in every if risk.error == UNDERFLOW]
         self.risks = [risk for risk in every if risk.error != UNDERFLOW]
+        self.search = FirstSearch(graph, calls, counts)
         self.listener = _Listener(self, _union(self.risks))
         """That of the fast compile."""
         self._folded = self._folded_risks()
@@ -183,16 +193,19 @@ class FloatRunner:
     def runner(self, fast: Executable) -> Executable:
         """Return the function that runs a call, given the one that runs the fast compile."""
         if not self._by_node:
-            return fast
+            return self.search.searching(fast, self._backend) if self._calls else fast
+
+        searching = self.search.searching(fast, self._backend)
 
         def run(*inputs: Array) -> list[Array]:
             if error_state() is self._usual_state:
                 try:
                     return fast(*inputs)
                 except Abandoned as abandoned:
-                    if not self._is_suspicion(abandoned.failure):
+                    is_flagged = isinstance(abandoned.failure, Flagged)
+                    if not is_flagged and not self._is_suspicion(abandoned.failure):
                         raise
-            return self._run_carefully(fast, inputs)
+            return self._run_carefully(searching, inputs)
 
         return run
 
@@ -222,7 +235,8 @@ class FloatRunner:
                 if plan is None:
                     self._usual_state = error_state() if self._is_usual(verdicts.modes) else None
                     return fast(*inputs)
-                outputs = plan.tested.graph.transaction(*inputs, plan.switches)
+                tested = self.search.searching(plan.tested.graph.transaction, self._backend)
+                outputs = tested(*inputs, plan.switches)
             except Abandoned as abandoned:
                 if not self._is_suspicion(abandoned.failure):
                     if plan is not None:
@@ -305,7 +319,7 @@ class FloatRunner:
         try:
             with locks.COMPILER, rare_collections():
                 graph = add_value_tests(self._graph, tests, len(risks))
-                listener = _Listener(self, self.listener.watched & ~suspected)
+                listener = _Listener(self, self.listener.suspects & ~suspected)
                 compile = partial(self._compiled, graph, listener)
                 # In a context of its own, an interrupt cannot leave an np.errstate in force.
                 return _Tested(stack.with_recursion_headroom(copy_context().run, compile), risks)
