@@ -1,5 +1,7 @@
 """A recording finds the first NaN and overflow, and the program cannot tell."""
 
+import subprocess
+import sys
 import traceback
 import warnings
 from contextlib import closing
@@ -10,6 +12,9 @@ import pytest
 import pijit
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
+from pijit_inspector.queries.diagnostics import summary, why
+from pijit_inspector.queries.model import visits
+from pijit_inspector.queries.store.trace import Trace
 from visiting import counted
 
 BLOWS_UP = """
@@ -141,3 +146,24 @@ def test_the_program_sees_its_own_settings_and_exceptions(tmp_path):
     assert {each.kind for each in firsts(tmp_path / "t")} == {"NaN", "overflow"}
     with closing(TraceReader(tmp_path / "t")) as reader:
         assert "'call'" in reader.meta["errors_missed"]
+
+
+@pytest.mark.slow
+def test_the_answers_name_the_visit_and_join_the_operands(tmp_path):
+    source = BLOWS_UP.replace("SETTING", SETTINGS[1])
+    for values in (False, True):
+        (tmp_path / "flow.py").write_text(f"import numpy as np; from pijit import jit{source}")
+        command = [sys.executable, "-m", "pijit_inspector", "trace", "flow.py", "--no-ui"]
+        command += ["--backend", "numpy", *["--values"] * values]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=60)
+        with Trace(tmp_path / "flow.pijit") as trace:
+            found = [x for x in why.overall_json(trace)["findings"] if "visit" in x]
+            assert sorted((x["line"], x["visit"]) for x in found) == [(4, 76), (12, 31)]
+            (nan,) = (x for x in found if x["kind"] == "NaN")
+            assert nan["answer"][0].endswith("at visit 76 of 120")
+            assert ("from -0.5" in nan["answer"][1]) == values
+            assert "at visit 76" in "".join(summary.summary_lines(trace))
+            file = trace.first_errors[0].span.file
+            assert visits.of_line(trace, (file, 6)) == 61
+            assert visits.calls_of(trace, (file, 3)) == 120
+            assert visits.calls_of(trace, (file, 5)) == 1

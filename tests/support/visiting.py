@@ -74,7 +74,7 @@ def counted(source, compiles=True, trace=None, **options):
         code = CountingImports(monitor).instrument(source.encode(), compile(source, file, "exec"))
         with pijit.record(trace) if trace else contextlib.nullcontext():
             namespace = _run(code, lambda function: pijit.jit(function, **options))
-        return visits.totals()[file], namespace, monitor
+        return visits.totals()[file].lines, namespace, monitor
     finally:
         visits.is_on = False
         visits.files.pop(file, None)

@@ -54,9 +54,9 @@ class Ticks:
     """Changes a module's tree in place, and can undo that."""
 
     def __init__(self, tree: ast.Module, file: CountedFile) -> None:
-        self.lines, self._has_functions = file.lines, file.has_functions
+        self.lines, self._calls, self._has_functions = file.lines, file.calls, file.has_functions
         self._statements: list[Statement] = []
-        self._started: set[int] = set()
+        self._started: set[tuple[int, str]] = set()
         self._changes: list[tuple[ast.AST, str, Any]] = []
         self._visit_blocks(tree, None, "<module>", None)
         file.statements = self._statements
@@ -76,14 +76,30 @@ class Ticks:
                     self._visit_blocks(clause, parent, scope, loop)
                 continue
             ticked: list[ast.stmt] = []
+            first = next((each for each in block if not _does_nothing(each)), None)
             for each in block:
-                is_first = is_trip and each is block[0] and _is_endless(node)
-                above = (self.lines[node.lineno],) if is_first else ()
+                above: tuple[Line, ...] = ()
+                if each is first and is_trip and _is_endless(node):
+                    above = (self.lines[node.lineno],)
+                elif each is first and isinstance(node, _Function):
+                    above = self._count_calls(node, each)
+                    ticked += [_tick(-node.lineno, _extent(each)[0])] if above else []
                 ticked += self._ticked(each, parent, scope, node.lineno if is_trip else loop, above)
             if is_trip:
                 ticked.append(_tick(node.lineno, _NOWHERE))
             self._changes.append((node, field, block))
             setattr(node, field, ticked)
+
+    def _count_calls(self, function: _Function, first: ast.stmt) -> tuple[Line, ...]:
+        """Note what counts a function's calls. Return that if it is not a line's own count."""
+        if isinstance(
+            first, ast.While
+        ):  # In bytecode its start cannot be told from a later trip's.
+            return ()
+        is_own = isinstance(first, _Loop) or first.lineno == function.lineno
+        line = self.lines.setdefault(-function.lineno if is_own else first.lineno, Line())
+        self._calls[_extent(function)[0][0]] = line
+        return (line,) if is_own else ()
 
     def _ticked(
         self,
@@ -98,8 +114,8 @@ class Ticks:
             return [node]
         (start, end), ticks = _extent(node), []
         line = self.lines.setdefault(node.lineno, Line())
-        if node.lineno not in self._started:
-            self._started.add(node.lineno)
+        if (node.lineno, scope) not in self._started:
+            self._started.add((node.lineno, scope))
             ticks.append(_tick(node.lineno, start))
             above += () if _is_endless(node) else (line,)
         if isinstance(node, ast.Continue) and loop is not None:
@@ -122,6 +138,7 @@ def withdraw_from_functions() -> None:
         file.has_functions = False
         for each in file.statements:
             each.line.is_exact &= each.scope == "<module>"
+        file.calls.clear()
     for function in gc.get_objects() if visits.files else ():
         code = function.__code__ if type(function) is FunctionType else None
         if code and code.co_filename in visits.files and without_regions(code) is code:

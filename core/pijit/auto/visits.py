@@ -46,7 +46,10 @@ class Statement(NamedTuple):
     parent: Statement | None
     line: Line
     begins: tuple[Line, ...]
-    """The lines that are visited as it begins: its own, and that of a ``while True`` just above."""
+    """The lines that are visited as it begins: its own, and that of a ``while True`` just above.
+
+    For the first statement of a function, one of them may count the calls.
+    """
     target: tuple[Point, Point] | None = None
     """The start and the end of the target of a ``for``."""
 
@@ -58,6 +61,9 @@ class CountedFile:
         self.has_functions = has_functions
         """Whether the lines inside its functions are counted too."""
         self.lines: dict[int, Line] = {}
+        """By number. One that counts only a function's calls has minus that of the ``def``."""
+        self.calls: dict[int, Line] = {}
+        """By the first line of each function, what counts its calls."""
         self.statements: list[Statement] = []
         """In the order of their starts."""
 
@@ -68,6 +74,15 @@ class CountedFile:
         while found is not None and found.end < end:
             found = found.parent
         return found
+
+
+class Totals(NamedTuple):
+    """The counts of one file. None stands for one that is not known."""
+
+    lines: dict[int, int | None]
+    """By each line that starts a statement, its visits."""
+    calls: dict[int, int | None]
+    """By the first line of each function, with its decorators, its calls."""
 
 
 is_on = False
@@ -103,10 +118,11 @@ def count(file: str, number: int) -> int | None:
     return line.visits if line and line.is_exact else None
 
 
-def totals() -> dict[str, dict[int, int | None]]:
-    """Return, by file and line, the visits so far, or None where those are not known."""
+def _counts(lines: dict[int, Line]) -> dict[int, int | None]:
+    return {n: x.visits if x.is_exact else None for n, x in sorted(lines.items()) if n > 0}
+
+
+def totals() -> dict[str, Totals]:
+    """Return each file's counts so far."""
     _settle()
-    return {
-        file: {n: x.visits if x.is_exact else None for n, x in sorted(counted.lines.items())}
-        for file, counted in tuple(files.items())
-    }
+    return {file: Totals(_counts(x.lines), _counts(x.calls)) for file, x in tuple(files.items())}

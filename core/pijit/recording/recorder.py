@@ -179,9 +179,9 @@ class Recorder:
     def _finish(self, error: BaseException | None) -> None:
         self.profiler.write()
         self.profiler.write_decisions()
-        for file, lines in visits.totals().items():
+        for file, (lines, calls) in visits.totals().items():
             if (number := self.places.id_of(file)) is not None:
-                fields = number, list(lines.items())
+                fields = number, list(lines.items()), list(calls.items())
                 self.writer.add(events.Visits(self.writer.new_id(events.Visits), *fields))
         crashed = error is not None and not isinstance(error, SystemExit)
         if crashed:

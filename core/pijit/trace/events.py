@@ -565,6 +565,8 @@ class Visits(Record, frozen=True):
     file: Int
     lines: list[tuple[Int, Count | None]]
     """Each line that starts a statement, with its visits, or None if those are not known."""
+    calls: list[tuple[Int, Count | None]] = []
+    """The same for the calls of each function, by its first line."""
 
 
 class Scope(Record, frozen=True):

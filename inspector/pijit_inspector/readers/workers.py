@@ -34,7 +34,7 @@ _OWN: tuple[type[events.Record], ...] = (
         events.Measurement,
         events.Values,
     ),
-    *(events.Stack, events.Interval, events.Decision),
+    *(events.Stack, events.Interval, events.Decision, events.FirstError, events.Visits),
 )
 _LINKS: dict[type, dict[str, type]] = {
     events.Span: {"file": events.SourceFile},
@@ -48,6 +48,7 @@ _LINKS: dict[type, dict[str, type]] = {
     events.Suspicion: {"function": events.Function},
     events.Measurement: {"graph": events.Graph},
     events.Values: {"graph": events.Graph},
+    events.Visits: {"file": events.SourceFile},
     events.Stack: {"caller": events.Stack, "scope": events.Scope},
     events.Cost: {"stack": events.Stack, "compile": events.Compile},
     events.Work: {"compile": events.Compile},
@@ -193,14 +194,17 @@ def _write(names: dict[Path, str], left_out: list[str], out: str | os.PathLike[s
     writer, merged, unfinished = TraceWriter(out, {"source": "pijit"}), {}, []
     is_whole = False
     try:
-        merger = _Merger(writer)
+        merger, missed = _Merger(writer), list[str | None]()
         for path, name in names.items():
             with _reading(path) as trace:
                 merged[path] = merger.add(name, trace)
                 if "values" in trace.reader.meta:
                     writer.set_meta("values", "yes")
+                missed.append(trace.reader.meta.get("errors_missed"))
                 if not trace.is_complete:
                     unfinished.append(name)
+        if None not in missed:  # An older trace was not watched for NaNs at all.
+            writer.set_meta("errors_missed", "\n".join(dict.fromkeys(filter(None, missed))))
         causes = [f"{counted(len(left_out), 'file')} could not be read"] if left_out else []
         if unfinished:
             who = abridged(unfinished, _MOST_NAMED)

@@ -164,7 +164,7 @@ def test_an_overflow_inside_a_loop_and_a_nan_that_was_given(tmp_path):
 def test_the_search_for_nans_says_where_its_budget_ended(run, tmp_path, monkeypatch):
     monkeypatch.setattr(nan_search, "MAX_WORK", 5 * nan_search.LEAST_WORK)
     path = record(tmp_path / "t.pijit", lambda x: -x, *[[np.ones(2)]] * 9, values=True)
-    assert "from call 6 on: the search stopped there" in run("why", path)
+    assert "from call 6 on: the search stopped there" in " ".join(run("why", path).split())
 
 
 PROGRAM = """

@@ -51,17 +51,16 @@ def count_up(x):
 
 
 def test_what_was_not_searched_comes_first(record, why):
-    path = record(count_up, [np.zeros(4)])
+    path = record(count_up, [np.full(4, -50.0)])
     text = why(path)
-    assert text.startswith(
-        "Not searched: - NaNs and infinities: this was recorded without --values"
-    )
+    assert text.startswith("Not searched: - NaNs that are loaded, written as np.nan")
+    assert "Operands, and division by zero: this was recorded without --values" in text
     assert "in 1 call of count_up" in text
-    assert len(why(path, "--json")["not_searched"]) == 1
+    assert len(why(path, "--json")["not_searched"]) == 2
 
     async def journey(user):
         await user.press("1")
-        assert "without --values" in user.reads("unsearched")
+        assert "np.nan" in user.reads("unsearched")
         await user.press("w")
         assert "What was not searched?" in user.sees()
 
@@ -128,7 +127,7 @@ def test_plain_python_a_cut_schedule_and_an_unfinished_trace(record, why, tmp_pa
 
 
 def test_a_compile_that_takes_most_of_the_run_is_reported(record, why, tmp_path):
-    path = record(count_up, [np.zeros(4)])
+    path = record(count_up, [np.full(4, -50.0)])
     recorded = why(path, "--json")["compile_time"]
     assert 0 < recorded["seconds"] < recorded["run_seconds"]
     path = rewritten(path, tmp_path, "Graph", lambda graph: graph.update(seconds={"codegen": 8}))

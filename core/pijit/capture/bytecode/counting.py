@@ -7,8 +7,9 @@ from types import CodeType
 
 from bytecode import BinaryOp, ConcreteBytecode
 
+from pijit.auto import originals, visits
 from pijit.capture.bytecode.assembler import assemble_step
-from pijit.capture.bytecode.decoder import VERSION
+from pijit.capture.bytecode.decoder import VERSION, decode
 from pijit.capture.bytecode.editing import Writer, read_items, reassembled
 from pijit.capture.bytecode.instructions import Decoded, Push, RawInstruction, Steps
 from pijit.capture.bytecode.statements import Ticks, starts
@@ -33,6 +34,7 @@ def with_ticks(decoded: Decoded) -> Decoded:
     concrete = ConcreteBytecode.from_code(code)
     items, labels = read_items(concrete, code)
     concrete.names.append("visits")
+    concrete.consts[:] = [ticking_code(x) if type(x) is CodeType else x for x in concrete.consts]
     real = (each.offset for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
     places = {offset: 2 * n + 1 for n, offset in enumerate(real)}  # Each item follows its label.
     for index in sorted(found.ticks, reverse=True):
@@ -41,6 +43,18 @@ def with_ticks(decoded: Decoded) -> Decoded:
         writer.add(*_steps(found.ticks[index], len(code.co_names)))
         items[at:at] = writer.items
     return reassembled(decoded, concrete, items, labels)
+
+
+def _ticking_code(decoded: Decoded) -> CodeType | None:
+    if (code := with_ticks(decoded).code) is decoded.code:
+        return None  # The cache must not keep the code itself alive.
+    originals.add(code, decoded.code, None)
+    return code
+
+
+def ticking_code(code: CodeType) -> CodeType:
+    """Return the code for an inner function that compiled or assembled code makes."""
+    return (code.co_filename in visits.files and decode(code).analysis(_ticking_code)) or code
 
 
 def assemble_counted_step(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from pijit.capture.bytecode.counting import ticking_code
 from pijit.capture.bytecode.instructions import NULL, Marker
 from pijit.capture.codegen import flushing
 from pijit.capture.codegen.shortcuts import MakeTest, Shortcut, ShortcutTest, with_shortcuts
@@ -376,7 +377,7 @@ class PreludeWriter:
                 return self._call(v.SetHistory(value.history).replay)
             case v.FunctionValue():
                 closure = self.name(value.parts.get("__closure__", v.NONE))
-                code, space = self.constant(value.code), self.constant(value.globals)
+                code, space = self.constant(ticking_code(value.code)), self.constant(value.globals)
                 return f"{cls}({code}, {space}, None, None, {closure})"
         builtin_bases = filter(data.is_immutable_class, data.mro(value.cls))
         base = self.constant(next(base for base in builtin_bases if "__new__" in vars(base)))

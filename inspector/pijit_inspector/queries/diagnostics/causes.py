@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pijit.trace.events import Compile, FailedGuard, Span
 from pijit.trace.hints import Hint, cause_of, for_break, for_guard, for_loop
 from pijit_inspector.queries.diagnostics import costs, workers
-from pijit_inspector.queries.model import bytecode, capture, findings, values
+from pijit_inspector.queries.model import bytecode, capture, findings, first_errors
 from pijit_inspector.queries.model.calls import count_through, outcomes_of
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.exits import ExitSite, exit_sites
@@ -32,6 +32,8 @@ class Answer(NamedTuple):
     """What the question is about, to tell it from others like it."""
     finding: object = None
     """What it explains, as ``costs`` knows that."""
+    first: first_errors.First | None = None
+    """The first NaN, infinity or overflow, if it is about one."""
 
 
 def _seconds(trace: Trace, compiles: list[int]) -> float:
@@ -46,11 +48,12 @@ def _divergences(trace: Trace) -> Iterator[Answer]:
 
 
 def _non_finite(trace: Trace) -> Iterator[Answer]:
-    for each in values.spoiled(trace):
-        question = f"Where does the first {each.first.kind} come from?"
-        lines, is_harmless = list(values.explanation(trace, each)), not each.first.reaches_result
-        seconds, cost = (0.0, "") if is_harmless else (None, "wrong results")
-        yield Answer(each.first.kind, question, lines, each.at, [each.span], [], seconds, cost)
+    for each in first_errors.of_trace(trace):
+        question = f"Where does the first {each.kind} come from?"
+        lines, at = list(first_errors.explanation(trace, each)), each.searched and each.searched.at
+        cost = "wrong results" if each.searched else "wrong results, unless the program expects it"
+        seconds, cost = (0.0, "") if each.is_harmless else (None, cost)
+        yield Answer(each.kind, question, lines, at, [each.span], [], seconds, cost, first=each)
 
 
 def _fallbacks(trace: Trace) -> Iterator[Answer]:

@@ -10,11 +10,16 @@ from pijit_inspector.queries.store.wording import abridged, counted, ranges
 
 TITLE = "Not searched"
 MOST_OF_A_KIND = 3
+_NOT_MADE = (
+    "NaNs that are loaded, written as np.nan, hidden by a library, or made by Python's own floats "
+    "or in another thread."
+)
 
 
 def _end_of_search(trace: Trace, record: Values) -> str | None:
     compile = trace.graphs[record.graph].compile
-    subject = f"NaNs in {trace.title(compile)}{trace.on_worker(trace.compiles[compile].function)}"
+    what = "Values" if "errors_missed" in trace.reader.meta else "NaNs"
+    subject = f"{what} in {trace.title(compile)}{trace.on_worker(trace.compiles[compile].function)}"
     call = f"call {record.call}"
     start = f"{calls.trip_name(record.last_trip)} of {call}" if record.last_trip else call
     if record.is_cut:
@@ -30,13 +35,20 @@ def _end_of_search(trace: Trace, record: Values) -> str | None:
 
 def _values(trace: Trace) -> Iterator[str]:
     simulations = (graph.simulation for graph in trace.graphs.values())
-    if trace.graphs and not any(each and each.has_values for each in simulations):
-        yield "NaNs and infinities: this was recorded without --values."
+    lacks_values = trace.graphs and not any(each and each.has_values for each in simulations)
+    missed = trace.reader.meta.get("errors_missed")
+    if missed is not None:
+        yield _NOT_MADE
+        places = missed.splitlines()[:MOST_OF_A_KIND]
+        yield from (f"NaNs and overflows {where}." for where in places)
+    if lacks_values:
+        what = "NaNs and infinities" if missed is None else "Operands, and division by zero"
+        yield f"{what}: this was recorded without --values."
     ends = [*filter(None, (_end_of_search(trace, each) for each in trace.values.values()))]
     yield from ends[:MOST_OF_A_KIND]
     if rest := ends[MOST_OF_A_KIND:]:
         yield f"NaNs past {counted(len(rest), 'more place')} where the search stopped."
-    if trace.values:
+    if trace.values and missed is None:
         yield "NaNs outside graphs: in code that is not jitted, and in some scalar arithmetic."
 
 

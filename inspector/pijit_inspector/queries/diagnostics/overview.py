@@ -10,11 +10,11 @@ from pijit.trace.tally import Way
 from pijit_inspector.queries.diagnostics import costs, workers
 from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
 from pijit_inspector.queries.diagnostics.workers import Disagreement
-from pijit_inspector.queries.model import calls, findings, values
+from pijit_inspector.queries.model import calls, findings, first_errors
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.exits import ExitSite, exit_sites
 from pijit_inspector.queries.model.findings import BreakSite, UnrolledLoop
-from pijit_inspector.queries.model.values import Spoiled
+from pijit_inspector.queries.model.first_errors import First
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     what: str
     subject: (
         Divergence
-        | Spoiled
+        | First
         | Fallback
         | Suspicion
         | BreakSite
@@ -71,7 +71,8 @@ def _by_kind(trace: Trace) -> list[Finding]:
         for x in trace.divergences.values()
     ]
     found += [
-        Finding(x.first.kind, trace.place(x.span), x.message, x) for x in values.spoiled(trace)
+        Finding(x.kind, trace.place(x.span), first_errors.message(trace, x), x)
+        for x in first_errors.of_trace(trace)
     ]
     found += [
         Finding("fallback", trace.place(x.span), x.message, x) for x in findings.fallbacks(trace)
@@ -101,10 +102,12 @@ def _by_kind(trace: Trace) -> list[Finding]:
 def cause(trace: Trace, finding: Finding) -> Selection | None:
     """Return what to select to show where a finding comes from."""
     item = finding.subject
-    if isinstance(item, Spoiled):
-        return selection.of_node(trace, item.at, item.first.node) or selection.of_step(
-            trace, item.at
-        )
+    if isinstance(item, First) and item.searched:
+        step, node = item.searched.at, item.searched.first.node
+        return selection.of_node(trace, step, node) or selection.of_step(trace, step)
+    if isinstance(item, First):
+        line = item.span.file, item.span.line
+        return selection.of_source_line(trace, Moment(0, 0), *line) if trace.compiles else None
     if isinstance(item, Disagreement):
         moment = item.moment(trace)
         return moment and selection.of_step(trace, moment)

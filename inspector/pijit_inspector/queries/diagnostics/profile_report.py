@@ -8,7 +8,7 @@ from typing import Any
 from pijit.trace.events import ACTIVITIES, COMPILING, LIBRARY, RECORDING, Span
 from pijit_inspector.queries.diagnostics import summary, verdicts
 from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
-from pijit_inspector.queries.model import profile
+from pijit_inspector.queries.model import profile, visits
 from pijit_inspector.queries.model.profile import Spent
 from pijit_inspector.queries.model.sites import SourceLine
 from pijit_inspector.queries.store.trace import QueryError, Trace, source_line
@@ -73,6 +73,11 @@ def activities(spent: Spent) -> list[tuple[str, float, str]]:
     return [each for each in found if each[1]]
 
 
+def visits_text(trace: Trace, line: SourceLine) -> str:
+    """Give a line's visits, or nothing if they are not known."""
+    return "" if (count := visits.of_line(trace, line)) is None else f"{count:,}"
+
+
 def calls_text(row: FunctionProfile) -> str:
     return "" if row.calls is None else counted(row.calls, "trip" if row.is_loop else "call")
 
@@ -129,9 +134,15 @@ def _line_lines(trace: Trace) -> Iterator[str]:
     found, lines = profile.of_trace(trace), chief_lines(trace)
     places = [place(trace, line) for line, _ in lines]
     width = max(map(len, places), default=0)
-    yield from ("", f"{'Lines':<8}{'time':>8} {'arrays':>9}  mostly")
+    room = max((len(visits_text(trace, line)) for line, _ in lines), default=0)
+    room, title = (max(room, len("visits")) + 1, "visits") if room else (0, "")
+    yield from (
+        "",
+        f"{'Lines':<8}{'time':>8}{title:>{room}} {'arrays':>9}  mostly",
+    )
     for where, (line, spent) in zip(places, lines, strict=True):
         figures = f"{percent(found.share(spent.seconds)):>5} {amount(spent):>10}"
+        figures += visits_text(trace, line).rjust(room)
         text = f"{clipped(kind(spent), 10):<10} {where:<{width}}  {text_of(trace, line)}"
         yield clipped(f"{figures} {allocated(spent):>9}  {text}", WIDTH + 20).rstrip()
     rest = profile.hot_lines(trace)[len(lines) :]
@@ -139,7 +150,7 @@ def _line_lines(trace: Trace) -> Iterator[str]:
     others = {more: sum(x.seconds for _, x in rest), OUTSIDE: found.outside.seconds}
     for name, seconds in others.items():
         if seconds:
-            yield f"{percent(found.share(seconds)):>5} {duration(seconds):>10} {'':>9}  {name}"
+            yield f"{percent(found.share(seconds)):>5} {duration(seconds):>10} {'':>{9 + room}}  {name}"
     if any(spent.bytes for _, spent in lines):
         yield ABOUT_BYTES
     if any(spent.is_estimate for _, spent in lines):
@@ -172,9 +183,9 @@ def _spent_json(spent: Spent) -> dict[str, Any]:
     }
 
 
-def _line_json(file: str, line: int, spent: Spent) -> dict[str, Any]:
+def _line_json(file: str, line: int, spent: Spent, count: int | None) -> dict[str, Any]:
     head = {"file": file, "line": line, "seconds": spent.seconds, "compiled": spent.is_compiled}
-    return head | {"estimated": spent.is_estimate} | _spent_json(spent)
+    return head | {"estimated": spent.is_estimate, "visits": count} | _spent_json(spent)
 
 
 def _function_json(trace: Trace, row: FunctionProfile) -> dict[str, Any]:
@@ -198,9 +209,12 @@ def as_json(trace: Trace) -> dict[str, Any]:
     _insist(trace)
     found = profile.of_trace(trace)
     hot = profile.hot_lines(trace)
-    lines = [_line_json(trace.files[file].path, line, spent) for (file, line), spent in hot]
+    lines = [
+        _line_json(trace.files[x[0]].path, x[1], spent, visits.of_line(trace, x))
+        for x, spent in hot
+    ]
     if found.outside.seconds:
-        lines.append(_line_json("", 0, found.outside))
+        lines.append(_line_json("", 0, found.outside, None))
     stacks = (
         {
             "frames": [

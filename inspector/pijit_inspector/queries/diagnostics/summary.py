@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pijit_inspector.queries.diagnostics import foreign, gaps, workers
-from pijit_inspector.queries.model import findings
+from pijit_inspector.queries.model import findings, first_errors
 from pijit_inspector.queries.model.calls import compiles_by_function, outcomes_of
 from pijit_inspector.queries.model.exits import exit_sites
 from pijit_inspector.queries.model.stages import stage_names
@@ -67,6 +67,16 @@ def summary_json(trace: Trace) -> dict[str, Any]:
         "format_version": trace.reader.version,
         "complete": trace.is_complete,
         "counts": counts(trace),
+        "first_errors": [
+            {
+                "kind": each.kind,
+                "message": first_errors.message(trace, each),
+                "file": trace.files[each.span.file].path,
+                "line": each.span.line,
+                "visit": each.visit,
+            }
+            for each in first_errors.of_trace(trace)
+        ],
         "breaks": [
             {
                 "reason": site.stop.reason,
@@ -187,6 +197,8 @@ def summary_lines(trace: Trace) -> Iterator[str]:
         totals = f"{trace.origin.title} · {headline(trace)}"
     yield f"{trace.path}: {totals}"
     yield from filter(None, (incomplete(trace), *origin_lines(trace)))
+    for first in first_errors.of_trace(trace):
+        yield f"{trace.place(first.span)}: {first_errors.message(trace, first)}"
     if not trace.functions:
         yield NOTHING_JITTED
         return

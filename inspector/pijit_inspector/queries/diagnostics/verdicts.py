@@ -23,7 +23,7 @@ from pijit.trace.events import (
     Span,
 )
 from pijit.trace.hints import for_break
-from pijit_inspector.queries.model import calls, findings, measured, profile
+from pijit_inspector.queries.model import calls, findings, measured, profile, visits
 from pijit_inspector.queries.model.exits import exit_sites
 from pijit_inspector.queries.model.profile import Spent
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -346,6 +346,8 @@ def _rows(trace: Trace) -> Iterator[FunctionProfile]:
         row.verdict = _verdict(trace, row)
         if row.is_inlined:  # Only its plain calls were counted.
             row.calls = None
+        if not row.is_loop and row.name != "<module>":  # This has the calls that were inlined too.
+            row.calls = visits.calls_of(trace, (row.span.file, row.span.line)) or row.calls
         yield row
 
 

@@ -295,6 +295,7 @@ def as_json(trace: Trace, answers: list[Answer]) -> list[dict[str, Any]]:
             "hints": each.hints,
             "file": span and trace.files[span.file].path,
             "line": span and span.line,
+            **({"visit": each.first.visit} if each.first else {}),
             "source": span and source_line(trace, span).strip(),
             "seconds": each.seconds,
             "cost": each.cost,

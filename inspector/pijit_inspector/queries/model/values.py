@@ -57,9 +57,9 @@ def spoiled(trace: Trace) -> list[Spoiled]:
     return sorted(found.values(), key=lambda each: not each.first.reaches_result)
 
 
-def explanation(trace: Trace, found: Spoiled) -> Iterator[str]:
+def details(trace: Trace, found: Spoiled) -> Iterator[str]:
+    """Yield the element, its operands and the op's statistics."""
     first = found.first
-    yield found.message
     element = f"element {list(first.index)}" if first.index else "the result"
     operands = f", from {' and '.join(first.operands)}" if first.operands else ""
     when = f", in {calls.trip_name(first.trip)}" if first.trip else ""

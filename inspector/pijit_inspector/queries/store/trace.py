@@ -15,6 +15,7 @@ from pijit.trace.events import (
     Divergence,
     Exit,
     Fallback,
+    FirstError,
     Function,
     Graph,
     Instruction,
@@ -27,6 +28,7 @@ from pijit.trace.events import (
     Stack,
     Suspicion,
     Values,
+    Visits,
     Worker,
 )
 from pijit.trace.reader import TraceReader
@@ -79,6 +81,8 @@ class Trace:
         self.stacks: dict[int, Stack] = {}
         self.intervals: dict[int, Interval] = {}
         self.decisions: dict[int, Decision] = {}
+        self.first_errors: dict[int, FirstError] = {}
+        self.visits: dict[int, Visits] = {}
         self._origins: dict[int, Origin] = {}
         self._parts = parts_held(_RECORDED)
         self.call_count, self.is_complete = 0, False
@@ -105,6 +109,8 @@ class Trace:
             Stack: self.stacks,
             Interval: self.intervals,
             Decision: self.decisions,
+            FirstError: self.first_errors,
+            Visits: self.visits,
             Origin: self._origins,
         }
         with self.reader.news() as has_news:
@@ -192,6 +198,7 @@ class Trace:
         stacks, intervals = self.stacks.values(), self.intervals.values()
         for places in (self.scopes.values(), self.decisions.values()):
             self.require("file", (each.span.file for each in places), self.files)
+        self.require("file", (each.file for each in self.visits.values()), self.files)
         self.require("scope", (each.scope for each in stacks), self.scopes)
         self.require("stack", (each.caller for each in stacks), self.stacks)
         if any(each.caller is not None and each.caller >= each.id for each in stacks):
@@ -207,6 +214,7 @@ class Trace:
         yield from (fallback.span for fallback in self.fallbacks.values())
         yield from (each.span for each in self.suspicions.values())
         yield from (each.span for each in self.divergences.values())
+        yield from (each.span for each in self.first_errors.values())
         for code in self.codes.values():
             yield code.span
             yield from (instruction.span for instruction in code.instructions)

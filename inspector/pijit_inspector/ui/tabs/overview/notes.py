@@ -6,10 +6,10 @@ from pijit.trace.events import Compile, Divergence, Fallback, Function, Suspicio
 from pijit.trace.tally import Way
 from pijit_inspector.queries.diagnostics import summary, workers
 from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
-from pijit_inspector.queries.model import findings, values
+from pijit_inspector.queries.model import findings, first_errors
 from pijit_inspector.queries.model.exits import ExitSite
 from pijit_inspector.queries.model.findings import BreakSite, UnrolledLoop
-from pijit_inspector.queries.model.values import Spoiled
+from pijit_inspector.queries.model.first_errors import First
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import counted, ranges
@@ -70,10 +70,10 @@ def details(trace: Trace, item: object, is_finding: bool) -> tuple[str, list[Sty
         where, how = findings.divergence_lines(item)
         source = explanations.quoted(trace, item.span)
         return "First divergence", [plain((where, f"bold {BAD}")), source, plain(how)]
-    if isinstance(item, Spoiled):
-        first, *rest = values.explanation(trace, item)
+    if isinstance(item, First):
+        first, *rest = first_errors.explanation(trace, item)
         lines = [plain((first, f"bold {BAD}")), explanations.quoted(trace, item.span)]
-        return f"First {item.first.kind}", [*lines, *map(plain, rest)]
+        return f"First {item.kind}", [*lines, *map(plain, rest)]
     if isinstance(item, BreakSite):
         meaning = "The graph ends here, and Python runs until capture can resume."
         return "Graph break", [

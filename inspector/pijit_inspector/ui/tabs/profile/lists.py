@@ -37,6 +37,9 @@ class LineList(Listing):
             for line, _ in lines
         ]
 
+        counts = [report.visits_text(trace, line) for line, _ in lines]
+        room = max((len(each) + 1 for each in counts if each), default=0)
+
         def row(index: int) -> ListRow:
             line, spent = lines[index]
             text = marked_source(trace, *line, Span(0, 0, 0))
@@ -44,6 +47,7 @@ class LineList(Listing):
                 (f"{report.percent(found.share(spent.seconds)):>4} ", "bold"),
                 time_bars.time_bar(spent, time_bars.longest_line(trace), BAR_WIDTH),
                 f"{report.amount(spent):>8}",
+                counts[index].rjust(room),
                 (f"{report.allocated(spent):>9} ", QUIET),
                 (f"{clipped(report.kind(spent), 9):<9} ", time_bars.COLOURS[spent.chief_activity]),
                 (f"{places[index]:>3} ", QUIET),
@@ -53,7 +57,7 @@ class LineList(Listing):
         cursor = min(self.cursor or 0, len(lines) - 1)
         name = "" if home is None else f" of {report.file_name(trace, home)}"
         self.show(
-            f"Lines{name} · own time · arrays allocated",
+            f"Lines{name} · own time{' · visits' if room else ''} · arrays allocated",
             len(lines),
             row,
             cursor,

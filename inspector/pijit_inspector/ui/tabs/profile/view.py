@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pijit_inspector.queries.diagnostics import profile_report as report
 from pijit_inspector.queries.diagnostics import summary
-from pijit_inspector.queries.model import profile
+from pijit_inspector.queries.model import first_errors, profile
 from pijit_inspector.queries.model.sites import SourceLine
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import Crumb
@@ -68,11 +68,19 @@ class ProfileView(View):
             return
         timeline = RunTimeline(self.trace, bool(self.host.palette.colours))
         title = f"The run · {report.headline(self.trace)}"
-        self.run.show(title, [timeline], note=summary.incomplete(self.trace))
+        self.run.show(title, [timeline], note=summary.incomplete(self.trace) or self._alarm())
         self.lines.draw()
         self.functions.draw()
         self.source.draw(self._line)
         self.flame.repaint()
+
+    def _alarm(self) -> str:
+        """Name the first NaN or overflow, since a trace opens here and not on its findings."""
+        trace = self.trace
+        for each in (x for x in first_errors.of_trace(trace) if not x.is_harmless):
+            place = report.place(trace, (each.span.file, each.span.line))
+            return f"{place}: {first_errors.message(trace, each)}"
+        return ""
 
     def _show(self, pane: Pane) -> None:
         self._lower = self.active = pane
