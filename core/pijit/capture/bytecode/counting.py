@@ -54,7 +54,8 @@ def _ticking_code(decoded: Decoded) -> CodeType | None:
 
 def ticking_code(code: CodeType) -> CodeType:
     """Return the code for an inner function that compiled or assembled code makes."""
-    return (code.co_filename in visits.files and decode(code).analysis(_ticking_code)) or code
+    file = visits.files.get(code.co_filename)
+    return (decode(code).analysis(_ticking_code) if file and file.has_functions else None) or code
 
 
 def assemble_counted_step(

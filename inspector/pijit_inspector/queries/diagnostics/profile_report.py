@@ -150,7 +150,8 @@ def _line_lines(trace: Trace) -> Iterator[str]:
     others = {more: sum(x.seconds for _, x in rest), OUTSIDE: found.outside.seconds}
     for name, seconds in others.items():
         if seconds:
-            yield f"{percent(found.share(seconds)):>5} {duration(seconds):>10} {'':>{9 + room}}  {name}"
+            figures = f"{percent(found.share(seconds)):>5} {duration(seconds):>10}"
+            yield f"{figures} {'':>{9 + room}}  {name}"
     if any(spent.bytes for _, spent in lines):
         yield ABOUT_BYTES
     if any(spent.is_estimate for _, spent in lines):
