@@ -76,7 +76,7 @@ class Ticks:
                     self._visit_blocks(clause, parent, scope, loop)
                 continue
             ticked: list[ast.stmt] = []
-            first = next((each for each in block if not _does_nothing(each)), None)
+            first: Any = next((each for each in block if not _does_nothing(each)), None)
             for each in block:
                 above: tuple[Line, ...] = ()
                 if each is first and is_trip and _is_endless(node):

@@ -39,15 +39,13 @@ def _is_the_same(noted: FirstError, searched: Spoiled) -> bool:
 
 @remembered
 def of_trace(trace: Trace) -> list[First]:
-    """Return the findings in the order in which they arose, with the harmless ones last."""
-    found, left = [], list(values.spoiled(trace))
-    for noted in trace.first_errors.values():
-        if searched := next((each for each in left if _is_the_same(noted, each)), None):
-            left.remove(searched)
-            found.append(First(searched.first.kind, searched.span, noted, searched))
-        else:
-            found.append(First(noted.kind, noted.span, noted, None))
-    found += [First(each.first.kind, each.span, None, each) for each in left]
+    """Return the findings, with the harmless ones last."""
+    joined, left = [], list(trace.first_errors.values())
+    for searched in values.spoiled(trace):
+        if noted := next((each for each in left if _is_the_same(each, searched)), None):
+            left.remove(noted)
+        joined.append(First(searched.first.kind, searched.span, noted, searched))
+    found = [*(First(each.kind, each.span, each, None) for each in left), *joined]
     return sorted(found, key=lambda each: each.is_harmless)
 
 
