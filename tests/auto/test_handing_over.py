@@ -2,7 +2,7 @@
 
 import pytest
 
-from monitored import check_monitored, compiled_regions, make_compiling_free
+from monitored import check_monitored, compiled_regions, make_compiling_free, run_monitored
 
 LOOP, IN_MAIN = "<module>, loop at line", "main, loop at line"
 CASES = {
@@ -371,3 +371,12 @@ def test_counting_changes_nothing(name):
     watcher = check_monitored(PLAIN[name])
     assert watcher.promoter is None
     assert any(x.count or x.entries for x in watcher.regions) or "locals" in name
+
+
+def test_a_fault_of_the_monitors_leaves_the_region_plain(monkeypatch):
+    monkeypatch.setattr("pijit.auto.estimates.Reader.read", lambda *_: 1 / 0)
+    source = "total = 0\nfor i in range(50):\n    total += i"
+    assert "ZeroDivisionError" in run_monitored(source)[0].error
+    monkeypatch.delenv("PIJIT_STRICT")
+    (loop,) = check_monitored(source).regions
+    assert "internal error" in loop.refusal

@@ -31,6 +31,8 @@ SCRIPTS = {
     "syntax warning": "for x in [1]:\n    print(x is 1)",
     "interrupt": "import signal\nfor i in range(9):\n    signal.raise_signal(signal.SIGINT)",
     "hook": "import sys\nsys.excepthook = lambda *a: print(a[2].tb_frame.f_code.co_name)\n1 / 0",
+    "recursion": "def f(n):\n    f(n + 1)\nf(0)",
+    "import by name": "import importlib\nimportlib.import_module('absent')",
     "bad import": "import broken",
     "failing import": "import failing",
     "encoding": "# coding: latin-1\r\nfor x in '\xe9':\r\n\tprint(ascii(x))\r\n",

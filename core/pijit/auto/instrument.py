@@ -9,7 +9,7 @@
                     return R.results.pop()        try:
             except R.mend(): pass                     if R.finish(): return R.results.pop()
         BODY                                      except R.mend(): pass
-        if R.is_counting:                     if not R.has_broken():
+        if R.is_counting:                     if it did not break:
             R.counter.tick() or R.check()         ELSE
         return ...
 
@@ -112,6 +112,10 @@ class _Writer:
 
     def counted(self, test: ast.expr) -> ast.expr:
         return ast.BoolOp(ast.And(), [self.ticks(), test], **self._at)
+
+    def has_not_broken(self) -> ast.expr:
+        took = [self.get("counter.breaks"), self.call("counter.breaks.pop")]
+        return self.negated(ast.BoolOp(ast.And(), took, **self._at))
 
     def hand_over(self, flag: str, run: ast.expr, may_return: bool) -> ast.stmt:
         nothing: ast.stmt = ast.Pass(**self._at)
@@ -218,7 +222,7 @@ class _Instrumenter:
             self._set(node, "test", writer.counted(node.test))
         ending = [writer.hand_over("handed_over", writer.call("finish"), may_return)]
         if node.orelse:
-            ending.append(writer.when(writer.negated(writer.call("has_broken")), node.orelse))
+            ending.append(writer.when(writer.has_not_broken(), node.orelse))
         self._set(node, "orelse", ending)
 
 

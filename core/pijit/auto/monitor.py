@@ -114,11 +114,23 @@ class Monitor:
                 return False
             if region.is_watched:
                 self._set_next_checkpoint(region, frame)
-        except RecursionError:  # The program is about to meet its limit, and plain Python says so.
-            pass
+        except BaseException as error:
+            region.handed_over.clear()
+            self._survive(error, region, frame)
         finally:
             self._is_busy = False
         return True
+
+    def _survive(self, error: BaseException, region: Region, frame: FrameType) -> None:
+        """Leave a region to plain Python after a fault of pijit's. An interrupt is raised again."""
+        if type(error) is RecursionError:  # The program is near its limit, and may well come back.
+            return
+        is_interrupt = importlib.import_module("pijit.utils.interrupts").is_interrupt(error)
+        if is_interrupt or not isinstance(error, Exception) or is_set("PIJIT_STRICT"):
+            raise error
+        region.refusal = f"internal error, so it runs as plain Python: {type(error).__name__}"
+        region.allowance = region.enter = None
+        self.stop_counting(region, frame.f_globals)
 
     def _update(
         self, region: Region, frame: FrameType, cells: Cells, gate: TripGate | None
@@ -213,7 +225,8 @@ class Monitor:
         try:
             if not self._confirms(region, sys._getframe(1)):
                 return False
-        except RecursionError:
+        except BaseException as error:
+            self._survive(error, region, sys._getframe(1))
             return False
         finally:
             self._is_busy = False

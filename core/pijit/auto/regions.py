@@ -5,10 +5,10 @@ from __future__ import annotations
 import _thread
 import ast
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, compress, islice, repeat
 from operator import length_hint
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, SimpleNamespace, TracebackType
 from typing import Any, NamedTuple, Protocol
 
 from pijit.auto.estimates import Estimate
@@ -42,6 +42,8 @@ class _Counter(_thread._local):
     """``tick`` counts, and gives False when a checkpoint is due. Each thread has its own."""
 
     tick: Callable[[], bool] = bool
+    breaks: Sequence[bool] = ()
+    """Has an item from when a loop that was handed over breaks, until its ``else`` is skipped."""
 
 
 def without_own_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -92,7 +94,6 @@ class Region:
         self.handed_over: list[Callable[[], LoopEnd | None]] = []
         """For a loop that has just ended early, what runs the rest of it."""
         self.results: list[Any] = []
-        self._has_broken = False
 
         self.estimate: Estimate | None = None
         self.variation = Variation()
@@ -153,7 +154,8 @@ class Region:
 
     def __reduce__(self) -> Any:
         """Pickle as a class that does nothing, so that a copy of the code runs without pijit."""
-        idle = {"is_counting": False, "enter": None, "handed_over": (), "has_broken": bool}
+        idle: dict[str, Any] = {"is_counting": False, "enter": None, "handed_over": ()}
+        idle["counter"] = SimpleNamespace(breaks=())
         return type, ("Region", (), idle)
 
     def __repr__(self) -> str:
@@ -190,18 +192,15 @@ class Region:
         if end is not None and end.returns:
             self.results.append(end.value)
             return True
-        self._has_broken = end is not None
+        if end is not None and getattr(self.node, "orelse", None):
+            self.counter.breaks = [True]
         return False
-
-    def has_broken(self) -> bool:
-        """Return whether the loop that ``finish`` has just run ended at a ``break``."""
-        if not self._has_broken or _thread.get_ident() != self.monitor.thread:
-            return False
-        self._has_broken = False
-        return True
 
     def mend(self) -> tuple[()]:
         """Drop the frame that handed over from the traceback, as another stood in for it."""
+        if _thread.get_ident() == self.monitor.thread:  # An interrupt may have come in between.
+            self.handed_over.clear()
+            self.counter.breaks = ()
         error = sys.exception()
         assert error is not None
         own = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]

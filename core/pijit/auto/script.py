@@ -7,7 +7,8 @@ import runpy
 import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
-from types import ModuleType, TracebackType
+from itertools import groupby
+from types import CodeType, ModuleType, TracebackType
 from typing import Any, TypeVar
 
 from pijit.auto import report
@@ -48,19 +49,30 @@ def become_main(path: str | None) -> ModuleType:
     return module
 
 
+def _module_of(traceback: TracebackType) -> str:
+    return str(traceback.tb_frame.f_globals.get("__name__"))
+
+
 def _is_own(traceback: TracebackType) -> bool:
-    name = str(traceback.tb_frame.f_globals.get("__name__"))
+    name = _module_of(traceback)
     passes_on = "__tracebackhide__" in traceback.tb_frame.f_code.co_varnames
-    is_internal = name.startswith(("pijit.auto.", "pijit_inspector.", "importlib._bootstrap"))
+    is_internal = name.startswith(("pijit.auto.", "pijit_inspector."))
     return is_internal or (passes_on and name.startswith("pijit."))
 
 
+def _may_go(traceback: TracebackType) -> bool:
+    return _is_own(traceback) or _module_of(traceback).startswith("importlib._bootstrap")
+
+
 def _programs_frames(traceback: TracebackType | None) -> TracebackType | None:
-    kept = []
+    """Leave out pijit's frames, and those of an import that Python would otherwise hide."""
+    entries, kept = [], []
     while traceback is not None:
-        if not _is_own(traceback):
-            kept.append(traceback)
+        entries.append(traceback)
         traceback = traceback.tb_next
+    for _, group in groupby(entries, _may_go):
+        if not any(map(_is_own, run := list(group))):
+            kept += run
     for each in reversed(kept):
         traceback = TracebackType(traceback, each.tb_frame, each.tb_lasti, each.tb_lineno)
     return traceback
@@ -91,6 +103,20 @@ def run_to_end(program: Callable[[], T]) -> T:
     raise error
 
 
+def _calls_left() -> int:
+    try:
+        return _calls_left() + 1
+    except RecursionError:
+        return 1
+
+
+def run_as_main(code: CodeType, module: ModuleType) -> None:
+    """Run a script's code, with as many calls left before the recursion limit as under Python."""
+    limit, left = sys.getrecursionlimit(), eval("_calls_left()")
+    sys.setrecursionlimit(2 * limit - left - 1)
+    exec(code, vars(module))
+
+
 def _set_first_path(folder: str) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = folder
@@ -108,7 +134,7 @@ def _file_runner(script: str, imports: CountingImports) -> Callable[[], Any]:
     _set_first_path(os.path.dirname(os.path.realpath(path)))
     module = become_main(path)
     code = imports.instrument(source, compile(source, path, "exec", dont_inherit=True))
-    return lambda: exec(code, vars(module))
+    return lambda: run_as_main(code, module)
 
 
 def _runner(arguments: list[str], imports: CountingImports) -> Callable[[], Any]:

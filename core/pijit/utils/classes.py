@@ -16,4 +16,5 @@ def module_of(cls: type) -> str:
 
 def class_attribute(cls: type, name: str, default: Any = None) -> Any:
     """Look a name up in a class and its bases, without running a descriptor or a hook."""
-    return next((space[name] for space in map(namespace, mro(cls)) if name in space), default)
+    classes = mro(cls) or ()  # A class that is being made has none yet.
+    return next((space[name] for space in map(namespace, classes) if name in space), default)

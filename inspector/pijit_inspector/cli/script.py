@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pijit.auto.importing import CountingImports
 from pijit.auto.monitor import Monitor
-from pijit.auto.script import become_main, run_to_end, start_monitor
+from pijit.auto.script import become_main, run_as_main, run_to_end, start_monitor
 from pijit.backends.pipeline import BACKENDS
 from pijit.dispatch import options
 from pijit.dispatch.exploring import explore_until_exit
@@ -54,7 +54,7 @@ def _run(
     if not os.environ.get("PYTHONSAFEPATH"):
         sys.path.insert(0, str(Path(script).resolve().parent))
     try:
-        exec(imports.instrument(source, code, tree), vars(become_main(path)))
+        run_as_main(imports.instrument(source, code, tree), become_main(path))
     except SystemExit as ending:
         if ending.code not in (None, 0):
             raise
