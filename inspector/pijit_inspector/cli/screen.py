@@ -50,6 +50,7 @@ def show(
         write_lines(summary_lines(trace))
         return
     os.environ.setdefault("TEXTUAL_FPS", "250")  # At 60, a key waits up to 17 ms for its frame.
+    sys.setswitchinterval(0.0002)  # Drawing gives up the GIL often, and must not wait for a thread.
     gc.disable()
     from pijit_inspector.ui.shell.app import InspectorApp
 

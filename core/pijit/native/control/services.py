@@ -248,10 +248,13 @@ class RuntimeCalls:
     def timed(self, label: Label, work: Dim | None = None) -> Iterator[None]:
         """Make the code emitted inside one task to a measurement, with all that it encloses.
 
-        A profiler also sees the enclosed parts, unless their ``work`` is known to be small.
+        A profiler also sees the enclosed parts, unless their ``work`` is known to be small. In an
+        inner loop, a kernel of unknown size is taken to be small.
         """
         is_outermost = not self._labels
-        if not is_outermost and isinstance(work, int) and work < WORK_WORTH_POSTING:
+        is_inner_kernel = label.kernel is not None and len(self._labels) > 1
+        is_small = work < WORK_WORTH_POSTING if isinstance(work, int) else is_inner_kernel
+        if is_small and not is_outermost:
             yield
             return
         self._labels.append(number := self.layout.label(label))

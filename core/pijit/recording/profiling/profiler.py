@@ -22,7 +22,7 @@ from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 50_000_000, 2_000_000_000
-"""Nanoseconds between writes, which is the most that a killed run loses."""
+"""Nanoseconds between writes. A killed run loses what came after the last."""
 INTERVALS_IN_A_RUN = 20
 PHASES_IN_A_RUN = 400
 """A phase is this share of the run so far, which is finer than any screen's columns."""

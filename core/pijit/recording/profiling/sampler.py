@@ -31,12 +31,12 @@ from pijit.native.runtime.timing import POSTS
 from pijit.recording.profiling import layout
 from pijit.utils import locks
 
-SHORTEST_PERIOD, LONGEST_PERIOD = 500, 4000
+SHORTEST_PERIOD, LONGEST_PERIOD = 500, 5000
 """Microseconds between samples. The period grows with the run, as each sample matters less."""
-SAMPLES_IN_A_RUN = 1000
+SAMPLES_IN_A_RUN, DRAINS_IN_A_RUN = 400, 4
 MOST_OVERHEAD = 0.01
 """The period grows further if reading the rows would take more than this share of the time."""
-DRAIN_PERIOD = 100_000
+SHORTEST_DRAIN, LONGEST_DRAIN = 100_000, 500_000
 _RING_WORDS, _SPARE_WORDS, _HEADER_WORDS = 1 << 18, 2048, 6
 _SAMPLING, _DRAINING = 0, 1
 _DEFAULT_HANDLER = 306
@@ -116,7 +116,7 @@ class Sampler:
         values = layout.offsets() | layout.lasting_memory()
         values |= {"numpy.malloc": self._originals[0], "numpy.calloc": self._originals[1]}
         values |= {"interpreter": layout.pointer_from("PyInterpreterState_Get"), "process": 0}
-        values |= {"period": SHORTEST_PERIOD, "drain.period": DRAIN_PERIOD}
+        values |= {"period": 0, "drain.period": 0}
         self._shared = {name: ctypes.c_int64(value) for name, value in values.items()}
         source = Path(__file__).with_suffix(".ll").read_text("utf-8")
         imports = {name: ctypes.addressof(word) for name, word in self._shared.items()}
@@ -155,6 +155,7 @@ class Sampler:
             self._drain()
             self._subscribers, self._began = (*self._subscribers, subscriber), time.monotonic()
             settings = {"process": os.getpid(), "period": SHORTEST_PERIOD}
+            settings |= {"drain.period": SHORTEST_DRAIN}
             for name, value in (settings | layout.lasting_memory()).items():
                 self._shared[name].value = value
             self._resume()
@@ -203,13 +204,15 @@ class Sampler:
         for subscriber in self._subscribers:
             subscriber(ticks, allocations)
         if ticks:
-            usual = (time.monotonic() - self._began) * 1e6 / SAMPLES_IN_A_RUN
-            usual = min(max(usual, SHORTEST_PERIOD), LONGEST_PERIOD)
+            elapsed = (time.monotonic() - self._began) * 1e6
+            usual = min(max(elapsed / SAMPLES_IN_A_RUN, SHORTEST_PERIOD), LONGEST_PERIOD)
             rows = len(ticks) + len(allocations)
             each_row = (time.thread_time() - began) * 1e6 / rows
             threads = len(ticks) / len({row.time for row in ticks})
-            affordable = min(each_row * threads / MOST_OVERHEAD, DRAIN_PERIOD / 4)
+            affordable = min(each_row * threads / MOST_OVERHEAD, SHORTEST_DRAIN / 4)
             self._shared["period"].value = round(max(usual, affordable))
+            between_drains = min(max(elapsed / DRAINS_IN_A_RUN, SHORTEST_DRAIN), LONGEST_DRAIN)
+            self._shared["drain.period"].value = round(between_drains)
 
     def _drain_apart(self) -> None:
         """Drain, and collect no garbage meanwhile: Tk, for one, aborts if it is freed here."""

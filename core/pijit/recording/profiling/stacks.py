@@ -221,6 +221,8 @@ def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
     activity, library, prelude, is_stand_in = events.PLAIN, "", None, False
     for place, (facts, offset) in enumerate(frames):
         role = facts.role
+        if library == IMPORT and role is not Role.USER:  # Such stacks are many and deep.
+            continue
         if facts.is_added_call and activity == events.PLAIN and stack:
             stack, is_stand_in = (*stack[:-1], _header(stack[-1])), True
         if role is Role.IMPORT and activity == events.DISPATCH:  # pijit loads its compiler.
@@ -231,7 +233,7 @@ def doing(frames: Sequence[Frame], is_in_graph: bool) -> Doing:
         elif role in (Role.LIBRARY, Role.IMPORT):
             if activity == events.PLAIN or (role is Role.IMPORT and activity == events.LIBRARY):
                 activity, library = events.LIBRARY, facts.library
-        elif role is Role.NEUTRAL or library == IMPORT:
+        elif role is Role.NEUTRAL:
             continue
         elif role in (Role.COMPILER, Role.RECORDER, Role.DEBUGGER):
             rest = {each.role for each, _ in frames[place:]}
