@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import add
+from itertools import groupby
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 from pijit.auto import visits
@@ -73,7 +74,9 @@ class VisitCounts:
     def __init__(self, log: VisitLog, graph: Graph | None) -> None:
         self._has_graph = graph is not None
         inputs = [node.type for node in graph.inputs] if graph else []
-        self._origins = signature.input_symbols(inputs)
+        origins = signature.input_symbols(inputs).items()
+        self._origins = {name: (x.input, x.axis) for name, x in origins if not x.is_stride}
+        """The input and the axis of each size that the call supplies."""
         self._places: list[_Place] = []
         """Each comes after its parent."""
         self._by_start: dict[Anchor, _Place] = {}
@@ -191,7 +194,7 @@ class VisitCounts:
         def run_and_count(*inputs: Array) -> list[Array]:
             if len(self._unsettled) > _MOST_UNSETTLED:
                 self.settle()
-            sizes = () if is_fixed else self._sizes(inputs)
+            sizes = self._sizes(inputs) if self._origins else ()
             try:
                 outputs = run(*inputs)
             except Exited as exited:
@@ -214,7 +217,7 @@ class VisitCounts:
         return run_and_count
 
     def _sizes(self, inputs: Sequence[Array]) -> tuple[int, ...]:
-        return tuple(signature.bind(self._origins, inputs).values()) if self._origins else ()
+        return tuple([inputs[at].shape[axis] for at, axis in self._origins.values()])
 
     def _numbers_at(self, stop: Stop, exited: Exited) -> list[Any]:
         """Return the counters at an exit, and then the trips left of the whole loops around it."""
@@ -254,8 +257,10 @@ class VisitCounts:
         runs, self._runs, unsettled, self._unsettled = self._runs, 0, self._unsettled, []
         if runs:
             sums[None, ()] = [runs]
-        for stop, sizes, numbers in unsettled:
-            own, earlier = [1, *map(int, numbers)], sums.get((stop, sizes))
+        for (stop, sizes), alike in groupby(unsettled, itemgetter(0, 1)):
+            rows = list(map(itemgetter(2), alike))
+            own = [len(rows), *(sum(map(int, column)) for column in zip(*rows, strict=True))]
+            earlier = sums.get((stop, sizes))
             sums[stop, sizes] = list(map(add, own, earlier)) if earlier else own
         for (stop, sizes), (count, *totals) in sums.items():
             for line, more in self._visits(stop, sizes, count, totals).items():
