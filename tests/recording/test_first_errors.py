@@ -113,6 +113,14 @@ def test_one_inside_a_library_is_at_the_users_line(tmp_path):
     assert firsts(tmp_path / "t")[0].library == "numpy"
 
 
+def test_the_trace_says_that_unused_results_are_not_searched(tmp_path):
+    source = "def f(x):\n  np.sqrt(x)\n  return -x\njit(f)(-np.ones(2))"
+    counted(source, False, tmp_path / "t", backend="numpy")
+    with Trace(tmp_path / "t") as trace:
+        assert not trace.first_errors
+        assert any("never used" in each for each in why.overall_json(trace)["not_searched"])
+
+
 def test_lines_that_are_not_counted_have_no_visit(tmp_path):
     with pijit.record(tmp_path / "t"), np.errstate(all="ignore"):
         np.zeros(2) / 0

@@ -6,7 +6,7 @@ an exit at the first that fails. Then the run is made again by the same code, so
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ from pijit.utils.interrupts import raise_if_interrupt
 from pijit.utils.muting import muted
 
 SOUGHT = (INVALID, OVERFLOW)
+_UNUSED = "in results that are never used, which compiled code leaves out"
 _SEARCHED: ContextVar[int] = ContextVar("searched_errors", default=0)
 """The errors that this run has already been searched for."""
 
@@ -91,6 +92,11 @@ class FirstSearch:
             verdicts.memo["unnoticed"] = sum({x.error for x in risks if _is_reported(x, verdicts)})
         errors: int = verdicts.memo["unnoticed"]
         return errors
+
+    def note_dropped(self, steps: Collection[int]) -> None:
+        """Tell the recording if passes have removed ops of these steps that could have an error."""
+        if steps and observer.current and any(x.origin in steps for x, _ in self._risks()):
+            observer.current.errors_missed(_UNUSED)
 
     def hear_flags(self, errors: int, verdicts: Verdicts) -> None:
         if (errors := errors & _wanted()) and (errors := errors & self._unnoticed(verdicts)):

@@ -188,6 +188,7 @@ class FloatRunner:
         pairs = ((node.origin, own) for node, own in self._by_node.items())
         unused = (risk for origin, own in pairs if origin in origins for risk in own)
         self._unused = [risk for risk in unused if risk.error != UNDERFLOW]
+        self.search.note_dropped(origins)
         return fast
 
     def runner(self, fast: Executable) -> Executable:
