@@ -208,7 +208,8 @@ def _of_group(trace: Trace, group: costs.Group) -> Answer:
     first = group.subjects[0]
     if isinstance(first, Compile):
         compiles = sorted((x for x in group.subjects if isinstance(x, Compile)), key=lambda x: x.id)
-        answer, count = _recompile(trace, compiles), counted(len(compiles), "recompile")
+        answer = _recompile(trace, compiles)
+        count = counted(len(compiles), "recompile") if compiles[1:] else ""
     else:
         answer = next(each for each in of_trace(trace) if each.finding == first)
         answer = answer._replace(lines=[answer.lines[0] + group.others, *answer.lines[1:]])

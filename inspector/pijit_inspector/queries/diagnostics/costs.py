@@ -7,7 +7,7 @@ from pijit.trace.events import PLAIN, Compile, Fallback, Span
 from pijit.trace.hints import cause_of
 from pijit_inspector.queries.diagnostics import verdicts
 from pijit_inspector.queries.diagnostics.verdicts import FunctionProfile
-from pijit_inspector.queries.model import bytecode, findings, libraries, profile
+from pijit_inspector.queries.model import bytecode, calls, findings, libraries, profile
 from pijit_inspector.queries.model.exits import ExitSite, exit_sites
 from pijit_inspector.queries.model.findings import BreakSite, UnrolledLoop
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -15,7 +15,7 @@ from pijit_inspector.queries.store.wording import duration
 
 LEAST_PLAIN_SHARE = 0.02
 """Code that stayed plain is a finding from this share of the run."""
-LEAST_PLAIN_SECONDS = 0.05
+LEAST_PLAIN_SECONDS = LEAST_NAMED_SECONDS = 0.05
 Subject = BreakSite | ExitSite | UnrolledLoop | Compile | Fallback | FunctionProfile
 
 
@@ -33,8 +33,9 @@ class Price(NamedTuple):
 
     def words(self, trace: Trace) -> str:
         names = ("compiling", "in guards and breaks", "in plain Python")
-        parts = sorted(((x, name) for x, name in zip(self, names, strict=True) if x), reverse=True)
-        if not parts:
+        largest, *rest = sorted(zip(self, names, strict=True), reverse=True)
+        parts = [largest, *(each for each in rest if each[0] >= LEAST_NAMED_SECONDS)]
+        if not self.seconds:
             return "no time that the profile saw"
         share = min(profile.of_trace(trace).share(self.seconds), 1)
         return f"{', '.join(f'{duration(x)} {name}' for x, name in parts)}: {share:.0%} of the run"
@@ -102,14 +103,19 @@ def left_plain(trace: Trace) -> list[FunctionProfile]:
     ]
 
 
+def _causes(compile: Compile) -> frozenset[str]:
+    return frozenset(cause_of(x.guard, x.expected, x.actual) for x in compile.failed or ())
+
+
 def _place_and_cause(trace: Trace, subject: Subject) -> tuple[Span, Hashable]:
     match subject:
         case BreakSite(stop=stop, compiles=compiles):
             spans = [span for _, span in stop.stack]
             return libraries.innermost_own(trace, compiles[0], spans) or subject.span, stop.reason
-        case Compile(failed=failed):
-            span = failed[0].span if failed else trace.codes[subject.code].span
-            return span, frozenset(cause_of(x.guard, x.expected, x.actual) for x in failed or ())
+        case Compile():  # The parts after a break recompile for what made the first part do so.
+            causes, in_call = _causes(subject), calls.made_by(trace)[subject.function, subject.call]
+            first = next(x for x in in_call if x.failed is not None and _causes(x) == causes)
+            return first.failed[0].span if first.failed else trace.codes[first.code].span, causes
         case UnrolledLoop(declined=declined):
             return declined.span, declined.message
         case FunctionProfile():
