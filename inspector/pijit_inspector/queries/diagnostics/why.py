@@ -25,7 +25,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import QueryError, Trace, source_line, source_lines
-from pijit_inspector.queries.store.wording import clipped, counted, duration
+from pijit_inspector.queries.store.wording import clipped, counted, duration, nanoseconds
 
 SCREEN_LINES, LINES_PER_FINDING = 23, 3
 LEAST_LISTED, MOST_LISTED = 3, 6
@@ -43,7 +43,9 @@ def _for_whole_run(trace: Trace, answer: Answer) -> Answer:
     if not (work and answer.seconds):
         return answer
     seconds = answer.seconds * work.runs
-    return answer._replace(seconds=seconds, cost=f"about {duration(seconds)}, from {answer.cost}")
+    once = f"{nanoseconds(answer.seconds * 1e9)} in one timed run"
+    cost = f"about {duration(seconds)}, from {once} and {counted(work.runs, 'run')} of its graph"
+    return answer._replace(seconds=seconds, cost=cost)
 
 
 def _weight(trace: Trace, answer: Answer) -> float:

@@ -124,7 +124,8 @@ def trip_name(trip: Iterable[int]) -> str:
 def run_name(trace: Trace, compile: int, call: int) -> str:
     """Name a run, as in ``call 3``. A resumed part or a callee may run often in one call."""
     record = trace.compiles[compile]
-    is_whole = record.resume_offset is None and record.code == trace.functions[record.function].code
+    own, root = trace.codes[record.code], trace.codes[trace.functions[record.function].code]
+    is_whole = record.resume_offset is None and (own.name, own.span) == (root.name, root.span)
     return f"call {call}" if is_whole else f"one run in call {call}"
 
 
