@@ -37,7 +37,7 @@ from pijit_inspector.readers.opening import opened
 Case = tuple[str, Callable[..., Any], tuple[Any, ...]]
 SECONDS_FOR_A_CASE = 1.0
 BATCH = 10_240
-PAIRS_OF_RUNS = 5
+PAIRS_OF_RUNS = 3
 SCRIPTS = [Path(__file__).parents[1] / "examples/waves.py"]
 
 
@@ -206,31 +206,41 @@ def many_tasks(folder: Path) -> None:
         row(f"{count:,}", f"{seconds:.1f}", peak // 1000)
 
 
-def _run_seconds(script: Path, folder: Path, trace: Path | None) -> float:
-    """Return the CPU time of one run with an empty cache. Threads that wait by spinning are off."""
+def _start(script: Path, folder: Path, trace: Path | None) -> subprocess.Popen[bytes]:
+    """Start a run with an empty cache, and without the threads that wait by spinning."""
+    own = tempfile.mkdtemp(dir=folder)
     settings = dict.fromkeys(("PIJIT_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    settings |= {"PIJIT_CACHE_DIR": tempfile.mkdtemp(dir=folder), "PIJIT_TRACE": str(trace or "")}
+    settings |= {"PIJIT_CACHE_DIR": f"{own}/cache", "PIJIT_TRACE": str(trace or "")}
     way = [] if re.search(r"@.*\bjit\b", script.read_text()) else ["-m", "pijit"]
-    command = [sys.executable, *way, script.resolve()]
-    before = os.times()
-    subprocess.run(command, cwd=folder, env=os.environ | settings, check=True, capture_output=True)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
+    command, quiet = [sys.executable, *way, str(script.resolve())], subprocess.DEVNULL
+    return subprocess.Popen(command, cwd=own, env=os.environ | settings, stdout=quiet, stderr=quiet)
+
+
+def _cpu_seconds(run: subprocess.Popen[bytes]) -> float:
+    _, run.returncode, usage = os.wait4(run.pid, 0)
+    assert run.returncode == 0, run.args
+    return usage.ru_utime + usage.ru_stime
+
+
+def _pair(script: Path, folder: Path, trace: Path) -> list[float]:
+    """Time a plain and a recorded run at once on one core, so that other load slows both alike."""
+    runs = [_start(script, folder, each) for each in (None, trace)]
+    for each in runs:
+        os.sched_setaffinity(each.pid, [max(os.sched_getaffinity(0))])
+    return list(map(_cpu_seconds, runs))
 
 
 def whole_runs(folder: Path, scripts: Sequence[Path] = SCRIPTS) -> None:
-    names = ("not recorded", "recorded", "added", "least and most", "the recorder's own share")
+    names = ("not recorded", "recorded", "added", "least and most")
     header("A whole run, CPU seconds", "script", *names)
     for script in scripts:
-        trace, pairs = folder / "run.pijit", []
-        for _ in range(PAIRS_OF_RUNS):
-            pairs.append((_run_seconds(script, folder, None), _run_seconds(script, folder, trace)))
+        trace = folder / "run.pijit"
+        pairs = [_pair(script, folder, trace) for _ in range(PAIRS_OF_RUNS)]
         plain, recorded = (statistics.median(column) for column in zip(*pairs, strict=True))
         added = sorted(second / first - 1 for first, second in pairs)
         with opened(trace, simulates=False) as last:
-            spent = profile.of_trace(last).total
-        spread, own = f"{added[0]:.0%} to {added[-1]:.0%}", spent.of(events.RECORDING)
-        figures = f"{statistics.median(added):.0%}", spread, f"{own / spent.seconds:.0%}"
+            assert profile.of_trace(last).samples
+        figures = f"{statistics.median(added):.0%}", f"{added[0]:.0%} to {added[-1]:.0%}"
         row(script.stem, f"{plain:.2f}", f"{recorded:.2f}", *figures)
 
 
