@@ -248,9 +248,10 @@ def test_a_share_names_its_total_and_what_it_was_worked_out_from(with_library, w
     path = rewritten(path, tmp_path, "Measurement", slow_to_wake)
     with Trace(path) as trace:
         count, own = len(trace.measurements[1].spent), trace.files[0].path
+        call = trace.measurements[1].call
         assert sum(x.nanoseconds for x in measured.by_line(trace, 1)) == pytest.approx(count * 1e5)
     text = why(path, f"{own}:{line + 1}")
-    assert f"100 µs: {1 / count:.0%} of the {count}00 µs of graph 0's tasks in call 2" in text
+    assert f"100 µs: {1 / count:.0%} of the {count}00 µs of graph 0's tasks in call {call}" in text
     (host,) = [x for x in why(path, "--json")["findings"] if x["kind"] == "host op"]
     assert host["seconds"] == pytest.approx(50 * 1e-4)
     assert host["cost"].startswith("about 5.0 ms, from 100 µs in one timed run")
