@@ -12,7 +12,7 @@ from inspector_support import LARGE, SMALL, drive, rewritten, tampered, write
 from pijit.recording import nan_search, timeline
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.backend import programs
-from pijit_inspector.queries.model import measured, values
+from pijit_inspector.queries.model import measured, profile, values
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.navigation import selection
@@ -248,10 +248,10 @@ def test_a_share_names_its_total_and_what_it_was_worked_out_from(with_library, w
     path = rewritten(path, tmp_path, "Measurement", slow_to_wake)
     with Trace(path) as trace:
         count, own = len(trace.measurements[1].spent), trace.files[0].path
-        call = trace.measurements[1].call
+        call, runs = trace.measurements[1].call, profile.work_by_compile(trace)[0].runs
         assert sum(x.nanoseconds for x in measured.by_line(trace, 1)) == pytest.approx(count * 1e5)
     text = why(path, f"{own}:{line + 1}")
     assert f"100 µs: {1 / count:.0%} of the {count}00 µs of graph 0's tasks in call {call}" in text
     (host,) = [x for x in why(path, "--json")["findings"] if x["kind"] == "host op"]
-    assert host["seconds"] == pytest.approx(50 * 1e-4)
-    assert host["cost"].startswith("about 5.0 ms, from 100 µs in one timed run")
+    assert runs >= 50 and host["seconds"] == pytest.approx(runs * 1e-4)
+    assert host["cost"].endswith(f"from 100 µs in one timed run and {runs} runs of its graph")

@@ -36,11 +36,11 @@ def _run_seconds(trace: Trace) -> float | None:
 
 @remembered
 def of_trace(trace: Trace) -> CompileTime | None:
-    """Return the time spent compiling, without compiles from before the recording."""
+    """Return the time spent compiling, without earlier compiles and those made to be explored."""
     seconds = {
         each.id: sum(findings.seconds_by_stage(trace, [each.id]).values())
         for each in trace.compiles.values()
-        if not each.was_cached
+        if not each.was_cached and not trace.functions[each.function].is_explored
     }
     if not any(seconds.values()):
         return None

@@ -173,6 +173,8 @@ def _function_lines(trace: Trace) -> Iterator[str]:
 def text_lines(trace: Trace) -> list[str]:
     """Return the profile as text, or raise ``QueryError`` if the trace has none."""
     _insist(trace)
+    if not profile.hot_lines(trace):
+        return [f"{trace.path}: {headline(trace)}", "No sample fell in your code."]
     return [*_run_lines(trace), *_line_lines(trace), *_function_lines(trace)]
 
 
