@@ -23,8 +23,7 @@ def test_breaks_are_reported_once_and_cost_only_themselves(name):
     function, reasons = BREAKING[name]
     stats = check(function, make=arguments)
     assert stats.graphs >= 1
-    assert stats.breaks == len(reasons)
-    assert bool(stats.fallbacks) == (name == "long_loop")  # Its trips do too little to gain.
+    assert (stats.breaks, stats.fallbacks) == (len(reasons), 0)
     for _ in range(2):
         with pytest.raises(pijit.GraphBreakError, match="|".join(reasons)):
             pijit.jit(function, fullgraph=True)(*arguments())

@@ -228,6 +228,7 @@ def overflows_in_a_callee(x, n, bad):
 @pytest.mark.parametrize("program", [overflows_once, overflows_first, overflows_in_a_callee])
 def test_after_a_failed_check_python_runs_a_few_trips_only(program, backend, monkeypatch):
     monkeypatch.setattr("pijit.dispatch.exits.PLAIN_NANOSECONDS", 10_000)
+    monkeypatch.setattr("pijit.ir.work.LONG", 1)  # A short graph is simply repeated in Python.
     stats = check(program, np.zeros(4), 60, 5, backend=backend)
     assert stats.fallbacks == 2
     assert stats.graphs >= 2  # The second is the rest of the loop.

@@ -8,17 +8,19 @@ LOADING_LLVM = 120_000_000
 CAPTURE = 4_000_000
 STEP = 8_000
 """Tracing one instruction."""
-GRAPH = 15_000_000
+GRAPH = 25_000_000
 """Any graph, besides its nodes."""
-NODE = 450_000
+NODE = 400_000
 BREAK_SITE = 60_000_000
 """The further captures and graphs that one break leads to."""
-NODES_PER_OPERATION = 2.5
+NODES_PER_OPERATION = 1.3
 """Of one operator or call in the source."""
 
 CALL = 1_500
 """Entering compiled code from the top of a function."""
-LOOP_ENTRY = 60_000
+RETURNED_ELEMENT = 0.6
+"""Storing and loading what a function returns, which a compiled caller would have fused."""
+LOOP_ENTRY = 120_000
 """Entering a loop from a running frame, and giving the frame its variables back."""
 BREAK = 5_000
 HOST_OP = 2_500

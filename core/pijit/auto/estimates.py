@@ -42,6 +42,8 @@ class Estimate:
         """The operators and calls that a graph would hold, and all the syntax that was read."""
         self.obstacle = ""
         """The first thing that has to run in Python each time, with its line."""
+        self.returned = 0.0
+        """The elements of the arrays that it returns."""
         self.library_time = 0.0
         """The part of ``plain`` in matrix products and host ops, which is never saved."""
         self.has_arrays = self.has_objects = self.may_leave = False
@@ -103,6 +105,8 @@ class Reader:
         self._add(_PYTHON_OP if self._is_loop else _PYTHON_CALL, 0, 0)
         if isinstance(node, ast.While):
             self.value(node.test)
+        elif isinstance(node, ast.FunctionDef):  # An inner loop may be all that reads a parameter.
+            self.estimate.inputs.update({each.arg for each in node.args.args} - self._changing)
         self._statements(node.body)
         self.estimate.stored = self._changing if self._is_loop else set()
         self.estimate.packing = costs.PACKED_ITEM * sum(self.estimate.lists.values())
@@ -175,8 +179,11 @@ class Reader:
                 self._statements(body)
             case ast.Try():
                 self._statements(node.body + node.orelse + node.finalbody)
-            case ast.Return() | ast.Expr() | ast.AnnAssign():
-                self.estimate.may_leave |= type(node) is ast.Return
+            case ast.Return(value):
+                self.estimate.may_leave, result = True, value and self.value(value)
+                arrays = map(as_numbers, result[:_SHORT] if type(result) is list else [result])
+                self.estimate.returned += self._share * sum(x.size for x in arrays if x)
+            case ast.Expr() | ast.AnnAssign():
                 if node.value is not None:
                     self.value(node.value)
             case ast.Break():

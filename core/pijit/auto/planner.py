@@ -161,7 +161,9 @@ class Plan:
         if region.is_loop and region.parent and region.parent.count:
             entries = 1 / max(region.per_parent, 1)
         # A loop's first trip is always plain.
-        entry = costs.LOOP_ENTRY + totals.saving if region.is_loop else costs.CALL
+        entry = costs.LOOP_ENTRY + totals.saving
+        if not region.is_loop and region.estimate:
+            entry = costs.CALL + costs.RETURNED_ELEMENT * region.estimate.returned
         packings = entries + totals.breaks
         saving = totals.saving - entries * entry - totals.breaks * costs.BREAK
         saving -= packings * totals.packing

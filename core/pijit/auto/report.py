@@ -55,6 +55,10 @@ def _why_plain(monitor: Monitor, plan: Plan, region: Region) -> tuple[str, str]:
     if not saving:
         return "each run is too short to repay entering compiled code", "give each call more work"
     cost = plan.cost(region) + monitor.start_cost
+    if any(each.compiled_runs for each in plan.below(region)):
+        return "its hot parts are compiled, and the rest would not repay another compile", ""
+    if saving * region.count > cost:
+        return "too little of its run was known to be left, at any point, to repay a compile", ""
     saved = _milliseconds(saving * region.count)
     return f"compiling would take {_milliseconds(cost)} and save {saved} in this run", ""
 

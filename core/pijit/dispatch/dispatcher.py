@@ -128,7 +128,8 @@ class Dispatcher:
         except Abandoned as abandoned:
             assert entry is not None
             self.compiler.note_failure(entry, abandoned.failure)
-            return None, NOT_NOW
+            if not entry.returns:
+                return None, NOT_NOW
         except Handover as handover:
             assert entry is not None
             self.compiler.note_handover(entry, handover)
