@@ -17,12 +17,13 @@ from pijit.errors import DeviceError, EncodingError
 from pijit.ir import parser, stored
 from pijit.program import control
 from pijit.program.module import Module
-from pijit.recording import timeline
+from pijit.recording import graph_records, timeline
 from pijit.replay import reproduce
 from pijit.targets import load_target
 from pijit.trace import events
 from pijit.trace.reader import TraceReader
 from pijit_inspector.cli.main import main
+from pijit_inspector.readers.opening import opened
 from pijit_inspector.recompiling import running, snapshots
 from support import assert_same
 
@@ -105,9 +106,11 @@ def halve(x, y):
 )
 def test_a_cut_schedule_names_its_budget(limit, function, words, tmp_path, monkeypatch):
     monkeypatch.setattr(timeline, limit, 3)
+    monkeypatch.setattr(graph_records, "NODES_AT_ONCE", 0)  # As for any graph near these limits.
     with pijit.record(path := tmp_path / "run.pijit"):
         pijit.jit(function, backend="numpy")(X, np.ones(9000))
-    (graph,) = TraceReader(path).records(events.Graph).values()
+    with opened(path) as trace:
+        (graph,) = trace.graphs.values()
     assert graph.tasks_cut and f"budget of 3 {words}" in graph.simulation.why_cut
 
 

@@ -116,7 +116,8 @@ def test_a_notebooks_cells_are_in_the_trace_and_in_its_workers(tmp_path, monkeyp
     for name in ("run.pijit", "worker.pijit"):
         with Trace(tmp_path / name) as trace:
             texts = {each.path: each.text.splitlines() for each in trace.files.values()}
-            assert sorted(texts) == ["In[1]", "In[2]"]
+            profiled = "In[3]" if name == "run.pijit" else "<string>"  # It makes the call.
+            assert texts.keys() - {profiled} == {"In[1]", "In[2]"}
             assert (texts["In[1]"], texts["In[2]"][3]) == (
                 cells[0].split("\n"),
                 "    return helper(x) * 2",

@@ -1,5 +1,6 @@
 """What LLVM is spared: kernels that exist, and passes on code between large kernels."""
 
+import contextlib
 import gc
 import platform
 import subprocess
@@ -71,6 +72,23 @@ def test_a_compile_starts_no_collection_and_puts_the_threshold_back():
         gc.callbacks.remove(note)
     assert kept and not during
     pijit.jit(lambda x: x + 2)(np.ones(3))
+    assert gc.get_threshold() == usual
+
+
+@pytest.mark.parametrize("compile_ends_first", [True, False])
+def test_a_compile_that_overlaps_the_samplers_work_puts_the_threshold_back(compile_ends_first):
+    usual, compiling = gc.get_threshold(), contextlib.ExitStack()
+
+    def begin():
+        compiling.enter_context(collector.rare_collections())
+
+    with compiling:
+        if compile_ends_first:
+            begin()
+            collector.without_collections(compiling.close)
+        else:
+            collector.without_collections(begin)
+            assert gc.get_threshold()[0] == collector.ALLOCATIONS_BETWEEN_COLLECTIONS
     assert gc.get_threshold() == usual
 
 

@@ -280,3 +280,22 @@ def test_a_fork_sees_one_thread_and_sampling_goes_on(tmp_path):
     done = run(tmp_path, script)
     assert (done.stdout, done.stderr) == (b"1\n", b"")
     assert read(tmp_path / "run.pijit")[1]["after"]["seconds"] > 0.1
+
+
+COMMAND = """
+import dataclasses, time, pijit
+Point = dataclasses.make_dataclass("Point", [f"x{n}" for n in range(50)])
+def work():
+    end = time.monotonic() + 0.25
+    while time.monotonic() < end:
+        Point(*range(50))
+with pijit.record("run.pijit"):
+    work()
+"""
+
+
+def test_a_command_is_the_users_code_and_what_it_generates_is_not(tmp_path):
+    subprocess.run([sys.executable, "-c", COMMAND], cwd=tmp_path, check=True, timeout=60)
+    with Trace(tmp_path / "run.pijit") as trace:
+        stacks = profile_report.as_json(trace)["stacks"]
+    assert {name for each in stacks for name, _ in each["frames"]} == {"<module>", "work"}

@@ -19,7 +19,7 @@ PACKAGES = ("pijit", "pijit_inspector")
 
 def test_each_example_has_a_sample():
     examples = {path.stem for path in (ROOT / "examples").glob("*.py")}
-    unsampled = {"by_hand", "dask_cluster", "device_options", "gpt2", "make_sample_traces"}
+    unsampled = {"by_hand", "dask_cluster", "device_options", "gpt2", "make_sample_traces", "waves"}
     assert set(SAMPLES) == examples - unsampled
 
 

@@ -8,6 +8,7 @@ from inspector_support import ROOT, inspect
 from pijit_inspector.queries.backend import memory, programs
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 
 
 def block(x, w1, w2):
@@ -83,7 +84,7 @@ def test_a_value_lives_from_the_first_task_that_touches_it_to_the_last(function,
     with pijit.record(path := tmp_path / "t.pijit"):
         jitted(*arrays)
     assert (jitted.stats.graphs, jitted.stats.breaks) == (1, 0)
-    with Trace(path) as trace:
+    with opened(path) as trace:
         assert assert_views_agree(trace) >= 2
         schedule = schedule_of(trace, 0)
         for value in memory.workspaces(trace, 0).blocks:

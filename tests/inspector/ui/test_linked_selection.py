@@ -16,7 +16,7 @@ from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.navigation import rewrites, selection
 from pijit_inspector.queries.navigation.breadcrumb import breadcrumb
 from pijit_inspector.queries.navigation.breakpoints import op_name
-from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 
 WORKLOADS = kernels.WORKLOADS | loops.PROGRAMS
 START = Moment(0, 0)
@@ -41,8 +41,8 @@ def trace(request, tmp_path_factory):
         pijit.jit(function, backend="numpy", fullgraph=True)(
             *make_args("small", np.random.default_rng(0))
         )
-    with Trace(path) as opened:
-        yield opened
+    with opened(path) as whole:
+        yield whole
 
 
 def check_tasks(trace):

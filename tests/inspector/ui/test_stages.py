@@ -140,7 +140,7 @@ def test_machine_code_leads_back_to_the_source(attention, stage, words):
 def test_memory_shows_peaks_and_reuse(settle, size):
     async def journey(user):
         await user.press("5")
-        assert "▲ peak 20 KiB" in user.sees("chart") and "without reuse" in user.sees("chart")
+        assert "▲ peak 20.3 KiB" in user.sees("chart") and "without reuse" in user.sees("chart")
         await user.press("down")
         assert re.search(r"reuses %\d+ add", user.reads("details")) and "task " in user.sees(
             "breadcrumb"

@@ -7,7 +7,6 @@ line's arithmetic to a later line. A signal has the same fault, and interrupts s
 
 import atexit
 import ctypes
-import gc
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -29,7 +28,7 @@ from pijit.native.llvm.linking import (
 )
 from pijit.native.runtime.timing import POSTS
 from pijit.recording.profiling import layout
-from pijit.utils import locks
+from pijit.utils import collector, locks
 
 SHORTEST_PERIOD, LONGEST_PERIOD = 500, 5000
 """Microseconds between samples. The period grows with the run, as each sample matters less."""
@@ -43,7 +42,6 @@ _DEFAULT_HANDLER = 306
 """The place of ``PyDataMem_DefaultHandler`` in NumPy's table of C functions."""
 _MALLOC_OFFSET = 136
 """In a ``PyDataMem_Handler``, where ``calloc`` follows it."""
-_NEVER = (1 << 31) - 7
 _EXPORTS = ("start", "stop", "counting_malloc", "counting_calloc", "object_at")
 
 
@@ -216,13 +214,7 @@ class Sampler:
 
     def _drain_apart(self) -> None:
         """Drain, and collect no garbage meanwhile: Tk, for one, aborts if it is freed here."""
-        thresholds = gc.get_threshold()
-        gc.set_threshold(_NEVER)
-        try:
-            self._drain()
-        finally:
-            if gc.get_threshold()[0] == _NEVER:  # Or else the program has set its own.
-                gc.set_threshold(thresholds[0])
+        collector.without_collections(self._drain)
 
 
 @cache

@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import sys
+import threading
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -94,13 +95,37 @@ def _role_of_file(file: str) -> tuple[Role, str]:
     return Role.LIBRARY, re.split(r"[./]", inside)[0]
 
 
+def _command() -> list[CodeType]:
+    """Return the code of ``python -c`` with all that it defines, if that is what is running."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame and frame.f_back:
+        frame = frame.f_back
+    found = [frame.f_code] if frame and frame.f_code.co_filename == "<string>" else []
+    for code in found:
+        found += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return found
+
+
+_COMMAND = _command()
+
+
+def _is_of_command(code: CodeType) -> bool:
+    """Tell the command's code from that of ``exec``, whose file is ``<string>`` too."""
+    if code.co_name == "<module>":
+        return any(code is each for each in _COMMAND)
+    place = code.co_qualname, code.co_firstlineno  # A copy with counters keeps these.
+    return any(place == (each.co_qualname, each.co_firstlineno) for each in _COMMAND)
+
+
 def _is_generated(code: CodeType) -> bool:
     """Return whether code has no source, as the methods that ``dataclass`` writes have none."""
     file = code.co_filename
     if os.sep in file or file.endswith(".py"):
         return False
     main = getattr(sys.modules.get("__main__"), "__dict__", {})
-    is_typed = file in ("<string>", "<stdin>") and "__file__" not in main
+    if file == "<string>":
+        return "__file__" in main or not _is_of_command(code)
+    is_typed = file == "<stdin>" and "__file__" not in main
     return not (is_typed or file in linecache.cache or cells.cell(file, code))
 
 

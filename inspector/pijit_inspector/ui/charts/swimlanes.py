@@ -227,6 +227,8 @@ class Swimlanes(TimePane):
     def _memory_row(self, schedule: Schedule) -> Styled:
         peak = schedule.most_memory(0, math.inf)
         size = byte_size(peak).replace("iB", "").replace(" ", "")
+        if len(size) > 4 and "." in size:  # The label has no room for a fraction.
+            size = f"{float(size[:-1]):.0f}{size[-1]}"
         return labelled((f" memory{size:>5}", QUIET), self.levels(schedule.most_memory, peak))
 
     def rows(self, first: int, count: int) -> list[Styled]:
