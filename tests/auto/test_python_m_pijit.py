@@ -165,4 +165,5 @@ def test_a_scripts_loop_may_hold_views_that_nothing_reads_later(ending, tmp_path
     assert output == run(tmp_path, "script.py")[1]
     with Trace(tmp_path / "script.pijit") as trace:
         assert any(each.stop for each in trace.compiles.values()) == ("globals" in ending)
+        assert trace.compiles[0].call == 1
     assert functions == ["<module>, loop at line 4"]

@@ -395,7 +395,8 @@ class Recorder:
 
         The long work comes before any id is taken, so that an interrupt in it does no harm.
         """
-        owner, call = self._log_of(function).id, self._call_number(function)
+        owner = self._log_of(function).id
+        call = self._call_number(function) or 1  # A promoted region compiles before its first call.
         prepared = None
         if graph:
             firsts = first_trips(graph.captured, rows)
