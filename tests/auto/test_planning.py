@@ -53,8 +53,8 @@ def test_the_same_counts_give_the_same_choice_whatever_a_recording_counts():
 
 
 def test_a_callee_is_compiled_when_the_loop_around_it_has_to_break():
-    source = STEP + "x = np.ones(200_000)\nfor i in range(3000):\n    x = step(x)\n    print(i)"
-    watcher = run_monitored(source.replace("range(3000)", "range(1500)"))[1]
+    source = STEP + "x = np.ones(200_000)\nfor i in range(2000):\n    x = step(x)\n    print(i)"
+    watcher = run_monitored(source)[1]
     assert compiled_regions(watcher) == ["step"]
 
 

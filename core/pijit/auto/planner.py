@@ -167,6 +167,10 @@ class Plan:
         packings = entries + totals.breaks
         saving = totals.saving - entries * entry - totals.breaks * costs.BREAK
         saving -= packings * totals.packing
+        if totals.breaks:  # What its callees return is likely to be stored at a break too.
+            parts = (x for x in self._parts[region] if not self._stands_apart(x.region))
+            returned = (x.runs * x.region.estimate.returned for x in parts if x.region.estimate)
+            saving -= costs.RETURNED_ELEMENT * sum(returned)
         if saving <= _LEAST_SHARE * totals.plain:
             return 0
         return saving * (1 if totals.is_numeric else _TRUST_WITHOUT_ARRAYS)

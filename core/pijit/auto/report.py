@@ -53,7 +53,7 @@ def _why_plain(monitor: Monitor, plan: Plan, region: Region) -> tuple[str, str]:
     if not totals.is_numeric:
         return "it works on Python objects, and on no arrays", "keep its numbers in NumPy arrays"
     if not saving:
-        return "each run is too short to repay entering compiled code", "give each call more work"
+        return "each run is too short to repay entering compiled code", "give it larger arrays"
     cost = plan.cost(region) + monitor.start_cost
     if any(each.compiled_runs for each in plan.below(region)):
         return "its hot parts are compiled, and the rest would not repay another compile", ""

@@ -7,6 +7,7 @@ from typing import Any
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PIJIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INSPECTOR = f"{os.sep}pijit_inspector{os.sep}"
 
 
 def package_of(globals: dict[str, Any]) -> str:
@@ -36,9 +37,8 @@ def is_installed(globals: dict[str, Any]) -> bool:
 
 def is_users_file(file: str) -> bool:
     """Return whether a source file is neither installed, nor Python's, nor pijit's."""
-    return not _is_installed_file(file) and not file.startswith(
-        (_STANDARD_LIBRARY, _PIJIT, "<frozen ")
-    )
+    is_known = file.startswith((_STANDARD_LIBRARY, _PIJIT, "<frozen ")) or _INSPECTOR in file
+    return not is_known and not _is_installed_file(file)
 
 
 def runs_statements(code: CodeType) -> bool:

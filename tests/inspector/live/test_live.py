@@ -157,6 +157,14 @@ def test_a_script_that_cannot_start_gives_its_error_and_status(tmp_path):
     assert program.status == 1 and any("SyntaxError" in line for line in program.output)
 
 
+def test_a_script_that_does_not_use_pijit_pauses_at_its_first_array_function(tmp_path):
+    text = "import numpy as np\ndef double(x):\n    return x * 2\ndouble(np.ones(3))\n"
+    job = ScriptJob(str(write(tmp_path / "s.py", text)), [], str(tmp_path / "t"), [], None, False)
+    with Debuggee(job.command, dict(os.environ)) as program:
+        assert program.wait_for_trace() and program.read_pause()
+        assert [each.name for each in program.pause.values] == ["x"]
+
+
 def test_a_trace_that_is_being_written_is_followed(tmp_path):
     double = pijit.jit(lambda x: x * 2, backend="numpy")
 

@@ -12,7 +12,7 @@ from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered, source_line
 from pijit_inspector.queries.store.wording import abridged, counted, duration
 
-NOTHING_JITTED = "Nothing was jitted: no function wrapped by pijit.jit or named with -f was called."
+NOTHING_JITTED = "Nothing was jitted: no jitted function was called, and no other was chosen."
 INCOMPLETE = "The recording has not finished, so its last calls may be missing."
 MOST_UNKNOWN = 8
 
