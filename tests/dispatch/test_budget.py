@@ -155,6 +155,21 @@ def test_a_long_function_with_breaks_has_only_its_hot_parts_compiled(tmp_path):
     assert [each.name for each in raised.traceback][1:] == ["program"]
 
 
+def kernel(u, steps):
+    scratch = np.ndarray(u.shape)
+    for _ in range(steps):
+        scratch[:] = flux(u, 0.25) + start(len(u)) * 0.125 - flux(u, 0.5) * flux(u, 0.125)
+        u = u - scratch * 0.5 + np.minimum(scratch, 0.0) * 0.25 - np.maximum(scratch, 1.0) * 0.125
+        u = u * 0.5 + np.abs(scratch) * 0.25 - np.minimum(u, scratch) * np.maximum(u, scratch) * 0.5
+    return u
+
+
+def test_a_long_kernel_with_a_numpy_break_is_compiled_at_its_first_call():
+    jitted = pijit.jit(kernel)
+    assert np.array_equal(jitted(np.ones(8), 6), kernel(np.ones(8), 6))
+    assert (jitted.stats.graphs, jitted.stats.breaks) == (1, 1)
+
+
 def test_another_thread_runs_such_a_function_by_its_pieces():
     jitted, results = pijit.jit(program), []
     expected = jitted(50, 10)

@@ -11,6 +11,8 @@ import threading
 import types
 from typing import Any
 
+import numpy as np
+
 from pijit.auto import report
 from pijit.auto.adopting import Adoption, reachable_functions
 from pijit.auto.instrument import nested_codes
@@ -52,8 +54,13 @@ class _FirstCapture(Budget):
 
     def admit(self, captured: Capture) -> int:
         first, self._first = self._first, None
-        if first and captured.stop is not None and first[0].become_program(first[1]):
-            raise Declined(_IS_A_PROGRAM)
+        if first and captured.stop is not None:
+            root, classes = first
+            # One that takes arrays and only calls NumPy is a kernel, whose pieces will all be hot.
+            is_numpys = (captured.stop.callee or "").startswith(("np.", "numpy."))
+            is_kernel = is_numpys and np.ndarray in classes
+            if not is_kernel and root.become_program(classes):
+                raise Declined(_IS_A_PROGRAM)
         return super().admit(captured)
 
 
