@@ -21,13 +21,13 @@ from pijit_inspector.recompiling import snapshots
 FAULTY_VIEW = """
 import sys
 from pijit_inspector.cli.main import main
-from pijit_inspector.ui.tabs.overview import OverviewView
+from pijit_inspector.ui.tabs.profile.view import ProfileView
 
 def draw(self):
     hidden = "-".join(["a", "local"])
     return self.no_such_attribute
 
-OverviewView.draw = draw
+ProfileView.draw = draw
 sys.exit(main(sys.argv[1:]))
 """
 
