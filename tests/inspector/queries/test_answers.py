@@ -15,6 +15,7 @@ from pijit.recording import nan_search
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.model import values
 from pijit_inspector.queries.store.trace import Trace, source_line
+from pijit_inspector.readers import opening
 
 
 @pytest.fixture
@@ -215,7 +216,7 @@ def test_diff_ignores_paths_and_lines_and_is_short_for_an_edit(run, tmp_path):
 def test_a_what_if_with_no_change_is_the_recorded_schedule(run, name):
     """It has no inputs, only the sizes and the scalars that steered the call."""
     graphs = run("simulate", SAMPLES[name], "--json")["graphs"]
-    with Trace(SAMPLES[name]) as trace:
+    with opening.opened(SAMPLES[name]) as trace:
         recorded = [(each.makespan, each.tasks, False) for each in trace.graphs.values()]
     assert [tuple(map(x["what_if"].get, ("cycles", "tasks", "cut"))) for x in graphs] == recorded
 

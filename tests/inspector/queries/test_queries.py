@@ -11,6 +11,7 @@ from pijit_inspector.queries.navigation.breakpoints import Breakpoint, ever_hits
 from pijit_inspector.queries.navigation.navigator import Navigator
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import printable, ranges
+from pijit_inspector.readers import opening
 
 START = Moment(0, 0)
 
@@ -91,7 +92,7 @@ def test_a_line_owns_the_work_inlined_in_it(trace):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_each_task_leads_to_a_line_that_leads_back_to_it(name):
-    with Trace(SAMPLES[name]) as trace:
+    with opening.opened(SAMPLES[name]) as trace:
         for graph in trace.graphs.values():
             schedule, near = schedule_of(trace, graph.id), Moment(graph.compile, 0)
             assert len(schedule.order) == graph.tasks > 0

@@ -50,7 +50,7 @@ def test_the_list_follows_an_edit_in_the_middle():
 def test_pasted_text_is_one_line_of_plain_text():
     async def journey(user):
         await user.paste("q7")
-        assert user.app.is_running and user.app.current.name == "overview"
+        assert user.app.is_running and user.app.current.name == "profile"
         await user.press("/ < > left")
         await user.paste("a\tb\r\nc 数\n")
         assert typed(user) == "<a b c 数>"
