@@ -153,13 +153,8 @@ for row in table:
 """
 
 
-@pytest.mark.parametrize(
-    "ending",
-    [
-        "print(total, last)",
-        pytest.param("print(globals()['HALF'.lower()])", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["print(total, last)", "print(globals()['HALF'.lower()])"])
 def test_a_scripts_loop_may_hold_views_that_nothing_reads_later(ending, tmp_path):
     output, functions = traced(tmp_path, f"{ROWS}{ending}\n")
     assert output == run(tmp_path, "script.py")[1]

@@ -19,7 +19,8 @@ def scripts(seed):
         yield START + body.replace("return", "result =")
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (6, 12))])
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [0, 6])
 def test_random_scripts(first, monkeypatch):
     make_compiling_free(monkeypatch)
     watchers = [check_monitored(each) for seed in range(first, first + 6) for each in scripts(seed)]

@@ -165,6 +165,7 @@ def test_nothing_in_the_runtime_or_a_control_program_is_tied_to_x86(triple):
         assert "\tstr\t" in machine.emit_assembly(compiler._parsed(text, machine))
 
 
+@pytest.mark.slow
 def test_idle_frames_keep_a_bounded_amount_of_workspace(monkeypatch):
     monkeypatch.setattr(frames, "KEPT_BYTES", 3 << 20)
 

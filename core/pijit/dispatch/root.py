@@ -29,6 +29,7 @@ from pijit.dispatch.dispatcher import Dispatcher
 from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Stats
 from pijit.dispatch.promoting import RegionPromoter
+from pijit.utils.origins import is_users_file
 
 LEAST_PROGRAM = 200
 """Instructions, with those of its callees."""
@@ -107,6 +108,8 @@ class RootFrame:
     def become_program(self, classes: list[type]) -> bool:
         """Make this a program if it is one. ``classes`` are those of its arguments."""
         if not self._may_run_plain() or not _is_first_thread_and_process() or BREAKPOINTS:
+            return False
+        if not is_users_file(self.function.__code__.co_filename):  # Its callees get no counters.
             return False
         functions = reachable_functions(self.function, classes)
         codes = [x for each in functions for x in nested_codes(original_of(each.__code__))]

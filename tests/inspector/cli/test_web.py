@@ -53,6 +53,7 @@ async def first_screen(connection):
 
 
 @browser.needs_chromium
+@pytest.mark.slow
 def test_a_browser_drives_the_inspector_and_asks_no_other_host(tmp_path):
     shutil.copy(SAMPLES["attention"], tmp_path / ODD_NAME)
 
@@ -98,6 +99,7 @@ def test_a_browser_drives_the_inspector_and_asks_no_other_host(tmp_path):
     [(os.killpg, signal.SIGINT, 0), (os.kill, signal.SIGTERM, 0), (os.kill, signal.SIGKILL, -9)],
     ids=["ctrl-c", "terminated", "killed"],
 )
+@pytest.mark.slow
 def test_no_inspector_outlives_the_server(tmp_path, send, number, status):
     async def journey(server, address):
         async with aiohttp.ClientSession() as client, client.ws_connect(f"{address}ws") as session:

@@ -35,9 +35,9 @@
 @numpy.calloc = external global ptr
 @posts = external global [256 x [8 x i64]]
 
-@bytes.step = internal global i64 65536
-@bytes.left = internal global i64 65536
-@bytes.owed = internal global i64 65536
+@bytes.step = external global i64
+@bytes.left = external global i64
+@bytes.owed = external global i64
 @threads = internal global [2 x i64] zeroinitializer
 @alarms = internal global [2 x ptr] zeroinitializer
 @bodies = internal global [2 x ptr] [ptr @keep_sampling, ptr @keep_draining]

@@ -42,6 +42,8 @@ _DEFAULT_HANDLER = 306
 """The place of ``PyDataMem_DefaultHandler`` in NumPy's table of C functions."""
 _MALLOC_OFFSET = 136
 """In a ``PyDataMem_Handler``, where ``calloc`` follows it."""
+_FIRST_BYTE_STEPS = dict.fromkeys(("bytes.step", "bytes.left", "bytes.owed"), 1 << 16)
+"""The steps grow in a busy recording, and what it left owing is not the next one's."""
 _EXPORTS = ("start", "stop", "counting_malloc", "counting_calloc", "object_at")
 
 
@@ -114,7 +116,7 @@ class Sampler:
         values = layout.offsets() | layout.lasting_memory()
         values |= {"numpy.malloc": self._originals[0], "numpy.calloc": self._originals[1]}
         values |= {"interpreter": layout.pointer_from("PyInterpreterState_Get"), "process": 0}
-        values |= {"period": 0, "drain.period": 0}
+        values |= {"period": 0, "drain.period": 0, **_FIRST_BYTE_STEPS}
         self._shared = {name: ctypes.c_int64(value) for name, value in values.items()}
         source = Path(__file__).with_suffix(".ll").read_text("utf-8")
         imports = {name: ctypes.addressof(word) for name, word in self._shared.items()}
@@ -153,7 +155,7 @@ class Sampler:
             self._drain()
             self._subscribers, self._began = (*self._subscribers, subscriber), time.monotonic()
             settings = {"process": os.getpid(), "period": SHORTEST_PERIOD}
-            settings |= {"drain.period": SHORTEST_DRAIN}
+            settings |= {"drain.period": SHORTEST_DRAIN, **_FIRST_BYTE_STEPS}
             for name, value in (settings | layout.lasting_memory()).items():
                 self._shared[name].value = value
             self._resume()
