@@ -12,7 +12,7 @@ import textwrap
 import time
 from pathlib import Path
 
-REPEATS = 5
+REPEATS = 3
 NOTHING_TO_GAIN = {
     "empty": "pass",
     "words": """

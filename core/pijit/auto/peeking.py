@@ -53,16 +53,11 @@ def attribute(owner: Any, name: str) -> Any:
     found = class_attribute(type(owner), name, UNKNOWN)
     if issubclass(type(owner), type):
         found = class_attribute(owner, name, found)
-    elif type(found) is types.MemberDescriptorType:
-        try:
-            return found.__get__(owner)
+    elif type(found) is types.MemberDescriptorType or not class_attribute(type(found), "__get__"):
+        try:  # Asking for its ``__dict__`` would slow the program's own reads of the object.
+            found = object.__getattribute__(owner, name)
         except AttributeError:
             return UNKNOWN
-    elif type(own := class_attribute(type(owner), "__dict__")) in (
-        types.GetSetDescriptorType,
-        types.MemberDescriptorType,
-    ):
-        found = dict.get(own.__get__(owner), name, found)
     if type(found) is staticmethod or type(found) is classmethod:
         return found.__func__
     return found
