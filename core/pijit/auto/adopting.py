@@ -8,10 +8,10 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from pijit.auto.instrument import nested_codes
 from pijit.auto.monitor import Monitor
 from pijit.auto.originals import original_of
 from pijit.utils.classes import mro, namespace
+from pijit.utils.codes import nested_codes
 from pijit.utils.muting import muted
 from pijit.utils.origins import is_users_file
 

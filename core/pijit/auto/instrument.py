@@ -24,6 +24,7 @@ from typing import Any
 
 from pijit.auto import originals, ticking, visits
 from pijit.auto.regions import Checkpoints, Region, RegionNode
+from pijit.utils.codes import SUSPENDS, nested_codes, parameter_count
 from pijit.utils.muting import muted
 
 _MARK = "\0pijit region "
@@ -34,20 +35,10 @@ SEES_ITS_FRAME = frozenset(
     locals print_stack set_trace settrace tb_frame vars _getframe
     """.split()  # noqa: SIM905
 )
-_SUSPENDS = 0x20 | 0x80 | 0x100 | 0x200
-"""The flags of generators and coroutines. ``inspect`` names them, but is slow to import."""
 _COMPILING_DECORATORS = ("jit", "vectorize", "compile")
 Scope = ast.FunctionDef | ast.AsyncFunctionDef
 Key = tuple[str, int]
 """A function's name and first line."""
-
-
-def nested_codes(code: CodeType) -> Iterator[CodeType]:
-    """Yield a code object, and all that are defined in it."""
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from nested_codes(constant)
 
 
 def blocks_of(node: ast.AST) -> Iterator[list[Any]]:
@@ -196,7 +187,7 @@ class _Instrumenter:
         self._scope = node
         if SEES_ITS_FRAME.isdisjoint(code.co_names):
             self._code = code
-        if self._code is None or code.co_flags & _SUSPENDS:
+        if self._code is None or code.co_flags & SUSPENDS:
             self.visit_blocks(node, None)
             return
         assert isinstance(node, ast.FunctionDef)
@@ -204,7 +195,7 @@ class _Instrumenter:
         self.visit_blocks(node, self.regions[number])
         start = 0 if ast.get_docstring(node, clean=False) is None else 1
         writer = _Writer(number, node.body[min(start, len(node.body) - 1)], code.co_freevars)
-        total = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 0xC).bit_count()
+        total = parameter_count(code)
         run = writer.call("enter", writer.variables(code.co_varnames[:total]), writer.cells())
         prologue, end = writer.hand_over("enter", run, True), _Writer(number, node.body[-1]).count()
         self._set(node, "body", [*node.body[:start], prologue, *node.body[start:], end])

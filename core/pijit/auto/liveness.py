@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
-from pijit.auto.instrument import SEES_ITS_FRAME, nested_codes
+from pijit.auto.instrument import SEES_ITS_FRAME
+from pijit.utils.codes import nested_codes
 
 Loop = ast.For | ast.While
 _RUNS_LATER = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)

@@ -13,9 +13,10 @@ from collections.abc import Iterable, Mapping
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
-from pijit.auto.instrument import Scope, nested_codes
+from pijit.auto.instrument import Scope
 from pijit.auto.liveness import names_in, read_later, set_before_use, trip_of
 from pijit.auto.regions import Cells, LoopEnd, Region
+from pijit.utils.codes import nested_codes
 from pijit.utils.muting import muted
 
 _UNMOVABLE = (

@@ -1,6 +1,5 @@
 """The cache of compiled entries: one list for each place at which a code object can be entered."""
 
-import inspect
 import itertools
 import types
 from collections.abc import Callable, Iterable, Mapping
@@ -16,9 +15,9 @@ from pijit.capture.guards.heap import DynamismProfile, Layout
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.sources import GuardFailure, failed_guards
 from pijit.capture.tracer import StepObserver
+from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 
 _serials = itertools.count()
-_COLLECTS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 @dataclass(eq=False)
@@ -83,8 +82,7 @@ class ResumePoint:
 
     @property
     def is_in_loop(self) -> bool:
-        loops = self.code.decoded.analysis(FlowGraph).loops.values()
-        return any(self.index in loop.body for loop in loops)
+        return self.code.decoded.analysis(FlowGraph).is_in_loop(self.index)
 
     @property
     def site(self) -> Site:
@@ -105,7 +103,7 @@ class CodeCache:
         self._kept_globals = kept_globals  # Its id is in this cache's key.
         self.entry = ResumePoint(self.code, ENTRY)
         self._points: dict[int, ResumePoint] = {}
-        has_more = code.co_kwonlyargcount or code.co_flags & _COLLECTS_ARGUMENTS
+        has_more = code.co_kwonlyargcount or code.co_flags & COLLECTS_ARGUMENTS
         self.simple_count = -1 if has_more else code.co_argcount
         """How many positional arguments fill the parameters just as they are."""
 
@@ -117,8 +115,8 @@ class CodeCache:
     def _binder_code(self) -> types.CodeType:
         """Code with the same signature, which returns a list of its parameters."""
         code = self.code.decoded.code
-        flags = code.co_flags & _COLLECTS_ARGUMENTS
-        count = code.co_argcount + code.co_kwonlyargcount + flags.bit_count()
+        flags = code.co_flags & COLLECTS_ARGUMENTS
+        count = parameter_count(code)
         names = ", ".join(f"p{index}" for index in range(count))
         template: types.CodeType = eval(f"lambda {names}: [{names}]").__code__
         return template.replace(

@@ -1,6 +1,5 @@
 """Runs a frame: finds a compiled entry, runs it, runs the breaking instruction, and resumes."""
 
-import inspect
 import sys
 import types
 from builtins import id, isinstance, len  # noqa: UP029 (the program may rebind them)
@@ -25,14 +24,9 @@ from pijit.dispatch.nesting import Nesting
 from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Options
 from pijit.dispatch.resuming import Resumer, Returned
+from pijit.utils.codes import SUSPENDS
 
 _CLEARS_FIRST_VARIABLE_FIRST = sys.version_info < (3, 14)
-_SUSPENDS = (
-    inspect.CO_GENERATOR
-    | inspect.CO_COROUTINE
-    | inspect.CO_ITERABLE_COROUTINE
-    | inspect.CO_ASYNC_GENERATOR
-)
 
 
 NOT_NOW = Marker("not now")
@@ -43,7 +37,7 @@ _LOSING = Marker("losing")
 
 def why_plain(code: types.CodeType) -> GraphBreak | None:
     """Return why the whole of a function must run as plain Python, or None if it need not."""
-    if code.co_flags & _SUSPENDS:
+    if code.co_flags & SUSPENDS:
         message = f"{code.co_qualname} is a generator or async function"
         stop = BreakRequest(Reason.GENERATOR_FUNCTION, message)
     elif name := cfg.frame_inspection(code):

@@ -1,7 +1,6 @@
 """Compiles and runs the functions and loops that a ``Monitor`` has chosen."""
 
 import _thread
-import inspect
 import os
 import sys
 import types
@@ -29,17 +28,17 @@ from pijit.dispatch.cache import CodeCache, FrameState, ResumePoint
 from pijit.dispatch.compiler import Compiler
 from pijit.dispatch.dispatcher import NOT_NOW, Dispatcher, why_plain
 from pijit.dispatch.options import Options
+from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 
 _SHARE_FOR_CAPTURE, _FREE_STEPS = 0.2, 5000
-_COLLECTS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def positional(code: types.CodeType) -> types.CodeType:
     """Return the code with all its parameters positional, as a frame has them once it is bound."""
-    collecting = code.co_flags & _COLLECTS_ARGUMENTS
+    collecting = code.co_flags & COLLECTS_ARGUMENTS
     if not collecting and not code.co_kwonlyargcount:
         return code
-    count = code.co_argcount + code.co_kwonlyargcount + collecting.bit_count()
+    count = parameter_count(code)
     return code.replace(co_argcount=count, co_kwonlyargcount=0, co_flags=code.co_flags ^ collecting)
 
 

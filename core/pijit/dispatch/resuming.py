@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pijit.capture.bytecode.assembler import bind_state, with_code
 from pijit.capture.bytecode.decoder import decode
-from pijit.capture.bytecode.flow import FlowGraph, NaturalLoop
+from pijit.capture.bytecode.flow import FlowGraph
 from pijit.capture.bytecode.pausing import Paused, pausing_at
 from pijit.capture.frame import ENTRY, FrameCode
 from pijit.capture.model.breaks import Site
@@ -41,12 +41,8 @@ class Returned(NamedTuple):
     result: Any
 
 
-def _loops(function: Any) -> list[NaturalLoop]:
-    return list(decode(function.__code__).analysis(FlowGraph).loops.values())
-
-
-def _is_in_loop(function: Any, at: int) -> bool:
-    return any(at in loop.body for loop in _loops(function))
+def _flow(function: Any) -> FlowGraph:
+    return decode(function.__code__).analysis(FlowGraph)
 
 
 class Resumer:
@@ -101,9 +97,9 @@ class Resumer:
 
     def is_in_arm(self, at: int) -> bool:
         """Return whether the frame is between an arm's exit and the next trip."""
-        if self.arm is None or not _is_in_loop(self._function, at):
+        if self.arm is None or not _flow(self._function).is_in_loop(at):
             return False
-        return all(loop.header != at for loop in _loops(self._function))
+        return at not in _flow(self._function).loops
 
     def keeps_compiling(self, point: ResumePoint) -> bool:
         """Return whether this call has compiled a point of an arm too often."""
@@ -127,9 +123,9 @@ class Resumer:
 
     def _is_for_plain_trips(self, handover: Handover, at: int) -> bool:
         """Return whether this frame is to run them: the innermost in a loop, or else the first."""
-        if any(_is_in_loop(frame.function, frame.at) for frame in handover.frames):
+        if any(_flow(frame.function).is_in_loop(frame.at) for frame in handover.frames):
             return False
-        return _is_in_loop(self._function, at) or handover.failure is not None
+        return _flow(self._function).is_in_loop(at) or handover.failure is not None
 
     def _throw(self, at: int, state: list[Any], error: BaseException) -> Resumption:
         """Return the frame with the step that raises an error at one of its instructions."""

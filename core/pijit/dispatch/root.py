@@ -15,7 +15,6 @@ import numpy as np
 
 from pijit.auto import report
 from pijit.auto.adopting import Adoption, reachable_functions
-from pijit.auto.instrument import nested_codes
 from pijit.auto.monitor import Monitor
 from pijit.auto.originals import original_of
 from pijit.capture.bytecode.assembler import with_code
@@ -29,6 +28,7 @@ from pijit.dispatch.dispatcher import Dispatcher
 from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Stats
 from pijit.dispatch.promoting import RegionPromoter
+from pijit.utils.codes import nested_codes
 from pijit.utils.origins import is_users_file
 
 LEAST_PROGRAM = 200

@@ -41,6 +41,9 @@ class FlowGraph:
         end, numbered = {len(self.instructions)}, enumerate(self.instructions)
         return [sorted(cfg.successors(instr, index) - end) for index, instr in numbered]
 
+    def is_in_loop(self, index: int) -> bool:
+        return any(index in loop.body for loop in self.loops.values())
+
     def is_in_try(self, instr: Instr | None) -> bool:
         """Return whether an instruction's handler is an ``except`` or a ``finally`` block."""
         if instr is None or instr.handler is None:

@@ -21,6 +21,7 @@ from pijit.dispatch import cells
 from pijit.recording.profiling.layout import CODE_START
 from pijit.recording.profiling.sampler import RawFrame
 from pijit.trace import events
+from pijit.utils.codes import nested_codes
 
 _PIJIT = str(Path(__file__).parents[2]) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
@@ -100,10 +101,8 @@ def _command() -> list[CodeType]:
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     while frame and frame.f_back:
         frame = frame.f_back
-    found = [frame.f_code] if frame and frame.f_code.co_filename == "<string>" else []
-    for code in found:
-        found += [each for each in code.co_consts if isinstance(each, CodeType)]
-    return found
+    is_command = frame is not None and frame.f_code.co_filename == "<string>"
+    return list(nested_codes(frame.f_code)) if frame and is_command else []
 
 
 _COMMAND = _command()
