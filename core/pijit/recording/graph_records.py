@@ -31,7 +31,6 @@ from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 
 VALUE_BYTES_PER_GRAPH = 16 << 20
-VALUE_BYTES_PER_TRACE = 64 << 20
 NODES_AT_ONCE, TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE = 150, 2000, 200, 1000
 """What one recording lowers and simulates for the NPU while its program waits: about 0.2 s."""
 NOT_YET_SIMULATED = "it is simulated when the trace is opened, and that has not finished"
@@ -61,14 +60,20 @@ class GraphRecords:
     If it ``may_defer``, it leaves the NPU's side of all but a few small graphs to the reader.
     """
 
-    def __init__(self, writer: TraceWriter, values: bool, may_defer: bool = False) -> None:
+    def __init__(
+        self, writer: TraceWriter, values: bool, may_defer: bool = False, room: int = 0
+    ) -> None:
         self.writer, self.values, self._may_defer = writer, values, may_defer
         self._nodes_left, self._tapes = NODES_AT_ONCE, Tapes()
         self._allowance = Budget(TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE)
         self.clock = Stopwatch()
         """Where the time of recording graphs has gone."""
-        self._room, self._last = VALUE_BYTES_PER_TRACE, ("", "")
+        self._whole_room, self._room, self._last = room, room, ("", "")
         self._searches: dict[int, NanSearch] = {}
+
+    @property
+    def value_bytes(self) -> int:
+        return self._whole_room - self._room
 
     def _cells(self, array: Array) -> str:
         return self.writer.blob(array.astype(array.dtype.newbyteorder("<")).tobytes())

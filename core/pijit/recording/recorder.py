@@ -91,10 +91,13 @@ class Recorder:
         values: bool = False,
         listener: DebugListener | None = None,
         eager: bool = False,
+        budget: int = format.DEFAULT_BUDGET,
     ) -> None:
         self._start, self._own_seconds, self._is_timing_itself = time.perf_counter(), 0.0, False
         versions = {"python": platform.python_version(), "numpy": np.__version__}
-        holds = {"values": "yes"} if values else {}
+        holds = {"values": "yes", "budget": str(budget)} if values else {}
+        self.budget = budget
+        """The bytes that all values may take. Graphs' inputs and tiles get a quarter at most."""
         self.listener = listener
         interval = EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS
         self.log = CallLog(interval, self.flush, self._arrive)
@@ -113,13 +116,18 @@ class Recorder:
         )
         try:
             self.places = Locations(self.writer)
-            self.graphs = GraphRecords(self.writer, values, may_defer=not self._looks_at_calls)
+            self.graphs = GraphRecords(self.writer, values, not self._looks_at_calls, budget // 4)
             self._exits = ExitCounts(self.writer, self.places)
             self.compiles = CompileRecords(self.writer, self.places, self._compile_id, values)
             self.profiler = Profiler(self.writer, self.places, self._save_profile)
         except BaseException:  # The traceback would otherwise keep the file locked.
             self.writer.abandon()
             raise
+
+    @property
+    def value_bytes(self) -> int:
+        """The bytes of the budget that graphs' inputs and tiles have taken so far."""
+        return self.graphs.value_bytes
 
     @contextlib.contextmanager
     def _timed_apart(self) -> Iterator[None]:

@@ -6,16 +6,18 @@ import atexit
 import contextlib
 import ctypes
 import json
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from pijit.dispatch import observer, options
 from pijit.errors import TraceError, warn_and_go_on
 from pijit.recording import destinations
 from pijit.trace.folders import workers_folder
+from pijit.trace.format import DEFAULT_BUDGET
 from pijit.utils import locks
 from pijit.utils.interrupts import import_whole
 
@@ -32,6 +34,7 @@ class RunSettings(NamedTuple):
     """Where they record. It is empty if they do not."""
     values: bool = False
     backend: str | None = None
+    budget: int = DEFAULT_BUDGET
 
 
 current: Recorder | None = None
@@ -73,12 +76,13 @@ class _Recording:
         values: bool,
         listener: DebugListener | None = None,
         eager: bool = False,
+        budget: int = DEFAULT_BUDGET,
     ) -> None:
         with locks.COMPILER:
             import_whole("pijit.recording.recorder")
             from pijit.recording.recorder import Recorder
 
-            self._recorder = Recorder(path, values, listener, eager=eager)
+            self._recorder = Recorder(path, values, listener, eager=eager, budget=budget)
             _open.append(self._recorder)
             _update()
             _refresh_tap()
@@ -131,29 +135,48 @@ def _around_block(start: Callable[[_Recording], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def recording_to(
-    path: str | os.PathLike[str], values: bool = False, listener: DebugListener | None = None
+    path: str | os.PathLike[str],
+    values: bool = False,
+    listener: DebugListener | None = None,
+    budget: int = DEFAULT_BUDGET,
 ) -> Iterator[None]:
     """Record a block, or raise ``TraceError`` if the trace cannot be started."""
 
     def start(recording: _Recording) -> None:
         recording.lock.take(path)
-        recording.open(path, values, listener)
+        recording.open(path, values, listener, budget=budget)
 
     yield from _around_block(start)
 
 
+def _checked_budget(budget: object) -> int:
+    if budget is None:
+        return DEFAULT_BUDGET
+    if isinstance(budget, bool) or not isinstance(budget, SupportsIndex):
+        raise TypeError(f"budget must be a whole number of bytes, not {type(budget).__name__}")
+    if (size := operator.index(budget)) < 0:
+        raise ValueError(f"budget must not be negative, but it is {size}")
+    return size
+
+
 @contextlib.contextmanager
-def record(path: str | os.PathLike[str], values: bool = False) -> Iterator[None]:
-    """Record the jitted calls of a block. If that fails, it warns and the block runs anyway."""
+def record(
+    path: str | os.PathLike[str], values: bool = False, budget: int | None = None
+) -> Iterator[None]:
+    """Record the jitted calls of a block. If that fails, it warns and the block runs anyway.
+
+    ``budget`` is the bytes that values may take, and implies ``values``.
+    """
+    values, room = values or budget is not None, _checked_budget(budget)
 
     def start(recording: _Recording) -> None:
         try:
             try:
                 recording.lock.take(path)
-                recording.open(path, values)
+                recording.open(path, values, budget=room)
             except destinations.TraceInUse as taken:
                 own = destinations.new_file_in(workers_folder(path))
-                recording.open(own, values)
+                recording.open(own, values, budget=room)
                 warn_and_go_on(f"pijit is recording to {own} instead of {taken}", 5)
         except TraceError as error:
             recording.release()
@@ -163,8 +186,11 @@ def record(path: str | os.PathLike[str], values: bool = False) -> Iterator[None]
 
 
 @contextlib.contextmanager
-def _recording_as_worker(path: Path, values: bool) -> Iterator[None]:
-    yield from _around_block(lambda recording: recording.open(path, values, eager=True))
+def _recording_as_worker(path: Path, run: RunSettings) -> Iterator[None]:
+    def start(recording: _Recording) -> None:
+        recording.open(path, run.values, eager=True, budget=run.budget)
+
+    yield from _around_block(start)
 
 
 def _start_worker() -> None:
@@ -175,7 +201,7 @@ def _start_worker() -> None:
             return
         try:
             own = destinations.new_file_in(Path(_run.folder))
-            _until_exit(_recording_as_worker(own, _run.values))
+            _until_exit(_recording_as_worker(own, _run))
         except TraceError as error:
             warn_and_go_on(f"pijit is not recording: {error}", 4)
         finally:
@@ -216,13 +242,19 @@ def _hand_down(run: RunSettings, is_worker: bool) -> None:
         _update()
 
 
-def record_process(path: str, values: bool = False, listener: DebugListener | None = None) -> None:
+def record_process(
+    path: str,
+    values: bool = False,
+    listener: DebugListener | None = None,
+    budget: int = DEFAULT_BUDGET,
+) -> None:
     """Record until the process ends, and have its children do so. It may raise ``TraceError``."""
     folder = workers_folder(destinations.absolute(path))
     earlier = destinations.workers_in(folder)
-    _until_exit(recording_to(path, values, listener))
+    _until_exit(recording_to(path, values, listener, budget))
     destinations.remove_workers(earlier)
-    _hand_down(RunSettings(path, str(folder), values, options.forced_backend), is_worker=False)
+    run = RunSettings(path, str(folder), values, options.forced_backend, budget)
+    _hand_down(run, is_worker=False)
 
 
 def _inherited_run(path: str) -> RunSettings | None:

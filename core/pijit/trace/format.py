@@ -11,6 +11,8 @@ LONG_LIST = 4096
 """A longer list is stored with its index. The reader indexes a shorter one itself."""
 PAGE_SIZE = 2048
 """The numbers of an index's column that one row holds."""
+DEFAULT_BUDGET = 64 << 20
+"""The bytes that all of a trace's values may take, unless the user sets that."""
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};

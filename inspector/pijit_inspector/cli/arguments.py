@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import re
 import textwrap
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pijit.trace.format import DEFAULT_BUDGET
 from pijit_inspector.cli.output import UsageError, write_lines
 from pijit_inspector.queries.store.samples import DEFAULT_SAMPLE, samples
 
@@ -16,6 +18,7 @@ BACKENDS = ("native", "sim", "numpy")
 STAGES = ("bytecode", "captured", "optimized", "fused", "tiled", "encoded", "schedule")
 _LAST_PORT = 65535
 _HELP_WIDTH = 78
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b?)", re.ASCII | re.IGNORECASE)
 
 
 class CommandParser(argparse.ArgumentParser):
@@ -58,6 +61,14 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
     return int(text)
+
+
+def _size(text: str) -> int:
+    """Parse a number of bytes. Each unit is 1,024 of the one before, however it is spelled."""
+    if not (match := _SIZE.fullmatch(text.strip())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 256M, 1G or 64MiB")
+    number, unit = match.groups(default="b")
+    return int(float(number) * (1 << 10 * "bkmgt".index(unit.lower())))
 
 
 def _port(text: str) -> int:
@@ -116,6 +127,10 @@ def _add_recording(commands: "Commands") -> None:
         command.add_flag("--auto", "compile what pays, also in a script that uses pijit or with -f")
         command.add_backend("run every function on this")
         command.add_flag("--values", "keep arguments, tiles' numbers and the first NaN")
+        purpose = (
+            f"room for values, such as 1G; implies --values (default: {DEFAULT_BUDGET >> 20}M)"
+        )
+        command.add_argument("--budget", metavar="SIZE", type=_size, help=purpose)
 
 
 def _add_showing(commands: "Commands") -> None:

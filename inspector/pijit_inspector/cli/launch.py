@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from pijit.trace.format import DEFAULT_BUDGET
 from pijit_inspector.cli.output import UsageError, cause
 from pijit_inspector.cli.targets import check_names
 
@@ -64,6 +65,7 @@ class ScriptJob(NamedTuple):
     backend: str | None
     values: bool
     auto: bool = False
+    budget: int = DEFAULT_BUDGET
 
     def check(self) -> None:
         if (tree := _syntax(self.script)) is not None:

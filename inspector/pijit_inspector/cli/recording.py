@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pijit.errors import TraceError
 from pijit.trace import folders
+from pijit.trace.format import DEFAULT_BUDGET
 from pijit_inspector.cli import commands
 from pijit_inspector.cli.launch import ScriptJob, record_script
 from pijit_inspector.cli.output import UsageError, holds_trace, tell
@@ -21,7 +22,9 @@ from pijit_inspector.readers.opening import is_dump
 
 
 def _job(options: Namespace, out: str) -> ScriptJob:
-    chosen = (options.functions, options.backend, options.values, options.auto)
+    values = options.values or options.budget is not None
+    budget = DEFAULT_BUDGET if options.budget is None else options.budget
+    chosen = (options.functions, options.backend, values, options.auto, budget)
     return ScriptJob(options.file, options.script_arguments, out, *chosen)
 
 

@@ -20,7 +20,9 @@ from pijit_inspector.cli.output import WRONG_CALL, tell
 from pijit_inspector.cli.wrapping import JitImportHook, parse
 
 
-def _start_recording(monitor: Monitor, out: str, values: bool, channel: int | None) -> None:
+def _start_recording(
+    monitor: Monitor, out: str, values: bool, budget: int, channel: int | None
+) -> None:
     """Start the recording, which ends after the script's threads and its own exit handlers."""
     pauses = None
     if channel is not None:
@@ -28,7 +30,7 @@ def _start_recording(monitor: Monitor, out: str, values: bool, channel: int | No
 
         pauses = Pauses(channel)
     try:
-        record_process(out, values, pauses)
+        record_process(out, values, pauses, budget)
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
@@ -72,5 +74,6 @@ def main() -> None:
     options.forced_backend = job["backend"]
     imports = start_monitor(compiles=job["auto"] or not job["functions"])
     imports.yields_to_pijit = not job["auto"]
-    start = partial(_start_recording, imports.monitor, job["out"], job["values"], job["channel"])
+    settings = job["out"], job["values"], job["budget"], job["channel"]
+    start = partial(_start_recording, imports.monitor, *settings)
     sys.exit(run_to_end(partial(_run, sys.argv[0], job["functions"], imports, start)))
