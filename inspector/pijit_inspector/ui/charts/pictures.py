@@ -11,6 +11,7 @@ from pijit.trace.events import Stint
 from pijit_inspector.queries.backend.programs import Number, Numbers
 from pijit_inspector.queries.backend.windows import TileWindow
 from pijit_inspector.queries.store.wording import clipped
+from pijit_inspector.ui.charts import heat
 from pijit_inspector.ui.widgets.text import Styled, StyledRun, cells_of, joined, of_cells, plain
 from pijit_inspector.ui.widgets.theme import BAD, QUIET, WARNING
 
@@ -21,8 +22,6 @@ OTHER = ("░", "magenta on_bar")
 MAX_WINDOW_ROWS = 12
 MAX_HEAT_ROWS = 16
 MAX_NUMBERS = 8192
-_SHADES = " ░▒▓█"
-_HEAT = ((43, 26, 110), (38, 110, 165), (52, 178, 140), (246, 228, 70))
 
 
 def _cuts(low: int, high: int, marks: set[int], room: int) -> list[int]:
@@ -125,12 +124,6 @@ def _magnitude(value: Number) -> float:
     return math.hypot(value.real, value.imag) if isinstance(value, complex) else float(value)
 
 
-def _heat(share: float) -> str:
-    place, part = divmod(round(share * 24) / 24 * (len(_HEAT) - 1), 1)
-    low, high = _HEAT[int(place)], _HEAT[min(int(place) + 1, len(_HEAT) - 1)]
-    return "#" + "".join(f"{round(a + (b - a) * part):02x}" for a, b in zip(low, high, strict=True))
-
-
 @dataclass(frozen=True)
 class HeatMap:
     """A tile's numbers as colours. A cell is marked if any of its numbers is not finite."""
@@ -142,7 +135,7 @@ class HeatMap:
         rows = [[_magnitude(value) for value in row] for row in self.numbers.rows]
         finite = [value for row in rows for value in row if math.isfinite(value)]
         low, high = min(finite, default=0), max(finite, default=0)
-        per_line = 2 if self.has_colour else 1
+        per_line = heat.values_per_cell(self.has_colour)
         tall = min(len(rows), per_line * max(2, min(height - 4, MAX_HEAT_ROWS)))
         wide = min(width, max(len(rows[0]), min(4 * len(rows[0]), 32)))
 
@@ -160,20 +153,14 @@ class HeatMap:
             shares = [share(row, x) for row in range(y, min(y + per_line, tall))]
             known = [each for each in shares if each is not None]
             if len(known) < len(shares):
-                return "!", f"bold reverse {BAD}"
-            if not self.has_colour:
-                return _SHADES[round(known[0] * (len(_SHADES) - 1))], ""
-            if len(known) == 1:
-                return "▀", _heat(known[0])
-            return "▀", f"{_heat(known[0])} on_{_heat(known[1])}"
+                return "!", heat.NOT_FINITE
+            return heat.cell(known, self.has_colour)
 
         yield from (of_cells(cell(y, x) for x in range(wide)) for y in range(0, tall, per_line))
-        scale = (
-            [("█", _heat(n / 7)) for n in range(8)] if self.has_colour else cells_of(_SHADES, "")
-        )
+        scale = heat.legend(self.has_colour)
         odd = len(rows) * len(rows[0]) - len(finite)
         warning = (f"  ! {odd:,} not finite" if odd else "", BAD)
-        yield plain((f"{low:.4g} ", QUIET), of_cells(scale), (f" {high:.4g}", QUIET), warning)
+        yield plain((f"{low:.4g} ", QUIET), scale, (f" {high:.4g}", QUIET), warning)
 
 
 def number_rows(numbers: Numbers) -> Iterator[Styled]:
