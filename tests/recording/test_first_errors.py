@@ -15,6 +15,7 @@ from pijit.trace.reader import TraceReader
 from pijit_inspector.queries.diagnostics import summary, why
 from pijit_inspector.queries.model import visits
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 from visiting import counted
 
 BLOWS_UP = """
@@ -164,7 +165,7 @@ def test_the_answers_name_the_visit_and_join_the_operands(tmp_path):
         command = [sys.executable, "-m", "pijit_inspector", "trace", "flow.py", "--no-ui"]
         command += ["--backend", "numpy", *["--values"] * values]
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=60)
-        with Trace(tmp_path / "flow.pijit") as trace:
+        with opened(tmp_path / "flow.pijit") as trace:
             found = [x for x in why.overall_json(trace)["findings"] if "visit" in x]
             assert sorted((x["line"], x["visit"]) for x in found) == [(4, 76), (12, 31)]
             (nan,) = (x for x in found if x["kind"] == "NaN")

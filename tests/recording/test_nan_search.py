@@ -1,7 +1,6 @@
 """The search for the first NaN, on every line of the catalogue and on loops."""
 
 import warnings
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,9 +11,8 @@ import pijit
 from pijit.backends.pipeline import compile_graph
 from pijit.ir.host import leaves
 from pijit.recording import nan_search
-from pijit.recording.nan_search import NanSearch
 from pijit.trace import events
-from pijit.trace.reader import TraceReader
+from pijit_inspector.readers.opening import opened
 from trials import Draw, function_of, seed_of
 
 GROUPS = {
@@ -45,7 +43,7 @@ class Searcher:
         compiled = compile_graph(graph, "numpy")
 
         def searched(*inputs):
-            self.seen.append(NanSearch(graph, {}).look([np.asarray(each) for each in inputs]))
+            self.seen.append(nan_search.search(graph, {}, [np.asarray(each) for each in inputs]))
             return compiled.transaction(*inputs)
 
         return structs.replace(compiled, transaction=searched)
@@ -133,9 +131,9 @@ def recorded(folder, function, *calls):
             for args in calls:
                 jitted(*args)
     assert (jitted.stats.graphs, jitted.stats.breaks) == (1, 0)
-    with closing(TraceReader(path)) as reader:
-        assert "complete" in reader.meta
-        return list(dict(reader.records(events.Values)).values())
+    with opened(path) as trace:
+        assert trace.is_complete
+        return list(trace.values.values())
 
 
 def test_a_nan_that_passes_through_roll(tmp_path):
@@ -175,8 +173,8 @@ def test_a_nan_inside_one_numpy_call_is_not_a_finding(tmp_path):
 
 
 def statistics(folder, values):
-    with closing(TraceReader(folder / "t.pijit")) as reader:
-        return reader.blob(values.statistics, list[events.Statistic])
+    with opened(folder / "t.pijit") as trace:
+        return trace.reader.blob(values.statistics, list[events.Statistic])
 
 
 def nested(x):
@@ -215,4 +213,4 @@ def test_a_fault_in_the_search_ends_only_the_search(tmp_path, monkeypatch):
     monkeypatch.setenv("PIJIT_STRICT", "0")
     monkeypatch.setattr(nan_search._NodeStatistics, "observe", lambda *_: [][0])
     (values,) = recorded(tmp_path, lambda x: -x, [np.ones(2)], [np.ones(2)])
-    assert values.is_cut and values.why_unfinished == "a bug in pijit raised IndexError"
+    assert values.why_unfinished == "a bug in pijit raised IndexError"

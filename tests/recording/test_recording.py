@@ -17,6 +17,7 @@ from pijit.trace.format import CHUNK_SIZE
 from pijit.trace.reader import TraceReader
 from pijit.trace.writer import TraceWriter
 from pijit_inspector.cli.main import main
+from pijit_inspector.readers.opening import opened
 from support import BACKENDS, assert_same
 
 X = np.arange(6.0).reshape(2, 3)
@@ -172,8 +173,8 @@ def test_fallbacks_are_recorded_with_their_reasons(tmp_path, monkeypatch):
 def test_a_record_past_its_budget_is_cut_and_marked(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(step_log, "MAX_RECORDED_STEPS", 3)
     monkeypatch.setattr(timeline, "MAX_TASKS", 2)
-    with pijit.record(tmp_path / "run.pijit", values=True):
-        pijit.jit(lambda x: np.exp(x + 1).sum(), backend="numpy")(np.ones(9000))
+    with pijit.record(tmp_path / "run.pijit"):
+        pijit.jit(lambda x: np.exp(x + 1).sum(), backend="sim")(np.ones(9000))
     trace = TraceReader(tmp_path / "run.pijit")
     (compile,), (graph,) = (trace.records(kind).values() for kind in (events.Compile, events.Graph))
     assert (compile.steps_cut, trace.length(events.Step, 0)) == (True, 3)
@@ -239,13 +240,19 @@ def test_values_are_kept_only_on_request_and_change_nothing_else(tmp_path):
         with pijit.record(path := tmp_path / f"{values}.pijit", values=values):
             result = pijit.jit(scale, backend="numpy")(x)
         assert x[1] == 3 and result[1] == 4
-        trace = TraceReader(path)
-        tasks, (compile,) = trace.items(events.Task, 0), trace.records(events.Compile).values()
+        with opened(path) as trace:
+            tasks, (compile,), blob = (
+                trace.reader.items(events.Task, 0),
+                trace.compiles.values(),
+                trace.reader.blob,
+            )
+            tiles = (
+                x for task in tasks if task.values for x in blob(task.values, list[events.Tile])
+            )
+            stored = {n for tile in tiles for n in np.frombuffer(blob(tile.data, bytes), "<f4")}
         schedules.append([(task.lane, task.start, task.end) for task in tasks])
         assert any(task.values for task in tasks) == bool(compile.arguments) == values
     assert schedules[0] == schedules[1]
-    tiles = (x for task in tasks if task.values for x in trace.blob(task.values, list[events.Tile]))
-    stored = {n for tile in tiles for n in np.frombuffer(trace.blob(tile.data, bytes), "<f4")}
     assert stored >= set(result) and "max 4095" in compile.arguments[0].contents[0]
 
 
@@ -253,7 +260,8 @@ def test_values_stop_at_their_budget(tmp_path, monkeypatch):
     monkeypatch.setattr("pijit.recording.graph_records.VALUE_BYTES_PER_GRAPH", 20_000)
     with pijit.record(path := tmp_path / "run.pijit", values=True):
         pijit.jit(lambda x: -x, backend="numpy")(np.ones(8192, np.float32))
-    kept = [bool(task.values) for task in TraceReader(path).items(events.Task, 0)]
+    with opened(path) as trace:
+        kept = [bool(task.values) for task in trace.reader.items(events.Task, 0)]
     assert kept[0] and not any(kept[1:]) and len(kept) >= 8
 
 

@@ -2,6 +2,7 @@
 
 They are never run. Whether anything pays is known only at the end, so stand-ins for the first
 call's arguments are kept until then. The program's own objects must not live longer.
+A recording with values keeps true copies instead, or captures at once if it cannot make those.
 """
 
 import _thread
@@ -26,7 +27,9 @@ from pijit.capture.model.exits import ResumedIterator
 from pijit.dispatch import observer, stack
 from pijit.dispatch.cache import FrameState
 from pijit.dispatch.dispatcher import Dispatcher
+from pijit.dispatch.floats.spoiling import keeps_values
 from pijit.dispatch.promoting import chosen_options, outline_of, positional, state_at_head
+from pijit.dispatch.true_copies import NoTrueCopy, TrueCopies
 
 REASON = "not-run"
 MAX_REGIONS = 12
@@ -66,10 +69,13 @@ class Explorer:
         is_own = _thread.get_ident() == monitor.thread
         return is_own and monitor.compiles and not monitor.promoter and self._taken < MAX_REGIONS
 
+    def _needs_values(self) -> bool:
+        return self._is_live or keeps_values()
+
     def _stand_in(self, value: Any, depth: int = _DEEPEST) -> Any:
         """Return something that capture takes as it would the value, or None."""
         kind = type(value)
-        if self._is_live or data.is_data(value) or issubclass(kind, data.KNOWN_BY_IDENTITY):
+        if self._needs_values() or data.is_data(value) or issubclass(kind, data.KNOWN_BY_IDENTITY):
             return value
         if kind is np.ndarray and value.dtype.kind in "biufc":
             self._bytes += value.nbytes
@@ -133,8 +139,16 @@ class Explorer:
 
     def _add(self, region: Region, function: types.FunctionType, at: int, state: list[Any]) -> None:
         self._taken += 1
+        is_now = self._is_live
+        if keeps_values() and not is_now:  # The trace must not show stand-ins as the run's values.
+            copies = TrueCopies(MAX_BYTES - self._bytes)
+            try:
+                function, state = copies.function(function), copies.of(state)
+                self._bytes = MAX_BYTES - copies.room
+            except (NoTrueCopy, RecursionError, MemoryError):
+                is_now = True
         self._waiting.append((region, function, at, state))
-        if self._is_live:
+        if is_now:
             self.capture_waiting()
 
     def capture_waiting(self) -> None:

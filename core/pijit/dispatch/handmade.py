@@ -16,6 +16,7 @@ from pijit.backends.transaction import NO_NODE, Abandoned
 from pijit.dispatch import observer
 from pijit.dispatch import options as global_options
 from pijit.dispatch.copies import MAX_SHARED
+from pijit.dispatch.floats.spoiling import WaryRuns
 from pijit.dispatch.options import Options
 from pijit.emitter import Emitter, Tensor, Unsupported
 from pijit.emitter.builder import EmitSite
@@ -61,6 +62,7 @@ class HandmadeFunction:
     def _compile(self, graph: Graph) -> None:
         with locks.COMPILER:
             self.graph = self.options.make_backend().compile(graph)
+        self._run_warily = WaryRuns(self.graph.captured).around(self.graph.transaction, True)
         returned = {graph.storages()[output] for output in graph.outputs}
         self._written = [n for n, node in enumerate(graph.inputs) if node in returned]
 
@@ -76,10 +78,12 @@ class HandmadeFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = self._arguments(args, kwargs)
         inputs = self._laid_out(given)
+        run = self.graph.transaction
         if watching := observer.for_new_call():
             watching.handmade_called(self, self.graph, self.steps, inputs)
+            run = self._run_warily
         try:
-            outputs = self.graph.transaction(*inputs)
+            outputs = run(*inputs)
         except Abandoned as stop:
             raise self._explained(stop.failure) from stop.failure.__cause__
         for index in self._written:

@@ -3,7 +3,7 @@
 import importlib
 import os
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from pijit.dispatch.cache import CacheEntry, FrameState, ResumePoint
 from pijit.dispatch.options import Options
 from pijit.emitter.builder import EmitSite
 from pijit.errors import CheckFailed
+from pijit.ir.graph import Graph
 from pijit.ir.types import Array
 
 
@@ -55,11 +56,23 @@ class ObservedCall(Protocol):
         """Note that the call returned, or raised an exception of that class."""
 
 
+class RunKeeper(Protocol):
+    """What looks for the calls of one graph whose inputs are worth keeping."""
+
+    is_wary: bool
+    """Whether it wants to be shown the next run, even if that raises no flag."""
+
+
 class Observer(Protocol):
     """Hears of calls, compiles and fallbacks. It must change nothing that the program sees."""
 
     wanted_errors: int
     """The floating-point errors whose first it has yet to hear of."""
+    keeps_values: bool
+
+    @property
+    def keepers(self) -> Mapping[Graph, RunKeeper]:
+        """The captured graphs whose runs it still wants to hear of."""
 
     def begin_call(self, function: FunctionInfo) -> ObservedCall:
         """Note the start of a call."""
@@ -83,6 +96,16 @@ class Observer(Protocol):
 
     def first_error(self, found: FirstError) -> None:
         """Note the first of one of the ``wanted_errors``."""
+
+    def graph_ran(
+        self,
+        graph: Graph,
+        inputs: Sequence[Array],
+        errors: int,
+        ending: Sequence[Array] | CheckFailed,
+        /,
+    ) -> None:
+        """Note a run's inputs as they were before it, its flags, and its outputs or failure."""
 
     def errors_missed(self, where: str) -> None:
         """Note where those errors could not be watched for."""

@@ -10,8 +10,8 @@ from pijit.backends.pipeline import lower
 from pijit.backends.protocol import CompiledGraph, Lowering, Stopwatch
 from pijit.dispatch.options import Options
 from pijit.ir import ops
-from pijit.ir.graph import Node
 from pijit.ir.types import DTYPE_NAMES, Array
+from pijit.recording.kept_calls import Allowance, KeptCalls, can_run_in_a_reader, little_endian
 from pijit.recording.listings import (
     StageListing,
     assembly_listings,
@@ -20,7 +20,6 @@ from pijit.recording.listings import (
     graph_listings,
     npu_listings,
 )
-from pijit.recording.nan_search import NanSearch
 from pijit.recording.tapes import Tapes
 from pijit.recording.timeline import SimulatedTimeline, probe_values, short_timeline, timeline
 from pijit.recording.trips import FirstTrips, TripNumbers
@@ -52,10 +51,11 @@ class PreparedGraph(NamedTuple):
     stages: list[events.Stage]
     on_npu: OnNpu
     first_trips: FirstTrips
+    kept: KeptCalls | None
 
 
 class GraphRecords:
-    """Writes ``Graph`` records and, within the trace's budget for them, ``Values``.
+    """Writes ``Graph`` records. With ``values``, it has ``room`` bytes for inputs and tiles.
 
     If it ``may_defer``, it leaves the NPU's side of all but a few small graphs to the reader.
     """
@@ -68,22 +68,15 @@ class GraphRecords:
         self._allowance = Budget(TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE)
         self.clock = Stopwatch()
         """Where the time of recording graphs has gone."""
-        self._whole_room, self._room, self._last = room, room, ("", "")
-        self._searches: dict[int, NanSearch] = {}
-
-    @property
-    def value_bytes(self) -> int:
-        return self._whole_room - self._room
-
-    def _cells(self, array: Array) -> str:
-        return self.writer.blob(array.astype(array.dtype.newbyteorder("<")).tobytes())
+        self.room, self._last = Allowance(writer, room), ("", "")
 
     def _tiles(
         self, key: tuple[int, int], results: Results, trips: TripNumbers
     ) -> Iterator[events.Tile]:
         for trip, cells in results.kept:
-            self._room -= cells.nbytes
-            (kernel, op), dtype, data = key, DTYPE_NAMES[cells.dtype], self._cells(cells)
+            self.room.used += cells.nbytes
+            (kernel, op), dtype = key, DTYPE_NAMES[cells.dtype]
+            data = self.writer.blob(little_endian(cells))
             yield events.Tile(kernel, op, dtype, cells.shape, data, trips.of(trip), results.times)
 
     def _add_values(
@@ -93,33 +86,11 @@ class GraphRecords:
         schedule: SimulatedTimeline,
         trips: TripNumbers,
     ) -> None:
-        room = min(self._room, VALUE_BYTES_PER_GRAPH)
+        room = min(self.room.left, VALUE_BYTES_PER_GRAPH)
         for task, by_op in probe_values(npu, inputs, room).items():
             if task < len(schedule.tasks):
                 tiles = [x for key, each in by_op.items() for x in self._tiles(key, each, trips)]
                 schedule.tasks[task] = replace(schedule.tasks[task], values=self.writer.blob(tiles))
-
-    def _input(self, node: Node, array: Array) -> events.Input:
-        data = ""
-        if array.nbytes <= min(self._room, VALUE_BYTES_PER_GRAPH):
-            data, self._room = self._cells(array), self._room - array.nbytes
-        return events.Input(node.attrs["name"], DTYPE_NAMES[array.dtype], array.shape, data)
-
-    def is_searching(self, number: int) -> bool:
-        return number in self._searches
-
-    def search(self, number: int, call: int, inputs: Sequence[Array]) -> None:
-        """Search a call for NaNs. Keep the first call, and the first that is not finite."""
-        search = self._searches[number]
-        if (found := search.look(inputs)) is None:
-            return
-        kept = [self._input(*x) for x in zip(search.graph.inputs, inputs, strict=True)]
-        statistics = self.writer.blob(found.statistics)
-        head = (self.writer.new_id(events.Values), number, call, kept, statistics)
-        ending = (found.is_cut, found.why_unfinished, found.last_trip)
-        self.writer.add(events.Values(*head, found.firsts, *ending))
-        if found.is_cut or any(each.reaches_result for each in found.firsts):
-            del self._searches[number]
 
     def _store(self, listings: Iterable[StageListing]) -> list[events.Stage]:
         stages = []
@@ -160,7 +131,7 @@ class GraphRecords:
     ) -> OnNpu:
         """Simulate a graph while the trace's small allowance lasts, or else keep only its tape."""
         nodes = sum(1 for _ in graph.optimized.walk())
-        if nodes <= self._nodes_left:
+        if nodes <= self._nodes_left and not self.values:  # A reader makes the tiles with the rest.
             self._nodes_left -= nodes
             npu = self._lower(graph, options)
             arguments = npu, inputs, first_trips, self._allowance
@@ -183,7 +154,12 @@ class GraphRecords:
         clock, first_trips = self.clock, first_trips or {}
         stages = clock.time("graph listings", self._store, graph_listings(graph))
         has_inputs = len(inputs) == len(graph.optimized.inputs)
-        if self._may_defer and has_inputs and options.backend != "sim":
+        may_defer, kept = self._may_defer, None
+        if self.values and has_inputs:
+            may_defer &= can_run_in_a_reader(graph.captured)
+            call = graph.captured, first_trips, inputs, may_defer
+            kept = clock.time("values", KeptCalls, self.writer, self.room, *call)
+        if may_defer and has_inputs and options.backend != "sim":
             on_npu = self._simulated_if_short(graph, options, inputs, first_trips)
         else:
             on_npu = self._simulated(graph, options, inputs, tape, first_trips)
@@ -193,9 +169,11 @@ class GraphRecords:
             listings = cpu_listings(cpu, native, has_tiles=not on_npu.is_deferred)
             stages += clock.time("CPU listings", self._store, listings)
             stages += clock.time("assembly", self._store, assembly_listings(cpu, native))
-        return PreparedGraph(graph, options.npu, stages, on_npu, first_trips)
+        return PreparedGraph(graph, options.npu, stages, on_npu, first_trips, kept)
 
-    def _with_schedule(self, record: events.Graph, schedule: SimulatedTimeline) -> events.Graph:
+    def _with_schedule(
+        self, record: events.Graph, schedule: SimulatedTimeline, has_values: bool
+    ) -> events.Graph:
         """Store a schedule's lists, and return its graph's record with its totals."""
         for items in (schedule.tasks, schedule.profiles, schedule.instances, schedule.lives):
             self.writer.extend(record.id, items)
@@ -206,15 +184,13 @@ class GraphRecords:
             tasks=sum(task.lane is not None for task in schedule.tasks),
             tasks_cut=bool(schedule.summary.why_cut),
             makespan=schedule.makespan,
-            simulation=replace(schedule.summary, has_values=self.values),
+            simulation=replace(schedule.summary, has_values=has_values),
         )
 
     def add(self, compile: int, prepared: PreparedGraph) -> int:
         """Add a graph's record and its lists, and return its id."""
-        writer, (graph, target, stages, on_npu, first_trips) = self.writer, prepared
+        writer, (graph, target, stages, on_npu, first_trips, _) = self.writer, prepared
         number, replay = writer.new_id(events.Graph), ""
-        if self.values:
-            self._searches[number] = NanSearch(graph.captured, first_trips)
         if tape := on_npu.schedule.tape:
             made = events.Replay(to_builtins(target), tape.symbols, tape.reads, {**first_trips})
             if on_npu.is_deferred and graph.lowering and graph.native:
@@ -239,14 +215,22 @@ class GraphRecords:
             replay=replay,
             is_deferred=on_npu.is_deferred,
         )
-        return writer.add(self._with_schedule(record, on_npu.schedule))
+        return writer.add(self._with_schedule(record, on_npu.schedule, self.values))
 
     def add_deferred(
-        self, record: events.Graph, replay: events.Replay, npu: Lowering, cpu: Lowering | None
+        self,
+        record: events.Graph,
+        replay: events.Replay,
+        npu: Lowering,
+        cpu: Lowering | None,
+        inputs: Sequence[Array] | None,
     ) -> None:
         """Add the record of a graph that was deferred, as its recording would have made it."""
         stages, tape = [], Tape(replay.symbols, replay.reads)
         schedule = timeline(npu, (), tape, replay.first_trips)
+        if inputs is not None:
+            trips = TripNumbers(npu.fused.graph, replay.first_trips)
+            self._add_values(npu, inputs, schedule, trips)
         for stage in record.stages:
             stages.append(stage)
             if stage.name == "optimized":
@@ -255,4 +239,5 @@ class GraphRecords:
             elif stage.name == "cpu_fused" and cpu:
                 stages += self._store([cpu_tiles_listing(cpu, replay.loop_notes)])
         whole = replace(record, stages=stages, is_deferred=False)
-        self.writer.add(self._with_schedule(whole, schedule))
+        has_values = record.simulation is not None and record.simulation.has_values
+        self.writer.add(self._with_schedule(whole, schedule, has_values))

@@ -1,58 +1,39 @@
 """Runs a graph under NumPy, on copies, to find what each op gives and where a NaN first appears."""
 
 import math
-import types
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from pijit.capture.codegen.prelude import Prelude
 from pijit.capture.model.describe import class_name
-from pijit.errors import CheckFailed, Exited
+from pijit.errors import CheckFailed, Exited, IRError
 from pijit.ir import ops
 from pijit.ir.arrays import copy_inputs
 from pijit.ir.evaluator import EvaluatedFunction
 from pijit.ir.graph import Graph, Node, OpKind
 from pijit.ir.types import Array
 from pijit.recording.trips import FirstTrips, TripNumbers
-from pijit.trace.events import NonFinite, Statistic
+from pijit.trace.events import NonFinite, Statistic, Values
+from pijit.trace.writer import TraceWriter
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
 from pijit.utils.muting import muted
 
 MAX_WORK = 1 << 29
-"""The budget of a graph over all its calls, in elements."""
+"""The budget of one call, in elements."""
 LEAST_WORK = 2048
 """The least that an op counts as."""
 NAN, INFINITY = "NaN", "infinity"
 _TESTS = {NAN: np.isnan, INFINITY: np.isinf}
-Fetcher = Callable[[types.FunctionType, list[Any]], Sequence[Array] | None]
+OUT_OF_BUDGET = "its budget ended"
 
 
 class _StopEarly(BaseException):
     pass
-
-
-def input_fetcher(prelude: Prelude) -> Fetcher:
-    """Return a function that gives the graph's inputs if the guards hold, and has no effects."""
-
-    def stop(*inputs: Array) -> None:
-        raise _StopEarly(inputs)
-
-    run = prelude.link(stop, None)
-
-    def fetch(function: types.FunctionType, state: list[Any]) -> Sequence[Array] | None:
-        try:
-            run(function, list(state))
-        except _StopEarly as stopped:
-            return [np.asarray(each) for each in stopped.args[0]]
-        return None
-
-    return fetch
 
 
 def is_made(node: Node) -> bool:
@@ -121,87 +102,69 @@ class _Totals:
 class SearchResult(NamedTuple):
     statistics: list[Statistic]
     firsts: list[NonFinite]
-    is_cut: bool
     why_unfinished: str
     last_trip: tuple[int, ...]
 
 
-class _Ending(NamedTuple):
-    outputs: dict[Node, Array]
-    why_unfinished: str = ""
-    last_trip: tuple[int, ...] = ()
+def search(graph: Graph, first_trips: FirstTrips, inputs: Sequence[Array]) -> SearchResult:
+    """Evaluate one call, as far as the budget allows."""
+    run, trips = EvaluatedFunction(graph).new_run(inputs), TripNumbers(graph, first_trips)
+    collector, work = _NodeStatistics(graph), MAX_WORK
+    outputs, why = dict[Node, Array](), ""
 
-    @property
-    def is_finite(self) -> bool:
-        return all(np.isfinite(value).all() for value in self.outputs.values())
+    def trip() -> tuple[int, ...]:
+        return trips.of(run.trips.items())
 
+    def counting(node: Node, value: Array) -> None:
+        nonlocal work
+        work -= LEAST_WORK if node.op.kind is OpKind.VIEW else max(value.size, LEAST_WORK)
+        if work < 0:
+            raise _StopEarly
+        collector.observe(node, value, trip)
 
-class NanSearch:
-    """Searches the calls of one graph, until its budget of work ends."""
-
-    def __init__(self, graph: Graph, first_trips: FirstTrips) -> None:
-        self.graph, self._function = graph, EvaluatedFunction(graph)
-        self._trips = TripNumbers(graph, first_trips)
-        self._work, self._is_first, self._has_kept_a_failure = MAX_WORK, True, False
-
-    def _run(self, inputs: Sequence[Array], collector: "_NodeStatistics | None") -> _Ending:
-        run = self._function.new_run(inputs)
-
-        def trip() -> tuple[int, ...]:
-            return self._trips.of(run.trips.items())
-
-        def counting(node: Node, value: Array) -> None:
-            is_view = node.op.kind is OpKind.VIEW
-            self._work -= LEAST_WORK if is_view else max(value.size, LEAST_WORK)
-            if self._work < 0:
-                raise _StopEarly
-            if collector:
+    run.observe, run.observe_operands = counting, collector.prepare
+    try:
+        with muted(), np.errstate(all="ignore"):  # The real call gives the warnings.
+            for node, value in zip(graph.inputs, inputs, strict=True):
                 collector.observe(node, value, trip)
+            outputs = dict(zip(graph.outputs, run.region(graph, copy_inputs(inputs)), strict=True))
+    except _StopEarly:
+        why = OUT_OF_BUDGET
+    except Exited:
+        why = "the graph exits to Python"
+    except CheckFailed:
+        why = "a check failed"
+    except MemoryError:
+        why = "memory ran out"
+    except IRError as error:
+        why = f"the graph is not sound: {error}"
+    except Exception as error:  # A fault in the search must not cost the rest of the trace.
+        raise_if_interrupt(error)
+        if is_set("PIJIT_STRICT"):
+            raise
+        why = f"a bug in pijit raised {class_name(type(error))}"
+    statistics = [totals.of(node.id) for node, totals in collector.totals.items()]
+    return SearchResult(statistics, list(collector.firsts(outputs)), why, trip() if why else ())
 
-        run.observe, run.observe_operands = counting, collector.prepare if collector else None
-        try:
-            with muted(), np.errstate(all="ignore"):  # The real call gives the warnings.
-                for node, value in zip(self.graph.inputs, inputs, strict=True):
-                    if collector:
-                        collector.observe(node, value, trip)
-                outputs = run.region(self.graph, copy_inputs(inputs))
-        except _StopEarly:
-            return _Ending({}, "its budget ended", trip())
-        except Exited:
-            return _Ending({}, "the graph exits to Python", trip())
-        except CheckFailed:
-            return _Ending({}, "a check failed", trip())
-        except MemoryError:
-            self._work = -1
-            return _Ending({}, "memory ran out", trip())
-        except Exception as error:  # A fault in the search must not cost the rest of the trace.
-            raise_if_interrupt(error)
-            if is_set("PIJIT_STRICT"):
-                raise
-            self._work = -1
-            return _Ending({}, f"a bug in pijit raised {class_name(type(error))}", trip())
-        return _Ending(dict(zip(self.graph.outputs, outputs, strict=True)))
 
-    def look(self, inputs: Sequence[Array]) -> SearchResult | None:
-        """Search one call. Return None for a later call that has nothing to add."""
-        is_first, self._is_first = self._is_first, False
-        if not is_first:
-            ending = self._run(inputs, None)
-            if self._work < 0:
-                return SearchResult([], [], True, ending.why_unfinished, ())
-            is_known_failure = ending.why_unfinished and self._has_kept_a_failure
-            if is_known_failure or (ending.is_finite and not ending.why_unfinished):
-                return None
-        self._work = max(self._work, MAX_WORK // 8)
-        ending = self._run(inputs, collector := _NodeStatistics(self.graph))
-        firsts = list(collector.firsts(ending.outputs))
-        if not (is_first or ending.why_unfinished or any(x.reaches_result for x in firsts)):
-            return None
-        self._has_kept_a_failure |= bool(ending.why_unfinished)
-        statistics = [totals.of(node.id) for node, totals in collector.totals.items()]
-        return SearchResult(
-            statistics, firsts, self._work < 0, ending.why_unfinished, ending.last_trip
-        )
+def searched(
+    writer: TraceWriter,
+    record: Values,
+    graph: Graph,
+    first_trips: FirstTrips,
+    inputs: Sequence[Array],
+) -> Values:
+    """Return a kept call's record with what a search finds, and store its statistics."""
+    found = search(graph, first_trips, inputs)
+    return replace(
+        record,
+        statistics=writer.blob(found.statistics),
+        firsts=found.firsts,
+        is_cut=record.is_cut and bool(found.why_unfinished),
+        why_unfinished=found.why_unfinished,
+        last_trip=found.last_trip,
+        is_deferred=False,
+    )
 
 
 def _extent(operand: Array) -> str:

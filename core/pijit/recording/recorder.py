@@ -29,6 +29,7 @@ from pijit.emitter.builder import EmitSite
 from pijit.errors import CheckFailed, DeviceError, warn_and_go_on
 from pijit.ir import ops
 from pijit.ir.float_errors import INVALID, OVERFLOW
+from pijit.ir.graph import Graph
 from pijit.ir.types import Array
 from pijit.native.runtime.timing import RunTimes
 from pijit.recording.arguments import arguments
@@ -36,9 +37,9 @@ from pijit.recording.call_log import ActiveCall, CallLog, FunctionLog
 from pijit.recording.compile_records import CompileHead, CompileRecords
 from pijit.recording.exit_counts import ExitCounts
 from pijit.recording.graph_records import GraphRecords
+from pijit.recording.kept_calls import KeptCalls
 from pijit.recording.locations import Locations
 from pijit.recording.measured import MEASURED_RUNS, add_measurement
-from pijit.recording.nan_search import Fetcher, input_fetcher
 from pijit.recording.profiling.profiler import Profiler
 from pijit.recording.trips import first_trips
 from pijit.trace import events, format
@@ -101,14 +102,15 @@ class Recorder:
         self.listener = listener
         interval = EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS
         self.log = CallLog(interval, self.flush, self._arrive)
-        self._keeps_values = values
-        self._looks_at_calls = values or listener is not None
+        self.keeps_values = values
+        self._looks_at_calls = listener is not None
         self.lock = locks.new_lock()
         """Held for all work in SQLite."""
         self._functions: dict[int, tuple[weakref.ref[FunctionInfo], FunctionLog]] = {}
         """Keyed by id, since a weak dictionary's callback can swallow an interrupt."""
-        self._graph_numbers: dict[int | None, int] = {}
-        self._fetchers: dict[int, Fetcher] = {}
+        self.keepers: dict[Graph, KeptCalls] = {}
+        self._owners: dict[Graph, FunctionLog] = {}
+        """The function of each graph that has a keeper."""
         self.wanted_errors, self._missed = INVALID | OVERFLOW, list[str]()
         self._is_open, self._process = True, os.getpid()
         self.writer = TraceWriter(
@@ -127,7 +129,7 @@ class Recorder:
     @property
     def value_bytes(self) -> int:
         """The bytes of the budget that graphs' inputs and tiles have taken so far."""
-        return self.graphs.value_bytes
+        return self.graphs.room.used
 
     @contextlib.contextmanager
     def _timed_apart(self) -> Iterator[None]:
@@ -163,6 +165,7 @@ class Recorder:
     def _give_up(self, why: str) -> None:
         if self._is_open:
             self._is_open = False
+            self.keepers.clear()
             with contextlib.suppress(sqlite3.Error):
                 self.writer.close(complete=False)
             warn_and_go_on(f"pijit stopped recording {self.writer.path}: {why}")
@@ -199,7 +202,7 @@ class Recorder:
         self._commit()
         self.writer.close(complete=not crashed)
         self._is_open = False
-        self._fetchers.clear()
+        self.keepers.clear()
 
     def detach(self) -> None:
         """Stop recording without touching the file, as a forked child must."""
@@ -280,7 +283,6 @@ class Recorder:
 
     def _look_at_call(self, function: FunctionInfo, frame: FrameState) -> None:
         for entry in frame.point.entries:
-            self._search_for_nans(function, frame, entry)
             number = self._compile_id(entry)
             is_wanted = self.listener and number is not None and self.listener.wants(number)
             if is_wanted and not frame.failures(entry):
@@ -298,22 +300,6 @@ class Recorder:
                 self._add_compile(function, frame, entry, again, was_cached=True)
                 self._tell_debugger(function, frame, entry, is_new=False)
 
-    @_guarded
-    def _search_for_nans(
-        self, function: FunctionInfo, frame: FrameState, entry: CacheEntry
-    ) -> None:
-        """Look, if values are kept, for a NaN in the graph that this call is about to run."""
-        graph = self._graph_numbers.get(self._compile_id(entry))
-        if graph is None or not self.graphs.is_searching(graph):
-            return
-        if graph not in self._fetchers:
-            self._fetchers[graph] = input_fetcher(entry.capture.prelude)
-        _, called, state = frame
-        if (inputs := self._fetchers[graph](called, state)) is not None:
-            self.graphs.search(graph, self._call_number(function), inputs)
-            if self.writer.is_in_mid_record:
-                self._commit()
-
     def _tell_debugger(
         self, function: FunctionInfo, frame: FrameState, entry: CacheEntry, is_new: bool
     ) -> None:
@@ -330,7 +316,7 @@ class Recorder:
     ) -> None:
         owner, span = self._log_of(function).id, self.places.site(site)
         number = self.writer.new_id(events.Divergence)
-        shown = values if self._keeps_values else ("", "")
+        shown = values if self.keeps_values else ("", "")
         self.writer.add(events.Divergence(number, owner, stage, subject, span, *shown))
         self._commit()
 
@@ -369,6 +355,20 @@ class Recorder:
         self.writer.add(events.FirstError(number, kind, span, *details))
         self._commit()
 
+    @_guarded
+    def graph_ran(
+        self,
+        graph: Graph,
+        inputs: Sequence[Array],
+        errors: int,
+        ending: Sequence[Array] | CheckFailed,
+    ) -> None:
+        if keeper := self.keepers.get(graph):
+            if keeper.hear(self.log.call_number(self._owners[graph]), inputs, errors, ending):
+                self._commit()
+            if keeper.is_done:
+                del self.keepers[graph], self._owners[graph]
+
     def errors_missed(self, where: str) -> None:
         if where not in self._missed:
             self._missed.append(where)
@@ -396,6 +396,7 @@ class Recorder:
         self,
         function: FunctionInfo,
         graph: CompiledGraph | None,
+        captured: Graph | None,
         inputs: Sequence[Array],
         rows: Sequence[StepRow] = (),
     ) -> tuple[CompileHead, int | None]:
@@ -410,14 +411,17 @@ class Recorder:
             firsts = first_trips(graph.captured, rows)
             prepared = self.graphs.study(graph, function.options, inputs, first_trips=firsts)
         head = CompileHead(self.writer.new_id(events.Compile), owner, call)
-        if graph is None or prepared is None:
+        if graph is None or captured is None or prepared is None:
             return head, None
-        number = self._graph_numbers[head.id] = self.graphs.add(head.id, prepared)
+        number = self.graphs.add(head.id, prepared)
+        if prepared.kept:
+            prepared.kept.begin(number, call)
+            self._owners[captured], self.keepers[captured] = self._log_of(function), prepared.kept
         self._measure(function, graph, number)
         return head, number
 
     def new_step_log(self) -> StepLog:
-        return StepLog(self._keeps_values)
+        return StepLog(self.keeps_values)
 
     def compiled(
         self, function: FunctionInfo, frame: FrameState, entry: CacheEntry, captured: Capture
@@ -436,7 +440,8 @@ class Recorder:
     ) -> None:
         log = captured.observer
         assert isinstance(log, StepLog)
-        head, graph = self._begin_compile(function, entry.graph, captured.examples, log.rows)
+        graphs = entry.graph, entry.capture.prelude.graph
+        head, graph = self._begin_compile(function, *graphs, captured.examples, log.rows)
         if entry.graph:
             fallible = (node for node in entry.graph.optimized.walk() if node.op in ops.FALLIBLE)
             sites = {node.id: log.site(node.origin) for node in fallible}
@@ -454,7 +459,6 @@ class Recorder:
         if captured.gave_up and (stop := captured.stop):
             self.fell_back(function, stop.reason, stop.message, stop.stack[-1])
         self._commit()
-        self._search_for_nans(function, frame, entry)
 
     @_guarded
     def handmade_called(
@@ -467,12 +471,10 @@ class Recorder:
         known, outcome = self._log_of(function), "hit"
         call = known.latest = next(known.numbers)
         if known.only_compile is None:
-            head, _ = self._begin_compile(function, graph, inputs)
-            self.compiles.add_handmade(head, function.root, sites, self._graph_numbers[head.id])
+            head, number = self._begin_compile(function, graph, graph.captured, inputs)
+            assert number is not None
+            self.compiles.add_handmade(head, function.root, sites, number)
             known.only_compile, outcome = head.id, "compile"
-        number = self._graph_numbers[known.only_compile]
-        if self.graphs.is_searching(number):
-            self.graphs.search(number, call, inputs)
         self.log.held.append(events.Call(known.id, call, outcome, (known.only_compile,)))
         if self.log.is_due() or self.writer.is_in_mid_record:
             self._commit()

@@ -141,6 +141,20 @@ def load(stage: str, data: Any, backend: str | None, npu: Target) -> RunnableSta
     return _from_tiles(stage, data, backend, npu)
 
 
+def _pitch(name: str, types: Sequence[TensorType], arrays: Sequence[Array]) -> int:
+    """Return a value for a symbolic stride that steps over the faster axes, and leaves a gap."""
+    spans = (
+        math.prod(
+            size
+            for size, stride in zip(array.shape, type.strides, strict=True)
+            if stride != 0 and name not in symbols_in(stride)
+        )
+        for type, array in zip(types, arrays, strict=True)
+        if name in symbols_in(type.strides)
+    )
+    return max(spans) + 1
+
+
 def fitted(inputs: Mapping[str, TensorType], given: Mapping[str, Array]) -> list[Array]:
     """Check the given arrays and lay them out as inputs: by name, or ``np.savez``'s in order."""
     by_place = [f"arr_{place}" for place in range(len(inputs))]
@@ -157,6 +171,8 @@ def fitted(inputs: Mapping[str, TensorType], given: Mapping[str, Array]) -> list
             )
     origins = signature.input_symbols(list(inputs.values()))
     symbols = signature.bind(origins, [np.ascontiguousarray(x).reshape(x.shape) for x in arrays])
+    pitches = (name for name, origin in origins.items() if origin.is_stride)
+    symbols |= {name: _pitch(name, list(inputs.values()), arrays) for name in pitches}
     for (name, type), array in zip(inputs.items(), arrays, strict=True):
         is_symbolic = [name_of(dim) is not None for dim in type.shape]
         if array.shape != type.at(symbols).shape:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pijit.backends.pipeline import lower
 from pijit.backends.protocol import Stopwatch
 from pijit.errors import DeviceError
-from pijit.ir.graph import OpKind
+from pijit.ir.graph import Graph, OpKind
 from pijit.ir.serialize import graph_from_json
 from pijit.ir.verifier import verify
 from pijit.program.cores import CoreKind
@@ -55,15 +55,21 @@ def changed(
     return with_tiles(target, tiles)
 
 
+def checked_graph(data: Any) -> Graph:
+    """Read a stage's JSON. Raise ``IRError`` unless it is sound, and its host ops are allowed."""
+    graph = graph_from_json(data)
+    verify(graph)
+    allow(node.attrs["call"] for node in graph.walk() if node.op.kind is OpKind.HOST)
+    return graph
+
+
 class RecordedGraph:
     """A trace's graph, to compile again. It raises ``IRError`` or ``DeviceError`` if it cannot."""
 
     def __init__(self, optimized: Any, replay: Replay | None) -> None:
         if replay is None:
             raise DeviceError("its schedule depends on inputs that the file lacks: record it again")
-        self.graph = graph_from_json(optimized)
-        verify(self.graph)
-        allow(node.attrs["call"] for node in self.graph.walk() if node.op.kind is OpKind.HOST)
+        self.graph = checked_graph(optimized)
         self.tape = Tape(replay.symbols, replay.reads)
         try:
             self.target = msgspec.convert(replay.device, Target)

@@ -526,7 +526,7 @@ class NonFinite(Struct, frozen=True):
 
 
 class Values(Record, frozen=True):
-    """One call of a graph under NumPy: the first, or the first to give a NaN or an infinity."""
+    """One call of a graph under NumPy: the first, or one that may give a NaN or an infinity."""
 
     graph: Int
     call: Int
@@ -540,6 +540,14 @@ class Values(Record, frozen=True):
     """What kept this call from reaching its results, if anything did."""
     last_trip: tuple[Int, ...] = ()
     """The trip in which that happened."""
+    is_deferred: bool = False
+    """Whether the statistics and the firsts were left for a reader to compute from the inputs."""
+    is_clean: bool = False
+    """Whether the real run was given no NaN, raised no flag, and had finite results."""
+
+
+NO_ROOM = "its inputs did not fit the budget for values, which --budget sets"
+"""The ``why_unfinished`` of a call that could not be searched at all."""
 
 
 NAN, OVERFLOW = "NaN", "overflow"

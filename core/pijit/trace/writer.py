@@ -86,6 +86,11 @@ class TraceWriter:
         self._indexer.note(record)
         return record.id
 
+    def amend(self, record: Record) -> None:
+        """Write a record over the one with its id. A reader who is following does not see that."""
+        row = (_json(record), type(record).__name__, record.id)
+        self._db.execute("UPDATE records SET body = ? WHERE kind = ? AND id = ?", row)
+
     def extend(self, owner: int, items: Sequence[msgspec.Struct]) -> None:
         """Append to one of the long lists: calls, a compile's steps, or a graph's tasks."""
         for start in range(0, len(items), format.CHUNK_SIZE):
@@ -99,12 +104,18 @@ class TraceWriter:
 
     def blob(self, value: Any) -> str:
         """Store a value once, and give its name."""
-        body = _json(value)
+        return self._store(_json(value), zlib.Z_DEFAULT_STRATEGY)
+
+    def numbers(self, cells: bytes) -> str:
+        """Store an array's bytes as a blob. A search for repeats is slow and gains little."""
+        return self._store(_json(cells), zlib.Z_HUFFMAN_ONLY)
+
+    def _store(self, body: bytes, strategy: int) -> str:
         name = hashlib.blake2b(body, digest_size=12).hexdigest()
-        self._db.execute(
-            "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
-            (name, zlib.compress(body, self._blob_compression)),
-        )
+        if not self._db.execute("SELECT 1 FROM blobs WHERE hash = ?", (name,)).fetchone():
+            packer = zlib.compressobj(self._blob_compression, strategy=strategy)
+            row = name, packer.compress(body) + packer.flush()
+            self._db.execute("INSERT INTO blobs VALUES (?, ?)", row)
         return name
 
     def commit(self) -> None:

@@ -29,7 +29,7 @@ def profile(options: Namespace) -> int:
 
 
 def why(options: Namespace) -> int:
-    with opened(options.file, simulates=bool(options.position)) as trace:
+    with opened(options.file, simulates=bool(options.position), searches=True) as trace:
         at = answers.position(trace, options.position) if options.position else None
         cut = warn_if_cut(trace) if at or options.json else {}
         if options.json and at:

@@ -33,7 +33,7 @@ def demo(options: Namespace) -> int:
 
 
 def summary(options: Namespace) -> int:
-    with opened(options.file, simulates=options.json) as trace:
+    with opened(options.file, simulates=options.json, searches=True) as trace:
         if options.json:
             write_json(summary_json(trace))
         else:

@@ -20,8 +20,12 @@ def warn_if_cut(*traces: Trace) -> dict[str, bool]:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Trace]:
+def opened(
+    path: str | os.PathLike[str], simulates: bool = True, searches: bool = False
+) -> Iterator[Trace]:
     with contextlib.ExitStack() as stack:
         with on_terminal():
             trace = stack.enter_context(opening.opened(path, simulates))
+            if searches:
+                opening.search_suspects(trace)
         yield trace

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from pijit_inspector.cli.output import UsageError, write_lines
 from pijit_inspector.queries.diagnostics.summary import summary_lines
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import search_suspects
 
 if TYPE_CHECKING:
     from pijit_inspector.live.program import Debuggee
@@ -47,6 +48,7 @@ def show(
     if _is_served():
         threading.Thread(target=_end_with_server, daemon=True).start()
     elif not has_terminal():
+        search_suspects(trace)
         write_lines(summary_lines(trace))
         return
     os.environ.setdefault("TEXTUAL_FPS", "250")  # At 60, a key waits up to 17 ms for its frame.

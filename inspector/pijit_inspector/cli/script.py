@@ -34,7 +34,7 @@ def _start_recording(
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
-    explore_until_exit(monitor, is_live=values or pauses is not None)
+    explore_until_exit(monitor, is_live=pauses is not None)
     if pauses:
         pauses.started()
 

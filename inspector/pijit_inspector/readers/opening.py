@@ -129,7 +129,7 @@ def _read(name: str, folder: Path) -> Trace:
 def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Trace]:
     """Open a trace, a snapshot or another tool's files for the length of the block.
 
-    ``simulates`` says to make the NPU's stages that a recording deferred, which may take seconds.
+    ``simulates`` says to make all that a recording deferred, which may take seconds.
     """
     name = os.fspath(path)
     with contextlib.ExitStack() as stack:
@@ -149,8 +149,22 @@ def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Tra
         except OSError as error:
             raise TraceError(f"{name}: {(error.strerror or str(error)).lower()}") from None
         stack.enter_context(trace)
-        if simulates and trace.deferred:
-            from pijit_inspector.recompiling import deferred
-
-            trace.supplement(deferred.simulated(deferred.jobs(trace)))
+        if simulates:
+            finish_deferred(trace)
         yield trace
+
+
+def finish_deferred(trace: Trace) -> None:
+    """Make all that the recording left for later."""
+    while trace.deferred or trace.unsearched:
+        from pijit_inspector.recompiling import deferred
+
+        trace.supplement(deferred.done(deferred.next_jobs(trace)))
+
+
+def search_suspects(trace: Trace) -> None:
+    """Search those kept calls that may have a NaN or an infinity. The rest wait until needed."""
+    if not all(each.is_clean for each in trace.unsearched):
+        from pijit_inspector.recompiling import deferred
+
+        trace.supplement(deferred.done(deferred.next_jobs(trace)))

@@ -43,6 +43,18 @@ class StoredInput(Struct):
     data: bytes
 
 
+def stored_arrays(inputs: list[StoredInput]) -> dict[str, Array]:
+    """Return the arrays under the names that ``np.savez`` would give them."""
+    try:
+        found = [
+            np.frombuffer(each.data, DTYPES[each.dtype].newbyteorder("<")).reshape(each.shape)
+            for each in inputs
+        ]
+    except (KeyError, ValueError) as error:
+        raise IRError(f"a stored input is malformed: {error}") from None
+    return {f"arr_{n}": each.astype(each.dtype.newbyteorder("=")) for n, each in enumerate(found)}
+
+
 class DumpedGraph(Struct):
     """One graph of a snapshot, with what was recorded to run it again."""
 
@@ -62,17 +74,7 @@ class DumpedGraph(Struct):
             raise DeviceError(f"the recorded device is malformed: {error}") from None
 
     def arrays(self) -> dict[str, Array] | None:
-        try:
-            found = [
-                np.frombuffer(each.data, DTYPES[each.dtype].newbyteorder("<")).reshape(each.shape)
-                for each in self.inputs or ()
-            ]
-        except (KeyError, ValueError) as error:
-            raise IRError(f"a stored input is malformed: {error}") from None
-        named = {
-            f"arr_{n}": each.astype(each.dtype.newbyteorder("=")) for n, each in enumerate(found)
-        }
-        return None if self.inputs is None else named
+        return None if self.inputs is None else stored_arrays(self.inputs)
 
 
 class Snapshot(Struct):

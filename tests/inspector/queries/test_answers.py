@@ -11,11 +11,12 @@ import pytest
 
 import pijit
 from inspector_support import FROZEN, LARGE, ROOT, SAMPLES, SMALL, drive, line_of, write
-from pijit.recording import nan_search
+from pijit.recording import kept_calls
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.model import values
 from pijit_inspector.queries.store.trace import Trace, source_line
 from pijit_inspector.readers import opening
+from pijit_inspector.readers.opening import opened
 
 
 @pytest.fixture
@@ -103,7 +104,7 @@ def test_why_refuses_a_bad_position(run, attention):
 
 
 def spoiled(path):
-    with Trace(path) as trace:
+    with opened(path) as trace:
         return [
             (
                 x.first.kind,
@@ -163,7 +164,7 @@ def test_an_overflow_inside_a_loop_and_a_nan_that_was_given(tmp_path):
 
 
 def test_the_search_for_nans_says_where_its_budget_ended(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(nan_search, "MAX_WORK", 5 * nan_search.LEAST_WORK)
+    monkeypatch.setattr(kept_calls, "MAX_WORK", 5 * kept_calls.LEAST_WORK)
     path = record(tmp_path / "t.pijit", lambda x: -x, *[[np.ones(2)]] * 9, values=True)
     assert "from call 6 on: the search stopped there" in " ".join(run("why", path).split())
 

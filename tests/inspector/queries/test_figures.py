@@ -9,7 +9,7 @@ import pytest
 
 import pijit
 from inspector_support import LARGE, SMALL, drive, rewritten, tampered, write
-from pijit.recording import nan_search, timeline
+from pijit.recording import kept_calls, nan_search, timeline
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.backend import programs
 from pijit_inspector.queries.model import measured, profile, values
@@ -18,6 +18,7 @@ from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.navigator import Turn
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_a_search_that_gave_up_names_the_trip_and_clears_nothing(record, why, mo
 
     monkeypatch.setattr(nan_search, "MAX_WORK", 40 * nan_search.LEAST_WORK)
     path = record(decay, [np.zeros(4)], values=True)
-    with Trace(path) as trace:
+    with opened(path) as trace:
         (trip,) = trace.values[0].last_trip
     text = why(path)
     assert 5 < trip < 20 and f"decay from trip {trip} of call 1 on" in text
@@ -85,8 +86,8 @@ def test_a_search_that_gave_up_names_the_trip_and_clears_nothing(record, why, mo
 
 
 def test_statistics_outlast_the_end_of_the_budget(record, monkeypatch):
-    monkeypatch.setattr(nan_search, "MAX_WORK", 5 * nan_search.LEAST_WORK)
-    with Trace(record(lambda x: -x, *[[np.ones(2)]] * 9, values=True)) as trace:
+    monkeypatch.setattr(kept_calls, "MAX_WORK", 5 * kept_calls.LEAST_WORK)
+    with opened(record(lambda x: -x, *[[np.ones(2)]] * 9, values=True)) as trace:
         assert trace.values[1].is_cut
         assert values.statistics_line(trace, 0, 1).startswith("in call 1: 2 values, from -1")
 
@@ -119,7 +120,7 @@ def test_plain_python_a_cut_schedule_and_an_unfinished_trace(record, why, tmp_pa
         return x
 
     monkeypatch.setattr(timeline, "MAX_INSTANCES", 5)
-    path = record(noisy, [np.zeros((300, 300))], breaks=1, values=True)
+    path = record(noisy, [np.zeros((300, 300))], breaks=1, backend="sim")
     path = tampered(path, tmp_path, "DELETE FROM meta WHERE key = 'complete'")
     text = why(path).partition("1. break")[0]
     assert "in plain Python: what runs at" in text and "has not finished" in text
@@ -157,7 +158,7 @@ def add_up(x):
 
 @pytest.mark.parametrize("size", [4, 40_000], ids=["one serial task", "tasks in each trip"])
 def test_a_tile_is_of_the_trip_that_it_names(record, size):
-    with Trace(record(add_up, [np.zeros(size, np.float32)], values=True)) as trace:
+    with opened(record(add_up, [np.zeros(size, np.float32)], values=True)) as trace:
         schedule, trips = schedule_of(trace, 0), set()
         for program in programs.tiled(trace, 0).operations:
             for task in schedule.order:

@@ -20,6 +20,7 @@ from pijit.capture.model.numpy_calls import NumPyCall
 from pijit.dispatch import observer, stack
 from pijit.dispatch.floats.audience import Audience, Risk, Verdicts
 from pijit.dispatch.floats.firsts import FirstSearch, Flagged
+from pijit.dispatch.floats.spoiling import Unwary, WaryRuns, keeps_values, spoiling_errors
 from pijit.dispatch.observer import FunctionInfo
 from pijit.dispatch.visit_counts import VisitCounts
 from pijit.errors import CheckFailed
@@ -58,14 +59,15 @@ class _Listener:
     """The listener of one compile of the graph."""
 
     def __init__(self, runner: "FloatRunner", watched: int) -> None:
-        self.suspects, self.watched = watched, watched | runner.search.errors
+        self.suspects, self.watched = watched, watched | runner.recorded_errors
         """The flags that can be a suspicion, and with them those that a recording wants."""
         self.hosts: dict[int, Sequence[NumPyCall]] = {}
         """By the id of each host op, the calls that it may stand for."""
         self._audience, self._risks = runner.audience, runner.risks
-        self._function, self._search = runner.function, runner.search
+        self._function, self._search, self._wary = runner.function, runner.search, runner.wary
 
     def hear_flags(self, errors: int, modes: Modes) -> None:
+        self._wary.hear_flags(errors)
         verdicts = self._audience.verdicts(modes)
         self._search.hear_flags(errors, verdicts)
         errors &= self.suspects
@@ -76,6 +78,7 @@ class _Listener:
             raise Suspected(verdicts.memo[errors])
 
     def hear_host_op(self, node: int, message: Message, modes: Modes) -> None:
+        self._wary.hear_flags(message.error)
         verdicts = self._audience.verdicts(modes)
         calls = self.hosts.get(node)
         if not calls and modes.get(message.error) != "ignore":  # Only Python can say where it is.
@@ -139,7 +142,8 @@ class FloatRunner:
         every = list(dict.fromkeys(risk for own in self._by_node.values() for risk in own))
         self._underflows = [risk for risk in every if risk.error == UNDERFLOW]
         self.risks = [risk for risk in every if risk.error != UNDERFLOW]
-        self.search = FirstSearch(graph, calls, counts)
+        self.search, self.wary = FirstSearch(graph, calls, counts), WaryRuns(graph)
+        self.recorded_errors = self.search.errors | spoiling_errors(graph, calls)
         self.listener = _Listener(self, _union(self.risks))
         """That of the fast compile."""
         self._folded = self._folded_risks()
@@ -193,20 +197,22 @@ class FloatRunner:
 
     def runner(self, fast: Executable) -> Executable:
         """Return the function that runs a call, given the one that runs the fast compile."""
-        if not self._by_node:
-            return self.search.searching(fast, self._backend) if self._calls else fast
-
         searching = self.search.searching(fast, self._backend)
+        if not self._by_node:
+            return self.wary.around(searching) if self._calls or keeps_values() else fast
+
+        careful = self.wary.around(partial(self._run_carefully, searching))
 
         def run(*inputs: Array) -> list[Array]:
             if error_state() is self._usual_state:
                 try:
                     return fast(*inputs)
                 except Abandoned as abandoned:
-                    is_flagged = isinstance(abandoned.failure, Flagged)
+                    is_flagged = isinstance(abandoned.failure, Flagged | Unwary)
                     if not is_flagged and not self._is_suspicion(abandoned.failure):
+                        self.wary.hear_failure(inputs, abandoned.failure)
                         raise
-            return self._run_carefully(searching, inputs)
+            return careful(*inputs)
 
         return run
 
@@ -221,7 +227,7 @@ class FloatRunner:
         self._patience = min(2 * self._patience, MOST_PATIENCE)
         return True
 
-    def _run_carefully(self, fast: Executable, inputs: Sequence[Array]) -> list[Array]:
+    def _run_carefully(self, fast: Executable, *inputs: Array) -> list[Array]:
         verdicts = self.audience.verdicts(current_modes())
         self._refuse_underflow(verdicts)
         suspected = self._suspected if self._runs_left > 0 else 0
@@ -251,7 +257,8 @@ class FloatRunner:
     def _is_usual(self, modes: Modes) -> bool:
         """Return whether the fast compile suits every call in these modes, whatever the filters."""
         ignores_underflow = all(risk.mode(modes) == "ignore" for risk in self._underflows)
-        return ignores_underflow and not (self._runs_left > 0 or self._folded or self._unused)
+        is_tested = self._runs_left > 0 or self._folded or self._unused
+        return ignores_underflow and not is_tested and not self.wary.is_wary
 
     def _note_tested_run(self, plan: _Plan, suspected: int) -> None:
         plan.runs += 1

@@ -180,7 +180,7 @@ def _for_reopening(trace: Trace, compile: int, stage: str) -> dict[str, Any]:
     record = (
         values.latest(trace, graph.id) if graph and stored_stage(trace, compile, stage) else None
     )
-    if record and all(each.data for each in record.inputs):
+    if record:
         extra["inputs_call"] = record.call
         extra["inputs"] = [
             msgspec.structs.asdict(each) | {"data": trace.reader.blob(each.data, str)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pijit.trace.events import Values
+from pijit.trace.events import NAN, NO_ROOM, Values
 from pijit_inspector.queries.model import calls, measured
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered, stops
@@ -17,17 +17,23 @@ _NOT_MADE = (
 
 
 def _end_of_search(trace: Trace, record: Values) -> str | None:
+    if record.is_clean or record.is_deferred:
+        return None
     compile = trace.graphs[record.graph].compile
     what = "Values" if "errors_missed" in trace.reader.meta else "NaNs"
     subject = f"{what} in {trace.title(compile)}{trace.on_worker(trace.compiles[compile].function)}"
     call = f"call {record.call}"
     start = f"{calls.trip_name(record.last_trip)} of {call}" if record.last_trip else call
+    if record.why_unfinished == NO_ROOM:
+        return f"{subject} in {call}: {NO_ROOM}."
     if record.is_cut:
         why = record.why_unfinished or "its budget ended"
         return f"{subject} from {start} on: the search stopped there, as {why}."
     if record.why_unfinished:
         return f"{subject} in the rest of {start}: {record.why_unfinished}."
-    has_found = any(first.reaches_result for first in record.firsts)
+    goes_past_infinities = "budget" in trace.reader.meta  # The first release did not.
+    finds = [x for x in record.firsts if x.kind == NAN or not goes_past_infinities]
+    has_found = any(first.reaches_result for first in finds)
     if has_found and calls.last_through(trace, compile) > record.call:
         return f"{subject} after {call}: the search ends at its first find."
     return None

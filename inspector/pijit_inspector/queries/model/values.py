@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pijit.trace.events import NonFinite, Span, Statistic, Values
+from pijit.trace.events import NO_ROOM, NonFinite, Span, Statistic, Values
 from pijit_inspector.queries.model import calls, capture, libraries
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -33,7 +33,14 @@ class Spoiled(NamedTuple):
 
 
 def latest(trace: Trace, graph: int) -> Values | None:
-    return next((each for each in reversed(trace.values.values()) if each.graph == graph), None)
+    """Return the last call of a graph whose inputs were kept."""
+    own = (each for each in reversed(trace.values.values()) if each.graph == graph)
+    return next((each for each in own if has_inputs(each)), None)
+
+
+def has_inputs(record: Values) -> bool:
+    """Tell whether a call's inputs were kept. A record that only ends a search has none."""
+    return all(each.data for each in record.inputs) and bool(record.inputs or not record.is_cut)
 
 
 @remembered
@@ -107,4 +114,7 @@ def statistics_line(trace: Trace, compile: int, node: int) -> str | None:
     for record in reversed(trace.values.values()):
         if record.graph == graph and (seen := _statistics(trace, record.id).get(node)):
             return _described(trace, record, seen)
+    for record in trace.values.values():
+        if record.graph == graph and record.why_unfinished == NO_ROOM:
+            return f"no statistics of call {record.call}: {NO_ROOM}"
     return None

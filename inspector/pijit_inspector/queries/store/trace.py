@@ -130,10 +130,16 @@ class Trace:
         """The graphs that still lack the NPU's stages and schedule."""
         return [each for each in self.graphs.values() if each.is_deferred]
 
+    @property
+    def unsearched(self) -> list[Values]:
+        """The kept calls that still lack their statistics and their first NaN."""
+        return [each for each in self.values.values() if each.is_deferred]
+
     def supplement(self, reader: TraceReader) -> None:
-        """Take over a trace that has some of this one's graphs, with what was deferred."""
+        """Take over a trace that has what was deferred of some of this one's graphs and calls."""
         self.reader.supplements.append(reader)
         self.graphs.update(reader.records(Graph))
+        self.values.update(reader.records(Values))
         self.answers.clear()
 
     @property

@@ -91,7 +91,7 @@ def _why_no_numbers(run: TaskProgram) -> str:
         return "Record with --values to see this tile's numbers."
     if run.record and run.record.values:
         return "This tile held nothing."
-    return "This task is past the budget for values."
+    return "This task, or the call's inputs, are past the budget for values."
 
 
 def _occasion(run: TaskProgram, numbers: Numbers, which: str) -> str:

@@ -310,8 +310,8 @@ class InspectorApp(App[None]):
             self._simulate_deferred()
 
     def _simulate_deferred(self) -> None:
-        """Have a thread make the NPU's stages that the recording left out, and then show them."""
-        if self._is_simulating or not self.trace.deferred:
+        """Have a thread make the stages and values that the recording left out, and show them."""
+        if self._is_simulating or not (self.trace.deferred or self.trace.unsearched):
             return
         from pijit_inspector.recompiling import deferred
 
@@ -325,7 +325,7 @@ class InspectorApp(App[None]):
             self._simulate_deferred()
 
         self._is_simulating = True
-        self.in_background(partial(deferred.simulated, deferred.jobs(self.trace)), show)
+        self.in_background(partial(deferred.done, deferred.next_jobs(self.trace)), show)
         self._refresh_frame()
 
     def _state(self) -> StyledRun:
