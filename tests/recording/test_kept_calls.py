@@ -99,7 +99,9 @@ def test_a_function_that_was_compiled_before_the_recording(tmp_path, wary_once):
 
 def test_a_graph_that_was_built_by_hand(tmp_path, wary_once):
     emitter = Emitter("root")
-    root = pijit.compile(emitter, np.sqrt(emitter.input("x", np.float64, (2,))), backend="numpy")
+    root = pijit.compile(
+        emitter, emitter.sqrt(emitter.input("x", np.float64, (2,))), backend="numpy"
+    )
     with pijit.record(tmp_path / "t.pijit", values=True):
         for x in (4.0, 1.0, -1.0):
             root(np.full(2, x))

@@ -13,7 +13,7 @@ from pijit_inspector.queries.model import capture, stages
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import breadcrumb
-from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import opened
 
 SHOWN = {
     "fused": [
@@ -34,7 +34,7 @@ SHOWN = {
 
 @pytest.mark.parametrize("stage", SHOWN)
 def test_each_mechanism_shows_in_its_stage(settle, stage):
-    with Trace(settle) as trace:
+    with opened(settle) as trace:
         text = "\n".join(dumps.dump_lines(trace, stage, 0))
     for part in SHOWN[stage]:
         assert any(choice in text for choice in part.split("|")), part
@@ -51,13 +51,13 @@ def test_the_schedule_as_json_holds_the_report(settle):
 
 
 def test_a_line_in_a_serial_loop_leads_to_its_task(settle):
-    with Trace(settle) as trace:
+    with opened(settle) as trace:
         chosen = selection.of_source_line(trace, Moment(0, 0), 0, line_of(trace, "moment +="))
         assert re.fullmatch(r"1 task on AIV \d", breadcrumb(trace, chosen)[-1].text)
 
 
 def test_the_graph_so_far_closes_a_region_only_after_its_body(settle):
-    with Trace(settle) as trace:
+    with opened(settle) as trace:
         steps = range(capture.last_step(trace, 0) + 1)
         texts = ["\n".join(x.text for x in stages.built_by(trace, Moment(0, n))) for n in steps]
     inside = next(text for text in texts if "= add" in text)

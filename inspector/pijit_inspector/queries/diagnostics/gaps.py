@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pijit.trace.events import NAN, NO_ROOM, Values
-from pijit_inspector.queries.model import calls, measured
+from pijit_inspector.queries.model import calls, measured, values
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered, stops
 from pijit_inspector.queries.store.wording import abridged, counted, ranges
@@ -50,7 +50,7 @@ def _values(trace: Trace) -> Iterator[str]:
     if lacks_values:
         what = "NaNs and infinities" if missed is None else "Operands, and division by zero"
         yield f"{what}: this was recorded without --values."
-    ends = [*filter(None, (_end_of_search(trace, each) for each in trace.values.values()))]
+    ends = [*filter(None, (_end_of_search(trace, each) for each in values.kept_calls(trace)))]
     yield from ends[:MOST_OF_A_KIND]
     if rest := ends[MOST_OF_A_KIND:]:
         yield f"NaNs past {counted(len(rest), 'more place')} where the search stopped."

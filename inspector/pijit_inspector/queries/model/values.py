@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pijit.trace.events import NO_ROOM, NonFinite, Span, Statistic, Values
+from pijit.trace.events import NAN, NO_ROOM, NonFinite, Span, Statistic, Values
 from pijit_inspector.queries.model import calls, capture, libraries
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -32,9 +32,24 @@ class Spoiled(NamedTuple):
         return f"{text}, which does not reach its result"
 
 
+@remembered
+def kept_calls(trace: Trace) -> list[Values]:
+    """Return each graph's calls up to the first whose NaN reaches a result.
+
+    A recording may keep later ones, as it does not see the results of a call that Python took over.
+    """
+    found, ended = [], set[int]()
+    for record in trace.values.values():
+        if record.graph not in ended:
+            found.append(record)
+            if any(first.kind == NAN and first.reaches_result for first in record.firsts):
+                ended.add(record.graph)
+    return found
+
+
 def latest(trace: Trace, graph: int) -> Values | None:
     """Return the last call of a graph whose inputs were kept."""
-    own = (each for each in reversed(trace.values.values()) if each.graph == graph)
+    own = (each for each in reversed(kept_calls(trace)) if each.graph == graph)
     return next((each for each in own if has_inputs(each)), None)
 
 
@@ -50,7 +65,7 @@ def spoiled(trace: Trace) -> list[Spoiled]:
     One that comes in as an argument is left out once an earlier one can explain it.
     """
     found: dict[tuple[Span, str, bool], Spoiled] = {}
-    for record in trace.values.values():
+    for record in kept_calls(trace):
         compile = trace.compiles[trace.graphs[record.graph].compile]
         for first in record.firsts:
             if first.op.startswith("input ") and any(
@@ -111,10 +126,10 @@ def _described(trace: Trace, record: Values, seen: Statistic) -> str:
 def statistics_line(trace: Trace, compile: int, node: int) -> str | None:
     """Describe a node's values in the latest kept call in which it ran."""
     graph = trace.compiles[compile].graph
-    for record in reversed(trace.values.values()):
+    for record in reversed(kept_calls(trace)):
         if record.graph == graph and (seen := _statistics(trace, record.id).get(node)):
             return _described(trace, record, seen)
-    for record in trace.values.values():
+    for record in kept_calls(trace):
         if record.graph == graph and record.why_unfinished == NO_ROOM:
             return f"no statistics of call {record.call}: {NO_ROOM}"
     return None
