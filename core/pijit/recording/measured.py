@@ -84,8 +84,8 @@ def add_measurement(
             numbers[node.id] = len(kernels)
             kernels.append(_of_node(node))
             spent.append(measured.node_totals[node.id])
-    tasks = [
-        events.Task(numbers.get(node, kernel), index, thread, start, start, end, [])
+    tasks = [  # Each is a ``Task`` without its optional fields, which would triple the blob.
+        (numbers.get(node, kernel), index, thread, start, start, end, ())
         for kernel, node, index, thread, start, end in measured.tasks
     ]
     head = (writer.new_id(events.Measurement), graph, call, measured.threads, measured.total)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,11 @@ from pijit.trace.format import DEFAULT_BUDGET
 from pijit_inspector.cli.output import UsageError, cause
 from pijit_inspector.cli.targets import check_names
 
-_START = "from pijit_inspector.cli.script import main; main()"
+_START = (
+    "import gc; gc.disable(); from pijit_inspector.cli.script import main; "
+    "gc.freeze(); gc.enable(); main()"
+)
+"""Collections would scan the compiler's modules again and again, and find nothing."""
 
 
 def _syntax(script: str) -> ast.Module | None:
@@ -43,11 +48,12 @@ def _identity(path: str) -> tuple[int, int] | None:
     return found.st_ino, found.st_mtime_ns
 
 
-def _wait(child: "subprocess.Popen[bytes]") -> int:
+def _wait(child: "subprocess.Popen[bytes]", meanwhile: Callable[[], object]) -> int:
     """Wait for the script's status. It gets Ctrl-C from the terminal, and SIGTERM from here."""
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     terminate = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
     try:
+        meanwhile()
         status = child.wait()
     finally:
         signal.signal(signal.SIGINT, interrupt)
@@ -78,9 +84,9 @@ class ScriptJob(NamedTuple):
         return [sys.executable, "-P", "-c", _START, job, self.script, *self.arguments]
 
 
-def record_script(job: ScriptJob) -> tuple[int, bool]:
-    """Run the script. Return its status, and whether a new trace was written."""
+def record_script(job: ScriptJob, meanwhile: Callable[[], object]) -> tuple[int, bool]:
+    """Run the script, and ``meanwhile`` too. Return its status, and if it wrote a trace."""
     job.check()
     before = _identity(job.out)
-    status = _wait(subprocess.Popen(job.command(), close_fds=False))
+    status = _wait(subprocess.Popen(job.command(), close_fds=False), meanwhile)
     return status, _identity(job.out) not in (None, before)

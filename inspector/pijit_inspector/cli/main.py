@@ -23,13 +23,15 @@ from pijit_inspector.cli.output import (
 
 def _run(options: Namespace) -> int:
     """Load and run the command. Nothing reads a trace before this, so that --help is quick."""
-    from pijit_inspector.exports.destination import WriteError
-    from pijit_inspector.queries.store.trace import QueryError
-
     try:
         status: int = pkgutil.resolve_name(f"{__package__}.{options.handler}")(options)
-    except (QueryError, WriteError) as error:
-        raise UsageError(error) from None
+    except Exception as error:
+        from pijit_inspector.exports.destination import WriteError
+        from pijit_inspector.queries.store.trace import QueryError
+
+        if isinstance(error, QueryError | WriteError):
+            raise UsageError(error) from None
+        raise
     return status
 
 

@@ -1,24 +1,22 @@
-"""The commands that run a script and record it."""
+"""The commands that run a script and record it.
 
+What reads a trace is imported while the script runs, so that the script starts sooner.
+"""
+
+import importlib
 import os
 import shlex
 import sys
-import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from pijit.errors import TraceError
 from pijit.trace import folders
 from pijit.trace.format import DEFAULT_BUDGET
-from pijit_inspector.cli import commands
 from pijit_inspector.cli.launch import ScriptJob, record_script
 from pijit_inspector.cli.output import UsageError, holds_trace, tell
-from pijit_inspector.cli.reading import opened
-from pijit_inspector.cli.screen import has_terminal, show, viewer
-from pijit_inspector.queries.diagnostics.summary import headline
-from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import printable
-from pijit_inspector.readers.opening import is_dump
 
 
 def _job(options: Namespace, out: str) -> ScriptJob:
@@ -30,6 +28,8 @@ def _job(options: Namespace, out: str) -> ScriptJob:
 
 def _open_instead(options: Namespace) -> int:
     """Open the file that ``trace`` was given, since it is no script."""
+    from pijit_inspector.cli import commands
+
     given = options.out, options.functions, options.backend, options.auto, options.script_arguments
     if any(given):
         tell(f"{options.file} is already a trace, so the options for recording are not used")
@@ -38,15 +38,33 @@ def _open_instead(options: Namespace) -> int:
     return commands.open_file(options)
 
 
+def _is_to_be_opened(path: str) -> bool:
+    if path.endswith(".pijit") or holds_trace(path):
+        return True
+    if path.endswith(".py") and not os.path.isdir(path):
+        return False
+    from pijit_inspector.readers.opening import is_dump
+
+    return is_dump(path)
+
+
 def trace(options: Namespace) -> int:
     if options.no_ui and options.web:
         raise UsageError("--web opens the trace, so it does not go with --no-ui")
-    if options.file.endswith(".pijit") or holds_trace(options.file) or is_dump(options.file):
+    if _is_to_be_opened(options.file):
         return _open_instead(options)
-    out, present = options.out or f"{Path(options.file).stem}.pijit", viewer(options)
-    status, is_recorded = record_script(_job(options, out))
+    out, present = options.out or f"{Path(options.file).stem}.pijit", None
+    if not options.no_ui:
+        from pijit_inspector.cli.screen import viewer
+
+        present = viewer(options)
+    load_reader = partial(importlib.import_module, "pijit_inspector.cli.reading")
+    status, is_recorded = record_script(_job(options, out), load_reader)
     if not is_recorded:
         return status
+    from pijit_inspector.cli.reading import opened
+    from pijit_inspector.queries.diagnostics.summary import headline
+
     has_workers = any(folders.workers_folder(out).glob(f"*{folders.SUFFIX}"))
     whole = str(folders.workers_folder(out)) if has_workers else out
     try:
@@ -54,7 +72,7 @@ def trace(options: Namespace) -> int:
             totals = headline(recorded, "calls", "compiles", "recompiles", "breaks")
             workers = f", and its workers in {whole}" if has_workers else ""
             tell(f"wrote {out}{workers}: {totals}")
-            if not options.no_ui:
+            if present:
                 present(recorded)
     except TraceError as error:
         if not status:
@@ -64,7 +82,11 @@ def trace(options: Namespace) -> int:
 
 
 def debug(options: Namespace) -> int:
+    import tempfile
+
+    from pijit_inspector.cli.screen import has_terminal, show
     from pijit_inspector.live.program import Debuggee  # It needs a POSIX terminal.
+    from pijit_inspector.queries.store.trace import Trace
 
     script = options.file
     if holds_trace(script):
