@@ -15,7 +15,7 @@ from pijit.recording import kept_calls, nan_search
 from pijit.trace import events
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.diagnostics import gaps
-from pijit_inspector.queries.model import values
+from pijit_inspector.queries.model import first_errors, values
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.readers.opening import opened, search_suspects
 
@@ -80,6 +80,18 @@ def test_a_division_by_zero_that_the_function_hides_and_then_a_nan(record, wary_
         ("div", 4, ["2.0", "0.0"]),
         ("div", 5, ["0.0", "0.0"]),
     ]
+
+
+def test_a_nan_whose_search_is_cut_short_is_not_called_harmless(record, monkeypatch):
+    def decay(x):
+        for _ in range(50):
+            x[:] = np.sqrt(x) - 1
+        return x
+
+    monkeypatch.setattr(nan_search, "MAX_WORK", 40 * nan_search.LEAST_WORK)
+    with opened(record(decay, [np.zeros(4)])) as trace:
+        (first,) = first_errors.of_trace(trace)
+        assert not first.searched.first.reaches_result and not first.is_harmless
 
 
 def test_a_nan_that_a_later_call_is_given(record):

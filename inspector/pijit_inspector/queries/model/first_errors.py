@@ -29,7 +29,7 @@ class First(NamedTuple):
     @property
     def is_harmless(self) -> bool:
         """Whether it is known not to reach the result of its call."""
-        return self.searched is not None and not self.searched.first.reaches_result
+        return self.searched is not None and self.searched.is_harmless
 
 
 def _is_the_same(noted: FirstError, searched: Spoiled) -> bool:
@@ -59,7 +59,7 @@ def _when(trace: Trace, noted: FirstError) -> str:
 def message(trace: Trace, first: First) -> str:
     """Say what happened, and when, in one line."""
     if first.searched:
-        return first.searched.message + (_when(trace, first.noted) if first.noted else "")
+        return first.searched.message(_when(trace, first.noted) if first.noted else "")
     assert first.noted is not None
     noted = first.noted
     inside = f", inside {noted.library}," if noted.library else ""

@@ -20,14 +20,18 @@ class Spoiled(NamedTuple):
     function: str
 
     @property
-    def message(self) -> str:
-        first, call = self.first, f"call {self.record.call} of {self.function}"
+    def is_harmless(self) -> bool:
+        """Whether it is known not to reach the result. A search that stopped short cannot tell."""
+        return not (self.first.reaches_result or self.record.is_cut or self.record.why_unfinished)
+
+    def message(self, when: str = "") -> str:
+        first, call = self.first, f"call {self.record.call} of {self.function}{when}"
         if first.op.startswith("input "):
             return f"{first.op.removeprefix('input ')} already holds a {first.kind} in {call}"
         text = f"{first.op} gives the first {first.kind} in {call}"
         if first.reaches_result:
             return text
-        if self.record.is_cut or self.record.why_unfinished:
+        if not self.is_harmless:
             return f"{text}, and the search stopped short of its result"
         return f"{text}, which does not reach its result"
 
@@ -60,7 +64,7 @@ def has_inputs(record: Values) -> bool:
 
 @remembered
 def spoiled(trace: Trace) -> list[Spoiled]:
-    """Return each first NaN or infinity as it arose, with those that reach a result first.
+    """Return each first NaN or infinity as it arose, with the harmless ones last.
 
     One that comes in as an argument is left out once an earlier one can explain it.
     """
@@ -68,15 +72,13 @@ def spoiled(trace: Trace) -> list[Spoiled]:
     for record in kept_calls(trace):
         compile = trace.compiles[trace.graphs[record.graph].compile]
         for first in record.firsts:
-            if first.op.startswith("input ") and any(
-                x.first.reaches_result for x in found.values()
-            ):
+            if first.op.startswith("input ") and not all(x.is_harmless for x in found.values()):
                 continue
             at = Moment(compile.id, max(0, min(first.step, capture.last_step(trace, compile.id))))
             span = libraries.users_span(trace, at) or trace.codes[compile.code].span
             each = Spoiled(first, record, at, span, trace.functions[compile.function].name)
             found.setdefault((span, first.kind, first.reaches_result), each)
-    return sorted(found.values(), key=lambda each: not each.first.reaches_result)
+    return sorted(found.values(), key=lambda each: each.is_harmless)
 
 
 def details(trace: Trace, found: Spoiled) -> Iterator[str]:
