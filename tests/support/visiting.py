@@ -49,7 +49,7 @@ def traced(source, file="plain"):
     return events
 
 
-def _traced_once(tree):
+def traced_once(tree):
     """Yield the lines that have one line event for each visit."""
     for node in (each for each in ast.walk(tree) if isinstance(each, ast.stmt)):
         own = [x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
@@ -87,7 +87,7 @@ def check_visits(source, unknown=(), compiles=True, **options):
     source, expected = textwrap.dedent(source), traced(source)
     wrong = {
         number: (found[number], expected[number])
-        for number in _traced_once(ast.parse(source))
+        for number in traced_once(ast.parse(source))
         if found[number] != expected[number]
         if found[number] is not None or source.split("\n")[number - 1].split()[-1] not in unknown
     }

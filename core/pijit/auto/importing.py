@@ -55,7 +55,10 @@ class CountingImports:
         has_functions = self._has_functions and not names_a_reader
         if visits.is_on:
             visits.files.setdefault(code.co_filename, visits.CountedFile(has_functions))
-        return self.monitor.instrument(tree, code, has_functions)
+        counting = self.monitor.instrument(tree, code, has_functions)
+        if visits.on_probed and code.co_filename in visits.files:
+            visits.on_probed(code.co_filename, source)
+        return counting
 
     def _leave_functions_alone(self) -> None:
         self._has_functions = False

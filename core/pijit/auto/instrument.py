@@ -18,13 +18,13 @@ A function counts as it returns, because its variables then show the sizes that 
 """
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from pijit.auto import originals, ticking, visits
+from pijit.auto import originals, probing, ticking, visits
 from pijit.auto.regions import Checkpoints, Region, RegionNode
-from pijit.utils.codes import SUSPENDS, nested_codes, parameter_count
+from pijit.utils.codes import SUSPENDS, extent_of, nested_codes, parameter_count
 from pijit.utils.muting import muted
 
 _MARK = "\0pijit region "
@@ -217,14 +217,19 @@ class _Instrumenter:
         self._set(node, "orelse", ending)
 
 
+def _key_of(code: CodeType) -> Key:
+    """Return a code object's key. That of a lambda has its place, as a line may hold several."""
+    name = f"{code.co_name}{extent_of(code)}" if code.co_name == "<lambda>" else code.co_name
+    return name, code.co_firstlineno
+
+
 def _by_key(code: CodeType) -> dict[Key, CodeType]:
-    return {(each.co_name, each.co_firstlineno): each for each in nested_codes(code)}
+    return {_key_of(each): each for each in nested_codes(code)}
 
 
 def _with_objects(
     code: CodeType,
-    mark: str,
-    objects: Sequence[object] | Mapping[int, object],
+    marked: Mapping[str, Any],
     originals_by_key: dict[Key, CodeType],
     without_regions: dict[Key, CodeType],
 ) -> CodeType:
@@ -232,22 +237,24 @@ def _with_objects(
     constants = []
     for constant in code.co_consts:
         if type(constant) is CodeType:
-            constant = _with_objects(constant, mark, objects, originals_by_key, without_regions)
-        elif type(constant) is str and constant.startswith(mark):
-            constant = objects[int(constant.removeprefix(mark))]
+            constant = _with_objects(constant, marked, originals_by_key, without_regions)
+        elif type(constant) is str and constant.startswith("\0"):
+            mark, space, number = constant.rpartition(" ")
+            constant = marked[mark + space][int(number)] if mark + space in marked else constant
         constants.append(constant)
     if all(new is old for new, old in zip(constants, code.co_consts, strict=True)):
         return code
-    code, key = code.replace(co_consts=tuple(constants)), (code.co_name, code.co_firstlineno)
-    if not code.co_name.startswith("<"):
+    code, key = code.replace(co_consts=tuple(constants)), _key_of(code)
+    is_function = code.co_name == "<lambda>" or not code.co_name.startswith("<")
+    if is_function and key in originals_by_key:
         originals.add(code, originals_by_key[key], without_regions.get(key))
     return code
 
 
-def _compiled(tree: ast.Module, original: CodeType, ticks: ticking.Ticks | None) -> CodeType:
+def _compiled(tree: ast.Module, original: CodeType, marked: Mapping[str, Any]) -> CodeType:
     with muted():  # Python has already given the source's warnings.
         code = compile(tree, original.co_filename, "exec", _futures(original), True)
-    return _with_objects(code, ticking.MARK, ticks.lines, _by_key(original), {}) if ticks else code
+    return _with_objects(code, marked, _by_key(original), {}) if marked else code
 
 
 def instrument(
@@ -260,28 +267,34 @@ def instrument(
     """Return a module's code with counters, and its regions. ``original`` is the tree's code.
 
     Of the functions that have a compiler's decorator, only ``jitted`` gets a region. If the file's
-    visits are counted, each line gets a tick too.
+    visits are counted, each line gets a tick too, and if values are recorded, probes.
     """
     made, plain = _Instrumenter(monitor, original, has_functions, jitted), original
     made.module = tree
-    file, ticks = visits.files.get(original.co_filename), None
+    file, marked = visits.files.get(original.co_filename), dict[str, Any]()
+    undo: list[Callable[[], None]] = []
     try:
         if file is not None:
-            ticks = ticking.Ticks(tree, file)
-            plain = _compiled(tree, original, ticks)
+            undo.append((ticks := ticking.Ticks(tree, file)).undo)
+            marked[ticking.MARK] = ticks.lines
+            if visits.on_probed:
+                probes = probing.Probes(tree, file.probes, file.has_functions)
+                undo.append(probes.undo)
+                marked[probing.MARK] = probes.made
+            plain = _compiled(tree, original, marked)
         made.visit_blocks(tree, None)
         if not made.regions:
             return plain, []
-        code = _compiled(tree, original, ticks)
+        code = _compiled(tree, original, marked)
     except (SyntaxError, RecursionError):  # The blocks may now be nested too deeply.
         if plain is original:
             visits.files.pop(original.co_filename, None)
         return plain, []
     finally:
         made.undo()
-        if ticks is not None:
-            ticks.undo()
-    return _with_objects(code, _MARK, made.regions, made.codes, _by_key(plain)), made.regions
+        for each in reversed(undo):
+            each()
+    return _with_objects(code, {_MARK: made.regions}, made.codes, _by_key(plain)), made.regions
 
 
 def _futures(code: CodeType) -> int:

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Mapping
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
+from pijit.auto import visits
+from pijit.auto.estimates import variables_of
 from pijit.auto.instrument import Scope
 from pijit.auto.liveness import names_in, read_later, set_before_use, trip_of
 from pijit.auto.regions import Cells, LoopEnd, Region
@@ -74,6 +76,7 @@ class Outline:
         globals = sorted(own - variables - temporaries - set(shared))
         given = sorted(variables.intersection(used).difference(self.kept))
         self.code = self._compile(region, globals, [*shared, *self.kept], given)
+        self._dropped = own.intersection(self.code.co_varnames + self.code.co_cellvars)
 
     def _compile(
         self, region: Region, globals: list[str], free: list[str], given: Iterable[str] = ()
@@ -132,6 +135,13 @@ class Outline:
         if sys.version_info < (3, 13):
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
             own.clear()
+
+    def note_stale(self, frame: FrameType) -> None:
+        """Tell a recording of the variables that the function has set and the frame has not got."""
+        if file := visits.files.get(self.code.co_filename):
+            variables = variables_of(frame)
+            for name in self._dropped:
+                file.stale[self.code.co_name, name] = id(variables.get(name))
 
 
 def end_of(result: Any) -> LoopEnd | None:

@@ -2,6 +2,8 @@
 
 import sys
 import types
+from collections.abc import Callable, Iterator
+from itertools import chain
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -27,6 +29,16 @@ class Numbers(NamedTuple):
         for each in self.shape:
             size *= each
         return size
+
+
+class Relayed:
+    """An iterable whose items pass through a function. Another is called when they have ended."""
+
+    def __init__(self, iterable: Any, relay: Callable[[Any], Any], end: Callable[[], None]) -> None:
+        self.iterable, self._relay, self._end = iterable, relay, end
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain(map(self._relay, chain(self.iterable)), iter(self._end, None))
 
 
 def _is_array(value: Any) -> bool:
@@ -90,6 +102,8 @@ def promised_length(iterable: Any) -> int | None:
     kind = type(iterable)
     if (length := known_length(iterable)) is not None:
         return length
+    if kind is Relayed:
+        return promised_length(iterable.iterable)
     if kind is zip or kind is enumerate:
         parts = iterable.__reduce__()[1]
         lengths = map(promised_length, parts[:1] if kind is enumerate else parts)

@@ -22,7 +22,7 @@ _Loop = ast.For | ast.AsyncFor | ast.While
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def _does_nothing(node: ast.stmt) -> bool:
+def does_nothing(node: ast.stmt) -> bool:
     """Return whether a statement is only a declaration. Some must come first in their block."""
     match node:
         case ast.Expr(ast.Constant()) | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
@@ -47,7 +47,7 @@ def _is_endless(node: ast.stmt) -> bool:
         isinstance(node, ast.While) and isinstance(node.test, ast.Constant) and node.test.value
     ):
         return False
-    return not (isinstance(node.body[0], _Loop) or _does_nothing(node.body[0]))
+    return not (isinstance(node.body[0], _Loop) or does_nothing(node.body[0]))
 
 
 class Ticks:
@@ -76,7 +76,7 @@ class Ticks:
                     self._visit_blocks(clause, parent, scope, loop)
                 continue
             ticked: list[ast.stmt] = []
-            first: Any = next((each for each in block if not _does_nothing(each)), None)
+            first: Any = next((each for each in block if not does_nothing(each)), None)
             for each in block:
                 above: tuple[Line, ...] = ()
                 if each is first and is_trip and _is_endless(node):
@@ -110,7 +110,7 @@ class Ticks:
         above: tuple[Line, ...],
     ) -> list[ast.stmt]:
         """Return a statement with its ticks, after giving those inside it theirs."""
-        if _does_nothing(node):
+        if does_nothing(node):
             return [node]
         (start, end), ticks = _extent(node), []
         line = self.lines.setdefault(node.lineno, Line())

@@ -12,19 +12,40 @@ from __future__ import annotations
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
+
+from pijit.auto.probing import Key, Probe
 
 Point = tuple[int, int]
 """A line and a column."""
 
 
+Hook = Callable[["Line", FrameType], None]
+"""Hears that plain Python has counted a visit, and is about to run it in that frame."""
+
+
 class Line:
     """The count of one line. It is a constant of the code that counts."""
 
-    __slots__ = ("is_exact", "visits")
+    __slots__ = ("hooks", "is_exact", "visits")
 
     def __init__(self) -> None:
         self.visits, self.is_exact = 0, True
+        self.hooks: tuple[Hook, ...] = ()
+
+    def add(self, visits: int) -> None:
+        """Count visits that the hooks are not to hear of."""
+        object.__setattr__(self, "visits", self.visits + visits)
+
+    def watch(self, hook: Hook) -> None:
+        if hook not in self.hooks:
+            self.hooks, self.__class__ = (*self.hooks, hook), _WatchedLine
+
+    def unwatch(self, hook: Hook) -> None:
+        self.hooks = tuple(each for each in self.hooks if each != hook)
+        if not self.hooks:
+            self.__class__ = Line
 
     def __reduce__(self) -> Any:
         """Pickle as a class that takes the count, so that a copy of the code runs without pijit."""
@@ -32,6 +53,19 @@ class Line:
 
     def __repr__(self) -> str:
         return "<pijit's count of a line>"
+
+
+class _WatchedLine(Line):
+    """A line that has hooks. It is a class of its own so that the others pay nothing for them."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_visit = name == "visits" and value > self.visits
+        object.__setattr__(self, name, value)
+        if is_visit:
+            for hook in self.hooks:
+                hook(self, sys._getframe(1))
 
 
 class Statement(NamedTuple):
@@ -66,6 +100,9 @@ class CountedFile:
         """By the first line of each function, what counts its calls."""
         self.statements: list[Statement] = []
         """In the order of their starts."""
+        self.stale: dict[tuple[str, str], int] = {}
+        """By scope and name, the id of each old value that a compiled loop left in a variable."""
+        self.probes: dict[Key, Probe] = {}
 
     def statement_around(self, start: Point, end: Point) -> Statement | None:
         """Return the innermost statement that holds a stretch of the source."""
@@ -88,6 +125,8 @@ class Totals(NamedTuple):
 is_on = False
 """Whether the modules that get counters from now on also count their lines."""
 files: dict[str, CountedFile] = {}
+on_probed: Callable[[str, bytes], None] | None = None
+"""While this is set, modules also get probes. It hears of each one's file and source."""
 settlers: list[Callable[[], None]] = []
 """Each adds to the lines what some compiled code has run since it was last called."""
 
@@ -106,14 +145,15 @@ def line_at(file: str, number: int) -> Line | None:
     return found.line if found else None
 
 
-def _settle() -> None:
+def settle_all() -> None:
+    """Bring each line's count up to date with what compiled code has run."""
     for settle in tuple(settlers):
         settle()
 
 
 def count(file: str, number: int) -> int | None:
     """Return a line's visits so far, with any that is under way, or None if that is not known."""
-    _settle()
+    settle_all()
     line = line_at(file, number)
     return line.visits if line and line.is_exact else None
 
@@ -124,5 +164,5 @@ def _counts(lines: dict[int, Line]) -> dict[int, int | None]:
 
 def totals() -> dict[str, Totals]:
     """Return each file's counts so far."""
-    _settle()
+    settle_all()
     return {file: Totals(_counts(x.lines), _counts(x.calls)) for file, x in tuple(files.items())}

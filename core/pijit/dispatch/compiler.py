@@ -125,6 +125,8 @@ class Compiler:
         self.is_explored = False
         """Whether its graphs are captured only to be looked at, and never run."""
         self.why_closed = ""
+        self._has_paused = False
+        """Whether what it compiles next would have run in a graph, but for a pause."""
         self._warned: set[str] = set()
         self._covered = TracedLines()
 
@@ -155,7 +157,8 @@ class Compiler:
             )
             self._close(point, "recompile-limit", message)
             return None
-        if not self.budget.allows(point, self.stats.calls):
+        self._has_paused &= point.index != ENTRY
+        if not self._has_paused and not self.budget.allows(point, self.stats.calls):
             self.note_not_worth_it(point, budget.OVERSPENT)
             return None
         self._drop_dead_entries(point)
@@ -223,7 +226,7 @@ class Compiler:
             must_be_whole=is_fullgraph,
             has_rare_arms=not is_fullgraph,
             is_copy=self.copies > 0,
-            most_steps=self.budget.most_steps,
+            most_steps=None if self._has_paused else self.budget.most_steps,
         )
         start = time.perf_counter()
         try:
@@ -237,7 +240,12 @@ class Compiler:
         is_refused = is_fullgraph and stop is not None and stop.is_counted
         on_death = partial(self._drop_dead_entries, point)
         try:
-            gain = self.budget.admit(captured)
+            gain = (
+                max(budget.gain_of(captured), 0)
+                if self._has_paused
+                else self.budget.admit(captured)
+            )
+            self._has_paused &= stop is None
         except Declined as why:
             self._note_declined(frame, captured, dynamism, seconds, str(why))
             return None
@@ -327,6 +335,7 @@ class Compiler:
             watching.check_failed(self, entry, failure)
 
     def note_handover(self, entry: CacheEntry, handover: Handover) -> None:
+        self._has_paused = handover.watch.is_pausing
         if handover.failure is not None:
             self.note_failure(entry, handover.failure)
         elif handover.plain_trips and handover.point and (watching := observer.current):

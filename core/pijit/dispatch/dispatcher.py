@@ -25,6 +25,7 @@ from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Options
 from pijit.dispatch.resuming import Resumer, Returned
 from pijit.utils.codes import SUSPENDS
+from pijit.utils.recursion import add_recursion_headroom
 
 _CLEARS_FIRST_VARIABLE_FIRST = sys.version_info < (3, 14)
 
@@ -161,7 +162,7 @@ class Dispatcher:
         outer_exception, is_deep = sys.exception(), self._depth > stack.SHALLOW
         self._depth += 1
         if is_deep:
-            stack.add_recursion_headroom(stack.FRAMES_PER_CALL)
+            add_recursion_headroom(stack.FRAMES_PER_CALL)
         resumer: Resumer | None = None
         repacking: Repacking | None = None
         step: types.CodeType | None = None
@@ -237,7 +238,7 @@ class Dispatcher:
                 state.reverse()  # A list lets go of its last item first.
             state.clear()
             if is_deep:
-                stack.add_recursion_headroom(-stack.FRAMES_PER_CALL)
+                add_recursion_headroom(-stack.FRAMES_PER_CALL)
 
     def _gives_up_loop(self, point: ResumePoint, state: list[Any]) -> bool:
         """Return whether plain Python takes over a loop whose trips are estimated to lose time."""

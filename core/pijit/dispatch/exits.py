@@ -9,6 +9,7 @@ from pijit.backends.transaction import Abandoned
 from pijit.capture.codegen.prelude import MISS, Left
 from pijit.capture.frame import Capture
 from pijit.capture.model.exits import ExitPoint
+from pijit.dispatch import pauses
 from pijit.errors import CheckFailed
 from pijit.ir import exits, ops, work
 from pijit.ir.exits import WATCH, Watch
@@ -65,6 +66,8 @@ class Handover(BaseException):
             return "failed-check", f"a later trip failed the check that {self.failure.that}"
         if self.point is not None and self.point.why:
             return IN_PYTHON, self.point.why
+        if self.watch.is_pausing:
+            return pauses.REASON, pauses.MESSAGE
         if self.watch.interrupt is not None:
             return "interrupt", "a signal handler raised an exception"
         return "changed", "a signal handler or another thread changed what the loop reads"
@@ -80,6 +83,8 @@ class Repacking:
 
     def is_too_costly(self, handover: Handover) -> bool:
         """Count one more exit, and return whether plain Python should run the rest of the frame."""
+        if handover.watch.is_pausing:
+            return False
         packed, gain = handover.watch.packing
         self._packed, self._gain = self._packed + packed, max(self._gain, gain)
         return self._packed > self._gain + self.FREE_ITEMS
@@ -140,8 +145,15 @@ class WatchedEntry:
         raise watch.take_interrupt()
 
     def _run_watched(self, function: types.FunctionType, state: Any, watch: Watch) -> Any:
-        outer, failure = WATCH.get(), None
+        outer, failure, asks_early = WATCH.get(), None, False
+        if (pauser := pauses.current) is not None:
+            watch.safepoints_to_wait = lambda n, passed: pauser.safepoints_to_wait(
+                self._points[n], passed
+            )
+            asks_early = pauser.asks_early
         try:
+            if asks_early:
+                exits.RERUNS[0] += 1
             WATCH.set(watch)
             try:
                 result = self._run(function, state, watch)
@@ -153,6 +165,8 @@ class WatchedEntry:
                 raise self._handover(function, result, watch, failure)
             return result
         finally:
+            if asks_early:
+                exits.RERUNS[0] -= 1
             WATCH.set(outer)
 
     def _repeat(self, function: types.FunctionType, state: Any, watch: Watch) -> Any:

@@ -166,7 +166,7 @@ class _Promoted:
         return False
 
 
-class _PromotedFunction(_Promoted):
+class PromotedFunction(_Promoted):
     _function: Any = None
     _cache: CodeCache | None = None
 
@@ -270,7 +270,7 @@ class _PromotedLoop(_Promoted):
         call = observer.current.begin_call(self.compiler) if observer.current else None
         raised = None
         if head := visits.line_at(self.code.co_filename, self.region.node.lineno):
-            head.visits -= 1  # The frame has counted the visit at which the outlined loop starts.
+            head.add(-1)  # The frame has counted the visit at which the outlined loop starts.
         try:
             result = self.dispatcher.finish(cache, function, (), {}, call, None, None, (at, state))
         except BaseException as error:
@@ -278,6 +278,8 @@ class _PromotedLoop(_Promoted):
             raise
         finally:
             self._outline.write_back(function, frame)
+            if visits.on_probed:
+                self._outline.note_stale(frame)
             if call is not None:
                 call.end(raised)
         if self.budget.calls_to_rest(()):
@@ -295,14 +297,14 @@ class RegionPromoter:
     def __init__(self, monitor: Monitor, owner: Compiler | None = None) -> None:
         self.monitor, self.owner = monitor, owner
         self.options = owner.options if owner else chosen_options()
-        self._functions: dict[Region, _PromotedFunction] = {}
+        self._functions: dict[Region, PromotedFunction] = {}
         self._loops: dict[Region, _PromotedLoop] = {}
         observer.start_from_environment()
 
     def entry_of(self, region: Region) -> Callable[..., bool]:
         if region not in self._functions:
             code = positional(region.code)
-            self._functions[region] = _PromotedFunction(self, region, code)
+            self._functions[region] = PromotedFunction(self, region, code)
         return self._functions[region].enter
 
     def take_loop(

@@ -12,7 +12,7 @@ from pijit.capture.bytecode.pausing import Paused, pausing_at
 from pijit.capture.frame import ENTRY, FrameCode
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.exits import take_over_iterators
-from pijit.dispatch import stack
+from pijit.dispatch import pauses, stack
 from pijit.dispatch.cache import ResumePoint
 from pijit.dispatch.compiler import assembled
 from pijit.dispatch.exits import Handover
@@ -59,7 +59,7 @@ class Resumer:
         finish_callee: Callable[[Handover], Any],
         note_fallback: Callable[[], None],
     ) -> None:
-        self._code, self._function, self._arguments = code, function, arguments
+        self._code, self.function, self._arguments = code, function, arguments
         self._finish_callee, self._note_fallback = finish_callee, note_fallback
         self._setbacks = self._stretches = 0
         self.arm: Site | None = None
@@ -88,6 +88,8 @@ class Resumer:
             if handover.point and handover.point.raises_at is not None:
                 at = handover.point.raises_at
             return self._throw(at, state, handover.watch.take_interrupt())
+        elif pauses.current is not None and handover.point is not None:
+            pauses.current.at_safepoint()
         if not trips:
             return Resumption(at, state)
         # Python runs more trips each time that the graph gets nowhere.
@@ -97,9 +99,9 @@ class Resumer:
 
     def is_in_arm(self, at: int) -> bool:
         """Return whether the frame is between an arm's exit and the next trip."""
-        if self.arm is None or not _flow(self._function).is_in_loop(at):
+        if self.arm is None or not _flow(self.function).is_in_loop(at):
             return False
-        return at not in _flow(self._function).loops
+        return at not in _flow(self.function).loops
 
     def keeps_compiling(self, point: ResumePoint) -> bool:
         """Return whether this call has compiled a point of an arm too often."""
@@ -125,7 +127,7 @@ class Resumer:
         """Return whether this frame is to run them: the innermost in a loop, or else the first."""
         if any(_flow(frame.function).is_in_loop(frame.at) for frame in handover.frames):
             return False
-        return _flow(self._function).is_in_loop(at) or handover.failure is not None
+        return _flow(self.function).is_in_loop(at) or handover.failure is not None
 
     def _throw(self, at: int, state: list[Any], error: BaseException) -> Resumption:
         """Return the frame with the step that raises an error at one of its instructions."""
@@ -137,7 +139,7 @@ class Resumer:
 
     def _run_to_pause(self, at: int, state: list[Any], trips: int) -> Resumption | Returned:
         self._note_fallback()
-        code, function = self._code, self._function
+        code, function = self._code, self.function
         if code.decoded.slots and code.has_loops:
             code = assembled(code.with_pauses, at)
         on_pause = self._pause.hold_signals

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-from pijit.utils import locks
+from pijit.utils.recursion import add_recursion_headroom
 
 T = TypeVar("T")
 
@@ -32,15 +32,6 @@ _HIDDEN_MODULES = (
     "pijit.auto.regions",
     __name__,
 )
-
-
-def add_recursion_headroom(frames: int) -> None:
-    """Move the recursion limit. Changes add up, so threads may overlap."""
-    with locks.SHARED:
-        try:  # noqa: SIM105 (a context manager would need the very frames that are short)
-            sys.setrecursionlimit(sys.getrecursionlimit() + frames)
-        except (RecursionError, ValueError):
-            pass
 
 
 def with_recursion_headroom(function: Callable[..., T], *args: Any) -> T:

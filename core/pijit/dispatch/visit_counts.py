@@ -264,7 +264,7 @@ class VisitCounts:
             sums[stop, sizes] = list(map(add, own, earlier)) if earlier else own
         for (stop, sizes), (count, *totals) in sums.items():
             for line, more in self._visits(stop, sizes, count, totals).items():
-                line.visits += more
+                line.add(more)
 
     def ticks_until(self, step: int) -> int:
         """Return how many ticks come before the work of a step."""

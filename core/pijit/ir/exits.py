@@ -18,7 +18,7 @@ from pijit.utils.interrupts import DeferredInterrupt
 NEVER = sys.maxsize
 POLL_SECONDS = 0.03
 RERUNS = np.zeros(1, np.int64)
-"""How many runs in this process are to stop at a given safepoint. Native code reads it."""
+"""How many runs in this process must be asked at their first safepoint. Native code reads it."""
 _POLL_SHARE = 20
 """The loop runs at least this many times as long as the test of the guards."""
 
@@ -39,6 +39,10 @@ class Watch(DeferredInterrupt):
     inputs: Sequence[Array] = ()
     packing = (0, 0)
     """How many items of lists were packed for this run, and how many the whole run makes up for."""
+    safepoints_to_wait: Callable[[int, int], int] | None = None
+    """For a pause: given a safepoint's number and ``passed``, how many more may pass."""
+    is_pausing = False
+    _pause_at = NEVER
     _due = 0.0
     _has_waited = False
 
@@ -68,6 +72,13 @@ class Watch(DeferredInterrupt):
         assert exited is not None
         return exited
 
+    @property
+    def next_question(self) -> int:
+        """How many safepoints the run may reach before it must call ``should_exit``."""
+        if self.stop_at != NEVER:
+            return self.stop_at
+        return 0 if self.interrupt is not None else self._pause_at
+
     def is_due(self) -> bool:
         """Return whether ``should_exit`` has something to look at."""
         if not self._due:
@@ -81,6 +92,11 @@ class Watch(DeferredInterrupt):
         if self.interrupt is not None:
             has_waited, self._has_waited = self._has_waited, True
             return has_waited or self._is_throwable(number)
+        if self.safepoints_to_wait:
+            wait = self.safepoints_to_wait(number, passed)
+            self._pause_at, self.is_pausing = min(passed + wait, NEVER), not wait
+            if self.is_pausing:
+                return True
         if (start := monotonic()) < self._due:
             return False
         has_changed = self._has_changed(self)
@@ -107,7 +123,8 @@ class SafepointCounter:
     def should_exit(self, number: int) -> bool:
         watch = self._watch
         watch.passed = self._passed = self._passed + 1
-        is_asked = watch.stop_at != NEVER or watch.is_due()
+        is_first = self._passed == 1 and RERUNS[0] > 0
+        is_asked = is_first or self._passed >= watch.next_question or watch.is_due()
         return is_asked and watch.should_exit(number, self._passed)
 
 

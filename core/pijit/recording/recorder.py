@@ -10,7 +10,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Concatenate, ParamSpec, Protocol
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from pijit.capture.frame import Capture
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.describe import class_name
 from pijit.capture.model.exits import ExitPoint
-from pijit.dispatch import stack
+from pijit.dispatch import pauses, stack
 from pijit.dispatch.cache import CacheEntry, FrameState
 from pijit.dispatch.exits import IN_PYTHON
 from pijit.dispatch.observer import FirstError, FunctionInfo
@@ -47,6 +47,9 @@ from pijit.trace.writer import TraceWriter
 from pijit.utils import locks
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
+
+if TYPE_CHECKING:
+    from pijit.recording.values.keeper import Keeper
 
 FLUSH_SECONDS = 0.25
 """Calls are committed this often, and more often after a lull, for a reader who is following."""
@@ -100,6 +103,8 @@ class Recorder:
         self.budget = budget
         """The bytes that all values may take. Graphs' inputs and tiles get a quarter at most."""
         self.listener = listener
+        self.keeper: Keeper | None = None
+        """What takes the checkpoints, if the recording is of a whole script with its values."""
         interval = EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS
         self.log = CallLog(interval, self.flush, self._arrive)
         self.keeps_values = values
@@ -184,6 +189,8 @@ class Recorder:
     def close(self, error: BaseException | None = None) -> None:
         """Finish the trace. If an ``error`` ended the program, the trace is marked incomplete."""
         stack.with_recursion_headroom(self.profiler.stop)
+        if self.keeper:
+            self.keeper.finish(error)
         self._finish(error)
 
     @_guarded
@@ -208,6 +215,12 @@ class Recorder:
         """Stop recording without touching the file, as a forked child must."""
         self._is_open = False
         self.profiler.stop()
+        if self.keeper:
+            self.keeper.stop()
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open
 
     def _commit(self) -> None:
         self._exits.write()
@@ -244,6 +257,8 @@ class Recorder:
             self.writer.commit()
 
     def begin_call(self, function: FunctionInfo) -> ActiveCall:
+        if self.keeper:
+            self.keeper.entries += 1
         row = self._functions.get(id(function))
         known = row[1] if row else self._log_of(function)
         call = ActiveCall()
@@ -353,6 +368,8 @@ class Recorder:
         )
         details = found.visit, found.is_compiled, found.operation, found.library
         self.writer.add(events.FirstError(number, kind, span, *details))
+        if self.keeper and found.visit is not None:
+            self.keeper.marks.add_first_error(found.error == INVALID, file, line, found.visit)
         self._commit()
 
     @_guarded
@@ -387,6 +404,8 @@ class Recorder:
     def exited(self, entry: CacheEntry, point: ExitPoint, reason: str, message: str) -> None:
         if self._is_open and (number := self._compile_id(entry)) is not None:
             self._exits.add(number, point, reason, message, 1)
+            if self.keeper and reason != pauses.REASON:
+                self.keeper.marks.add_exit(point.site.file, point.site.position.line, message)
             if self.log.is_due():
                 self.flush()
 

@@ -96,11 +96,25 @@ class TraceWriter:
         for start in range(0, len(items), format.CHUNK_SIZE):
             chunk, kind = items[start : start + format.CHUNK_SIZE], type(items[0])
             self.is_in_mid_record = True
-            body = zlib.compress(_json(chunk), 1)
+            body = self.packed(chunk)
             row = (kind.__name__, owner, self._lengths[kind, owner], len(chunk), body)
             self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", row)
             self._lengths[kind, owner] += len(chunk)
             self._indexer.extend(kind, owner, chunk)
+
+    @staticmethod
+    def packed(value: Any) -> bytes:
+        return zlib.compress(_json(value), 1)
+
+    def put_row(self, kind: str, owner: int, count: int, body: bytes) -> None:
+        """Store a row that stands by itself among the chunks, in place of any earlier one."""
+        self.is_in_mid_record = True
+        sql = "INSERT OR REPLACE INTO chunks VALUES (?, ?, 0, ?, ?)"
+        self._db.execute(sql, (kind, owner, count, body))
+
+    def delete_row(self, kind: str, owner: int) -> None:
+        self.is_in_mid_record = True
+        self._db.execute("DELETE FROM chunks WHERE kind = ? AND owner = ?", (kind, owner))
 
     def blob(self, value: Any) -> str:
         """Store a value once, and give its name."""

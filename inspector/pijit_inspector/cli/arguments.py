@@ -126,7 +126,7 @@ def _add_recording(commands: "Commands") -> None:
         )
         command.add_flag("--auto", "compile what pays, also in a script that uses pijit or with -f")
         command.add_backend("run every function on this")
-        command.add_flag("--values", "keep arguments, tiles' numbers and the first NaN")
+        command.add_flag("--values", "keep the run's values, to go back to any visit of any line")
         purpose = (
             f"room for values, such as 1G; implies --values (default: {DEFAULT_BUDGET >> 20}M)"
         )
@@ -188,6 +188,28 @@ def _add_answers(commands: "Commands") -> None:
     export.add_argument("-o", dest="out", required=True, help="the file to write, or -")
 
 
+def _add_values(commands: "Commands") -> None:
+    value = _command(
+        commands,
+        "values:value",
+        "print the variables, or an expression, just before a visit of a line",
+        "run.pijit flow.py:23",
+        "run.pijit flow.py:23 '(p < 0).sum()' --visit 308",
+        "run.pijit flow.py:23 p -o p.npy",
+    )
+    purpose = "show a variable at each visit of a line"
+    history = _command(commands, "values:history", purpose, "run.pijit flow.py:23 p")
+    for command in (value, history):
+        command.add_file(has_json=True)
+        command.add_argument("position", metavar="PATH:LINE", help="the line")
+    value.add_argument(
+        "expression", metavar="EXPRESSION", nargs="?", help="(default: every variable)"
+    )
+    value.add_count("--visit", "which run of the line, from 1 (default: the last)")
+    value.add_argument("-o", dest="out", metavar="OUT", help="also save it, as .npy or .npz")
+    history.add_argument("name", metavar="NAME", help="a variable, or any expression")
+
+
 def _add_replaying(commands: "Commands") -> None:
     simulate = _command(
         commands,
@@ -241,7 +263,7 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
     )
     parser.add_web()
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog=PROGRAM)
-    for add in (_add_recording, _add_showing, _add_answers, _add_replaying):
+    for add in (_add_recording, _add_showing, _add_answers, _add_values, _add_replaying):
         add(commands)
     return parser, commands.choices
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pijit.auto.importing import CountingImports
 from pijit.auto.monitor import Monitor
@@ -14,27 +15,36 @@ from pijit.backends.pipeline import BACKENDS
 from pijit.dispatch import options
 from pijit.dispatch.exploring import explore_until_exit
 from pijit.errors import TraceError
-from pijit.recording.sessions import record_process
+from pijit.recording import sessions
+from pijit.trace.checkpoints import Command
 from pijit_inspector.cli import spawning, targets
 from pijit_inspector.cli.output import WRONG_CALL, tell
 from pijit_inspector.cli.wrapping import JitImportHook, parse
 
 
-def _start_recording(
-    monitor: Monitor, out: str, values: bool, budget: int, channel: int | None
-) -> None:
+def _keep_values(job: dict[str, Any]) -> None:
+    from pijit.recording.values.keeper import Keeper
+
+    if recorder := sessions.current:
+        options = sys.argv[1:], job["functions"], job["backend"], job["auto"]
+        recorder.keeper = Keeper(recorder, lambda script: Command(script, *options))
+
+
+def _start_recording(monitor: Monitor, job: dict[str, Any]) -> None:
     """Start the recording, which ends after the script's threads and its own exit handlers."""
     pauses = None
-    if channel is not None:
+    if job["channel"] is not None:
         from pijit_inspector.live.pauses import Pauses  # It needs a POSIX terminal.
 
-        pauses = Pauses(channel)
+        pauses = Pauses(job["channel"])
     try:
-        record_process(out, values, pauses, budget)
+        sessions.record_process(job["out"], job["values"], pauses, job["budget"])
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
     explore_until_exit(monitor, is_live=pauses is not None)
+    if job["values"]:
+        _keep_values(job)
     if pauses:
         pauses.started()
 
@@ -74,6 +84,5 @@ def main() -> None:
     options.forced_backend = job["backend"]
     imports = start_monitor(compiles=job["auto"] or not job["functions"])
     imports.yields_to_pijit = not job["auto"]
-    settings = job["out"], job["values"], job["budget"], job["channel"]
-    start = partial(_start_recording, imports.monitor, *settings)
+    start = partial(_start_recording, imports.monitor, job)
     sys.exit(run_to_end(partial(_run, sys.argv[0], job["functions"], imports, start)))

@@ -28,6 +28,8 @@ from pijit.capture.bytecode.instructions import (
     Recipe,
 )
 
+STEP_STATE, REST_STATE = ".step", ".rest"
+"""The name of that variable in each kind of code."""
 _NEVER_RETURNS = ("RAISE_VARARGS", "RERAISE")
 _EXTRA_STACK = 8
 
@@ -100,7 +102,7 @@ class _Assembly:
             self.add(RawInstruction("PUSH_NULL"), RawInstruction("SWAP", depth + 1))
             self.add(RawInstruction("POP_TOP"))
 
-    def finish(self, stack_size: int) -> CodeType:
+    def finish(self, stack_size: int, state: str) -> CodeType:
         code = self.decoded.code
         result = ConcreteBytecode(
             self.items,
@@ -111,7 +113,7 @@ class _Assembly:
         )
         result.name, result.qualname = code.co_name, code.co_qualname
         result.filename, result.first_lineno = code.co_filename, code.co_firstlineno
-        result.cellvars, result.freevars = list(code.co_cellvars), [*code.co_freevars, ".state"]
+        result.cellvars, result.freevars = list(code.co_cellvars), [*code.co_freevars, state]
         result.argcount = min(code.co_argcount, 1)  # ``super()`` looks for a first argument.
         result.flags = CompilerFlags(code.co_flags & ~(inspect.CO_VARARGS | inspect.CO_VARKEYWORDS))
         return result.to_code(stack_size + _EXTRA_STACK, compute_exception_stack_depths=False)
@@ -158,7 +160,7 @@ def assemble_step(decoded: Decoded, index: int, depth: int, nulls: Sequence[int]
         out.add(*on_jump, *_leave(size + _net_pushes((*steps, *on_jump), jump=True), instr.target))
     if instr.handler:
         _add_handler(out, instr, start, stop)
-    return out.finish(slots + decoded.code.co_stacksize)
+    return out.finish(slots + decoded.code.co_stacksize, STEP_STATE)
 
 
 def assemble_throw(decoded: Decoded, index: int, depth: int) -> CodeType:
@@ -206,7 +208,7 @@ def assemble_rest(decoded: Decoded, index: int, depth: int, nulls: Sequence[int]
         start, stop, target = (offset + out.size for offset in offsets)
         moved = ExceptionTableEntry(start, stop, target, entry.stack_depth, entry.push_lasti)
         out.handlers.append(moved)
-    return out.finish(slots + code.co_stacksize)
+    return out.finish(slots + code.co_stacksize, REST_STATE)
 
 
 def bind_state(code: CodeType, function: FunctionType, state: list[Any]) -> FunctionType:

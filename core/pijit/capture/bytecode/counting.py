@@ -1,4 +1,7 @@
-"""Makes the code that dispatch runs as plain Python count the visits of the user's lines."""
+"""Makes the code that dispatch runs as plain Python count the visits of the user's lines.
+
+If values are recorded, it also gets the probes that the user's own code has.
+"""
 
 import dis
 from collections.abc import Sequence
@@ -7,12 +10,15 @@ from types import CodeType
 
 from bytecode import BinaryOp, ConcreteBytecode
 
-from pijit.auto import originals, visits
+from pijit.auto import originals, probing, visits
 from pijit.capture.bytecode.assembler import assemble_step
 from pijit.capture.bytecode.decoder import VERSION, decode
 from pijit.capture.bytecode.editing import Writer, read_items, reassembled
 from pijit.capture.bytecode.instructions import Decoded, Push, RawInstruction, Steps
 from pijit.capture.bytecode.statements import Ticks, starts
+
+_POSTFIX = ("call", "call_unpacked", "get_item", "get_slice")
+_OPERATORS = ("binary", "unary", "compare", "contains")
 
 
 def _steps(ticks: Ticks, name: int) -> Steps:
@@ -25,8 +31,38 @@ def _steps(ticks: Ticks, name: int) -> Steps:
     return steps
 
 
+def _probe_of(decoded: Decoded, index: int) -> probing.Probe | None:
+    """Return the probe of the expression that an instruction ends, or the loop that it starts."""
+    file, instructions = visits.files.get(decoded.code.co_filename), decoded.instructions
+    instr, after = instructions[index], instructions[index + 1 : index + 3]
+    line, end_line, column, end_column = (each or 0 for each in instr.position)
+    if file is None or not file.probes:
+        return None
+    if instr.op == "get_iter" and after[0].op == "for_iter":
+        key = probing.loop_key(after[1].position.line, after[1].position.column or 0)
+    elif instr.op in _POSTFIX or (instr.op == "load_attr" and instr.arg[1] is None):
+        key = probing.postfix_key(end_line, end_column)
+    elif instr.op in _OPERATORS:
+        key = line, column, end_line, end_column
+    else:
+        return None
+    return file.probes.get(key)
+
+
+def _probing_steps(decoded: Decoded, index: int) -> tuple[Steps, Steps]:
+    """Return the steps of an instruction's probe that go before it, and those that go after."""
+    if (probe := _probe_of(decoded, index)) is None:
+        return (), ()
+    under_top, op = (Push(probe), RawInstruction("SWAP", 2)), decoded.instructions[index].op
+    if op == "get_iter":
+        return (*under_top, RawInstruction("BINARY_OP", BinaryOp.OR)), ()
+    begin = (Push(probe), RawInstruction("UNARY_NEGATIVE"), RawInstruction("POP_TOP"))
+    see = (*under_top, RawInstruction("BINARY_OP", BinaryOp.MATRIX_MULTIPLY))
+    return begin if op.startswith("call") else (), see
+
+
 def with_ticks(decoded: Decoded) -> Decoded:
-    """Return the function with ticks, or as it is if its lines are not counted."""
+    """Return the function with ticks and probes, or as it is if its lines are not counted."""
     found, code = decoded.analysis(starts), decoded.code
     found.note_use()
     if not found.ticks:
@@ -37,11 +73,19 @@ def with_ticks(decoded: Decoded) -> Decoded:
     concrete.consts[:] = [ticking_code(x) if type(x) is CodeType else x for x in concrete.consts]
     real = (each.offset for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
     places = {offset: 2 * n + 1 for n, offset in enumerate(real)}  # Each item follows its label.
-    for index in sorted(found.ticks, reverse=True):
-        at = places[decoded.instructions[index].offset]
-        writer = Writer(concrete, items[at])
-        writer.add(*_steps(found.ticks[index], len(code.co_names)))
+
+    def insert(at: int, like: int, steps: Steps) -> None:
+        writer = Writer(concrete, items[like])
+        if steps:
+            writer.add(*steps)
         items[at:at] = writer.items
+
+    for index, instr in reversed(list(enumerate(decoded.instructions))):
+        at, (before, after) = places[instr.offset], _probing_steps(decoded, index)
+        insert(at + 1, at, after)
+        while before and items[at - 2].instrs[0].name in ("PRECALL", "KW_NAMES"):
+            at -= 2
+        insert(at, at, (*_steps(found.ticks.get(index, []), len(code.co_names)), *before))
     return reassembled(decoded, concrete, items, labels)
 
 
@@ -61,12 +105,14 @@ def ticking_code(code: CodeType) -> CodeType:
 def assemble_counted_step(
     decoded: Decoded, index: int, depth: int, nulls: Sequence[int]
 ) -> CodeType:
-    """Assemble a step, which first ticks if a statement begins at its instruction."""
-    if ticks := decoded.analysis(starts).ticks.get(index):
-        instructions, names = list(decoded.instructions), decoded.code.co_names
+    """Assemble a step with its probe, which first ticks if a statement begins there."""
+    ticks, names = decoded.analysis(starts).ticks.get(index, []), decoded.code.co_names
+    before, after = _probing_steps(decoded, index)
+    if ticks or before or after:
+        instructions = list(decoded.instructions)
         recipe = instructions[index].recipe
-        recipe = recipe._replace(steps=(*_steps(ticks, len(names)), *recipe.steps))
-        instructions[index] = replace(instructions[index], recipe=recipe)
+        steps = (*_steps(ticks, len(names)), *before, *recipe.steps, *after)
+        instructions[index] = replace(instructions[index], recipe=recipe._replace(steps=steps))
         code = decoded.code.replace(co_names=(*names, "visits"))
         decoded = replace(decoded, code=code, instructions=instructions)
     return assemble_step(decoded, index, depth, nulls)

@@ -182,6 +182,7 @@ class GraphExits:
             site = site._replace(position=frames[-1].decoded.instructions[frames[-1].next].position)
         step += not why  # A safepoint comes before a step, and an exit after a branch's.
         point = ExitPoint(len(self.points), why, site, step, text, (*writer.sources,), raises_at)
+        point.depth = sum(scope.point.is_loop for scope in t.open_regions)
         self.points.append(point)
         t.visits.exits[point.number] = len(t.visits.ticks)
         return point

@@ -40,6 +40,8 @@ class ExitPoint(Struct, eq=False):
     """What the prelude must fetch for that."""
     raises_at: int | None = None
     """The instruction at which an interrupt is raised, if that is not the next one."""
+    depth: int = 0
+    """How many of the graph's loops are around it."""
     is_throwable: bool = True
     """False if a ``try`` inside the loop's body is the better place to raise an interrupt."""
 
@@ -68,17 +70,17 @@ class ResumedIterator:
     Only its frame refers to it, so compiled code need not advance it.
     """
 
-    __slots__ = ("_items", "position", "recipe")
+    __slots__ = ("items", "position", "recipe")
 
     def __init__(self, recipe: Recipe, position: int) -> None:
         self.recipe, self.position = recipe, position
-        self._items = _items_from(recipe, position)
+        self.items = _items_from(recipe, position)
 
     def __iter__(self) -> "ResumedIterator":
         return self
 
     def __next__(self) -> Any:
-        item = next(self._items)
+        item = next(self.items)
         self.position += 1
         return item
 

@@ -248,8 +248,7 @@ class CallFrame:
         """Have the call leave at an exit, or at a safepoint if the watch wants that."""
         layout, ints = self.layout, self._ints
         if step.is_safepoint and not (watch and watch.should_exit(step.number, ints[PASSED])):
-            is_waiting = watch and watch.interrupt is not None and watch.stop_at == exits.NEVER
-            ints[STOP_AT] = 0 if is_waiting else watch.stop_at if watch else exits.NEVER
+            ints[STOP_AT] = watch.next_question if watch else exits.NEVER
             return
         if number not in layout.exit_servers:
             layout.exit_servers[number] = ExitServer(step)

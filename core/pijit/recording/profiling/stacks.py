@@ -49,7 +49,7 @@ class Role(Enum):
 
 
 _OWN_FILES = {
-    ("recording/", "trace/"): Role.RECORDER,
+    ("recording/", "trace/", "checkpoints/"): Role.RECORDER,
     ("capture/codegen/step_log.py", "dispatch/exploring.py"): Role.RECORDER,
     ("native/", "simulator/", "ir/evaluator.py"): Role.EXECUTOR,
     ("auto/planner.py", "auto/estimates.py", "auto/outlining.py"): Role.COMPILER,

@@ -11,6 +11,7 @@ _SEQUELS = {
     "in-python": "Python runs this part, and the loop then goes on compiled.",
     "interrupt": "The exception was raised in the function between two trips.",
     "changed": "The loop went on from the same trip, with the new value.",
+    "pause": "The loop went on compiled. A run without --values has no such exit.",
     "failed-check": "Python ran a few trips itself, and the loop then went on compiled.",
 }
 

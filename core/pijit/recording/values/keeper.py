@@ -1,0 +1,374 @@
+"""Decides when a recording takes a checkpoint, and holds its events until they are written.
+
+Plain code asks at the start of each trip and each call, and at the first visits of other lines. A
+compiled loop asks at its safepoints. Checkpoints go by the clock, since they change no result.
+"""
+
+import ast
+import contextlib
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from threading import get_ident
+from time import perf_counter
+from types import FrameType, TracebackType
+from typing import Any, Protocol
+
+import numpy.random  # noqa: F401 (the first checkpoint must have its global state)
+
+from pijit.auto import visits
+from pijit.auto.visits import Line
+from pijit.capture.model.exits import ExitPoint
+from pijit.checkpoints import pure
+from pijit.checkpoints.heap import Dropped, TooLarge
+from pijit.checkpoints.sources import first_statement
+from pijit.dispatch import pauses, stack
+from pijit.ir.exits import NEVER
+from pijit.recording.locations import Locations
+from pijit.recording.values.marks import Marks
+from pijit.recording.values.modules import UsersModule, UsersModules
+from pijit.recording.values.outside import LATER_LOOKS, Listener
+from pijit.recording.values.pace import Pace
+from pijit.recording.values.shelf import Shelf
+from pijit.recording.values.stacks import outwards, users_frames
+from pijit.recording.values.states import Plan, RealEncoder
+from pijit.trace import checkpoints as rows
+from pijit.trace import format
+from pijit.trace.checkpoints import Checkpoint, Command, Event, Run, Visit
+from pijit.trace.writer import TraceWriter
+from pijit.utils.classes import mro
+
+_WARNINGS: Any = warnings
+_FIRST_VISITS = 3
+_SHARE_OF_THE_BUDGET, _SHARE_OF_ONE_STATE = 0.93, 0.8
+"""The rest of the budget is for SQLite's own pages."""
+_CHUNKS_IN_THE_BUDGET = 16
+
+
+class Store(Protocol):
+    """The recorder, as its keeper sees it."""
+
+    writer: TraceWriter
+    places: Locations
+    budget: int
+
+    @property
+    def value_bytes(self) -> int: ...
+    @property
+    def is_open(self) -> bool: ...
+    def guarded(self) -> contextlib.AbstractContextManager[None]: ...
+
+
+class Keeper:
+    """Records the values of the thread that makes it, from the next module that is loaded."""
+
+    def __init__(self, store: Store, command: Callable[[int], Command]) -> None:
+        self._store, self._command = store, command
+        self.modules, self.pace = UsersModules(), Pace()
+        self.marks = Marks(self.modules)
+        self.mark = self.marks.add
+        self.thread: int | None = get_ident()
+        """It is None while the keeper itself is at work, and once it has stopped."""
+        self.entries = 0
+        self.open_call: Listener | None = None
+        self._own_thread: int | None = self.thread
+        self._process = os.getpid()
+        self._shelf = Shelf(self._room, self.marks.precedes_nan)
+        self._events: list[Event] = []
+        self._event_bytes = self._largest_refused = 0
+        self._numbers = itertools.count()
+        self._owners: dict[Line, tuple[UsersModule, int]] = {}
+        self._sleepers: list[Listener] = []
+        self._follows_gap = False
+        self._imports: set[Line] = set()
+        self._show_warning, _WARNINGS._showwarnmsg = _WARNINGS._showwarnmsg, self._warned
+        visits.on_probed, pauses.current = self._add_module, self
+
+    def _room(self) -> int:
+        return int(_SHARE_OF_THE_BUDGET * self._store.budget) - self._store.value_bytes
+
+    def _work(self, do: Callable[..., Any], *args: Any) -> None:
+        """Do some of the keeper's own work, during which it hears nothing of the program."""
+        if get_ident() != self.thread or not self._store.is_open:
+            return
+        self.thread = None
+        try:
+            stack.with_recursion_headroom(self._guarded, do, *args)
+        finally:
+            self.thread = self._own_thread
+
+    def _guarded(self, do: Callable[..., Any], *args: Any) -> None:
+        with self._store.guarded():
+            do(*args)
+
+    def stop(self) -> None:
+        self.thread = self._own_thread = pauses.current = visits.on_probed = None
+        if _WARNINGS._showwarnmsg == self._warned:
+            _WARNINGS._showwarnmsg = self._show_warning
+
+    # Modules
+
+    def _add_module(self, path: str, text: bytes) -> None:
+        if path not in self.modules.by_path and os.getpid() == self._process:
+            thread, self.thread = self.thread, get_ident()  # Any thread may import.
+            self._work(self._watch_module, path, text)
+            self.thread = thread
+
+    def _watch_module(self, path: str, text: bytes) -> None:
+        module = UsersModule(path, self._store.places.lines(path, None, 1, 1).file, text)
+        self.modules.add(module)
+        for probe in module.counted.probes.values():
+            Listener(self, module, probe)
+        for (number, scope), statement in module.source.starts.items():
+            if (line := module.lines.get(number)) is None:
+                continue
+            self._owners[line], parent = (module, number), module.source.parents[statement]
+            is_first = first_statement(getattr(parent, "body", [])) is statement
+            if is_first and parent is scope.node and scope.parent and not scope.is_class:
+                line.watch(self._at_entry)
+            elif is_first and isinstance(parent, ast.ExceptHandler):
+                line.watch(self._at_handler)
+            elif is_first and isinstance(parent, ast.For | ast.While):
+                line.watch(self._at_trip)
+            else:
+                line.watch(self._at_first_visits)
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                self._imports.add(line)
+                line.watch(self._at_import)
+
+    # Hooks of lines
+
+    def _at_trip(self, line: Line, frame: FrameType) -> None:
+        if perf_counter() >= self.pace.due:
+            self._work(self._checkpoint, frame, line)
+
+    def _at_entry(self, line: Line, frame: FrameType) -> None:
+        if get_ident() != self._own_thread:
+            module, number = self._owners[line]
+            module.share(number, frame.f_code.co_name)
+            return
+        self.entries += 1
+        if self.open_call is not None and self.pace.can_afford_more() and self._is_callback(frame):
+            self._follows_gap = True
+            self.pace.due = 0
+        self._at_trip(line, frame)
+
+    def _is_callback(self, frame: FrameType) -> bool:
+        """Return whether a frame's nearest caller among the user's is in the open call."""
+        call = self.open_call
+        callers = (
+            x for x in outwards(frame.f_back) if x.f_code.co_filename in self.modules.by_path
+        )
+        caller = next((x for x in callers if x.f_code.co_name != "<lambda>"), None)
+        return bool(
+            call and caller and call.node.lineno <= (caller.f_lineno or 0) <= call.node.end_lineno
+        )
+
+    def _at_first_visits(self, line: Line, frame: FrameType) -> None:
+        if line.visits > _FIRST_VISITS:
+            line.unwatch(self._at_first_visits)
+        pace = self.pace
+        is_wanted = self._follows_gap or pace.is_worth_a_look() or perf_counter() >= pace.due
+        if is_wanted and not (line in self._imports and pace.has_begun):
+            self._work(self._checkpoint, frame, line)
+
+    def _at_import(self, line: Line, frame: FrameType) -> None:
+        """Have a checkpoint follow the imports, as a replay cannot know what a library's give."""
+        line.unwatch(self._at_import)
+        self._follows_gap = True
+
+    def _after_gap(self, line: Line, frame: FrameType) -> None:
+        line.unwatch(self._after_gap)
+        if self._follows_gap:
+            self._work(self._checkpoint, frame, line)
+
+    def _at_handler(self, line: Line, frame: FrameType) -> None:
+        if (error := sys.exception()) is not None:
+            self._work(self._note_exception, error)
+
+    def _note_exception(self, error: BaseException) -> None:
+        entry: TracebackType | None = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
+        call, self.open_call, place = self.open_call, None, None
+        while entry is not None:
+            place = (
+                self.modules.place_of(entry.tb_frame.f_code.co_filename, entry.tb_lineno) or place
+            )
+            entry = entry.tb_next
+        if place is None:
+            return
+        names = [each.__name__ for each in mro(type(error))]
+        words = next((each for each in error.args if type(each) is str), "")[:200]
+        self.mark(rows.EXCEPTION, *place, f"{names[0]}: {words}" if words else names[0])
+        listed = next(
+            each
+            for each in mro(type(error))
+            if each.__module__ == "builtins"
+            and pure.name_of(each)
+            and not each.__name__.startswith(("Unicode", "ExceptionGroup", "BaseExceptionGroup"))
+        )
+        key = call.key if call and (call.module, call.line) == place else None
+        self._add_event("raise", place[0].visit(place[1]), key, (listed(words), names), ())
+
+    def _warned(self, message: Any) -> None:
+        def note(frame: FrameType) -> None:
+            places = (
+                self.modules.place_of(x.f_code.co_filename, x.f_lineno) for x in outwards(frame)
+            )
+            if place := next(filter(None, places), None):
+                words = next((x for x in message.message.args if type(x) is str), "")[:200]
+                self.mark(rows.WARNING, *place, f"{message.category.__name__}: {words}")
+
+        self._work(note, sys._getframe())
+        self._show_warning(message)
+
+    # What listeners and compiled loops call
+
+    def fell_asleep(self, listener: Listener) -> None:
+        self._sleepers.append(listener)
+
+    def add_event(
+        self, kind: str, listener: Listener, value: Any = None, changes: Any = ()
+    ) -> None:
+        self._work(
+            self._add_event,
+            kind,
+            listener.module.visit(listener.line),
+            listener.key,
+            value,
+            changes,
+        )
+
+    def _add_event(self, kind: str, visit: Visit, key: Any, value: Any, changes: Any) -> None:
+        encoder = self._new_encoder()
+        refs = encoder.add(value), [(path, encoder.add(each)) for path, each in changes]
+        try:
+            self._events.append(Event(kind, visit, key, *refs, encoder.finish()))
+        except TooLarge as error:
+            self._largest_refused = max(self._largest_refused, error.size)
+            why = "it came from outside, and did not fit the budget"
+            kind, value = (
+                ("gap", "changes more than fits the budget") if changes else (kind, Dropped(why))
+            )
+            self._add_event(kind, visit, key, value, ())
+            return
+        self._event_bytes += encoder.size
+        is_large = self._event_bytes * _CHUNKS_IN_THE_BUDGET > self._room()
+        if is_large or len(self._events) >= format.CHUNK_SIZE:
+            self._shelve_events()
+        if (is_large or kind == "gap") and self.pace.can_afford_more():
+            self._follows_gap, self.pace.due = kind == "gap" or self._follows_gap, 0
+            for line in self._owners if kind == "gap" else ():
+                line.watch(self._after_gap)
+
+    def _shelve_events(self) -> None:
+        if self._events:
+            self._shelf.add_events(self._events)
+        self._events, self._event_bytes = [], 0
+
+    def after_step(self, listener: Listener, frame: FrameType, value: Any) -> None:
+        """Take a checkpoint at a break, as a loop around one may have no other place."""
+        is_due = perf_counter() >= self.pace.due
+        if is_due and listener.module.source.can_resume(listener.node, has_run_code=False):
+            self._work(self._checkpoint, frame, None, listener.node, value)
+
+    @property
+    def asks_early(self) -> bool:
+        return self.pace.is_racing
+
+    def safepoints_to_wait(self, point: ExitPoint, passed: int) -> int:
+        if get_ident() != self.thread or point.raises_at is not None or not point.depth:
+            return NEVER
+        return self.pace.safepoints_to_wait(passed, is_outermost=point.depth == 1)
+
+    def at_safepoint(self) -> None:
+        if perf_counter() >= self.pace.due:
+            self._work(self._checkpoint, sys._getframe(1), None)
+
+    # Checkpoints
+
+    def _new_encoder(self) -> RealEncoder:
+        return RealEncoder(self.modules, self._shelf.keep, int(_SHARE_OF_ONE_STATE * self._room()))
+
+    def checkpoint_now(self, frame: FrameType, line: Line, follows_gap: bool = False) -> None:
+        """Take a checkpoint in a hook of a line if there can be one there, and write it at once."""
+        self._follows_gap |= follows_gap
+        self._work(self._checkpoint, frame, line, None, None, True)
+        self._work(self._write, line)
+
+    def _checkpoint(
+        self,
+        frame: FrameType,
+        line: Line | None,
+        after: Any = None,
+        result: Any = None,
+        is_forced: bool = False,
+    ) -> None:
+        """Take one at a frame. ``line`` has just counted the visit that it is about to begin."""
+        start, frames = perf_counter(), users_frames(frame, self.modules.source_of)
+        is_possible = frames and frames[-1].can_resume(self._owners[line][1] if line else None)
+        plan = Plan(frames, self.modules, after) if frames and is_possible else None
+        is_wanted = is_forced or self._follows_gap or self.pace.is_overdue()
+        if plan is None or not (plan.is_whole or is_wanted):
+            self.pace.try_later(start, was_compiled=line is None and after is None)
+            return
+        self._keep(plan, result, line, start, is_compiled=not frames[-1].is_whole)  # type: ignore[index]
+        if self.pace.is_time_to_write():
+            self._write(line)
+
+    def _visits(self, line: Line | None) -> list[list[int]]:
+        if line is not None:
+            line.add(-1)
+        try:
+            return self.modules.visits()
+        finally:
+            if line is not None:
+                line.add(1)
+
+    def _keep(
+        self, plan: Plan, result: Any, line: Line | None, start: float, is_compiled: bool
+    ) -> None:
+        self._shelve_events()
+        counts = self._visits(line)
+        clock = self.pace.advance(start, sum(map(sum, counts)), is_compiled)
+        try:
+            state = plan.state(self._new_encoder(), result)
+        except TooLarge as error:
+            self._largest_refused = max(self._largest_refused, error.size)
+        else:
+            head = Checkpoint(
+                next(self._numbers), counts, self._shelf.next_chunk, self._follows_gap
+            )
+            self._shelf.add_checkpoint(head, state, clock)
+        self._follows_gap = False
+        for listener in self._sleepers:
+            listener.wake(LATER_LOOKS)
+        self._sleepers.clear()
+        self.pace.plan_next(start, self._shelf.least_gap)
+
+    def _write(self, line: Line | None = None) -> None:
+        start, writer = perf_counter(), self._store.writer
+        self._shelve_events()
+        self.modules.loaded()
+        files = [each.described() for each in self.modules.by_path.values()]
+        stored, command = self._shelf.write(writer), self._command(files[0].file) if files else None
+        index = Run(
+            files, self._visits(line), *stored, self.marks.all(), command, self._largest_refused
+        )
+        writer.put_row(rows.INDEX, format.NO_OWNER, 1, writer.packed(index))
+        writer.commit()
+        self.pace.wrote(start)
+
+    def finish(self, error: BaseException | None) -> None:
+        """Keep the modules as the program left them, and write all that is still held."""
+
+        def end() -> None:
+            if error is not None:
+                self._note_exception(error)
+            if self.pace.has_begun:
+                self._keep(Plan([], self.modules, None), None, None, perf_counter(), False)
+                self._write()
+
+        self._work(end)
+        self.stop()

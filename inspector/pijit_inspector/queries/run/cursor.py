@@ -1,0 +1,150 @@
+"""Stays at one visit of the run, and gives its frames and their variables."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pijit.interpreter.frames import Frame
+from pijit.interpreter.machine import Machine
+from pijit.interpreter.objects import is_special
+from pijit.trace.checkpoints import Visit
+from pijit_inspector.queries.run.evaluating import Expression
+from pijit_inspector.queries.run.recalling import UNBOUND, Recaller, is_left_out
+from pijit_inspector.queries.run.timeline import Playback, Start, Timeline, Unreachable, Verdict
+
+_FEW_VISITS = 64
+
+
+class FrameView(NamedTuple):
+    """A running function or module."""
+
+    name: str
+    file: int
+    line: int
+    """The line that it is about to run, or that has called the next frame."""
+
+
+def scope_of(frame: Frame) -> Mapping[str, Any]:
+    """Return all that a frame's code can name, but for the builtins."""
+    return ChainMap(frame.named(), frame.globals) if frame.scope.parent else frame.globals
+
+
+class Cursor:
+    """A place in the run. The values that it gives are a replay's own, and change as it moves.
+
+    A ``depth`` counts frames from the outermost, and -1 is the innermost. If a move fails or is
+    cancelled, the cursor stays where it was.
+    """
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline, self.time = timeline, -1
+        self._replay: Playback | None = None
+        self._recaller = Recaller(timeline)
+        self._recalled: dict[int, dict[str, Any]] = {}
+        self.visit = Visit(0, 0, 0)
+        self.frames: list[FrameView] = []
+        """Outermost first."""
+
+    def go(self, replay: Playback) -> None:
+        """Take over a paused replay, as a search returns one."""
+        if self._replay is not None and self._replay is not replay:
+            self._replay.close()
+        machine, self._replay, self._recalled = replay.machine, replay, {}
+        self.time, self.visit = machine.time, machine.visit
+        frames = machine.frames
+        self.frames = [
+            FrameView(x.scope.qualname, x.source.file, x.statement.lineno) for x in frames
+        ]
+
+    def seek(self, time: int) -> None:
+        """Go to a time, or raise ``Unreachable``."""
+        timeline, own = self.timeline, self._replay
+        if own is not None and not own.why_ended and self.time <= time < timeline.end:
+            start = timeline.starts[timeline.start_before(time)]
+            kept = timeline.snapshots.times(start.checkpoint.id)
+            is_best = time - self.time < _FEW_VISITS or not any(self.time < x <= time for x in kept)
+            if is_best and own.start is start and timeline.advance(own, time):
+                self.go(own)
+                return
+        self.go(timeline.replay_at(time))
+
+    def seek_visit(self, visit: Visit) -> None:
+        """Go to a visit, or raise ``Unreachable``."""
+        self.go(self.timeline.find(visit))
+
+    def seek_near(self, time: int) -> None:
+        """Go to a time, or else to the checkpoint that is nearest to it."""
+        try:
+            self.seek(min(max(time, 0), self.timeline.end - 1))
+        except Unreachable:
+            times = [x.time for x in self.timeline.starts if x.time < self.timeline.end]
+            self.seek(min(times, key=lambda each: abs(each - time), default=0))
+
+    @property
+    def machine(self) -> Machine:
+        """The paused machine. It is made again if it has been used up or changed."""
+        if self._replay is None or self._replay.why_ended or self._replay.machine.time != self.time:
+            recalled, self._replay = self._recalled, None
+            self.seek(self.time)
+            self._recalled = recalled
+        assert self._replay is not None
+        return self._replay.machine
+
+    def _own(self, depth: int) -> int:
+        return depth % len(self.frames)
+
+    def variables(self, depth: int = -1) -> dict[str, Any]:
+        """Return a frame's own variables, in the order in which its code first binds them."""
+        frame = self.machine.frames[depth]
+        named = frame.named() | self._recalled.get(self._own(depth), {})
+        order = [*frame.scope.locals, *named]
+        bound = (x for x in order if named.get(x, UNBOUND) is not UNBOUND and not is_special(x))
+        return {name: named[name] for name in bound}
+
+    def globals(self, depth: int = -1) -> dict[str, Any]:
+        """Return the variables of a frame's module."""
+        frames = self.machine.frames
+        own = next((n for n, x in enumerate(frames) if x.variables is frames[depth].globals), None)
+        named = frames[depth].globals if own is None else self.variables(own)
+        return {name: value for name, value in named.items() if not is_special(name)}
+
+    def left_out(self, depth: int = -1) -> list[str]:
+        """List the variables of a frame that the checkpoint lacks, and ``recall`` may find."""
+        return [name for name, value in self.variables(depth).items() if is_left_out(value)]
+
+    def recall(
+        self, depth: int = -1, names: Iterable[str] | None = None, is_thorough: bool = True
+    ) -> None:
+        """Find some of those, or all. Unless it ``is_thorough``, it makes only short replays."""
+        lacking = self.left_out(depth)
+        wanted = lacking if names is None else [name for name in lacking if name in set(names)]
+        if wanted and self._replay is not None:
+            found = self._recaller.values(self._replay, self._own(depth), wanted, is_thorough)
+            self._recalled.setdefault(self._own(depth), {}).update(found)
+
+    def evaluate(self, expression: Expression, depth: int = -1) -> Any:
+        """Return an expression's value in a frame, or raise ``EvaluationError``."""
+        frames = self.machine.frames
+        modules = (n for n, x in enumerate(frames) if x.variables is frames[depth].globals)
+        for each in {self._own(depth), *modules}:
+            self.recall(each, expression.names)
+        machine, variables = self.machine, ChainMap(self.variables(depth), self.globals(depth))
+        try:
+            return expression.value(machine, variables)
+        finally:
+            if expression.may_write(variables):
+                self._replay = None
+
+    @property
+    def known_verdict(self) -> Verdict | None:
+        """The ``verdict``, if it takes no work."""
+        start = self._replay.start if self._replay else self._start()
+        return Verdict(True) if start.time == self.time else self.timeline.known_verdict(start)
+
+    def _start(self) -> Start:
+        return self.timeline.starts[self.timeline.start_before(self.time)]
+
+    def verdict(self) -> Verdict:
+        """Say whether the values here are the real run's own, bit for bit."""
+        start = self._replay.start if self._replay else self._start()
+        return self.known_verdict or self.timeline.verdict(start)
