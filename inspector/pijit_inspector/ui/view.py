@@ -20,7 +20,7 @@ from pijit_inspector.ui.widgets.board import Area
 from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.picker import ItemSource
-from pijit_inspector.ui.widgets.runner import JobRunner
+from pijit_inspector.ui.widgets.runner import JobRunner, Keystroke
 from pijit_inspector.ui.widgets.theme import Palette
 
 if TYPE_CHECKING:
@@ -114,6 +114,13 @@ class View(ABC):
 
     def leave(self) -> None:  # noqa: B027
         """Stop any animation, since something else is about to take the screen."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop any work in the background, since the app is ending."""
+
+    def takes(self, key: Keystroke) -> bool:
+        """Act on a key before any command can, as a text field does. Return whether it has."""
+        return False
 
     def answers(self) -> "list[Answer]":
         """Explain the selection, for the page that ``w`` shows."""

@@ -64,6 +64,12 @@ class Summary:
         return f"|z| {span}" if self.dtype.kind == "c" else span
 
     @property
+    def mean_text(self) -> str:
+        if self.mean is None or self.low == self.high:
+            return ""
+        return f"mean {text.number_text(self.mean, text.digits_between(*self.limits))}"
+
+    @property
     def trouble_text(self) -> str:
         """The counts of NaNs and infinities, or an empty string if none was seen."""
         counts = {"NaT" if self.dtype.kind in "mM" else "NaN": self.nans, "inf": self.infinities}
@@ -81,11 +87,9 @@ class Summary:
         if self.preview:
             more = ["…"] if self.size > len(self.preview) else []
             return f"{self.type}  {', '.join([*self.preview, *more])}"
-        mean = ""
-        if self.mean is not None and self.low != self.high:
-            mean = f"mean {text.number_text(self.mean, text.digits_between(*self.limits))}"
         mark = "" if self.is_exact else "sampled:"
-        return "  ".join(filter(None, (self.type, mark, self.range_text, mean, self.trouble_text)))
+        parts = self.type, mark, self.range_text, self.mean_text, self.trouble_text
+        return "  ".join(filter(None, parts))
 
     def data(self) -> dict[str, Any]:
         """Give the same as strict JSON can hold it."""

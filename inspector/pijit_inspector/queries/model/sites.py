@@ -86,10 +86,10 @@ class SiteIndex:
 
     def called_from(self, line: SourceLine) -> list[int]:
         own = self.on_line.get(line, ())
-        return self.steps(self._with_callees(own).difference(own))
+        return self.steps(self.with_callees(own).difference(own))
 
     def first_near(self, span: Span) -> int | None:
-        sites = self._at(span) or self._with_callees(self.on_line.get((span.file, span.line), ()))
+        sites = self._at(span) or self.with_callees(self.on_line.get((span.file, span.line), ()))
         return min((step for site in sites for step in self.visits[site][:1]), default=None)
 
     def last_at(self, span: Span) -> int | None:
@@ -128,7 +128,7 @@ class SiteIndex:
             found += visits[max(place - 1, 0) : place + 1]
         return sorted(found)
 
-    def _with_callees(self, sites: Collection[int]) -> set[int]:
+    def with_callees(self, sites: Collection[int]) -> set[int]:
         found = set(sites)
         for site in range(min(found, default=len(self.caller)), len(self.caller)):
             if self.caller[site] in found:

@@ -1,5 +1,6 @@
 """Stays at one visit of the run, and gives its frames and their variables."""
 
+import contextlib
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -29,6 +30,18 @@ def scope_of(frame: Frame) -> Mapping[str, Any]:
     return ChainMap(frame.named(), frame.globals) if frame.scope.parent else frame.globals
 
 
+def nearest_time(timeline: Timeline, time: int) -> int:
+    """Return a time if a replay reaches it, or else the nearer edge of the gap that it is in."""
+    time = min(max(time, 0), timeline.end - 1)
+    with contextlib.suppress(Unreachable):
+        return timeline.replay_at(time).machine.time
+    edges = {x.time for x in timeline.starts} | {first - 1 for first, _ in timeline.gaps.copy()}
+    for each in sorted(edges, key=lambda each: abs(each - time)):
+        with contextlib.suppress(Unreachable):
+            return timeline.replay_at(each).machine.time
+    raise Unreachable("the trace can give no visit of the run")
+
+
 class Cursor:
     """A place in the run. The values that it gives are a replay's own, and change as it moves.
 
@@ -44,6 +57,12 @@ class Cursor:
         self.visit = Visit(0, 0, 0)
         self.frames: list[FrameView] = []
         """Outermost first."""
+
+    def twin(self) -> "Cursor":
+        """Return a cursor that is nowhere yet, and shares the values that this one recalls."""
+        made = Cursor(self.timeline)
+        made._recaller = self._recaller
+        return made
 
     def go(self, replay: Playback) -> None:
         """Take over a paused replay, as a search returns one."""
@@ -73,12 +92,8 @@ class Cursor:
         self.go(self.timeline.find(visit))
 
     def seek_near(self, time: int) -> None:
-        """Go to a time, or else to the checkpoint that is nearest to it."""
-        try:
-            self.seek(min(max(time, 0), self.timeline.end - 1))
-        except Unreachable:
-            times = [x.time for x in self.timeline.starts if x.time < self.timeline.end]
-            self.seek(min(times, key=lambda each: abs(each - time), default=0))
+        """Go to a time, or else to the nearest that the trace can give."""
+        self.seek(nearest_time(self.timeline, time))
 
     @property
     def machine(self) -> Machine:
@@ -92,6 +107,20 @@ class Cursor:
 
     def _own(self, depth: int) -> int:
         return depth % len(self.frames)
+
+    def visit_of(self, depth: int) -> Visit:
+        """Return the visit that a frame is at. Its number is 0 on a line that is not counted."""
+        if self._own(depth) == len(self.frames) - 1:
+            return self.visit
+        _, file, line = self.frames[depth]
+        index = self.timeline.program.index.get((file, line))
+        return Visit(file, line, 0 if index is None else self.machine.counts[index])
+
+    def depths_seen_from(self, depth: int) -> set[int]:
+        """Return the depth of a frame, and that of its module if the module is running."""
+        frames = self.machine.frames
+        modules = (n for n, x in enumerate(frames) if x.variables is frames[depth].globals)
+        return {self._own(depth), *modules}
 
     def variables(self, depth: int = -1) -> dict[str, Any]:
         """Return a frame's own variables, in the order in which its code first binds them."""
@@ -122,11 +151,17 @@ class Cursor:
             found = self._recaller.values(self._replay, self._own(depth), wanted, is_thorough)
             self._recalled.setdefault(self._own(depth), {}).update(found)
 
+    def recall_known(self, depth: int = -1) -> None:
+        """Fill in the variables and globals of a frame that take no replay to recall."""
+        for each in self.depths_seen_from(depth):
+            lacking = self.left_out(each)
+            assert self._replay is not None
+            found = self._recaller.settled(self._replay, each, lacking)
+            self._recalled.setdefault(each, {}).update(found)
+
     def evaluate(self, expression: Expression, depth: int = -1) -> Any:
         """Return an expression's value in a frame, or raise ``EvaluationError``."""
-        frames = self.machine.frames
-        modules = (n for n, x in enumerate(frames) if x.variables is frames[depth].globals)
-        for each in {self._own(depth), *modules}:
+        for each in self.depths_seen_from(depth):
             self.recall(each, expression.names)
         machine, variables = self.machine, ChainMap(self.variables(depth), self.globals(depth))
         try:
@@ -138,13 +173,16 @@ class Cursor:
     @property
     def known_verdict(self) -> Verdict | None:
         """The ``verdict``, if it takes no work."""
-        start = self._replay.start if self._replay else self._start()
+        start = self.start
         return Verdict(True) if start.time == self.time else self.timeline.known_verdict(start)
 
-    def _start(self) -> Start:
+    @property
+    def start(self) -> Start:
+        """The checkpoint from which the values here were replayed."""
+        if self._replay:
+            return self._replay.start
         return self.timeline.starts[self.timeline.start_before(self.time)]
 
     def verdict(self) -> Verdict:
         """Say whether the values here are the real run's own, bit for bit."""
-        start = self._replay.start if self._replay else self._start()
-        return self.known_verdict or self.timeline.verdict(start)
+        return self.known_verdict or self.timeline.verdict(self.start)

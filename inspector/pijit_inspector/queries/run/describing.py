@@ -54,14 +54,14 @@ def _base(value: Any) -> Any:
     return next((each for each in (*_SEQUENCES, dict) if issubclass(type(value), each)), None)
 
 
-def parts(value: Any) -> Iterator[tuple[str, Any]]:
+def parts(value: Any, items: bool = True) -> Iterator[tuple[str, Any]]:
     """Yield a value's items and attributes, each with what follows a name to reach it."""
     kind, base = type(value), _base(value)
-    if base is dict:
+    if base is dict and items:
         yield from ((f"[{brief(key)}]", item) for key, item in dict.items(value))
     elif base is tuple and hasattr(kind, "_fields"):
         yield from zip((f".{name}" for name in kind._fields), tuple.__iter__(value), strict=False)
-    elif base is not None:
+    elif base is not None and items:
         yield from ((f"[{place}]", item) for place, item in enumerate(base.__iter__(value)))
     if objects.is_made(kind) and not issubclass(kind, enum.Enum):
         own = attributes_of(value).items()

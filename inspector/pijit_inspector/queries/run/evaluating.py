@@ -19,8 +19,9 @@ from pijit_inspector.queries.store.trace import QueryError
 
 _WRITERS = re.compile(
     r"\bout\s*=|:=|\b(sort|fill|put\w*|partition|place|copyto|shuffle|fill_diagonal|at|append|pop\w*"
-    r"|extend|insert|remove|clear|reverse|update|add|discard|setdefault|next|send|list|rng|random)\b"
+    r"|extend|insert|remove|clear|reverse|update|add|discard|setdefault|next|send|rng|random|__\w+__)\b"
 )
+_PLAIN = (np.number, np.bool_, int, float, complex, str, LibraryModule)
 
 
 class EvaluationError(QueryError):
@@ -42,20 +43,20 @@ class Expression:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             cause = getattr(error, "msg", None) or error
             raise EvaluationError(f"{self.text!r} is not a Python expression: {cause}") from None
+        self.has_calls = any(isinstance(each, ast.Call) for each in ast.walk(self._tree))
         self.names = {name for code in nested_codes(self._code) for name in code.co_names}
 
     def may_write(self, variables: Mapping[str, Any]) -> bool:
         """Tell whether it may change a variable, after which a replay must start again."""
-        has_calls = any(isinstance(each, ast.Call) for each in ast.walk(self._tree))
+        if not self.has_calls:
+            return False
         given = (variables[name] for name in self.names if name in variables)
-        is_plain = all(
-            isinstance(x, np.ndarray | np.generic | int | float | LibraryModule) for x in given
-        )
-        return has_calls and (not is_plain or bool(_WRITERS.search(self.text)))
+        return bool(_WRITERS.search(self.text)) or not all(map(_is_plain, given))
 
     def value(self, machine: Machine, variables: Mapping[str, Any]) -> Any:
         """Return its value. NumPy is ``np`` unless the program has a variable of that name."""
-        space = {"np": np} | {x: _real(variables[x]) for x in self.names if x in variables}
+        given = {name: real_value(variables[name]) for name in self.names if name in variables}
+        space = {"np": np} | _protected(given, self.may_write(variables))
         try:
             with np.errstate(all="ignore"), muted():
                 return machine.detached(lambda: eval(self._code, space))
@@ -75,7 +76,24 @@ class Expression:
         return f"{self.text}: {name} is not known, as {missing.why}"
 
 
-def _real(value: Any) -> Any:
+def _is_plain(value: Any) -> bool:
+    """Tell whether a value leads to no code of the program's, and to no other value's arrays."""
+    kinds = set(map(type, value)) if type(value) in (list, tuple) else {type(value)}
+    is_array = type(value) is np.ndarray and not value.dtype.hasobject
+    return is_array or all(issubclass(each, _PLAIN) for each in kinds)
+
+
+def _protected(values: dict[str, Any], may_write: bool) -> dict[str, Any]:
+    """Put copies in place of the arrays, or views that cannot be written if none should be."""
+    made: dict[int, Any] = {}
+    for value in values.values():
+        if type(value) is np.ndarray and id(value) not in made:
+            made[id(value)] = value.copy("K") if may_write else value.view()
+            made[id(value)].flags.writeable = may_write
+    return {name: made.get(id(value), value) for name, value in values.items()}
+
+
+def real_value(value: Any) -> Any:
     """Return what real Python is to see of one of a replay's values."""
     if type(value) is LibraryModule:
         return importlib.import_module(value.name)

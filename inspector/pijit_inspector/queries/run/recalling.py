@@ -59,6 +59,12 @@ class Recaller:
                 return place
         return 0
 
+    def settled(self, replay: Playback, depth: int, names: Iterable[str]) -> dict[str, Any]:
+        """Return those of some variables that have been found before, and need no replay."""
+        frame, latest = replay.machine.frames[depth], self._timeline.starts.index(replay.start)
+        keys = ((self._assigned_after(frame, x, latest), frame.scope, x) for x in names)
+        return {key[2]: self._settled[key] for key in keys if key in self._settled}
+
     def values(
         self, replay: Playback, depth: int, names: Iterable[str], is_thorough: bool
     ) -> dict[str, Any]:

@@ -189,9 +189,11 @@ class _Search:
         )
 
     def event(self, stop: Stop) -> None:
-        marks = [each for each in self.timeline.marks if each.kind == stop.kind]
-        for mark in marks[:: self.direction]:
-            if self.offer_visit(mark.visit, _sentence(mark)):
+        self.mark(each for each in self.timeline.marks if each.kind == stop.kind)
+
+    def mark(self, marks: Iterable[Mark]) -> None:
+        for mark in sorted(marks, key=lambda each: each.time * self.direction):
+            if self.offer_visit(mark.visit, sentence(mark)):
                 return
 
     def watch(self, stop: Stop) -> None:
@@ -233,7 +235,7 @@ class _Search:
                 return
 
 
-def _sentence(mark: Mark) -> str:
+def sentence(mark: Mark) -> str:
     return mark.text[:1].upper() + mark.text[1:]
 
 
@@ -265,6 +267,13 @@ def _is_same(old: Any, new: Any) -> bool:
         bool,
     )
     return is_plain and (old == new or (old != old and new != new))
+
+
+def next_mark(cursor: Cursor, direction: int) -> Hit | None:
+    """Return the nearest mark of any kind, or None."""
+    search = _Search(cursor, direction)
+    search.mark(cursor.timeline.marks)
+    return search.hit
 
 
 def continued(cursor: Cursor, stops: Iterable[Stop], direction: int) -> Hit | None:

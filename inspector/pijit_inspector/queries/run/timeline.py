@@ -141,7 +141,7 @@ class Timeline:
             statements = self.program.source(file).statements.values()
         except Lost as why:
             raise QueryError(str(why)) from None
-        around = [x for x in statements if first_line_of(x) <= line <= _last_own_line(x)]
+        around = [x for x in statements if first_line_of(x) <= line <= last_own_line(x)]
         if around and (file, around[-1].lineno) in self.program.index:
             return around[-1].lineno
         if around and (
@@ -384,7 +384,7 @@ class Timeline:
         return Verdict(False, f"recomputed, and may be wrong: {note}")
 
 
-def _last_own_line(statement: ast.stmt) -> int:
+def last_own_line(statement: ast.stmt) -> int:
     """Return the last line of a simple statement, or of the head of a compound one."""
     if not hasattr(statement, "body") and not hasattr(statement, "cases"):
         return statement.end_lineno or statement.lineno

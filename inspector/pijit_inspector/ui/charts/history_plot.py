@@ -38,16 +38,19 @@ class HistoryPlot(TimePane):
         """None leaves the choice to the values in view."""
         self.margin, self.empty = _LABEL_WIDTH, "No values to plot."
         self.data = self._data
+        self.aside = ""
+        """Words to follow the title."""
 
-    def show(self, name: str, points: Sequence[Point], visit: int | None) -> None:
+    def show(self, name: str, points: Sequence[Point], visit: int | None, last: int = 0) -> None:
         """Plot the points, and mark the present visit. Call it again when the list has grown.
 
-        The zoom stays while the name does. The cursor moves when the present visit does.
+        The axis reaches to the ``last`` visit at least. The zoom stays while the name does, and the
+        cursor moves when the present visit does.
         """
         is_new = name != self._variable
         is_whole = is_new or self.span >= self.length
         self._history.update(points)
-        self.length = max(self._history[-1].visit if points else 0, visit or 0) + 1
+        self.length = max(self._history[-1].visit if points else 0, visit or 0, last) + 1
         self.set_window(*((0, math.inf) if is_whole else (self.left, self.span)))
         if is_new:
             self._is_log, self._cursor_visit = None, 0
@@ -91,7 +94,8 @@ class HistoryPlot(TimePane):
             bands.mark_column(cells, x, _NOW)
         if 0 <= (x := self.column(point.visit)) < self.columns:
             bands.mark_value(cells, x, scale, point.mean)
-        self.title = plain(self._variable, (" · log scale" if scale.unit else "", QUIET))
+        asides = "log scale" if scale.unit else "", self.aside
+        self.title = plain(self._variable, *((f" · {x}", QUIET) for x in asides if x))
         self.note = _described(point)
         sides = (f"{label:>{self.margin - 1}}{'┤' if label else '│'}" for label in labels)
         lines = [

@@ -25,6 +25,7 @@ from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.navigator import Arrival, Navigator
 from pijit_inspector.queries.navigation.selection import Selection
+from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui import tabs
@@ -32,7 +33,7 @@ from pijit_inspector.ui.shell import bars, dialogs
 from pijit_inspector.ui.shell.keyboard import Keyboard
 from pijit_inspector.ui.shell.stepping import Stepper
 from pijit_inspector.ui.shell.window import ScreenLayout
-from pijit_inspector.ui.view import View
+from pijit_inspector.ui.view import WIDE, View
 from pijit_inspector.ui.widgets import highlight, theme
 from pijit_inspector.ui.widgets.bar import BarItem, StatusBar
 from pijit_inspector.ui.widgets.commands import Command, two_way
@@ -52,7 +53,9 @@ PAUSE_SECONDS = 0.002
 
 
 def _first_view(trace: Trace) -> str:
-    """Name the view to open with: the profile, or for a dump of times alone the timeline."""
+    """Name the view to open with: the run, the profile, or for times alone the timeline."""
+    if has_run(trace):
+        return "run"
     if trace.intervals:
         return "profile"
     return "timeline" if trace.holds(Part.TASKS) and not trace.holds(Part.GRAPHS) else "overview"
@@ -98,10 +101,8 @@ class InspectorApp(App[None]):
         self.message, self._crumbs = "", list[Crumb]()
         title = name or Path(trace.path).name
         lines = [
-            StatusBar(
-                "title", lambda width: bars.title(self, title, self._state(), width), "on_bar"
-            ),
-            StatusBar("tabs", lambda width: bars.tabs(self, self._tabs, self.current, width)),
+            StatusBar("title", partial(self._title_line, title), "on_bar"),
+            StatusBar("tabs", self._tab_line),
             StatusBar("breadcrumb", self._breadcrumb),
             StatusBar("keys", self._bottom_line, "on_bar"),
         ]
@@ -146,6 +147,8 @@ class InspectorApp(App[None]):
 
     def on_unmount(self) -> None:
         self.runner.stop()
+        for view in self._views.values():
+            view.close()
 
     def _handle_exception(self, error: Exception) -> None:
         """Keep the error and close. Any handler may raise one, as a trace is read on demand.
@@ -173,7 +176,7 @@ class InspectorApp(App[None]):
     def _prefetch_steps(self, compile: int) -> Iterator[object]:
         """Load what the next keys are likely to need, yielding after each piece."""
         yield highlight.python("pass")[0]
-        yield from (self._view(title.lower()) for title in self.titles)
+        yield from (self._view(title.lower()) for title in self.titles if title != "Run")
         yield from read_ahead(self.trace, compile)
         if "networkx" not in sys.modules:  # Drawings need it, and it is too slow for one piece.
             self.in_background(partial(importlib.import_module, "networkx"), lambda _: None)
@@ -338,6 +341,15 @@ class InspectorApp(App[None]):
             return "simulating the NPU" if self._is_simulating else "", theme.WARNING
         is_growing = time.monotonic() - self._grown_at < GROWING_SECONDS
         return "growing" if is_growing else "unfinished", theme.WARNING
+
+    def _title_line(self, name: str, width: int) -> list[BarItem]:
+        return bars.title(self, name, self._state(), width, self.current.name != "run")
+
+    def _tab_line(self, width: int) -> list[BarItem]:
+        """Draw the tabs. A narrow screen has none for a run that the trace lacks."""
+        has_tab = width >= WIDE or self.current.name == "run" or has_run(self.trace)
+        shown = [(key, title) for key, title in self._tabs if has_tab or title != "Run"]
+        return bars.tabs(self, shown, self.current, width)
 
     def _breadcrumb(self, width: int) -> list[BarItem]:
         return bars.breadcrumb(self, self.current.crumbs(self._crumbs), width)

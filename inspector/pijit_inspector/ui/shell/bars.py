@@ -21,7 +21,9 @@ def _on_click(run: Callable[[], object]) -> Callable[[float], object]:
     return lambda _: run()
 
 
-def title(host: ViewHost, name: str, state: StyledRun, width: int) -> list[BarItem]:
+def title(
+    host: ViewHost, name: str, state: StyledRun, width: int, has_slider: bool
+) -> list[BarItem]:
     """Draw the top line: the trace's name, state and totals, and a slider for the step."""
     trace, chosen = host.navigator.trace, host.navigator.selection
     named = BarItem(plain(" ", (name, "bold"), (f" · {state[0]}" if state[0] else "", state[1])))
@@ -29,7 +31,7 @@ def title(host: ViewHost, name: str, state: StyledRun, width: int) -> list[BarIt
         named,
         BarItem(plain((f" · {headline(trace, 'compiles', 'breaks', 'recompiles')}", QUIET))),
     ]
-    if chosen is None or not trace.holds(Part.BYTECODE):
+    if chosen is None or not (has_slider and trace.holds(Part.BYTECODE)):
         return left
     step, last = chosen.at.step, capture.last_step(trace, chosen.compile)
     more = "+" if trace.compiles[chosen.compile].steps_cut else ""
@@ -48,6 +50,15 @@ def title(host: ViewHost, name: str, state: StyledRun, width: int) -> list[BarIt
     return justified(left, [slider(40), slider(20), slider(10), [place]], width)
 
 
+def _short_names(titles: Sequence[str], current: str, width: int) -> dict[str, str]:
+    """Cut as few titles as it takes for the tabs to fit, the longest and the latest first."""
+    names = {title: title for title in titles}
+    for title in sorted(titles, key=len)[::-1]:
+        if title != current and sum(len(each) + 3 for each in names.values()) >= width:
+            names[title] = clipped(title, 4)
+    return names
+
+
 def tabs(
     host: ViewHost, titles: Sequence[tuple[str, str]], current: View, width: int
 ) -> list[BarItem]:
@@ -55,12 +66,12 @@ def tabs(
     trace, chosen, left = current.trace, current.selection, []
     unpadded = sum(len(each) + 3 for _, each in titles)
     padding = " " if unpadded + len(titles) < width else ""
+    names = _short_names([title for _, title in titles], current.TITLE, width)
     for digit, title in titles:
         key_style, name_style = "bold blue", ""
         if title == current.TITLE:
             key_style = name_style = "bold page on_blue"
-        name = title if title == current.TITLE or unpadded < width else clipped(title, 4)
-        text = plain((f" {digit}", key_style), (f" {name}{padding}", name_style))
+        text = plain((f" {digit}", key_style), (f" {names[title]}{padding}", name_style))
         left.append(BarItem(text, _on_click(partial(host.jump, None, title.lower()))))
     if chosen is None or (not trace.holds(Part.COMPILES) and len(trace.compiles) == 1):
         return left

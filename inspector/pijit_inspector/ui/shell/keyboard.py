@@ -87,6 +87,8 @@ class Keyboard:
         if window.picker.is_active:
             window.picker.press(key)
             return
+        if not window.help.is_active and window.view.takes(key):
+            return
         if isinstance(key, Paste):  # Outside a dialog, pasted text must not run commands.
             return
         if window.help.is_active:
@@ -104,11 +106,12 @@ class Keyboard:
     def bottom_line(self, width: int, has_goal: bool) -> list[BarItem]:
         """Draw the hints. Stepping leads in Capture; elsewhere ``c`` shows once it has a goal."""
         own = self._local_commands()
-        stepping = [each for each in self._shared if each.key in ("s", "n", "r", "c")]
+        free = {"s", "n", "r", "c"} - {each.key for each in own}
+        stepping = [each for each in self._shared if each.key in free]
         if self.window.view.name == "capture" and self.window.view.trace.holds(Part.BYTECODE):
             own = stepping + own
         elif has_goal:
-            own = stepping[-1:] + own
+            own = [each for each in stepping if each.key == "c"] + own
         always = self._always_hinted if width >= _ROOM_FOR_ALL_HINTS else self._always_hinted[-3:]
         return bars.keys(own, always, self.host.press, width)
 

@@ -12,7 +12,7 @@ from pijit_inspector.ui.view import View, ViewHost
 
 STANDARD = (
     *("Profile", "Overview", "Capture", "Guards", "IR"),
-    *("Memory", "Encoding", "Timeline", "Diff"),
+    *("Memory", "Encoding", "Timeline", "Diff", "Run"),
 )
 """These keep their keys, from 0, and are imported only when they are needed. Others follow them."""
 

@@ -22,12 +22,12 @@ class Split(NamedTuple):
     parts: list[tuple["Area", float]]
 
 
-Area: TypeAlias = Canvas | Split
+Area: TypeAlias = Widget | Split
 Part: TypeAlias = Area | tuple[Area, float] | None
 
 
 def _split(is_across: bool, parts: tuple[Part, ...]) -> Split:
-    sized = [(x, 1.0) if isinstance(x, Canvas | Split) else x for x in parts if x is not None]
+    sized = [(x, 1.0) if isinstance(x, Widget | Split) else x for x in parts if x is not None]
     return Split(is_across, sized)
 
 
@@ -41,9 +41,9 @@ def down(*parts: Part) -> Split:
     return _split(False, parts)
 
 
-def place(area: Area, region: Region) -> Iterator[tuple[Canvas, Region]]:
-    """Yield each canvas of the area with the part of ``region`` that it gets."""
-    if isinstance(area, Canvas):
+def place(area: Area, region: Region) -> Iterator[tuple[Widget, Region]]:
+    """Yield each widget of the area with the part of ``region`` that it gets."""
+    if isinstance(area, Widget):
         yield area, region
         return
     length = region.width if area.is_across else region.height

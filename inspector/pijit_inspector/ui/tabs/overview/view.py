@@ -8,7 +8,9 @@ from pijit.trace.tally import Way
 from pijit_inspector.queries.diagnostics import compile_time, gaps, overview, summary
 from pijit_inspector.queries.model import capture, findings
 from pijit_inspector.queries.model.findings import BreakSite
+from pijit_inspector.queries.model.first_errors import First
 from pijit_inspector.queries.navigation import selection
+from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import bar, duration
 from pijit_inspector.ui.panes.explanations import fact
@@ -175,6 +177,10 @@ class OverviewView(View):
         finding = overview.findings_of(self.trace)[index]
         view = {"recompile": "guards", "diverges": "ir"}.get(finding.kind, "capture")
         cause = overview.cause(self.trace, finding)
+        first = finding.subject
+        if activated and isinstance(first, First) and first.visit and has_run(self.trace):
+            self.host.jump(cause, f"run:visit {first.span.file} {first.span.line} {first.visit}")
+            return
         self.follow(self.findings, cause, view if activated else None)
         if activated and cause is None:
             self.host.show_message("Nothing was captured here, so there are no steps to show.")
