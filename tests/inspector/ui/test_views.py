@@ -167,6 +167,8 @@ def test_timeline(attention, size):
 def test_help_tabs_maximise_and_quit(attention):
     async def journey(user):
         await user.press("?")
+        assert "Show Run" in user.sees()
+        await user.press("pagedown")
         assert "backwards" in user.sees()
         await user.press("end")
         assert "flame graph" in user.sees() and "what-if" in user.sees()
