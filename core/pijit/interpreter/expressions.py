@@ -61,6 +61,18 @@ class Observer(Protocol):
     def storing(self, frame: Frame, target: ast.expr, owner: Any, key: Any, value: Any) -> None:
         """See a store that is about to happen. The owner of a variable is None."""
 
+    def calling(self, frame: Frame, node: ast.Call, callee: Any) -> None:
+        """See a call that is about to happen, after its arguments."""
+
+    def iterated(self, frame: Frame, loop: ast.AST, items: Any, item: Any) -> None:
+        """See the item that a loop has taken from an iterator."""
+
+    def receiving(self, frame: Frame, node: ast.AST, cause: Placeholder) -> None:
+        """See that an expression's value, or a loop's item, is about to come from the trace."""
+
+    def overwriting(self, frame: Frame, array: Any) -> None:
+        """See that an array is about to get what that expression wrote to it in the run."""
+
 
 def items_of(iterable: Any) -> Any:
     """Return an iterator for a loop. The items of a library's object come from the trace."""
@@ -69,9 +81,12 @@ def items_of(iterable: Any) -> Any:
 
 def next_item(frame: Frame, loop: ast.AST, items: Any) -> Any:
     try:
-        return next(items)
+        item = next(items)
     except Outside as outside:
-        return frame.machine.from_outside(frame, loop, outside, True)
+        item = frame.machine.from_outside(frame, loop, outside, True)
+    if frame.machine.observer is not None:
+        frame.machine.observer.iterated(frame, loop, items, item)
+    return item
 
 
 class ExpressionCompiler:
@@ -315,6 +330,8 @@ class ExpressionCompiler:
                 if name in SEEDERS and _has_no_seed(callee, [*args, *kwargs.values()]):
                     raise Outside(library_object(f"function {name}"))
                 frame.call, frame.callee = node, callee
+                if self.is_observed:
+                    frame.machine.observer.calling(frame, node, callee)
                 return callee(*args, **kwargs)
             except Outside as outside:
                 is_needed = is_for_effect and type(callee) is not Placeholder

@@ -170,6 +170,8 @@ class Machine:
     def from_outside(self, frame: Frame, node: ast.AST, cause: Outside, is_needed: bool) -> Any:
         """Return the recorded value of an expression or a loop's item, which the replay lacks."""
         line, why = frame.source.statement_of(node).lineno, cause.placeholder
+        if self.observer is not None:
+            self.observer.receiving(frame, node, why)
         event = self._take_event(frame, line, key_of(node)) or self._take_event(frame, line, None)
         if event is not None:
             return self._apply(frame, event, node)
@@ -201,6 +203,8 @@ class Machine:
         for name in attributes:
             old = objects.read_attribute(old, name)
         if isinstance(old, np.ndarray):
+            if self.observer is not None:
+                self.observer.overwriting(frame, old)
             np.copyto(old, new)
         elif generator_state(old) is not None:
             set_generator_state(old, new)

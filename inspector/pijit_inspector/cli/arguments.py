@@ -199,13 +199,23 @@ def _add_values(commands: "Commands") -> None:
     )
     purpose = "show a variable at each visit of a line"
     history = _command(commands, "values:history", purpose, "run.pijit flow.py:23 p")
-    for command in (value, history):
+    origin = _command(
+        commands,
+        "origins:origin",
+        "follow a number back to where it came from",
+        "run.pijit flow.py:23 'p[1, 106]' --visit 308",
+        "run.pijit flow.py:23 dt --steps 100 --json",
+    )
+    for command in (value, history, origin):
         command.add_file(has_json=True)
         command.add_argument("position", metavar="PATH:LINE", help="the line")
     value.add_argument(
         "expression", metavar="EXPRESSION", nargs="?", help="(default: every variable)"
     )
-    value.add_count("--visit", "which run of the line, from 1 (default: the last)")
+    origin.add_argument("element", metavar="ELEMENT", help="one number, written as in Python")
+    for command in (value, origin):
+        command.add_count("--visit", "which run of the line, from 1 (default: the last)")
+    origin.add_count("--steps", "how many ops to go back (default: 40)")
     value.add_argument("-o", dest="out", metavar="OUT", help="also save it, as .npy or .npz")
     history.add_argument("name", metavar="NAME", help="a variable, or any expression")
 

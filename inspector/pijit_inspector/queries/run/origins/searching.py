@@ -1,0 +1,160 @@
+"""Finds the stretch in which a value was last set, without taping all the run since then."""
+
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pijit.checkpoints.scopes import Scope
+from pijit.checkpoints.sources import first_statement
+from pijit.interpreter.machine import Machine
+from pijit.interpreter.replay import Test
+from pijit_inspector.queries.run.origins import paths
+from pijit_inspector.queries.run.origins.memory import Write, address_of, root_of
+from pijit_inspector.queries.run.origins.records import Index, Path, is_same
+from pijit_inspector.queries.run.recalling import is_left_out
+from pijit_inspector.queries.run.timeline import Start, Timeline
+
+
+class Lead(NamedTuple):
+    """The ways to a number at some time: each a path, and an index if that leads to an array."""
+
+    ways: list[tuple[Path, Index | None]]
+    value: Any
+
+
+class Point(NamedTuple):
+    """A time, and the visits of each line before it."""
+
+    time: int
+    counts: list[int]
+
+
+def value_at(held: Any, index: Index | None) -> Any:
+    """Return the number that a way leads to, given what its path does."""
+    if index is None:
+        return held
+    fits = isinstance(held, np.ndarray) and held.ndim == len(index)
+    fits = fits and all(at < size for at, size in zip(index, held.shape, strict=True))
+    return held[index] if fits else paths.MISSING
+
+
+def _is_distinctive(number: Any) -> bool:
+    """Tell whether a number has so many digits that it would not come back by chance."""
+    is_float = isinstance(number, float | np.floating) and np.isfinite(number)
+    return bool(is_float and type(number)(f"{number:.4g}") != number)
+
+
+class Search:
+    """Goes back in time for one number.
+
+    It passes over visits if none of their lines can set the number. For a function's variable that
+    holds a number, the source says which lines can. For anything else, a line is cleared once a
+    tape has seen it leave the number alone, and the number must be the same before and after.
+    """
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._cleared: set[int] = set()
+        self._keys: dict[tuple[int, Any], list[str | None]] = {}
+        """Where each store to the number's array went, by line and node. None if it may vary."""
+        self.has_assumed = False
+        """Whether it has passed over visits that could have set the number to the same value."""
+
+    def clear(self, before: list[int], after: list[int]) -> None:
+        """Note that the visits between two counts left the number where it was."""
+        self._cleared |= _visited(before, after)
+
+    def distrust(self) -> None:
+        """Note that the number has moved, so that the lines which have run can set it."""
+        self._cleared.clear()
+
+    def missed_by(self, write: Write) -> None:
+        """Note a store to another part of the number's array."""
+        visit, parts = write.by.moment.visit, write.key if type(write.key) is tuple else [write.key]
+        place = self._timeline.program.index.get((visit.file, visit.line), -1)
+        is_basic = all(isinstance(each, slice | int | EllipsisType | None) for each in parts)
+        offset = address_of(write.array) - address_of(root_of(write.array))
+        keys = self._keys.setdefault((place, write.by.node), [])
+        keys.append(f"{offset} {write.key}" if is_basic else None)
+
+    def _trusted(self, lead: Lead) -> set[int]:
+        """Return the cleared lines, but for those that may have put such a plain number back."""
+        path, index = lead.ways[0]
+        if _is_distinctive(lead.value):
+            return self._cleared
+        if index is None and not isinstance(path[-1], str):
+            return set()
+        roaming = (x[0] for x, keys in self._keys.items() if None in keys or _varies(keys))
+        return self._cleared - set(roaming)
+
+    def _binders(self, lead: Lead) -> set[int] | None:
+        """Return the only lines that can set a number, if it is a function's variable's value."""
+        program, (path, index) = self._timeline.program, lead.ways[0]
+        root: Any = path[0]
+        is_local = len(path) == 3 and path[1] == paths.VARIABLES and isinstance(root, tuple)
+        if index is not None or not is_local or not isinstance(scope := root[1], Scope):
+            return None
+        file = next(x for x in program.files if scope in program.source(x).scopes.values())
+        first = first_statement(scope.node.body)
+        if scope.parent is None or scope.is_generator or first is None:
+            return None
+        lines = [*scope.locals.get(str(path[2]), ()), first.lineno]
+        places = {program.index.get((file, line), -1) for line in lines}
+        return None if -1 in places else places
+
+    def earliest(self, lead: Lead, at: Point, is_dead: bool) -> Point:
+        """Return the earliest point since which a number has not been set, as far as is seen.
+
+        ``is_dead`` says that checkpoints leave its variable out.
+        """
+        timeline, binders = self._timeline, self._binders(lead)
+        every = set(range(len(at.counts)))
+        suspects = every - self._trusted(lead) if binders is None else binders
+
+        def holds(machine: Machine) -> bool:
+            path, index = lead.ways[0]
+            held = paths.holder_at(paths.roots_of(machine), path)[1]
+            lines = ((x.source.file, x.statement.lineno) for x in machine.frames[:-1])
+            if binders and not binders.isdisjoint(map(timeline.program.index.get, lines)):
+                return False
+            return is_dead if is_left_out(held) else is_same(value_at(held, index), lead.value)
+
+        found = self._earliest(at, suspects, holds) if suspects != every else at
+        self.has_assumed |= binders is None and found.time < at.time
+        return found
+
+    def _earliest(self, at: Point, suspects: set[int], holds: Test) -> Point:
+        timeline, last = self._timeline, at.counts
+
+        def is_quiet(counts: list[int]) -> bool:
+            return all(counts[each] == last[each] for each in suspects)
+
+        while at.time > timeline.starts[0].time:
+            start = timeline.starts[timeline.start_before(at.time - 1)]
+            if is_quiet(start.counts) and self._holds_at(start, holds):
+                at = Point(start.time, start.counts)
+                continue
+            kept = timeline.snapshots.before(start.checkpoint.id, at.time - 1)
+            is_near = kept is not None and not is_quiet(kept.snapshot.counts)
+            replay = timeline.begin(start, at.time - 1 if is_near else start.time)
+            if timeline.advance(replay, at.time, lambda x: is_quiet(x.counts) and holds(x)):
+                at = Point(replay.machine.time, replay.machine.counts[:])
+            replay.close()
+            break
+        return at
+
+    def _holds_at(self, start: Start, holds: Test) -> bool:
+        replay = self._timeline.begin(start)
+        found = not replay.why_ended and bool(holds(replay.machine))
+        replay.close()
+        return found
+
+
+def _varies(keys: list[str | None]) -> bool:
+    """Tell whether a line's stores may go to several places. One store does not show that."""
+    return len(keys) < 2 or len(set(keys)) > 1
+
+
+def _visited(before: list[int], after: list[int]) -> set[int]:
+    return {place for place, count in enumerate(before) if count != after[place]}
