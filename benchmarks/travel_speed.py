@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from inspector_speed import COMMAND, Terminal, opened
-
 from pijit_inspector.queries.run.timeline import timeline_of
 from pijit_inspector.queries.store.trace import Trace
 

@@ -103,10 +103,7 @@ def value(options: Namespace) -> int:
 
 def _history_lines(title: str, points: list[Point]) -> Iterator[str]:
     yield title
-    sizes = [
-        float("nan") if x.nans else x.mean if x.low == x.high else max(-x.low, x.high)
-        for x in points
-    ]
+    sizes = list(map(histories.size_of, points))
     yield sparkline.sparkline(sizes, _SPARKLINE_WIDTH)
     count = min(_ROWS_OF_A_HISTORY, len(points))
     places = {n * (len(points) - 1) // max(count - 1, 1) for n in range(count)}

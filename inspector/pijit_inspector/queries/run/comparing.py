@@ -10,17 +10,21 @@ from pijit_inspector.queries.arrays import elements
 from pijit_inspector.queries.run import describing
 
 _DEEPEST = 4
-_NUMBERS = (bool, int, float, complex, str, bytes, type(None))
+_SIMPLE = (bool, int, float, complex, str, bytes, type(None))
+_FLOATS = frozenset((float, np.float64))
 
 
 def imprint(value: Any, depth: int = _DEEPEST) -> Any:
     """Return what a value holds now, in a form that ``==`` compares. A NaN equals itself."""
+    value = float(value) if type(value) is np.float64 else value
+    if type(value) in _SIMPLE:
+        return value if value == value else ("not a number",)
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.hasobject:
             return value.shape, imprint(value.tolist(), depth)
         return value.dtype, value.shape, value.tobytes()
-    if type(value) in _NUMBERS:
-        return value if value == value else "nan"
+    if type(value) is list and _FLOATS.issuperset(map(type, value)):  # A long log is common.
+        return list, np.array(value, np.float64).tobytes()
     if (state := generator_state(value)) is not None:
         return imprint(state)
     inner = [(x, imprint(item, depth - 1)) for x, item in describing.parts(value)] if depth else []
@@ -31,17 +35,9 @@ def differs(old: Any, new: Any) -> bool:
     """Tell whether two values are known to differ."""
     if old is new or Placeholder in (type(old), type(new)):
         return False
-    if type(old) is list and type(new) is list:
-        return len(old) != len(new) or any(map(_items_differ, old, new))
     if type(old) is np.ndarray and type(new) is np.ndarray and not old.dtype.hasobject:
         if (old.dtype, old.shape) != (new.dtype, new.shape):
             return True
-        blocks = zip(*(elements.blocks(each, "Comparing") for each in (old, new)), strict=True)
-        return any(ours.tobytes() != theirs.tobytes() for (_, ours), (_, theirs) in blocks)
-    return _items_differ(old, new)
-
-
-def _items_differ(old: Any, new: Any) -> bool:
-    if isinstance(old, float) and isinstance(new, float) and old == new:
-        return False
+        pairs = zip(*(elements.blocks(each, "Comparing") for each in (old, new)), strict=True)
+        return any(ours.tobytes() != theirs.tobytes() for (_, ours), (_, theirs) in pairs)
     return bool(imprint(old) != imprint(new))

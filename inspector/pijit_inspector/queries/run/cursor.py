@@ -25,18 +25,28 @@ class FrameView(NamedTuple):
     """The line that it is about to run, or that has called the next frame."""
 
 
+class Hit(NamedTuple):
+    """A time to stop at, and why."""
+
+    time: int
+    reason: str
+
+
 def scope_of(frame: Frame) -> Mapping[str, Any]:
     """Return all that a frame's code can name, but for the builtins."""
     return ChainMap(frame.named(), frame.globals) if frame.scope.parent else frame.globals
 
 
-def nearest_time(timeline: Timeline, time: int) -> int:
-    """Return a time if a replay reaches it, or else the nearer edge of the gap that it is in."""
+def nearest_time(timeline: Timeline, time: int, direction: int = 0) -> int:
+    """Return a time if a replay reaches it, or else an edge of the gap that it is in.
+
+    That is the nearer edge, or with a direction the one that way, if there is one.
+    """
     time = min(max(time, 0), timeline.end - 1)
     with contextlib.suppress(Unreachable):
         return timeline.replay_at(time).machine.time
     edges = {x.time for x in timeline.starts} | {first - 1 for first, _ in timeline.gaps.copy()}
-    for each in sorted(edges, key=lambda each: abs(each - time)):
+    for each in sorted(edges, key=lambda x: ((x - time) * direction < 0, abs(x - time))):
         with contextlib.suppress(Unreachable):
             return timeline.replay_at(each).machine.time
     raise Unreachable("the trace can give no visit of the run")
@@ -159,11 +169,15 @@ class Cursor:
             found = self._recaller.settled(self._replay, each, lacking)
             self._recalled.setdefault(each, {}).update(found)
 
-    def evaluate(self, expression: Expression, depth: int = -1) -> Any:
-        """Return an expression's value in a frame, or raise ``EvaluationError``."""
+    def recalled_for(self, expression: Expression, depth: int = -1) -> Mapping[str, Any]:
+        """Return all that a frame can name, once what an expression needs has been recalled."""
         for each in self.depths_seen_from(depth):
             self.recall(each, expression.names)
-        machine, variables = self.machine, ChainMap(self.variables(depth), self.globals(depth))
+        return ChainMap(self.variables(depth), self.globals(depth))
+
+    def evaluate(self, expression: Expression, depth: int = -1) -> Any:
+        """Return an expression's value in a frame, or raise ``EvaluationError``."""
+        variables, machine = self.recalled_for(expression, depth), self.machine
         try:
             return expression.value(machine, variables)
         finally:

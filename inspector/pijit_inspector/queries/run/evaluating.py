@@ -1,10 +1,11 @@
 """Evaluates what the user has typed, on a replay's variables. Only this text is run by Python."""
 
 import ast
+import builtins
 import importlib
 import re
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ _WRITERS = re.compile(
     r"|extend|insert|remove|clear|reverse|update|add|discard|setdefault|next|send|rng|random|__\w+__)\b"
 )
 _PLAIN = (np.number, np.bool_, int, float, complex, str, LibraryModule)
+_NEED_THE_TERMINAL = ("breakpoint", "exit", "help", "input", "license", "quit")
+_BUILTINS = {name: x for name, x in vars(builtins).items() if name not in _NEED_THE_TERMINAL}
+_BUILTINS["print"] = lambda *values, **_: values[0] if len(values) == 1 else values
 
 
 class EvaluationError(QueryError):
@@ -55,11 +59,20 @@ class Expression:
 
     def value(self, machine: Machine, variables: Mapping[str, Any]) -> Any:
         """Return its value. NumPy is ``np`` unless the program has a variable of that name."""
+        return self._result(machine, variables, lambda value: value)
+
+    def holds(self, machine: Machine, variables: Mapping[str, Any]) -> bool:
+        return bool(self._result(machine, variables, bool))
+
+    def _result(
+        self, machine: Machine, variables: Mapping[str, Any], convert: Callable[[Any], Any]
+    ) -> Any:
         given = {name: real_value(variables[name]) for name in self.names if name in variables}
-        space = {"np": np} | _protected(given, self.may_write(variables))
+        space = {"np": np, "__builtins__": _BUILTINS}
+        space |= _protected(given, self.may_write(variables))
         try:
             with np.errstate(all="ignore"), muted():
-                return machine.detached(lambda: eval(self._code, space))
+                return machine.detached(lambda: convert(eval(self._code, space)))
         except Outside as outside:
             lack = EvaluationError(self._lacks(outside.placeholder, space))
             lack.is_unknown = not outside.placeholder.is_object

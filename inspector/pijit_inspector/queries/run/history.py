@@ -18,11 +18,12 @@ from pijit_inspector.queries.store.trace import QueryError
 MOST_POINTS = 100_000
 """Of a line with more visits, only every so many are taken, and the last."""
 SAMPLES = 10
+_HUGE = 1e300
 
 
 def point_of(visit: int, value: Any, is_exact: bool = True) -> Point | None:
     """Return the range and the mean of a value's finite elements, or None if it has no numbers."""
-    if type(value) in (int, float, np.float64) and abs(value) < 1e300:
+    if type(value) in (int, float, np.float64) and abs(value) < _HUGE:
         return Point(visit, float(value), float(value), float(value))
     array = as_array(value)
     if array is None or not array.size or not elements.is_numeric(array.dtype):
@@ -72,30 +73,48 @@ def _until_past(end: int, index: int, note: Callable[[Machine], bool]) -> Callab
     return lambda machine: note(machine) or (machine.time >= end and machine.index == index)
 
 
+def size_of(point: Point) -> float:
+    """Return a number's value or an array's largest magnitude, or NaN if it has any NaN."""
+    if point.nans:
+        return math.nan
+    return point.mean if point.low == point.high else max(-point.low, point.high)
+
+
+def _sizes(machine: Machine) -> dict[str, float]:
+    points = {name: point_of(0, x, False) for name, x in machine.frames[-1].named().items()}
+    return {name: size_of(point) for name, point in points.items() if point}
+
+
+def _spread(count: int) -> set[int]:
+    return {n * (count - 1) // (SAMPLES - 1) for n in range(SAMPLES)}
+
+
 def samples(timeline: Timeline, file: int, line: int) -> dict[str, list[float]]:
     """Return each variable's largest magnitude at a few visits of a line, from first to last.
 
-    Those are visits near checkpoints, so this is quick. A sample with any NaN is NaN.
+    In a long run those are visits near checkpoints, so that this is quick.
     """
-    index = timeline.program.index[file, line]
-    stretches, found = list(timeline.stretches(0, timeline.end, [index])), dict[str, list[float]]()
-    count = min(SAMPLES, len(stretches))
-    chosen = [stretches[n * (len(stretches) - 1) // max(count - 1, 1)] for n in range(count)]
-    is_short, total = len(stretches) < SAMPLES, timeline.visits_of(file, line)
-    wanted, seen = {1 + n * (total - 1) // (SAMPLES - 1) for n in range(SAMPLES)}, [0]
+    index, total = timeline.program.index[file, line], timeline.visits_of(file, line)
+    stretches, sizes = list(timeline.stretches(0, timeline.end, [index])), list[dict[str, float]]()
 
-    def note(machine: Machine) -> bool:
-        if machine.index != index:
-            return False
-        seen[0] += 1
-        is_wanted = machine.counts[index] + 1 in wanted if is_short else seen[0] == 2
-        for name, value in machine.frames[-1].named().items() if is_wanted else ():
-            if point := point_of(0, value, is_exact=False):
-                size = point.mean if point.low == point.high else max(-point.low, point.high)
-                found.setdefault(name, []).append(math.nan if point.nans else size)
-        return is_wanted and not is_short
+    def note_spread(machine: Machine) -> None:
+        if machine.index == index and machine.counts[index] in wanted:
+            sizes.append(_sizes(machine))
 
-    for stretch in chosen:
-        seen[0] = 0
-        timeline.scan(*stretch, note, keeps=False)
-    return found
+    def note_second(machine: Machine) -> bool:
+        """Sample a stretch's second visit if it has one, as the first may lack some variables."""
+        if machine.index == index:
+            seen.append(_sizes(machine))
+        return len(seen) == 2
+
+    if len(stretches) < SAMPLES:
+        wanted = _spread(total)
+        for stretch in stretches:
+            timeline.scan(*stretch, note_spread, keeps=False)
+    else:
+        for place in sorted(_spread(len(stretches))):
+            seen: list[dict[str, float]] = []
+            timeline.scan(*stretches[place], note_second, keeps=False)
+            sizes += seen[-1:]
+    names = dict.fromkeys(name for each in sizes for name in each)
+    return {name: [each[name] for each in sizes if name in each] for name in names}

@@ -4,9 +4,11 @@ Each move returns the time to go to, or None if there is none that way. A direct
 """
 
 import ast
+import itertools
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from pijit.checkpoints.scopes import Scope
 from pijit.checkpoints.sources import first_statement
 from pijit.interpreter.frames import Frame
 from pijit.interpreter.machine import Machine
@@ -22,14 +24,16 @@ def search(
     test: Test,
     lines: Collection[int] | None = None,
     limit: int | None = None,
+    keeps: bool = True,
 ) -> int | None:
     """Return the nearest time past one, and short of ``limit``, at which a test holds.
 
-    It can hold only on ``lines``, which are places in a count.
+    It can hold only on ``lines``, which are places in a count. It ``keeps`` snapshots, unless the
+    test might change a value.
     """
     if direction > 0:
         for stretch in timeline.stretches(time + 1, limit or timeline.end, lines):
-            if found := timeline.scan(*stretch, test):
+            if found := timeline.scan(*stretch, test, keeps=keeps):
                 return found.machine.time
         return None
     hits: list[int] = []
@@ -39,7 +43,7 @@ def search(
             hits.append(machine.time)
 
     for window in reversed(timeline.windows(limit or 0, time, lines)):
-        timeline.scan(*window, note)
+        timeline.scan(*window, note, keeps=keeps)
         if hits:
             return hits[-1]
     return None
@@ -93,44 +97,59 @@ def trip_number(machine: Machine) -> int | None:
     if (found := loop_of(machine, is_outermost=True)) is None:
         return None
     frame, first = machine.frames[found[0]], first_statement(found[1].body)
-    index = machine.program.index.get((frame.source.file, first.lineno if first else 0))
-    if index is None or isinstance(first, ast.For | ast.While) or first.lineno == found[1].lineno:  # type: ignore[union-attr]
+    if first is None or isinstance(first, ast.For | ast.While) or first.lineno == found[1].lineno:
+        return None  # Its visits do not count the trips.
+    if (index := machine.program.index.get((frame.source.file, first.lineno))) is None:
         return None
     is_ahead = frame is machine.frames[-1] and frame.statement in (first, found[1])
     return machine.counts[index] - (not is_ahead)
 
 
+class _TripFinder:
+    """Is shown visits in the order of travel, and finds its place in the next trip that has any."""
+
+    def __init__(self, machine: Machine, depth: int, loop: ast.For | ast.While, way: int) -> None:
+        self._here, self._depth, self._way = _stack(machine), depth, way
+        self._head = [*self._here[:depth], loop]
+        self._body = {node for statement in loop.body for node in ast.walk(statement)}
+        self._has_passed_head = self._here == self._head
+        self._same: int | None = None
+        self._first: int | None = None
+
+    @property
+    def found(self) -> int | None:
+        return self._first if self._same is None else self._same
+
+    def is_done(self, time: int, stack: list[Any]) -> bool:
+        if stack == self._head:
+            self._same = time if stack == self._here else self._same
+            self._has_passed_head = True
+            return self.found is not None
+        depth = self._depth
+        is_inside = len(stack) > depth and stack[depth] in self._body
+        if self._has_passed_head and is_inside and stack[:depth] == self._head[:depth]:
+            self._same = time if stack == self._here else self._same
+            self._first = time if self._first is None or self._way < 0 else self._first
+        return self._way > 0 and self._same is not None
+
+
 def trip(cursor: Cursor, direction: int) -> int | None:
     """Go to the same place in the next trip of the innermost loop, or else to that trip's start."""
-    timeline, here = cursor.timeline, _stack(cursor.machine)
-    if (found := loop_of(cursor.machine, is_outermost=False)) is None:
+    timeline, machine = cursor.timeline, cursor.machine
+    if (found := loop_of(machine, is_outermost=False)) is None:
         return None
-    (depth, loop), lines = found, lines_of(timeline, cursor.machine.frames[: found[0] + 1])
-    head = [*here[:depth], loop]
-
-    def next_head(time: int, way: int) -> int | None:
-        return search(
-            timeline,
-            time,
-            way,
-            lambda at: at.frames[-1].statement is loop and _stack(at) == head,
-            lines,
-        )
-
-    if here == head:
-        return next_head(cursor.time, direction)
-    begin = next_head(cursor.time, direction)
-    if begin is not None and direction < 0:
-        begin = next_head(begin, -1)
-    if begin is None:
-        return None
-    lines = lines_of(timeline, cursor.machine.frames)
-    same = search(
-        timeline, begin, 1, lambda at: _stack(at) in (here, head) or len(at.frames) <= depth, lines
-    )
-    if same is not None and _stack(timeline.replay_at(same).machine) == here:
-        return same
-    return begin + 1 if begin + 1 < timeline.end else None
+    finder = _TripFinder(machine, *found, direction)
+    lines = lines_of(timeline, machine.frames[found[0] :])
+    if direction > 0:
+        search(timeline, cursor.time, 1, lambda at: finder.is_done(at.time, _stack(at)), lines)
+        return finder.found
+    seen: list[tuple[int, list[Any]]] = []
+    for window in reversed(timeline.windows(0, cursor.time, lines)):
+        timeline.scan(*window, lambda at: seen.append((at.time, _stack(at))))
+        while seen:
+            if finder.is_done(*seen.pop()):
+                return finder.found
+    return finder.found
 
 
 def is_entry(machine: Machine) -> bool:
@@ -140,20 +159,28 @@ def is_entry(machine: Machine) -> bool:
     return is_first and frame.phase == "start" and frame.entered == machine.time
 
 
+def _entering(timeline: Timeline, file: int, scope: Scope) -> tuple[Test, set[int]]:
+    """Return a test for the start of a call of a function, and the line on which it can hold."""
+    first = first_statement(scope.node.body)
+    index = timeline.program.index.get((file, first.lineno if first else 0))
+    lines = set() if index is None else {index}
+    return (lambda at: at.frames[-1].scope is scope and is_entry(at)), lines
+
+
 def call(cursor: Cursor, direction: int, depth: int = -1) -> int | None:
     """Go to the start of the next call of a frame's function, or of the one before this."""
-    frame, timeline = cursor.machine.frames[depth], cursor.timeline
-    scope, lines = frame.scope, lines_of(timeline, [frame])
-    is_at_entry = frame is cursor.machine.frames[-1] and is_entry(cursor.machine)
+    machine, timeline = cursor.machine, cursor.timeline
+    frame = machine.frames[depth]
+    if frame.scope.parent is None:
+        return None
+    test, lines = _entering(timeline, frame.source.file, frame.scope)
+    found = search(timeline, cursor.time, direction, test, lines)
+    if found is None or direction > 0 or (frame is machine.frames[-1] and is_entry(machine)):
+        return found
+    return search(timeline, found, direction, test, lines)
 
-    def entry(time: int) -> int | None:
-        return search(
-            timeline,
-            time,
-            direction,
-            lambda at: at.frames[-1].scope is scope and is_entry(at),
-            lines,
-        )
 
-    found = entry(cursor.time) if scope.parent else None
-    return entry(found) if found is not None and direction < 0 and not is_at_entry else found
+def numbered_call(timeline: Timeline, file: int, scope: Scope, number: int) -> int | None:
+    """Return the start of a function's nth call, by counting from the start of the run."""
+    (is_call, lines), calls = _entering(timeline, file, scope), itertools.count(1)
+    return search(timeline, -1, 1, lambda at: is_call(at) and next(calls) == number, lines)

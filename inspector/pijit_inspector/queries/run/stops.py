@@ -3,21 +3,18 @@
 import ast
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from pijit.checkpoints.scopes import Scope
 from pijit.checkpoints.sources import first_statement
-from pijit.interpreter.machine import Machine
-from pijit.interpreter.placeholders import Placeholder
 from pijit.trace import checkpoints as rows
 from pijit.trace.checkpoints import Mark, Visit
 from pijit_inspector.queries.run import moves
-from pijit_inspector.queries.run.cursor import Cursor, scope_of
-from pijit_inspector.queries.run.describing import brief
-from pijit_inspector.queries.run.evaluating import EvaluationError, Expression
+from pijit_inspector.queries.run.conditions import Condition
+from pijit_inspector.queries.run.cursor import Cursor, Hit
+from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.timeline import Timeline, Unreachable
+from pijit_inspector.queries.run.watching import Watch
 from pijit_inspector.queries.store.trace import QueryError
 
 FORMS = "14, 14 if t == 50, 14 visit 300, call 615, watch u[3, 4], nan, warning, exception"
@@ -25,7 +22,6 @@ EVENTS = (rows.NAN, rows.WARNING, rows.EXCEPTION)
 _NUMBER = r"([0-9][0-9,_]{0,23})"
 _LINE = re.compile(rf"((?:.+?:)?[0-9]{{1,9}})(?:,?\s+visit\s+{_NUMBER})?(?:,?\s+if\s+(.+))?")
 _CALL = re.compile(rf"call\s+(?:([\w.<>]+)\s+)?{_NUMBER}")
-_ABSENT: Any = object()
 
 
 class Stop(NamedTuple):
@@ -41,6 +37,7 @@ class Stop(NamedTuple):
     """A line's condition, or what is watched."""
 
     def text(self, timeline: Timeline) -> str:
+        """Write it as it could be typed."""
         if self.kind == "line":
             visit = f" visit {self.number}" if self.number else ""
             condition = f" if {self.expression}" if self.expression else ""
@@ -48,11 +45,6 @@ class Stop(NamedTuple):
         if self.kind == "call":
             return f"call {_scope(timeline, self).qualname} {self.number}"
         return f"watch {self.expression}" if self.kind == "watch" else self.kind
-
-
-class Hit(NamedTuple):
-    time: int
-    reason: str
 
 
 def _scope(timeline: Timeline, stop: Stop) -> Scope:
@@ -93,6 +85,9 @@ def parse(
     if match := re.fullmatch(r"watch\s+(.+)", text):
         frame, watched = cursor.machine.frames[depth], Expression(match[1])
         is_local = not watched.names.isdisjoint([*frame.scope.locals, *frame.scope.free])
+        known = {*frame.scope.locals, *frame.scope.free, *frame.source.module.locals}
+        if watched.names.isdisjoint([*known, *frame.globals]):
+            raise QueryError(f"{watched.text} names no variable of {frame.scope.name}")
         return Stop("watch", frame.source.file, frame.scope.place[0] * is_local, 0, watched.text)
     if match := _LINE.fullmatch(text):
         file, line = position(match[1])
@@ -110,12 +105,10 @@ class _Search:
         self._counts = cursor.machine.counts[:]
 
     def offer(self, time: int | None, reason: str) -> None:
-        distance = -1 if time is None else (time - self.cursor.time) * self.direction
-        if (
-            time is not None
-            and distance > 0
-            and (not self.hit or distance < abs(self.hit.time - self.cursor.time))
-        ):
+        """Keep a hit if it is ahead, and nearer than any so far."""
+        if time is None or (time - self.cursor.time) * self.direction <= 0:
+            return
+        if self.hit is None or (time - self.hit.time) * self.direction < 0:
             self.hit = Hit(time, reason)
 
     def _is_ahead(self, visit: Visit) -> bool:
@@ -125,9 +118,8 @@ class _Search:
         return (visit.number > self._counts[index]) == (self.direction > 0)
 
     def offer_visit(self, visit: Visit, reason: str) -> bool:
-        if not self._is_ahead(visit) or not 0 < visit.number <= self.timeline.visits_of(
-            visit.file, visit.line
-        ):
+        total = self.timeline.visits_of(visit.file, visit.line)
+        if not (self._is_ahead(visit) and 0 < visit.number <= total):
             return False
         try:
             self.offer(self.timeline.find(visit).machine.time, reason)
@@ -138,55 +130,29 @@ class _Search:
             self.offer(near, f"{error.why}. This is the nearest visit that it can")
         return True
 
-    def _scanned(self, test: Callable[[Machine], bool], lines: set[int] | None) -> int | None:
-        limit = self.hit.time if self.hit else None
-        return moves.search(self.timeline, self.cursor.time, self.direction, test, lines, limit)
+    @property
+    def _limit(self) -> int | None:
+        return self.hit.time if self.hit else None
 
     def line(self, stop: Stop) -> None:
-        index, reason = (
-            self.timeline.program.index[stop.file, stop.line],
-            f"Breakpoint {stop.text(self.timeline)}",
-        )
-        if not stop.expression:
-            is_here = self.cursor.machine.index == index
-            following = self._counts[index] + (1 + is_here if self.direction > 0 else 0)
-            self.offer_visit(Visit(stop.file, stop.line, stop.number or following), reason)
+        index = self.timeline.program.index[stop.file, stop.line]
+        reason = f"Breakpoint {stop.text(self.timeline)}"
+        if stop.expression:
+            condition = Condition(self.cursor, index, stop.number, stop.expression)
+            if hit := condition.nearest(self.direction, self._limit, reason):
+                self.offer(*hit)
             return
-        condition, errors = Expression(f"bool({stop.expression}\n)"), dict[int, str]()
-
-        def holds(machine: Machine) -> bool:
-            if machine.index != index or stop.number not in (0, machine.counts[index] + 1):
-                return False
-            try:
-                return bool(condition.value(machine, scope_of(machine.frames[-1])))
-            except EvaluationError as error:
-                errors[machine.time] = f"The condition failed: {error}"
-                return not error.is_unknown
-
-        time = self._scanned(holds, {index})
-        self.offer(time, errors.get(time or -1, reason))
+        is_here = self.cursor.machine.index == index
+        following = self._counts[index] + (1 + is_here if self.direction > 0 else 0)
+        self.offer_visit(Visit(stop.file, stop.line, stop.number or following), reason)
 
     def call(self, stop: Stop) -> None:
-        timeline, scope = self.timeline, _scope(self.timeline, stop)
-        first, reason = (
-            first_statement(scope.node.body),
-            f"Call {stop.number:,} of {scope.name}",
-        )
+        scope = _scope(self.timeline, stop)
+        first, reason = first_statement(scope.node.body), f"Call {stop.number:,} of {scope.name}"
         if first and not isinstance(first, ast.For | ast.While) and first.lineno != stop.line:
             self.offer_visit(Visit(stop.file, first.lineno, stop.number), reason)
-            return
-        calls = iter(range(1, stop.number + 1))
-
-        def is_the_one(at: Machine) -> bool:
-            return (
-                at.frames[-1].scope is scope and moves.is_entry(at) and next(calls) == stop.number
-            )
-
-        index = timeline.program.index.get((stop.file, first.lineno if first else 0))
-        self.offer(
-            moves.search(timeline, -1, 1, is_the_one, {index} if index is not None else None),
-            reason,
-        )
+        else:
+            self.offer(moves.numbered_call(self.timeline, stop.file, scope, stop.number), reason)
 
     def event(self, stop: Stop) -> None:
         self.mark(each for each in self.timeline.marks if each.kind == stop.kind)
@@ -197,76 +163,18 @@ class _Search:
                 return
 
     def watch(self, stop: Stop) -> None:
-        """Stop after the statement that changes it, or going backwards before that statement."""
-        scope, watched, changes = (
-            _scope(self.timeline, stop),
-            Expression(stop.expression),
-            list[Hit](),
-        )
-        timeline, is_forward = self.timeline, self.direction > 0
-        last: list[Any] = []
-
-        def changed(machine: Machine) -> bool:
-            now = _watched_value(machine, scope, stop.file, watched)
-            if (
-                last
-                and last[0] is not _ABSENT
-                and now is not _ABSENT
-                and not _is_same(last[0], now)
-            ):
-                words = f"{watched.text} {'changed' if is_forward else 'is about to change'}"
-                where = f" at line {last[1]}" if is_forward else ""
-                reason = f"{words} from {brief(last[0])} to {brief(now)}{where}"
-                changes.append(Hit(machine.time - (not is_forward), reason))
-            last[:] = now, machine.visit.line
-            return is_forward and bool(changes)
-
-        limit = self.hit.time if self.hit else timeline.end if is_forward else 0
-        parts = (
-            timeline.stretches(self.cursor.time, limit, None)
-            if is_forward
-            else timeline.windows(limit, self.cursor.time, None)[::-1]
-        )
-        for first, end in parts:
-            last.clear()
-            timeline.scan(first, min(end + 1, timeline.end), changed)
-            if changes:
-                self.offer(*changes[-1])
-                return
+        scope = _scope(self.timeline, stop)
+        watch = Watch(self.cursor, stop.file, scope, Expression(stop.expression))
+        if self.direction > 0:
+            hit = watch.next_change(self._limit or self.timeline.end)
+        else:
+            hit = watch.last_change(self._limit or 0)
+        if hit:
+            self.offer(*hit)
 
 
 def sentence(mark: Mark) -> str:
     return mark.text[:1].upper() + mark.text[1:]
-
-
-def _watched_value(machine: Machine, scope: Scope, file: int, watched: Expression) -> Any:
-    frame = next((each for each in reversed(machine.frames) if each.scope is scope), None)
-    if frame is None and (scope.parent or file not in machine.modules):
-        return _ABSENT
-    try:
-        found = watched.value(machine, scope_of(frame) if frame else machine.modules[file].globals)
-    except EvaluationError:
-        return _ABSENT
-    if type(found) is Placeholder:
-        return _ABSENT
-    return found.copy() if type(found) in (np.ndarray, list, dict, set) else found
-
-
-def _is_same(old: Any, new: Any) -> bool:
-    if old is new:
-        return True
-    if isinstance(old, np.ndarray | np.generic) and isinstance(new, np.ndarray | np.generic):
-        return old.shape == new.shape and old.tobytes() == new.tobytes()
-    if type(old) is list and type(new) is list:
-        return len(old) == len(new) and all(map(_is_same, old[::-1][:64], new[::-1]))
-    is_plain = type(old) in (int, float, complex, str, bool) and type(new) in (
-        int,
-        float,
-        complex,
-        str,
-        bool,
-    )
-    return is_plain and (old == new or (old != old and new != new))
 
 
 def next_mark(cursor: Cursor, direction: int) -> Hit | None:
@@ -279,7 +187,7 @@ def next_mark(cursor: Cursor, direction: int) -> Hit | None:
 def continued(cursor: Cursor, stops: Iterable[Stop], direction: int) -> Hit | None:
     """Return the nearest hit of any breakpoint, or None. It does not move the cursor."""
     search = _Search(cursor, direction)
-    is_slow = lambda stop: stop.kind == "watch" or bool(stop.expression)  # noqa: E731
-    for stop in sorted(stops, key=is_slow):  # The quick ones bound the search for the others.
+    # Those with no expression are quick, and bound the search for the others.
+    for stop in sorted(stops, key=lambda each: bool(each.expression)):
         getattr(search, "event" if stop.kind in EVENTS else stop.kind)(stop)
     return search.hit

@@ -6,8 +6,8 @@ from functools import partial
 from pijit.trace import checkpoints as rows
 from pijit.trace.checkpoints import Visit
 from pijit_inspector.queries.run import moves, stops
-from pijit_inspector.queries.run.cursor import Cursor, nearest_time
-from pijit_inspector.queries.run.stops import Hit, Stop
+from pijit_inspector.queries.run.cursor import Cursor, Hit, nearest_time
+from pijit_inspector.queries.run.stops import Stop
 from pijit_inspector.queries.run.timeline import Timeline, Unreachable
 from pijit_inspector.ui.tabs.run.state import RunState, Target
 from pijit_inspector.ui.widgets.commands import Command, two_way

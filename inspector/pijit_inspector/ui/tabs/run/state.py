@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pijit.trace.checkpoints import Visit
-from pijit_inspector.queries.run.cursor import Cursor
+from pijit_inspector.queries.run.cursor import Cursor, Hit
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.scene import Scene, changes_since, scene_at
-from pijit_inspector.queries.run.stops import Hit, Stop
+from pijit_inspector.queries.run.stops import Stop
 from pijit_inspector.queries.run.timeline import Timeline, timeline_of
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.ui.view import ViewHost
