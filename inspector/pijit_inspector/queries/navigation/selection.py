@@ -153,6 +153,13 @@ def of_source_line(trace: Trace, near: Moment, file: int, line: int) -> Selectio
     return None
 
 
+def last_with_work(trace: Trace, compile: int, steps: Sequence[int]) -> int:
+    """Return the last of some steps that leads to a kernel, or else to a node, or the first."""
+    kernels, nodes = _kernels_by_step(trace, compile), _nodes_by_step(trace, compile)
+    with_work = [x for x in steps if x in kernels] or [x for x in steps if x in nodes]
+    return with_work[-1] if with_work else steps[0]
+
+
 def of_instruction(trace: Trace, near: Moment, code: int, offset: int) -> Selection | None:
     """Select the nearest step at which this compile interpreted an instruction."""
     sites = sites_of(trace, near.compile)

@@ -13,6 +13,7 @@ from pijit_inspector.queries.run import describing
 from pijit_inspector.queries.run.evaluating import real_value
 
 _PATH = re.compile(r"(?<![\w.])((?:[^\W\d]\w*\.)*)([^\W\d]\w*)?$")
+_OF_RESULT = re.compile(r"[])]\.(\w*)$")
 
 
 def _members(value: Any) -> dict[str, Any]:
@@ -23,14 +24,16 @@ def _members(value: Any) -> dict[str, Any]:
     own = {name[1:]: item for name, item in describing.parts(value, items=False)}
     if not objects.is_made(type(value)):
         own |= getattr(value, "__dict__", {})
-    return dict.fromkeys(dir(type(value))) | own
+    return dict.fromkeys(dir(value if isinstance(value, type) else type(value))) | own
 
 
 def completions(text: str, variables: Mapping[str, Any]) -> tuple[str, list[str]]:
     """Return the part of a name that a text ends with, and the names that begin so."""
+    if of_result := _OF_RESULT.search(text):  # Its type is not known, and an array is likeliest.
+        return completions(f"np.ndarray.{of_result[1]}", {})
     if (match := _PATH.search(text)) is None:
         return "", []
-    begun, names = match[2] or "", {**variables, "np": variables.get("np", np)}
+    begun, names = match[2] or "", {"np": np, **variables}
     for name in match[1].split(".")[:-1]:
         names = {} if names.get(name) is None else _members(names[name])
     others = dir(builtins) if begun and not match[1] else []

@@ -3,6 +3,7 @@
 import collections
 import enum
 import math
+import re
 import types
 from collections.abc import Iterator
 from itertools import islice
@@ -21,6 +22,7 @@ from pijit_inspector.queries.store.wording import clipped, counted, printable
 MOST_IN_JSON = 1_000_000
 """The elements of an array that JSON lists. A larger one has only its summary."""
 _FEW_ITEMS, _DEEPEST = 6, 8
+_PATH = re.compile(r"[^\W\d]\w*(\[[^][]*\]|\([^()]*\)|\.\w+)*")
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _BRACKETS: dict[Any, tuple[str, str]] = {
     list: ("[", "]"),
@@ -141,6 +143,11 @@ def one_line(value: Any, is_exact: bool = False) -> str:
         about = brief(value) if numbers is None else summarise(numbers).text.partition("  ")[2]
         return f"{type(value).__name__} of {counted(count, 'item')}  {about}"
     return brief(value)
+
+
+def as_operand(expression: str) -> str:
+    """Put an expression in brackets, unless an index or an attribute can follow it as it is."""
+    return expression if _PATH.fullmatch(expression) else f"({expression})"
 
 
 def in_full(value: Any) -> list[str]:

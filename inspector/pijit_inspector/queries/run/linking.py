@@ -1,6 +1,6 @@
 """Leads from a place in the run to the capture steps that read the same line in the same calls."""
 
-from itertools import chain
+from itertools import takewhile
 
 from pijit.trace.columns import NOTHING
 from pijit_inspector.queries.model.sites import SiteIndex, sites_of
@@ -46,5 +46,6 @@ def selection_at(trace: Trace, stack: tuple[Statement, ...]) -> Selection | None
     _, compile, own = best
     sites = sites_of(trace, compile)
     steps = sites.steps(own)
-    focus = next(chain(filter(sites.making.__contains__, steps), steps))
+    first_time = takewhile(lambda step: sites.visits[sites.of[step]][0] == step, steps)
+    focus = selection.last_with_work(trace, compile, list(first_time))
     return selection.of_steps(trace, compile, sites.steps(sites.with_callees(own)), focus)

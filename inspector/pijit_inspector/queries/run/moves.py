@@ -14,7 +14,7 @@ from pijit.interpreter.frames import Frame
 from pijit.interpreter.machine import Machine
 from pijit.interpreter.replay import Test
 from pijit_inspector.queries.run.cursor import Cursor
-from pijit_inspector.queries.run.timeline import Timeline
+from pijit_inspector.queries.run.timeline import Timeline, Unreachable
 
 
 def search(
@@ -159,12 +159,34 @@ def is_entry(machine: Machine) -> bool:
     return is_first and frame.phase == "start" and frame.entered == machine.time
 
 
+def _is_surely_entry(timeline: Timeline, machine: Machine) -> bool:
+    """Tell the same of a machine that may have just been restored.
+
+    If its function starts with ``while``, any trip of that looks like the start of a call.
+    """
+    if not (is_entry(machine) and isinstance(machine.frames[-1].statement, ast.While)):
+        return is_entry(machine)
+    try:
+        earlier = timeline.replay_at(machine.time - 1)
+    except Unreachable:
+        return False
+    return earlier.advance(machine.time) and is_entry(earlier.machine)
+
+
 def _entering(timeline: Timeline, file: int, scope: Scope) -> tuple[Test, set[int]]:
     """Return a test for the start of a call of a function, and the line on which it can hold."""
     first = first_statement(scope.node.body)
     index = timeline.program.index.get((file, first.lineno if first else 0))
-    lines = set() if index is None else {index}
-    return (lambda at: at.frames[-1].scope is scope and is_entry(at)), lines
+    last: Machine | None = None
+
+    def test(machine: Machine) -> bool:
+        nonlocal last
+        is_fresh, last = machine is not last, machine
+        if machine.frames[-1].scope is not scope or not is_entry(machine):
+            return False
+        return not is_fresh or _is_surely_entry(timeline, machine)
+
+    return test, set() if index is None else {index}
 
 
 def call(cursor: Cursor, direction: int, depth: int = -1) -> int | None:
@@ -175,7 +197,8 @@ def call(cursor: Cursor, direction: int, depth: int = -1) -> int | None:
         return None
     test, lines = _entering(timeline, frame.source.file, frame.scope)
     found = search(timeline, cursor.time, direction, test, lines)
-    if found is None or direction > 0 or (frame is machine.frames[-1] and is_entry(machine)):
+    is_at_entry = frame is machine.frames[-1] and _is_surely_entry(timeline, machine)
+    if found is None or direction > 0 or is_at_entry:
         return found
     return search(timeline, found, direction, test, lines)
 

@@ -5,11 +5,12 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 ITEMS_BETWEEN_REPORTS = 128
+_SECONDS_BETWEEN_REPORTS = 0.01
 Listener = Callable[[str, int, int], None]
 """Hears what is being done, how much of it is done, and how much there is."""
 _listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar(
@@ -87,6 +88,22 @@ def report(what: str, done: int, total: int) -> None:
     """Tell the listener, if there is one, how far the work is."""
     if listener := _listener.get():
         listener(what, done, total)
+
+
+def awaited(what: str, work: Callable[[], T]) -> T:
+    """Do work that cannot report on a thread. If the wait is cancelled, its result is dropped."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([outcome], _SECONDS_BETWEEN_REPORTS).done:
+        report(what, 0, 1)
+    return outcome.result()
 
 
 def paced(what: str, items: Iterable[T], total: int) -> Iterator[T]:

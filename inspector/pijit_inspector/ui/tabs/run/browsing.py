@@ -1,6 +1,5 @@
 """The array browser, on the selected variable."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,11 +28,8 @@ class RunBrowser(ArrayBrowser):
         """An expression for the element under the cursor, or "" if there is none."""
         if not self.variable or self.index is None:
             return ""
-        if not self.index:
-            return self.variable
-        is_path = re.fullmatch(r"[\w.]+(\[[^][]*\]|\.\w+)*", self.variable)
-        stem = self.variable if is_path else f"({self.variable})"
-        return f"{stem}[{', '.join(map(str, self.index))}]"
+        index = ", ".join(map(str, self.index))
+        return f"{self.variable}[{index}]" if index else self._shown[0]
 
     def _other_arrays(self) -> dict[str, Array]:
         arrays = {k: describing.as_array(v) for k, v in self._state.scene.variables.items()}
@@ -59,8 +55,11 @@ class RunBrowser(ArrayBrowser):
         self._shown = entry.path, entry.value
         array = self.array if is_same and self.variable else describing.as_array(entry.value)
         if array is not None:
-            earlier = partial(self._at_last_visit, entry.path)
-            self.show(entry.path, array, earlier, (self._state.cursor.time, self._state.depth))
+            name, earlier = (
+                describing.as_operand(entry.path),
+                partial(self._at_last_visit, entry.path),
+            )
+            self.show(name, array, earlier, (self._state.cursor.time, self._state.depth))
         elif is_left_out(entry.value):
             self.show_nothing("The checkpoint left it out, so it has to be recalled.", entry.path)
         else:

@@ -27,13 +27,15 @@ class RunPlot(HistoryPlot):
         self.is_busy = False
 
     def start(self, expression: Expression) -> None:
-        """Plot an expression on the selected frame's line."""
+        """Plot an expression on the selected frame's line, or raise ``QueryError``."""
         timeline, line = self._state.timeline, self._state.scene.frame[1:]
+        if line not in timeline.program.index:
+            raise QueryError(f"the visits of {timeline.place(*line)} were not counted")
         if (line, expression.text) == (self._line, self._text):
             return
         points = list[Point]()
         self._line, self._text, self._points, self.is_busy = line, expression.text, points, True
-        self.empty = "Replaying the run…"
+        self.empty, self.note = "Replaying the run…", ""
 
         def collect() -> str:
             try:
@@ -44,15 +46,22 @@ class RunPlot(HistoryPlot):
 
         def finish(problem: str) -> None:
             self.empty, self.is_busy = problem, False
-            self.draw()
+            self._redraw()
 
         self._collecting.start(collect, finish)
         self._tick()
 
     def _tick(self, _: None = None) -> None:
         if self.is_busy:
-            self.draw()
+            self._redraw()
             self._ticking.start(partial(time.sleep, REDRAW_SECONDS), self._tick)
+
+    def _redraw(self) -> None:
+        """Draw it, and with its first points the bottom line, which then has its keys."""
+        was_empty = self.point is None
+        self.draw()
+        if was_empty and self.point is not None:
+            self._state.host.redraw()
 
     def stop(self) -> None:
         """Stop a plot that is not whole yet, and forget it."""

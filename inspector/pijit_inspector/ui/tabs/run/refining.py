@@ -77,7 +77,11 @@ class Refiner:
     def _stages(self, scene: Scene, now: int) -> Iterator[Callable[[], Apply | None]]:
         own, timeline = scene.cursor.twin(), scene.cursor.timeline
         yield _wait
-        yield partial(_prepare_way_back, timeline, now)
+        place = timeline.start_before(now)
+        begin, end = timeline.starts[place].time, timeline.end_of(place)
+        way_back = [partial(_prepare_way_back, timeline, begin)] if begin > 1 else []
+        if now - begin < (end - begin) // 4:
+            yield from way_back
         if any(map(is_left_out, scene.values.values())):
             yield partial(_recall, scene, own, now, is_thorough=False)
         yield partial(self._summarise, scene)
@@ -86,6 +90,7 @@ class Refiner:
         line = scene.frame[1:]
         if line not in self._sampled and timeline.visits_of(*line) > 1:
             yield partial(self._sample, timeline, line)
+        yield from way_back
         if any(map(is_left_out, scene.values.values())):
             yield partial(_recall, scene, own, now, is_thorough=True)
             yield partial(self._summarise, scene)
@@ -117,10 +122,9 @@ def _wait() -> None:
     progress.report("Waiting", 1, 1)
 
 
-def _prepare_way_back(timeline: Timeline, now: int) -> None:
-    """Replay up to the checkpoint before a time, which leaves snapshots for steps back over it."""
-    if (earlier := timeline.starts[timeline.start_before(now)].time - 1) > 0:
-        timeline.replay_at(earlier)
+def _prepare_way_back(timeline: Timeline, checkpoint: int) -> None:
+    """Replay up to a checkpoint's time, which leaves snapshots for the steps back over it."""
+    timeline.replay_at(checkpoint - 1)
 
 
 def _recall(scene: Scene, own: Cursor, now: int, is_thorough: bool) -> Apply:

@@ -6,20 +6,28 @@ from functools import partial
 
 from pijit.trace.checkpoints import Visit
 from pijit_inspector.queries.run.stops import Stop
-from pijit_inspector.queries.store.trace import QueryError, source_lines
+from pijit_inspector.queries.store.trace import QueryError, Trace, remembered, source_lines
 from pijit_inspector.queries.store.wording import counted
 from pijit_inspector.ui.charts import time_bars
 from pijit_inspector.ui.panes.explanations import marked_source
 from pijit_inspector.ui.tabs.run import breakpoints
 from pijit_inspector.ui.tabs.run.movement import Mover
 from pijit_inspector.ui.widgets.commands import Command, two_way
-from pijit_inspector.ui.widgets.listing import BREAKPOINT, Listing, ListRow
+from pijit_inspector.ui.widgets.listing import BREAKPOINT, GUTTER, Listing, ListRow
 from pijit_inspector.ui.widgets.picker import PickerItem, filtering
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import QUIET, WARNING
 
 PRESENT = ("▷", "bold blue")
-_ROOM_FOR_COUNTS, _ROOM_FOR_PROFILE = 70, 80
+_CUT = 8
+"""The counts of visits are worth this many columns at the end of the longer lines."""
+
+
+@remembered
+def _usual_width(trace: Trace, file: int) -> int:
+    """Return a width that nine in ten of a file's lines fit."""
+    widths = sorted(len(line) for line in source_lines(trace, file) if line.strip())
+    return widths[len(widths) * 9 // 10] if widths else 0
 
 
 class RunSource(Listing):
@@ -35,16 +43,16 @@ class RunSource(Listing):
         self.file, self.line, self.first_column = file, line, 0
 
     def _margin(self, line: int, digits: int, count_width: int) -> Styled:
-        state, width = self._state, self.inner_size[0]
-        visits = state.timeline.visits_of(self.file, line)
-        count = f"{visits:,}×" if visits else ""
+        """Draw a line's number, and if there is room its visits and its share of the run's time."""
+        state, visits = self._state, self._state.timeline.visits_of(self.file, line)
         is_present = (self.file, line) == state.scene.frame[1:]
-        return plain(
-            time_bars.margin(state.trace, self.file, line) if width >= _ROOM_FOR_PROFILE else "",
-            (f"{count:>{count_width}} " if width >= _ROOM_FOR_COUNTS else "", "faint"),
-            (f"{line:>{digits}}", "bold" if is_present else QUIET),
-            PRESENT if is_present else " ",
+        number = plain(
+            (f"{line:>{digits}}", "bold" if is_present else QUIET), PRESENT if is_present else " "
         )
+        count = plain((f"{f'{visits:,}×' if visits else '':>{count_width}} ", QUIET), number)
+        share = plain(time_bars.margin(state.trace, self.file, line), count)
+        room = self.inner_size[0] - GUTTER - _usual_width(state.trace, self.file)
+        return share if share.width <= room else count if count.width <= room + _CUT else number
 
     def draw(self) -> None:
         state, file = self._state, self.file

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pijit.trace.checkpoints import Visit
-from pijit_inspector.queries.run.cursor import Cursor, Hit
+from pijit_inspector.queries.run.cursor import Cursor, Hit, nearest_time
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.scene import Scene, changes_since, scene_at
 from pijit_inspector.queries.run.stops import Stop
-from pijit_inspector.queries.run.timeline import Timeline, timeline_of
+from pijit_inspector.queries.run.timeline import Timeline, Unreachable, timeline_of
+from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.ui.view import ViewHost
 
@@ -17,6 +18,30 @@ Target = Hit | Visit | int
 """A time with the reason for stopping there, a visit, or a time."""
 Find = Callable[[Cursor], Target | None]
 """Looks from a cursor, which it must not move, for a place to go to."""
+
+
+def _seek(cursor: Cursor, target: Target, now: int) -> None:
+    """Go to a target. If it is in a gap, raise ``Unreachable`` with the visit past that."""
+    if isinstance(target, Visit):
+        cursor.seek_visit(target)
+        return
+    time = target.time if isinstance(target, Hit) else target
+    try:
+        cursor.seek(time)
+    except Unreachable as error:
+        cursor.seek(nearest_time(cursor.timeline, time, 1 if time > now else -1))
+        nearest = None if cursor.time == now else cursor.visit
+        raise Unreachable(f"the trace cannot give that visit: {error.why}", nearest) from None
+
+
+def _reason(target: Target, start: Cursor, end: Cursor) -> str:
+    """Say why a move stopped, and whether its search had to leave something out."""
+    reason = target.reason if isinstance(target, Hit) else ""
+    low, high = sorted((start.time, end.time))
+    has_passed_gap = any(low < first < high for first, _ in end.timeline.gaps.copy())
+    if isinstance(target, Visit) or start.time < 0 or not has_passed_gap:
+        return reason
+    return f"{reason or 'Stopped'}, past visits that the trace cannot give"
 
 
 class RunState:
@@ -115,14 +140,11 @@ class RunState:
             here, spare = self._cursors()
             if (target := find(here)) is None:
                 return None
-            if isinstance(target, Visit):
-                spare.seek_visit(target)
-            else:
-                spare.seek(target.time if isinstance(target, Hit) else target)
+            _seek(spare, target, here.time)
             scene = scene_at(self.trace, spare, min(depth, len(spare.frames) - 1), self.pinned)
             if self._scene:
                 scene.changed = changes_since(self._scene, scene)
-            return scene, target.reason if isinstance(target, Hit) else ""
+            return scene, _reason(target, here, spare)
 
         def arrive(found: tuple[Scene, str] | None) -> None:
             if found is None:
@@ -152,4 +174,5 @@ class RunState:
         """
         own = self.cursor.twin()
         own.seek(self.cursor.time)
-        return own.evaluate(expression, self.depth)
+        own.recalled_for(expression, depth := self.depth)
+        return progress.awaited("Evaluating", lambda: own.evaluate(expression, depth))

@@ -83,7 +83,7 @@ class VariableList(Listing):
         if entry.path not in self._unfolded:
             return
         parts, indent = describing.parts(entry.value), entry.indent + 1
-        stem = entry.path if entry.indent or entry.path.isidentifier() else f"({entry.path})"
+        stem = entry.path if entry.indent else describing.as_operand(entry.path)
         for label, value in islice(parts, MOST_PARTS):
             yield from self._tree(Entry(stem + label, label, value, indent))
         if next(parts, None):

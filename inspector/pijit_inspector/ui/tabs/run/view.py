@@ -1,6 +1,6 @@
 """The Run view: lays out the panes, and keeps them at the place that ``RunState`` has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -215,11 +215,11 @@ class RunView(View):
 
     def _failed(self, error: QueryError) -> None:
         """Say why a move could not be made, and offer the nearest visit if there is one."""
-        why = f"{str(error)[:1].upper()}{str(error)[1:]}."
+        why = f"{error.why if isinstance(error, Unreachable) else error}."
         if not self.state.is_ready:
-            self._why_not_ready = f"{why} Press 9 to go to another visit."
+            self._why_not_ready = f"It cannot be shown: {why} Press 9 to go to another visit."
         else:
-            self.prompt.answers.add([plain((why, theme.WARNING))])
+            self.prompt.answers.add([plain((f"Not moved: {why}", theme.WARNING))])
             self._shows_answers = True
         self.host.redraw()
         if isinstance(error, Unreachable) and (visit := error.nearest):
@@ -249,31 +249,25 @@ class RunView(View):
             self.variables.select(text)
         self.host.redraw()
 
-    def _subject(self) -> Expression | None:
-        """Return the element under the browser's cursor if it has the keys, or else the row."""
+    def _on_subject(self, act: Callable[[Expression], object]) -> None:
+        """Act on the element under the browser's cursor if it has the keys, or else on the row."""
         entry = self.variables.selected
         text = self.browser.element if self.active is self.browser else entry and entry.path
         try:
             if text:
-                return Expression(text)
-            self.host.show_message("Select a variable first, or evaluate something with p.")
+                act(Expression(text))
+            else:
+                self.host.show_message("Select a variable first, or evaluate something with p.")
         except QueryError as error:
             self.host.show_message(f"{error}.")
-        return None
 
-    def _plot(self) -> None:
-        if expression := self._subject():
-            self.plot.start(expression)
-            self.open_pane(self.plot)
+    def _plot(self, expression: Expression) -> None:
+        self.plot.start(expression)
+        self.open_pane(self.plot)
 
-    def _pin(self) -> None:
-        if expression := self._subject():
-            self.state.toggle_pin(expression)
-
-    def _watch(self) -> None:
-        if expression := self._subject():
-            stop = breakpoints.parsed(self.state, f"watch {expression.text}", self.source.file)
-            breakpoints.toggle(self.state, stop)
+    def _watch(self, expression: Expression) -> None:
+        stop = breakpoints.parsed(self.state, f"watch {expression.text}", self.source.file)
+        breakpoints.toggle(self.state, stop)
 
     # The keys.
 
@@ -285,9 +279,13 @@ class RunView(View):
 
     def _value_commands(self) -> Iterator[Command]:
         yield Command("p", "Evaluate an expression at this visit", self._open_prompt, "prompt")
-        yield Command("h", "Plot the variable or element over the run", self._plot, "history")
-        yield Command("P", "Pin the variable, element or answer, or unpin it", self._pin, "pin")
-        yield Command("W", "Watch the variable or element: stop where it changes", self._watch)
+        plot, pin, watch = (
+            partial(self._on_subject, act)
+            for act in (self._plot, self.state.toggle_pin, self._watch)
+        )
+        yield Command("h", "Plot the variable or element over the run", plot, "history")
+        yield Command("P", "Pin the variable, element or answer, or unpin it", pin, "pin")
+        yield Command("W", "Watch the variable or element: stop where it changes", watch)
 
     def commands(self) -> Iterable[Command]:
         if not self.state.is_ready:
