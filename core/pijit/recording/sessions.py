@@ -215,7 +215,8 @@ def _until_exit(recording: contextlib.AbstractContextManager[None]) -> None:
     stack.enter_context(recording)
 
     def end(error: BaseException | None) -> None:
-        stack.__exit__(type(error) if error else None, error, None)
+        traceback = error.__traceback__ if error else None  # It says which line raised.
+        stack.__exit__(type(error) if error else None, error, traceback)
 
     atexit.register(lambda: end(_uncaught()))
     if destinations.is_pool_worker():  # It ends with os._exit, after exit handlers of its own.

@@ -235,27 +235,38 @@ def test_an_uncaught_exception_opens_in_the_module_that_raised(tmp_path):
 
 
 @pytest.mark.slow
+def test_an_exception_that_was_handled_is_not_where_it_opens(tmp_path):
+    source = "n = 0\ntry:\n    1 / n\nexcept ZeroDivisionError:\n    n = 1\n"
+
+    async def journey(user):
+        assert place(user) == (1, 1)
+        await user.press("c")
+        assert place(user) == (3, 1) and "ZeroDivisionError" in user.sees("source")
+
+    drive(travelling.record(travelling.write(tmp_path, source))[0], SMALL, journey)
+
+
+@pytest.mark.slow
 def test_a_gap_is_explained_and_can_be_passed(tmp_path):
     source = """
         import os
-        import numpy as np
         total = 0
         for n in range(30):
-            size = 400_000 if n == 12 else 4
-            total += int(np.frombuffer(os.urandom(size), np.uint8)[0]) * 0 + n
-        print(total)
+            noise = os.urandom(400_000 if n == 12 else 4)
+            if len(noise):
+                total += n
     """
     path, _ = travelling.record(travelling.write(tmp_path, source), every=3, budget=200_000)
 
     async def journey(user):
-        await ask(user, "B", "6 visit 13", "c s")
-        assert place(user) == (6, 13) and "cannot give that visit" in user.reads("answers")
+        await ask(user, "B", "5 visit 13", "c s")
+        assert place(user) == (5, 13) and "cannot give that visit" in user.reads("answers")
         await user.press("enter")
         state = user.app.current.state
         assert state.cursor.time in [each.time for each in state.timeline.starts]
         assert state.scene.variables["total"] == sum(range(state.scene.variables["n"] + 1)) > 70
         await user.press("C")
-        assert place(user) == (6, 13) and "┄" in user.sees("scrubber")
+        assert place(user) == (5, 13) and "┄" in user.sees("scrubber")
 
     drive(path, SMALL, journey)
 

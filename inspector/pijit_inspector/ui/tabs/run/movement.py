@@ -9,6 +9,7 @@ from pijit_inspector.queries.run import moves, stops
 from pijit_inspector.queries.run.cursor import Cursor, Hit, nearest_time
 from pijit_inspector.queries.run.stops import Stop
 from pijit_inspector.queries.run.timeline import Timeline, Unreachable
+from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.tabs.run.state import RunState, Target
 from pijit_inspector.ui.widgets.commands import Command, two_way
 
@@ -29,10 +30,12 @@ def _end(cursor: Cursor, direction: int) -> Hit:
     return Hit(time, _ENDS[direction] + ("" if time == last else " that the trace can give"))
 
 
-def opening(cursor: Cursor) -> Hit:
+def opening(trace: Trace, cursor: Cursor) -> Hit:
     """Return where a trace opens: at the exception that ended it, its first NaN, or its start."""
     timeline = cursor.timeline
-    ended = [each for each in timeline.marks if each.kind == rows.EXCEPTION]
+    uncaught = trace.reader.meta.get("ended_by")
+    raised = (each for each in timeline.marks if each.kind == rows.EXCEPTION)
+    ended = [each for each in raised if each.text.partition(":")[0] == uncaught]
     for mark in [*ended[-1:], *(each for each in timeline.marks if each.kind == rows.NAN)]:
         try:
             return _at_mark(timeline, mark)

@@ -50,7 +50,7 @@ class RunSource(Listing):
             (f"{line:>{digits}}", "bold" if is_present else QUIET), PRESENT if is_present else " "
         )
         count = plain((f"{f'{visits:,}×' if visits else '':>{count_width}} ", QUIET), number)
-        share = plain(time_bars.margin(state.trace, self.file, line), count)
+        share = plain(time_bars.margin(state.trace, self.file, line), " ", count)
         room = self.inner_size[0] - GUTTER - _usual_width(state.trace, self.file)
         return share if share.width <= room else count if count.width <= room + _CUT else number
 

@@ -155,7 +155,7 @@ class RunView(View):
 
     def _begin(self) -> None:
         self._has_begun = True
-        self.state.go(movement.opening)
+        self.state.go(partial(movement.opening, self.trace))
 
     def enter(self, detail: str) -> None:
         if why_absent(self.trace):
