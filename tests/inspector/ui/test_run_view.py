@@ -264,7 +264,8 @@ def test_a_gap_is_explained_and_can_be_passed(tmp_path):
         await user.press("enter")
         state = user.app.current.state
         assert state.cursor.time in [each.time for each in state.timeline.starts]
-        assert state.scene.variables["total"] == sum(range(state.scene.variables["n"] + 1)) > 70
+        additions = state.cursor.machine.counts[state.timeline.program.index[0, 6]]
+        assert state.scene.variables["total"] == sum(range(additions)) > 70
         await user.press("C")
         assert place(user) == (5, 13) and "┄" in user.sees("scrubber")
 

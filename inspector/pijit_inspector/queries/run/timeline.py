@@ -224,7 +224,7 @@ class Timeline:
 
     def _may_do_better(self, failed: Playback) -> bool:
         """Tell whether a replay may have failed only for what its own checkpoint lacks."""
-        return "checkpoint" in failed.why_ended and not failed.start.checkpoint.follows_gap
+        return "checkpoint" in failed.why_ended
 
     def _explained(self, why: str) -> str:
         if self.index.largest_refused and "budget" in why:

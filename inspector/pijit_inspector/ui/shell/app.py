@@ -217,6 +217,7 @@ class InspectorApp(App[None]):
         if view is not self.current:
             self.current.leave()
             self.window.show(view)
+            self.call_after_refresh(self._simulate_deferred)
         view.enter(detail)
         self.redraw()
 
@@ -313,7 +314,12 @@ class InspectorApp(App[None]):
             self._simulate_deferred()
 
     def _simulate_deferred(self) -> None:
-        """Have a thread make the stages and values that the recording left out, and show them."""
+        """Have a thread make the stages and values that the recording left out, and show them.
+
+        That waits while the Run view shows, since it needs neither and its replays would be slowed.
+        """
+        if self.current.name == "run":
+            return
         if self._is_simulating or not (self.trace.deferred or self.trace.unsearched):
             return
         from pijit_inspector.recompiling import deferred

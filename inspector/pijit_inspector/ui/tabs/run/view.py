@@ -137,7 +137,7 @@ class RunView(View):
         """Name the calls on a small screen, and on a wide one what the line was compiled to."""
         if not self.state.is_ready:
             return []
-        if self._is_wide and self.state.scene.link:
+        if self._is_wide and self.state.scene.link and not self.trace.deferred:
             return crumbs
         return [
             Crumb(f"{'▶' * (n == self.state.depth)}{each.name}:{each.line}", f"run:frame {n}")
@@ -285,17 +285,19 @@ class RunView(View):
         )
         yield Command("h", "Plot the variable or element over the run", plot, "history")
         yield Command("P", "Pin the variable, element or answer, or unpin it", pin, "pin")
-        yield Command("W", "Watch the variable or element: stop where it changes", watch)
+        yield Command("W", "Watch the variable or element: stop where it changes", watch, "watch")
 
     def commands(self) -> Iterable[Command]:
         if not self.state.is_ready:
             return
         moving = list(self.mover.commands())
-        every = [*moving[:3], *self._value_commands(), *self.source.line_commands(), *moving[3:]]
+        values = list(self._value_commands())
+        every = [*moving[:3], *values[:2], *self.source.line_commands(), *moving[3:], *values[2:]]
         if self.prompt.is_open:
             yield from self.prompt.commands()
         is_open = self.opened or (self._shows_answers and not self._is_wide)
         yield Command("escape", "Close the pane", self._close_pane, "close" if is_open else "")
         # The bottom line has room for the hints of the view or of a chart, but not for both.
         is_hinted = not self.prompt.is_open and self.active not in (self.browser, self.opened)
-        yield from every if is_hinted else (each._replace(hint="") for each in every)
+        kept = ("h", "W") if self._is_wide and self.active is self.browser else ()
+        yield from (x if is_hinted or x.keys in kept else x._replace(hint="") for x in every)
