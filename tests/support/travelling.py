@@ -137,7 +137,9 @@ def frozen(value, depth=5):
 def plain_values(path):
     """Return the variables at each visit of each line that has one line event for a visit."""
     source, seen = path.read_text(), collections.defaultdict(list)
-    lines = set(traced_once(ast.parse(source)))
+    tree = ast.parse(source)
+    decorated = {x.lineno for x in ast.walk(tree) if getattr(x, "decorator_list", None)}
+    lines = set(traced_once(tree)) - decorated
 
     def trace(frame, event, _):
         if frame.f_code.co_filename != str(path):

@@ -12,6 +12,7 @@ _MODULES = {
     "cmath": "acos asin atan cos cosh exp isclose log phase polar rect sin sinh sqrt tan tanh",
     "collections": "Counter defaultdict deque namedtuple OrderedDict",
     "collections.abc": "Callable Iterable Mapping Sequence",
+    "contextlib": "contextmanager",
     "copy": "copy deepcopy",
     "dataclasses": "dataclass field replace",
     "enum": "auto Enum IntEnum",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
 from collections.abc import Callable
 from functools import cached_property
@@ -211,5 +212,46 @@ class Generator:
             return frame.result
         raise StopIteration(frame.result if signal else None)
 
+    def throw(self, error: BaseException) -> Any:
+        def raise_it() -> None:
+            raise error
+
+        if self.frame is None or self.frame.statement is None:
+            self.frame = None
+            raise error
+        self.frame.pending = raise_it
+        return self.send(None)
+
     def close(self) -> None:
-        self.frame = None
+        with contextlib.suppress(GeneratorExit, StopIteration):
+            self.throw(GeneratorExit())
+
+
+class GeneratorManager:
+    """What a function under ``contextlib.contextmanager`` returns."""
+
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+
+    def __enter__(self) -> Any:
+        return next(self.generator)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        try:
+            self.generator.send(None) if error is None else self.generator.throw(error)
+        except StopIteration:
+            return error is not None
+        raise RuntimeError("generator didn't stop")
+
+
+class ManagerFunction:
+    """A function under ``contextlib.contextmanager``."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> GeneratorManager:
+        return GeneratorManager(self.function(*args, **kwargs))
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)

@@ -15,6 +15,7 @@ import numpy as np
 from pijit.checkpoints import pure
 from pijit.checkpoints.names import MODULES
 from pijit.interpreter import objects
+from pijit.interpreter.frames import ManagerFunction
 from pijit.interpreter.objects import Module
 from pijit.interpreter.placeholders import Outside, Placeholder, library_object
 
@@ -117,6 +118,7 @@ _REPLACED: dict[str, Any] = {
     "builtins.type": objects.type_of,
     "abc.abstractmethod": lambda method: method,
     "collections.namedtuple": _namedtuple,
+    "contextlib.contextmanager": ManagerFunction,
     "dataclasses.dataclass": _dataclass,
     "functools.wraps": _wraps,
     "numpy.c_": _Joiner(np.c_),

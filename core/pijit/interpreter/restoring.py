@@ -15,7 +15,7 @@ from pijit.checkpoints.arrays import Array
 from pijit.checkpoints.heap import generator_state
 from pijit.checkpoints.sources import Source
 from pijit.interpreter import objects
-from pijit.interpreter.frames import Frame, Function, Generator, Host
+from pijit.interpreter.frames import Frame, Function, Generator, GeneratorManager, Host
 from pijit.interpreter.library import set_generator_state
 from pijit.interpreter.objects import Module
 from pijit.interpreter.placeholders import Outside, Placeholder
@@ -226,6 +226,10 @@ class Decoder:
         made: Generator = self._shell(Generator(None))
         made.frame = saved and self.frame(msgspec.convert(saved, SavedFrame))
         return made
+
+    def _make_manager(self, generator: Ref) -> Any:
+        made = self.get(generator)
+        return GeneratorManager(made) if type(made) is Generator else made
 
     def _make_class(
         self, name: str, bases: list[Ref], body: Any, kind: str = "", *more: Any

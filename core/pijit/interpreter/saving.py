@@ -11,7 +11,7 @@ from pijit.auto.probing import key_of
 from pijit.checkpoints.heap import Encoder, Node, TooLarge, generator_state, raising_errors
 from pijit.checkpoints.sources import place_of
 from pijit.interpreter import objects
-from pijit.interpreter.frames import Frame, Function, Generator
+from pijit.interpreter.frames import Frame, Function, Generator, GeneratorManager, ManagerFunction
 from pijit.interpreter.machine import Machine, Snapshot
 from pijit.interpreter.placeholders import Placeholder
 from pijit.trace.checkpoints import SavedFrame, State
@@ -39,6 +39,10 @@ class _ReplayEncoder(Encoder):
             return ["namespace", self.add_named(vars(value))]
         if kind is objects.Module:
             return ["module", value.file]
+        if kind is ManagerFunction:
+            return self.made("contextlib.contextmanager", value.function)
+        if kind is GeneratorManager:
+            return ["manager", self.add(value.generator)]
         if kind is Generator:
             return self._generator(value)
         if kind is Function:

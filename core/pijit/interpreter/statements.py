@@ -14,7 +14,16 @@ import numpy as np
 from pijit.checkpoints.sources import Source
 from pijit.interpreter import definitions, objects, patterns
 from pijit.interpreter.expressions import IN_PLACE, ExpressionCompiler, items_of, next_item
-from pijit.interpreter.frames import BREAK, CONTINUE, RETURN, YIELD, Evaluate, Execute, Frame
+from pijit.interpreter.frames import (
+    BREAK,
+    CONTINUE,
+    RETURN,
+    YIELD,
+    Evaluate,
+    Execute,
+    Frame,
+    Generator,
+)
 from pijit.interpreter.placeholders import (
     Control,
     Outside,
@@ -131,6 +140,9 @@ class StatementCompiler(ExpressionCompiler):
 
         def run(frame: Frame) -> int | None:
             is_resumed, frame.way = frame.way is not None, None
+            if is_resumed and (throw := frame.pending):
+                frame.pending = None
+                throw()
             if isinstance(value, ast.YieldFrom):
                 if not is_resumed:
                     frame.blocks[node] = iter(evaluate(frame))
@@ -321,7 +333,15 @@ class StatementCompiler(ExpressionCompiler):
             store(frame, item)
             return True
 
-        return self._loop(node, begin, goes_on)
+        loop = self._loop(node, begin, goes_on)
+
+        def loop_and_close(frame: Frame) -> int | None:
+            signal = loop(frame)
+            if signal != YIELD and type(items := frame.blocks.pop(node, None)) is Generator:
+                items.close()  # Nothing else refers to it, so Python would do so at once.
+            return signal
+
+        return loop_and_close if isinstance(node.iter, ast.Call) else loop
 
     def _With(self, node: ast.With) -> Execute:
         run = self.block(node.body)

@@ -1,6 +1,7 @@
 """Knows the user's modules of a recording, and which objects are theirs."""
 
 import ast
+import contextlib
 import sys
 import types
 from functools import cached_property
@@ -17,6 +18,14 @@ from pijit.checkpoints.sources import Source, first_line_of
 from pijit.trace.checkpoints import CountedFile, Visit
 from pijit.utils.classes import module_of
 from pijit.utils.codes import extent_of
+
+_SOME_MANAGER: Any = contextlib.contextmanager(lambda: iter(()))
+GENERATOR_MANAGER = type(_SOME_MANAGER())
+
+
+def makes_managers(value: Any) -> bool:
+    """Return whether a value is a function under ``contextlib.contextmanager``."""
+    return type(value) is types.FunctionType and value.__code__ is _SOME_MANAGER.__code__
 
 
 class UsersModule:
@@ -131,7 +140,9 @@ class UsersModules:
             return known[1]
         if pure.name_of(value) or plain_owner(value):
             return False
-        if issubclass(kind, JitWrapper):
+        if kind is GENERATOR_MANAGER:
+            return self.is_outside(value.gen)
+        if issubclass(kind, JitWrapper) or makes_managers(value):
             return self.is_outside(value.__wrapped__)
         if kind is types.MethodType:
             return self.is_outside(value.__func__)

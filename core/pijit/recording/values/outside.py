@@ -193,6 +193,8 @@ class Listener:
                 found[".".join(parts)] = self._find(parts, variables, frame)[0]
             elif isinstance(node, ast.Subscript | ast.keyword | ast.Starred):
                 pending.append(node.value)
+            elif isinstance(node, ast.Lambda):  # It has no line whose visit would show a call.
+                pending += (x for x in ast.walk(node.body) if isinstance(x, ast.Name))
             else:
                 pending += getattr(node, "elts", ())
         marks = ((path, x, _fingerprint(x, self.journal.modules)) for path, x in found.items())

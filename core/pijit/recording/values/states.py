@@ -22,7 +22,7 @@ from pijit.capture.registry import JitWrapper
 from pijit.checkpoints.arrays import Array
 from pijit.checkpoints.heap import Dropped, Encoder, Node, generator_state, outside, raising_errors
 from pijit.checkpoints.sources import dotted_name, place_of
-from pijit.recording.values.modules import UsersModules
+from pijit.recording.values.modules import GENERATOR_MANAGER, UsersModules, makes_managers
 from pijit.recording.values.stacks import UsersFrame, pending_call, real_frame
 from pijit.trace.checkpoints import NOT_KEPT, Ref, SavedFrame, State
 
@@ -52,6 +52,10 @@ class RealEncoder(Encoder):
         kind = type(value)
         if issubclass(kind, JitWrapper):
             return self.own_node(value.__wrapped__) or outside(value)
+        if makes_managers(value):
+            return self.made("contextlib.contextmanager", value.__wrapped__)
+        if kind is GENERATOR_MANAGER:
+            return ["manager", self.add(value.gen)]
         if kind is ResumedIterator:
             return self._node(value.items)
         if kind is types.ModuleType and (module := self._modules.of_module(value)):
