@@ -43,9 +43,9 @@ class Line:
             self.hooks, self.__class__ = (*self.hooks, hook), _WatchedLine
 
     def unwatch(self, hook: Hook) -> None:
-        self.hooks = tuple(each for each in self.hooks if each != hook)
-        if not self.hooks:
-            self.__class__ = Line
+        if hook in self.hooks:
+            self.hooks = tuple(each for each in self.hooks if each != hook)
+            self.__class__ = _WatchedLine if self.hooks else Line
 
     def __reduce__(self) -> Any:
         """Pickle as a class that takes the count, so that a copy of the code runs without pijit."""

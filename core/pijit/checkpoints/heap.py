@@ -149,7 +149,7 @@ class Encoder(ABC):
         if node := self._callable(value, kind) or self._stateful(value, kind):
             return node
         if pure.attributes_of(kind) is not None and kind is not np.errstate:
-            return self.dropped(f"a {kind.__name__} cannot be stored")
+            return self.dropped(f"the checkpoint could not hold a {kind.__name__}")
         return outside(value)
 
     def _atom(self, value: Any, kind: type) -> Node | None:

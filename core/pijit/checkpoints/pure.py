@@ -43,9 +43,8 @@ def offers(module: str, name: str) -> bool:
         return True
     if module == "builtins":
         return name in _EXCEPTIONS
-    found = (
-        vars(sys.modules[module]).get(name) if module in UFUNC_MODULES & {*sys.modules} else None
-    )
+    is_open = module in UFUNC_MODULES and module in sys.modules
+    found = vars(sys.modules[module]).get(name) if is_open else None
     return type(found) in (np.ufunc, float) and name[0] != "_"
 
 
@@ -63,7 +62,7 @@ class _Names:
 
     def of(self, value: object) -> str | None:
         if id(value) not in self._by_id:
-            for module in self._unread.intersection(sys.modules):
+            for module in [each for each in self._unread if each in sys.modules]:
                 self._read(module)
         found = self._by_id.get(id(value))
         return found and found[0]
@@ -71,7 +70,7 @@ class _Names:
     def _read(self, module: str) -> None:
         if getattr(getattr(sys.modules[module], "__spec__", None), "_initializing", False):
             return
-        self._unread.remove(module)
+        self._unread.discard(module)
         self._by_id[id(sys.modules[module])] = module, sys.modules[module]
         space = vars(sys.modules[module])
         for name in (each for each in list(space) if offers(module, each)):

@@ -446,6 +446,8 @@ class Recorder:
         self, function: FunctionInfo, frame: FrameState, entry: CacheEntry, captured: Capture
     ) -> None:
         self._add_compile(function, frame, entry, captured, was_cached=False)
+        if self.keeper:
+            self.keeper.pace.note_compile()
         self._tell_debugger(function, frame, entry, is_new=True)
 
     @_guarded

@@ -75,6 +75,8 @@ class Checkpoint(Struct, frozen=True):
     """The number of the first chunk of events after it."""
     follows_gap: bool = False
     """Whether something came just before it that a replay cannot repeat."""
+    is_whole: bool = True
+    """Whether a replay from it can finish all its frames."""
 
 
 class Event(Struct, frozen=True, array_like=True):

@@ -81,7 +81,7 @@ class Keeper:
         self._numbers = itertools.count()
         self._owners: dict[Line, tuple[UsersModule, int]] = {}
         self._sleepers: list[Listener] = []
-        self._follows_gap = False
+        self._follows_gap = self._follows_import = False
         self._imports: set[Line] = set()
         self._show_warning, _WARNINGS._showwarnmsg = _WARNINGS._showwarnmsg, self._warned
         visits.on_probed, pauses.current = self._add_module, self
@@ -170,14 +170,27 @@ class Keeper:
         if line.visits > _FIRST_VISITS:
             line.unwatch(self._at_first_visits)
         pace = self.pace
-        is_wanted = self._follows_gap or pace.is_worth_a_look() or perf_counter() >= pace.due
+        is_wanted = (
+            self._follows_gap
+            or self._follows_import
+            or pace.is_worth_a_look()
+            or perf_counter() >= pace.due
+        )
         if is_wanted and not (line in self._imports and pace.has_begun):
             self._work(self._checkpoint, frame, line)
 
     def _at_import(self, line: Line, frame: FrameType) -> None:
         """Have a checkpoint follow the imports, as a replay cannot know what a library's give."""
         line.unwatch(self._at_import)
-        self._follows_gap = True
+        self._follows_import = True
+
+    def _after_lost_frame(self, line: Line, frame: FrameType) -> None:
+        """Take a checkpoint where a replay from the last one has to stop."""
+        for each in self._owners:
+            each.unwatch(self._after_lost_frame)
+        if self.pace.can_afford_more():
+            self._follows_gap = True
+            self._work(self._checkpoint, frame, line)
 
     def _after_gap(self, line: Line, frame: FrameType) -> None:
         line.unwatch(self._after_gap)
@@ -310,7 +323,7 @@ class Keeper:
         is_possible = frames and frames[-1].can_resume(self._owners[line][1] if line else None)
         plan = Plan(frames, self.modules, after) if frames and is_possible else None
         is_wanted = is_forced or self._follows_gap or self.pace.is_overdue()
-        if plan is None or not (plan.is_whole or is_wanted):
+        if plan is None or not (plan.last_lost is None or is_wanted):
             self.pace.try_later(start, was_compiled=line is None and after is None)
             return
         self._keep(plan, result, line, start, is_compiled=not frames[-1].is_whole)  # type: ignore[index]
@@ -338,10 +351,21 @@ class Keeper:
             self._largest_refused = max(self._largest_refused, error.size)
         else:
             head = Checkpoint(
-                next(self._numbers), counts, self._shelf.next_chunk, self._follows_gap
+                next(self._numbers),
+                counts,
+                self._shelf.next_chunk,
+                self._follows_gap or self._follows_import,
+                plan.last_lost is None,
             )
             self._shelf.add_checkpoint(head, state, clock)
-        self._follows_gap = False
+        self._follows_gap, self._follows_import = (
+            False,
+            self._follows_import and bool(plan.last_lost),
+        )
+        if lost := plan.last_lost:
+            for line, (module, number) in self._owners.items():
+                if module.file == lost.source.file and (number, lost.scope) in lost.source.starts:
+                    line.watch(self._after_lost_frame)
         for listener in self._sleepers:
             listener.wake(LATER_LOOKS)
         self._sleepers.clear()

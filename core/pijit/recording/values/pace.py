@@ -6,7 +6,7 @@ from pijit.ir.exits import NEVER
 
 REPLAY_SECONDS = 0.25
 """What a replay from one checkpoint to the next should take."""
-_SECONDS_OF_A_VISIT = 1e-6
+_SECONDS_OF_A_VISIT = 2e-6
 _GAIN_OF_COMPILING = 4
 """About how many times as long NumPy takes over the arrays of a compiled loop."""
 _RUN_PER_COST, _RUN_PER_WRITE = 12, 20
@@ -27,6 +27,7 @@ class Pace:
         self._began = self._last = self._wanted = perf_counter()
         self._next_write = self._began + _LEAST_BETWEEN_WRITES
         self._clock = self._cost = self._spent = 0.0
+        self._is_unsure = False
         self._visits, self._rate = 0, 1.0
         """``_rate`` is the seconds of a replay for each second of the run."""
 
@@ -68,10 +69,17 @@ class Pace:
         """Set ``due``, after a checkpoint that began at ``start``."""
         now = self._last = perf_counter()
         self._cost, self._spent = now - start, self._spent + now - start
-        wait = max(REPLAY_SECONDS, least_gap) / self._rate
+        wait = 0 if self._is_unsure else max(REPLAY_SECONDS, least_gap) / self._rate
+        self._is_unsure = False
         wait = max(wait, _RUN_PER_COST * (self._cost + _EXIT_SECONDS))
         self.due = self._wanted = now + wait
         self.has_begun, self.is_racing = True, wait < _POLL_SECONDS
+
+    def note_compile(self) -> None:
+        """Have a checkpoint come soon, as the program may now go much faster than it has."""
+        soon = perf_counter() + _RUN_PER_COST * (self._cost + _EXIT_SECONDS)
+        self.due = self._wanted = min(max(self.due, perf_counter()), soon)
+        self._is_unsure = True
 
     def is_time_to_write(self) -> bool:
         return perf_counter() >= self._next_write

@@ -82,7 +82,7 @@ class RealEncoder(Encoder):
         frame = real_frame(source, generator.gi_frame) if status == inspect.GEN_SUSPENDED else None
         is_at_yield = frame and isinstance(getattr(frame.statement, "value", None), ast.Yield)
         if frame is None or not is_at_yield or (blocks := frame.blocks()) is None:
-            return self.dropped("this generator could not be stored")
+            return self.dropped("the checkpoint could not hold this generator")
         return ["generator", msgspec.to_builtins(self.frame(frame, "yield", blocks))]
 
     def frame(self, frame: UsersFrame, phase: str, blocks: list[Any], *pending: Any) -> SavedFrame:
@@ -135,11 +135,13 @@ def _is_call_of(
     caller: UsersFrame, call: ast.Call, callee: UsersFrame, modules: UsersModules
 ) -> bool:
     """Return whether a call's own callee is running, and not something that it called from C."""
-    if (parts := dotted_name(call.func)) is None or callee.scope.is_generator:
-        return False
-    found = peek(parts[0], caller.variables, caller.globals)
-    for name in parts[1:]:
-        found = peeking.attribute(found, name)
+    parts = dotted_name(call.func)
+    found = peek(parts[0], caller.variables, caller.globals) if parts else peeking.UNKNOWN
+    for name in (parts or [])[1:]:
+        found = found if found is peeking.UNKNOWN else peeking.attribute(found, name)
+    if callee.scope.is_generator or found is peeking.UNKNOWN:  # A temporary's method goes by name.
+        is_named = isinstance(call.func, ast.Attribute) and call.func.attr == callee.scope.name
+        return is_named and not callee.scope.is_generator
     while issubclass(type(found), JitWrapper) or type(found) is types.MethodType:
         found = found.__func__ if type(found) is types.MethodType else found.__wrapped__
     if type(found) is not types.FunctionType or not modules.is_users_function(found):
@@ -148,7 +150,7 @@ def _is_call_of(
 
 
 class Plan:
-    """How each frame would be saved. It ``is_whole`` if a replay could finish them all."""
+    """How each frame would be saved."""
 
     def __init__(
         self, frames: list[UsersFrame], modules: UsersModules, after: ast.expr | None
@@ -161,7 +163,9 @@ class Plan:
             can_resume = call and is_known and caller.source.can_resume(call, has_run_code=True)
             is_open = caller.source.blocks_around(caller.statement) is not None
             self._calls.append(call if can_resume and is_open else None)
-        self.is_whole = None not in self._calls
+        lost = (frame for frame, call in zip(frames, self._calls, strict=False) if call is None)
+        self.last_lost = [None, *lost][-1]
+        """The innermost frame that a replay could not finish."""
 
     def state(self, encoder: RealEncoder, result: Any) -> State:
         """Return the state. ``result`` is the value of the expression that it is after, if any."""

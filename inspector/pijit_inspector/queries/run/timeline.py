@@ -24,7 +24,7 @@ from pijit_inspector.queries.store.privacy import holds_values
 from pijit_inspector.queries.store.trace import QueryError, Trace
 from pijit_inspector.queries.store.wording import abridged, byte_size, counted
 
-_EARLIER_STARTS = 8
+_EARLIER_STARTS = 4
 """How many checkpoints are tried, besides the first, if the latest does not lead to a visit."""
 _STRIDE = 4
 _ROUNDING = 1e-6
@@ -204,13 +204,18 @@ class Timeline:
         return replay.advance(until, keep_and_test, 1 if test else _STRIDE)
 
     def _candidates(self, latest: int) -> list[Start]:
-        places = [*range(latest, max(latest - _EARLIER_STARTS, 0), -1), *[0] * (latest >= 0)]
-        return [self.starts[each] for each in places]
+        """Return the latest start, and some earlier ones from which a replay can go all the way."""
+        whole = [each for each in self.starts[1:latest] if each.checkpoint.is_whole]
+        return [
+            self.starts[latest],
+            *whole[: -_EARLIER_STARTS - 1 : -1],
+            *self.starts[: latest > 0],
+        ]
 
     def replay_at(self, time: int, observer: Observer | None = None) -> Playback:
         """Return a replay that is paused at a time, or raise ``Unreachable``."""
         latest, why, reached = self.start_before(time), "it holds no checkpoint", None
-        for start in self._candidates(latest) if 0 <= time < self.end else ():
+        for start in self._candidates(latest) if latest >= 0 and time < self.end else ():
             replay = self.begin(start, time, observer)
             if self.advance(replay, time):
                 return replay
@@ -377,7 +382,7 @@ class Timeline:
             return Verdict(True)
         names, error = abridged(sorted(found, key=lambda x: -found[x]), 3), max(found.values())
         if error < _ROUNDING:
-            note = f"by the next checkpoint, {names} had drifted from the run's by {error:.0e}"
+            note = f"{names} drifted by {error:.0e} up to the next checkpoint"
             return Verdict(False, f"recomputed with NumPy's rounding: {note}")
         size = "" if error == math.inf else f" by {error:.0e}"
         note = f"at the next checkpoint, {names} differed from the run's{size}"
