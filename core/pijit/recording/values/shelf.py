@@ -17,8 +17,8 @@ from pijit.trace.writer import TraceWriter
 
 MOST_CHECKPOINTS = 1000
 _INLINE_BYTES, _SAMPLE_BYTES, _BYTES_OF_A_ROW = 256, 1024, 64
-_LATEST = 2
-"""How many of the last checkpoints stay, if there is room for any."""
+_LAST_SECONDS, _MOST_IN_THE_TAIL = 0.1, 4
+"""The checkpoints for this much of a replay, at the end of the run, stay if there is room."""
 _WEIGHT_AFTER_A_GAP = 16
 
 
@@ -145,23 +145,34 @@ class Shelf:
                 return True
         return False
 
+    def _tail(self) -> list[_Entry]:
+        """Return the last checkpoint that some work has followed, and those after it."""
+        all = self._checkpoints
+        earlier = sum(each.clock <= all[-1].clock - _LAST_SECONDS for each in all)
+        return all[max(earlier - 1, len(all) - _MOST_IN_THE_TAIL, 0) :]
+
     def _thin(self) -> None:
+        """Drop rows until the rest fit.
+
+        Events have half of the room. Without them a visit is lost, and without a checkpoint it only
+        takes longer to reach.
+        """
         while self.size > self.room() or len(self._checkpoints) > MOST_CHECKPOINTS:
-            lead_up, latest = self._lead_up(), self._checkpoints[-_LATEST - 1 :]
+            lead_up, tail = self._lead_up(), self._tail()
             is_past = bool(lead_up) and not self._precedes_nan(lead_up[-1].head)
             end = lead_up[-1].head.events if is_past else self.next_chunk
             to_nan = range(lead_up[0].head.events if lead_up else end, end)
-            to_end = range(latest[0].head.events if latest else 0, self.next_chunk)
-            has_many_events = 2 * sum(each.size for each in self._chunks) > self.room()
+            to_end = range(tail[0].head.events if tail else 0, self.next_chunk)
+            are_many = 2 * sum(each.size for each in self._chunks) > self.room()
+            before_nan = [each for each in lead_up if self._precedes_nan(each.head)][-1:]
             has_dropped = (
-                (has_many_events and self._drop_events([to_nan, to_end]))
-                or self._drop_checkpoint([*lead_up, *latest])
-                or self._drop_events([to_nan, to_end])
-                or self._drop_checkpoint([*lead_up[-2:-1], *latest[-2:]])
-                or self._drop_events([to_nan, to_end[-1:]])
-                or self._drop_checkpoint(lead_up[-2:-1])
-                or self._drop_events([])
+                (are_many and self._drop_events([to_nan, to_end]))
+                or self._drop_checkpoint([*lead_up, *tail])
+                or self._drop_checkpoint([*before_nan, *tail[:1]])
+                or (are_many and self._drop_events([to_nan]))
+                or self._drop_checkpoint(before_nan)
                 or self._drop_checkpoint([])
+                or self._drop_events([])
             )
             if not has_dropped:
                 return
