@@ -2,7 +2,6 @@
 
 import pytest
 
-from monitored import compiled_regions, make_compiling_free
 from travelling import check_program
 
 CLASSES = """

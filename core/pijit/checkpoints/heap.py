@@ -7,12 +7,14 @@ import collections
 import dataclasses
 import enum
 import functools
+import gc
+import itertools
 import math
 import operator
 import random
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ import numpy as np
 from pijit.checkpoints import pure
 from pijit.checkpoints.arrays import Array, address, bytes_of, root_of
 from pijit.checkpoints.names import BIT_GENERATORS
-from pijit.trace.checkpoints import Heap, Ref
+from pijit.trace.checkpoints import NO_ROOM, Heap, Ref
 from pijit.utils.classes import class_attribute, module_of, mro, namespace
 
 Node = list[Any]
@@ -29,6 +31,7 @@ SHORT = 16
 _BYTES_OF_A_NODE, _MOST_NODES = 24, 200_000
 _LONGEST_INLINE_TEXT = 256
 _PACKED = {float: "f8", int: "i8", complex: "c16", bool: "?"}
+_NUMPY_NUMBERS = {np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + "efdFD"}
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _MAPPINGS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
 _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
@@ -70,6 +73,9 @@ class Encoder(ABC):
     def is_users_class(self, cls: type) -> bool: ...
 
     @abstractmethod
+    def is_users_function(self, value: Any) -> bool: ...
+
+    @abstractmethod
     def own_node(self, value: Any) -> Node | None:
         """Return the node of a function, a module or a generator, or None for anything else."""
 
@@ -98,6 +104,8 @@ class Encoder(ABC):
     def finish(self) -> Heap:
         """Make all the nodes, and only then keep the bytes. It may raise ``TooLarge``."""
         while self._needed or self._optional:
+            if not self._needed and self._queue is self._needed:
+                self._allowance = min(self._allowance, self.size + self._allowance // 2)
             queue = self._queue = self._needed or self._optional
             number, value = queue.popleft()
             try:
@@ -106,7 +114,7 @@ class Encoder(ABC):
             except TooLarge:
                 if queue is self._needed:
                     raise
-                self._nodes[number] = self.dropped("it did not fit the budget")
+                self._nodes[number] = self.dropped(NO_ROOM)
         for node, data in self._memory:
             node[-1] = self._keep(data)
         return self._nodes
@@ -195,18 +203,18 @@ class Encoder(ABC):
         layout = [self._dtype(array.dtype), offset, list(array.shape), list(array.strides)]
         return ["array", self._blocks[id(root)][1], *layout, is_writeable, is_matrix]
 
-    def _items(self, items: Collection[Any]) -> list[Ref]:
+    def _items(self, items: list[Any]) -> list[Ref]:
         if len(self._nodes) + len(items) > _MOST_NODES:
             raise TooLarge(max(self._allowance, self.size + _BYTES_OF_A_NODE * len(items)))
         self._charge(len(items) * _BYTES_OF_A_NODE // 2)
         outer, self._queue = self._queue, self._optional if len(items) > SHORT else self._queue
-        refs, self._queue = self.add_all(items), outer
-        return refs
+        refs, self._queue = self.add_all(reversed(items)), outer  # The latest matter most.
+        return refs[::-1]
 
     def _sequence(self, items: list[Any]) -> Node:
         """Return the node of a list. Many numbers of one type are packed as an array."""
         kinds = set(map(type, items)) if len(items) > SHORT else set()
-        if len(kinds) == 1 and ((kind := kinds.pop()) in _PACKED or issubclass(kind, np.number)):
+        if len(kinds) == 1 and ((kind := kinds.pop()) in _PACKED or kind in _NUMPY_NUMBERS):
             try:
                 packed = np.array(items, _PACKED.get(kind, kind))
             except OverflowError:
@@ -221,13 +229,15 @@ class Encoder(ABC):
                 most = value.maxlen if kind is collections.deque else None
                 return [kind.__name__, most, self._sequence(list(kind.__iter__(value)))]
             factory = self.add(value.default_factory) if kind is collections.defaultdict else None
-            keys = list(kind.__iter__(value))
-            values = [dict.__getitem__(value, key) for key in keys]
+            items = dict.items(value)
+            if kind is collections.OrderedDict and set(map(type, dict.keys(value))) <= {int, str}:
+                items = kind.items(value)  # Its own order needs each key's hash.
+            keys, values = [key for key, _ in items], [item for _, item in items]
             return [kind.__name__, factory, self._sequence(keys), self._sequence(values)]
         except TooLarge:
             if kind.__len__(value) <= SHORT:
                 raise
-            return self.dropped(f"its {kind.__len__(value):,} items did not fit the budget")
+            return self.dropped(NO_ROOM)
 
     def _class(self, cls: Any) -> Node:
         space, extra = dict(namespace(cls)), list[Any]()
@@ -247,12 +257,13 @@ class Encoder(ABC):
 
     def _is_written(self, name: str, value: Any) -> bool:
         """Return whether a class's attribute comes from its body, and not from Python."""
-        if isinstance(value, staticmethod | classmethod):
-            value = value.__func__
-        if (node := self.own_node(value)) is not None:
-            return bool(node[0] != "outside" or not name.startswith("_"))
-        is_made = isinstance(value, types.FunctionType | types.MemberDescriptorType)
-        is_made |= type(value).__name__ == "_tuplegetter" or name.startswith("_abc_")
+        kind = type(value)
+        if self.is_users_function(value.__func__ if kind in (staticmethod, classmethod) else value):
+            return True
+        is_made = kind is types.MemberDescriptorType or (
+            kind is types.FunctionType and name[0] == "_"
+        )
+        is_made |= kind.__name__ == "_tuplegetter" or name.startswith("_abc_")
         return not is_made and not (name[:1] == name[-1:] == "_") and name not in _OF_TUPLES
 
     def _instance(self, value: Any, kind: type) -> Node:
@@ -272,7 +283,7 @@ class Encoder(ABC):
                 "cell",
                 self.add_all([] if value == types.CellType() else [value.cell_contents]),
             ]
-        if kind is types.MethodType and (self.own_node(value.__func__) or [""])[0] == "function":
+        if kind is types.MethodType and self.is_users_function(value.__func__):
             return ["method", self.add(value.__func__), self.add(value.__self__)]
         if owner := plain_owner(value):
             return ["attribute", self.add(owner[0]), value.__name__]
@@ -302,11 +313,25 @@ class Encoder(ABC):
             return ["record", kind.__name__, list(value._fields), self.add_all(value)]
         if kind in (np.finfo, np.iinfo):
             return self.made(f"numpy.{kind.__name__}", value.dtype)
+        if kind is np.ndindex or kind is itertools.product:
+            return self._product(getattr(value, "_iter", value))
         is_builtin = module_of(kind) == "builtins" and kind is not types.GeneratorType
         if is_builtin and kind in pure.ITERATORS:
             make, args, *rest = value.__reduce__()
             return self.made(f"builtins.{make.__name__}", *args, state=rest[0] if rest else None)
         return None
+
+    def _product(self, value: Any) -> Node | None:
+        """Return the node of an ``itertools.product``. Its latest items tell how far it is."""
+        parts = [each for each in gc.get_referents(value) if type(each) is tuple]
+        if type(value) is not itertools.product or len(parts) != 2:
+            return None
+        taken = 0
+        for pool, item in zip(*parts, strict=True):
+            if len(places := [place for place, each in enumerate(pool) if each is item]) != 1:
+                return None
+            taken = taken * len(pool) + places[0]
+        return ["product", self.add(parts[0]), taken + 1]
 
 
 _OF_TUPLES = ("_fields", "_field_defaults", "_make", "_replace", "_asdict")

@@ -93,6 +93,13 @@ def _quiet(modes: dict[str, Any]) -> dict[str, Any]:
     return (hushed if quiet.get("all") == "ignore" else {}) | quiet
 
 
+class OpenErrorState:
+    """Stands for an ``np.errstate`` that was open at a checkpoint. After it, no error raises."""
+
+    def __exit__(self, *details: Any) -> None:
+        _seterr(all="ignore")
+
+
 class _Joiner:
     """``np.r_`` or ``np.c_``, which would look up a lone string's names in the caller's frame."""
 

@@ -22,10 +22,10 @@ class Program:
         self.files = {each.file: each for each in files}
         self.modules = {each.module: each.file for each in files}
         self.packages = {name.rpartition(".")[0] for name in self.modules}
-        self._is_known = [[line not in each.unknown for line in each.lines] for each in files]
-        self.lines = [
-            (each.file, line) for each in files for line in each.lines if line not in each.unknown
-        ]
+        unknown = {(each.file, line) for each in files for line in each.unknown}
+        self._is_known = [[(x.file, line) not in unknown for line in x.lines] for x in files]
+        every = ((each.file, line) for each in files for line in each.lines)
+        self.lines = [line for line in every if line not in unknown]
         self.index = {line: place for place, line in enumerate(self.lines)}
         self._text_of = text_of
         self._sources: dict[int, Source] = {}

@@ -10,6 +10,7 @@ from pijit.errors import TraceError
 from pijit.interpreter.frames import needs
 from pijit.interpreter.machine import Machine, Snapshot
 from pijit.interpreter.placeholders import Control, Lost, Outside
+from pijit.utils.allocator import keep_freed_memory
 from pijit.utils.muting import muted
 from pijit.utils.recursion import add_recursion_headroom
 
@@ -88,6 +89,7 @@ class Replay:
         damaged: Callable[[object], TraceError],
         waiting: Callable[[Machine], None],
     ) -> None:
+        keep_freed_memory()
         self.machine, self._waiting = machine, waiting
         self._turns = turns = _Turns(machine)
         self.close = weakref.finalize(self, turns.close)

@@ -3,6 +3,7 @@
 import ast
 import collections
 import dataclasses
+import itertools
 from collections.abc import Callable
 from types import CellType, MethodType
 from typing import Any, Protocol
@@ -191,6 +192,11 @@ class Decoder:
         elif state is not None and generator_state(made) is not None:
             set_generator_state(made, self.get(state))
         return made
+
+    def _make_product(self, pools: Ref, taken: int) -> Any:
+        items = itertools.product(*self.get(pools))
+        next(itertools.islice(items, taken, taken), None)
+        return items
 
     def _make_namespace(self, attributes: dict[str, Ref]) -> Any:
         made = self._shell(objects.SimpleNamespace())

@@ -12,9 +12,19 @@ from pijit.checkpoints.heap import Encoder, Node, TooLarge, generator_state, rai
 from pijit.checkpoints.sources import place_of
 from pijit.interpreter import objects
 from pijit.interpreter.frames import Frame, Function, Generator, GeneratorManager, ManagerFunction
+from pijit.interpreter.library import OpenErrorState
 from pijit.interpreter.machine import Machine, Snapshot
 from pijit.interpreter.placeholders import Placeholder
 from pijit.trace.checkpoints import SavedFrame, State
+
+
+def _is_guard(value: Any) -> bool:
+    """Return whether a value is what ``objects`` has put around a class's ``__getattr__``."""
+    return (
+        type(value) is FunctionType
+        and hasattr(value, "__wrapped__")
+        and value.__name__ == "__getattr__"
+    )
 
 
 class _ReplayEncoder(Encoder):
@@ -24,6 +34,9 @@ class _ReplayEncoder(Encoder):
 
     def is_users_class(self, cls: type) -> bool:
         return objects.is_made(cls)
+
+    def is_users_function(self, value: Any) -> bool:
+        return type(value) in (Function, ManagerFunction) or _is_guard(value)
 
     def own_node(self, value: Any) -> Node | None:
         kind = type(value)
@@ -39,6 +52,8 @@ class _ReplayEncoder(Encoder):
             return ["namespace", self.add_named(vars(value))]
         if kind is objects.Module:
             return ["module", value.file]
+        if kind is OpenErrorState:
+            return ["outside", "numpy.errstate", True]
         if kind is ManagerFunction:
             return self.made("contextlib.contextmanager", value.function)
         if kind is GeneratorManager:
@@ -54,8 +69,7 @@ class _ReplayEncoder(Encoder):
                 self.add_all(value.defaults),
                 *named,
             ]
-        is_guard = kind is FunctionType and value.__name__ == "__getattr__"
-        return self.own_node(value.__wrapped__) if is_guard else None
+        return self.own_node(value.__wrapped__) if _is_guard(value) else None
 
     def _generator(self, value: Generator) -> Node:
         frame = value.frame

@@ -24,6 +24,7 @@ from pijit.interpreter.frames import (
     Frame,
     Generator,
 )
+from pijit.interpreter.library import OpenErrorState
 from pijit.interpreter.placeholders import (
     Control,
     Outside,
@@ -362,7 +363,9 @@ class StatementCompiler(ExpressionCompiler):
                 if store:
                     store(frame, value)
             if type(manager := frame.blocks[item]) is Placeholder:
-                return body(frame)
+                if manager.why != "numpy.errstate":
+                    return body(frame)
+                manager = frame.blocks[item] = OpenErrorState()
             try:
                 signal = body(frame)
             except Control:

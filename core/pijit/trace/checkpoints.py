@@ -14,6 +14,7 @@ NAN, OVERFLOW, WARNING, EXCEPTION, EXIT, OUTPUT = MARKS = (
 )
 NOT_KEPT = "nothing reads it again, so the checkpoint left it out"
 """Why a variable was dropped, if an earlier checkpoint leads to its value."""
+NO_ROOM = "the checkpoint had no room for it"
 GLOBAL_GENERATORS = ("numpy.random", "random")
 """What an event's changes call the generators behind those modules' functions."""
 Key = tuple[Int, Int, Int, Int]

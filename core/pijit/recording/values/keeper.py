@@ -39,6 +39,7 @@ from pijit.trace import format
 from pijit.trace.checkpoints import Checkpoint, Command, Event, Run, Visit
 from pijit.trace.writer import TraceWriter
 from pijit.utils.classes import mro
+from pijit.utils.interrupts import DeferredInterrupt
 
 _WARNINGS: Any = warnings
 _FIRST_VISITS = 3
@@ -372,6 +373,17 @@ class Keeper:
         self.pace.plan_next(start, self._shelf.least_gap)
 
     def _write(self, line: Line | None = None) -> None:
+        """Bring the trace up to date. An interrupt waits, as it would end the recording."""
+        interrupts = DeferredInterrupt()
+        interrupts.hold_signals()
+        try:
+            self._write_rows(line)
+        finally:
+            interrupts.release_signals()
+        if interrupts.interrupt is not None:
+            raise interrupts.take_interrupt()
+
+    def _write_rows(self, line: Line | None) -> None:
         start, writer = perf_counter(), self._store.writer
         self._shelve_events()
         self.modules.loaded()

@@ -44,7 +44,9 @@ class UsersModule:
 
     def described(self) -> CountedFile:
         unknown = [n for n, line in self.lines.items() if not line.is_exact or n in self.shared]
-        return CountedFile(self.file, self.name, [*self.lines], unknown, self.counted.has_functions)
+        return CountedFile(
+            self.file, self.name or "?", [*self.lines], unknown, self.counted.has_functions
+        )
 
     def share(self, line: int, name: str) -> None:
         """Note that another thread has entered a function, whose visits then have no order."""
@@ -65,22 +67,27 @@ class UsersModules:
         self.by_path: dict[str, UsersModule] = {}
         self.lines: list[Line] = []
         self._by_name: dict[str, UsersModule] = {}
+        self._has_new = False
+        self._scopes: dict[tuple[str, str, int], list[Scope]] = {}
+        """By the file, the name and the first line of their code."""
         self._are_outside: dict[int, tuple[type, bool]] = {}
 
     def add(self, module: UsersModule) -> None:
         self.by_path[module.path] = module
         self.lines += module.lines.values()
+        for scope in module.source.functions.values():
+            self._scopes.setdefault((module.path, scope.name, _first_line(scope)), []).append(scope)
+        self._has_new = True
 
     def loaded(self) -> list[UsersModule]:
         """Return those that Python has made a module for."""
-        if any(not each.name for each in self.by_path.values()):
+        if self._has_new:
+            self._has_new = False
             for name, module in list(sys.modules.items()):
                 space = vars(module) if type(module) is types.ModuleType else {}
                 path = space.get("__file__")
                 if (own := self.by_path.get(path) if type(path) is str else None) and not own.name:
                     own.name, own.globals, self._by_name[name] = name, space, own
-            for each in self.by_path.values():
-                each.name = each.name or "?"
         return [each for each in self.by_path.values() if each.globals]
 
     def source_of(self, path: str) -> Source | None:
@@ -107,7 +114,8 @@ class UsersModules:
         return next((each for each in self.loaded() if each.globals is vars(module)), None)
 
     def is_users_class(self, cls: type) -> bool:
-        self.loaded()
+        if self._has_new:
+            self.loaded()
         return module_of(cls) in self._by_name
 
     def is_users_function(self, function: types.FunctionType) -> bool:
@@ -118,10 +126,7 @@ class UsersModules:
     def scope_of(self, code: types.CodeType) -> Scope | None:
         """Return the function or the lambda of the user's that some code is for."""
         code = original_of(code)
-        functions = self.by_path[code.co_filename].source.functions.values()
-        found = [
-            x for x in functions if x.name == code.co_name and _first_line(x) == code.co_firstlineno
-        ]
+        found = self._scopes.get((code.co_filename, code.co_name, code.co_firstlineno), [])
         if len(found) > 1:
             extent = extent_of(code)
             bodies = ((x, x.node.body) for x in found if isinstance(x.node, ast.Lambda))

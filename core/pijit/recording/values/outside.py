@@ -1,6 +1,7 @@
 """Listens to the probes, and records what the user's code gets that a replay could not compute."""
 
 import ast
+import pickle
 import types
 import zlib
 from collections.abc import Mapping
@@ -65,10 +66,7 @@ def _fingerprint(value: Any, modules: UsersModules, depth: int = 2) -> Any:
         data = bytes_of(value)
         return zlib.crc32(value.tobytes() if data is None else data.data)
     if (state := generator_state(value)) is not None:
-        key = state["state"].get("key") if type(state) is dict else None
-        return (
-            state if key is None else (key.tobytes(), state["state"].get("pos"), state.get("gauss"))
-        )
+        return pickle.dumps(state)
     if kind is dict or (modules.is_users_class(kind) and not issubclass(kind, type)):
         items = list((value if kind is dict else attributes_of(value)).values())
     elif kind is list or kind is tuple:

@@ -7,7 +7,7 @@ from pijit.ir.exits import NEVER
 REPLAY_SECONDS = 0.25
 """What a replay from one checkpoint to the next should take."""
 _SECONDS_OF_A_VISIT = 2e-6
-_GAIN_OF_COMPILING = 4
+_GAIN_OF_COMPILING = 5
 """About how many times as long NumPy takes over the arrays of a compiled loop."""
 _RUN_PER_COST, _RUN_PER_WRITE = 12, 20
 """The program runs this many times as long as a checkpoint took, and as writing did."""
@@ -25,7 +25,7 @@ class Pace:
         self.is_racing = False
         """Whether compiled loops visit lines so fast that checkpoints must come between polls."""
         self._began = self._last = self._wanted = perf_counter()
-        self._next_write = self._began + _LEAST_BETWEEN_WRITES
+        self._next_write = self._began + _LEAST_BETWEEN_WRITES / 4
         self._clock = self._cost = self._spent = 0.0
         self._is_unsure = False
         self._visits, self._rate = 0, 1.0

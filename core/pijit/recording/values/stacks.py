@@ -10,7 +10,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from operator import length_hint
 from types import CellType, CodeType, FrameType, MethodType
 from typing import Any
@@ -119,6 +119,7 @@ def _without_counters(iterator: Any) -> Any:
     return _without_counters(gate.holder[0]) if gate else iterator
 
 
+@lru_cache(1024)
 def _locate(source: Source, name: str, position: Position) -> tuple[Scope, ast.stmt] | None:
     """Return the innermost scope of a name that holds a position, and its statement there."""
     scopes = [each for each in source.functions.values() if each.name == name]

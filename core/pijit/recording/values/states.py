@@ -6,6 +6,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +20,7 @@ from pijit.auto.probing import key_of
 from pijit.capture.bytecode.instructions import NULL
 from pijit.capture.model.exits import ResumedIterator
 from pijit.capture.registry import JitWrapper
+from pijit.checkpoints import pure
 from pijit.checkpoints.arrays import Array
 from pijit.checkpoints.heap import Dropped, Encoder, Node, generator_state, outside, raising_errors
 from pijit.checkpoints.sources import dotted_name, place_of
@@ -27,6 +29,7 @@ from pijit.recording.values.stacks import UsersFrame, pending_call, real_frame
 from pijit.trace.checkpoints import NOT_KEPT, Ref, SavedFrame, State
 
 UNUSED = Dropped(NOT_KEPT)
+_set_before_use = lru_cache(256)(set_before_use)
 _LARGE = 1 << 14
 """The bytes from which an array is left out, if the next trip makes it again."""
 _KEPT_SPECIAL_NAMES = ("__name__", "__file__", "__package__", "__all__", "__version__")
@@ -47,6 +50,10 @@ class RealEncoder(Encoder):
 
     def is_users_class(self, cls: type) -> bool:
         return self._modules.is_users_class(cls)
+
+    def is_users_function(self, value: Any) -> bool:
+        is_function = type(value) is types.FunctionType or issubclass(type(value), JitWrapper)
+        return is_function and not self._modules.is_outside(value) and not pure.name_of(value)
 
     def own_node(self, value: Any) -> Node | None:
         kind = type(value)
@@ -116,7 +123,7 @@ def _made_again(frame: UsersFrame, variables: dict[str, Any]) -> list[str]:
         return []
     target = {name.id for name in names_in([loop.target] if isinstance(loop, ast.For) else [])}
     shared = frame.source.used_by_functions if frame.scope.parent is None else frame.scope.cells
-    fresh = set_before_use(loop) - shared - target
+    fresh = _set_before_use(loop) - shared - target
     arrays = ((name, variables.get(name)) for name in fresh if frame.is_starting)
     return [name for name, x in arrays if type(x) is np.ndarray and x.nbytes >= _LARGE]
 

@@ -11,7 +11,6 @@ from pijit.checkpoints.scopes import Scope
 from pijit.checkpoints.sources import first_statement
 from pijit.interpreter.frames import Frame
 from pijit.interpreter.placeholders import Placeholder
-from pijit.trace.checkpoints import NOT_KEPT
 from pijit_inspector.queries.run.timeline import Playback, Timeline
 
 UNBOUND: Any = object()
@@ -19,7 +18,7 @@ UNBOUND: Any = object()
 
 
 def is_left_out(value: Any) -> bool:
-    return type(value) is Placeholder and value.why == NOT_KEPT
+    return type(value) is Placeholder and not value.is_object and "checkpoint" in value.why
 
 
 def _is_alone(variables: dict[str, Any], name: str) -> bool:
@@ -85,7 +84,7 @@ class Recaller:
                     for x in wanted
                     if (key := (place, frame.scope, x)) in self._settled
                 }
-            for earlier in range(place, -1, -1):
+            for earlier in dict.fromkeys([place, max(place - 1, 0), 0]):
                 wanted = [name for name in wanted if name not in found]
                 if wanted and (is_thorough or earlier == latest - 1):
                     there = self._variables(earlier, replay.machine.time, frame, depth)
