@@ -17,8 +17,8 @@ from pijit.trace.writer import TraceWriter
 
 MOST_CHECKPOINTS = 1000
 _INLINE_BYTES, _SAMPLE_BYTES, _BYTES_OF_A_ROW = 256, 1024, 64
-_LAST_SECONDS, _MOST_IN_THE_TAIL = 0.1, 4
-"""The checkpoints for this much of a replay, at the end of the run, stay if there is room."""
+_SPARED_SECONDS, _MOST_SPARED = 0.1, 5
+"""The checkpoints for this much of a replay stay, before the first NaN and before the end."""
 _WEIGHT_AFTER_A_GAP = 16
 
 
@@ -113,43 +113,49 @@ class Shelf:
                     self._unwanted.append(row)
         entry.rows, entry.size = [], 0
 
-    def _lead_up(self) -> list[_Entry]:
-        """Return the last two checkpoints before the first NaN, and the one after it."""
-        before = sum(self._precedes_nan(each.head) for each in self._checkpoints)
-        return self._checkpoints[max(before - 2, 0) : before + 1] if before else []
+    def _stretch_up_to(self, end: int) -> list[_Entry]:
+        """Return the last checkpoints before a place, back to one that some work has followed."""
+        all = self._checkpoints[:end]
+        earlier = sum(each.clock <= all[-1].clock - _SPARED_SECONDS for each in all)
+        return all[max(earlier - 2, len(all) - _MOST_SPARED, 0) :]
+
+    def _worth(self, checkpoint: Checkpoint, lost: Callable[[int], bool]) -> float:
+        """Return by how much to multiply the stretch that would be left without a checkpoint."""
+        if lost(checkpoint.events):
+            return 1 / _WEIGHT_AFTER_A_GAP
+        return _WEIGHT_AFTER_A_GAP if checkpoint.follows_gap or lost(checkpoint.events - 1) else 1
 
     def _drop_checkpoint(self, spared: Collection[_Entry]) -> bool:
         """Drop the checkpoint that leaves the shortest stretch, and return if there was one."""
-        all, best = self._checkpoints, None
+        all, kept = self._checkpoints, {each.head.id for each in self._chunks if each.rows}
+        choices = []
         for place in (n for n in range(1, len(all)) if all[n] not in spared):
             gap = all[min(place + 1, len(all) - 1)].clock - all[place - 1].clock
-            score = gap * (_WEIGHT_AFTER_A_GAP if all[place].head.follows_gap else 1)
-            best = min(best or (score, place, gap), (score, place, gap))
-        if best is not None:
-            self.least_gap = (
-                max(self.least_gap, best[2] / 2)
-                if not all[best[1]].head.follows_gap
-                else self.least_gap
+            worth = self._worth(
+                all[place].head, lambda n: 0 <= n < self.next_chunk and n not in kept
             )
-            self._release(all.pop(best[1]))
-        return best is not None
+            choices.append((gap * worth, place, gap if worth == 1 else 0))
+        if choices:
+            _, place, gap = min(choices)
+            self.least_gap = max(self.least_gap, gap / 2)
+            self._release(all.pop(place))
+        return bool(choices)
 
-    def _drop_events(self, spared: Collection[range]) -> bool:
-        """Drop the oldest events, and return if there were any. A lost chunk marks their place."""
-        for place, entry in enumerate(self._chunks):
-            if entry.rows and not any(entry.head.id in each for each in spared):
-                self._release(entry)
-                entry.head = EventChunk(entry.head.id, entry.head.first, False)
-                if place and not self._chunks[place - 1].head.is_kept:
-                    del self._chunks[place]
-                return True
-        return False
+    def _drop_events(self, ends: list[int]) -> bool:
+        """Drop the chunk that is furthest before all of some ends, and return if there was one."""
 
-    def _tail(self) -> list[_Entry]:
-        """Return the last checkpoint that some work has followed, and those after it."""
-        all = self._checkpoints
-        earlier = sum(each.clock <= all[-1].clock - _LAST_SECONDS for each in all)
-        return all[max(earlier - 1, len(all) - _MOST_IN_THE_TAIL, 0) :]
+        def distance(chunk: _Entry) -> int:
+            return min(end - int(chunk.head.id) for end in ends if end > chunk.head.id)
+
+        furthest = max((each for each in self._chunks if each.rows), key=distance, default=None)
+        if furthest is not None:
+            self._release(furthest)
+            furthest.head = EventChunk(furthest.head.id, furthest.head.first, False)
+            pairs = itertools.pairwise([None, *self._chunks])  # One lost chunk marks a run of them.
+            self._chunks = [
+                own for last, own in pairs if own and (own.rows or not last or last.rows)
+            ]
+        return furthest is not None
 
     def _thin(self) -> None:
         """Drop rows until the rest fit.
@@ -158,21 +164,19 @@ class Shelf:
         takes longer to reach.
         """
         while self.size > self.room() or len(self._checkpoints) > MOST_CHECKPOINTS:
-            lead_up, tail = self._lead_up(), self._tail()
-            is_past = bool(lead_up) and not self._precedes_nan(lead_up[-1].head)
-            end = lead_up[-1].head.events if is_past else self.next_chunk
-            to_nan = range(lead_up[0].head.events if lead_up else end, end)
-            to_end = range(tail[0].head.events if tail else 0, self.next_chunk)
+            all = self._checkpoints
+            before = sum(self._precedes_nan(each.head) for each in all)
+            lead_up, tail = self._stretch_up_to(before), self._stretch_up_to(len(all))
+            after_nan = all[before : before + 1] if before else []
+            ends = [self.next_chunk, *(each.head.events for each in after_nan)]
             are_many = 2 * sum(each.size for each in self._chunks) > self.room()
-            before_nan = [each for each in lead_up if self._precedes_nan(each.head)][-1:]
             has_dropped = (
-                (are_many and self._drop_events([to_nan, to_end]))
-                or self._drop_checkpoint([*lead_up, *tail])
-                or self._drop_checkpoint([*before_nan, *tail[:1]])
-                or (are_many and self._drop_events([to_nan]))
-                or self._drop_checkpoint(before_nan)
+                (are_many and self._drop_events(ends))
+                or self._drop_checkpoint([*lead_up, *after_nan, *tail])
+                or self._drop_checkpoint([*lead_up[:1], *tail[:1]])
+                or self._drop_checkpoint(lead_up[:1])
                 or self._drop_checkpoint([])
-                or self._drop_events([])
+                or self._drop_events(ends)
             )
             if not has_dropped:
                 return

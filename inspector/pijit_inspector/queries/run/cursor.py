@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from pijit.interpreter.frames import Frame
 from pijit.interpreter.machine import Machine
 from pijit.interpreter.objects import is_special
-from pijit.trace.checkpoints import Visit
-from pijit_inspector.queries.run.evaluating import Expression
+from pijit.trace.checkpoints import NO_ROOM, Visit
+from pijit_inspector.queries.run.evaluating import EvaluationError, Expression
 from pijit_inspector.queries.run.recalling import UNBOUND, Recaller, is_left_out
 from pijit_inspector.queries.run.timeline import Playback, Start, Timeline, Unreachable, Verdict
 
@@ -180,6 +180,13 @@ class Cursor:
         variables, machine = self.recalled_for(expression, depth), self.machine
         try:
             return expression.value(machine, variables)
+        except EvaluationError as error:
+            if NO_ROOM not in str(error):
+                raise
+            whole = self.timeline.begin(self.timeline.starts[0], self.time)
+            if not self.timeline.advance(whole, self.time):
+                raise
+            return expression.value(whole.machine, scope_of(whole.machine.frames[depth]))
         finally:
             if expression.may_write(variables):
                 self._replay = None

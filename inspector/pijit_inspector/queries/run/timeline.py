@@ -367,7 +367,7 @@ class Timeline:
     def _check(self, start: Start) -> Verdict:
         later = next((each for each in self.starts if each.time > start.time), None)
         if later is None:
-            return Verdict(False, "recomputed, with no later checkpoint to check it against")
+            return Verdict(False, "recomputed, and not checked, as no checkpoint follows")
         replayed, real = self.begin(start, later.time), self.begin(later)
         is_paused = self.advance(replayed, later.time)
         ours, theirs = replayed.machine, real.machine
