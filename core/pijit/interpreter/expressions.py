@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from pijit.checkpoints.names import SEEDERS
 from pijit.checkpoints.scopes import CLASS_CELL, Scope
 from pijit.checkpoints.sources import Source
-from pijit.interpreter.frames import Evaluate, Frame, Function
+from pijit.interpreter.frames import Evaluate, Frame, Function, needs
 from pijit.interpreter.library import power
 from pijit.interpreter.objects import read_attribute, write_attribute
 from pijit.interpreter.placeholders import Lost, Outside, Placeholder, library_object, unknown_after
@@ -74,6 +74,10 @@ class Observer(Protocol):
         """See that an array is about to get what that expression wrote to it in the run."""
 
 
+def _none(frame: Frame) -> None:
+    return None
+
+
 def items_of(iterable: Any) -> Any:
     """Return an iterator for a loop. The items of a library's object come from the trace."""
     return iterable if type(iterable) is Placeholder else iter(iterable)
@@ -122,34 +126,32 @@ class ExpressionCompiler:
 
     def _operation(self, node: ast.AST, do: Callable[..., Any], *parts: ast.expr) -> Evaluate:
         """Compile ``do`` of one or two operands. With a placeholder, the trace has the result."""
-        first, second = self.expression(parts[0]), parts[1:] and self.expression(parts[1])
+        first, second = self.expression(parts[0]), self.expression(parts[1]) if parts[1:] else _none
 
         def unary(frame: Frame) -> Any:
-            operand = first(frame)
             try:
-                return do(operand)
+                return do(first(frame))
             except Outside as outside:
                 return frame.machine.from_outside(frame, node, outside, False)
 
         def binary(frame: Frame) -> Any:
-            operands = [first(frame), second(frame)]  # type: ignore[operator]
-            try:  # Popped, an operand is a temporary that NumPy may reuse, as in the real run.
-                return do(operands.pop(0), operands.pop())
+            try:
+                return do(first(frame), second(frame))
             except Outside as outside:
                 return frame.machine.from_outside(frame, node, outside, False)
 
-        return binary if second else unary
+        return binary if len(parts) == 2 else unary
 
     def _unknown_if_undecided(self, node: ast.expr, evaluate: Evaluate) -> Evaluate:
         """Let an expression that makes no call be unknown, if it depends on a placeholder."""
-        calls = (x for x in ast.walk(node) if isinstance(x, ast.Call | ast.NamedExpr))
-        if any(calls):
-            return evaluate
+        has_effects = any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(node))
 
         def evaluate_or_give_up(frame: Frame) -> Any:
             try:
                 return evaluate(frame)
             except Outside as outside:
+                if has_effects:
+                    raise Lost(needs(outside, node.lineno)) from None
                 return unknown_after(outside.placeholder)
 
         return evaluate_or_give_up
@@ -171,7 +173,7 @@ class ExpressionCompiler:
 
     def _Slice(self, node: ast.Slice) -> Evaluate:
         parts = (node.lower, node.upper, node.step)
-        start, stop, step = (self.expression(x) if x else lambda frame: None for x in parts)
+        start, stop, step = (self.optional(each) or _none for each in parts)
         return lambda frame: slice(start(frame), stop(frame), step(frame))
 
     def _BinOp(self, node: ast.BinOp) -> Evaluate:
@@ -230,7 +232,7 @@ class ExpressionCompiler:
         starred = [isinstance(each, ast.Starred) for each in nodes]
         parts = [self.expression(x.value if isinstance(x, ast.Starred) else x) for x in nodes]
         if not any(starred):
-            return lambda frame: [each(frame) for each in parts]
+            return _listing(parts)
 
         def spread(frame: Frame) -> list[Any]:
             found: list[Any] = []
@@ -460,6 +462,16 @@ class ExpressionCompiler:
                 store(frame, item)
 
         return unpack
+
+
+def _listing(parts: list[Evaluate]) -> Callable[[Frame], list[Any]]:
+    """Return what evaluates each part. The usual lengths are spared a comprehension's own call."""
+    match parts:
+        case [only]:
+            return lambda frame: [only(frame)]
+        case [first, second]:
+            return lambda frame: [first(frame), second(frame)]
+    return lambda frame: [each(frame) for each in parts]
 
 
 def _has_no_seed(callee: Any, arguments: list[Any]) -> bool:

@@ -105,7 +105,7 @@ class Frame:
         try:
             signal = machine.body_of(self.source, self.scope)(self)
         except Outside as outside:
-            raise Lost(needs(outside, self)) from None
+            raise Lost(needs(outside, self.statement.lineno)) from None
         except Lost:
             raise
         except BaseException:
@@ -115,10 +115,11 @@ class Frame:
         return signal
 
 
-def needs(outside: Outside, frame: Frame) -> str:
+def needs(outside: Outside, line: int) -> str:
+    """Say why a replay has ended at a line."""
     value = outside.placeholder
     what = f"something from {value.why}" if value.is_object else f"a value, but {value.why}"
-    return f"line {frame.statement.lineno} needs {what}"
+    return f"line {line} needs {what}"
 
 
 class Function:

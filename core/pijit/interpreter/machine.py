@@ -48,6 +48,8 @@ class Machine:
         self.on_limit: Callable[[], None] = lambda: None
         self.index = 0
         """During a pause, the place among ``counts`` of the line that is about to be visited."""
+        self.stride = 1
+        """A test of a replay may set this, to be asked again only after so many visits."""
         self.events = (0, 0)
         self.float_errors: list[tuple[int, str]] = []
         """The time of the latest visit that had a floating-point error, with each of its errors."""

@@ -182,11 +182,13 @@ def read_attribute(owner: Any, name: str) -> Any:
     if kind is np.ndarray and name in _OF_ARRAYS:
         return getattr(owner, name)
     if issubclass(kind, Module):
-        return owner.read(name)
+        return owner.globals[name] if name in owner.globals else owner.read(name)
     if kind is Placeholder:
         raise Outside(owner)
     if name == "__class__":
         return type_of(owner)
+    if name[:1] != "_" and name != "obj" and kind in _made:
+        return getattr(owner, name)
     is_class = issubclass(kind, type)
     if is_made(kind) or (is_class and is_made(owner)) or kind is super:
         return _of_users_object(owner, kind, name)

@@ -30,7 +30,7 @@ class _Turns:
     """What a replay's thread shares with its owner. The thread does not keep the owner alive."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, self.until, self.stride = machine, -1.0, 1.0
+        self.machine, self.until = machine, -1.0
         self.test: Test | None = None
         self.go, self.paused = queue.SimpleQueue[None](), threading.Lock()
         self.paused.acquire()
@@ -46,7 +46,7 @@ class _Turns:
             self.go.get()
         if self.is_closed:
             raise _Closed
-        machine.limit = min(self.until, machine.time + self.stride) if self.test else self.until
+        machine.limit = min(self.until, machine.time + machine.stride) if self.test else self.until
 
     def close(self) -> None:
         self.is_closed, self.machine.limit = True, 0
@@ -65,7 +65,7 @@ class _Turns:
                 resume()
             self.ending = Lost("the program had ended")
         except Outside as outside:
-            self.ending = Lost(needs(outside, machine.frames[-1]))
+            self.ending = Lost(needs(outside, machine.frames[-1].statement.lineno))
         except (Lost, TraceError) as error:
             self.ending = error.with_traceback(None)
         except BaseException as error:
@@ -120,9 +120,9 @@ class Replay:
         if isinstance(self._turns.ending, TraceError):
             raise self._turns.ending
 
-    def advance(self, until: float = math.inf, test: Test | None = None, stride: int = 1) -> bool:
-        """Run on to a time, or until a test of every ``stride``th visit holds. Return if paused."""
+    def advance(self, until: float = math.inf, test: Test | None = None) -> bool:
+        """Run on to a time, or until a test of each later visit holds. Return if paused."""
         if not self.why_ended and until > self.machine.time:
-            self._turns.until, self._turns.test, self._turns.stride = until, test, stride
+            self._turns.until, self._turns.test, self.machine.stride = until, test, 1
             self._take_turn()
         return not self.why_ended

@@ -4,9 +4,8 @@ import ast
 import bisect
 import math
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
-from time import perf_counter
 from typing import NamedTuple
 
 from pijit.checkpoints.sources import first_line_of
@@ -18,7 +17,7 @@ from pijit.interpreter.program import Program
 from pijit.interpreter.recorded import RecordedRun, index_of
 from pijit.interpreter.replay import Replay, Test
 from pijit.trace.checkpoints import Checkpoint, Mark, Run, Visit
-from pijit_inspector.queries.run.snapshots import Snapshots
+from pijit_inspector.queries.run.snapshots import Snapshots, SnapshotTaker
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.privacy import holds_values
 from pijit_inspector.queries.store.trace import QueryError, Trace
@@ -26,7 +25,6 @@ from pijit_inspector.queries.store.wording import abridged, byte_size, counted
 
 _EARLIER_STARTS = 4
 """How many checkpoints are tried, besides the first, if the latest does not lead to a visit."""
-_STRIDE = 4
 _ROUNDING = 1e-6
 
 
@@ -190,18 +188,20 @@ class Timeline:
 
     def advance(self, replay: Playback, until: int, test: Test | None = None) -> bool:
         """Run a replay on to a time, or until a test holds, and take snapshots on the way."""
-        snapshots, origin = self.snapshots, replay.start.checkpoint.id
-        if not snapshots.is_on:
-            return replay.advance(until, test)
-        due = perf_counter() + snapshots.wait
+        if test is None:
+            return self._approach(replay, until, lambda at: until - at.time, lambda at: False)
+        keep = SnapshotTaker(self.snapshots, replay.start.checkpoint.id).keep_if_due
+        return replay.advance(until, lambda at: keep(at) or test(at))
 
-        def keep_and_test(machine: Machine) -> bool | None:
-            nonlocal due
-            if perf_counter() >= due and snapshots.take(origin, machine):
-                due = perf_counter() + snapshots.wait
-            return test and test(machine)
+    def _approach(
+        self, replay: Playback, until: int, left: Callable[[Machine], int], test: Test
+    ) -> bool:
+        """Do the same, given how many visits are at least ``left`` before the test can hold.
 
-        return replay.advance(until, keep_and_test, 1 if test else _STRIDE)
+        It takes snapshots only near there, and passes over the visits in between at full speed.
+        """
+        taker = SnapshotTaker(self.snapshots, replay.start.checkpoint.id)
+        return replay.advance(until, lambda at: taker.approach(at, left(at)) or test(at))
 
     def _candidates(self, latest: int) -> list[Start]:
         """Return the latest start, and some earlier ones from which a replay can go all the way."""
@@ -324,11 +324,21 @@ class Timeline:
         first = max(
             (x.time for x in kept if x and x.snapshot.counts[index] <= before), default=start.time
         )
-        found = self.scan(first, last, lambda at: at.index == index and at.counts[index] == before)
-        if found is None:
-            self.replay_at(max(last - 1, first))
-            raise Unreachable("a replay takes another path than the run did")
-        return found
+
+        def is_there(at: Machine) -> bool:
+            return at.index == index and at.counts[index] == before
+
+        while first < last:
+            replay = self.replay_at(first)
+            machine = replay.machine
+            if is_there(machine) or self._approach(
+                replay, last, lambda at: before - at.counts[index], is_there
+            ):
+                if is_there(machine):
+                    return replay
+                break
+            first = max(machine.time, first + 1)
+        raise Unreachable("a replay takes another path than the run did")
 
     def nearest(self, visit: Visit) -> Visit | None:
         """Return the nearest visit of the same line that the trace can give."""
@@ -368,8 +378,9 @@ class Timeline:
         later = next((each for each in self.starts if each.time > start.time), None)
         if later is None:
             return Verdict(False, "recomputed, and not checked, as no checkpoint follows")
-        replayed, real = self.begin(start, later.time), self.begin(later)
-        is_paused = self.advance(replayed, later.time)
+        replayed, real = self.begin(start), self.begin(later)
+        taker = SnapshotTaker(self.snapshots, start.checkpoint.id)  # For steps back from anywhere.
+        is_paused = replayed.advance(later.time, lambda at: taker.approach(at, None))
         ours, theirs = replayed.machine, real.machine
         if not is_paused and ours.time <= later.time and "had ended" not in replayed.why_ended:
             return Verdict(False, f"recomputed, and not checked, as {replayed.why_ended}")
