@@ -64,6 +64,8 @@ flags.reverse()
 big = factorial(6)
 doubled = body.twice
 a, (b, *rest) = 0.125, body.u
+point = collections.namedtuple('Point', 'x y')(other, y=small)
+best = max(heavy, 0.5)
 drawn = random.random()
 outer = os.getpid() * 0.5
 whole = np.array([2.75]).astype(int)
@@ -86,6 +88,9 @@ MADE_BY = {
     "doubled": ("mul", "return self.mass * 2", 1),
     "a": ("const", "a, (b, *rest) = 0.125, body.u", 1),
     "b": ("mul", "self.u[step % 5] = self.mass * step", 11),
+    "point.x": ("sub", "other = 5 - 2", 1),
+    "point.y": ("add", "small = 1 + 2", 1),
+    "best": ("sqrt", "heavy = math.sqrt(7.0)", 1),
     "drawn": ("draw", "drawn = random.random()", 1),
     "whole[0]": ("cast", "whole = np.array([2.75]).astype(int)", 1),
 }
@@ -159,7 +164,21 @@ def test_random_programs_give_the_visit_that_last_computed_each_element(tmp_path
     _check_program(tmp_path, seed)
 
 
-def test_a_value_from_before_a_long_loop_needs_few_of_its_visits_taped(tmp_path, monkeypatch):
+@pytest.fixture
+def taped(monkeypatch):
+    """The visits of each tape that is made."""
+    taped, record = [], reels.Reels._record
+
+    def counting(self, *args):
+        reel = record(self, *args)
+        taped.append(reel.stretch.last - reel.stretch.first)
+        return reel
+
+    monkeypatch.setattr(reels.Reels, "_record", counting)
+    return taped
+
+
+def test_a_value_from_before_a_long_loop_needs_few_of_its_visits_taped(tmp_path, taped):
     source = """
         import numpy as np
         def run():
@@ -173,21 +192,31 @@ def test_a_value_from_before_a_long_loop_needs_few_of_its_visits_taped(tmp_path,
             return u
         result = run()
     """
-    taped, record = [], reels.Reels._record
-
-    def counting(self, *args):
-        reel = record(self, *args)
-        taped.append(reel.stretch.last - reel.stretch.first)
-        return reel
-
-    monkeypatch.setattr(reels.Reels, "_record", counting)
-    with asking(tmp_path, source, every=100) as asker:
+    with asking(tmp_path, source, every=20) as asker:
+        asker.timeline.snapshots.is_on = False  # They would cut the tapes by the clock.
         asker.go("return u")
         rate, edge = asker.step("rate"), asker.step("u[0]")
         assert (asker.where(rate), rate.note) == (("rate = 1 / 3", 1), "")
         assert (asker.where(edge), edge.through) == (("u[0] = 2.0 * 4", 1), ("copy",))
         assert "at each checkpoint since" in edge.note
         assert sum(taped) < asker.timeline.end / 4
+
+
+def test_a_plain_number_is_watched_past_stores_to_other_places(tmp_path, taped):
+    source = """
+        import numpy as np
+        u, flags = np.zeros((4, 5)), [0] * 5
+        for step in range(400):
+            u[1 + step % 3, step % 5] = step % 2
+            flags[1 + step % 4] = step % 2
+            u[0, 0 if step == 250 else 1] = 0
+            flags[0 if step == 150 else 1] = 0
+    """
+    with asking(tmp_path, source, every=20) as asker:
+        asker.timeline.snapshots.is_on = False  # They would cut the tapes by the clock.
+        found = [asker.step(each).visit for each in ("u[0, 4]", "u[0, 0]", "flags[0]")]
+        assert [(each.line, each.number) for each in found] == [(2, 1), (6, 251), (7, 151)]
+        assert sum(taped) < asker.timeline.end / 2
 
 
 def test_an_operand_has_the_value_that_it_had_then(tmp_path):

@@ -32,7 +32,8 @@ def test_a_sample_is_current_small_and_holds_no_absolute_path(name):
         assert files == [(f"examples/{name}.py", source)], "run examples/make_sample_traces.py"
     with contextlib.closing(sqlite3.connect(f"{SAMPLES[name].as_uri()}?mode=ro", uri=True)) as db:
         plain = db.execute("SELECT body FROM records UNION SELECT CAST(value AS BLOB) FROM meta")
-        packed = db.execute("SELECT body FROM blobs UNION SELECT body FROM chunks")
+        not_arrays = "SELECT body FROM chunks WHERE kind != 'Piece'"
+        packed = db.execute(f"SELECT body FROM blobs UNION {not_arrays}")
         bodies = [body for (body,) in plain] + [zlib.decompress(body) for (body,) in packed]
     text = re.sub(rb'"base64":"[^"]*"|(?m:^"[\w+/=]*"$)', b"", b"\n".join(bodies))
     assert re.findall(rb"""(?<![\w.)\]])/[\w.-]+/[\w./-]+|\b[A-Z]:\\\\""", text) == []

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pijit.interpreter import objects
-from pijit.interpreter.frames import Frame
+from pijit.interpreter.frames import Frame, Function
 from pijit_inspector.queries.run.origins.notes import Notes
-from pijit_inspector.queries.run.origins.numbers import slot_of_variable
+from pijit_inspector.queries.run.origins.numbers import slot_of_attribute, slot_of_variable
 from pijit_inspector.queries.run.origins.paths import ARRAY_ITERATOR, MISSING
 from pijit_inspector.queries.run.origins.records import SEQUENCES, Kind, Seen, is_same
 
@@ -32,6 +32,16 @@ def bind_arguments(notes: Notes, frame: Frame, call: Seen) -> None:
     names = [each.arg for each in (*given.posonlyargs, *given.args)][is_bound:]
     for name, seen in (dict(zip(names, call.operands, strict=False)) | call.keywords).items():
         notes.numbers.put(slot_of_variable(frame, name), seen)
+
+
+def bind_fields(notes: Notes, call: Seen) -> None:
+    """Tie the fields of a new named tuple or dataclass to the arguments that it was made of."""
+    cls = call.function
+    if not is_users_class(cls) or type(cls.__init__) is Function:
+        return
+    names = getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ())
+    for name, seen in (dict(zip(names, call.operands, strict=False)) | call.keywords).items():
+        notes.numbers.put(slot_of_attribute(call.value, name), seen)
 
 
 def _item(notes: Notes, whole: Seen, place: int, value: Any = MISSING) -> Seen:

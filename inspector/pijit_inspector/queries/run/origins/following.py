@@ -23,7 +23,8 @@ from pijit_inspector.queries.run.origins.records import (
 from pijit_inspector.queries.run.origins.reels import Reel, Reels
 from pijit_inspector.queries.run.origins.rules.explaining import explained
 from pijit_inspector.queries.run.origins.rules.ops import Made, Op
-from pijit_inspector.queries.run.origins.searching import Lead, Point, Search, value_at
+from pijit_inspector.queries.run.origins.searching import Lead, Search, value_at
+from pijit_inspector.queries.run.origins.watching import Point
 from pijit_inspector.queries.run.recalling import is_left_out
 from pijit_inspector.queries.run.timeline import Unreachable
 
@@ -38,6 +39,12 @@ class Place(NamedTuple):
     name: str
     at: Index
     moment: Moment
+    given: Any = None
+    """The expression that was assigned."""
+
+    @property
+    def label(self) -> str:
+        return naming.indexed(self.name, self.at)
 
 
 class Trail:
@@ -88,7 +95,7 @@ class Trail:
             return
         is_part = isinstance(target, ast.Subscript)
         if not (is_part and self.place and self.place.moment is seen.moment):
-            self.place = Place(naming.text_of(target), index, seen.moment)
+            self.place = Place(naming.text_of(target), index, seen.moment, seen.node)
 
     def _of_number(self, notes: Notes, seen: Seen) -> Op | Lead:
         while True:
@@ -140,7 +147,7 @@ class Trail:
             raise Untraceable("no variable held its array when the replay began")
         _, view, index = ways[0]
         alike = [(path, at) for path, each, at in ways if each.dtype == view.dtype]
-        return Lead(list(alike), held(view, index, 0))
+        return Lead(list(alike), held(view, index, 0), view.shape * view.flags.c_contiguous)
 
     def _written(self, by: Seen, array: Any, index: Index) -> None:
         given = (*by.operands, *by.keywords.values())
@@ -150,7 +157,8 @@ class Trail:
             if is_it and address_of(each.value) == address_of(array):
                 whole = naming.in_whole_array(Element(each, index, 0))
                 if name := naming.name_of(whole.seen):
-                    self.place = Place(name, whole.at, by.moment)
+                    node = by.operands[1].node if by.function is operator.setitem else None
+                    self.place = Place(name, whole.at, by.moment, node)
 
     def _compare(self, later: Lead, earlier: Lead) -> None:
         """Learn from a reel that has only handed the number on."""
@@ -177,7 +185,7 @@ class Trail:
                     return _element(reel, holder, path[-1], held, index or ())
                 is_dead |= is_left_out(held)
             if not is_dead:
-                raise Untraceable("a replay from the checkpoint before gives another value")
+                raise Untraceable("a replay from the checkpoint before does not have it there")
             self.search.clear(reel.counts, counts)
             time, counts = reel.stretch.first, reel.counts
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pijit_inspector.queries.arrays.text import index_text, short_text
+from pijit_inspector.queries.arrays.text import short_text
+from pijit_inspector.queries.run.origins.naming import text_of
 from pijit_inspector.queries.run.origins.records import Kind
 from pijit_inspector.queries.run.origins.steps import Operand, Origins, Step
 from pijit_inspector.queries.store.wording import counted
@@ -30,12 +31,22 @@ class Line(NamedTuple):
         return self.steps[0]
 
     @property
+    def doubts(self) -> list[str]:
+        """Why its steps end where they do, or may be in doubt."""
+        return [each.note for each in self.steps if each.note]
+
+    @property
     def remarks(self) -> list[str]:
         """What is to be said of it, besides its source."""
-        through = dict.fromkeys([*self.operand.through, *self.step.through])
-        found = [f"through {', '.join(through)}"] if through else []
-        found += [f"and {counted(self.others, 'smaller term')}"] if self.others else []
-        return found + [each.note for each in self.steps if each.note]
+        step, way = self.step, list[str]()
+        if step.is_update and step.place and step.place.label != self.operand.label:
+            way.append(f"as {step.place.label}")
+        if through := dict.fromkeys(reversed([*self.operand.through, *step.through])):
+            way.append(f"then through {', '.join(through)}")
+        terms = [f"and {counted(self.others, 'smaller term')}"] if self.others else []
+        inner = step.cause if step.cause and step.cause.is_inline else None
+        parts = [f"in which {equation(inner)}"] if inner and len(self.steps) > 1 else []
+        return [*parts, *[", ".join(way)] * bool(way), *terms, *self.doubts]
 
 
 def equation(operand: Operand, digits: int = 6) -> str:
@@ -45,9 +56,11 @@ def equation(operand: Operand, digits: int = 6) -> str:
 def source_of(step: Step) -> str:
     """Write what a step ran, as an assignment if the same statement stored its result."""
     place = step.place
+    if step.kind is Kind.LOOP:
+        return f"for {place.name if place else '…'} in {step.text}"
     if place is None or place.moment is not step.moment or step.is_update:
         return step.text
-    return f"{place.name}{index_text(place.at) if place.at else ''} = {step.text}"
+    return f"{place.label} = {text_of(place.given) or step.text}"
 
 
 def line_of(origins: Origins, operand: Operand) -> Line:

@@ -1,12 +1,14 @@
 """Writes values by the names that the user's source gives them."""
 
 import ast
+import re
 from typing import Any
 
 import numpy as np
 
+from pijit_inspector.queries.arrays.text import index_text
 from pijit_inspector.queries.run.origins.memory import address_of, index_in, root_of
-from pijit_inspector.queries.run.origins.records import Element, Seen
+from pijit_inspector.queries.run.origins.records import Element, Index, Seen
 from pijit_inspector.queries.store.wording import clipped, printable
 
 _LONGEST = 400
@@ -14,6 +16,16 @@ _LONGEST = 400
 
 def text_of(node: Any) -> str:
     return "" if node is None else printable(clipped(ast.unparse(node), _LONGEST))
+
+
+def indexed(text: str, index: Index) -> str:
+    """Write an element of an expression, in brackets if it needs them."""
+    if not index:
+        return text
+    outline = text
+    while (shorter := re.sub(r"\([^][()]*\)|\[[^][()]*\]", "_", outline)) != outline:
+        outline = shorter
+    return (text if re.fullmatch(r"[\w.]+", outline) else f"({text})") + index_text(index)
 
 
 def is_name(node: Any) -> bool:

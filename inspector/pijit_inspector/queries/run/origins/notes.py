@@ -19,6 +19,7 @@ from pijit_inspector.queries.run.origins.records import (
     Kind,
     Moment,
     Seen,
+    is_shared,
 )
 
 MOST_ITEMS = 100_000
@@ -78,8 +79,8 @@ class Notes:
             self.memory.made(seen)
         elif seen.kind is Kind.CONSTANT:
             self.numbers.made(seen)
-        elif isinstance(value, NUMBERS) and any(each.value is value for each in seen.operands):
-            pass  # As with `max`, the op's rule says which operand it is.
+        elif isinstance(value, NUMBERS) and (same := self._operand_that_is(seen)):
+            seen.origin = same
         elif self.numbers.knows(value):
             if isinstance(value, NUMBERS):
                 seen.origin = self.numbers.origin(value) or self.numbers.last_resort(value)
@@ -91,6 +92,11 @@ class Notes:
                 if is_new and not self.numbers.knows(item):
                     self.numbers.put((value, key), part := self.part(seen, key, item))
                     self.result(part, depth - 1)
+
+    def _operand_that_is(self, seen: Seen) -> Seen | None:
+        """Return the operand that an op such as ``max`` has only handed on, if it has."""
+        same = [each for each in seen.operands if each.value is seen.value]
+        return same[0] if same and not is_shared(seen.value) and not seen.part else None
 
     def part(self, whole: Seen, key: Any, value: Any) -> Seen:
         """Note one of the several results of an op."""

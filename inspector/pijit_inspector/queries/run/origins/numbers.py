@@ -21,6 +21,8 @@ def slot_of_variable(frame: Frame, name: str) -> Slot:
 
 
 def slot_of_attribute(owner: Any, name: str) -> Slot:
+    if isinstance(owner, tuple) and name in (fields := getattr(type(owner), "_fields", ())):
+        return owner, fields.index(name)
     return (owner.globals, name) if isinstance(owner, Module) else (owner, f".{name}")
 
 

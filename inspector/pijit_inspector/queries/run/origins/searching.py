@@ -1,5 +1,6 @@
 """Finds the stretch in which a value was last set, without taping all the run since then."""
 
+import ast
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -12,8 +13,9 @@ from pijit.interpreter.replay import Test
 from pijit_inspector.queries.run.origins import paths
 from pijit_inspector.queries.run.origins.memory import Write, address_of, root_of
 from pijit_inspector.queries.run.origins.records import Index, Path, is_same
+from pijit_inspector.queries.run.origins.watching import Point, StoreWatcher
 from pijit_inspector.queries.run.recalling import is_left_out
-from pijit_inspector.queries.run.timeline import Start, Timeline
+from pijit_inspector.queries.run.timeline import Start, Timeline, Unreachable
 
 
 class Lead(NamedTuple):
@@ -21,13 +23,8 @@ class Lead(NamedTuple):
 
     ways: list[tuple[Path, Index | None]]
     value: Any
-
-
-class Point(NamedTuple):
-    """A time, and the visits of each line before it."""
-
-    time: int
-    counts: list[int]
+    shape: Index = ()
+    """That of the first way's array, if its elements lie in order."""
 
 
 def value_at(held: Any, index: Index | None) -> Any:
@@ -48,7 +45,7 @@ def _is_distinctive(number: Any) -> bool:
 class Search:
     """Goes back in time for one number.
 
-    It passes over visits if none of their lines can set the number. For a function's variable that
+    It passes over visits if none of their lines can set the number. For a variable that
     holds a number, the source says which lines can. For anything else, a line is cleared once a
     tape has seen it leave the number alone, and the number must be the same before and after.
     """
@@ -78,20 +75,28 @@ class Search:
         keys = self._keys.setdefault((place, write.by.node), [])
         keys.append(f"{offset} {write.key}" if is_basic else None)
 
-    def _trusted(self, lead: Lead) -> set[int]:
-        """Return the cleared lines, but for those that may have put such a plain number back."""
+    def _roaming(self, lead: Lead) -> tuple[set[int], bool]:
+        """Say what may have put a plain number back where it was, as its stores go anywhere.
+
+        Return the lines that do so in calls, and whether any assignment to an item does.
+        """
         path, index = lead.ways[0]
         if _is_distinctive(lead.value):
-            return self._cleared
-        if index is None and not isinstance(path[-1], str):
-            return set()
-        roaming = (x[0] for x, keys in self._keys.items() if None in keys or _varies(keys))
-        return self._cleared - set(roaming)
+            return set(), False
+        if index is None:
+            return set(), not isinstance(path[-1], str)
+        roaming = [x for x, keys in self._keys.items() if None in keys or _varies(keys)]
+        in_calls = {line for line, node in roaming if not _is_item_store(node)}
+        return in_calls, any(_is_item_store(node) for _, node in roaming)
 
     def _binders(self, lead: Lead) -> set[int] | None:
-        """Return the only lines that can set a number, if it is a function's variable's value."""
+        """Return the only lines that can set a number, if it is a variable's own value."""
         program, (path, index) = self._timeline.program, lead.ways[0]
         root: Any = path[0]
+        if index is None and len(path) == 2 and len(program.files) == 1 and root in program.files:
+            lines = program.source(root).module.locals.get(str(path[1]), [])
+            places = {program.index.get((root, line), -1) for line in lines}
+            return None if -1 in places or not places else places
         is_local = len(path) == 3 and path[1] == paths.VARIABLES and isinstance(root, tuple)
         if index is not None or not is_local or not isinstance(scope := root[1], Scope):
             return None
@@ -110,7 +115,8 @@ class Search:
         """
         timeline, binders = self._timeline, self._binders(lead)
         every = set(range(len(at.counts)))
-        suspects = every - self._trusted(lead) if binders is None else binders
+        in_calls, is_watched = self._roaming(lead)
+        suspects = (every - self._cleared) | in_calls if binders is None else binders
 
         def holds(machine: Machine) -> bool:
             path, index = lead.ways[0]
@@ -121,6 +127,8 @@ class Search:
             return is_dead if is_left_out(held) else is_same(value_at(held, index), lead.value)
 
         found = self._earliest(at, suspects, holds) if suspects != every else at
+        if is_watched and binders is None:
+            found = self._after_last_store(lead, found, at, holds)
         self.has_assumed |= binders is None and found.time < at.time
         return found
 
@@ -144,11 +152,30 @@ class Search:
             break
         return at
 
+    def _after_last_store(self, lead: Lead, since: Point, until: Point, holds: Test) -> Point:
+        """Return the point after the last store between two that may have set a number."""
+        timeline, (path, index) = self._timeline, lead.ways[0]
+        for first, last in reversed(timeline.windows(since.time, until.time, None)):
+            watcher = StoreWatcher(lead.value, path[-1], index, lead.shape)
+            try:
+                if not timeline.replay_at(first, watcher).advance(last):
+                    return until
+                if (found := watcher.latest) and found.time > first:
+                    replay = timeline.replay_at(found.time)
+                    return found if holds(replay.machine) else until
+            except Unreachable:
+                return until
+        return since
+
     def _holds_at(self, start: Start, holds: Test) -> bool:
         replay = self._timeline.begin(start)
         found = not replay.why_ended and bool(holds(replay.machine))
         replay.close()
         return found
+
+
+def _is_item_store(node: Any) -> bool:
+    return isinstance(node.target if isinstance(node, ast.AugAssign) else node, ast.Subscript)
 
 
 def _varies(keys: list[str | None]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from pijit.checkpoints.scopes import COMPREHENSIONS
 from pijit.trace.checkpoints import Visit
 from pijit.utils.muting import muted
-from pijit_inspector.queries.arrays.text import index_text, type_text
+from pijit_inspector.queries.arrays.text import type_text
 from pijit_inspector.queries.run import describing
 from pijit_inspector.queries.run.cursor import Cursor, scope_of
 from pijit_inspector.queries.run.evaluating import Expression
@@ -57,8 +57,7 @@ class Operand(NamedTuple):
 
     @property
     def label(self) -> str:
-        text = self.text if self.is_named or not self.at else f"({self.text})"
-        return text + (index_text(self.at) if self.at else "")
+        return naming.indexed(self.text, self.at)
 
 
 class Step(NamedTuple):
@@ -111,7 +110,8 @@ def _operand(reel: Reel, element: Element) -> Operand:
         if isinstance(element.seen.node, ast.List | ast.Tuple | ast.ListComp | ast.GeneratorExp):
             element = innermost(element)
         seen, index, _ = element = naming.in_whole_array(element)
-        if isinstance(seen.node, ast.IfExp | ast.BoolOp) and isinstance(seen.origin, Seen):
+        is_choice = isinstance(seen.node, ast.IfExp | ast.BoolOp) or seen.origin in seen.operands
+        if is_choice and isinstance(seen.origin, Seen):
             element = element._replace(seen=seen.origin)
             continue
         is_written = seen.clock < element.clock and isinstance(seen.node, ast.AugAssign)
@@ -208,8 +208,7 @@ def _new_nan(reel: Reel, seen: Seen) -> Element | None:
 
 def _require_number(text: str, value: Any) -> None:
     if isinstance(value, np.ndarray) and value.size != 1:
-        whole = text if naming.is_name(ast.parse(text, mode="eval").body) else f"({text})"
-        example = f", as in {whole}{index_text((0,) * value.ndim)}" if value.size else ""
+        example = f", as in {naming.indexed(text, (0,) * value.ndim)}" if value.size else ""
         raise QueryError(f"{text} is {type_text(value)}: name one element{example}")
     if not isinstance(value.flat[0] if isinstance(value, np.ndarray) else value, NUMBERS):
         raise QueryError(f"{text} is {describing.brief(value)}, which is not a number")

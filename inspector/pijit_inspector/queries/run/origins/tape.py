@@ -111,6 +111,8 @@ class Tape:
             seen.value = value
             if seen.kind is not Kind.READ:
                 self.notes.result(seen)
+            elif begun:
+                binding.bind_fields(self.notes, seen)
         latest[node] = self._last = seen
         self._call = None
         if isinstance(parent, ast.AugAssign) and node is parent.value:

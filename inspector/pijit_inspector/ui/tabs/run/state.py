@@ -130,10 +130,11 @@ class RunState:
         *,
         depth: int = -1,
         is_jump: bool = False,
+        then: Callable[[], object] | None = None,
     ) -> None:
         """Go to the place that ``find`` gives, or call ``nowhere`` if it gives none.
 
-        The user can go back from a move that ``is_jump``.
+        The user can go back from a move that ``is_jump``. ``then`` is called once it is there.
         """
 
         def travel() -> tuple[Scene, str] | None:
@@ -155,6 +156,8 @@ class RunState:
             self._spare = self._scene.cursor if self._scene else None
             self._scene, self.reason = found
             self._arrived()
+            if then:
+                then()
 
         self.run(travel, arrive)
 

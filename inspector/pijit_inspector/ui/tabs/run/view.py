@@ -12,6 +12,7 @@ from pijit_inspector.queries.run.timeline import Unreachable, why_absent
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.ui.tabs.run import breakpoints, movement
 from pijit_inspector.ui.tabs.run.browsing import RunBrowser
+from pijit_inspector.ui.tabs.run.origin_keys import OriginKeys
 from pijit_inspector.ui.tabs.run.place import RunScrubber, StackList
 from pijit_inspector.ui.tabs.run.plotting import RunPlot
 from pijit_inspector.ui.tabs.run.prompt import Prompt
@@ -56,6 +57,7 @@ class RunView(View):
         """The browser, the plot or ``beside``, which on a small screen replaces the variables."""
         self.beside: Pane | None = None
         """A pane that a wide screen shows beside the browser."""
+        self.origin = OriginKeys(self)
         self._shows_answers = self._is_wide = self._has_begun = False
         self._why_not_ready = "Press 9 to go into the run."
         self._seen = self.selection and self.selection.at
@@ -79,7 +81,7 @@ class RunView(View):
         frames = min(len(self.state.cursor.frames), _MOST_FRAMES_SHOWN)
         has_answers = self._shows_answers or self.beside is None
         side = down(
-            (self.stack, FixedSize(frames + 2)),
+            None if self.beside else (self.stack, FixedSize(frames + 2)),
             self.beside and (self.beside, 2),
             self.prompt.answers if has_answers else None,
         )
@@ -279,6 +281,7 @@ class RunView(View):
 
     def _value_commands(self) -> Iterator[Command]:
         yield Command("p", "Evaluate an expression at this visit", self._open_prompt, "prompt")
+        yield from self.origin.commands()
         plot, pin, watch = (
             partial(self._on_subject, act)
             for act in (self._plot, self.state.toggle_pin, self._watch)
