@@ -49,6 +49,7 @@ class Source:
     def __init__(self, file: int, text: str | bytes, has_functions: bool = True) -> None:
         self.has_functions = has_functions
         """Whether the lines inside its functions are counted."""
+        self.reads_a_path = b"__file__" in text if isinstance(text, bytes) else "__file__" in text
         with muted():
             self.file, self.tree = file, ast.parse(text)
         found = ScopeFinder(self.tree)

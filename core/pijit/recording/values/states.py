@@ -195,6 +195,8 @@ class Plan:
         module = next(each for each in self._modules.loaded() if each.file == file)
         stale = {x: own for (scope, x), own in module.counted.stale.items() if scope == "<module>"}
         names = (x for x in space if type(x) is str and (x[:2] != "__" or x in _KEPT_SPECIAL_NAMES))
+        if not any(each.source.reads_a_path for each in self._modules.loaded()):
+            names = (x for x in names if x != "__file__")  # It would tell where the user works.
         is_running = any(x.source.file == file and not x.scope.parent for x in self._frames)
         left = (
             {} if is_running else {x: UNUSED for x, own in stale.items() if own == id(space.get(x))}
