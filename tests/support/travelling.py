@@ -142,7 +142,7 @@ def plain_values(path):
     lines = set(traced_once(tree)) - decorated
 
     def trace(frame, event, _):
-        if frame.f_code.co_filename != str(path):
+        if frame.f_code.co_filename != str(path) or frame.f_code.co_name == "__annotate__":
             return None
         if event == "line" and frame.f_lineno in lines:
             own = {
