@@ -244,3 +244,44 @@ def test_language(source, every, tmp_path):
 @pytest.mark.parametrize("jit", ["", "pijit.jit"])
 def test_what_comes_from_outside(jit, every, tmp_path):
     check_program(tmp_path, OUTSIDE.replace("JIT", jit), count=60, every=every)
+
+
+CALLBACKS = """
+import numpy as np
+import pijit
+from scipy.integrate import quad, solve_ivp
+from scipy.optimize import brentq
+
+class Pendulum:
+    def __init__(self):
+        self.calls, self.lengths = 0, np.linspace(1, 2, 200)
+    def rates(self, t, y):
+        self.calls += 1
+        return [y[1], -y[0] / self.lengths[7]]
+
+def height(x, terms, seen):
+    for power in range(2):
+        seen.append(x)
+    return x * x - terms
+
+height = JIT(height)
+
+def main():
+    count, seen, pendulum = 0, [], Pendulum()
+    def area(limit):
+        nonlocal count
+        count += 1
+        return quad(lambda x: height(x, 0, []), 0, limit)[0] - 1 if count < 3 else limit - 1.5
+    end = solve_ivp(pendulum.rates, (0, 0.1), [1.0, 0.0]).y[:, -1]
+    root = brentq(height, 0, 2, args=(2, seen), xtol=0.1)
+    limit = brentq(area, 1, 2, xtol=0.1)
+    return end, root, limit, count
+
+result = main()
+"""
+
+
+@pytest.mark.parametrize(("jit", "every"), [("", 5), ("", 10_000), ("pijit.jit", 20)])
+def test_a_library_calls_back(jit, every, tmp_path):
+    timeline, _ = check_program(tmp_path, CALLBACKS.replace("JIT", jit), count=60, every=every)
+    assert not timeline.gaps and (len(timeline.starts) < 6) == (every == 10_000)

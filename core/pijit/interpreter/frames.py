@@ -47,6 +47,7 @@ class Frame:
             "callee",
             "cells",
             "entered",
+            "entry",
             "function",
             "globals",
             "machine",
@@ -74,6 +75,8 @@ class Frame:
         self.call: Any = None
         self.callee: Any = None
         self.result: Any = None
+        self.entry = ""
+        """The phase in which its caller waits, if no call expression of this replay made it."""
         self.entered = -1
         """The time at which it began to run, or was resumed."""
 

@@ -4,6 +4,7 @@ import ast
 import bisect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,10 +109,18 @@ class Machine:
             self.frames.append(frame)
             self._resume(inner)
             raise Lost(f"line {frame.statement.lineno} was under way at the checkpoint")
-        if frame.phase in ("call", "result"):
+        if inner:
+            inner[0].entry = frame.phase
+        if frame.phase == "callback":
+            frame.pending = partial(self._finish_library_call, frame, frame.call, inner)
+        elif frame.phase in ("call", "result"):
             result = frame.result
             frame.pending = (lambda: self._resume(inner)) if inner else lambda: result
         return frame.result if frame.run() else None
+
+    def _finish_library_call(self, frame: Frame, call: ast.AST, inner: list[Frame]) -> Any:
+        self._resume(inner)
+        return self.from_outside(frame, call, Outside(library_object("a library's call")), False)
 
     # Modules
 
@@ -174,7 +183,12 @@ class Machine:
         line, why = frame.source.statement_of(node).lineno, cause.placeholder
         if self.observer is not None:
             self.observer.receiving(frame, node, why)
-        event = self._take_event(frame, line, key_of(node)) or self._take_event(frame, line, None)
+        while (event := self._take_event(frame, line, key_of(node))) and event.kind == "call":
+            callback = self._apply(frame, event)
+            callback.entry = "callback" if frame is self.frames[-1] else ""
+            frame.call = node
+            callback.run()
+        event = event or self._take_event(frame, line, None)
         if event is not None:
             return self._apply(frame, event, node)
         if is_needed:

@@ -4,7 +4,7 @@ import ast
 import collections
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CellType, MethodType
 from typing import Any, Protocol
 
@@ -79,17 +79,8 @@ class Decoder:
 
     def frame(self, saved: SavedFrame) -> Frame:
         """Return a frame that is ready to be resumed."""
-        source = self._machine.source(saved.file)
-        scope, statement = source.functions[saved.scope], source.statements[saved.statement]
-        frame = Frame(self._machine, source, scope, self._machine.module_of(saved.file).globals)
-        frame.cells |= {name: CellType() for name in scope.free}
-        for name, value in self.get_named(saved.variables).items():
-            if type(value) is CellType and name in frame.cells:
-                frame.cells[name] = value
-            elif type(value) is not CellType:
-                frame.set(name, value)
-            elif value != CellType():
-                frame.set(name, value.cell_contents)
+        frame = self._make_callback(saved.file, saved.scope, saved.variables)
+        source, statement = frame.source, frame.source.statements[saved.statement]
         blocks: list[ast.AST] = [*(source.blocks_around(statement) or ())]
         blocks += [statement] if saved.phase == "head" else []
         frame.blocks = dict(zip(blocks, self.get_all(saved.blocks), strict=False))
@@ -207,6 +198,42 @@ class Decoder:
 
     def _make_module(self, file: int) -> Module:
         return self._machine.module_of(file)
+
+    def _make_callback(self, file: int, place: Sequence[int], variables: dict[str, Ref]) -> Frame:
+        source = self._machine.source(file)
+        scope = source.functions[place[0], place[1]]
+        frame = Frame(self._machine, source, scope, self._machine.module_of(file).globals)
+        frame.cells |= {name: CellType() for name in scope.free}
+        for name, value in self.get_named(variables).items():
+            if type(value) is CellType and name in frame.cells:
+                frame.cells[name] = value
+            elif type(value) is not CellType:
+                frame.set(name, value)
+            elif value != CellType():
+                frame.set(name, value.cell_contents)
+        return frame
+
+    def _make_reached(self, path: list[Any]) -> Any:
+        """Return the object to which a path leads from the frame that has called a library."""
+        found: Any = (frame := self._machine.frames[-1])
+        for step in path:
+            if type(found) is Placeholder:
+                break
+            if type(step) is int:
+                found = found[step]
+            elif step[0] == "@" and type(found) in (Frame, Function):
+                found = found.cells.get(step[1:]) or CellType(found.named().get(step[1:]))
+            elif found is frame:
+                found = (frame.globals | frame.named())[step]
+            else:
+                found = (
+                    found.cell_contents
+                    if type(found) is CellType
+                    else objects.read_attribute(found, step)
+                )
+        if found is frame:
+            raise ValueError("a path is empty")
+        return found
 
     def _make_cell(self, contents: list[Ref]) -> CellType:
         cell: CellType = self._shell(CellType())

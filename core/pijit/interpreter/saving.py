@@ -88,7 +88,7 @@ class _ReplayEncoder(Encoder):
         return SavedFrame(
             *(frame.source.file, frame.scope.place, place_of(statement), phase, variables),
             self.add_all(frame.blocks.get(each) for each in blocks),
-            key_of(frame.call) if phase == "call" else None,
+            key_of(frame.call) if phase in ("call", "callback") else None,
         )
 
 
@@ -96,11 +96,10 @@ def _phase_of_caller(caller: Frame, callee: Frame) -> str | None:
     """Return how a frame that has called another is saved, or None if that would lose anything."""
     if caller.way is not None and caller.phase == "lost":
         return "lost"
-    is_resumed = callee.function is None and callee.scope.parent and not callee.scope.is_class
     called = caller.callee.__func__ if type(caller.callee) is MethodType else caller.callee
-    is_direct = is_resumed or (called is not None and called is callee.function)
-    is_whole = is_direct and not callee.scope.is_generator
-    return "call" if is_whole and caller.source.can_resume(caller.call, True) else None
+    is_direct = called is not None and called is callee.function and not callee.scope.is_generator
+    phase = callee.entry or ("call" if is_direct else None)
+    return phase if phase and caller.source.can_resume(caller.call, True) else None
 
 
 def snapshot_of(machine: Machine, allowance: int) -> tuple[Snapshot, int] | None:

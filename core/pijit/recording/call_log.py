@@ -7,14 +7,18 @@ from builtins import len, tuple  # The program may rebind them.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pijit.capture.frame import ENTRY
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.describe import class_name
 from pijit.dispatch.cache import CacheEntry, FrameState, ResumePoint
 from pijit.dispatch.observer import FunctionInfo
 from pijit.trace import events
 from pijit.trace.format import CHUNK_SIZE
+
+if TYPE_CHECKING:
+    from pijit.recording.values.keeper import Keeper
 
 _BURST_SECONDS = 10
 
@@ -56,6 +60,7 @@ class CallLog:
         self.held: list[events.Call] = []
         self.active = _ActiveCalls()
         self.due = float("-inf")
+        self.keeper: Keeper | None = None
         self.compile_ids: dict[int, int] = {}
         """By its serial, the id of each entry that is in the trace."""
         self.settled: set[int] = set()
@@ -94,6 +99,8 @@ class ActiveCall(dict[CacheEntry | None, None]):
     ran: Callable[[CacheEntry | None], None] = dict.setdefault  # type: ignore[assignment]
 
     def arriving(self, point: ResumePoint, function: types.FunctionType, state: Any) -> None:
+        if (keeper := self.log.keeper) and keeper.open_call and point.index == ENTRY:
+            keeper.at_compiled_entry(function, state)
         if point.version not in self.log.settled:
             self.log.arrive(self.function, FrameState(point, function, state))
 

@@ -103,8 +103,6 @@ class Recorder:
         self.budget = budget
         """The bytes that all values may take. Graphs' inputs and tiles get a quarter at most."""
         self.listener = listener
-        self.keeper: Keeper | None = None
-        """What takes the checkpoints, if the recording is of a whole script with its values."""
         interval = EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS
         self.log = CallLog(interval, self.flush, self._arrive)
         self.keeps_values = values
@@ -219,6 +217,15 @@ class Recorder:
             self.keeper.stop()
 
     @property
+    def keeper(self) -> Keeper | None:
+        """What takes the checkpoints, if the recording is of a whole script with its values."""
+        return self.log.keeper
+
+    @keeper.setter
+    def keeper(self, keeper: Keeper) -> None:
+        self.log.keeper = keeper
+
+    @property
     def is_open(self) -> bool:
         return self._is_open
 
@@ -257,8 +264,6 @@ class Recorder:
             self.writer.commit()
 
     def begin_call(self, function: FunctionInfo) -> ActiveCall:
-        if self.keeper:
-            self.keeper.entries += 1
         row = self._functions.get(id(function))
         known = row[1] if row else self._log_of(function)
         call = ActiveCall()

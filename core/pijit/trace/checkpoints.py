@@ -43,7 +43,8 @@ class SavedFrame(Struct, frozen=True):
     """Those of the statement that it is at."""
     phase: str
     """``start`` is before the statement, and ``head`` before a ``for`` takes an item. ``call`` is
-    inside the call ``key``, ``result`` after the expression ``key``, and ``lost`` inside it where
+    inside the call ``key``, ``callback`` inside a library's that has called back, ``result``
+    after the expression ``key``, and ``lost`` inside it where
     no replay can go on. A generator is ``new``, or at a ``yield``."""
     variables: dict[str, Ref]
     blocks: list[Ref]
@@ -85,7 +86,8 @@ class Event(Struct, frozen=True, array_like=True):
 
     kind: str
     """``value`` is the result of an expression, or an item for a loop, and ``end`` is the end of
-    those items. ``raise`` is an exception, and ``gap`` something that could not be recorded."""
+    those items. ``raise`` is an exception, ``call`` a library's call of the user's code, and
+    ``gap`` something that could not be recorded."""
     visit: Visit
     key: Key | None
     value: Ref = None

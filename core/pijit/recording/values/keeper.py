@@ -10,10 +10,11 @@ import itertools
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from threading import get_ident
 from time import perf_counter
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, Protocol
 
 import numpy.random  # noqa: F401 (the first checkpoint must have its global state)
@@ -27,12 +28,19 @@ from pijit.checkpoints.sources import first_statement
 from pijit.dispatch import pauses, stack
 from pijit.ir.exits import NEVER
 from pijit.recording.locations import Locations
+from pijit.recording.values.callbacks import (
+    Callback,
+    CallbackEncoder,
+    Reach,
+    caller_of,
+    variables_in,
+)
 from pijit.recording.values.marks import Marks
 from pijit.recording.values.modules import UsersModule, UsersModules
-from pijit.recording.values.outside import LATER_LOOKS, Listener
+from pijit.recording.values.outside import LATER_LOOKS, Listener, OpenCall
 from pijit.recording.values.pace import Pace
 from pijit.recording.values.shelf import Shelf
-from pijit.recording.values.stacks import outwards, users_frames
+from pijit.recording.values.stacks import is_starting, outwards, users_frames
 from pijit.recording.values.states import Plan, RealEncoder
 from pijit.trace import checkpoints as rows
 from pijit.trace import format
@@ -72,8 +80,7 @@ class Keeper:
         self.mark = self.marks.add
         self.thread: int | None = get_ident()
         """It is None while the keeper itself is at work, and once it has stopped."""
-        self.entries = 0
-        self.open_call: Listener | None = None
+        self.open_call: OpenCall | None = None
         self._own_thread: int | None = self.thread
         self._process = os.getpid()
         self._shelf = Shelf(self._room, self.marks.precedes_nan)
@@ -81,6 +88,7 @@ class Keeper:
         self._event_bytes = self._largest_refused = 0
         self._numbers = itertools.count()
         self._owners: dict[Line, tuple[UsersModule, int]] = {}
+        self._firsts: dict[Line, ast.stmt] = {}
         self._sleepers: list[Listener] = []
         self._follows_gap = self._follows_import = False
         self._imports: set[Line] = set()
@@ -128,6 +136,7 @@ class Keeper:
             self._owners[line], parent = (module, number), module.source.parents[statement]
             is_first = first_statement(getattr(parent, "body", [])) is statement
             if is_first and parent is scope.node and scope.parent and not scope.is_class:
+                self._firsts[line] = statement
                 line.watch(self._at_entry)
             elif is_first and isinstance(parent, ast.ExceptHandler):
                 line.watch(self._at_handler)
@@ -150,21 +159,36 @@ class Keeper:
             module, number = self._owners[line]
             module.share(number, frame.f_code.co_name)
             return
-        self.entries += 1
-        if self.open_call is not None and self.pace.can_afford_more() and self._is_callback(frame):
-            self._follows_gap = True
-            self.pace.due = 0
+        if self.open_call is not None and is_starting(frame, self._firsts[line]):
+            self._work(self._note_callback, frame.f_back, frame.f_code, variables_in(frame), 1)
         self._at_trip(line, frame)
 
-    def _is_callback(self, frame: FrameType) -> bool:
-        """Return whether a frame's nearest caller among the user's is in the open call."""
-        call = self.open_call
-        callers = (
-            x for x in outwards(frame.f_back) if x.f_code.co_filename in self.modules.by_path
-        )
-        caller = next((x for x in callers if x.f_code.co_name != "<lambda>"), None)
-        return bool(
-            call and caller and call.node.lineno <= (caller.f_lineno or 0) <= call.node.end_lineno
+    def at_compiled_entry(self, function: FunctionType, arguments: Sequence[Any]) -> None:
+        """Hear, during a library's call, that dispatch is about to run a function."""
+        code = function.__code__
+        variables = dict(zip(code.co_varnames, arguments, strict=False))
+        variables |= zip(code.co_freevars, function.__closure__ or (), strict=True)
+        self._work(self._note_callback, sys._getframe(), code, variables, 0)
+
+    def _note_callback(
+        self, frame: FrameType, code: CodeType, variables: Any, counted: int
+    ) -> None:
+        """Add an event if the open call makes this one. ``counted`` visits of it have begun."""
+        call, caller, modules = self.open_call, caller_of(frame, self.modules), self.modules
+        if call is None or caller is None or id(caller) != call.caller:
+            return
+        time, scope = modules.time() - counted, modules.scope_of(code)
+        if time == call.called_back_at or not call.listener.is_on_line(caller.f_lineno):
+            return
+        call.called_back_at, call.reach = time, call.reach or Reach(modules)
+        if scope is None or scope.is_generator or isinstance(scope.node, ast.Lambda):
+            call.gap = call.gap or "ran your generator" * bool(scope and scope.is_generator)
+            return
+        path_to, listener = partial(call.reach.path_to, frame=caller), call.listener
+        encoder = CallbackEncoder(modules, self._shelf.keep, self._allowance(), path_to)
+        callback = Callback(modules.by_path[code.co_filename].file, scope, variables)
+        self._add_event(
+            "call", listener.module.visit(listener.line), listener.key, callback, (), encoder
         )
 
     def _at_first_visits(self, line: Line, frame: FrameType) -> None:
@@ -200,11 +224,14 @@ class Keeper:
 
     def _at_handler(self, line: Line, frame: FrameType) -> None:
         if (error := sys.exception()) is not None:
-            self._work(self._note_exception, error)
+            self._work(self._note_exception, error, frame)
 
-    def _note_exception(self, error: BaseException) -> None:
+    def _note_exception(self, error: BaseException, handling: FrameType | None = None) -> None:
         entry: TracebackType | None = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
-        call, self.open_call, place = self.open_call, None, None
+        call, place = self.open_call, None
+        running = set(map(id, outwards(handling.f_back if handling else None)))
+        while self.open_call is not None and self.open_call.caller not in running:
+            self.open_call = self.open_call.outer
         while entry is not None:
             place = (
                 self.modules.place_of(entry.tb_frame.f_code.co_filename, entry.tb_lineno) or place
@@ -222,7 +249,8 @@ class Keeper:
             and pure.name_of(each)
             and not each.__name__.startswith(("Unicode", "ExceptionGroup", "BaseExceptionGroup"))
         )
-        key = call.key if call and (call.module, call.line) == place else None
+        raiser = call.listener if call and call is not self.open_call else None
+        key = raiser.key if raiser and (raiser.module, raiser.line) == place else None
         self._add_event("raise", place[0].visit(place[1]), key, (listed(words), names), ())
 
     def _warned(self, message: Any) -> None:
@@ -254,16 +282,25 @@ class Keeper:
             changes,
         )
 
-    def _add_event(self, kind: str, visit: Visit, key: Any, value: Any, changes: Any) -> None:
-        encoder = self._new_encoder()
+    def _add_event(
+        self,
+        kind: str,
+        visit: Visit,
+        key: Any,
+        value: Any,
+        changes: Any,
+        encoder: RealEncoder | None = None,
+    ) -> None:
+        encoder = encoder or self._new_encoder()
         refs = encoder.add(value), [(path, encoder.add(each)) for path, each in changes]
         try:
             self._events.append(Event(kind, visit, key, *refs, encoder.finish()))
         except TooLarge as error:
             self._largest_refused = max(self._largest_refused, error.size)
             why = "it came from outside, and did not fit the budget"
+            is_gap = changes or kind == "call"
             kind, value = (
-                ("gap", "changes more than fits the budget") if changes else (kind, Dropped(why))
+                ("gap", "does more than fits the budget") if is_gap else (kind, Dropped(why))
             )
             self._add_event(kind, visit, key, value, ())
             return
@@ -302,8 +339,11 @@ class Keeper:
 
     # Checkpoints
 
+    def _allowance(self) -> int:
+        return int(_SHARE_OF_ONE_STATE * self._room())
+
     def _new_encoder(self) -> RealEncoder:
-        return RealEncoder(self.modules, self._shelf.keep, int(_SHARE_OF_ONE_STATE * self._room()))
+        return RealEncoder(self.modules, self._shelf.keep, self._allowance())
 
     def checkpoint_now(self, frame: FrameType, line: Line, follows_gap: bool = False) -> None:
         """Take a checkpoint in a hook of a line if there can be one there, and write it at once."""
@@ -322,7 +362,11 @@ class Keeper:
         """Take one at a frame. ``line`` has just counted the visit that it is about to begin."""
         start, frames = perf_counter(), users_frames(frame, self.modules.source_of)
         is_possible = frames and frames[-1].can_resume(self._owners[line][1] if line else None)
-        plan = Plan(frames, self.modules, after) if frames and is_possible else None
+        plan = (
+            Plan(frames, self.modules, after, self._open_calls())
+            if frames and is_possible
+            else None
+        )
         is_wanted = is_forced or self._follows_gap or self.pace.is_overdue()
         if plan is None or not (plan.last_lost is None or is_wanted):
             self.pace.try_later(start, was_compiled=line is None and after is None)
@@ -330,6 +374,13 @@ class Keeper:
         self._keep(plan, result, line, start, is_compiled=not frames[-1].is_whole)  # type: ignore[index]
         if self.pace.is_time_to_write():
             self._write(line)
+
+    def _open_calls(self) -> list[ast.Call]:
+        call, found = self.open_call, list[ast.Call]()
+        while call is not None:
+            found.append(call.listener.node)
+            call = call.outer
+        return found
 
     def _visits(self, line: Line | None) -> list[list[int]]:
         if line is not None:

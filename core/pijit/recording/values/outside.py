@@ -5,11 +5,12 @@ import pickle
 import types
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from sys import _getframe
 from threading import get_ident
 from types import FrameType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,9 +23,12 @@ from pijit.checkpoints.arrays import bytes_of
 from pijit.checkpoints.heap import attributes_of, generator_state, plain_owner
 from pijit.checkpoints.names import SEEDERS
 from pijit.checkpoints.sources import dotted_name
+from pijit.recording.values.callbacks import Reach, caller_of
 from pijit.recording.values.modules import UsersModule, UsersModules
 from pijit.recording.values.states import global_generators, peek
 from pijit.trace.checkpoints import GLOBAL_GENERATORS, OUTPUT
+from pijit.utils.environment import is_set
+from pijit.utils.interrupts import raise_if_interrupt
 
 FIRST_LOOKS, LATER_LOOKS = 32, 2
 """How many values a probe looks at before it sleeps, if none is from outside, and after waking."""
@@ -40,9 +44,7 @@ class Journal(Protocol):
 
     modules: UsersModules
     thread: int | None
-    entries: int
-    """How often the user's functions have been entered."""
-    open_call: "Listener | None"
+    open_call: "OpenCall | None"
 
     def add_event(
         self, kind: str, listener: "Listener", value: Any = None, changes: Any = ()
@@ -52,11 +54,22 @@ class Journal(Protocol):
     def fell_asleep(self, listener: "Listener") -> None: ...
 
 
-class _OpenCall(NamedTuple):
-    """What a library's function was given, so that its changes can be found."""
+@dataclass(eq=False)
+class OpenCall:
+    """A call of a library's function that has not ended."""
 
+    listener: "Listener"
+    caller: int
+    """The id of the frame whose statement makes it."""
+    outer: "OpenCall | None"
     watched: list[tuple[str, Any, Any]]
-    entries: int
+    """What it was given, with each one's path and fingerprint, so that changes can be found."""
+    reach: Reach | None = None
+    """It is made for the first callback."""
+    called_back_at = -1
+    """The time of the latest."""
+    gap = ""
+    """Why a replay cannot repeat what it has done."""
 
 
 def _fingerprint(value: Any, modules: UsersModules, depth: int = 2) -> Any:
@@ -84,7 +97,7 @@ class Listener:
         self.journal, self.module, self.probe = journal, module, probe
         self.gave_outside = False
         """Whether its last value was one that a replay does not have."""
-        self._open: _OpenCall | None = None
+        self._open: OpenCall | None = None
         probe.listener, probe.over = self, self._over
         self.wake(FIRST_LOOKS)
 
@@ -99,6 +112,10 @@ class Listener:
     @property
     def key(self) -> Key:
         return self.probe.key
+
+    def is_on_line(self, line: int | None) -> bool:
+        statement = self.module.source.statement_of(self.node)
+        return statement.lineno <= (line or 0) <= (statement.end_lineno or 0)
 
     def wake(self, looks: int) -> None:
         self._looks, self.probe.see, self.probe.begin = looks, self._see, self._begin
@@ -174,11 +191,18 @@ class Listener:
         journal, self._open = self.journal, None
         if get_ident() != journal.thread:
             return
-        variables, parts = variables_of(frame), dotted_name(self.node.func)
+        try:
+            self._open_call(frame)
+        except Exception as error:
+            _survive(error)
+
+    def _open_call(self, frame: FrameType) -> None:
+        journal, variables, parts = self.journal, variables_of(frame), dotted_name(self.node.func)
         callee = self._find(parts, variables, frame)[0] if parts else None
         if self._calls_outside(callee, variables, frame):
             watched = [] if _only_reads(callee) else self._watched(variables, frame)
-            self._open, journal.open_call = _OpenCall(watched, journal.entries), self
+            caller = id(caller_of(frame, journal.modules))
+            self._open = journal.open_call = OpenCall(self, caller, journal.open_call, watched)
 
     def _watched(
         self, variables: Mapping[str, Any], frame: FrameType
@@ -203,10 +227,13 @@ class Listener:
         journal = self.journal
         if get_ident() != journal.thread:
             return value
-        if self._looks > 0:
-            self._look(value, frame)
-        if is_assembled:
-            journal.after_step(self, frame, value)
+        try:
+            if self._looks > 0:
+                self._look(value, frame)
+            if is_assembled:
+                journal.after_step(self, frame, value)
+        except Exception as error:
+            _survive(error)
         return value
 
     def _look(self, value: Any, frame: FrameType) -> None:
@@ -228,9 +255,9 @@ class Listener:
             self.probe.see = self.probe.begin = unchanged
             journal.fell_asleep(self)
 
-    def _end_call(self, call: _OpenCall, value: Any) -> None:
+    def _end_call(self, call: OpenCall, value: Any) -> None:
         journal = self.journal
-        journal.open_call = None
+        journal.open_call = call.outer
         changed = [
             (path, x) for path, x, was in call.watched if was != _fingerprint(x, journal.modules)
         ]
@@ -238,12 +265,13 @@ class Listener:
             (path, x if type(x) is np.ndarray else generator_state(x)) for path, x in changed
         ]
         name, is_used = self._callees_name, not self._is_statement
-        if journal.entries != call.entries:
-            journal.add_event("gap", self, f"calls {name}, which called your code back")
-        elif lost := [path for path, patch in patches if patch is None]:
-            journal.add_event("gap", self, f"calls {name}, which changed {lost[0]}")
-        elif is_used or patches or name.rpartition(".")[2] in SEEDERS:
-            journal.add_event("value", self, value if is_used else None, patches)
+        has_called_back = call.called_back_at >= 0  # Then the user's own code may be the changer.
+        lost = [f"changed {path}" for path, new in patches if new is None and not has_called_back]
+        if why := call.gap or "".join(lost[:1]):
+            journal.add_event("gap", self, f"calls {name}, which {why}")
+        elif is_used or patches or has_called_back or name.rpartition(".")[2] in SEEDERS:
+            kept = [each for each in patches if each[1] is not None]
+            journal.add_event("value", self, value if is_used else None, kept)
         if name.rpartition(".")[2] in _PRINTS:
             journal.mark(OUTPUT, self.module, self.line, "it prints")
 
@@ -259,9 +287,12 @@ class Listener:
         """Return what a loop is to run over, so that a library's items are recorded."""
         if type(iterable) in _SEQUENCES or get_ident() != self.journal.thread:
             return iterable
-        is_outside = self.journal.modules.is_outside(iterable)
-        if is_outside or self._is_outside(self.node.iter, variables_of(frame), frame):
-            return peeking.Relayed(iterable, self._item, self._end)
+        try:
+            is_outside = self.journal.modules.is_outside(iterable)
+            if is_outside or self._is_outside(self.node.iter, variables_of(frame), frame):
+                return peeking.Relayed(iterable, self._item, self._end)
+        except Exception as error:
+            _survive(error)
         return iterable
 
     def _item(self, item: Any) -> Any:
@@ -282,6 +313,13 @@ _COMPUTED = (
     types.ClassMethodDescriptorType,
     types.WrapperDescriptorType,
 )
+
+
+def _survive(error: Exception) -> None:
+    """Keep a fault of a listener's from the program. A replay will only lack one event."""
+    raise_if_interrupt(error)
+    if is_set("PIJIT_STRICT") and not isinstance(error, RecursionError | MemoryError):
+        raise error
 
 
 def _is_users(callee: Any, modules: UsersModules) -> bool:

@@ -25,7 +25,7 @@ from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.instructions import NULL, Position
 from pijit.capture.bytecode.statements import starts
 from pijit.checkpoints.scopes import Scope
-from pijit.checkpoints.sources import Block, Source
+from pijit.checkpoints.sources import Block, Source, place_of
 from pijit.dispatch.promoting import PromotedFunction
 from pijit.dispatch.resuming import Resumer
 from pijit.recording.values.slots import names_of, read_slots
@@ -33,7 +33,7 @@ from pijit.utils.origins import runs_statements
 
 _ITERATOR_SLOTS = 2 if sys.version_info >= (3, 15) else 1
 _MANAGER_SLOTS = 2 if sys.version_info >= (3, 14) else 1
-_RUNS_A_CALL = (PromotedFunction.enter.__code__, Monitor._enter_first.__code__)
+RUNS_A_CALL = (PromotedFunction.enter.__code__, Monitor._enter_first.__code__)
 SourceOf = Callable[[str], Source | None]
 
 
@@ -151,6 +151,14 @@ def real_frame(source: Source, frame: FrameType) -> UsersFrame | None:
     return made
 
 
+def is_starting(frame: FrameType, first: ast.stmt) -> bool:
+    """Return whether a frame that has just visited its first line is not coming round a loop."""
+    if not isinstance(first, ast.For | ast.While):
+        return True
+    line, _, column, end_column = position_of(frame.f_code, frame.f_lasti)
+    return column == end_column and (line, column) == place_of(first)
+
+
 def _held_frame(source_of: SourceOf, taking: FrameType, is_innermost: bool) -> UsersFrame | None:
     """Return the frame that a ``Resumer`` holds after an exit."""
     held = variables_of(taking)
@@ -212,7 +220,7 @@ def users_frames(innermost: FrameType, source_of: SourceOf) -> list[UsersFrame] 
             is_indirect = True
         elif found and callee is Region.finish.__code__:
             found[-1] = _with_outlined_loop(made, found[-1])
-        elif not (found and callee in _RUNS_A_CALL):  # That one only passes the call on.
+        elif not (found and callee in RUNS_A_CALL):  # That one only passes the call on.
             made.is_indirect, is_indirect = is_indirect, False
             found.append(made)
         callee = code

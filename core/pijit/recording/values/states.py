@@ -5,7 +5,7 @@ import builtins
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -160,13 +160,21 @@ class Plan:
     """How each frame would be saved."""
 
     def __init__(
-        self, frames: list[UsersFrame], modules: UsersModules, after: ast.expr | None
+        self,
+        frames: list[UsersFrame],
+        modules: UsersModules,
+        after: ast.expr | None,
+        open_calls: Collection[ast.Call] = (),
     ) -> None:
         self._frames, self._modules, self._after = frames, modules, after
+        self._open_calls = open_calls
         self._calls: list[ast.expr | None] = []
         for caller, callee in pairwise(frames):
-            call = None if caller.is_indirect else pending_call(caller)
-            is_known = call and _is_call_of(caller, call, callee, modules)
+            call = pending_call(caller)
+            is_direct = (
+                call and not caller.is_indirect and _is_call_of(caller, call, callee, modules)
+            )
+            is_known = is_direct or (call in open_calls and not callee.scope.is_generator)
             can_resume = call and is_known and caller.source.can_resume(call, has_run_code=True)
             is_open = caller.source.blocks_around(caller.statement) is not None
             self._calls.append(call if can_resume and is_open else None)
@@ -178,7 +186,8 @@ class Plan:
         """Return the state. ``result`` is the value of the expression that it is after, if any."""
         saved, modules = [], {each.file: each.globals for each in self._modules.loaded()}
         for frame, call in zip(self._frames, self._calls, strict=False):
-            pending = ("call", frame.blocks() or [], key_of(call)) if call else ("lost", [])
+            phase = "callback" if call in self._open_calls else "call"
+            pending = (phase, frame.blocks() or [], key_of(call)) if call else ("lost", [])
             saved.append(encoder.frame(frame, *pending))
         for frame in self._frames[-1:]:
             phase = "result" if self._after else "head" if frame.is_head else "start"
