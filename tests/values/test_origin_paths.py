@@ -121,6 +121,26 @@ def test_a_tape_that_has_to_begin_again_loses_nothing(tmp_path, monkeypatch):
         assert sorted(each.text for each in inner) == ["heavy * 4", "x + 0.5"]
 
 
+@pytest.mark.parametrize("every", [pytest.param(2, marks=pytest.mark.slow), 10_000])
+def test_what_a_library_or_a_generator_wrote_is_not_put_down_to_the_arrays_maker(tmp_path, every):
+    source = """
+        import io, statistics
+        import numpy as np
+        rng = np.random.default_rng(0)
+        filled, drawn, mixed = np.ones(3) * 2, np.ones(3) * 3, np.arange(3.0) * 4
+        io.BytesIO(np.arange(3.0).tobytes()).readinto(filled)
+        rng.random(out=drawn)
+        rng.shuffle(mixed)
+        middle = statistics.fmean([drawn[0], 5.0])
+        for number in np.loadtxt(io.StringIO("1.5 2.5")):
+            last = number
+    """
+    with asking(tmp_path, source, every) as asker:
+        steps = [asker.step(x) for x in ("filled[1]", "drawn[1]", "mixed[1]", "middle", "last")]
+    found = [(each.kind, each.visit.line) for each in steps]
+    assert found == [("outside", 5), ("draw", 6), ("draw", 7), ("outside", 8), ("outside", 9)]
+
+
 def _random_program(chance):
     """Return statements, each with a twin that moves or makes labels in place of numbers."""
     keys = ["[:4]", "[2:]", "[4:0:-1]", "[[5, 0, 3, 1]]", ".reshape(2, 3)[:, 1:].T.ravel()"]

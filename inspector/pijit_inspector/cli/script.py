@@ -62,11 +62,12 @@ def _run(
     if requests:
         spawning.wrap_in_children(path, wrapper)
     code = wrapper.compile(tree, path, "__main__", None)
+    space = become_main(path)  # Until then, a profile would take the launcher for the program.
     start_recording()
     if not os.environ.get("PYTHONSAFEPATH"):
         sys.path.insert(0, str(Path(script).resolve().parent))
     try:
-        run_as_main(imports.instrument(source, code, tree), become_main(path))
+        run_as_main(imports.instrument(source, code, tree), space)
     except SystemExit as ending:
         if ending.code not in (None, 0):
             raise

@@ -3,7 +3,7 @@
 import inspect
 import random
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,7 +35,7 @@ def is_numpys(function: Any) -> bool:
     return module.partition(".")[0] == "numpy" or is_method_of_array(function)
 
 
-@cache
+@lru_cache(256)
 def _parameters(function: Any) -> tuple[str, ...]:
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -59,9 +59,7 @@ def outputs(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> lis
     if isinstance(function, np.ufunc):
         given = keywords.get("out", tuple(args[function.nin :]))
     else:
-        given = (
-            by_name(function, args, keywords).get("out") if len(args) + len(keywords) > 1 else ()
-        )
+        given = (by_name(function, args, keywords) if len(args) > 1 else keywords).get("out")
     return [x for x in (given if type(given) is tuple else [given]) if isinstance(x, np.ndarray)]
 
 

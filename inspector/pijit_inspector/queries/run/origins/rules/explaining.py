@@ -6,6 +6,7 @@ import operator
 
 import numpy as np
 
+from pijit.interpreter.placeholders import Control
 from pijit_inspector.queries.run.origins.memory import unravelled
 from pijit_inspector.queries.run.origins.records import NUMBERS, Element, Kind, Seen
 from pijit_inspector.queries.run.origins.rules import (
@@ -24,8 +25,11 @@ _RULES = (
 )
 _FILLERS = ("zeros", "ones", "zeros_like", "ones_like", "eye", "identity", "tri")
 _SERIES = ("arange", "linspace", "logspace", "geomspace")
-_DOES_NOT_FIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What NumPy raises when a rule tries it on a form of call that the rule was not written for."""
+_DOES_NOT_FIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, Control)
+"""What NumPy raises when a rule tries it on a form of call that the rule was not written for.
+
+``Control`` comes from a value that the replay lacks, or from one of the user's own objects.
+"""
 
 
 def called(seen: Seen) -> str:
@@ -36,7 +40,7 @@ def called(seen: Seen) -> str:
 
 def _standing_out(op: Op, operand: Seen) -> Element | None:
     """Return a number, or an array's first NaN, or else its largest element."""
-    with contextlib.suppress(ValueError):  # A ragged list is no array.
+    with contextlib.suppress(*_DOES_NOT_FIT):  # A ragged list is no array.
         value = op.contents(operand)
         if isinstance(value, (*NUMBERS, np.ndarray)) or operand.items:
             array = np.asarray(value)
