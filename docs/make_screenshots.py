@@ -15,12 +15,15 @@ from pijit_inspector.readers.opening import opened
 from pijit_inspector.ui.shell.app import InspectorApp
 
 SIZE = (150, 40)
+BACKGROUND_SECONDS = 3
+"""Time for what a view works out in the background, such as sparklines."""
 PROFILED = "examples/waves.py"
 SHOTS = {
     "capture": ("attention", "2 B o p space e x p enter c S"),
     "drawing": ("attention", "2 B o p space e x p enter c B enter 4 r g"),
     "timeline": ("attention", "2 B o p space e x p enter c B enter 7 n"),
     "values": ("heat", "7 i i"),
+    "run": ("ponds", "p d e p t h . m i n ( ) enter escape P tab down down"),
 }
 
 
@@ -28,8 +31,9 @@ async def screenshot(path: Path, title: str, keys: str) -> str:
     with opened(path) as trace:
         app = InspectorApp(trace)
         async with app.run_test(size=SIZE) as pilot:
+            await pilot.pause(BACKGROUND_SECONDS)
             await pilot.press(*keys.split())
-            await pilot.pause()
+            await pilot.pause(BACKGROUND_SECONDS)
             return app.export_screenshot(title=f"pijit-inspect {title}")
 
 

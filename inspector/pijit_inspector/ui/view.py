@@ -37,6 +37,8 @@ class ViewHost(Protocol):
     navigator: Navigator
     palette: Palette
     runner: JobRunner
+    message: str
+    """What the bottom line says in place of the keys, if anything."""
     traces: list[Trace]
     """The open trace, and the one that it is compared with, if any."""
 

@@ -268,6 +268,8 @@ def test_a_gap_is_explained_and_can_be_passed(tmp_path):
         assert state.scene.variables["total"] == sum(range(additions)) > 70
         await user.press("C")
         assert place(user) == (5, 13) and "┄" in user.sees("scrubber")
+        await user.press("c")
+        assert "Nothing later stops it, but the gaps" in user.sees("keys")
 
     drive(path, SMALL, journey)
 

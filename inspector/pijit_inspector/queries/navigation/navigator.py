@@ -51,6 +51,8 @@ class Navigator:
         self.selection = selection.of_compile(trace, 0) if trace.compiles else None
         self.stand = self.selection
         """Where the last step or jump ended. Looking around with the cursor leaves it there."""
+        self.noted_line: tuple[int, int] | None = None
+        """A file and line that the user chose without a selection, for the Run view to take up."""
         self.breakpoints: list[Breakpoint] = []
         self.turns: list[Turn] | None = None
         """Where a live program has paused. Without one, time goes through each compile once."""

@@ -85,7 +85,7 @@ class InspectorApp(App[None]):
         self.trace, self.navigator = trace, Navigator(trace)
         self.traces = [trace]
         self.runner = JobRunner(self._later, self.press, self._refresh_frame)
-        self._tab_keys = {title: str(number) for number, title in enumerate(tabs.titles())}
+        self._tab_keys = {title: tabs.key_of(number) for number, title in enumerate(tabs.titles())}
         self.titles, self._other = [each for each in self._tab_keys if each != "Diff"], other
         self.live: LiveSession | None = None
         if program:
@@ -198,6 +198,7 @@ class InspectorApp(App[None]):
 
     def select(self, selection: Selection | None) -> None:
         self.navigator.selection = selection or self.navigator.selection
+        self.navigator.noted_line = None
         self.redraw()
 
     def seek(self, selection: Selection | None) -> None:

@@ -16,6 +16,7 @@ MARKS = {
     "┃": "something that the selection came from or became",
     "+ * -": "made, changed and removed, by this step or this pass",
     "● ▷": "a breakpoint; the line that c continues from",
+    "! × ▲ ◇ ○ ┄": "along a run: a NaN, an exception, a warning, an exit, output, and a gap",
     "◇ ┌": "the line that breaks the graph; the start of a bytecode block",
     "< >": "in the Timeline, a task that the selected one needs, or that needs it",
     "~": "in the Profile, a line's estimated share of a kernel's time",

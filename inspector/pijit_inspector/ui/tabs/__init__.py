@@ -29,6 +29,11 @@ def titles() -> list[str]:
     return [*STANDARD, *(_view_class(name).TITLE for name in others)]
 
 
+def key_of(place: int) -> str:
+    """Return the key of a tab: a digit, and after those a function key. ``f1`` is the help."""
+    return str(place) if place < 10 else f"f{place - 8}"
+
+
 def make(name: str, host: ViewHost) -> View:
     """Create a view, or a stand-in if the trace lacks what it shows."""
     view = _view_class(name)

@@ -107,7 +107,7 @@ class ProfileView(View):
         return why.of_line(self.trace, *self._line) if self._line else why.of_trace(self.trace)
 
     def _go_to(self, line: SourceLine) -> None:
-        self._chosen_line = line
+        self._chosen_line = self.host.navigator.noted_line = line
         self.host.redraw()
 
     def _list_moved(self, line: SourceLine, is_chosen: bool) -> None:

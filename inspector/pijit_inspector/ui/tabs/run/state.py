@@ -150,6 +150,7 @@ class RunState:
         def arrive(found: tuple[Scene, str] | None) -> None:
             if found is None:
                 nowhere()
+                self._mention_gaps()
                 return
             if is_jump and self._scene:
                 self.host.navigator.remember(self.address)
@@ -160,6 +161,12 @@ class RunState:
                 then()
 
         self.run(travel, arrive)
+
+    def _mention_gaps(self) -> None:
+        """Qualify the message of a search that found nothing, if it could not look everywhere."""
+        if self._scene and self.timeline.gaps and self.host.message:
+            outcome = self.host.message.partition(". ")[0].rstrip(".")
+            self.host.show_message(f"{outcome}, but the gaps (┄) were not searched.")
 
     def stay(self, depth: int) -> None:
         """Look again at the present visit, in the frame at a depth."""

@@ -181,13 +181,15 @@ class RunView(View):
         chosen, seen = self.selection, self._seen
         self._seen = chosen and chosen.at
         span = capture.span_at(self.trace, chosen.at) if chosen and chosen.at != seen else None
-        if span is None or span.file not in self.state.timeline.program.files:
+        navigator, scene = self.host.navigator, self.state.scene
+        file, line = navigator.noted_line or ((span.file, span.line) if span else (-1, 0))
+        navigator.noted_line = None
+        is_present = file == scene.frame.file and line in scene.lines
+        if is_present or file not in self.state.timeline.program.files:
             return False
-        if span.file == self.state.scene.frame.file and span.line in self.state.scene.lines:
-            return False
-        self.source.look_at(span.file, span.line)
+        self.source.look_at(file, line)
         self.active = self.source
-        self.host.show_message(f"Press enter to go to a visit of line {span.line}.")
+        self.host.show_message(f"Press enter to go to a visit of line {line}.")
         return True
 
     def leave(self) -> None:
