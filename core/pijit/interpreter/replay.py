@@ -36,6 +36,7 @@ class _Turns:
         self.paused.acquire()
         self.is_closed = False
         self.ending: BaseException | None = None
+        self._first_to_end = threading.Lock()
 
     def at_limit(self) -> None:
         machine = self.machine
@@ -48,7 +49,15 @@ class _Turns:
             raise _Closed
         machine.limit = min(self.until, machine.time + machine.stride) if self.test else self.until
 
+    def _end_half(self) -> None:
+        """Give back the headroom once it has been closed and its thread has ended, in any order."""
+        if not self._first_to_end.acquire(blocking=False):
+            add_recursion_headroom(-_HEADROOM)
+
     def close(self) -> None:
+        # CPython aborts if a thread that is far past the recursion limit raises an exception.
+        add_recursion_headroom(_HEADROOM)
+        self._end_half()
         self.is_closed, self.machine.limit = True, 0
         self.go.put(None)
 
@@ -72,6 +81,7 @@ class _Turns:
             self.ending = Lost(f"the program had ended with {type(error).__name__}: {error}")
         finally:
             machine.frames, self.test = [], None
+            self._end_half()
             if self.paused.locked():
                 self.paused.release()
 

@@ -3,6 +3,7 @@
 import math
 import random
 import sys
+import threading
 from itertools import pairwise
 from typing import NamedTuple
 from unittest import mock
@@ -301,3 +302,16 @@ def test_a_value_that_holds_itself_is_described_and_compared():
     other.append(other)
     assert describing.one_line(loop) == "[1, [1, […]]]" and differs(loop, other)
     assert not differs([math.nan], [float("nan")]) and not differs(np.float64(2), 2.0)
+
+
+def test_leaving_a_deep_recursion_does_not_abort_python(tmp_path):
+    source = "def down(n):\n    return down(n - 1) if n else 0\ndown(400)\n"
+    recorded, _ = travelling.record(travelling.write(tmp_path, source), every=10**6)
+    limit, threads = sys.getrecursionlimit(), set(threading.enumerate())
+    with Trace(recorded) as trace:
+        replay = timeline_of(trace).replay_at(402)
+        assert len(replay.machine.frames) == 402
+        replay.close()
+        for thread in set(threading.enumerate()) - threads:
+            thread.join()
+    assert sys.getrecursionlimit() == limit

@@ -1,5 +1,7 @@
 """Tells whether a value has changed, between two replays or within one."""
 
+from collections import deque
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from pijit.interpreter.placeholders import Placeholder
 from pijit_inspector.queries.arrays import elements
 from pijit_inspector.queries.run import describing
 
-_DEEPEST = 4
+_DEEPEST, _MOST_COMPARED = 4, 1_000
 _SIMPLE = (bool, int, float, complex, str, bytes, type(None))
 _FLOATS = frozenset((float, np.float64))
 
@@ -31,8 +33,8 @@ def imprint(value: Any, depth: int = _DEEPEST) -> Any:
     return inner or describing.brief(value, 0)
 
 
-def differs(old: Any, new: Any) -> bool:
-    """Tell whether two values are known to differ."""
+def differs(old: Any, new: Any, depth: int = _DEEPEST) -> bool:
+    """Tell whether two values are known to differ. Of a long container it reads only some items."""
     if old is new or Placeholder in (type(old), type(new)):
         return False
     if type(old) is np.ndarray and type(new) is np.ndarray and not old.dtype.hasobject:
@@ -40,4 +42,11 @@ def differs(old: Any, new: Any) -> bool:
             return True
         pairs = zip(*(elements.blocks(each, "Comparing") for each in (old, new)), strict=True)
         return any(ours.tobytes() != theirs.tobytes() for (_, ours), (_, theirs) in pairs)
-    return bool(imprint(old) != imprint(new))
+    if type(old) is type(new) and type(old) in (list, dict, set, deque) and len(old) != len(new):
+        return True
+    before, now = (dict(islice(describing.parts(x), _MOST_COMPARED)) for x in (old, new))
+    if not (before or now):
+        return bool(imprint(old) != imprint(new))
+    if before.keys() != now.keys():
+        return True
+    return depth > 0 and any(differs(before[name], now[name], depth - 1) for name in now)

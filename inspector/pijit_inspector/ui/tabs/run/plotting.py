@@ -46,7 +46,8 @@ class RunPlot(HistoryPlot):
 
         def finish(problem: str) -> None:
             self.empty, self.is_busy = problem, False
-            self._redraw()
+            self.draw()
+            self._state.host.redraw()
 
         self._collecting.start(collect, finish)
         self._tick()

@@ -83,8 +83,8 @@ class Prompt:
 
     def _completions(self) -> tuple[str, list[str]]:
         cursor, depth = self._state.cursor, self._state.depth
-        names = cursor.variables(depth) | cursor.globals(depth) | cursor.variables(depth)
-        known = {name: self._state.scene.values.get(name, value) for name, value in names.items()}
+        names = cursor.globals(depth) | cursor.variables(depth)
+        known = names | self._state.scene.globals | self._state.scene.variables
         return completions(self.field.value[: self.field.cursor_position], known)
 
     def _complete(self) -> None:

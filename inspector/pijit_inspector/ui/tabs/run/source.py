@@ -25,9 +25,9 @@ _CUT = 8
 
 @remembered
 def _usual_width(trace: Trace, file: int) -> int:
-    """Return a width that nine in ten of a file's lines fit."""
+    """Return a width that three in four of a file's lines fit."""
     widths = sorted(len(line) for line in source_lines(trace, file) if line.strip())
-    return widths[len(widths) * 9 // 10] if widths else 0
+    return widths[len(widths) * 3 // 4] if widths else 0
 
 
 class RunSource(Listing):

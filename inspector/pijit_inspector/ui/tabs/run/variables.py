@@ -12,7 +12,7 @@ from pijit_inspector.queries.arrays.summary import Summary, quick_summary
 from pijit_inspector.queries.run import describing, history
 from pijit_inspector.queries.run.evaluating import EvaluationError
 from pijit_inspector.queries.run.recalling import is_left_out
-from pijit_inspector.queries.run.scene import Values
+from pijit_inspector.queries.run.scene import Scene, Values
 from pijit_inspector.queries.store.wording import clipped, counted
 from pijit_inspector.ui.tabs.run.refining import Refiner
 from pijit_inspector.ui.tabs.run.state import RunState
@@ -51,6 +51,17 @@ def _array_texts(summary: Summary) -> list[Styled]:
     return [joined("  ", (each for each in parts if each[0])) for parts in choices]
 
 
+def _texts_of(entry: Entry) -> list[Styled]:
+    value = entry.value
+    if isinstance(value, np.ndarray) and value.ndim:
+        return _array_texts(quick_summary(np.asarray(value)))
+    if isinstance(value, EvaluationError):
+        return [plain((str(value).removeprefix(f"{entry.path}: "), ASIDE))]
+    text = describing.one_line(value)
+    style = f"bold {BAD}" if text in ("nan", "inf", "-inf") else ""
+    return [plain((text, ASIDE if type(value) is Placeholder else style))]
+
+
 class VariableList(Listing):
     """``chosen`` is called when the user selects a row, with whether they asked to open it."""
 
@@ -58,7 +69,9 @@ class VariableList(Listing):
         super().__init__("variables", self._moved)
         self._state, self._refiner, self._chosen = state, refiner, chosen
         self._entries: list[Entry] = []
-        self._texts: dict[str, list[Styled]] = {}
+        self._texts: dict[str, tuple[Any, list[Styled]]] = {}
+        """By path, the last value that was written, with its texts."""
+        self._scene: Scene | None = None
         self._unfolded: set[str] = set()
         self._wanted, self._name_width = "", 0
         self.answer: Values = {}
@@ -105,17 +118,13 @@ class VariableList(Listing):
                 yield from self._tree(Entry(name, name, values[name], 1))
 
     def _value_texts(self, entry: Entry) -> list[Styled]:
-        value = entry.value
-        if isinstance(value, np.ndarray) and value.ndim:
-            known = self._refiner.summaries.get(entry.path)
-            return _array_texts(known or quick_summary(np.asarray(value)))
-        if isinstance(value, EvaluationError):
-            return [plain((str(value).removeprefix(f"{entry.path}: "), ASIDE))]
-        if is_left_out(value) and self._refiner.is_busy:
+        if known := self._refiner.summaries.get(entry.path):
+            return _array_texts(known)
+        if is_left_out(entry.value) and self._refiner.is_busy:
             return [plain(("recalling…", ASIDE))]
-        text = describing.one_line(value)
-        style = f"bold {BAD}" if text in ("nan", "inf", "-inf") else ""
-        return [plain((text, ASIDE if type(value) is Placeholder else style))]
+        if entry.path not in self._texts or self._texts[entry.path][0] is not entry.value:
+            self._texts[entry.path] = entry.value, _texts_of(entry)
+        return self._texts[entry.path][1]
 
     def _row(self, index: int) -> ListRow:
         entry, scene = self._entries[index], self._state.scene
@@ -124,14 +133,13 @@ class VariableList(Listing):
             fold = "▾ " if entry.path in self._unfolded else "▸ "
         if entry.is_heading:
             return ListRow(plain("  " * entry.indent, (fold + entry.label, QUIET)))
-        if entry.path not in self._texts:
-            self._texts[entry.path] = self._value_texts(entry)
         is_used, is_changed = entry.path in scene.used, entry.path in scene.changed
         label = f"{'  ' * entry.indent}{clipped(entry.label, 2 * _WIDEST_NAME)}"
         name = plain((label.ljust(self._name_width), "bold" if is_used else ""), "  ", fold)
         samples = self._refiner.samples.get(entry.path, [])
         spark = sparkline(samples, history.SAMPLES) if len(set(samples)) > 1 else ""
-        width, choices = self.inner_size[0] - GUTTER, self._texts[entry.path]
+        spark = spark.replace("█", "▇")  # A whole cell would join the row above.
+        width, choices = self.inner_size[0] - GUTTER, self._value_texts(entry)
         room = width - name.width - len(spark) - 1
         text = plain(name, next((each for each in choices if each.width <= room), choices[-1]))
         if spark and text.width + len(spark) < width:
@@ -149,7 +157,9 @@ class VariableList(Listing):
         return next(arrays, 0)
 
     def draw(self) -> None:
-        self._entries, self._texts = list(self._listed()), {}
+        if self._scene is not self._state.scene:
+            self._scene, self._texts = self._state.scene, {}
+        self._entries = list(self._listed())
         names = (2 * x.indent + len(x.label) for x in self._entries if not x.is_heading)
         self._name_width = max((each for each in names if each <= _WIDEST_NAME), default=0)
         title, verdict = plain(f"Variables · {self._state.scene.frame.name}"), self._refiner.verdict

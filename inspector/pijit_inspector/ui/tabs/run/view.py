@@ -59,7 +59,7 @@ class RunView(View):
         """A pane that a wide screen shows beside the browser."""
         self.origin = OriginKeys(self)
         self._shows_answers = self._is_wide = self._has_begun = False
-        self._why_not_ready = "Press 9 to go into the run."
+        self._why_not_ready = "Replaying the run. If you cancel that, 9 starts it again."
         self._seen = self.selection and self.selection.at
         """Where the shared selection was when this view last had it."""
 
@@ -144,6 +144,7 @@ class RunView(View):
         return [
             Crumb(f"{'▶' * (n == self.state.depth)}{each.name}:{each.line}", f"run:frame {n}")
             for n, each in enumerate(self.state.cursor.frames)
+            if abs(n - self.state.depth) <= _MOST_FRAMES_SHOWN
         ]
 
     def answers(self) -> "list[Answer]":
