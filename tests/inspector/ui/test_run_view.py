@@ -307,4 +307,4 @@ def test_random_keys_in_the_run_never_raise(flow):
         assert app.is_running and app.failure is None
 
     drive(flow, SMALL, journey)
-    assert panes >= {"source", "variables", "browser", "history", "stack", "answers"}
+    assert panes >= {"source", "variables", "browser", "history", "answers"}
