@@ -257,6 +257,7 @@ class Pendulum:
         self.calls, self.lengths = 0, np.linspace(1, 2, 200)
     def rates(self, t, y):
         self.calls += 1
+        print(t)
         return [y[1], -y[0] / self.lengths[7]]
 
 def height(x, terms, seen):

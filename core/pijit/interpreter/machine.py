@@ -148,9 +148,10 @@ class Machine:
 
     # Events
 
-    def _has_begun(self, visit: Visit) -> bool:
+    def _visits_since(self, visit: Visit) -> int:
+        """Return how many visits of its line have begun since one. It is negative before that."""
         index = self.program.index.get((visit.file, visit.line))
-        return index is None or self.counts[index] >= visit.number
+        return 0 if index is None else self.counts[index] - visit.number
 
     def _take_event(self, frame: Frame, line: int, key: Any) -> Event | None:
         """Return the next event of an expression in this visit of a line, if there is one."""
@@ -158,19 +159,18 @@ class Machine:
             return None
         chunks, (place, offset) = self._recorded.index.events, self.events
         wanted = frame.source.file, line, self.counts[index], key
-        while place < len(chunks) and self._has_begun(chunks[place].first):
-            is_past = place + 1 < len(chunks) and self._has_begun(chunks[place + 1].first)
+        while place < len(chunks) and self._visits_since(chunks[place].after) >= 0:
             if chunks[place].is_kept:
                 events, places = self._recorded.events(chunks[place].id)
                 own = places.get(wanted, [])
                 if (at := bisect.bisect_left(own, offset)) < len(own):
                     self.events = place, own[at] + 1
                     return events[own[at]]
-            elif not is_past:
+            if any(self._visits_since(each.after) > 0 for each in chunks[place + 1 : place + 2]):
+                self.events = max(self.events, (place, 0))  # Nothing before it is wanted any more.
+            elif not chunks[place].is_kept:
                 raise Lost(f"what line {line} got from outside did not fit the budget")
             place, offset = place + 1, 0
-        if place - self.events[0] > 2:  # No later visit can want an event from so far back.
-            self.events = place - 2, 0
         return None
 
     def raise_if_recorded(self, frame: Frame) -> None:

@@ -100,7 +100,8 @@ class EventChunk(Struct, frozen=True, array_like=True):
     """A row of events. One that is not kept also stands for those after it, up to the next."""
 
     id: Count
-    first: Visit
+    after: Visit
+    """A visit that had begun, as the latest of its line, when its first event came."""
     is_kept: bool
 
 

@@ -85,6 +85,7 @@ class Keeper:
         self._process = os.getpid()
         self._shelf = Shelf(self._room, self.marks.precedes_nan)
         self._events: list[Event] = []
+        self._after: Visit | None = None
         self._event_bytes = self._largest_refused = 0
         self._numbers = itertools.count()
         self._owners: dict[Line, tuple[UsersModule, int]] = {}
@@ -186,7 +187,11 @@ class Keeper:
             return
         path_to, listener = partial(call.reach.path_to, frame=caller), call.listener
         encoder = CallbackEncoder(modules, self._shelf.keep, self._allowance(), path_to)
-        callback = Callback(modules.by_path[code.co_filename].file, scope, variables)
+        module = modules.by_path[code.co_filename]
+        callback = Callback(module.file, scope, variables)
+        if not self._events and (first := first_statement(scope.node.body)):
+            latest = module.visit(first.lineno)  # The caller's visit is that of all its callbacks.
+            self._after = Visit(latest.file, latest.line, max(latest.number - counted, 0))
         self._add_event(
             "call", listener.module.visit(listener.line), listener.key, callback, (), encoder
         )
@@ -315,8 +320,8 @@ class Keeper:
 
     def _shelve_events(self) -> None:
         if self._events:
-            self._shelf.add_events(self._events)
-        self._events, self._event_bytes = [], 0
+            self._shelf.add_events(self._events, self._after or self._events[0].visit)
+        self._events, self._event_bytes, self._after = [], 0, None
 
     def after_step(self, listener: Listener, frame: FrameType, value: Any) -> None:
         """Take a checkpoint at a break, as a loop around one may have no other place."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from pijit.checkpoints.arrays import Array
 from pijit.trace import checkpoints as rows
-from pijit.trace.checkpoints import Checkpoint, Event, EventChunk, State
+from pijit.trace.checkpoints import Checkpoint, Event, EventChunk, State, Visit
 from pijit.trace.writer import TraceWriter
 
 MOST_CHECKPOINTS = 1000
@@ -95,9 +95,9 @@ class Shelf:
         self._taken = []
         self._thin()
 
-    def add_events(self, events: list[Event]) -> None:
+    def add_events(self, events: list[Event], after: Visit) -> None:
         row = self._new_row(rows.EVENTS, self.next_chunk, TraceWriter.packed(events))
-        self._chunks.append(_Entry(EventChunk(row.id, events[0].visit, True), [row, *self._taken]))
+        self._chunks.append(_Entry(EventChunk(row.id, after, True), [row, *self._taken]))
         self._taken, self.next_chunk = [], self.next_chunk + 1
         self._thin()
 
@@ -150,7 +150,7 @@ class Shelf:
         furthest = max((each for each in self._chunks if each.rows), key=distance, default=None)
         if furthest is not None:
             self._release(furthest)
-            furthest.head = EventChunk(furthest.head.id, furthest.head.first, False)
+            furthest.head = EventChunk(furthest.head.id, furthest.head.after, False)
             pairs = itertools.pairwise([None, *self._chunks])  # One lost chunk marks a run of them.
             self._chunks = [
                 own for last, own in pairs if own and (own.rows or not last or last.rows)
