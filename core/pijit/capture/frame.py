@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import pijit.capture.handlers  # noqa: F401 (fills the registry)
+from pijit.auto.visits import Line
 from pijit.capture.bytecode import cfg, counting, pausing
 from pijit.capture.bytecode.assembler import assemble_rest, assemble_throw
 from pijit.capture.bytecode.decoder import decode
@@ -143,6 +144,8 @@ class Capture:
     """How many instructions were traced, in all frames."""
     visits: VisitLog | None = None
     """The visits that the prelude stands for, if any lines are counted."""
+    lines: frozenset[Line] = frozenset()
+    """Under a live debugger, the lines on which a trap would have changed it."""
 
 
 @dataclass
@@ -234,6 +237,7 @@ def _capture_until_settled(request: CaptureRequest) -> Capture:
                 numpy_calls=inputs.numpy_calls.by_node,
                 steps=request.latest.steps_taken,
                 visits=request.latest.visits if request.latest.visits.ticks else None,
+                lines=request.plans.lines,
             )
 
 
@@ -385,7 +389,7 @@ def _finish_break(
         sees_frame = owner is not None and callers.method_may_read(frame.stack[owner[0]], owner[1])
     if sees_frame:
         request.plans.keep_variables()
-    live = code.decoded.analysis(cfg.live_slots)[index]
+    live = (frame.debugged_live_slots or code.decoded.analysis(cfg.live_slots))[index]
     slots = [
         value if live >> slot & 1 or _is_worth_keeping(value, frame, sees_frame) else v.UNBOUND
         for slot, value in enumerate(frame.slots)

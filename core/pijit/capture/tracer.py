@@ -7,12 +7,14 @@ from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
-from pijit.capture.bytecode import statements
+from pijit.auto.visits import Line
+from pijit.capture.bytecode import cfg, statements
 from pijit.capture.guards.aliasing import Aliases
 from pijit.capture.guards.heap import DynamismProfile, GuardedHeap
 from pijit.capture.guards.inputs import GraphInputs
 from pijit.capture.guards.places import Places, Scope
 from pijit.capture.guards.tables import Tables
+from pijit.capture.model import traps
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, BudgetExceeded, FinalizerBreak, Reason, Site
 from pijit.capture.model.describe import class_name
@@ -106,6 +108,8 @@ class Tracer:
         self.frames: list[v.AbstractFrame] = []
         self.emitter = GraphBuilder(name)
         self.visits = VisitLog(self.emitter)
+        self.traps = traps.armed
+        self.trap_counts: dict[Line, v.Variable] = {}
         self.heap = GuardedHeap(guards, dynamism, self.locate)
         self.inputs = GraphInputs(self.emitter, self.heap)
         self.aliases = Aliases(self.emitter, self.heap, self.plans, self.frames)
@@ -206,6 +210,8 @@ class Tracer:
             raise BreakRequest(Reason.LIMIT, f"calls are nested more than {MAX_DEPTH} deep")
         is_users = not frame.is_library and self.package_deadline is None
         self.guards.vocabulary.add(frame.decoded.code, with_file=is_users)
+        if self.traps is not None:
+            self._prepare_for_traps(frame, self.traps)
         self.frames.append(frame)
         self.entered.append(frame.decoded.code)
         try:
@@ -221,6 +227,13 @@ class Tracer:
             self.frames.pop()
             caller = next((each for each in reversed(self.frames) if not each.is_library), frame)
             self.emitter.origin = caller.step
+
+    def _prepare_for_traps(self, frame: v.AbstractFrame, armed: traps.Traps) -> None:
+        self.plans.lines |= frame.decoded.analysis(traps.lines_of)
+        if self.frames and armed.misses_a_line(frame.decoded):
+            raise BreakRequest(Reason.FOLLOWS, "it has a breakpoint on a line with no instruction")
+        if reads := armed.reads(frame.decoded):
+            frame.debugged_live_slots = cfg.live_slots(frame.decoded, reads)
 
     def interpret(self, frame: v.AbstractFrame, is_entering: bool = False) -> v.Value | None:
         """Run instructions, and return the frame's result, or None on leaving ``frame.within``.
@@ -258,6 +271,8 @@ class Tracer:
                     self.observer.before_step(self, frame, instr.offset)
                 self.emitter.origin = frame.step = self.step
                 if frame.next in starts.ticks:
+                    if self.traps is not None and self.traps.traps:
+                        handlers["trapped_visit"](self, frame, starts.ticks[frame.next])
                     self.visits.add(starts.ticks[frame.next], self.step)
             frame.next += 1
             try:

@@ -14,6 +14,7 @@ from pijit.capture.frame import ENTRY, Capture, CaptureRequest, FrameCode, captu
 from pijit.capture.guards.heap import DynamismProfile, Layout
 from pijit.capture.model.breaks import Site
 from pijit.capture.model.sources import GuardFailure, failed_guards
+from pijit.capture.model.traps import Trap, Traps
 from pijit.capture.tracer import StepObserver
 from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 
@@ -43,6 +44,8 @@ class CacheEntry:
     """Whether it returns and does not lose, so that a call has no more to do."""
     codes: list[types.CodeType] | None = None
     """The code objects that it stands in for. They are found only when a debugger needs them."""
+    traps: frozenset[Trap] = frozenset()
+    """Those of a live debugger that it tests."""
     serial: int = field(default_factory=_serials.__next__)
     """Unique in the process, so that a table can name the entry without keeping it alive."""
 
@@ -75,6 +78,10 @@ class ResumePoint:
     """How many entries have been dropped because an object that their guards name has died."""
     is_closed: bool = False
     """Whether it has stopped compiling, after an internal error or too many recompiles."""
+    armed: Traps | None = None
+    """The traps that ``entries`` suit."""
+    set_aside: tuple[CacheEntry, ...] = ()
+    """The entries that were compiled for other traps."""
 
     @property
     def is_loop_head(self) -> bool:
@@ -92,6 +99,13 @@ class ResumePoint:
     def set_entries(self, entries: Iterable[CacheEntry]) -> None:
         self.entries = tuple(entries)
         self.version = next(_serials)
+
+    def suit(self, armed: Traps) -> None:
+        """Keep as entries only those that test just the traps which are now on their lines."""
+        if self.armed is not armed:
+            every, self.armed = self.entries + self.set_aside, armed
+            self.set_aside = tuple(x for x in every if x.traps != armed.on(x.capture.lines))
+            self.set_entries(x for x in every if x not in self.set_aside)
 
 
 class CodeCache:

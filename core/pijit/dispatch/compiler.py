@@ -16,6 +16,7 @@ from pijit.backends.protocol import Backend, CompiledGraph, Executable
 from pijit.backends.transaction import CompilerError
 from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.guards.heap import DynamismProfile
+from pijit.capture.model import traps
 from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.sources import ORIGINAL_BUILTINS, SAME_DATA, SAME_SCALAR, GuardFailure
 from pijit.capture.tracer import TooManySteps
@@ -130,6 +131,14 @@ class Compiler:
         self._warned: set[str] = set()
         self._covered = TracedLines()
 
+    def may_run(self, point: ResumePoint, armed: traps.Traps) -> bool:
+        """Return whether a live debugger lets compiled code run here, and sort the entries."""
+        if armed.keeps_plain(point.code.decoded) or armed.misses_a_line(point.code.decoded):
+            self._has_paused |= point.index != ENTRY or point.code.has_loops
+            return False
+        point.suit(armed)
+        return True
+
     def compile(self, frame: FrameState) -> CacheEntry | None:
         """Return an entry that fits the frame, or None if it must run as plain Python."""
         with locks.COMPILER, rare_collections():
@@ -158,6 +167,7 @@ class Compiler:
             self._close(point, "recompile-limit", message)
             return None
         self._has_paused &= point.index != ENTRY
+        self._has_paused |= bool(point.set_aside)
         if not self._has_paused and not self.budget.allows(point, self.stats.calls):
             self.note_not_worth_it(point, budget.OVERSPENT)
             return None
@@ -228,7 +238,7 @@ class Compiler:
             is_copy=self.copies > 0,
             most_steps=None if self._has_paused else self.budget.most_steps,
         )
-        start = time.perf_counter()
+        start, armed = time.perf_counter(), traps.armed
         try:
             captured = frame.capture(dynamism, watching.new_step_log if watching else None)
         except TooManySteps:
@@ -270,6 +280,8 @@ class Compiler:
         returns = stop is None and not captured.gave_up
         entry = CacheEntry(run, kept, graph, failures, dynamism, seconds, returns, self.copies)
         entry.gain, entry.is_quick = gain, returns and gain >= 0
+        if armed is not None:
+            entry.traps = armed.on(captured.lines)
         if is_measuring_coverage():
             frame.capture(dynamism, self._covered.begin_attempt)
             self._covered.report()
@@ -331,7 +343,9 @@ class Compiler:
             raise CompilerError(AssertionError(message))
 
     def note_failure(self, entry: CacheEntry, failure: CheckFailed) -> None:
-        if watching := observer.current:
+        if failure.that == traps.NO_STOP:
+            self._has_paused = True
+        elif watching := observer.current:
             watching.check_failed(self, entry, failure)
 
     def note_handover(self, entry: CacheEntry, handover: Handover) -> None:

@@ -14,6 +14,7 @@ from pijit.capture.bytecode.assembler import bind_state
 from pijit.capture.bytecode.instructions import Marker, Position
 from pijit.capture.codegen.prelude import MISS
 from pijit.capture.frame import ENTRY
+from pijit.capture.model import traps
 from pijit.capture.model.breaks import BreakRequest, GraphBreak, Reason, Site
 from pijit.dispatch import budget, observer, stack
 from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint, bind
@@ -104,8 +105,12 @@ class Dispatcher:
         """
         entry: CacheEntry | None = None
         try:
+            if (armed := traps.armed) is not None and not self.compiler.may_run(point, armed):
+                return None, None if armed.misses_a_line(point.code.decoded) else NOT_NOW
             if call is not None:
                 call.arriving(point, function, state)
+                if traps.armed is not armed:  # A debugger has held the call there.
+                    return None, NOT_NOW
             if BREAKPOINTS and self._hides_a_breakpoint(FrameState(point, function, state)):
                 return None, None
             for entry in point.entries:
@@ -113,6 +118,8 @@ class Dispatcher:
                     return entry, result
             entry, frame = None, FrameState(point, function, state)
             entry = stack.with_recursion_headroom(self.compiler.compile, frame)
+            if traps.armed is not armed:
+                entry = None
             if entry is not None:
                 if (result := entry.run(function, state)) is not MISS:
                     return entry, result

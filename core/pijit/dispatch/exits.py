@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pijit.backends.transaction import Abandoned
 from pijit.capture.codegen.prelude import MISS, Left
 from pijit.capture.frame import Capture
+from pijit.capture.model import traps
 from pijit.capture.model.exits import ExitPoint
 from pijit.dispatch import pauses
 from pijit.errors import CheckFailed
@@ -62,6 +63,8 @@ class Handover(BaseException):
     @property
     def cause(self) -> tuple[str, str]:
         """Why the exit was taken: a stable code, and words."""
+        if self.failure is not None and self.failure.that == traps.NO_STOP:
+            return pauses.REASON, pauses.MESSAGE
         if self.failure is not None:
             return "failed-check", f"a later trip failed the check that {self.failure.that}"
         if self.point is not None and self.point.why:

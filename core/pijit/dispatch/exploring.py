@@ -9,6 +9,7 @@ import _thread
 import atexit
 import sys
 import types
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -55,9 +56,9 @@ def _is_plain_instance(value: Any) -> bool:
 
 
 class Explorer:
-    """Watches each region's first run. If ``is_live``, it captures at once, on real values."""
+    """Watches each region's first run. While ``is_live()``, it captures at once, on real values."""
 
-    def __init__(self, monitor: Monitor, is_live: bool) -> None:
+    def __init__(self, monitor: Monitor, is_live: Callable[[], bool]) -> None:
         self._monitor, self._is_live = monitor, is_live
         self._waiting: list[tuple[Region, types.FunctionType, int, list[Any]]] = []
         self._taken = self._bytes = 0
@@ -70,7 +71,7 @@ class Explorer:
         return is_own and monitor.compiles and not monitor.promoter and self._taken < MAX_REGIONS
 
     def _needs_values(self) -> bool:
-        return self._is_live or keeps_values()
+        return self._is_live() or keeps_values()
 
     def _stand_in(self, value: Any, depth: int = _DEEPEST) -> Any:
         """Return something that capture takes as it would the value, or None."""
@@ -139,7 +140,7 @@ class Explorer:
 
     def _add(self, region: Region, function: types.FunctionType, at: int, state: list[Any]) -> None:
         self._taken += 1
-        is_now = self._is_live
+        is_now = self._is_live()
         if keeps_values() and not is_now:  # The trace must not show stand-ins as the run's values.
             copies = TrueCopies(MAX_BYTES - self._bytes)
             try:
@@ -182,7 +183,7 @@ class Explorer:
             call.end()
 
 
-def explore_until_exit(monitor: Monitor, is_live: bool = False) -> None:
+def explore_until_exit(monitor: Monitor, is_live: Callable[[], bool] = bool) -> None:
     """Prepare a monitor for a recording that has started, and that ends with the process."""
     visits.start()
     monitor.counts_all_calls, explorer = True, Explorer(monitor, is_live)

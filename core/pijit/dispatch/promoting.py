@@ -19,6 +19,7 @@ from pijit.backends.transaction import CompilerError
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.instructions import NULL
 from pijit.capture.frame import Capture
+from pijit.capture.model import traps
 from pijit.capture.model.breaks import GraphBreak, Reason
 from pijit.capture.model.exits import resumed_iterator
 from pijit.capture.protocols.callers import frame_may_be_read
@@ -151,6 +152,8 @@ class _Promoted:
     def is_ready(self, frame: FrameState) -> bool:
         """Return whether an entry fits the frame, after compiling one if that is allowed."""
         point, function, state = frame
+        if traps.armed is not None and not self.compiler.may_run(point, traps.armed):
+            return False
         if any(entry.fits(function, state) for entry in point.entries):
             return True
         self.monitor.is_compiling = True

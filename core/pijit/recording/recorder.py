@@ -61,6 +61,10 @@ P = ParamSpec("P")
 class DebugListener(Protocol):
     """A live debugger. The program waits for as long as ``reached`` takes."""
 
+    @property
+    def is_listening(self) -> bool:
+        """Whether it may want to hear of any compile or call now."""
+
     def wants(self, compile: int) -> bool:
         """Return whether to be told of a call that reuses this compile."""
 
@@ -106,7 +110,6 @@ class Recorder:
         interval = EAGER_FLUSH_SECONDS if eager else FLUSH_SECONDS
         self.log = CallLog(interval, self.flush, self._arrive)
         self.keeps_values = values
-        self._looks_at_calls = listener is not None
         self.lock = locks.new_lock()
         """Held for all work in SQLite."""
         self._functions: dict[int, tuple[weakref.ref[FunctionInfo], FunctionLog]] = {}
@@ -121,7 +124,7 @@ class Recorder:
         )
         try:
             self.places = Locations(self.writer)
-            self.graphs = GraphRecords(self.writer, values, not self._looks_at_calls, budget // 4)
+            self.graphs = GraphRecords(self.writer, values, True, budget // 4)
             self._exits = ExitCounts(self.writer, self.places)
             self.compiles = CompileRecords(self.writer, self.places, self._compile_id, values)
             self.profiler = Profiler(self.writer, self.places, self._save_profile)
@@ -291,10 +294,11 @@ class Recorder:
         if not self._is_open:
             return
         version, entries = frame.point.version, frame.point.entries
-        if self._looks_at_calls:
+        is_watched = self.listener is not None and self.listener.is_listening
+        if is_watched:
             self._look_at_call(function, frame)
         unrecorded = [entry for entry in entries if entry.serial not in self.log.compile_ids]
-        if not unrecorded and not self._looks_at_calls:
+        if not unrecorded and not is_watched:
             self.log.settled.add(version)
         for entry in unrecorded:
             if stack.with_recursion_headroom(entry.fits, frame.function, frame.state):
@@ -320,13 +324,18 @@ class Recorder:
                 self._add_compile(function, frame, entry, again, was_cached=True)
                 self._tell_debugger(function, frame, entry, is_new=False)
 
+    def wait_for_debugger(self, wait: Callable[[], None]) -> None:
+        """Leave a pause out of the program's time, and out of its profile."""
+        with self._timed_apart():
+            wait()
+
     def _tell_debugger(
         self, function: FunctionInfo, frame: FrameState, entry: CacheEntry, is_new: bool
     ) -> None:
-        if self.listener and self._is_open and (number := self._compile_id(entry)) is not None:
+        listener, number = self.listener, self._compile_id(entry)
+        if listener and listener.is_listening and self._is_open and number is not None:
             values = arguments(frame.point.code.decoded.slots, frame.state)
-            with self._timed_apart():
-                self.listener.reached(number, self._call_number(function), is_new, values)
+            listener.reached(number, self._call_number(function), is_new, values)
 
     # Findings
 

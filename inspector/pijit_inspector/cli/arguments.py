@@ -111,9 +111,11 @@ def _add_recording(commands: "Commands") -> None:
         "recording:debug",
         "run a script live, paused in the debugger",
         "model.py -f softmax",
+        "flow.py --to '14 if t == 50'",
     )
     debug.add_argument("file", metavar="SCRIPT", help="a Python script")
     debug.add_argument("-o", dest="out", help="keep the trace in this file")
+    debug.add_argument("--to", metavar="BREAKPOINT", help="run to this before the first pause")
     for command, file in ((trace, "FILE"), (debug, "SCRIPT")):
         command.usage = f"%(prog)s {file} [options] [-- ARGS]"
         command.add_argument(

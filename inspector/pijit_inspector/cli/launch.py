@@ -79,7 +79,8 @@ class ScriptJob(NamedTuple):
 
     def command(self, channel: int | None = None) -> list[str]:
         """Build the command line. ``channel`` is the descriptor on which a debugger listens."""
-        job = json.dumps(self._asdict() | {"arguments": None, "channel": channel})
+        values = self.values or channel is not None
+        job = json.dumps(self._asdict() | {"arguments": None, "channel": channel, "values": values})
         # -P keeps the working folder off sys.path, as it is for `python script.py`.
         return [sys.executable, "-P", "-c", _START, job, self.script, *self.arguments]
 

@@ -14,6 +14,7 @@ from pijit_inspector.cli.output import (
     INTERRUPTED,
     OWN_BUG,
     WRONG_CALL,
+    NextCommand,
     UsageError,
     as_text,
     cause,
@@ -48,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _run(arguments.parse(list(sys.argv[1:] if argv is None else argv)))
+    except NextCommand as chosen:
+        return main(chosen.words)
     except (TraceError, UsageError) as error:
         tell(error)
         return WRONG_CALL

@@ -15,6 +15,13 @@ OWN_BUG = 70
 INTERRUPTED = 130
 
 
+class NextCommand(Exception):
+    """Ends a command, for the one that the user has chosen in the interface."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
+
+
 class UsageError(Exception):
     """The command cannot do what it was asked. The message names the cause."""
 

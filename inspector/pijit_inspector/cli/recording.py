@@ -98,6 +98,7 @@ def debug(options: Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="pijit-") as folder:
         job = _job(options, options.out or os.path.join(folder, "live.pijit"))
         with Debuggee(job.command, dict(os.environ)) as program:
+            program.first_stop = options.to
             if program.wait_for_trace():
                 with Trace(job.out) as growing:
                     show(growing, program, Path(script).name)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from pijit_inspector.cli.output import UsageError, write_lines
+from pijit_inspector.cli.output import NextCommand, UsageError, write_lines
 from pijit_inspector.queries.diagnostics.summary import summary_lines
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.readers.opening import search_suspects
@@ -65,6 +65,8 @@ def show(
         raise app.failure
     if app.return_code:
         raise SystemExit(app.return_code)
+    if app.next_command:
+        raise NextCommand(app.next_command)
 
 
 def viewer(options: Namespace) -> Viewer:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pijit.auto.importing import CountingImports
 from pijit.auto.monitor import Monitor
@@ -21,32 +21,41 @@ from pijit_inspector.cli import spawning, targets
 from pijit_inspector.cli.output import WRONG_CALL, tell
 from pijit_inspector.cli.wrapping import JitImportHook, parse
 
+if TYPE_CHECKING:
+    from pijit_inspector.live.process.pauses import Pauses
 
-def _keep_values(job: dict[str, Any]) -> None:
+
+def _keep_values(job: dict[str, Any], pauses: "Pauses | None") -> None:
     from pijit.recording.values.keeper import Keeper
 
     if recorder := sessions.current:
         options = sys.argv[1:], job["functions"], job["backend"], job["auto"]
         recorder.keeper = Keeper(recorder, lambda script: Command(script, *options))
+        if pauses:
+            pauses.start(recorder, recorder.keeper)
 
 
-def _start_recording(monitor: Monitor, job: dict[str, Any]) -> None:
+def _start_recording(monitor: Monitor, job: dict[str, Any], pauses: "Pauses | None") -> None:
     """Start the recording, which ends after the script's threads and its own exit handlers."""
-    pauses = None
-    if job["channel"] is not None:
-        from pijit_inspector.live.pauses import Pauses  # It needs a POSIX terminal.
-
-        pauses = Pauses(job["channel"])
     try:
         sessions.record_process(job["out"], job["values"], pauses, job["budget"])
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
-    explore_until_exit(monitor, is_live=pauses is not None)
+    explore_until_exit(monitor, is_live=lambda: pauses is not None and pauses.is_listening)
     if job["values"]:
-        _keep_values(job)
-    if pauses:
-        pauses.started()
+        _keep_values(job, pauses)
+
+
+def _debugged(program: Callable[[], int], pauses: "Pauses") -> int:
+    """Run a program, and let the debugger see how it has ended."""
+    try:
+        status = program()
+    except BaseException as error:
+        pauses.finish(None if isinstance(error, SystemExit) else error)
+        raise
+    pauses.finish(None)
+    return status
 
 
 def _run(
@@ -85,5 +94,11 @@ def main() -> None:
     options.forced_backend = job["backend"]
     imports = start_monitor(compiles=job["auto"] or not job["functions"])
     imports.yields_to_pijit = not job["auto"]
-    start = partial(_start_recording, imports.monitor, job)
-    sys.exit(run_to_end(partial(_run, sys.argv[0], job["functions"], imports, start)))
+    pauses = None
+    if job["channel"] is not None:
+        from pijit_inspector.live.process.pauses import Pauses  # It needs a POSIX terminal.
+
+        pauses = Pauses(job["channel"])
+    start = partial(_start_recording, imports.monitor, job, pauses)
+    program = partial(_run, sys.argv[0], job["functions"], imports, start)
+    sys.exit(run_to_end(partial(_debugged, program, pauses) if pauses else program))

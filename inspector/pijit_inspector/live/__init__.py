@@ -1,6 +1,6 @@
-"""Runs a script under the debugger, and pauses it before its jitted calls.
+"""Runs a script under the debugger, and pauses it at a visit of a line or before a compile.
 
-``pauses`` runs in the script's process, ``program`` and ``debugger`` in the inspector's, and
+``process`` runs in the script's process, ``program`` and ``debugger`` in the inspector's, and
 ``messages`` passes between them. It may import ``queries``, and never Textual. Start at
 ``debugger``.
 """

@@ -13,7 +13,7 @@ from typing import Self
 
 import msgspec
 
-from pijit_inspector.live.messages import STARTED, Order, Pause
+from pijit_inspector.live.messages import STARTED, AtCompile, AtVisit, Order, Report, Request
 
 MAX_OUTPUT_LINES = 5_000
 MAX_LINE_LENGTH = 2_000
@@ -41,7 +41,9 @@ class Debuggee:
             theirs.close()
         os.set_blocking(self.terminal, False)
         self.output: deque[str] = deque([""], MAX_OUTPUT_LINES)
-        self.pause: Pause | None = None
+        self.pause: AtCompile | AtVisit | None = None
+        self.first_stop: str | None = None
+        """A breakpoint to run to, before any pause is shown."""
         self.status: int | None = None
         self.was_killed = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -91,18 +93,20 @@ class Debuggee:
         with contextlib.suppress(OSError):
             os.write(self.terminal, f"{text}\n".encode(errors="replace"))
 
-    def read_pause(self) -> bool:
-        """Read the script's next pause. Return False once no more can come."""
+    def read_report(self) -> Report | None:
+        """Wait for what the script says next. Return None once no more can come."""
         try:
-            self.pause = msgspec.json.decode(self.channel.recv_bytes(), type=Pause)
+            report: Report = msgspec.json.decode(self.channel.recv_bytes(), type=Report)
         except (EOFError, OSError):
-            return False
-        return True
+            return None
+        if isinstance(report, AtCompile | AtVisit):
+            self.pause = report
+        return report
 
-    def order(self, skipped: frozenset[int], releases: bool) -> None:
+    def send(self, request: Request) -> None:
         with contextlib.suppress(OSError):
-            self.channel.send_bytes(msgspec.json.encode(Order(skipped, releases)))
-        if releases:
+            self.channel.send_bytes(msgspec.json.encode(request))
+        if isinstance(request, Order) and request.releases:
             self.pause = None
 
     def has_ended(self) -> bool:

@@ -24,6 +24,7 @@ from pijit_inspector.ui.widgets.runner import JobRunner, Keystroke
 from pijit_inspector.ui.widgets.theme import Palette
 
 if TYPE_CHECKING:
+    from pijit_inspector.live.debugger import Debugger
     from pijit_inspector.queries.diagnostics.causes import Answer
 
 T = TypeVar("T")
@@ -42,6 +43,10 @@ class ViewHost(Protocol):
     traces: list[Trace]
     """The open trace, and the one that it is compared with, if any."""
 
+    @property
+    def debugger(self) -> "Debugger | None":
+        """That of the live program which is writing the trace, if there is one."""
+
     def select(self, selection: Selection | None) -> None:
         """Change the selection, but not the place from which stepping continues."""
 
@@ -53,7 +58,7 @@ class ViewHost(Protocol):
 
     def redraw(self) -> None: ...
 
-    def press(self, key: str) -> None: ...
+    def press(self, key: Keystroke) -> None: ...
 
     def show_message(self, message: str) -> None:
         """Show a message on the bottom line until the next key."""
@@ -63,6 +68,13 @@ class ViewHost(Protocol):
 
     def in_background(self, work: Callable[[], T], done: Callable[[T], None]) -> None:
         """Run ``work`` on a thread, and pass its result to ``done`` in turn with the keys."""
+
+    @property
+    def picker_room(self) -> tuple[int, int]:
+        """The columns and the rows of items that a picker can show at once."""
+
+    def quit_for(self, words: list[str]) -> None:
+        """Close the app, and then run this command of ``pijit-inspect``."""
 
     def toggle_breakpoint(self, breakpoint: Breakpoint) -> None: ...
 

@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 import pijit
+from debugging import debugged
 from inspector_support import COMMAND, LARGE, SMALL, drive, inspect, write
+from pijit_inspector.cli.arguments import parse
 from pijit_inspector.cli.launch import ScriptJob
 from pijit_inspector.live.program import Debuggee
 
@@ -62,6 +64,8 @@ def script(tmp_path, monkeypatch):
 
 def test_the_real_program_waits_at_breakpoints(script, tmp_path):
     async def journey(user):
+        await user.wait_for("the program waits here", "source")
+        await user.press("2 s")
         await user.wait_for("Paused before call 1")
         await user.wait_for("arguments a b", "output")
         assert "[11. 11. 11.]" in user.sees("values") and "<Log>" in user.sees("values")
@@ -119,7 +123,7 @@ def test_ending_leaves_neither_the_terminal_nor_a_process_behind(script, tmp_pat
     modes, temporary = termios.tcgetattr(inner), tmp_path / "tmp"
     temporary.mkdir()
     process = subprocess.Popen(
-        [*COMMAND, "debug", script],
+        [*COMMAND, "debug", script, "--to", "19"],
         stdin=inner,
         stdout=inner,
         stderr=inner,
@@ -128,7 +132,7 @@ def test_ending_leaves_neither_the_terminal_nor_a_process_behind(script, tmp_pat
     with contextlib.ExitStack() as stack:
         for action in ((os.close, outer), (os.close, inner), (process.wait,), (process.kill,)):
             stack.callback(*action)
-        read_until(outer, b"Paused before")
+        read_until(outer, b"Breakpoint")
         assert termios.tcgetattr(inner) != modes
         os.write(outer, b"q") if ending == "q" else process.send_signal(ending)
         if ending != signal.SIGKILL:
@@ -157,12 +161,78 @@ def test_a_script_that_cannot_start_gives_its_error_and_status(tmp_path):
     assert program.status == 1 and any("SyntaxError" in line for line in program.output)
 
 
-def test_a_script_that_does_not_use_pijit_pauses_at_its_first_array_function(tmp_path):
+@pytest.mark.slow
+def test_a_script_that_does_not_use_pijit_can_step_into_its_first_array_function(tmp_path):
     text = "import numpy as np\ndef double(x):\n    return x * 2\ndouble(np.ones(3))\n"
-    job = ScriptJob(str(write(tmp_path / "s.py", text)), [], str(tmp_path / "t"), [], None, False)
+    with debugged(write(tmp_path / "s.py", text)) as session:
+        session.debugger.run(True, [])
+        assert "runs double" in session.wait().reason
+        assert [each.name for each in session.program.pause.values] == ["x"]
+
+
+LOOP = """
+import sys
+import numpy as np
+u = np.zeros(3)
+for step in range(50):
+    u = u + step
+    print("at", step)
+print("last", u[0], *sys.argv[1:])
+"""
+
+
+def test_the_run_view_moves_on_past_the_present_and_sets_variables(tmp_path):
+    async def journey(user):
+        await user.wait_for("the program waits here", "source")
+        await user.press("s s n s t t")  # Each waits for the pause before it.
+        await user.wait_for("visit 3 of 3 · trip 2")
+        assert "Output" not in user.sees(), "the source keeps its room"
+        await user.press("B")
+        await user.type("5 if step == 48")
+        await user.press("enter c")
+        await user.wait_for("Breakpoint", "source")
+        await user.press("p")
+        await user.type("u = u * 0 + 1000")
+        await user.press("enter")
+        await user.wait_for("all 1000", "variables")
+        await user.press("escape T p")
+        await user.type("u[0]")
+        await user.press("enter escape")
+        await user.wait_for(str(float(sum(range(47)))), "answers")
+        await user.press("B enter c")
+        await user.wait_for("ended", "title")
+        await user.wait_for("last 1097.0", "output")
+
+    job = ScriptJob(str(write(tmp_path / "s.py", LOOP)), [], str(tmp_path / "t"), [], None, False)
     with Debuggee(job.command, dict(os.environ)) as program:
-        assert program.wait_for_trace() and program.read_pause()
-        assert [each.name for each in program.pause.values] == ["x"]
+        assert program.wait_for_trace()
+        drive(job.out, SMALL, journey, program)
+
+
+@pytest.mark.slow
+def test_a_trace_is_run_again_only_if_it_is_unchanged_and_the_user_agrees(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = write(tmp_path / "s.py", LOOP)
+    assert inspect("trace", "s.py", "--values", "--no-ui", "--", "a b").returncode == 0
+
+    async def journey(user):
+        await user.press("s s s s t t")
+        script.write_text(LOOP.lstrip().replace("50", "51"))
+        await user.press("x")
+        assert "s.py has changed" in user.sees()
+        script.unlink()
+        await user.press("x")
+        assert "s.py: No such file" in user.sees()
+        write(script, LOOP)
+        await user.press("x")
+        assert "pijit-inspect debug s.py '--to=5 visit 3' -- 'a b'" in user.sees("picker")
+        await user.press("enter")
+        assert "Nothing was run" in user.sees() and not user.app.next_command
+        await user.press("x y enter")
+
+    options = parse(drive("s.pijit", SMALL, journey).next_command)
+    with debugged(options.file, *options.script_arguments, first_stop=options.to) as session:
+        assert session.place == (5, 3) and session.value("step, sys.argv[1]") == "(2, 'a b')"
 
 
 def test_a_trace_that_is_being_written_is_followed(tmp_path):

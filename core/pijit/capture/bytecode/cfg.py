@@ -1,6 +1,7 @@
 """Basic blocks, the liveness of locals, and what a function may learn about its own frame."""
 
 import re
+from collections.abc import Mapping
 from itertools import pairwise
 from types import CodeType
 
@@ -48,8 +49,11 @@ def blocks(instructions: list[Instr]) -> list[BasicBlock]:
     return result
 
 
-def live_slots(decoded: Decoded) -> list[int]:
-    """Return, for each instruction, a bit for each slot that may still be read from there on."""
+def live_slots(decoded: Decoded, reads: Mapping[int, int] | None = None) -> list[int]:
+    """Return, for each instruction, a bit for each slot that may still be read from there on.
+
+    ``reads`` has the bits of those that a debugger reads just before some instructions.
+    """
     instructions = decoded.instructions
     always = _always_live(decoded)
     live = [always] * (len(instructions) + 1)
@@ -69,6 +73,8 @@ def live_slots(decoded: Decoded) -> list[int]:
                     mask |= 1 << instr.arg
                 if instr.handler:
                     mask |= live[instr.handler.target]
+                if reads:
+                    mask |= reads.get(index, 0)
                 changed |= mask != live[index]
                 live[index] = mask
     return live

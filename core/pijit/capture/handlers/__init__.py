@@ -23,5 +23,6 @@ from pijit.capture.handlers import (  # noqa: F401
     sequences,
     sets,
     small_objects,
+    trap_checks,
     variables,
 )

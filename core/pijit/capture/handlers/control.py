@@ -5,6 +5,7 @@ from typing import Any
 from pijit.capture.bytecode.decoder import NAMES_ON_STACK
 from pijit.capture.bytecode.instructions import NULL
 from pijit.capture.control_flow import regions
+from pijit.capture.handlers import trap_checks
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, Reason
 from pijit.capture.protocols import calls, conversions, folding, identity, iteration
@@ -19,6 +20,8 @@ def _unknown(t: Tracer, frame: v.AbstractFrame, name: str) -> None:
 
 @instruction("jump")
 def _jump(t: Tracer, frame: v.AbstractFrame, _: int) -> None:
+    if t.traps is not None:
+        trap_checks.before_jump(t, frame)
     frame.jump()
 
 

@@ -21,12 +21,12 @@ from pijit.capture.control_flow.speculation import (
     control_point,
 )
 from pijit.capture.guards.aliasing import Exchange
-from pijit.capture.handlers import safepoints, unrolling
+from pijit.capture.handlers import safepoints, trap_checks, unrolling
 from pijit.capture.model import explicit
 from pijit.capture.model import values as v
 from pijit.capture.model.exits import GraphEnds, ResumedIterator
 from pijit.capture.model.plans import Retrace
-from pijit.capture.protocols import iteration, ranges
+from pijit.capture.protocols import conversions, iteration, ranges
 from pijit.capture.protocols.packed import repeats, tables
 from pijit.capture.registry import instruction
 from pijit.capture.tracer import Tracer
@@ -377,6 +377,8 @@ class _LoopRoller:
         """Log the visit at which a ``for`` finds that it has run out, which is never traced."""
         t, starts = self.t, self.scope.frame.decoded.analysis(statements.starts)
         ticks = starts.ticks.get(self.loop.header, [])
+        if t.traps is not None and any(x.line for x in t.traps.on(line for line, _ in ticks)):
+            trap_checks.stop_if(t, conversions.condition(t, has_run_out))
         if isinstance(has_run_out, v.GraphNumber):
             t.visits.add_if(_as_tensor(t, has_run_out), ticks, t.step)
         elif has_run_out is v.TRUE:

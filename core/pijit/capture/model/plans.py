@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from pijit.auto.visits import Line
 from pijit.capture.model.breaks import Site
 from pijit.ir.types import TensorType
 
@@ -99,7 +100,9 @@ class Plans:
         self.tables: dict[Hashable, TablePlan] = {}
         """By the id of a container from outside, or else by the instruction that packs it."""
         self.opaque_calls: set[Hashable] = set()
-        """The calls of installed functions that did not inline whole."""
+        """The calls of installed functions, and a debugger's conditions, that did not inline."""
+        self.lines: frozenset[Line] = frozenset()
+        """Under a live debugger, the lines of all the functions that have been traced."""
         self.wasted_steps = 0
         self.has_symbols = True
         self.keeps_variables = False

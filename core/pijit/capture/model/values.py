@@ -626,6 +626,8 @@ class AbstractFrame(Struct, eq=False):
     """Whether its result is that of its caller's instruction, so that an exit can rebuild both."""
     keeps_variables: bool = False
     """Whether no variable is ever dead, since a callee may read it from the frame."""
+    debugged_live_slots: list[int] | None = None
+    """What is live, if a debugger's conditions read some of its variables."""
 
     @property
     def flow(self) -> FlowGraph:
@@ -633,7 +635,9 @@ class AbstractFrame(Struct, eq=False):
 
     @property
     def live_slots(self) -> list[int]:
-        return self.decoded.analysis(cfg.all_slots if self.keeps_variables else cfg.live_slots)
+        if self.keeps_variables:
+            return self.decoded.analysis(cfg.all_slots)
+        return self.debugged_live_slots or self.decoded.analysis(cfg.live_slots)
 
     def pop(self, count: int) -> list[Value]:
         start = len(self.stack) - count

@@ -11,7 +11,7 @@ import numpy as np
 from pijit.capture.bytecode import cfg
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.control_flow import columns
-from pijit.capture.model import data, forms
+from pijit.capture.model import data, forms, traps
 from pijit.capture.model import sources as s
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, BudgetExceeded, Reason, opaque, raises
@@ -167,7 +167,7 @@ def _inline(
     slots += [v.UNBOUND] * (decoded.first_free - len(slots)) + closure_of(t, function)
     # Generated code, such as a dataclass's methods, has no source to show.
     is_generated = code.co_filename == "<string>" != t.frames[0].decoded.code.co_filename
-    is_hidden = from_library or is_generated
+    is_hidden = from_library or is_generated or code.co_filename == traps.CONDITION_FILE
     try:
         return t.run(
             v.AbstractFrame(decoded, function, slots, is_library=is_hidden, is_direct=is_direct)

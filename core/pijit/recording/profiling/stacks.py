@@ -60,7 +60,7 @@ _ADDED_CALLS = tuple(
 """What ``python -m pijit`` has the user's code call. It may run that code in its caller's place."""
 _OWN_FUNCTIONS = {
     **dict.fromkeys(("compile", "capture", "assembled", "import_whole"), Role.COMPILER),
-    "_tell_debugger": Role.DEBUGGER,
+    "wait_for_debugger": Role.DEBUGGER,
 }
 
 

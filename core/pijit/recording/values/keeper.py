@@ -10,7 +10,7 @@ import itertools
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from threading import get_ident
 from time import perf_counter
@@ -351,10 +351,32 @@ class Keeper:
         return RealEncoder(self.modules, self._shelf.keep, self._allowance())
 
     def checkpoint_now(self, frame: FrameType, line: Line, follows_gap: bool = False) -> None:
-        """Take a checkpoint in a hook of a line if there can be one there, and write it at once."""
+        """Take a checkpoint in a hook of a line, or after a gap as soon as can be, and write it."""
         self._follows_gap |= follows_gap
         self._work(self._checkpoint, frame, line, None, None, True)
-        self._work(self._write, line)
+        for each in self._owners if self._follows_gap else ():
+            each.watch(self._after_gap)
+        self.write_now()
+
+    def write_now(self) -> None:
+        """Write the run so far, with the visit that has just been counted."""
+        self._work(self._write)
+
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Leave a debugger's own running of the user's code out of the record and the counts."""
+        visits.settle_all()
+        lines = [line for file in visits.files.values() for line in file.lines.values()]
+        counts = [line.visits for line in lines]
+        before = self.thread, self.entries, self.open_call
+        self.thread = self.open_call = None
+        try:
+            yield
+        finally:
+            visits.settle_all()
+            for line, count in zip(lines, counts, strict=True):
+                line.add(count - line.visits)
+            self.thread, self.entries, self.open_call = before
 
     def _checkpoint(
         self,
@@ -365,8 +387,9 @@ class Keeper:
         is_forced: bool = False,
     ) -> None:
         """Take one at a frame. ``line`` has just counted the visit that it is about to begin."""
-        start, frames = perf_counter(), users_frames(frame, self.modules.source_of)
-        is_possible = frames and frames[-1].can_resume(self._owners[line][1] if line else None)
+        start, number = perf_counter(), self._owners[line][1] if line else None
+        frames = users_frames(frame, self.modules.source_of, number)
+        is_possible = frames and frames[-1].can_resume(number)
         plan = (
             Plan(frames, self.modules, after, self._open_calls())
             if frames and is_possible

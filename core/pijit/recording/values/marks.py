@@ -1,6 +1,7 @@
 """Notes the visits in which something happened, such as a warning or some output."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from pijit.recording.values.modules import UsersModule, UsersModules
 from pijit.trace.checkpoints import EXIT, NAN, OVERFLOW, Checkpoint, Mark, Visit
@@ -14,6 +15,7 @@ class Marks:
         self._modules = modules
         self._kept: dict[str, list[Mark]] = defaultdict(list)
         self._seen, self._halvings = Counter[str](), Counter[str]()
+        self.on_mark: Callable[[Mark], None] | None = None
 
     def add(
         self, kind: str, module: UsersModule, line: int, text: str, visit: int | None = None
@@ -28,6 +30,8 @@ class Marks:
             self._halvings[kind] += 1
         at = module.visit(line) if visit is None else Visit(module.file, line, visit)
         kept.append(Mark(kind, at, self._modules.time(), text.encode(errors="replace").decode()))
+        if self.on_mark:
+            self.on_mark(kept[-1])
 
     def add_first_error(self, is_nan: bool, path: str, line: int, visit: int) -> None:
         if place := self._modules.place_of(path, line):

@@ -87,6 +87,10 @@ class Pace:
     def wrote(self, start: float) -> None:
         now = perf_counter()
         self._next_write = now + max(_LEAST_BETWEEN_WRITES, _RUN_PER_WRITE * (now - start))
+        self.skip(now - start)
+
+    def skip(self, seconds: float) -> None:
+        """Note that the program has stood still for some time."""
         self._last, self.due, self._wanted = (
-            x + now - start for x in (self._last, self.due, self._wanted)
+            x + seconds for x in (self._last, self.due, self._wanted)
         )

@@ -1,4 +1,4 @@
-"""Reads a running frame's own slots: its variables, its cells, and the bottom of its stack.
+"""Reads and writes a running frame's slots: its variables, its cells, and the bottom of its stack.
 
 Python offers neither the cells nor the stack, where each ``for`` keeps its iterator.
 """
@@ -56,3 +56,19 @@ def read_slots(frame: FrameType, first: int, count: int) -> list[Any]:
                 ctypes.cast(word & ~_TAGS, ctypes.py_object).value if word > _TAGS else NULL
             )
     return found
+
+
+def write_variable(frame: FrameType, name: str, value: Any, copy: int | None = None) -> None:
+    """Set a running function's variable that is no cell. ``copy`` is a slot that repeats it."""
+    own = frame.f_locals
+    own[name] = value
+    if sys.version_info < (3, 13):
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+        own.clear()
+    if copy is not None:
+        words = (ctypes.c_size_t * (copy + 1)).from_address(_data_of(frame) + _first_slot())
+        old, words[copy] = words[copy], words[names_of(frame.f_code).index(name)]
+        if not words[copy] & _TAGS:  # A reference with a flag is not counted.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+        if not old & _TAGS:
+            ctypes.pythonapi.Py_DecRef(ctypes.c_void_p(old))

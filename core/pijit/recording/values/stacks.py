@@ -8,7 +8,7 @@ import ast
 import gc
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from operator import length_hint
@@ -63,6 +63,8 @@ class UsersFrame:
     """The real frames that have its variables, innermost first."""
     loop: "UsersFrame | None" = None
     """If a loop of its was outlined, the real frame, which is at that loop."""
+    held: tuple[Sequence[str], list[Any]] = ((), [])
+    """If dispatch holds its state, the names of the slots, and that state."""
 
     def can_resume(self, line: int | None) -> bool:
         """Return whether a replay can start in it. ``line`` has just counted a visit."""
@@ -136,11 +138,26 @@ def position_of(code: CodeType, offset: int) -> Position:
     return Position(line or 0, end_line or 0, *columns)
 
 
-def real_frame(source: Source, frame: FrameType) -> UsersFrame | None:
-    """Return a real frame, or None if it is at no statement of a function or a module."""
+def _loop_after_trip(
+    source: Source, name: str, line: int | None, found: tuple[Scope, ast.stmt] | None
+) -> tuple[Scope, ast.stmt] | None:
+    """Return the loop on a line, if its visit is counted after a trip, by code with no position."""
+    if found and (found[1].lineno == line or isinstance(found[1], ast.Continue)):
+        return None
+    for scope in (each for each in source.functions.values() if each.name == name):
+        if isinstance(loop := source.starts.get((line or 0, scope)), ast.For | ast.While):
+            return scope, loop
+    return None
+
+
+def real_frame(source: Source, frame: FrameType, line: int | None = None) -> UsersFrame | None:
+    """Return a real frame, or None if it is at no statement. ``line`` has just counted a visit."""
     code, names = frame.f_code, names_of(frame.f_code)
     position = position_of(code, frame.f_lasti)
-    if (found := _locate(source, code.co_name, position)) is None:
+    found = _locate(source, code.co_name, position)
+    if loop := line and _loop_after_trip(source, code.co_name, line, found):
+        found, position = loop, Position(loop[1].lineno, loop[1].lineno, 0, 0)
+    if found is None:
         return None
     variables = dict(zip(names, read_slots(frame, 0, len(names)), strict=True))
     below = len(names) + (len(names) - 1 if STEP_STATE in names else 0)  # A step keeps copies.
@@ -148,6 +165,7 @@ def real_frame(source: Source, frame: FrameType) -> UsersFrame | None:
         source, *found, frame.f_globals, variables, partial(read_slots, frame, below), position
     )
     made.is_whole, made.real = names[-1:] not in ((STEP_STATE,), (REST_STATE,)), [frame]
+    made.is_head = bool(loop) and isinstance(made.statement, ast.For)
     return made
 
 
@@ -181,6 +199,7 @@ def _held_frame(source_of: SourceOf, taking: FrameType, is_innermost: bool) -> U
         source, *found, function.__globals__, variables, lambda n: stack[:n], instr.position
     )
     made.is_whole, made.is_head = False, is_innermost and instr.op == "for_iter"
+    made.held = decoded.slots, state
     return made
 
 
@@ -199,8 +218,13 @@ def _with_outlined_loop(outer: UsersFrame, inner: UsersFrame) -> UsersFrame:
     return inner
 
 
-def users_frames(innermost: FrameType, source_of: SourceOf) -> list[UsersFrame] | None:
-    """Return the user's frames, outermost first, or None if the innermost cannot be described."""
+def users_frames(
+    innermost: FrameType, source_of: SourceOf, line: int | None = None
+) -> list[UsersFrame] | None:
+    """Return the user's frames, outermost first, or None if the innermost cannot be described.
+
+    ``line`` is the one whose visit the innermost has just counted, if it has.
+    """
     found: list[UsersFrame] = []
     is_indirect, callee = False, None
     for frame in outwards(innermost):
@@ -210,7 +234,7 @@ def users_frames(innermost: FrameType, source_of: SourceOf) -> list[UsersFrame] 
                 continue  # Plain Python is running that frame, which has been seen.
             made = _held_frame(source_of, frame, not found)
         elif (source := source_of(code.co_filename)) and runs_statements(code):
-            made = real_frame(source, frame)
+            made = real_frame(source, frame, line if frame is innermost else None)
         elif str(frame.f_globals.get("__name__")).startswith(("pijit.", "pijit_inspector.")):
             callee = code
             continue

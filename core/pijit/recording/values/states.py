@@ -116,6 +116,11 @@ def _variables(frame: UsersFrame, modules: UsersModules) -> dict[str, Any]:
     return found | dict.fromkeys(_made_again(frame, found), UNUSED)
 
 
+def left_out(frame: UsersFrame, modules: UsersModules) -> list[str]:
+    """List the variables that a plain run has in a frame, and that compiled code has dropped."""
+    return [name for name, value in _variables(frame, modules).items() if value is UNUSED]
+
+
 def _made_again(frame: UsersFrame, variables: dict[str, Any]) -> list[str]:
     """Return the large arrays that the trip which is starting assigns before it reads them."""
     loop = frame.source.parents[frame.statement]

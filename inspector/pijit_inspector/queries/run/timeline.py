@@ -34,6 +34,8 @@ class Unreachable(QueryError):
     def __init__(self, why: str, nearest: Visit | None = None) -> None:
         super().__init__(why + (f". The nearest is visit {nearest.number:,}" if nearest else ""))
         self.why, self.nearest = why, nearest
+        self.wanted: Visit | None = None
+        """The visit that was asked for, if the run made it."""
 
 
 class Start(NamedTuple):
@@ -310,7 +312,9 @@ class Timeline:
             return self._find(visit)
         except Unreachable as error:
             why = f"the trace cannot give visit {visit.number:,} of {place}: {error.why}"
-            raise Unreachable(why, self.nearest(visit)) from None
+            failure = Unreachable(why, self.nearest(visit))
+            failure.wanted = visit
+            raise failure from None
 
     def _segment_of(self, index: int, number: int) -> int:
         return bisect.bisect_left(self.starts, number, key=lambda each: each.counts[index]) - 1

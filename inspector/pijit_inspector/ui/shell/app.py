@@ -32,7 +32,7 @@ from pijit_inspector.ui import tabs
 from pijit_inspector.ui.shell import bars, dialogs
 from pijit_inspector.ui.shell.keyboard import Keyboard
 from pijit_inspector.ui.shell.stepping import Stepper
-from pijit_inspector.ui.shell.window import ScreenLayout
+from pijit_inspector.ui.shell.window import ScreenLayout, largest_picker
 from pijit_inspector.ui.view import WIDE, View
 from pijit_inspector.ui.widgets import highlight, theme
 from pijit_inspector.ui.widgets.bar import BarItem, StatusBar
@@ -42,9 +42,11 @@ from pijit_inspector.ui.widgets.runner import JobRunner, Keystroke
 from pijit_inspector.ui.widgets.text import StyledRun, plain
 
 if TYPE_CHECKING:
+    from pijit_inspector.live.debugger import Debugger
     from pijit_inspector.live.program import Debuggee
     from pijit_inspector.ui.shell.live_session import LiveSession
     from pijit_inspector.ui.tabs.diff import DiffView
+    from pijit_inspector.ui.tabs.run.view import RunView
 
 T = TypeVar("T")
 FOLLOW_SECONDS = 0.25
@@ -91,11 +93,13 @@ class InspectorApp(App[None]):
         if program:
             from pijit_inspector.ui.shell import live_session
 
-            self.live = live_session.LiveSession(self, program, self._arrive)
+            self.live = live_session.LiveSession(self, program, self._arrive, self._run_view)
         self.failure: Exception | None = None
         """The error that closed the app, to report once the terminal is restored."""
+        self.next_command: list[str] = []
+        """What the user has agreed to run once the app has closed."""
         self._views: dict[str, View] = {}
-        self.stepper = Stepper(self, self.live.debugger if self.live else None, self._arrive)
+        self.stepper = Stepper(self, self.debugger, self._arrive)
         self._is_handling_key, self._prefetched, self._grown_at = False, -1, float("-inf")
         self._is_simulating = False
         self.message, self._crumbs = "", list[Crumb]()
@@ -107,9 +111,9 @@ class InspectorApp(App[None]):
             StatusBar("keys", self._bottom_line, "on_bar"),
         ]
         self.window = ScreenLayout(
-            self._view("capture" if program else _first_view(trace)), lines, self.redraw
+            self._view("run" if program else _first_view(trace)), lines, self.redraw
         )
-        self.window.output = self.live.output if self.live else None
+        self.window.program_output = self.live.output if self.live else None
         self.keyboard = Keyboard(
             self, self.window, self._commands(), self.copy_to_clipboard, self.exit
         )
@@ -117,6 +121,13 @@ class InspectorApp(App[None]):
     @property
     def current(self) -> View:
         return self.window.view
+
+    @property
+    def debugger(self) -> "Debugger | None":
+        return self.live.debugger if self.live else None
+
+    def _run_view(self) -> "RunView":
+        return cast("RunView", self._view("run"))
 
     @property
     def _tabs(self) -> list[tuple[str, str]]:
@@ -247,6 +258,15 @@ class InspectorApp(App[None]):
 
         threading.Thread(target=run, daemon=True).start()
 
+    @property
+    def picker_room(self) -> tuple[int, int]:
+        wide, tall = largest_picker(self.size)
+        return max(wide - 6, 1), tall - 3
+
+    def quit_for(self, words: list[str]) -> None:
+        self.next_command = words
+        self.exit()
+
     def toggle_breakpoint(self, breakpoint: Breakpoint) -> None:
         self.stepper.toggle_breakpoint(breakpoint)
 
@@ -256,6 +276,7 @@ class InspectorApp(App[None]):
     def _arrive(self, arrival: Arrival) -> None:
         """Go to where a step or a run has stopped, and say why it did."""
         self.message = arrival.reason
+        self.navigator.selection = self.navigator.selection or arrival.selection
         if arrival.turn is not None:
             self.navigator.turn = arrival.turn
         if arrival.view:
@@ -301,25 +322,35 @@ class InspectorApp(App[None]):
         if self.live:
             yield from self.live.commands(self.window)
 
+    def _redraw_unasked(self) -> None:
+        """Draw again, and leave the cursor where the user has put it."""
+        view = self.current
+        view.moving_pane = view.active
+        self.redraw()
+        view.moving_pane = None
+
     def follow(self) -> None:
         """Show what has been added to a trace that is still being written."""
         has_ended = self.live is not None and self.live.has_just_ended()
         if has_grown := self.trace.catch_up():
             self._grown_at = time.monotonic()
         self.window.bars[0].repaint()
+        if self.navigator.selection is None and self.trace.compiles:
+            has_grown, first = True, selection.of_compile(self.trace, 0)
+            self.navigator.selection = self.navigator.stand = first
+        if self.live:
+            self.live.follow(self.window, has_ended)
         if has_grown or has_ended:
-            navigator = self.navigator
-            if navigator.selection is None and self.trace.compiles:
-                navigator.selection = navigator.stand = selection.of_compile(self.trace, 0)
-            self.redraw()
-            self._simulate_deferred()
+            self._redraw_unasked()
+        self._simulate_deferred()
 
     def _simulate_deferred(self) -> None:
         """Have a thread make the stages and values that the recording left out, and show them.
 
         That waits while the Run view shows, since it needs neither and its replays would be slowed.
+        So would a live program that is running.
         """
-        if self.current.name == "run":
+        if self.current.name == "run" or (self.debugger and self.debugger.state == "running"):
             return
         if self._is_simulating or not (self.trace.deferred or self.trace.unsearched):
             return
@@ -331,7 +362,7 @@ class InspectorApp(App[None]):
             if chosen := navigator.selection:  # It now has kernels and tasks.
                 whole = selection.of_steps(self.trace, chosen.compile, chosen.steps, chosen.at.step)
                 navigator.selection = replace(chosen, kernels=whole.kernels)
-            self.redraw()
+            self._redraw_unasked()
             self._simulate_deferred()
 
         self._is_simulating = True
@@ -371,7 +402,9 @@ class InspectorApp(App[None]):
         """Act on a key, or queue it behind the job that is running."""
         self.message, self._is_handling_key = "", True
         try:
-            if not self.runner.takes(key):
+            if self.live and self.live.holds(key):
+                pass
+            elif not self.runner.takes(key):
                 self.keyboard.press(key)
             elif not self.runner.state:
                 self.message = "Cancelled."

@@ -38,7 +38,7 @@ class Stepper:
             self._arrive(found)
         elif self.debugger and self._can_release(direction):
             self.debugger.run(until is None, until or [])
-            self.host.show_message("Running. Press ctrl+c to pause at the next jitted call.")
+            self.host.show_message("Running. Press ctrl+c to pause.")
         elif until or (until is not None and self.navigator.breakpoints):
             way = "after" if direction > 0 else "before"
             other = "C looks back" if direction > 0 else "c looks ahead"

@@ -14,6 +14,12 @@ from pijit_inspector.ui.widgets.picker import Picker
 
 PICKER_SIZE = Size(110, 20)
 HELP_WIDTH = 190
+_ROOM_FOR_OUTPUT = 30
+
+
+def largest_picker(screen: Size) -> Size:
+    wide = max(min(screen.width - 4, PICKER_SIZE.width), 1)
+    return Size(wide, max(min(screen.height - 8, PICKER_SIZE.height), 4))
 
 
 class ScreenLayout:
@@ -27,8 +33,12 @@ class ScreenLayout:
         self.board = Board(self._plan)
         self.picker = Picker(changed, view.host.runner)
         self.help = Notes("help")
+        self.program_output: Pane | None = None
+        """A pane under every view. On a low screen the Run view has it only if it is urgent."""
         self.output: Pane | None = None
-        """A pane that is under every view."""
+        """The same, while it is shown."""
+        self.has_urgent_output = False
+        self._wants_output: bool | None = None
         self.is_maximised = self._is_in_output = False
         self._panes: list[Pane] = []
 
@@ -47,8 +57,8 @@ class ScreenLayout:
     def toggle_maximised(self) -> None:
         self.is_maximised = not self.is_maximised
 
-    def toggle_output(self, pane: Pane) -> None:
-        self.output = None if self.output else pane
+    def toggle_output(self) -> None:
+        self._wants_output = self.output is None
 
     def cycle(self, direction: int) -> None:
         """Give the keys to the next pane, or to the previous one."""
@@ -67,6 +77,9 @@ class ScreenLayout:
 
     def _arrange_panes(self, width: int, height: int) -> Area:
         """Return the area between the bars, and mark which of its panes is active."""
+        has_room = self.view.name != "run" or height >= _ROOM_FOR_OUTPUT or self.has_urgent_output
+        is_shown = has_room if self._wants_output is None else self._wants_output
+        self.output = self.program_output if is_shown else None
         tall = FixedSize(max(4, height // 6) if self.output else 0)
         area = down(self.view.arrange(width, height - tall), self.output and (self.output, tall))
         everything = place(area, Region(0, 0, 10_000, 10_000))
@@ -97,8 +110,7 @@ class ScreenLayout:
             top = 2 if tall < height - 2 else 1
             regions[self.help] = Region((width - wide) // 2, top, wide, tall)
         if self.picker.is_active:
-            wide = max(min(width - 4, PICKER_SIZE.width), 1)
-            tall = max(min(height - 8, PICKER_SIZE.height), 4)
+            wide, tall = largest_picker(size)
             tall = min(tall, max(self.picker.count, 2) + 3)
             regions[self.picker] = Region((width - wide) // 2, 2, wide, tall)
             regions[self.picker.field] = self.picker.field_region(regions[self.picker])

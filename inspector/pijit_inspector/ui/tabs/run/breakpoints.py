@@ -22,6 +22,8 @@ def toggle(state: RunState, stop: Stop) -> None:
     else:
         state.stops.append(stop)
         message = f"Set {text}. Press c to run to it, or C backwards."
+    if state.host.debugger:
+        state.host.debugger.reconsider()
     state.host.redraw()
     state.host.show_message(message)
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from textual.events import Paste
 
+from pijit_inspector.live.messages import Answer
 from pijit_inspector.queries.run import describing
 from pijit_inspector.queries.run.completing import completions
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.store.trace import QueryError
+from pijit_inspector.ui.tabs.run.present import Present
 from pijit_inspector.ui.tabs.run.state import RunState
 from pijit_inspector.ui.widgets.bar import BarItem, StatusBar
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across
@@ -63,8 +65,11 @@ class Answers(Notes):
 class Prompt:
     """While it ``is_open`` it takes every key. ``answered`` is given each text and its value."""
 
-    def __init__(self, state: RunState, answered: Callable[[str, Any], None]) -> None:
+    def __init__(
+        self, state: RunState, present: Present, answered: Callable[[str, Any], None]
+    ) -> None:
         self._state, self._host, self._answered = state, state.host, answered
+        self._present = present
         self.answers, self.is_open = Answers(), False
         self.field = TextField(self._refuse)
         sign = StatusBar("prompt", lambda _: [BarItem(_SIGN)], "on_bar")
@@ -119,7 +124,13 @@ class Prompt:
             self.answers.add([asked, *outcome[0]])
             self._answered(text, outcome[1])
 
-        self._host.runner.start(work, show)
+        def show_real(answer: Answer, array: Any) -> None:
+            first, *rest = answer.lines or [""]
+            head = plain((first, BAD if answer.is_error else ""))
+            show(([head, *(Unbroken(plain(each)) for each in rest)], array))
+
+        if not self._present.evaluate(text, show_real):
+            self._host.runner.start(work, show)
 
     def _submit(self) -> None:
         text = self.field.value.strip()

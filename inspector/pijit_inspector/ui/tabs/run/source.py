@@ -70,7 +70,8 @@ class RunSource(Listing):
             )
 
         is_caller = scene.depth < len(state.cursor.frames) - 1
-        note = plain((state.reason, f"bold {WARNING}")) if state.reason else "before this line runs"
+        usual = "the program waits here" if state.is_present else "before this line runs"
+        note = plain((state.reason, f"bold {WARNING}")) if state.reason else usual
         self.show(
             f"Source · {state.trace.files[file].path}",
             count,
@@ -104,7 +105,7 @@ class RunSource(Listing):
     def _offer_visits(self, line: int) -> None:
         state, file = self._state, self.file
         total = state.timeline.visits_of(file, line)
-        if not total:
+        if not total and not self._mover.has_future:
             self._host.show_message(f"Line {line} never ran.")
             return
         past = state.cursor.machine.counts[state.timeline.program.index[file, line]]
@@ -118,7 +119,8 @@ class RunSource(Listing):
         def offer(typed: str) -> Iterator[PickerItem]:
             digits = re.sub("[,_ ]", "", typed)
             if re.fullmatch("[0-9]{1,18}", digits):
-                yield choice(int(digits), "" if 0 < int(digits) <= total else "there is none")
+                absent = "run on to it" if self._mover.has_future else "there is none"
+                yield choice(int(digits), "" if 0 < int(digits) <= total else absent)
             elif not digits:
                 yield from (choice(n, aside) for aside, n in usual.items() if 0 < n <= total)
 

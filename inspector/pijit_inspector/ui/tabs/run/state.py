@@ -58,7 +58,7 @@ class RunState:
     ) -> None:
         self.host, self.trace = host, host.navigator.trace
         self._arrived, self._failed = arrived, failed
-        self.stops: list[Stop] = []
+        self.stops: list[Stop] = host.debugger.stops if host.debugger else []
         self.pinned: list[Expression] = []
         self.reason = ""
         """Why the last move stopped where it did."""
@@ -83,6 +83,11 @@ class RunState:
     @property
     def timeline(self) -> Timeline:
         return self.cursor.timeline
+
+    @property
+    def is_present(self) -> bool:
+        """Whether a live program waits at the visit on show, with real frames."""
+        return self.host.debugger is not None and self.host.debugger.present == self.scene.visit
 
     @property
     def depth(self) -> int:

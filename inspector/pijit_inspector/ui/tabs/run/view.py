@@ -10,11 +10,12 @@ from pijit_inspector.queries.navigation.breadcrumb import Crumb
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.timeline import Unreachable, why_absent
 from pijit_inspector.queries.store.trace import QueryError
-from pijit_inspector.ui.tabs.run import breakpoints, movement
+from pijit_inspector.ui.tabs.run import breakpoints, movement, rerun
 from pijit_inspector.ui.tabs.run.browsing import RunBrowser
 from pijit_inspector.ui.tabs.run.origin_keys import OriginKeys
 from pijit_inspector.ui.tabs.run.place import RunScrubber, StackList
 from pijit_inspector.ui.tabs.run.plotting import RunPlot
+from pijit_inspector.ui.tabs.run.present import Present
 from pijit_inspector.ui.tabs.run.prompt import Prompt
 from pijit_inspector.ui.tabs.run.refining import Refiner
 from pijit_inspector.ui.tabs.run.source import RunSource
@@ -44,13 +45,14 @@ class RunView(View):
     def __init__(self, host: ViewHost) -> None:
         super().__init__(host)
         self.state = state = RunState(host, self._arrived, self._failed)
-        self.mover = movement.Mover(state)
+        self.present = Present(state, self._tell)
+        self.mover = movement.Mover(state, self.present)
         self.refiner = Refiner(host.in_background, self._draw_values)
         self.scrubber, self.stack = RunScrubber(self.mover), StackList(state)
         self.source, self.plot = RunSource(self.mover), RunPlot(self.mover)
         self.variables = VariableList(state, self.refiner, self._variable_chosen)
         self.browser = RunBrowser(state, lambda _: self._ask(self.browser.element))
-        self.prompt = Prompt(state, self._answered)
+        self.prompt = Prompt(state, self.present, self._answered)
         self.notice = Notes("absent")
         self.active = self.source
         self.opened: Pane | None = None
@@ -59,6 +61,8 @@ class RunView(View):
         """A pane that a wide screen shows beside the browser."""
         self.origin = OriginKeys(self)
         self._shows_answers = self._is_wide = self._has_begun = False
+        self._unreached: Visit | None = None
+        """The visit that the last move could not reach."""
         self._why_not_ready = "Replaying the run. If you cancel that, 9 starts it again."
         self._seen = self.selection and self.selection.at
         """Where the shared selection was when this view last had it."""
@@ -104,6 +108,8 @@ class RunView(View):
     def draw(self) -> None:
         if not self.state.is_ready:
             why = why_absent(self.trace)
+            if self.present.can_go_on and not self._has_begun:
+                why = "The program is running. Press ctrl+c to pause it."
             if not (why or self._has_begun):
                 self._begin()
             self.notice.show("Run", (), empty=why or self._why_not_ready)
@@ -168,6 +174,9 @@ class RunView(View):
         if kind == "visit":
             self._has_begun = True
             self.state.go(lambda _: Visit(*numbers))
+        elif kind == "pause":
+            self._has_begun = True
+            self.state.go(self.present.arrival)
         elif kind == "time":
             self.state.go(lambda _: numbers[0], depth=numbers[1])
         elif kind == "frame":
@@ -203,7 +212,7 @@ class RunView(View):
     def _arrived(self) -> None:
         scene, is_first = self.state.scene, not self.source.count
         self.source.look_at(*scene.frame[1:])
-        self.variables.answer = {}
+        self.variables.answer, self._unreached = {}, None
         self.refiner.start(scene)
         if self.opened is self.plot:
             self.plot.draw()
@@ -218,9 +227,18 @@ class RunView(View):
         if len(self.state.reason) > self.source.inner_size[0] - 4 > 0:
             self.host.show_message(f"{self.state.reason}.")
 
+    def _tell(self, text: str) -> None:
+        self.prompt.answers.add([plain((text, theme.WARNING))])
+        self._shows_answers = True
+        self.host.redraw()
+
     def _failed(self, error: QueryError) -> None:
         """Say why a move could not be made, and offer the nearest visit if there is one."""
         why = f"{error.why if isinstance(error, Unreachable) else error}."
+        wanted = error.wanted if isinstance(error, Unreachable) else None
+        self._unreached = None if self.host.debugger else wanted
+        if self._unreached:
+            why += " Press x to run the script again, up to that visit."
         if not self.state.is_ready:
             self._why_not_ready = f"It cannot be shown: {why} Press 9 to go to another visit."
         else:
@@ -229,8 +247,18 @@ class RunView(View):
         self.host.redraw()
         if isinstance(error, Unreachable) and (visit := error.nearest):
             go = partial(self.mover.to_visit, visit)
-            item = PickerItem(plain(f"Go to visit {visit.number:,} of line {visit.line}"), go)
-            self.host.open_picker("The nearest that the trace has", "", lambda _: [item], "")
+            items = [PickerItem(plain(f"Go to visit {visit.number:,} of line {visit.line}"), go)]
+            if self._unreached:
+                items.append(PickerItem(plain("Run the script again"), self._rerun, "x"))
+            self.host.open_picker(
+                "The nearest that the trace has",
+                "",
+                lambda typed: items[-1:] if typed == "x" else items,
+                "",
+            )
+
+    def _rerun(self) -> None:
+        rerun.offer(self.host, self._unreached or self.state.scene.visit)
 
     # What is done with a value.
 
@@ -294,6 +322,8 @@ class RunView(View):
         yield Command("W", "Watch the variable or element: stop where it changes", watch, "watch")
 
     def commands(self) -> Iterable[Command]:
+        if self._unreached or (self.state.is_ready and not self.host.debugger):
+            yield Command("x", "Run the script again under debug, up to this visit", self._rerun)
         if not self.state.is_ready:
             return
         moving = list(self.mover.commands())
