@@ -130,7 +130,8 @@ class Keeper:
         module = UsersModule(path, self._store.places.lines(path, None, 1, 1).file, text)
         self.modules.add(module)
         for probe in module.counted.probes.values():
-            Listener(self, module, probe)
+            if probe.key in module.source.probed:  # The decorator that -f adds is in no source.
+                Listener(self, module, probe)
         for (number, scope), statement in module.source.starts.items():
             if (line := module.lines.get(number)) is None:
                 continue
