@@ -30,9 +30,9 @@ def _keep_values(job: dict[str, Any], pauses: "Pauses | None") -> None:
 
     if recorder := sessions.current:
         options = sys.argv[1:], job["functions"], job["backend"], job["auto"]
-        recorder.keeper = Keeper(recorder, lambda script: Command(script, *options))
+        recorder.keeper = keeper = Keeper(recorder, lambda script: Command(script, *options))
         if pauses:
-            pauses.start(recorder, recorder.keeper)
+            pauses.start(recorder, keeper)
 
 
 def _start_recording(monitor: Monitor, job: dict[str, Any], pauses: "Pauses | None") -> None:

@@ -369,7 +369,7 @@ class Keeper:
         visits.settle_all()
         lines = [line for file in visits.files.values() for line in file.lines.values()]
         counts = [line.visits for line in lines]
-        before = self.thread, self.entries, self.open_call
+        before = self.thread, self.open_call
         self.thread = self.open_call = None
         try:
             yield
@@ -377,7 +377,7 @@ class Keeper:
             visits.settle_all()
             for line, count in zip(lines, counts, strict=True):
                 line.add(count - line.visits)
-            self.thread, self.entries, self.open_call = before
+            self.thread, self.open_call = before
 
     def _checkpoint(
         self,
