@@ -1,6 +1,5 @@
 """Saves one array as ``.npy``, or several values as ``.npz``. Nothing is ever pickled."""
 
-import os
 import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
@@ -9,13 +8,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from pijit_inspector.exports import kinds
 from pijit_inspector.exports.destination import Destination, WriteError
-from pijit_inspector.exports.kinds import OutputKind
 from pijit_inspector.queries.store import progress
 
 SUFFIXES = (".npy", ".npz")
-_KIND = OutputKind("a saved array")
-"""An ``.npy`` file cannot say who wrote it. So no file is known as this kind, or replaced."""
 
 
 class _Reporting:
@@ -26,7 +23,14 @@ class _Reporting:
 
     def write(self, data: bytes) -> None:
         progress.report("Saving", self._done, self._total)
-        self._done += self._file.write(data)
+        self._done += self._file.write(data if self._done else _marked(data))
+
+
+def _marked(header: bytes) -> bytes:
+    """Return an ``.npy`` header with more padding, by which the file is known again."""
+    start = npy.MAGIC_LEN + (2 if header[npy.MAGIC_LEN - 2] == 1 else 4)
+    text = header[start:-1] + f"{kinds.ARRAY_MARK}\n".encode()
+    return header[: npy.MAGIC_LEN] + len(text).to_bytes(start - npy.MAGIC_LEN, "little") + text
 
 
 def _storable(path: str, name: str, value: object) -> NDArray[Any]:
@@ -48,7 +52,7 @@ def _write(file: IO[bytes], array: NDArray[Any]) -> None:
 
 
 def save_arrays(path: str, values: Mapping[str, object]) -> None:
-    """Write a new file that only its owner can read, or raise a ``WriteError``.
+    """Write a file that only its owner can read, or raise a ``WriteError``.
 
     The path's suffix gives the format. It reports its progress, and if cancelled leaves no file.
     """
@@ -57,13 +61,13 @@ def save_arrays(path: str, values: Mapping[str, object]) -> None:
     if path.endswith(".npy") and len(values) != 1:
         raise WriteError(f"{path} was not written: an .npy file holds one array, so use .npz")
     arrays = {name: _storable(path, name, value) for name, value in values.items()}
-    if os.path.isfile(path) and os.path.getsize(path):
-        raise WriteError(f"{path} was not overwritten: arrays are saved only under a new name")
-    with Destination(path, _KIND, is_private=True, may_be_stream=False).open() as file:
+    kind = kinds.ARRAY if path.endswith(".npy") else kinds.ARRAYS
+    with Destination(path, kind, is_private=True, may_be_stream=False).open() as file:
         if path.endswith(".npy"):
             _write(file, *arrays.values())
             return
         with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = kinds.ARRAYS_MARK.encode()
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     _write(member, array)

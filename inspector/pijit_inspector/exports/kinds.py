@@ -12,6 +12,9 @@ SAVED_KEY = {"saved_by": "pijit-inspect"}
 """The first key of a pane that was saved as JSON."""
 OUTPUTS_MARK = "Outputs of pijit-inspect run."
 """The last words of an archive's comment, with which a zip file ends."""
+ARRAYS_MARK = "Values saved by pijit-inspect."
+ARRAY_MARK = " " * 320
+"""An ``.npy`` file has no place for words, but its header may end with any number of spaces."""
 _BYTES_READ = 8192
 
 
@@ -39,9 +42,11 @@ JSON_DUMP = OutputKind(
     r'      "graph": \w+,\n      "name": ".*",\n      "data": ',
 )
 OUTPUTS = OutputKind("an .npz of outputs", end=OUTPUTS_MARK.encode())
+ARRAY = OutputKind("a saved array", rf".NUMPY(?s:.*?)\}}{ARRAY_MARK} *\n")
+ARRAYS = OutputKind("an .npz of values", end=ARRAYS_MARK.encode())
 TEXT_PANE = OutputKind("a text pane", end=SAVED_MARK.encode())
 JSON_PANE = OutputKind("a JSON pane", r'\{\n  "saved_by": "pijit-inspect",\n')
-_KINDS = (REPORT, PERFETTO, DOT, TEXT_PANE, TEXT_DUMP, JSON_DUMP, JSON_PANE, OUTPUTS)
+_KINDS = (REPORT, PERFETTO, DOT, TEXT_PANE, TEXT_DUMP, JSON_DUMP, JSON_PANE, OUTPUTS, ARRAY, ARRAYS)
 
 
 def output_kind_of(path: str) -> OutputKind | None:
