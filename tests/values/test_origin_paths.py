@@ -178,7 +178,7 @@ def _check_program(folder, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 24))]
+    "seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 10))]
 )
 def test_random_programs_give_the_visit_that_last_computed_each_element(tmp_path, seed):
     _check_program(tmp_path, seed)

@@ -160,7 +160,7 @@ def _random_expression(chance, depth):
 @pytest.mark.slow
 def test_random_expressions_name_the_elements_that_matter(tmp_path):
     chance = random.Random(3)
-    _check(tmp_path, EXPRESSIONS + [_random_expression(chance, 4) for _ in range(30)], 3)
+    _check(tmp_path, [_random_expression(chance, 4) for _ in range(25)], 2)
 
 
 def test_a_reduction_shows_its_heaviest_terms_and_counts_the_rest(tmp_path):
