@@ -137,8 +137,9 @@ def _check(folder, expressions, count):
     assert not wrong, "\n".join(map(str, wrong))
 
 
-def test_each_rule_names_the_elements_that_matter(tmp_path):
-    _check(tmp_path, EXPRESSIONS, 1)
+@pytest.mark.parametrize("part", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+def test_each_rule_names_the_elements_that_matter(tmp_path, part):
+    _check(tmp_path, EXPRESSIONS[part::3], 1)
 
 
 def _random_expression(chance, depth):
