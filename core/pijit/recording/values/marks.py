@@ -2,12 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from types import FrameType, TracebackType
 
 from pijit.recording.values.modules import UsersModule, UsersModules
-from pijit.trace.checkpoints import EXIT, NAN, OVERFLOW, Checkpoint, Mark, Visit
+from pijit.recording.values.stacks import outwards
+from pijit.trace.checkpoints import EXCEPTION, EXIT, NAN, OVERFLOW, WARNING, Checkpoint, Mark, Visit
 
 MOST_OF_A_KIND = 1024
 """Past this many, only every second is kept, then every fourth, and so on, and the last."""
+_MOST_CHARACTERS = 200
+
+
+def words_of(error: BaseException) -> str:
+    """Return the start of an exception's or a warning's message, without running its code."""
+    return next((each for each in error.args if type(each) is str), "")[:_MOST_CHARACTERS]
 
 
 class Marks:
@@ -44,6 +52,26 @@ class Marks:
             self.add(
                 EXIT, *place, f"the compiled loop exits: {why}", place[0].visit(place[1]).number + 1
             )
+
+    def add_warning(self, warning: Warning, frame: FrameType) -> None:
+        """Mark the innermost of the user's lines that is running."""
+        for each in outwards(frame):
+            if place := self._modules.place_of(each.f_code.co_filename, each.f_lineno):
+                self.add(WARNING, *place, f"{type(warning).__name__}: {words_of(warning)}")
+                return
+
+    def add_exception(self, error: BaseException) -> tuple[UsersModule, int] | None:
+        """Mark the innermost of the user's lines in a traceback, and return it."""
+        entry: TracebackType | None = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
+        place = None
+        while entry is not None:
+            path = entry.tb_frame.f_code.co_filename
+            place = self._modules.place_of(path, entry.tb_lineno) or place
+            entry = entry.tb_next
+        if place is not None:
+            name, words = type(error).__name__, words_of(error)
+            self.add(EXCEPTION, *place, f"{name}: {words}" if words else name)
+        return place
 
     def all(self) -> list[Mark]:
         return sorted((x for kept in self._kept.values() for x in kept), key=lambda x: x.time)

@@ -24,6 +24,7 @@ from pijit.checkpoints.heap import attributes_of, generator_state, plain_owner
 from pijit.checkpoints.names import SEEDERS
 from pijit.checkpoints.sources import dotted_name
 from pijit.recording.values.callbacks import Reach, caller_of
+from pijit.recording.values.marks import Marks
 from pijit.recording.values.modules import UsersModule, UsersModules
 from pijit.recording.values.states import global_generators, peek
 from pijit.trace.checkpoints import GLOBAL_GENERATORS, OUTPUT
@@ -39,17 +40,17 @@ _PRINTS = ("print", "write")
 _MOST_ITEMS = 64
 
 
-class Journal(Protocol):
-    """What a listener reports to."""
+class Informed(Protocol):
+    """The keeper, as a listener sees it."""
 
     modules: UsersModules
+    marks: Marks
     thread: int | None
     open_call: "OpenCall | None"
 
     def add_event(
         self, kind: str, listener: "Listener", value: Any = None, changes: Any = ()
     ) -> None: ...
-    def mark(self, kind: str, module: UsersModule, line: int, text: str) -> None: ...
     def after_step(self, listener: "Listener", frame: FrameType, value: Any) -> None: ...
     def fell_asleep(self, listener: "Listener") -> None: ...
 
@@ -93,8 +94,8 @@ def _fingerprint(value: Any, modules: UsersModules, depth: int = 2) -> Any:
 class Listener:
     """The listener of one probe."""
 
-    def __init__(self, journal: Journal, module: UsersModule, probe: Probe) -> None:
-        self.journal, self.module, self.probe = journal, module, probe
+    def __init__(self, keeper: Informed, module: UsersModule, probe: Probe) -> None:
+        self.keeper, self.module, self.probe = keeper, module, probe
         self.gave_outside = False
         """Whether its last value was one that a replay does not have."""
         self._open: OpenCall | None = None
@@ -135,7 +136,7 @@ class Listener:
     def _is_outside(self, node: ast.AST, variables: Mapping[str, Any], frame: FrameType) -> bool:
         """Return whether an operand that has just been evaluated is, as far as can be told."""
         if (parts := dotted_name(node)) is not None:
-            return self.journal.modules.is_outside(self._find(parts, variables, frame)[0])
+            return self.keeper.modules.is_outside(self._find(parts, variables, frame)[0])
         if isinstance(node, ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.UnaryOp):
             inner = self.module.counted.probes.get(key_of(node))
             return bool(inner and inner.listener and inner.listener.gave_outside)
@@ -148,7 +149,7 @@ class Listener:
         self, parts: list[str], variables: Mapping[str, Any], frame: FrameType
     ) -> tuple[Any, bool]:
         """Return what a dotted name is, or else None, and whether a replay could not read it."""
-        modules, scope = self.journal.modules, self.module.source.owners[self.node]
+        modules, scope = self.keeper.modules, self.module.source.owners[self.node]
         found, is_hidden = peek(scope.mangled(parts[0]), variables, frame.f_globals), False
         for name in map(scope.mangled, parts[1:]):
             is_hidden = is_hidden or (found is not UNKNOWN and not _can_read(found, name, modules))
@@ -170,7 +171,7 @@ class Listener:
         return any(self._is_outside(each, variables, frame) for each in operands)
 
     def _calls_outside(self, callee: Any, variables: Mapping[str, Any], frame: FrameType) -> bool:
-        call, modules = self.node, self.journal.modules
+        call, modules = self.node, self.keeper.modules
         if _is_users(callee, modules):
             return False
         name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
@@ -188,8 +189,8 @@ class Listener:
 
     def began(self, frame: FrameType) -> None:
         """Hear that a call has all its operands."""
-        journal, self._open = self.journal, None
-        if get_ident() != journal.thread:
+        keeper, self._open = self.keeper, None
+        if get_ident() != keeper.thread:
             return
         try:
             self._open_call(frame)
@@ -197,12 +198,12 @@ class Listener:
             _survive(error)
 
     def _open_call(self, frame: FrameType) -> None:
-        journal, variables, parts = self.journal, variables_of(frame), dotted_name(self.node.func)
+        keeper, variables, parts = self.keeper, variables_of(frame), dotted_name(self.node.func)
         callee = self._find(parts, variables, frame)[0] if parts else None
         if self._calls_outside(callee, variables, frame):
             watched = [] if _only_reads(callee) else self._watched(variables, frame)
-            caller = id(caller_of(frame, journal.modules))
-            self._open = journal.open_call = OpenCall(self, caller, journal.open_call, watched)
+            caller = id(caller_of(frame, keeper.modules))
+            self._open = keeper.open_call = OpenCall(self, caller, keeper.open_call, watched)
 
     def _watched(
         self, variables: Mapping[str, Any], frame: FrameType
@@ -219,26 +220,26 @@ class Listener:
                 pending += (x for x in ast.walk(node.body) if isinstance(x, ast.Name))
             else:
                 pending += getattr(node, "elts", ())
-        marks = ((path, x, _fingerprint(x, self.journal.modules)) for path, x in found.items())
+        marks = ((path, x, _fingerprint(x, self.keeper.modules)) for path, x in found.items())
         return [each for each in marks if each[2] is not None]
 
     def saw(self, value: Any, frame: FrameType, is_assembled: bool = False) -> Any:
         """Hear an expression's value, and give it back."""
-        journal = self.journal
-        if get_ident() != journal.thread:
+        keeper = self.keeper
+        if get_ident() != keeper.thread:
             return value
         try:
             if self._looks > 0:
                 self._look(value, frame)
             if is_assembled:
-                journal.after_step(self, frame, value)
+                keeper.after_step(self, frame, value)
         except Exception as error:
             _survive(error)
         return value
 
     def _look(self, value: Any, frame: FrameType) -> None:
-        journal, node, (call, self._open) = self.journal, self.node, (self._open, None)
-        is_call, self.gave_outside = isinstance(node, ast.Call), journal.modules.is_outside(value)
+        keeper, node, (call, self._open) = self.keeper, self.node, (self._open, None)
+        is_call, self.gave_outside = isinstance(node, ast.Call), keeper.modules.is_outside(value)
         is_outside = (
             call is not None if is_call else self._reads_outside(node, variables_of(frame), frame)
         )
@@ -247,19 +248,19 @@ class Listener:
         if call is not None:
             self._end_call(call, value)
         elif is_outside and not (self.gave_outside and isinstance(node, ast.Attribute)):
-            journal.add_event("value", self, value)
+            keeper.add_event("value", self, value)
         if is_outside or self.gave_outside:
             self._looks = FIRST_LOOKS << 10
         self._looks -= 1
         if not self._looks:
             self.probe.see = self.probe.begin = unchanged
-            journal.fell_asleep(self)
+            keeper.fell_asleep(self)
 
     def _end_call(self, call: OpenCall, value: Any) -> None:
-        journal = self.journal
-        journal.open_call = call.outer
+        keeper = self.keeper
+        keeper.open_call = call.outer
         changed = [
-            (path, x) for path, x, was in call.watched if was != _fingerprint(x, journal.modules)
+            (path, x) for path, x, was in call.watched if was != _fingerprint(x, keeper.modules)
         ]
         patches = [
             (path, x if type(x) is np.ndarray else generator_state(x)) for path, x in changed
@@ -268,12 +269,12 @@ class Listener:
         has_called_back = call.called_back_at >= 0  # Then the user's own code may be the changer.
         lost = [f"changed {path}" for path, new in patches if new is None and not has_called_back]
         if why := call.gap or "".join(lost[:1]):
-            journal.add_event("gap", self, f"calls {name}, which {why}")
+            keeper.add_event("gap", self, f"calls {name}, which {why}")
         elif is_used or patches or has_called_back or name.rpartition(".")[2] in SEEDERS:
             kept = [each for each in patches if each[1] is not None]
-            journal.add_event("value", self, value if is_used else None, kept)
+            keeper.add_event("value", self, value if is_used else None, kept)
         if name.rpartition(".")[2] in _PRINTS:
-            journal.mark(OUTPUT, self.module, self.line, "it prints")
+            keeper.marks.add(OUTPUT, self.module, self.line, "it prints")
 
     @cached_property
     def _callees_name(self) -> str:
@@ -285,10 +286,10 @@ class Listener:
 
     def items_of(self, iterable: Any, frame: FrameType) -> Any:
         """Return what a loop is to run over, so that a library's items are recorded."""
-        if type(iterable) in _SEQUENCES or get_ident() != self.journal.thread:
+        if type(iterable) in _SEQUENCES or get_ident() != self.keeper.thread:
             return iterable
         try:
-            is_outside = self.journal.modules.is_outside(iterable)
+            is_outside = self.keeper.modules.is_outside(iterable)
             if is_outside or self._is_outside(self.node.iter, variables_of(frame), frame):
                 return peeking.Relayed(iterable, self._item, self._end)
         except Exception as error:
@@ -296,13 +297,13 @@ class Listener:
         return iterable
 
     def _item(self, item: Any) -> Any:
-        if get_ident() == self.journal.thread:
-            self.journal.add_event("value", self, item)
+        if get_ident() == self.keeper.thread:
+            self.keeper.add_event("value", self, item)
         return item
 
     def _end(self) -> None:
-        if get_ident() == self.journal.thread:
-            self.journal.add_event("end", self)
+        if get_ident() == self.keeper.thread:
+            self.keeper.add_event("end", self)
 
 
 _SEQUENCES = (range, list, tuple, np.ndarray, dict, str)
