@@ -24,7 +24,7 @@ from pijit.dispatch import options
 from pijit.interpreter import objects
 from pijit.interpreter.placeholders import Placeholder
 from pijit.recording import sessions
-from pijit.recording.values import keeper, pace
+from pijit.recording.values import hooks, keeper, pace
 from pijit.trace.checkpoints import Command, Visit
 from pijit.trace.format import DEFAULT_BUDGET
 from pijit_inspector.queries.run.cursor import Cursor
@@ -83,7 +83,7 @@ def record(path, every=7, budget=DEFAULT_BUDGET, backend="numpy"):
     out, monitor, clock = path.with_suffix(".pijit"), Monitor(), itertools.count(0.0)
     imports = CountingImports(monitor)
     with contextlib.ExitStack() as stack:
-        for module in (keeper, pace):
+        for module in (hooks, keeper, pace):
             stack.enter_context(mock.patch.object(module, "perf_counter", clock.__next__))
         paces = {"REPLAY_SECONDS": every, "_RUN_PER_COST": 0, "_POLL_SECONDS": 1e9}
         paces |= {"_GAIN_OF_COMPILING": 1, "_PATIENCE": 3 * every, "_FREE_SECONDS": 1e9}
