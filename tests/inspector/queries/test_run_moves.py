@@ -95,6 +95,7 @@ class Run:
     def at(self, time):
         cursor = Cursor(self.timeline)
         cursor.seek(time)
+        cursor.scout = cursor.twin() if time % 2 else None
         return cursor
 
     def times(self, line):

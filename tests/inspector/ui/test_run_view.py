@@ -268,6 +268,8 @@ def test_a_gap_is_explained_and_can_be_passed(tmp_path):
         assert state.scene.variables["total"] == sum(range(additions)) > 70
         await user.press("C")
         assert place(user) == (5, 13) and "┄" in user.sees("scrubber")
+        await user.press("n")
+        assert state.cursor.time > 55 and "past visits that" in user.sees("source")
         await user.press("c")
         assert "Nothing later stops it, but the gaps" in user.sees("keys")
 
@@ -295,7 +297,12 @@ def test_random_keys_in_the_run_never_raise(flow):
             for _ in range(20):
                 own = [*app.current.commands(), *app.window.active.commands()]
                 keys = [way.keys.split()[0] for each in own for way in each.both if way.keys]
-                keys = [each for each in keys if each != "E"] + ["tab", "enter", "z", "<"] * 3
+                keys = [each for each in keys if each not in ("E", "x")] + [
+                    "tab",
+                    "enter",
+                    "z",
+                    "<",
+                ] * 3
                 is_typing = app.window.picker.is_active or app._view("run").prompt.is_open
                 app.press(rng.choice(typed if is_typing else keys))
                 while app.runner.state:

@@ -40,6 +40,8 @@ def differs(old: Any, new: Any, depth: int = _DEEPEST) -> bool:
     if type(old) is np.ndarray and type(new) is np.ndarray and not old.dtype.hasobject:
         if (old.dtype, old.shape) != (new.dtype, new.shape):
             return True
+        if old.size <= elements.BLOCK:
+            return old.tobytes() != new.tobytes()
         pairs = zip(*(elements.blocks(each, "Comparing") for each in (old, new)), strict=True)
         return any(ours.tobytes() != theirs.tobytes() for (_, ours), (_, theirs) in pairs)
     if type(old) is type(new) and type(old) in (list, dict, set, deque) and len(old) != len(new):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pijit.interpreter.frames import Frame
 from pijit.interpreter.machine import Machine
 from pijit.interpreter.objects import is_special
+from pijit.interpreter.replay import Test
 from pijit.trace.checkpoints import NO_ROOM, Visit
 from pijit_inspector.queries.run.evaluating import EvaluationError, Expression
 from pijit_inspector.queries.run.recalling import UNBOUND, Recaller, is_left_out
@@ -67,6 +68,8 @@ class Cursor:
         self.visit = Visit(0, 0, 0)
         self.frames: list[FrameView] = []
         """Outermost first."""
+        self.scout: Cursor | None = None
+        """Another cursor, which a search from this one may take along to what it finds."""
 
     def twin(self) -> "Cursor":
         """Return a cursor that is nowhere yet, and shares the values that this one recalls."""
@@ -96,6 +99,17 @@ class Cursor:
                 self.go(own)
                 return
         self.go(timeline.replay_at(time))
+
+    def run_until(self, end: int, test: Test) -> int:
+        """Run on until a test holds, or up to a time. Return the first time that has not failed it.
+
+        If the replay cannot get that far, the cursor stays where it was.
+        """
+        machine = self.machine
+        assert self._replay is not None
+        if self.timeline.advance(self._replay, end, test):
+            self.go(self._replay)
+        return machine.time
 
     def seek_visit(self, visit: Visit) -> None:
         """Go to a visit, or raise ``Unreachable``."""

@@ -49,6 +49,19 @@ def search(
     return None
 
 
+def _search_from(cursor: Cursor, direction: int, test: Test, lines: Collection[int]) -> int | None:
+    """Search from a cursor. Forwards its scout goes first, as that needs no new replay."""
+    timeline, scout, time = cursor.timeline, cursor.scout, cursor.time
+    end = timeline.end_of(timeline.start_before(time))
+    if scout and direction > 0 and timeline.windows(time + 1, end, lines):
+        scout.seek(time)
+        reached = scout.run_until(end, test)
+        if time < scout.time < end:
+            return scout.time
+        time = max(reached - 1, time)
+    return search(timeline, time, direction, test, lines)
+
+
 def lines_of(timeline: Timeline, frames: Iterable[Frame]) -> set[int]:
     """Return the places in a count of all the lines of some frames' code."""
     own = ((x.source.file, n) for x in frames for n, scope in x.source.starts if scope is x.scope)
@@ -63,9 +76,7 @@ def step(cursor: Cursor, direction: int) -> int | None:
 
 def _at_most_deep(cursor: Cursor, direction: int, depth: int) -> int | None:
     lines = lines_of(cursor.timeline, cursor.machine.frames[:depth])
-    return search(
-        cursor.timeline, cursor.time, direction, lambda at: len(at.frames) <= depth, lines
-    )
+    return _search_from(cursor, direction, lambda at: len(at.frames) <= depth, lines)
 
 
 def next_line(cursor: Cursor, direction: int, depth: int = -1) -> int | None:
@@ -141,7 +152,7 @@ def trip(cursor: Cursor, direction: int) -> int | None:
     finder = _TripFinder(machine, *found, direction)
     lines = lines_of(timeline, machine.frames[found[0] :])
     if direction > 0:
-        search(timeline, cursor.time, 1, lambda at: finder.is_done(at.time, _stack(at)), lines)
+        _search_from(cursor, 1, lambda at: finder.is_done(at.time, _stack(at)), lines)
         return finder.found
     seen: list[tuple[int, list[Any]]] = []
     for window in reversed(timeline.windows(0, cursor.time, lines)):

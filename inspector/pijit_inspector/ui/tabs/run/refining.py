@@ -41,8 +41,13 @@ class Refiner:
         self._sampled: dict[tuple[int, int], Samples] = {}
         self._function: object = None
         self._timeline: Timeline | None = None
+        self._scene: Scene | None = None
 
-    def start(self, scene: Scene) -> None:
+    def follow(self, scene: Scene) -> None:
+        """Start on a scene, unless it is under way or done. One that was stopped starts again."""
+        if scene is self._scene:
+            return
+        self._scene = scene
         if scene.cursor.timeline is not self._timeline:
             self._timeline, self._sampled = scene.cursor.timeline, {}
         # Until this line has its own, those of the function's last line keep the rows steady.
@@ -52,8 +57,9 @@ class Refiner:
         self._next(self._stages(scene, scene.cursor.time))
 
     def stop(self) -> None:
-        self._job.cancel()
-        self.is_busy = False
+        if self.is_busy:
+            self._job.cancel()
+            self._scene, self.is_busy = None, False
 
     def _next(self, stages: Iterator[Callable[[], Apply | None]]) -> None:
         if (stage := next(stages, None)) is None:

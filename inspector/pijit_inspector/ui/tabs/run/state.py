@@ -62,6 +62,8 @@ class RunState:
         self.pinned: list[Expression] = []
         self.reason = ""
         """Why the last move stopped where it did."""
+        self.leaving: Callable[[], object] = lambda: None
+        """It is called before each move."""
         self._scene: Scene | None = None
         self._spare: Cursor | None = None
 
@@ -144,7 +146,12 @@ class RunState:
 
         def travel() -> tuple[Scene, str] | None:
             here, spare = self._cursors()
-            if (target := find(here)) is None:
+            here.scout = spare
+            try:
+                target = find(here)
+            finally:
+                here.scout = None
+            if target is None:
                 return None
             _seek(spare, target, here.time)
             scene = scene_at(self.trace, spare, min(depth, len(spare.frames) - 1), self.pinned)
@@ -154,6 +161,7 @@ class RunState:
 
         def arrive(found: tuple[Scene, str] | None) -> None:
             if found is None:
+                self.host.redraw()
                 nowhere()
                 self._mention_gaps()
                 return
@@ -165,6 +173,7 @@ class RunState:
             if then:
                 then()
 
+        self.leaving()
         self.run(travel, arrive)
 
     def _mention_gaps(self) -> None:

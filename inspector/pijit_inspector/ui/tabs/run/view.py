@@ -48,6 +48,7 @@ class RunView(View):
         self.present = Present(state, self._tell)
         self.mover = movement.Mover(state, self.present)
         self.refiner = Refiner(host.in_background, self._draw_values)
+        state.leaving = self.refiner.stop
         self.scrubber, self.stack = RunScrubber(self.mover), StackList(state)
         self.source, self.plot = RunSource(self.mover), RunPlot(self.mover)
         self.variables = VariableList(state, self.refiner, self._variable_chosen)
@@ -114,6 +115,7 @@ class RunView(View):
                 self._begin()
             self.notice.show("Run", (), empty=why or self._why_not_ready)
             return
+        self.refiner.follow(self.state.scene)
         self.scrubber.draw()
         self.source.draw()
         self.stack.draw()
@@ -213,7 +215,6 @@ class RunView(View):
         scene, is_first = self.state.scene, not self.source.count
         self.source.look_at(*scene.frame[1:])
         self.variables.answer, self._unreached = {}, None
-        self.refiner.start(scene)
         if self.opened is self.plot:
             self.plot.draw()
         if is_first:
