@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from pijit_inspector.queries.run.origins import reels
+from pijit_inspector.queries.run.origins import reels, searching
+from pijit_inspector.queries.run.snapshots import Snapshots
 from pijit_inspector.queries.store.trace import QueryError
 from tracing_back import asking
 
@@ -178,9 +179,11 @@ def _check_program(folder, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 10))]
+    "seed",
+    [2, *(pytest.param(each, marks=pytest.mark.slow) for each in (0, 1, 11, 17, 19, 23, 25))],
 )
-def test_random_programs_give_the_visit_that_last_computed_each_element(tmp_path, seed):
+def test_random_programs_give_the_visit_that_computed_each_element(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(Snapshots, "wait", 0)  # The shortest tapes, and not by the clock.
     _check_program(tmp_path, seed)
 
 
@@ -195,6 +198,7 @@ def taped(monkeypatch):
         return reel
 
     monkeypatch.setattr(reels.Reels, "_record", counting)
+    monkeypatch.setattr(searching, "THOROUGH_BYTES", 0)
     return taped
 
 

@@ -53,7 +53,7 @@ class Trail:
     def __init__(self, reels: Reels, reel: Reel) -> None:
         self._reels, self.reel = reels, reel
         self.search = Search(reels.timeline)
-        self._counts_after = reel.counts
+        self._counts_after, self._is_shuffled = reel.counts, False
         self.through: dict[str, None] = {}
         """The moves that it has passed, latest first."""
         self.place: Place | None = None
@@ -72,7 +72,7 @@ class Trail:
     def within(self, element: Element) -> tuple[Op, Made] | Lead:
         """Follow an element as far as the reel goes."""
         notes = self.reel.notes
-        value = notes.value_of(element)
+        value, self._is_shuffled = notes.value_of(element), False
         while True:
             seen, index, clock = innermost(element)
             if isinstance(seen.value, np.ndarray):
@@ -87,6 +87,7 @@ class Trail:
             if isinstance(how, Made):
                 return found, how
             self.through |= {how.by: None} if how.by else {}
+            self._is_shuffled |= how.element.at != found.index
             element, value = how.element, found.value
 
     def _put(self, seen: Seen, index: Index) -> None:
@@ -162,8 +163,9 @@ class Trail:
 
     def _compare(self, later: Lead, earlier: Lead) -> None:
         """Learn from a reel that has only handed the number on."""
-        if {at for _, at in later.ways} & {at for _, at in earlier.ways}:
-            self.search.clear(self.reel.counts, self._counts_after)
+        is_in_place = {at for _, at in later.ways} & {at for _, at in earlier.ways}
+        if is_in_place and not self._is_shuffled:
+            self.search.clear(self.reel.notes, self.reel.counts, self._counts_after)
         else:
             self.search.distrust()
 
@@ -186,7 +188,7 @@ class Trail:
                 is_dead |= is_left_out(held)
             if not is_dead:
                 raise Untraceable("a replay from the checkpoint before does not have it there")
-            self.search.clear(reel.counts, counts)
+            self.search.clear(reel.notes, reel.counts, counts)
             time, counts = reel.stretch.first, reel.counts
 
 

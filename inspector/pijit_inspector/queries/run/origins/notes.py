@@ -34,6 +34,8 @@ class Notes:
         self.memory = Memory()
         self.numbers = Numbers(Inventory(roots, self.memory))
         self.seen: dict[Hashable, Seen] = {}
+        self.statements: set[ast.stmt] = set()
+        """Those that have computed anything."""
         self._count = 0
 
     @property

@@ -1,6 +1,7 @@
 """Finds the stretch in which a value was last set, without taping all the run since then."""
 
 import ast
+from collections import Counter
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -12,10 +13,17 @@ from pijit.interpreter.machine import Machine
 from pijit.interpreter.replay import Test
 from pijit_inspector.queries.run.origins import paths
 from pijit_inspector.queries.run.origins.memory import Write, address_of, root_of
+from pijit_inspector.queries.run.origins.notes import Notes
 from pijit_inspector.queries.run.origins.records import Index, Path, is_same
 from pijit_inspector.queries.run.origins.watching import Point, StoreWatcher
 from pijit_inspector.queries.run.recalling import is_left_out
 from pijit_inspector.queries.run.timeline import Start, Timeline, Unreachable
+
+THOROUGH_BYTES = 8 << 20
+"""Until its tapes come to this, a search passes over nothing that it is not sure of."""
+_VISITS_TO_CLEAR = 4
+"""Arrays that take turns in a variable may meet a line's store only at every second or third."""
+_JUMPS = (ast.Pass, ast.Break, ast.Continue)
 
 
 class Lead(NamedTuple):
@@ -46,25 +54,43 @@ class Search:
     """Goes back in time for one number.
 
     It passes over visits if none of their lines can set the number. For a variable that
-    holds a number, the source says which lines can. For anything else, a line is cleared once a
-    tape has seen it leave the number alone, and the number must be the same before and after.
+    holds a number, the source says which lines can. For anything else, a line is cleared once
+    tapes have seen it leave the number alone, and the number must be the same before and after.
     """
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._cleared: set[int] = set()
+        self._visits, self._statements = Counter[int](), set[ast.stmt]()
+        """What has been seen to leave the number alone."""
+        self._taped = 0
         self._keys: dict[tuple[int, Any], list[str | None]] = {}
         """Where each store to the number's array went, by line and node. None if it may vary."""
         self.has_assumed = False
         """Whether it has passed over visits that could have set the number to the same value."""
 
-    def clear(self, before: list[int], after: list[int]) -> None:
-        """Note that the visits between two counts left the number where it was."""
-        self._cleared |= _visited(before, after)
+    def clear(self, notes: Notes, before: list[int], after: list[int]) -> None:
+        """Note that the visits between two counts, which were taped, left the number alone."""
+        self._visits.update({n: last - before[n] for n, last in enumerate(after)})
+        self._statements |= notes.statements
+        self._taped += notes.size
 
     def distrust(self) -> None:
         """Note that the number has moved, so that the lines which have run can set it."""
-        self._cleared.clear()
+        self._visits.clear()
+        self._statements.clear()
+
+    def _cleared(self) -> set[int]:
+        if self._taped < THOROUGH_BYTES:
+            return set()
+        program = self._timeline.program
+        found = {place for place, count in self._visits.items() if count >= _VISITS_TO_CLEAR}
+        for file in {program.lines[place][0] for place in found}:
+            source = program.source(file)
+            for each in source.statements.values():  # A visit of `if x: y` may not run all of it.
+                is_guarded = not source.starts_line(each) and not isinstance(each, _JUMPS)
+                if is_guarded and each not in self._statements:
+                    found.discard(program.index.get((file, each.lineno), -1))
+        return found
 
     def missed_by(self, write: Write) -> None:
         """Note a store to another part of the number's array."""
@@ -116,7 +142,7 @@ class Search:
         timeline, binders = self._timeline, self._binders(lead)
         every = set(range(len(at.counts)))
         in_calls, is_watched = self._roaming(lead)
-        suspects = (every - self._cleared) | in_calls if binders is None else binders
+        suspects = (every - self._cleared()) | in_calls if binders is None else binders
 
         def holds(machine: Machine) -> bool:
             path, index = lead.ways[0]
@@ -181,7 +207,3 @@ def _is_item_store(node: Any) -> bool:
 def _varies(keys: list[str | None]) -> bool:
     """Tell whether a line's stores may go to several places. One store does not show that."""
     return len(keys) < 2 or len(set(keys)) > 1
-
-
-def _visited(before: list[int], after: list[int]) -> set[int]:
-    return {place for place, count in enumerate(before) if count != after[place]}

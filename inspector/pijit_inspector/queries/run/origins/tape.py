@@ -82,6 +82,7 @@ class Tape:
 
     def _new(self, kind: Kind, frame: Frame, node: Any, value: Any) -> Seen:
         running = frame.machine.frames[-1]
+        self.notes.statements.add(running.statement)
         at = self._moments.get(running)
         if at is None or at.visit.line != running.statement.lineno:
             at = self._moments[running] = _under_way(frame.machine, running)
