@@ -141,6 +141,8 @@ class TaskProgram:
     graph: int
     program: StoredProgram
     task: int | None
+    given: Mapping[str, int] | None = None
+    """The symbols of another call or trip, in place of the simulated ones."""
 
     @cached_property
     def record(self) -> Task | None:
@@ -160,6 +162,7 @@ class TaskProgram:
         known = {"k": 0}
         if self.instance is not None:
             known |= instances(self.trace, self.graph)[self.instance].symbols
+        known |= self.given or {}
         index = self.record.index if self.record else 0
         for axis, size in reversed(list(enumerate(self.program.grid))):
             count = size if isinstance(size, int) else value_of(size.expr, known)

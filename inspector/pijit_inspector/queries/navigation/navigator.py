@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from pijit.trace.checkpoints import Visit
 from pijit.trace.events import Argument
 from pijit_inspector.queries.model import capture
 from pijit_inspector.queries.navigation import breakpoints, selection
@@ -45,6 +46,19 @@ class Turn(NamedTuple):
     values: list[Argument]
 
 
+class RunPlace(NamedTuple):
+    """Where the Run view is: at a time, in the frame at a depth, which is at a visit."""
+
+    time: int
+    depth: int
+    visit: Visit
+    link: Selection | None
+    """What the Run view has selected for that line."""
+
+    def is_linked_to(self, chosen: Selection | None) -> bool:
+        return self.link is not None and chosen is not None and chosen.at == self.link.at
+
+
 class Navigator:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -57,6 +71,8 @@ class Navigator:
         self.turns: list[Turn] | None = None
         """Where a live program has paused. Without one, time goes through each compile once."""
         self.turn = 0
+        self.run_place: RunPlace | None = None
+        """The visit whose values the compiler's views show."""
         self._history: dict[int, list[HistoryEntry]] = {-1: [], 1: []}
 
     def remember(self, view: str) -> None:

@@ -1,6 +1,8 @@
 """One tile op of one task: its tensor, the window on the raw tensor, and its numbers."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pijit_inspector.queries.backend import programs, windows
 from pijit_inspector.queries.backend.programs import Numbers, Size, StoredTensor, TaskProgram
@@ -11,11 +13,15 @@ from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import abridged
 from pijit_inspector.ui.charts import pictures
 from pijit_inspector.ui.panes.explanations import fact
+from pijit_inspector.ui.panes.visits import AtVisit
 from pijit_inspector.ui.view import View
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.notes import Notes, Picture, Unbroken
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import ASIDE, QUIET, WARNING
+
+if TYPE_CHECKING:
+    from pijit_inspector.recompiling.visits.tiles import TaskTiles
 
 
 def _shape_text(sizes: Iterable[Size]) -> str:
@@ -107,18 +113,51 @@ def _occasion(run: TaskProgram, numbers: Numbers, which: str) -> str:
     return ", ".join(parts)
 
 
-def _number_parts(
-    view: View, run: TaskProgram, numbers: Numbers, which: str
-) -> list[Styled | Picture]:
+def _number_parts(view: View, numbers: Numbers, occasion: str) -> list[Styled | Picture]:
     return [
-        fact("numbers of", _occasion(run, numbers, which)),
+        fact("numbers of", occasion),
         pictures.HeatMap(numbers, bool(view.host.palette.colours)),
         plain((f"{numbers.dtype} {_shape_text(numbers.shape)}", QUIET)),
         *map(Unbroken, pictures.number_rows(numbers)),
     ]
 
 
-def show_tile(view: View, pane: Notes, numbers_first: bool) -> None:
+def _recorded_numbers(view: View, run: TaskProgram, op: int) -> list[Styled | Picture]:
+    """Show an op's numbers in the call that was simulated, if the trace has them."""
+    if (numbers := run.numbers(op)) is None:
+        return []
+    compile = run.trace.compiles[run.trace.graphs[run.graph].compile]
+    shown = _number_parts(view, numbers, _occasion(run, numbers, "first"))
+    if (call := view.host.navigator.turn_of(compile.id).call) != compile.call:
+        shown.insert(1, plain((f"Those of call {call} were not kept.", WARNING)))
+    if numbers.times > 1 and (last := run.numbers(op, is_last=True)):
+        shown += _number_parts(view, last, _occasion(run, last, "last"))
+    return shown
+
+
+def _numbers_at_visit(visit: AtVisit, tiles: "TaskTiles", op: int) -> list[Styled | Picture]:
+    label, shown = visit.label(), list[Styled | Picture]()
+    if tiles.is_first_trip:
+        label += ", in the first rolled trip of the kernel's loop"
+    for numbers, which in zip(tiles.numbers(op), ("first", "last"), strict=False):
+        runs = f", the {which} of the op's {numbers.times:,} runs" if numbers.times > 1 else ""
+        shown += _number_parts(visit.view, numbers, label + runs)
+    return shown or [plain((f"This tile held nothing at {visit.name()}.", ASIDE))]
+
+
+def _numbers(
+    view: View, run: TaskProgram, op: int, visit: AtVisit | None
+) -> tuple[TaskProgram, list[Styled | Picture]]:
+    """Show an op's numbers at the visit or else as recorded, and give the task that they fit."""
+    if visit is None:
+        return run, _recorded_numbers(view, run, op)
+    task = run.program.kernel, run.record.index if run.record else 0
+    if isinstance(tiles := visit.ask(task, lambda values: values.tiles(*task)), str):
+        return run, [plain((visit.why_none(tiles), WARNING)), *_recorded_numbers(view, run, op)]
+    return replace(run, given=tiles.symbols), _numbers_at_visit(visit, tiles, op)
+
+
+def show_tile(view: View, pane: Notes, numbers_first: bool, visit: AtVisit | None) -> None:
     """Fill the pane with the selected tile op: its tensor, its window and its numbers."""
     chosen = view.selection
     run = programs.run_of(view.trace, chosen) if chosen else None
@@ -133,15 +172,10 @@ def show_tile(view: View, pane: Notes, numbers_first: bool) -> None:
     if (tensor := windows.tensor_of(run, op)) is None:
         pane.show(title, (), empty="This op only steers the task's loop.", note=note)
         return
+    run, shown = _numbers(view, run, op, visit)
     lines, window = _window_parts(run, tensor)
     parts: list[Styled | Picture] = [*lines, *window, plain((_why_no_numbers(run), ASIDE))]
-    if numbers := run.numbers(op):
-        shown = _number_parts(view, run, numbers, "first")
-        call = view.host.navigator.turn_of(chosen.compile).call
-        if call != view.trace.compiles[chosen.compile].call:
-            shown.insert(1, plain((f"Those of call {call} were not kept.", WARNING)))
-        if numbers.times > 1 and (last := run.numbers(op, is_last=True)):
-            shown += _number_parts(view, run, last, "last")
+    if shown:
         parts = (
             [lines[0], *shown, *lines[1:], *window] if numbers_first else [*lines, *window, *shown]
         )

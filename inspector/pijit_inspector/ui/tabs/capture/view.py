@@ -1,7 +1,7 @@
 """The debugger: one capture step beside its source, its frame, and what it has built so far."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from pijit.trace.events import Compile
 from pijit_inspector.queries.model import capture, stages
@@ -10,7 +10,7 @@ from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint, op_name
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
-from pijit_inspector.ui.panes import explanations
+from pijit_inspector.ui.panes import explanations, node_values, visits
 from pijit_inspector.ui.panes.source import SourcePane
 from pijit_inspector.ui.tabs.capture import generated
 from pijit_inspector.ui.tabs.capture.bytecode import BytecodePane
@@ -21,13 +21,17 @@ from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.listing import BREAKPOINT, CHANGED, NEW, Listing, ListRow
 from pijit_inspector.ui.widgets.notes import Notes, Unbroken
 from pijit_inspector.ui.widgets.text import Styled, plain
-from pijit_inspector.ui.widgets.theme import HEADING, QUIET, WARNING
+from pijit_inspector.ui.widgets.theme import GOOD, HEADING, QUIET, WARNING
 
 _MOVED_BACK = "The graph ends here already, since Python needs what this makes to run that line."
+_NOTE_WIDTH = 30
+"""It fits the Frame pane at any size."""
 _NO_VALUES = "The trace holds no values. Record it with --values, or use pijit-inspect debug."
 
 
-def _slot_rows(title: str, slots: list[Slot], are_locals: bool) -> list[tuple[ListRow, str]]:
+def _slot_rows(
+    title: str, slots: list[Slot], are_locals: bool, real: Mapping[str, str]
+) -> list[tuple[ListRow, str]]:
     """List a group of the frame's values, each row with the name to watch it by, if any."""
     width = min(max((plain(slot.name).width for slot in slots), default=0), 12)
     rows = [(ListRow(plain((title, HEADING), ("" if slots else " empty", QUIET))), "")]
@@ -40,6 +44,8 @@ def _slot_rows(title: str, slots: list[Slot], are_locals: bool) -> list[tuple[Li
             plain(name, highlight.code(slot.value)), mark=CHANGED if slot.changed else None
         )
         rows.append((row, slot.name if are_locals else ""))
+        if value := real.get(slot.name):
+            rows.append((ListRow(plain(("   = ", QUIET), (value, GOOD))), rows[-1][1]))
     return rows
 
 
@@ -127,7 +133,8 @@ class CaptureView(View):
         if row is not None and (name := op_name(self.graph.row(row).text.text)):
             self.host.toggle_breakpoint(Breakpoint("op", name))
 
-    def _draw_frame(self, chosen: Selection) -> None:
+    def _draw_frame(self, chosen: Selection, visit: visits.AtVisit | None) -> None:
+        real, about = node_values.of_frame(visit, chosen.at.step) if visit else ({}, None)
         title, rows, frame = "Frame", [], capture.frame_at(self.trace, chosen.at)
         if frame:
             title += f" · {frame.calls[0][0]}"
@@ -137,12 +144,13 @@ class CaptureView(View):
                     place = f" at {self.trace.short_place(span)}"
                 caller = plain(("inlined into ", QUIET), name, (place, QUIET))
                 rows.append((ListRow(caller), ""))
+            rows += [(ListRow(line), "") for line in about.wrap(_NOTE_WIDTH)] if about else []
             known = {slot.name: slot for slot in frame.locals}
             names = [each.subject for each in self.breakpoints if each.kind == "watch"]
             if watched := [known.get(name, Slot(name, "not bound here", False)) for name in names]:
-                rows += _slot_rows("Watched", watched, True)
-            rows += _slot_rows("Stack", frame.stack, False)
-            rows += _slot_rows("Locals", frame.locals, True)
+                rows += _slot_rows("Watched", watched, True, real)
+            rows += _slot_rows("Stack", frame.stack, False, real)
+            rows += _slot_rows("Locals", frame.locals, True, real)
         cursor = self.frame.cursor if self.active is self.frame else None
         before = self._watchable
         self._watchable = [name for _, name in rows]
@@ -151,10 +159,15 @@ class CaptureView(View):
         empty = "Capture stopped before the first instruction."
         captured = self.trace.compiles[chosen.compile].call
         is_reused = not self.host.navigator.turn_of(chosen.compile).is_new
-        note = plain((f"as captured in call {captured}; see v", WARNING)) if is_reused else ""
+        note = (
+            plain((f"as captured in call {captured}; see v", WARNING))
+            if is_reused and not real
+            else ""
+        )
         self.frame.show_rows(title, [row for row, _ in rows], cursor, empty=empty, note=note)
 
-    def _draw_graph(self, chosen: Selection) -> None:
+    def _draw_graph(self, chosen: Selection, visit: visits.AtVisit | None) -> None:
+        values = visit.nodes("captured") if visit else None
         lines = stages.built_by(self.trace, chosen.at)
         stops = {each.subject for each in self.breakpoints if each.kind == "op"}
 
@@ -163,13 +176,15 @@ class CaptureView(View):
             mark = NEW if chosen.at.step in line.steps else None
             if stops and op_name(line.text) in stops:
                 mark = BREAKPOINT
-            return ListRow(highlight.code(line.text.removeprefix(" ")), chosen.lights(line), mark)
+            text = node_values.beside(highlight.code(line.text.removeprefix(" ")), values, line)
+            return ListRow(text, chosen.lights(line), mark)
 
         has_graph = self.trace.graph_of(chosen.compile) is not None
         empty = "No array work yet. Press s or n." if has_graph else self.why_no_graph()
         cursor = chosen.best_line(lines)
         cursor = len(lines) - 1 if cursor is None else cursor
-        self.graph.show("Graph so far", len(lines), row, cursor, empty=empty)
+        note = visit.label() if visit and values and not isinstance(values, str) else ""
+        self.graph.show("Graph so far", len(lines), row, cursor, empty=empty, note=note)
 
     def _events(self, chosen: Selection) -> list[CaptureEvent]:
         """List the guards and side effects that capture has met up to the selected step."""
@@ -215,6 +230,7 @@ class CaptureView(View):
         self.values.show(f"{where} · call {call}", lines(), empty=_NO_VALUES)
 
     def draw(self) -> None:
+        visit = visits.at_visit(self)
         chosen = self.selection
         stop = capture.break_at(self.trace, chosen.at) if chosen else None
         if self.moving_pane is not self.bytecode and (stop is not None) != self._is_at_break:
@@ -235,8 +251,8 @@ class CaptureView(View):
             if is_earlier:
                 lines.insert(2, plain((_MOVED_BACK, QUIET)))
             self.stop.show(title, lines)
-        self._draw_frame(chosen)
-        self._draw_graph(chosen)
+        self._draw_frame(chosen, visit)
+        self._draw_graph(chosen, visit)
         self._draw_events(chosen)
         self._draw_values(chosen.compile)
         if self._shows_generated:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pijit.trace.events import Line
 from pijit_inspector.queries.backend import drawings, dumps
@@ -14,7 +15,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import counted
 from pijit_inspector.ui.charts.diagram import Diagram
-from pijit_inspector.ui.panes import tiles
+from pijit_inspector.ui.panes import node_values, tiles, visits
 from pijit_inspector.ui.panes.source import SourcePane
 from pijit_inspector.ui.tabs.ir import node_notes
 from pijit_inspector.ui.tabs.ir.stage_list import StageList
@@ -29,6 +30,11 @@ from pijit_inspector.ui.widgets.picker import PickerItem, filtering
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import BAD
 
+if TYPE_CHECKING:
+    from pijit_inspector.recompiling.visits.nodes import NodeValues
+    from pijit_inspector.ui.tabs.ir.node_array import NodeBrowser
+
+_NO_VISIT = "Go to a visit in the Run view first, with 9."
 _MARKS = {rewrites.GONE: GONE, rewrites.NEW: NEW, rewrites.REWIRED: CHANGED}
 
 
@@ -46,6 +52,11 @@ class IRView(View):
         self.is_drawn, self.shows_diff = False, True
         self._changes: Sequence[ChangedLine] = []
         self._shown: object = None
+        self._visit: visits.AtVisit | None = None
+        self._values: NodeValues | str | None = None
+        self._browser: NodeBrowser | None = None
+        self.browser: NodeBrowser | None = None
+        """The array browser, while it is open."""
 
     @property
     def stage(self) -> str:
@@ -66,6 +77,8 @@ class IRView(View):
 
     def arrange(self, width: int, height: int) -> Area:
         main = self.drawing if self.is_drawn else self.lines
+        if self.browser:
+            return down(main, (self.browser, 3)) if width < WIDE else across(main, self.browser)
         if width < WIDE:
             below = across((self.stages, FixedSize(27)), self.details)
             return down((main, 3 if self.is_drawn else 1.1), below)
@@ -73,7 +86,13 @@ class IRView(View):
         return across((self.stages, FixedSize(29)), (main, 3), (aside, 2))
 
     def commands(self) -> Iterable[Command]:
+        if self.browser:
+            yield Command("escape", "Close the array browser", self._close_browser, "close")
+        if self.active is self.browser:
+            return
         yield two_way(".", ",", "{Next|Previous} stage", self.stages.move, "stage")
+        hint = "array" if self._values and not self.browser else ""
+        yield Command("a", "Browse the node's value at the Run view's visit", self._browse, hint)
         if self.stage == "tiled":
             yield from tiles.task_commands(self)
         elif self.stage not in (stages.BYTECODE, stages.GUARDS):
@@ -115,6 +134,19 @@ class IRView(View):
             yield Command("^", "Out to the head of this region", self._leave_region)
         if self.active in (self.lines, self.drawing):
             yield Command("b", "Breakpoint on this op", self._stop_at_op)
+
+    def _browse(self) -> None:
+        if self._visit is None:
+            self.host.show_message(_NO_VISIT)
+            return
+        from pijit_inspector.ui.tabs.ir.node_array import NodeBrowser
+
+        self.active = self.browser = self._browser = self._browser or NodeBrowser(self.host)
+        self.host.redraw()
+
+    def _close_browser(self) -> None:
+        self.browser, self.active = None, self.drawing if self.is_drawn else self.lines
+        self.host.redraw()
 
     def _swap_panes(self) -> None:
         self.is_drawn = not self.is_drawn
@@ -164,6 +196,12 @@ class IRView(View):
     @property
     def _line(self) -> Line | None:
         return None if self.lines.cursor is None else self._changes[self.lines.cursor].line
+
+    @property
+    def _kept_line(self) -> Line | None:
+        """The cursor's line, unless the stage has removed it."""
+        row = self.lines.cursor
+        return None if row is None or self._changes[row].sign == rewrites.GONE else self._line
 
     def _stop_at_op(self) -> None:
         if name := self._line and op_name(self._line.text):
@@ -277,6 +315,8 @@ class IRView(View):
             text = highlight.code(line.text)
             if sign == rewrites.GONE:
                 text = text.over(f"strike {BAD}", len(line.text) - len(line.text.lstrip()))
+            else:
+                text = node_values.beside(text, self._values, line)
             mark = BREAKPOINT if stops and op_name(line.text) in stops else None
             return ListRow(text, chosen.lights(line), _MARKS.get(sign, mark))
 
@@ -288,6 +328,8 @@ class IRView(View):
         title += f" · {trace.title(chosen.compile)}"
         if graph is not None:
             title += f" (graph {graph})"
+        if self._visit and self._values and not isinstance(self._values, str):
+            title += f" · {self._visit.label()}"
         if is_fresh:
             self.lines.first_column = 0
         note, empty = stages.purpose(trace, chosen.compile, self.stage), "This stage has no lines."
@@ -316,6 +358,8 @@ class IRView(View):
 
     def _node_details(self, chosen: Selection) -> Iterator[Styled]:
         yield from node_notes.of_rewrite(self.trace, *self._listing_key(chosen)[:3])
+        if self._visit:
+            yield from node_values.details(self._visit, self._values, self._kept_line)
         if (line := self._line) is not None:
             is_node = bool(line.steps) or line.node is not None
             rows = (self._relatives(way) if is_node else [] for way in (True, False))
@@ -326,6 +370,9 @@ class IRView(View):
             )
 
     def draw(self) -> None:
+        visit = visits.at_visit(self, with_task=self.stage == "tiled")
+        self._values = visit.nodes(self.stage) if visit and self.stage != "tiled" else None
+        self._visit = visit
         self.stages.draw()
         self.source.draw()
         if (chosen := self.selection) is None:
@@ -336,8 +383,10 @@ class IRView(View):
         self._draw_lines(chosen)
         if self.is_drawn:
             self._draw_graph(chosen)
+        if self.browser:
+            self.browser.browse(visit, self.stage, node_values.node_of(self._kept_line))
         if self.stage == "tiled":
-            tiles.show_tile(self, self.details, numbers_first=False)
+            tiles.show_tile(self, self.details, numbers_first=visit is not None, visit=visit)
         elif self.trace.graph_of(chosen.compile) is None:
             self.details.show("Details", [plain(self.why_no_graph())])
         else:

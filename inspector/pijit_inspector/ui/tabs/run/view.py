@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from pijit.trace.checkpoints import Visit
 from pijit_inspector.queries.model import capture
 from pijit_inspector.queries.navigation.breadcrumb import Crumb
+from pijit_inspector.queries.navigation.navigator import RunPlace
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.timeline import Unreachable, why_absent
 from pijit_inspector.queries.store.trace import QueryError
+from pijit_inspector.ui.panes import visits
 from pijit_inspector.ui.tabs.run import breakpoints, movement, rerun
 from pijit_inspector.ui.tabs.run.browsing import RunBrowser
 from pijit_inspector.ui.tabs.run.origin_keys import OriginKeys
@@ -183,6 +185,8 @@ class RunView(View):
             self.state.go(lambda _: numbers[0], depth=numbers[1])
         elif kind == "frame":
             self.state.stay(numbers[0])
+        elif (time := visits.time_of_selection(self.host.navigator)) is not None:
+            self.state.go(lambda _: time)
         elif self.state.is_ready:
             self._look_at_selection()
         else:
@@ -215,6 +219,9 @@ class RunView(View):
         scene, is_first = self.state.scene, not self.source.count
         self.source.look_at(*scene.frame[1:])
         self.variables.answer, self._unreached = {}, None
+        if scene.link or not is_first:  # Merely opening a trace chooses no visit of plain code.
+            place = RunPlace(scene.cursor.time, scene.depth, scene.visit, scene.link)
+            self.host.navigator.run_place = place
         if self.opened is self.plot:
             self.plot.draw()
         if is_first:

@@ -15,7 +15,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import MODEL_NOTE, abridged, counted
 from pijit_inspector.ui.charts.swimlanes import Swimlanes
-from pijit_inspector.ui.panes import tiles
+from pijit_inspector.ui.panes import tiles, visits
 from pijit_inspector.ui.tabs.timeline import task_notes
 from pijit_inspector.ui.tabs.timeline.playback import Playback
 from pijit_inspector.ui.tabs.timeline.real_run import RealRun
@@ -279,10 +279,11 @@ class TimelineView(View):
         self.task.show("Task", (), empty="No tasks.")
 
     def draw(self) -> None:
+        visit = visits.at_visit(self, with_task=True)
         lanes, chosen = self.lanes, self.selection
         graph = self.trace.graph_of(chosen.compile) if chosen else None
         self.real.draw(chosen, graph)
-        tiles.show_tile(self, self.tile, numbers_first=True)
+        tiles.show_tile(self, self.tile, numbers_first=True, visit=visit)
         self.tile.title = self._titled(plain(self.tile.title).text)
         task = selection.shown_task(self.trace, chosen) if chosen else None
         schedule = schedule_of(self.trace, graph.id) if graph else None
