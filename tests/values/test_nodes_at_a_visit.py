@@ -24,7 +24,6 @@ from pijit_inspector.recompiling.visits.visit import CompileAtVisit, in_best_com
 from random_control import Generator
 
 
-
 def recorded(folder, source, every=40):
     path = travelling.write(folder, source)
     return Trace(travelling.record(path, every=every)[0]), path

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pijit_inspector.queries.model import stages
+from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.navigation.navigator import Navigator, RunPlace
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.ui.view import View
@@ -27,12 +28,14 @@ _KEPT_ANSWERS = 3
 class _Answers:
     """What has been worked out for one place in the run. A string says why there is nothing."""
 
-    def __init__(self, place: RunPlace) -> None:
+    def __init__(self, place: RunPlace, first: Moment) -> None:
         self.place, self.compile = place, -1
         self.values: CompileAtVisit | str = _CANCELLED
         self.others: dict[Hashable, Any] = {}
         self.has_arrived = False
         """Whether the selection has been moved to the steps of the visit itself."""
+        self.first = first
+        """The step that was selected before the user chose any."""
 
 
 _answers: weakref.WeakKeyDictionary[Navigator, _Answers] = weakref.WeakKeyDictionary()
@@ -110,7 +113,7 @@ def _find(view: View, answers: _Answers, compile: int) -> None:
     def store(found: CompileAtVisit | str) -> None:
         answers.values, answers.has_arrived = found, True
         if is_arriving and not isinstance(found, str) and (own := found.own_selection()):
-            answers.compile = found.compile
+            answers.compile, answers.first = found.compile, own.at
             navigator.selection = navigator.stand = own
 
     _start(view, work, store)
@@ -125,7 +128,7 @@ def at_visit(view: View, with_task: bool = False) -> AtVisit | None:
     if (place := navigator.run_place) is None or navigator.selection is None:
         return None
     if (answers := _answers.get(navigator)) is None or answers.place is not place:
-        answers = _answers[navigator] = _Answers(place)
+        answers = _answers[navigator] = _Answers(place, navigator.selection.at)
     if answers.compile != navigator.selection.compile and not view.host.runner.state:
         _find(view, answers, navigator.selection.compile)
     is_known = answers.compile == navigator.selection.compile and answers.values is not _CANCELLED
@@ -139,6 +142,8 @@ def time_of_selection(navigator: Navigator) -> int | None:
     """Return the time of the visit whose values the selected step shows, if it is another one."""
     answers, chosen = _answers.get(navigator), navigator.selection
     if not (answers and chosen and answers.place is navigator.run_place):
+        return None
+    if chosen.at == answers.first or navigator.noted_line:
         return None
     if isinstance(answers.values, str) or answers.compile != chosen.compile:
         return None
