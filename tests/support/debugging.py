@@ -95,10 +95,11 @@ class Session:
 
 
 @contextlib.contextmanager
-def debugged(script, *arguments, backend=None, first_stop=None):
+def debugged(script, *arguments, backend=None, first_stop=None, values_apart=None):
     job = ScriptJob(str(script), list(arguments), f"{script}.pijit", [], backend, False)
+    job = job._replace(values_apart=values_apart)
     with Debuggee(job.command, dict(os.environ)) as program:
         program.first_stop = first_stop
         assert program.wait_for_trace(), program.output
-        with Trace(job.out) as trace:
+        with Trace(job.out, values_apart=values_apart) as trace:
             yield Session(program, trace)

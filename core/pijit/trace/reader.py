@@ -34,9 +34,10 @@ class TraceReader:
         self.database = Database(path)
         self.version = self.database.version
         self.bytes_decoded = 0
-        self._seen: object = None
+        self.revision: object = None
+        """It changes when ``news`` finds some."""
         self.supplements: list[TraceReader] = []
-        """Traces with lists and blobs that were made later. They are closed with this one."""
+        """Files with rows that were made later, or kept apart. They are closed with this one."""
         try:
             self.meta = self._meta()
         except TraceError:
@@ -85,13 +86,16 @@ class TraceReader:
     @contextlib.contextmanager
     def news(self) -> Iterator[bool]:
         """Yield whether a writer has committed since the last time, and hold that state still."""
+        growing = [each.database for each in self.supplements if "complete" not in each.meta]
+        for each in growing:  # These first, since they name this one's records.
+            each.keep_up()
         if "complete" not in self.meta:
             self.database.keep_up()
         self.database.query("BEGIN")
         try:
             self.meta = self._meta()
-            seen, self._seen = self._seen, self.database.revision()
-            yield seen != self._seen
+            seen, self.revision = self.revision, [x.revision() for x in (self.database, *growing)]
+            yield seen != self.revision
         finally:
             self.database.connection.rollback()
 

@@ -72,6 +72,8 @@ class ScriptJob(NamedTuple):
     values: bool
     auto: bool = False
     budget: int = DEFAULT_BUDGET
+    values_apart: str | None = None
+    """A file for the debugger's checkpoints, if the trace is to hold no values."""
 
     def check(self) -> None:
         if (tree := _syntax(self.script)) is not None:
@@ -79,7 +81,7 @@ class ScriptJob(NamedTuple):
 
     def command(self, channel: int | None = None) -> list[str]:
         """Build the command line. ``channel`` is the descriptor on which a debugger listens."""
-        values = self.values or channel is not None
+        values = self.values or (channel is not None and self.values_apart is None)
         job = json.dumps(self._asdict() | {"arguments": None, "channel": channel, "values": values})
         # -P keeps the working folder off sys.path, as it is for `python script.py`.
         return [sys.executable, "-P", "-c", _START, job, self.script, *self.arguments]

@@ -97,10 +97,12 @@ def debug(options: Namespace) -> int:
         raise UsageError(f"{script}: debug needs a terminal; without one, use: pijit-inspect trace")
     with tempfile.TemporaryDirectory(prefix="pijit-") as folder:
         job = _job(options, options.out or os.path.join(folder, "live.pijit"))
+        if options.out and not job.values:
+            job = job._replace(values_apart=os.path.join(folder, "values.pijit"))
         with Debuggee(job.command, dict(os.environ)) as program:
             program.first_stop = options.to
             if program.wait_for_trace():
-                with Trace(job.out) as growing:
+                with Trace(job.out, values_apart=job.values_apart) as growing:
                     show(growing, program, Path(script).name)
             else:
                 output = (printable(line.rstrip()) for line in program.output)

@@ -17,6 +17,7 @@ from pijit.dispatch.exploring import explore_until_exit
 from pijit.errors import TraceError
 from pijit.recording import sessions
 from pijit.trace.checkpoints import Command
+from pijit.trace.writer import TraceWriter
 from pijit_inspector.cli import spawning, targets
 from pijit_inspector.cli.output import WRONG_CALL, tell
 from pijit_inspector.cli.wrapping import JitImportHook, parse
@@ -30,7 +31,8 @@ def _keep_values(job: dict[str, Any], pauses: "Pauses | None") -> None:
 
     if recorder := sessions.current:
         options = sys.argv[1:], job["functions"], job["backend"], job["auto"]
-        recorder.keeper = keeper = Keeper(recorder, lambda script: Command(script, *options))
+        apart = TraceWriter(job["values_apart"], {}) if job["values_apart"] else None
+        recorder.keeper = keeper = Keeper(recorder, lambda script: Command(script, *options), apart)
         if pauses:
             pauses.start(recorder, keeper)
 
@@ -43,7 +45,7 @@ def _start_recording(monitor: Monitor, job: dict[str, Any], pauses: "Pauses | No
         tell(error)
         sys.exit(WRONG_CALL)
     explore_until_exit(monitor, is_live=lambda: pauses is not None and pauses.is_listening)
-    if job["values"]:
+    if job["values"] or job["values_apart"]:
         _keep_values(job, pauses)
 
 

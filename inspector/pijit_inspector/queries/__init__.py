@@ -4,5 +4,6 @@ A query is a plain function that takes a ``Trace`` first. It asks ``trace.holds(
 it needs, and never which tool wrote the trace. Nothing here imports Textual or the compiler.
 
 Each sub-package imports only those before it: ``store``, ``model``, ``navigation``, ``backend``,
-``diagnostics``. Start with ``store/trace.py`` and then ``navigation/selection.py``.
+``diagnostics``. Beside those, ``run`` goes through a run's values and ``arrays`` describes one.
+Start with ``store/trace.py`` and then ``navigation/selection.py``.
 """

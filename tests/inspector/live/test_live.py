@@ -14,9 +14,12 @@ import pytest
 import pijit
 from debugging import debugged
 from inspector_support import COMMAND, LARGE, SMALL, drive, inspect, write
+from pijit.trace.checkpoints import EVENTS, PIECE, STATE, Visit
 from pijit_inspector.cli.arguments import parse
 from pijit_inspector.cli.launch import ScriptJob
 from pijit_inspector.live.program import Debuggee
+from pijit_inspector.queries.store.privacy import holds_values
+from pijit_inspector.queries.store.trace import Trace
 
 SCRIPT = """
 import os, signal, subprocess, sys
@@ -123,7 +126,7 @@ def test_ending_leaves_neither_the_terminal_nor_a_process_behind(script, tmp_pat
     modes, temporary = termios.tcgetattr(inner), tmp_path / "tmp"
     temporary.mkdir()
     process = subprocess.Popen(
-        [*COMMAND, "debug", script, "--to", "19"],
+        [*COMMAND, "debug", script, "--to", "19", "-o", tmp_path / "kept.pijit"],
         stdin=inner,
         stdout=inner,
         stderr=inner,
@@ -140,6 +143,22 @@ def test_ending_leaves_neither_the_terminal_nor_a_process_behind(script, tmp_pat
             assert process.wait(60) == (0 if ending == "q" else 143)
             assert termios.tcgetattr(inner) == modes and not list(temporary.iterdir())
         assert_all_ended(tmp_path)
+    with Trace(tmp_path / "kept.pijit") as kept:
+        assert kept.files and not holds_values(kept)
+
+
+def test_a_saved_trace_holds_no_values_unless_they_were_asked_for(tmp_path):
+    source = "import sys\nfor trip in range(9):\n    word = sys.argv[1] * trip\nprint(len(word))\n"
+    script, apart = write(tmp_path / "words.py", source), str(tmp_path / "values.pijit")
+    with debugged(script, "sesame", values_apart=apart) as session:
+        session.run_to("4")
+        past = session.cursor(Visit(session.pause.visit.file, 3, 3))
+        assert past.variables()["word"] == "sesame" and holds_values(session.trace)
+        assert session.run_to() is None
+    with Trace(f"{script}.pijit") as saved:
+        assert saved.is_complete and not holds_values(saved)
+        kinds = {kind for (kind,) in saved.reader.database.query("SELECT kind FROM chunks")}
+        assert kinds.isdisjoint([STATE, EVENTS, PIECE])
 
 
 def test_debug_says_what_it_cannot_do(script, attention):

@@ -60,10 +60,15 @@ class Store(Protocol):
 
 
 class Keeper:
-    """Records the values of the thread that makes it, from the next module that is loaded."""
+    """Records the values of the thread that makes it, from the next module that is loaded.
 
-    def __init__(self, store: Store, command: Callable[[int], Command]) -> None:
-        self._store, self._command = store, command
+    With ``apart`` they go to that file, and the trace stays free of them.
+    """
+
+    def __init__(
+        self, store: Store, command: Callable[[int], Command], apart: TraceWriter | None = None
+    ) -> None:
+        self._store, self._command, self._apart = store, command, apart
         self.modules, self.pace = UsersModules(), Pace()
         self.marks = Marks(self.modules)
         self.thread: int | None = get_ident()
@@ -293,7 +298,7 @@ class Keeper:
             raise interrupts.take_interrupt()
 
     def _write_rows(self, line: Line | None) -> None:
-        start, writer = perf_counter(), self._store.writer
+        start, writer = perf_counter(), self._apart or self._store.writer
         self._journal.shelve()
         self.modules.loaded()
         files = [each.described() for each in self.modules.by_path.values()]
@@ -301,6 +306,8 @@ class Keeper:
         counts, refused = self._visits(line), self._journal.largest_refused
         index = Run(files, counts, *stored, self.marks.all(), command, refused)
         writer.put_row(rows.INDEX, format.NO_OWNER, 1, writer.packed(index))
+        if self._apart:
+            self._store.writer.commit()  # It has the files that the index names.
         writer.commit()
         self.pace.wrote(start)
 
@@ -313,6 +320,8 @@ class Keeper:
             if self.pace.has_begun:
                 self._keep(Plan([], self.modules, None), None, None, perf_counter(), False)
                 self._write()
+            if self._apart:
+                self._apart.close(complete=True)
 
         self._work(end)
         self.stop()

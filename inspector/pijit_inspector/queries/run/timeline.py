@@ -83,14 +83,14 @@ _timelines: "weakref.WeakKeyDictionary[Trace, Timeline]" = weakref.WeakKeyDictio
 def timeline_of(trace: Trace) -> "Timeline":
     """Return a trace's timeline, which is a new one once the trace has more of the run."""
     known = _timelines.get(trace)
-    if known is None or known.revision != trace.reader.database.revision():
+    if known is None or known.revision != trace.reader.revision:
         if why := why_absent(trace):
             raise QueryError(f"{trace.path}: {why}")
         index = index_of(trace.reader)
         assert index is not None
         if known is None or known.index != index:
             known = _timelines[trace] = Timeline(trace, index)
-        known.revision = trace.reader.database.revision()
+        known.revision = trace.reader.revision
     return known
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pijit.trace.checkpoints import INDEX
+from pijit.trace.format import NO_OWNER
 from pijit_inspector.queries.store.trace import Trace
 
 HOLDS_DATA = "holds data from the run, which was recorded with --values"
@@ -12,6 +14,7 @@ def holds_values(trace: Trace) -> bool:
     """Tell whether it was recorded with values. The first release shows that only in records."""
     return (
         "values" in trace.reader.meta
+        or trace.reader.row(INDEX, NO_OWNER, 0) is not None
         or bool(trace.values)
         or any(each.arguments for each in trace.compiles.values())
         or any(each.expected or each.actual for each in trace.divergences.values())

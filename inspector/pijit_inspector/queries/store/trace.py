@@ -57,10 +57,15 @@ class Trace:
     """An open trace. It raises ``TraceError`` for damage, now or when a later part is read."""
 
     def __init__(
-        self, path: str | os.PathLike[str], parse_listing: ListingParser = plain_lines
+        self,
+        path: str | os.PathLike[str],
+        parse_listing: ListingParser = plain_lines,
+        values_apart: str | None = None,
     ) -> None:
         self.parse_listing = parse_listing
         self.reader = TraceReader(path)
+        if values_apart:
+            self.reader.supplements.append(TraceReader(values_apart))
         self.path = self.reader.path
         self.answers, self.pieces = Answers(self.reader), Pieces(self.reader)
         self.made_rows: dict[tuple[str, int, int], tuple[int, int, bytes]] = {}
