@@ -36,6 +36,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/reader_speed.py
 	$(BIN)/python benchmarks/recording_cost.py
 	$(BIN)/python benchmarks/values_cost.py
+	$(BIN)/python benchmarks/travel_speed.py
 	$(BIN)/python benchmarks/leaks.py
 	$(BIN)/python benchmarks/library_calls.py
 
