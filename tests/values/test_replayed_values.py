@@ -30,3 +30,20 @@ def test_random_programs(seed, tmp_path, monkeypatch):
     for source in random_programs(seed):
         timeline, _ = check_program(tmp_path, source, every=3)
         assert len(timeline.starts) > 2
+
+
+def test_a_dropped_array_is_recalled_with_what_was_written_to_it_after_its_assignment(tmp_path):
+    source = """
+    import numpy as np
+    def run():
+        total = 0
+        for trip in range(4):
+            field = np.zeros(4096)
+            for n in range(5):
+                field[n] = n + 1
+            total = field.sum()
+        return total
+    total = run()
+    """
+    timeline, _ = check_program(tmp_path, source, count=60, every=1)
+    assert len(timeline.starts) > 5

@@ -1,5 +1,6 @@
 """Finds the values of variables that a checkpoint left out, as nothing was to read them."""
 
+import ast
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
@@ -41,15 +42,28 @@ class Recaller:
         self._timeline = timeline
         self._settled: dict[tuple[int, Scope, str], Any] = {}
         """By the checkpoint before its assignment, each value that nothing changes afterwards."""
+        self._used: dict[Scope, dict[str, set[int]]] = {}
+
+    def _uses(self, frame: Frame) -> dict[str, set[int]]:
+        """Return, by name, the lines of the statements in a frame's code that read it."""
+        if frame.scope not in self._used:
+            source, found = frame.source, defaultdict[str, set[int]](set)
+            for node in (x for x in ast.walk(frame.scope.node) if isinstance(x, ast.Name)):
+                if source.owners[statement := source.statement_of(node)] is frame.scope:
+                    found[node.id].add(statement.lineno)
+            self._used[frame.scope] = found
+        return self._used[frame.scope]
 
     def _assigned_after(self, frame: Frame, name: str, latest: int) -> int:
         """Return the place of the last checkpoint before ``latest`` that an assignment follows.
 
-        The start of a call counts as one, since it leaves no variable as it was.
+        The start of a call counts as one, since it leaves no variable as it was. So does any use
+        of the variable, which may change its array in place.
         """
         timeline, scope = self._timeline, frame.scope
         first = first_statement(scope.node.body)
         lines = [*scope.locals.get(name, []), first.lineno if first else 0]
+        lines += self._uses(frame).get(name, ())
         places = [timeline.program.index.get((frame.source.file, line)) for line in lines]
         now = timeline.starts[latest].counts
         for place in range(latest - 1, 0, -1):
