@@ -95,11 +95,11 @@ class Session:
 
 
 @contextlib.contextmanager
-def debugged(script, *arguments, backend=None, first_stop=None, values_apart=None):
+def debugged(script, *arguments, backend=None, first_stop=None, **options):
     job = ScriptJob(str(script), list(arguments), f"{script}.pijit", [], backend, False)
-    job = job._replace(values_apart=values_apart)
+    job = job._replace(**options)
     with Debuggee(job.command, dict(os.environ)) as program:
         program.first_stop = first_stop
         assert program.wait_for_trace(), program.output
-        with Trace(job.out, values_apart=values_apart) as trace:
+        with Trace(job.out, values_apart=job.values_apart) as trace:
             yield Session(program, trace)

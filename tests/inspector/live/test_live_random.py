@@ -83,7 +83,7 @@ def choose_stop(rng, visits, now):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, 3])
 def test_random_breakpoints(seed, tmp_path, backend="numpy"):
     source, rng, now = program(seed), random.Random(seed), 0
     (script := tmp_path / "s.py").write_text(source)

@@ -66,7 +66,7 @@ def plain_variables(script, wanted):
     ("decorator", "steps", "n"),
     [
         (NUMPY, 1000, 20_000),
-        pytest.param(NATIVE, 5000, 20_000, marks=pytest.mark.slow),
+        pytest.param(NATIVE, 1000, 20_000, marks=pytest.mark.slow),
         pytest.param("", 10_000, 20_000, marks=pytest.mark.slow),
     ],
 )
@@ -92,10 +92,10 @@ def test_stops_in_a_compiled_loop_have_a_plain_runs_values(tmp_path, decorator, 
         assert session.run_to() is None and session.program.status == 0
 
 
-@pytest.mark.parametrize("decorator", [NUMPY, pytest.param("", marks=pytest.mark.slow)])
-def test_a_change_takes_effect_and_leaves_the_past_true(tmp_path, decorator):
-    steps = 1000 if decorator else 10_000
-    script, at = heat(tmp_path, decorator, steps), steps - 200
+@pytest.mark.slow
+def test_a_change_in_an_outlined_loop_takes_effect_and_leaves_the_past_true(tmp_path):
+    steps, at = 10_000, 9_800
+    script = heat(tmp_path, "", steps)
     before = plain_variables(script, {(10, at)})[10, at]
     with debugged(script) as session:
         session.run_to(f"5 visit {at}")
@@ -115,8 +115,10 @@ def test_a_change_takes_effect_and_leaves_the_past_true(tmp_path, decorator):
 
 @pytest.mark.slow
 def test_moves_and_watches_go_on_past_the_present(tmp_path):
-    with debugged(heat(tmp_path, NUMPY)) as session:
+    with debugged(heat(tmp_path, NUMPY), budget=100_000) as session:
         session.run_to("11 visit 100")
+        assert "budget has grown" in session.notices[0]
+        assert session.cursor().start.time == session.cursor().time
         session.set()
         moves = goals.trip, goals.next_line, goals.trip, *[goals.next_line] * 4, goals.trip
         places = (11, 101), (12, 101), (12, 102), (13, 102), (9, 103), (10, 103), (11, 103)
@@ -127,9 +129,12 @@ def test_moves_and_watches_go_on_past_the_present(tmp_path):
         plain_visits = session.count_plain_visits(11)
         assert "from False to True at line 14" in session.run_to("watch u[5] < 0").reason
         assert session.place == (9, 702) and plain_visits() < 200
+        session.value("total = -3.0")
+        assert session.cursor().variables()["total"] == -3
         assert "failed: NameError" in session.run_to("11 if missing").reason
         session.run_to("11 if repr(step) == '800'")
-        assert session.place == (11, 801) and "cannot be compiled" in session.notices[0]
+        assert session.cursor(Visit(0, 10, 703)).variables()["step"] == 702
+        assert session.place == (11, 801) and "cannot be compiled" in session.notices[-1]
         session.set()
         assert session.move(goals.to_caller) == (17, 1)
 

@@ -64,7 +64,8 @@ def _holds(t: Tracer, condition: Condition) -> bool | Tensor:
     frame = next((x for x in reversed(t.frames) if condition.is_for(x.decoded.code)), None)
     if frame is None and not condition.is_running:
         return False
-    if condition in t.plans.opaque_calls:
+    globals = frame.function.globals if frame else condition.globals
+    if globals is None or condition.context() is NULL or condition in t.plans.opaque_calls:
         return True
     try:
         found = {name: _variable(t, frame, condition, name) for name in sorted(condition.names)}
@@ -73,8 +74,6 @@ def _holds(t: Tracer, condition: Condition) -> bool | Tensor:
             return True
         source = t.guards.call(type(condition).context, condition, label="the watched value")
         context = v.LazyValue(condition.context(), source)
-        globals = frame.function.globals if frame else condition.globals
-        assert globals is not None
         function = v.FunctionValue(condition.code(tuple(variables)), globals)
         return conversions.condition(t, t.call(function, [context, *variables.values()]))
     except (BreakRequest, Unsupported, v.Raised) as error:

@@ -30,7 +30,7 @@ class Condition(Hashable, Protocol):
     globals: dict[str, Any] | None
     """Those of its module, if it is tested in other frames than its own."""
     is_running: bool
-    """Whether its function had a frame when it was last tested."""
+    """Whether its function may have a frame that is no part of the graph."""
 
     def is_for(self, code: CodeType) -> bool:
         """Tell whether some code is its function, or a loop that was cut from that."""
@@ -43,7 +43,8 @@ class Condition(Hashable, Protocol):
     def code(self, parameters: tuple[str, ...]) -> CodeType:
         """Return a function that gives its truth. It takes ``context()``, and then variables."""
 
-    def context(self) -> Any: ...
+    def context(self) -> Any:
+        """Return what it compares with, or ``NULL`` if only plain Python can test it now."""
 
     def note_uncompiled(self, why: str) -> None:
         """Hear that the graph cannot test it, so that plain Python runs each visit."""

@@ -41,6 +41,7 @@ from pijit.trace.writer import TraceWriter
 from pijit.utils.interrupts import DeferredInterrupt
 
 _WARNINGS: Any = warnings
+MOST_FOR_A_PAUSE = 2 << 30
 _SHARE_OF_THE_BUDGET = 0.93
 """The rest is for SQLite's own pages."""
 
@@ -79,7 +80,7 @@ class Keeper:
         self._shelf = Shelf(self._room, self.marks.precedes_nan)
         self._journal = Journal(self.modules, self._shelf, self._room, self._hurry)
         self._hooks = Hooks(self)
-        self._numbers = itertools.count()
+        self._numbers, self._was_refused = itertools.count(), False
         self._sleepers: list[Listener] = []
         self._show_warning, _WARNINGS._showwarnmsg = _WARNINGS._showwarnmsg, self._warned
         visits.on_probed, pauses.current = self._add_module, self
@@ -193,13 +194,24 @@ class Keeper:
 
     # Checkpoints
 
-    def checkpoint_now(self, frame: FrameType, line: Line, follows_gap: bool = False) -> None:
-        """Take a checkpoint in a hook of a line, or after a gap as soon as can be, and write it."""
-        self._hooks.follows_gap |= follows_gap
-        self._work(self._checkpoint, frame, line, None, None, True)
+    def checkpoint_now(self, frame: FrameType, line: Line, follows_gap: bool = False) -> bool:
+        """Take a checkpoint in a hook of a line if there can be one there, and write it at once.
+
+        The budget grows if it must, as each step of a debugger would otherwise be a long replay.
+        Return False if it follows a gap, and has had to be put off to the next line that can.
+        """
+        follows_gap |= self._hooks.follows_gap
+        while True:
+            self._hooks.follows_gap, self._was_refused = follows_gap, False
+            self._work(self._checkpoint, frame, line, None, None, True)
+            if not self._was_refused or self._store.budget >= MOST_FOR_A_PAUSE:
+                break
+            wanted = max(2 * self._store.budget, 3 * self._journal.largest_refused)
+            self._store.budget = min(wanted, MOST_FOR_A_PAUSE)
         if self._hooks.follows_gap:
             self._hooks.note_gap()
         self.write_now()
+        return not self._hooks.follows_gap
 
     def write_now(self) -> None:
         """Write the run so far, with the visit that has just been counted."""
@@ -241,7 +253,7 @@ class Keeper:
         if plan.last_lost is not None and not is_wanted:
             self.pace.try_later(start, was_compiled)
             return
-        self._keep(plan, result, line, start, is_compiled=not frames[-1].is_whole)
+        self._keep(plan, result, line, start, not frames[-1].is_whole, is_forced)
         if self.pace.is_time_to_write():
             self._write(line)
 
@@ -262,7 +274,13 @@ class Keeper:
                 line.add(1)
 
     def _keep(
-        self, plan: Plan, result: Any, line: Line | None, start: float, is_compiled: bool
+        self,
+        plan: Plan,
+        result: Any,
+        line: Line | None,
+        start: float,
+        is_compiled: bool,
+        is_pause: bool = False,
     ) -> None:
         self._journal.shelve()
         counts = self._visits(line)
@@ -271,6 +289,7 @@ class Keeper:
             state = plan.state(self._journal.new_encoder(), result)
         except TooLarge as error:
             self._journal.note_refusal(error)
+            self._was_refused = True
         else:
             head = Checkpoint(
                 next(self._numbers),
@@ -279,7 +298,7 @@ class Keeper:
                 self._hooks.follows_gap or self._hooks.follows_import,
                 plan.last_lost is None,
             )
-            self._shelf.add_checkpoint(head, state, clock)
+            self._shelf.add_checkpoint(head, state, clock, is_pause)
         self._hooks.note_checkpoint(plan.last_lost)
         for listener in self._sleepers:
             listener.wake(LATER_LOOKS)

@@ -58,6 +58,9 @@ class Shelf:
         self.least_gap = 0.0
         """In estimated seconds. A checkpoint that is nearer to the last would only be dropped."""
         self._checkpoints: list[_Entry] = []
+        self._pause: tuple[_Entry, State] | None = None
+        self._edits: list[_Entry] = []
+        """The checkpoints after a change at a debugger's prompt, which no replay can make."""
         self._chunks: list[_Entry] = []
         self._pieces: dict[bytes, _Row] = {}
         self._taken: list[_Row] = []
@@ -88,11 +91,25 @@ class Shelf:
         self.size += row.size
         return row
 
-    def add_checkpoint(self, head: Checkpoint, state: State, clock: float) -> None:
+    def add_checkpoint(
+        self, head: Checkpoint, state: State, clock: float, is_pause: bool = False
+    ) -> None:
+        """Keep one. That of a debugger's pause is not dropped before there is another."""
         own = ((rows.CHECKPOINT, head), (rows.STATE, state))
         made = [self._new_row(kind, head.id, TraceWriter.packed(value)) for kind, value in own]
-        self._checkpoints.append(_Entry(head, [*made, *self._taken], clock))
-        self._taken = []
+        entry, self._taken = _Entry(head, [*made, *self._taken], clock), []
+        if is_pause and self._pause is not None and self._pause[0].head.visits == head.visits:
+            last, last_state = self._pause
+            if last_state == state:
+                self._release(entry)
+                return
+            if last in self._edits:  # Only the first at a visit checks the replay up to it.
+                self._edits.remove(last)
+                self._checkpoints.remove(last)
+                self._release(last)
+            self._edits.append(entry)
+        self._pause = (entry, state) if is_pause else None
+        self._checkpoints.append(entry)
         self._thin()
 
     def add_events(self, events: list[Event], after: Visit) -> None:
@@ -129,6 +146,7 @@ class Shelf:
         """Drop the checkpoint that leaves the shortest stretch, and return if there was one."""
         all, kept = self._checkpoints, {each.head.id for each in self._chunks if each.rows}
         choices = []
+        spared = [*spared, *(self._pause[:1] if self._pause else ())]
         for place in (n for n in range(1, len(all)) if all[n] not in spared):
             gap = all[min(place + 1, len(all) - 1)].clock - all[place - 1].clock
             worth = self._worth(
@@ -172,9 +190,9 @@ class Shelf:
             are_many = 2 * sum(each.size for each in self._chunks) > self.room()
             has_dropped = (
                 (are_many and self._drop_events(ends))
-                or self._drop_checkpoint([*lead_up, *after_nan, *tail])
-                or self._drop_checkpoint([*lead_up[:1], *tail[:1]])
-                or self._drop_checkpoint(lead_up[:1])
+                or self._drop_checkpoint([*lead_up, *after_nan, *tail, *self._edits])
+                or self._drop_checkpoint([*lead_up[:1], *tail[:1], *self._edits])
+                or self._drop_checkpoint([*lead_up[:1], *self._edits])
                 or self._drop_checkpoint([])
                 or self._drop_events(ends)
             )

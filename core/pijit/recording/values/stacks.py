@@ -5,6 +5,7 @@ runs compiled has two: the real one, and that of the outlined loop.
 """
 
 import ast
+import dis
 import gc
 import itertools
 import sys
@@ -150,12 +151,21 @@ def _loop_after_trip(
     return None
 
 
+def _is_before_item(frame: FrameType) -> bool:
+    """Return whether the instruction after the running one has a ``for`` take an item."""
+    following = (dis.opname[each] for each in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
+    return next((x for x in following if x not in ("CACHE", "EXTENDED_ARG")), "") == "FOR_ITER"
+
+
 def real_frame(source: Source, frame: FrameType, line: int | None = None) -> UsersFrame | None:
     """Return a real frame, or None if it is at no statement. ``line`` has just counted a visit."""
     code, names = frame.f_code, names_of(frame.f_code)
     position = position_of(code, frame.f_lasti)
     found = _locate(source, code.co_name, position)
-    if loop := line and _loop_after_trip(source, code.co_name, line, found):
+    loop = _loop_after_trip(source, code.co_name, line, found) if line else None
+    if line and found and isinstance(found[1], ast.For) and _is_before_item(frame):
+        loop = found
+    if loop:
         found, position = loop, Position(loop[1].lineno, loop[1].lineno, 0, 0)
     if found is None:
         return None

@@ -38,7 +38,7 @@ class LineCondition:
         self.text, self.module, self.scope = text, module, scope
         self._modules, self._tell, self._has_told = modules, tell, False
         self.globals: dict[str, Any] | None = None
-        self.is_running = False
+        self.is_running = True
         with muted():
             tree = ast.parse(text, mode="eval")
             self.expression = compile(tree, CONDITION_FILE, "eval")
@@ -61,6 +61,8 @@ class LineCondition:
                 return None
             if not self.is_for(code):
                 continue
+            if self.scope.is_class:
+                return dict(frame.f_locals)
             names = names_of(code)
             for name in self.names.intersection(names).difference(found):
                 (value,) = read_slots(frame, names.index(name), 1)
@@ -123,7 +125,7 @@ class Watch(LineCondition):
     """It is ``NULL`` while the expression has no value."""
 
     def context(self) -> Any:
-        return _differs, np.asarray(self.last) if isinstance(self.last, _NUMBERS) else None
+        return (_differs, np.asarray(self.last)) if self.is_numeric else NULL
 
     @property
     def is_numeric(self) -> bool:

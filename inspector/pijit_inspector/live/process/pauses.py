@@ -36,7 +36,7 @@ from pijit_inspector.live import messages
 from pijit_inspector.live.messages import STARTED, Answer, AtVisit, Order, Place, Report, Request
 from pijit_inspector.live.process.frames import Prompt, RealFrames, failure
 from pijit_inspector.live.process.stopping import Arrival, Stopper, sentence
-from pijit_inspector.queries.store.wording import printable
+from pijit_inspector.queries.store.wording import byte_size, printable
 
 
 class Pauses:
@@ -157,11 +157,19 @@ class Pauses:
         with self._keeper.set_aside():
             answer = self._prompt.run(request.text, frames, request.depth)
         traps.armed = armed
-        if at is not None and self._prompt.may_have_changed:
-            self._keeper.checkpoint_now(at.frame, at.line, follows_gap=True)
+        has_changed = self._prompt.may_have_changed
+        if at and has_changed and not self._checkpoint(at, follows_gap=True):
+            self._tell("No checkpoint can be at this line, so Variables shows a change only later.")
         return answer
 
     # Pauses at lines
+
+    def _checkpoint(self, at: Arrival, follows_gap: bool = False) -> bool:
+        budget = self._recorder.budget
+        is_taken = self._keeper.checkpoint_now(at.frame, at.line, follows_gap)
+        if (grown := self._recorder.budget) != budget:
+            self._tell(f"The budget has grown to {byte_size(grown)}, to hold the variables here.")
+        return is_taken
 
     def _at_visit(self, line: Line, frame: FrameType) -> None:
         if threading.get_ident() == self._thread and not self._is_busy:
@@ -188,7 +196,7 @@ class Pauses:
         if reason is None and self._is_interrupted and at.visit.line > 0:
             reason = "Paused"
         if reason is not None:
-            self._keeper.checkpoint_now(frame, line)
+            self._checkpoint(at)
             mark, stopper.mark = stopper.mark, None
             report = AtVisit(at.visit, reason, mark.visit if mark else None, bool(at.real.frames))
             self._wait(report, at.real, at)

@@ -124,6 +124,8 @@ class Stopper:
                 self._has_changed(watch, at)
         self._last = (at.visit.line, self._modules.time()) if at else (0, 0)
         self.arm()
+        if self._watches and at is None:  # They have yet to be given their values.
+            self.look_everywhere()
 
     # Hooks and traps
 
@@ -150,7 +152,7 @@ class Stopper:
         )
         self._stops = list(ahead)
         wanted = {stop.trap for stop in self._stops}
-        wanted |= {Trap(None, 0, each, each.is_running) for each in self._watches}
+        wanted |= {Trap(None, 0, x, (x.is_running, x.is_numeric)) for x in self._watches}
         near = frozenset(self._lines_of(self._goals[0]) if self._goals else ())
         is_opaque = any(x.last is not NULL and not x.is_numeric for x in self._watches)
         is_next = self.next_reason is not None

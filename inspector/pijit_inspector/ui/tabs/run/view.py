@@ -226,7 +226,7 @@ class RunView(View):
             self.plot.draw()
         if is_first:
             self.active = self.source
-        if is_first and self._look_at_selection():
+        if is_first and not self.host.debugger and self._look_at_selection():
             self.host.redraw()
             return
         chosen = scene.link or self.selection
