@@ -305,7 +305,9 @@ def test_random_keys_in_the_run_never_raise(flow):
                 ] * 3
                 is_typing = app.window.picker.is_active or app._view("run").prompt.is_open
                 app.press(rng.choice(typed if is_typing else keys))
+                deadline = time.monotonic() + 20
                 while app.runner.state:
+                    assert time.monotonic() < deadline, user.sees()
                     await user.pilot.pause(0.005)
                 panes.add(app.window.active.name)
             if burst % 3 == 2:
