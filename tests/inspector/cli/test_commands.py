@@ -129,7 +129,7 @@ def test_wrong_calls(refused, attention, nothing, tmp_path):
     assert "nothing was compiled" in refused("dump", nothing, "--stage", "fused")
     assert "cannot write" in refused("dump", attention, "--stage", "fused", "-o", tmp_path / "a/b")
     assert "not overwritten" in refused("dump", attention, "--stage", "fused", "-o", attention)
-    assert "choose from attention, heat, softmax" in refused("demo", "nope")
+    assert "choose from attention, heat, ponds, softmax" in refused("demo", "nope")
     assert "--stage" in refused("dump", attention)
     assert "not a command" in refused("sumary", attention)
     assert "give a trace" in refused()
