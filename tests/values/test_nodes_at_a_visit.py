@@ -157,6 +157,39 @@ def test_a_compile_with_another_constant_is_refused(tmp_path):
             CompileAtVisit(trace, 0, found.pairing.alignment.begun, 1)
 
 
+@pytest.mark.slow
+def test_the_compile_for_the_visits_shape_is_chosen(tmp_path):
+    source = """
+        import numpy as np
+        import pijit
+        @pijit.jit
+        def total(x):
+            x = np.var(x) * x
+            s = 0.0
+            for i in range(len(x)):
+                if x[i] > 1:
+                    s += x[i]
+            return s
+        for size in (12, 13, 14):
+            y = total(np.arange(size) / 2)
+    """
+    with recorded(tmp_path, source)[0] as trace:
+        finish_deferred(trace)
+        x = np.arange(14) / 2
+        found = at(trace, 5, 3)
+        assert found.compile == 1
+        np.testing.assert_array_equal(values_of(found, "sub")[0], x - x.mean())
+        # Trip 9 shares a kernel with a count of visits, which no variable holds.
+        found = at(trace, 8, 12 + 13 + 10)
+        run = programs.run_of(trace, found.with_task(found.own_selection()))
+        tiles = found.tiles(run.program.kernel, 0)
+        loaded = [
+            tiles.numbers(n) for n, op in enumerate(run.program.ops) if op.opcode == "copy_in"
+        ]
+        assert tiles.why_not and not tiles.why_not.keys() & tiles.by_op.keys()
+        assert [[np.var(x) * x[9]]] in [each[0].rows for each in loaded if each]
+
+
 def whole_run(graph, inputs):
     """Return each node's values in a run of a graph, by the trips of the loops around it."""
     seen, function = collections.defaultdict(dict), EvaluatedFunction(graph)
@@ -242,6 +275,6 @@ def check_random_program(seed, folder, monkeypatch, count=6):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [3, 5, 6, 9, 13])
+@pytest.mark.parametrize("seed", [3, 13, 31, 32, 48])
 def test_random_programs_show_the_values_of_one_real_trip(seed, tmp_path, monkeypatch):
     assert check_random_program(seed, tmp_path, monkeypatch) > 50

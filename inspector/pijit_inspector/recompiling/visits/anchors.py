@@ -11,8 +11,11 @@ from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
 from pijit.ir.types import PYTHON_DTYPES, Array
 from pijit_inspector.queries.run.pairing.frames import Pairing, node_named
+from pijit_inspector.recompiling.visits.nodes import Mismatch
 
 _SYMBOL = re.compile(r"int ([a-z]\d+)")
+_EITHER = re.compile(r"py\.\w+ or (\w+ %\d+)")
+"""A number that is Python's in some trips, and NumPy's and that node's in the others."""
 
 
 class Anchors(NamedTuple):
@@ -39,6 +42,14 @@ def _as_value_of(node: Node, value: Any) -> Array | None:
     sizes = zip(type_.shape, array.shape, strict=False)
     fits = all(size == real for size, real in sizes if isinstance(size, int))
     return array if fits and (array.dtype, array.ndim) == (type_.dtype, type_.rank) else None
+
+
+def _checked(node: Node, value: Any) -> Array | None:
+    """Do the same, but raise ``Mismatch`` for an array that the compile was not made for."""
+    array = _as_value_of(node, value)
+    if array is None and isinstance(value, np.ndarray) and not node.type.is_log:
+        raise Mismatch(node)
+    return array
 
 
 def _the_one(arrays: list[Array | None]) -> Array | None:
@@ -83,6 +94,7 @@ class NodeNames:
     def __init__(self, graph: Graph) -> None:
         self._nodes = {node.id: node for node in graph.walk()}
         self._inputs = {node.attrs["name"]: node for node in graph.inputs}
+        self._storages = graph.storages()
         self._carried: defaultdict[int, dict[Node, Node]] = defaultdict(dict)
         for loop in (node for node in graph.walk() if node.op in ops.LOOPS):
             self._carried[loop.origin].update(zip(loop.inputs, loop.regions[0].inputs, strict=True))
@@ -92,6 +104,13 @@ class NodeNames:
         if (number := node_named(text)) is None:
             return self._inputs.get(text.partition(" ")[2].rpartition(" = ")[0])
         return self.within(self._nodes[number], loops) if number in self._nodes else None
+
+    def may_be_filler(self, text: str) -> bool:
+        """Tell whether a region gives the node. On a path that never reads it, it is anything."""
+        node = self._nodes.get(number) if (number := node_named(text)) is not None else None
+        if node is None or self._storages[node].op is ops.INPUT:
+            return False
+        return node.op is ops.CARRIED or (node.op is ops.RESULT and bool(node.inputs[0].regions))
 
     def within(self, node: Node, loops: tuple[int, ...]) -> Node:
         """Return what carries a storage that loops write to. Their steps name its first version."""
@@ -106,8 +125,13 @@ def anchors_of(pairing: Pairing, graph: Graph) -> Anchors:
     seen: defaultdict[int, list[Array | None]] = defaultdict(list)
     symbols: dict[str, int] = {}
     for (text, loops), kept in pairing.seen.items():
-        if node := names.find(text, loops):
-            seen[node.id] += [_as_value_of(node, each.value) for each in kept]
+        either = _EITHER.fullmatch(text)
+        name = either[1] if either else text
+        if (text, loops) not in pairing.read and names.may_be_filler(name):
+            continue
+        if node := names.find(name, loops):
+            real = (x.value for x in kept if not either or isinstance(x.value, np.generic))
+            seen[node.id] += [_checked(node, each) for each in real]
         elif match := _SYMBOL.fullmatch(text):
             numbers = {each.value for each in kept if type(each.value) is int}
             symbols |= {match[1]: numbers.pop()} if len(numbers) == 1 else {}

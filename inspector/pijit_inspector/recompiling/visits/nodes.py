@@ -20,7 +20,9 @@ MOST_BYTES = 256 << 20
 UNWRITTEN = 0xA5
 """The bytes of an ``empty`` array. An element that is all of these is taken to be unwritten."""
 NOT_TAKEN = "it is in a branch that this visit did not take"
-NO_TRIP = "its loop made no trip"
+NO_TRIP = "its loop had no trip to make"
+MAYBE_NOT_TAKEN = "it is not known which branch was taken"
+NOT_RUN = (NOT_TAKEN, NO_TRIP, MAYBE_NOT_TAKEN)
 NOT_SEEN = "no variable holds it in this trip or call"
 NO_ROOM = "the values of this trip or call are too large to keep them all"
 IS_A_LOG = "it is a log, whose items the Run view shows"
@@ -170,7 +172,7 @@ class NodeValues:
             taken = next(seen, None)  # type: ignore[assignment]
         for region in node.regions:
             if region is not taken:
-                self._skip(region, NOT_TAKEN if taken else "it is not known which branch was taken")
+                self._skip(region, NOT_TAKEN if taken else MAYBE_NOT_TAKEN)
         if taken:
             self._region(taken)
             self._results[node] = [self.arrays.get(each.id) for each in taken.outputs]
@@ -272,7 +274,9 @@ class NodeValues:
         return value
 
     def _is_unwritten(self, node: Node, value: Array) -> bool:
-        if self._storages[node].op is not ops.EMPTY:
+        first = self._storages[node]
+        is_from_an_arm = first.op is ops.RESULT and first.inputs[0].op is ops.IF
+        if first.op is not ops.EMPTY and not is_from_an_arm:
             return False
         size = min(value.itemsize, 8)
         pattern = np.full(size, UNWRITTEN, np.uint8).view(f"u{size}")

@@ -1,5 +1,6 @@
 """One compile's frames, nodes and tiles, in the trip or the call around one visit."""
 
+import contextlib
 from dataclasses import replace
 
 from pijit.errors import IRError
@@ -102,13 +103,15 @@ class CompileAtVisit:
 
     def _checked(self, graph: Graph) -> NodeValues:
         """Compute the graph, and refuse it unless it gives what the replay has seen."""
-        seen, symbols, guesses = anchors_of(self.pairing, graph)
-        for known in [seen | guesses, seen][: 1 + bool(guesses)]:
-            try:
-                return NodeValues(graph, known, symbols, self._context)
-            except Mismatch as mismatch:
-                node = mismatch.args[0]
-        raise QueryError(f"this compile is not the one that ran there: {node} gives another value")
+        try:
+            seen, symbols, guesses = anchors_of(self.pairing, graph)
+            if guesses:
+                with contextlib.suppress(Mismatch):
+                    return NodeValues(graph, seen | guesses, symbols, self._context)
+            return NodeValues(graph, seen, symbols, self._context)
+        except Mismatch as node:
+            why = f"this compile is not the one that ran there, as {node} would differ"
+            raise QueryError(why) from None
 
     def nodes(self, stage: str) -> NodeValues | None:
         """Return the values of a stage's nodes, or None if it is no graph."""
@@ -175,7 +178,7 @@ class CompileAtVisit:
         focus = selection.last_with_work(trace, compile, own)
         return selection.of_steps(trace, compile, [*own, *inlined], focus)
 
-    def _is_own_trip(self, instance: Instance) -> bool:
+    def is_own_trip(self, instance: Instance) -> bool:
         """Tell whether a simulated instance is of the trips that the values are of."""
         own = self.captured.symbols
         indexes = [x for x in self._indexes if x in own and x in instance.symbols]
@@ -192,7 +195,7 @@ class CompileAtVisit:
         if run is None or run.task is None:
             return chosen
         schedule = schedule_of(self.trace, run.graph)
-        for instance in filter(self._is_own_trip, programs.instances(self.trace, run.graph)):
+        for instance in filter(self.is_own_trip, programs.instances(self.trace, run.graph)):
             task = schedule.next_part(run.program.kernel, instance.first_task - 1, 1)
             if task is not None and task < instance.first_task + instance.tasks:
                 return replace(chosen, task=task)

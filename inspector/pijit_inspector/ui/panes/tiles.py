@@ -23,6 +23,8 @@ from pijit_inspector.ui.widgets.theme import ASIDE, QUIET, WARNING
 if TYPE_CHECKING:
     from pijit_inspector.recompiling.visits.tiles import TaskTiles
 
+_OTHER_TRIP = "The simulated task is of another trip, and does the same part of the kernel."
+
 
 def _shape_text(sizes: Iterable[Size]) -> str:
     return "×".join(map(str, sizes)) or "scalar"
@@ -152,9 +154,15 @@ def _numbers(
     if visit is None:
         return run, _recorded_numbers(view, run, op)
     task = run.program.kernel, run.record.index if run.record else 0
-    if isinstance(tiles := visit.ask(task, lambda values: values.tiles(*task)), str):
-        return run, [plain((visit.why_none(tiles), WARNING)), *_recorded_numbers(view, run, op)]
-    return replace(run, given=tiles.symbols), _numbers_at_visit(visit, tiles, op)
+    tiles = visit.ask(task, lambda values: values.tiles(*task))
+    if isinstance(tiles, str) or op in tiles.why_not:
+        why = visit.why_none(tiles if isinstance(tiles, str) else tiles.why_not[op])
+        return run, [plain((why, WARNING)), *_recorded_numbers(view, run, op)]
+    shown = _numbers_at_visit(visit, tiles, op)
+    if run.instance is not None and not isinstance(visit.values, str):
+        instance = programs.instances(run.trace, run.graph)[run.instance]
+        shown += [] if visit.values.is_own_trip(instance) else [plain((_OTHER_TRIP, ASIDE))]
+    return replace(run, given=tiles.symbols), shown
 
 
 def show_tile(view: View, pane: Notes, numbers_first: bool, visit: AtVisit | None) -> None:

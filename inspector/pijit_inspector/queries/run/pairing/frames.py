@@ -51,8 +51,9 @@ def _is_same(before: str, after: str) -> bool:
 
 
 def _is_of_one_kind(unread: str, read: str) -> bool:
-    type = read.partition(" ")[0].partition("{")[0]
-    return unread == type or read.endswith(f" = {unread}") or unread.startswith("np.")
+    if "[" in unread:  # Its sizes may have become symbols.
+        return unread.partition("[")[0] == read.partition("[")[0] != ""
+    return read.endswith(f" = {unread}") or unread.startswith("np.")
 
 
 class Pairing:
@@ -76,6 +77,8 @@ class Pairing:
         self.frames: dict[int, RealFrame] = {}
         self.seen: defaultdict[tuple[str, tuple[int, ...]], dict[Kept, None]] = defaultdict(dict)
         """The real values that each abstract value has stood for, within some rolled loops."""
+        self.read: set[tuple[str, tuple[int, ...]]] = set()
+        """Those of them that have been on the stack, and not only in a variable."""
         self._entries = self._find_entries()
         last: dict[int, tuple[Placed, RealFrame]] = {}
         steps = progress.paced("Pairing the steps", outline.steps, len(outline.steps))
@@ -163,6 +166,7 @@ class Pairing:
         for text, held in zip(step.stack, real.stack, strict=True):
             if held:
                 self.seen[text, loops][held.kept] = None
+                self.read.add((text, loops))
         for name, text in zip(self._trace.codes[step.code].slots, step.slots, strict=False):
             if kept := real.variables.get(name):
                 self.seen[text, loops][kept] = None

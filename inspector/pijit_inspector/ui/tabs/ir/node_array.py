@@ -26,5 +26,4 @@ class NodeBrowser(ArrayBrowser):
             why = values.why_not.get(node, "it has none")
             self.show_nothing(f"It has no value at {visit.name()}: {why}.", f"%{node}")
         else:
-            self.show(f"%{node}", array)
-            self.title = f"{'the window of ' * (node in values.why_not)}%{node} · {visit.label()}"
+            self.show(f"%{node}'s window" if node in values.why_not else f"%{node}", array)

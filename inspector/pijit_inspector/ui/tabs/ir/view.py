@@ -325,11 +325,11 @@ class IRView(View):
         title = self.stage
         if key[2] is None and self._changed_rows(chosen):
             title += f" against {earlier}"
+        if self._visit and self._values and not isinstance(self._values, str):
+            title += f" · {self._visit.label()}"
         title += f" · {trace.title(chosen.compile)}"
         if graph is not None:
             title += f" (graph {graph})"
-        if self._visit and self._values and not isinstance(self._values, str):
-            title += f" · {self._visit.label()}"
         if is_fresh:
             self.lines.first_column = 0
         note, empty = stages.purpose(trace, chosen.compile, self.stage), "This stage has no lines."

@@ -285,6 +285,7 @@ class TimelineView(View):
         self.real.draw(chosen, graph)
         tiles.show_tile(self, self.tile, numbers_first=True, visit=visit)
         self.tile.title = self._titled(plain(self.tile.title).text)
+        self.tile.repaint()
         task = selection.shown_task(self.trace, chosen) if chosen else None
         schedule = schedule_of(self.trace, graph.id) if graph else None
         if chosen is None or schedule is None or task is None:
