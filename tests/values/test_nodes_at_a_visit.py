@@ -8,6 +8,7 @@ import pytest
 
 import travelling
 from inspector_support import finish_deferred
+from monitored import make_compiling_free
 from pijit.backends import pipeline
 from pijit.ir import ops
 from pijit.ir.arrays import copy_inputs
@@ -188,6 +189,30 @@ def test_the_compile_for_the_visits_shape_is_chosen(tmp_path):
         ]
         assert tiles.why_not and not tiles.why_not.keys() & tiles.by_op.keys()
         assert [[np.var(x) * x[9]]] in [each[0].rows for each in loaded if each]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("head", ["for t in range(300):", "while dt < 0.2:"])
+def test_a_loop_that_was_compiled_in_mid_run(head, tmp_path, monkeypatch):
+    make_compiling_free(monkeypatch)
+    source = f"""
+        import numpy as np
+        rng, u, dt = np.random.default_rng(3), np.linspace(0, 1, 9), 0.01
+        {head}
+            dt *= 1.01
+            u[1:] -= dt * np.diff(u) * rng.random(8)
+    """
+    rng, u, dt = np.random.default_rng(3), np.linspace(0, 1, 9), 0.01
+    for _ in range(250):
+        dt *= 1.01
+        before, drawn = u.copy(), rng.random(8)
+        u[1:] -= dt * np.diff(u) * drawn
+    with recorded(tmp_path, source, every=200)[0] as trace:
+        values = at(trace, 5, 250).captured
+        (body,) = [x.regions[0] for x in values.graph.walk() if x.op in ops.LOOPS]
+        arrays = [values.value(x.id) for x in body.nodes if x.type.shape == (8,)]
+        for expected in (before[1:], np.diff(before), drawn, u[1:]):
+            assert any(np.array_equal(each, expected) for each in arrays)
 
 
 def whole_run(graph, inputs):
