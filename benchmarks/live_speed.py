@@ -21,10 +21,10 @@ from pijit_inspector.queries.navigation.navigator import Navigator
 from pijit_inspector.queries.store.trace import Trace
 from travel_speed import SIMULATION
 
-STEPS, LINE, ROUNDS = 4000, 14, 3
+STEPS, LINE, AFTER_THE_LOOP, ROUNDS = 4000, 14, 18, 3
 
 
-def debugged(script: Path, stop: str) -> None:
+def debugged(script: Path, stop: str, visit: int) -> None:
     job = ScriptJob(str(script), [], f"{script}.pijit", [], None, True)
     with Debuggee(job.command, dict(os.environ)) as program:
         program.first_stop = stop
@@ -35,7 +35,7 @@ def debugged(script: Path, stop: str) -> None:
                 report = program.read_report()
                 assert report is not None
                 shown = debugger.hear(report)
-            assert abs(shown.visit.number - STEPS) <= 1, shown
+            assert shown.visit.number == visit, shown
 
 
 def python(*words: object, typed: str = "") -> None:
@@ -60,11 +60,12 @@ def main() -> None:
             "plain Python": partial(python, short),
             "trace --values": partial(python, *trace, Path(folder, "short.pijit")),
             "pdb, condition": partial(
-                python, "-m", "pdb", whole, typed=f"b {LINE}, step == {STEPS}\nc\nq\ny\n"
+                python, "-m", "pdb", whole, typed=f"b {LINE}, step == {STEPS - 1}\nc\nq\ny\n"
             ),
         }
-        for stop in (f"{LINE} if step == {STEPS}", f"{LINE} visit {STEPS}"):
-            ways[f"debug, {stop}"] = partial(debugged, whole, stop)
+        ways["debug, to after the loop"] = partial(debugged, short, str(AFTER_THE_LOOP), 1)
+        for stop in (f"{LINE} if step == {STEPS - 1}", f"{LINE} visit {STEPS}"):
+            ways[f"debug, {stop}"] = partial(debugged, whole, stop, STEPS)
         rounds = [{name: seconds(way) for name, way in ways.items()} for _ in range(ROUNDS)]
     best = {name: min(each[name] for each in rounds) for name in ways}
     for name, spent in best.items():
