@@ -137,7 +137,7 @@ class Prompt:
 
     def __init__(self) -> None:
         self._own: dict[str, Any] = {}
-        self.is_running = self.may_have_changed = False
+        self.is_running = self.has_statements = self.may_have_changed = False
         """Whether the latest text may have changed the program's state."""
 
     def run(self, text: str, frames: RealFrames, depth: int) -> Answer:
@@ -157,7 +157,7 @@ class Prompt:
             return Answer(["A variable can be set here, but not deleted."], is_error=True)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         acts = last and any(isinstance(x, ast.Call | ast.NamedExpr) for x in ast.walk(last))
-        self.may_have_changed = bool(tree.body or acts)
+        self.has_statements, self.may_have_changed = bool(tree.body), bool(tree.body or acts)
         before = self._own | frames.space(depth, names_in(whole))
         space, changed, value = dict(before), list[str](), None
         try:

@@ -158,7 +158,8 @@ class Pauses:
             answer = self._prompt.run(request.text, frames, request.depth)
         traps.armed = armed
         has_changed = self._prompt.may_have_changed
-        if at and has_changed and not self._checkpoint(at, follows_gap=True):
+        is_put_off = at and has_changed and not self._checkpoint(at, follows_gap=True)
+        if is_put_off and self._prompt.has_statements:
             self._tell("No checkpoint can be at this line, so Variables shows a change only later.")
         return answer
 
