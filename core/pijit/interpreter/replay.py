@@ -20,6 +20,16 @@ _SECONDS_BETWEEN_REPORTS = 0.01
 _STACK_BYTES, _HEADROOM = 256 << 20, 10_000
 """Each of the program's calls takes about six of Python's, and one through C."""
 _DAMAGE = (TypeError, ValueError, LookupError, AttributeError, OverflowError)
+_stack_size_lock = threading.Lock()
+
+
+def _start_with_deep_stack(thread: threading.Thread) -> None:
+    with _stack_size_lock:  # The size is the whole process's, and replays start on several threads.
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(usual)
 
 
 class _Closed(Control):
@@ -104,11 +114,9 @@ class Replay:
         self._turns = turns = _Turns(machine)
         self.close = weakref.finalize(self, turns.close)
         self.close.atexit = False
-        usual = threading.stack_size(_STACK_BYTES)
-        try:
-            threading.Thread(target=turns.run, args=(start, damaged), daemon=True).start()
-        finally:
-            threading.stack_size(usual)
+        _start_with_deep_stack(
+            threading.Thread(target=turns.run, args=(start, damaged), daemon=True)
+        )
         self._take_turn()
 
     @property
