@@ -70,6 +70,7 @@ def test_a_script_with_nothing_to_gain_loads_neither_numpy_nor_the_compiler(tmp_
     assert not {"numpy", "llvmlite", "pijit.capture", "pijit.dispatch"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_an_error_in_a_compiled_loop_of_an_imported_module(tmp_path):
     (tmp_path / "solver.py").write_text(HOT)
     script = (

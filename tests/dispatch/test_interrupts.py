@@ -45,6 +45,7 @@ print(point)
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_after_any_call_into_llvm_leaves_pijit_usable(monkeypatch):
     monkeypatch.setenv("PIJIT_CACHE_DIR", "/dev/null")
     command = [sys.executable, "-c", AFTER_EACH_CALL_INTO_LLVM]

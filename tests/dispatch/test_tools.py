@@ -88,6 +88,7 @@ def test_coverage_under_pytest_counts_the_lines_that_were_compiled(core, tmp_pat
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs Unix sockets")
+@pytest.mark.slow
 def test_a_notebooks_cells_are_in_the_trace_and_in_its_workers(tmp_path, monkeypatch):
     from jupyter_client import manager
 

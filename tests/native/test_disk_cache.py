@@ -27,6 +27,7 @@ def was_cached(number=7):
     return library.was_cached
 
 
+@pytest.mark.slow
 def test_another_process_compiles_nothing(cache):
     script = """if True:
         import numpy as np, pijit

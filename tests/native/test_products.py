@@ -144,6 +144,7 @@ print(hashlib.sha256(b"".join(map(np.ndarray.tobytes, results))).hexdigest())
 """
 
 
+@pytest.mark.slow
 def test_bits_do_not_depend_on_the_number_of_threads():
     def digest(threads):
         environment = os.environ | {"PIJIT_NUM_THREADS": threads}

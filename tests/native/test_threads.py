@@ -46,6 +46,7 @@ def run(script, threads):
     return subprocess.run(command, env=env, text=True, capture_output=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_number_of_threads():
     script = "print(*{digest() for _ in range(5)}, workers())"
     outputs = [run(script, threads).stdout.split() for threads in (1, 3, 37)]
@@ -60,6 +61,7 @@ def test_a_bad_number_of_threads_is_named(setting, monkeypatch):
 
 
 @posix
+@pytest.mark.slow
 def test_workers_sleep_and_neither_a_fork_nor_an_exit_amid_calls_does_harm():
     script = """
 expected = digest()

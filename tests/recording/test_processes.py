@@ -47,6 +47,7 @@ def told_by_workers(folder):
 
 
 @posix
+@pytest.mark.slow
 def test_children_record_beside_their_parent_however_they_start_and_end(tmp_path):
     script = """
 def work(calls, ending=None):
@@ -105,6 +106,7 @@ with pijit.record("run.pijit"):
 
 
 @posix
+@pytest.mark.slow
 def test_a_fork_while_other_threads_compile_and_record(tmp_path):
     script = """
 def scaled(by):
@@ -147,6 +149,7 @@ def test_a_deleted_working_folder_or_an_impossible_path_stops_nothing(tmp_path, 
             pass
 
 
+@pytest.mark.slow
 def test_joblib_compiles_once_on_each_worker(tmp_path):
     script = """
 import joblib

@@ -67,6 +67,7 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_the_old_trace_or_every_finished_compile(tmp_path):
     script = """
 def record(path, pipe):

@@ -42,6 +42,7 @@ def run(tmp_path_factory):
         yield model, tokens, jitted.stats, trace
 
 
+@pytest.mark.slow
 def test_the_tokens_are_plain_numpys_after_two_compiles(run):
     model, tokens, stats, _ = run
     assert tokens == list(gpt2.generate(model, PROMPT, 64))

@@ -21,6 +21,7 @@ def record(folder, *words):
     return inspect("trace", "--no-ui", "--backend", "numpy", *words, cwd=folder)
 
 
+@pytest.mark.slow
 def test_a_script_sees_what_python_would_show_it(tmp_path):
     write(tmp_path / "src/beside.py", "NAME = 'beside'\n")
     write(
@@ -49,6 +50,7 @@ def test_a_script_sees_what_python_would_show_it(tmp_path):
     assert compiled(tmp_path / "show.pijit") == ["double"]
 
 
+@pytest.mark.slow
 def test_an_exception_keeps_its_traceback_and_the_trace(tmp_path):
     write(
         tmp_path / "fails.py",
@@ -73,6 +75,7 @@ def test_an_exception_keeps_its_traceback_and_the_trace(tmp_path):
         assert trace.reader.meta["ended_by"] == "ValueError"
 
 
+@pytest.mark.slow
 def test_every_way_to_name_a_function(tmp_path):
     write(tmp_path / "lib/__init__.py", "from .inner import passed_on\n")
     write(
@@ -146,6 +149,7 @@ def test_a_name_that_cannot_appear_stops_before_the_script_runs(folder):
     assert not (folder / "s.pijit").exists()
 
 
+@pytest.mark.slow
 def test_a_name_that_its_module_lacks(folder):
     done = record(folder, "s.py", "-f", "tools:helpr")
     assert (done.returncode, done.stdout) == (2, "ran\n")
@@ -194,6 +198,7 @@ def test_a_killed_script_leaves_what_was_compiled(tmp_path):
     assert compiled(tmp_path / "dies.pijit") == ["f"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_script_and_finishes_the_trace(tmp_path):
     source = "import signal, numpy as np\ndef f(x): return -x\nf(np.ones(2))\n"
     write(tmp_path / "stops.py", source + "signal.default_int_handler(signal.SIGINT, None)\n")

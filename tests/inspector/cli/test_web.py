@@ -116,6 +116,7 @@ def test_no_inspector_outlives_the_server(tmp_path, send, number, status):
     assert (server.returncode, output, messages.count("\n")) == (status, "", 1), messages
 
 
+@pytest.mark.slow
 def test_a_traced_script_is_served_on_loopback_to_whoever_has_the_address(tmp_path):
     script = "import pijit\npijit.jit(lambda n: n + 1, backend='numpy')(1)\nraise SystemExit(3)"
     write(tmp_path / "script.py", script)

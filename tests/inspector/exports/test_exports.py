@@ -98,6 +98,7 @@ def test_dot_has_kernels_as_clusters_and_quotes_all_text(run, hostile):
     assert re.search(r'cluster_g0k0 \{ label="kernel 0 on AIV".* g0n3;', text)
 
 
+@pytest.mark.slow
 def test_the_html_report_in_a_browser(run, hostile, tmp_path):
     """The page is served from loopback, so that every request that it makes is seen."""
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -190,6 +191,7 @@ def test_run_says_what_is_wrong(run, recorded, tmp_path):
         assert all(str(other) in run(command, other, status=2) for command in ("run", "summary"))
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_every_stage_opens(run, tmp_path):
     with Trace(FROZEN) as trace:
         stages = [x for x in stage_names(trace) if x.count("_") < 1 or x.startswith("cpu")]

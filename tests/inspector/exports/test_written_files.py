@@ -127,6 +127,7 @@ def test_a_commands_own_input_is_kept(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("writer", ["html", "npz"])
+@pytest.mark.slow
 def test_a_write_that_meets_a_limit_leaves_the_earlier_output(writer, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

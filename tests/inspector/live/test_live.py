@@ -65,6 +65,7 @@ def script(tmp_path, monkeypatch):
     return write(tmp_path / "train.py", SCRIPT)
 
 
+@pytest.mark.slow
 def test_the_real_program_waits_at_breakpoints(script, tmp_path):
     async def journey(user):
         await user.wait_for("the program waits here", "source")
@@ -161,6 +162,7 @@ def test_a_saved_trace_holds_no_values_unless_they_were_asked_for(tmp_path):
         assert kinds.isdisjoint([STATE, EVENTS, PIECE])
 
 
+@pytest.mark.slow
 def test_debug_says_what_it_cannot_do(script, attention):
     for words, cause in (
         ([script], "needs a terminal"),
@@ -171,6 +173,7 @@ def test_debug_says_what_it_cannot_do(script, attention):
         assert done.returncode == 2 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_a_script_that_cannot_start_gives_its_error_and_status(tmp_path):
     job = ScriptJob(
         str(write(tmp_path / "bad.py", "def f(:\n")), [], str(tmp_path / "t"), [], None, False
@@ -200,6 +203,7 @@ print("last", u[0], *sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_the_run_view_moves_on_past_the_present_and_sets_variables(tmp_path):
     async def journey(user):
         await user.wait_for("the program waits here", "source")

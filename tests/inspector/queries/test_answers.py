@@ -283,6 +283,7 @@ def test_check_names_the_lines(run):
     assert "whole number" in run("check", FROZEN, "--max-breaks", "-1", status=2)
 
 
+@pytest.mark.slow
 def test_the_pytest_fixture_fails_a_test_and_keeps_its_trace(tmp_path):
     write(
         tmp_path / "test_model.py",

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from inspector_support import SAMPLES
 
 SCRIPT = """
@@ -23,6 +25,7 @@ with opened(sys.argv[1]) as trace:
 """
 
 
+@pytest.mark.slow
 def test_neither_help_nor_a_views_first_frame_loads_networkx():
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", SCRIPT, str(SAMPLES["attention"])]
