@@ -37,6 +37,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/recording_cost.py
 	$(BIN)/python benchmarks/values_cost.py
 	$(BIN)/python benchmarks/travel_speed.py
+	$(BIN)/python benchmarks/live_speed.py
 	$(BIN)/python benchmarks/leaks.py
 	$(BIN)/python benchmarks/library_calls.py
 
