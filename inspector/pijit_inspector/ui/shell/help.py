@@ -31,6 +31,14 @@ _KEY_WIDTH = 17
 _TWO_COLUMNS = 130
 
 
+def _either(first: str, second: str) -> str:
+    """Join two titles. "Zoom in" and "Zoom out" become "Zoom in or out"."""
+    if len(first.split()) != len(second.split()):
+        return f"{first}, or {second[:1].lower()}{second[1:]}"
+    words = zip(first.split(), second.split(), strict=True)
+    return " ".join(a if a == b else f"{a} or {b.lower()}" for a, b in words)
+
+
 def _keys(commands: Iterable[Command]) -> dict[str, str]:
     """Return what each key does. A command shares its row with its opposite."""
     rows = {}
@@ -41,10 +49,8 @@ def _keys(commands: Iterable[Command]) -> dict[str, str]:
             rows[command.label] = command.title
         elif command.opposite.title.endswith(", backwards"):
             rows[command.label] = f"{command.title}; with shift, backwards"
-        else:  # "Zoom in" and "Zoom out" become "Zoom in or out".
-            first, second = (way.title.split() for way in command.in_order)
-            words = zip(first, second, strict=True)
-            rows[command.label] = " ".join(a if a == b else f"{a} or {b.lower()}" for a, b in words)
+        else:
+            rows[command.label] = _either(*(way.title for way in command.in_order))
     return rows
 
 
