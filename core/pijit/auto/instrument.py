@@ -23,6 +23,7 @@ from types import CodeType
 from typing import Any
 
 from pijit.auto import originals, probing, ticking, visits
+from pijit.auto.edits import TreeEditor
 from pijit.auto.regions import Checkpoints, Region, RegionNode
 from pijit.utils.codes import SUSPENDS, extent_of, nested_codes, parameter_count
 from pijit.utils.muting import muted
@@ -116,7 +117,7 @@ class _Writer:
         return self.when(self.get(flag), [attempt])
 
 
-class _Instrumenter:
+class _Instrumenter(TreeEditor):
     """Changes a tree in place, and can undo that: its regions keep the nodes as they were."""
 
     def __init__(
@@ -126,21 +127,13 @@ class _Instrumenter:
         self.regions: list[Region] = []
         self.codes = _by_key(original)
         self._monitor, self._has_functions = monitor, has_functions
-        self._changes: list[tuple[ast.AST, str, Any]] = []
+        super().__init__()
         self._code: CodeType | None = original
         """That of the function or module being read, or None where nothing is counted."""
         self._scope: Scope | None = None
         self._class: str | None = None
         self._function: int | None = None
         """The number of the function's own region."""
-
-    def undo(self) -> None:
-        for node, field, value in reversed(self._changes):
-            setattr(node, field, value)
-
-    def _set(self, node: ast.AST, field: str, value: Any) -> None:
-        self._changes.append((node, field, getattr(node, field)))
-        setattr(node, field, value)
 
     def _add_region(self, node: RegionNode, parent: Region | None) -> int:
         assert self._code is not None

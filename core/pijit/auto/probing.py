@@ -12,6 +12,8 @@ from functools import partial
 from types import FrameType
 from typing import Any, cast
 
+from pijit.auto.edits import TreeEditor
+
 MARK = "\0pijit probe "
 """With a probe's number, it is the constant that stands for the probe while Python compiles."""
 Key = tuple[int, int, int, int]
@@ -80,21 +82,13 @@ def _caller() -> FrameType:
     return sys._getframe(2)
 
 
-class Probes:
+class Probes(TreeEditor):
     """Changes a module's tree in place, and can undo that. ``probes`` gets each new one."""
 
     def __init__(self, tree: ast.Module, probes: dict[Key, Probe], has_functions: bool) -> None:
         self._by_key, self._has_functions, self.made = probes, has_functions, list[Probe]()
-        self._changes: list[tuple[ast.AST, str, Any]] = []
+        super().__init__()
         self._visit_parts(tree)
-
-    def undo(self) -> None:
-        for node, field, value in reversed(self._changes):
-            setattr(node, field, value)
-
-    def _set(self, node: ast.AST, field: str, value: Any) -> None:
-        self._changes.append((node, field, getattr(node, field)))
-        setattr(node, field, value)
 
     def _hooked(self, owner: ast.AST, hook: str, value: ast.expr) -> ast.expr:
         key = key_of(owner)
