@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from speed.timing import race, trial
 
 import pijit
+from speed.timing import race, trial
 
 Function = Callable[..., Any]
 
