@@ -174,7 +174,7 @@ def test_calls_keep_no_reference_to_arrays_or_dtypes():
 
 def test_with_an_unknown_array_layout_python_makes_the_call(monkeypatch):
     monkeypatch.setattr(calls, "_NUMPY_ABI", 0)
-    monkeypatch.setattr(calls, "_library", calls._library.__wrapped__)
+    monkeypatch.setattr(calls, "library", calls.library.__wrapped__)
     f, x = pijit.jit(affine, dynamic=True), np.ones(8)
     f(x)
     assert NativeFunction._run.__name__ in python_frames(lambda: f(x))

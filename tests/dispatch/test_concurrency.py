@@ -125,6 +125,7 @@ def test_a_dropped_function_frees_its_compiles_and_machine_code(is_recorded, tmp
 def test_a_linker_is_freed_with_the_last_of_its_libraries():
     text = "define i64 @one() {\n ret i64 1\n}"
     libraries = [Library(text, ["one"]) for _ in range(3 * llvm._LIBRARIES_PER_LINKER)]
+    assert all(each.link() for each in libraries)
     kept = libraries[len(libraries) // 2]
     linker = weakref.ref(llvm._linked[weakref.ref(kept)][1])
     del libraries

@@ -6,7 +6,7 @@ import pijit
 from kernels import WORKLOADS
 from loops import PROGRAMS
 from pijit.native.kernels import library
-from pijit.native.llvm import compiler, disk_cache
+from pijit.native.llvm import background, compiler, disk_cache
 
 
 def loaded_sections(image):
@@ -20,7 +20,15 @@ def loaded_sections(image):
 def test_a_recording_generates_code_once_and_runs_the_same_code(program, tmp_path, monkeypatch):
     function, make_args = program
     generated, images, store = [], [], disk_cache.store
-    pijit.jit(lambda x: -x)(np.ones(2))  # The runtime's own libraries are not to be counted.
+    with pijit.record(tmp_path / "first.pijit"):  # The runtime's libraries are not to be counted.
+        pijit.jit(lambda x: -x)(np.ones(2))
+
+    def generate(module, *rest):
+        generated.extend(each.name for each in module.functions if each.name == "control")
+        return background.Generation(module, *rest)
+
+    monkeypatch.setattr(compiler, "Generation", generate)
+    monkeypatch.setattr(library, "_LINES_OF_A_MODULE", 1 << 30)  # As when they are listed.
     for name in ("emit_object", "emit_assembly"):
         original = getattr(binding.TargetMachine, name)
 
@@ -44,4 +52,4 @@ def test_a_recording_generates_code_once_and_runs_the_same_code(program, tmp_pat
         assert run("recorded") == (1 if compiler._ASSEMBLES.match(compiler._host()[0]) else 2)
         assert run("recorded") == 0
     recorded = [loaded_sections(each) for each in images[len(plain) :] if b"\0" in each]
-    assert recorded == plain
+    assert sorted(map(repr, recorded)) == sorted(map(repr, plain))

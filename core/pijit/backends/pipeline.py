@@ -1,5 +1,7 @@
 """The three backends, and the stages that they share."""
 
+from functools import cache
+
 from msgspec import Struct
 
 from pijit.backends.generator_states import undoing_draws
@@ -79,6 +81,18 @@ class SimulatorBackend(Struct, frozen=True):
         )
 
 
+@cache
+def _load_native() -> None:
+    """Import what only the native backend needs, while LLVM compiles the runtime."""
+    import_whole("pijit.native.runtime.pool")
+    import_whole("pijit.native.runtime.calls")
+    from pijit.native.runtime import calls, pool
+
+    pool.runtime_library()
+    calls.library()
+    import_whole("pijit.native.executor")
+
+
 class NativeBackend(Struct, frozen=True):
     """Compiles the encoded program to machine code for this CPU."""
 
@@ -87,7 +101,7 @@ class NativeBackend(Struct, frozen=True):
     def compile(
         self, graph: Graph, is_recorded: bool = False, listener: Listener | None = None
     ) -> CompiledGraph:
-        import_whole("pijit.native.executor")  # Only this backend needs LLVM.
+        _load_native()
         from pijit.native.executor import NativeFunction
 
         keep_freed_memory()  # A graph's results are made together, and often freed together.

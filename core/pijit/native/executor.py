@@ -71,7 +71,9 @@ class NativeFunction:
         listener: Listener | None = None,
     ) -> None:
         module = self.module = decode(encoded)
-        self.pool, program = shared_pool(), ControlProgram(module, at_risk, unbounded, listener)
+        kernels = self._kernels = KernelCode(is_listed)
+        program = ControlProgram(module, at_risk, unbounded, listener, kernels.add)
+        kernels.compile_the_rest()
         self.undone = program.undone
         """The inputs that a failed call puts back as they were."""
         self.loop_notes, launcher = program.loop_notes, program.launcher
@@ -80,25 +82,19 @@ class NativeFunction:
         """The number of draws that have no machine code, and so are host ops."""
         self.kernel_names = launcher.kernel_names
         """By kernel, its function in the IR and the assembly. One that is only inline has none."""
-        kernels = self._kernels = KernelCode(launcher.kernels, is_listed)
-        self.llvm_ir = f"{program.text}\n\n; The kernels' module\n\n{kernels.text}"
+        self._control_text = program.text
         library = self._library = compiler.Library(
-            program.text,
-            [ENTRY, SIZES],
-            self.pool.imports | program.draws.imports | kernels.addresses,
-            program.is_optimized,
-            program.level,
-            is_listed,
+            program.text, [ENTRY, SIZES], None, program.is_optimized, program.level, is_listed
         )
+        instances = [instantiate(each.function, {}, stitched=False) for each in launcher.graphs]
+        self.pool, addresses = shared_pool(), kernels.link()
+        library.link(self.pool.imports | program.draws.imports | addresses)
         self.was_cached = library.was_cached and kernels.was_cached
         """Whether the machine code came from the disk cache."""
         self._entry = _Entry(library.address(ENTRY))
         self._tables = [
-            TaskTable(
-                instantiate(function, {}, stitched=False),
-                [KernelCall(kernels.addresses[name], *rest) for name, *rest in launched],
-            )
-            for function, launched in launcher.graphs
+            TaskTable(instance, [KernelCall(addresses[name], *rest) for name, *rest in graph.calls])
+            for instance, graph in zip(instances, launcher.graphs, strict=True)
         ]
         self.layout = program.layout
         """It has the labels that calls post, and the counts of calls and trips."""
@@ -111,6 +107,10 @@ class NativeFunction:
         self._observers: list[Callable[[RunTimes], object]] = []
         self._fail = partial(_fail, program.failures)
         self._signature, *self._signature_tables = self._describe(program.shape_arguments)
+
+    @property
+    def llvm_ir(self) -> str:
+        return f"{self._control_text}\n\n; The kernels' module\n\n{self._kernels.text}"
 
     def assembly(self) -> str:
         """Return the host CPU's assembly for the control program and the kernels."""

@@ -16,7 +16,7 @@ from pijit.native.control import effort
 from pijit.native.control.assumptions import all_hold
 from pijit.native.control.dirty import DirtyTracking
 from pijit.native.control.journals import Journals, runs_at_risk
-from pijit.native.control.launcher import Launcher
+from pijit.native.control.launcher import Launcher, OnKernel
 from pijit.native.control.loops import LoopWriter, Stitched, fixed_work, is_inline
 from pijit.native.control.reserving import inputs_written, reserve_early, runs_in
 from pijit.native.control.services import FIRST_FAILURE, RuntimeCalls
@@ -83,6 +83,7 @@ class ControlProgram:
         at_risk: Collection[int] = (),
         unbounded: Collection[int] = (),
         listener: Listener | None = None,
+        on_kernel: OnKernel = lambda name, kernel: None,
     ) -> None:
         module, short_of_memory = reserve_early(module, unbounded)
         self.undone = frozenset([*at_risk, *short_of_memory])
@@ -116,7 +117,7 @@ class ControlProgram:
         self.slots = SlotVariables(self.code, registers, fixed)
         self.services = RuntimeCalls(self.code, self.layout)
         self.journals = Journals(self._tracking, self.undone, self.slots, self.services)
-        self.launcher = Launcher(self.layout, self.slots, self.services, self.journals)
+        self.launcher = Launcher(self.layout, self.slots, self.services, self.journals, on_kernel)
         self.draws = draws.DrawWriter(self.code, self.slots.address, self.services.call_with_gil)
         self.draws_in_python = 0
         self.loop_notes: dict[int, str] = {}

@@ -1,6 +1,7 @@
 """Emits the code that runs a function's kernels: inline, by direct calls, or on the pool."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,6 +24,8 @@ from pijit.program.operations import Operation
 
 MAX_INLINED = 128
 """A loop calls a longer run of kernels, since LLVM's time grows faster than a function does."""
+OnKernel = Callable[[str, NativeKernel], None]
+"""Hears of each kernel as soon as its code is written, so that compiling it can begin."""
 
 
 class TaskGraph(NamedTuple):
@@ -51,9 +54,14 @@ class Launcher:
     """The emitter of launches, which collects the kernels and task graphs that they need."""
 
     def __init__(
-        self, layout: FrameLayout, slots: SlotVariables, services: RuntimeCalls, journals: Journals
+        self,
+        layout: FrameLayout,
+        slots: SlotVariables,
+        services: RuntimeCalls,
+        journals: Journals,
+        on_kernel: OnKernel,
     ) -> None:
-        self.journals = journals
+        self.journals, self._on_kernel = journals, on_kernel
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernel_names: dict[int, str] = {}
@@ -113,6 +121,7 @@ class Launcher:
         if id(program) not in self.names:
             name = self.names[id(program)] = f"kernel{len(self.names)}"
             kernel = self.kernels[name] = generate_kernel(program)
+            self._on_kernel(name, kernel)
             self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)
         name = self.kernel_names[operation.kernel] = self.names[id(program)]

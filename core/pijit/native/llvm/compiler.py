@@ -4,7 +4,6 @@ Every call into LLVM is ``shielded``. An interrupt between a call that takes ove
 line of llvmlite's that notes this would have the object freed twice.
 """
 
-import atexit
 import contextlib
 import itertools
 import re
@@ -18,6 +17,7 @@ import llvmlite
 from llvmlite import binding
 
 from pijit.native.llvm import disk_cache
+from pijit.native.llvm.background import Generation
 from pijit.utils import locks
 from pijit.utils.interrupts import shielded
 
@@ -25,21 +25,18 @@ _RECIPE = 3
 """Part of each cache key. It changes when this file comes to compile the same text differently."""
 _ASSEMBLES = re.compile("x86_64-.*linux")
 """Where LLVM is tested to read back its own assembly. An error in that would end the process."""
+_NO_SEAT = -1
+"""Stands for whichever thread holds ``locks.LLVM``."""
 _library_numbers = itertools.count()  # ORC never lets a library's name be used again.
 _LIBRARIES_PER_LINKER = 16
 """A linker keeps 10 kB of each library that it ever held, until it is freed itself."""
 _linked: dict["weakref.ref[Library]", tuple[Any, Any]] = {}
 """The tracker and the linker of each library. Here the collector cannot finalize either."""
+_unfinished: set["_ObjectCode"] = set()
+"""Those whose module LLVM may still be reading."""
 
 with contextlib.suppress(AttributeError):  # Another user of llvmlite may hold it in any thread.
     locks.FOREIGN.append(binding.ffi.lib._lock._lock)
-
-
-@atexit.register
-def _wait_for_llvm() -> None:
-    """Let work that an interrupt left running finish, before LLVM's own destructors run."""
-    with locks.LLVM:
-        pass
 
 
 class _HostTarget(NamedTuple):
@@ -83,7 +80,8 @@ def _host() -> _HostTarget:
 
 
 @cache
-def _machine(level: int) -> Any:
+def _machine(level: int, seat: int) -> Any:
+    """Return a target machine that only the thread in this seat generates code with."""
     host = _host()
     return binding.Target.from_triple(host.triple).create_target_machine(
         cpu=host.cpu,
@@ -129,7 +127,7 @@ def _module(text: str, is_optimized: bool, level: int) -> Iterator[Any]:
 
     The module has a context of its own, since LLVM's global one keeps every constant for ever.
     """
-    machine, context = _machine(level), binding.create_context()
+    machine, context = _machine(level, _NO_SEAT), binding.create_context()
     try:
         with _parsed(text, machine, context) as module:
             if is_optimized:
@@ -146,7 +144,7 @@ def _assembled(listing: str) -> bytes:
     binding.initialize_native_asmparser()
     quoted = listing.replace("\\", "\\5C").replace('"', "\\22")
     with _module(f'module asm "{quoted}"', False, 0) as module:
-        return bytes(_machine(2).emit_object(module))
+        return bytes(_machine(2, _NO_SEAT).emit_object(module))
 
 
 def _unload_dropped() -> None:
@@ -154,6 +152,59 @@ def _unload_dropped() -> None:
     for library in [each for each in _linked if each() is None]:
         _linked[library][0].close()
         del _linked[library]  # Only now may its linker go.
+
+
+class _ObjectCode:
+    """The object code of some IR, from the disk cache or else from LLVM in another thread."""
+
+    _generation: Generation
+
+    def __init__(self, text: str, is_optimized: bool, level: int, is_listed: bool) -> None:
+        for earlier in [each for each in _unfinished if each._generation.is_done]:
+            earlier.image()  # After an interrupt, nothing else would ask for it.
+        self._source = text, is_optimized, level
+        self._listing: str | None = None
+        versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
+        self._key = disk_cache.key_of(versions, _host(), self._source)
+        self._listing_key = disk_cache.key_of(self._key, "assembly")
+        self._image = disk_cache.load(self._key)
+        self.was_cached = self._image is not None
+        if not self.was_cached:
+            self._is_text = is_listed and bool(_ASSEMBLES.match(_host().triple))
+            with contextlib.ExitStack() as stack:
+                module = stack.enter_context(_module(*self._source))
+                self._generation = Generation(module, partial(_machine, level), self._is_text)
+                self._open_module = stack.pop_all()
+            _unfinished.add(self)
+
+    def image(self) -> bytes:
+        if self._image is None:
+            _unfinished.remove(self)
+            with self._open_module:
+                written = self._generation.result()
+            if self._is_text:
+                disk_cache.store(self._listing_key, written)
+                self._listing = written.decode()
+                written = _assembled(self._listing)
+            disk_cache.store(self._key, written)
+            self._image = written
+        return self._image
+
+    def take_image(self) -> bytes:
+        image, self._image = self.image(), b""
+        return image
+
+    def assembly(self) -> str:
+        self.image()
+        listing, self._listing = self._listing, None
+        if listing is not None:
+            return listing
+        if (stored := disk_cache.load(self._listing_key)) is not None:
+            return stored.decode()
+        with _module(*self._source) as module:
+            listing = str(_machine(self._source[-1], _NO_SEAT).emit_assembly(module))
+        disk_cache.store(self._listing_key, listing.encode())
+        return listing
 
 
 class Library:
@@ -168,63 +219,46 @@ class Library:
         level: int = 2,
         is_listed: bool = False,
     ) -> None:
-        """Compile and link the IR, or load its code from the disk cache.
+        """Load the IR's code from the disk cache, or begin to compile it in another thread.
 
         ``text`` is written as it should run, unless ``is_optimized`` asks for LLVM's passes.
         ``level`` is the effort that goes into choosing instructions and registers. Level 0 compiles
         five times as fast, and suits code that only stands between kernels. ``is_listed`` says that
         ``assembly`` will be asked for, so that one code generation may serve for both.
         """
-        self._source = text, is_optimized, level
-        self._listing: str | None = None
-        self._listing_key = ""
-        self.was_cached = False
-        self._addresses = shielded(partial(self._link, list(symbols), imports or {}, is_listed))
+        self._symbols, self._imports = list(symbols), imports or {}
+        self._addresses: dict[str, int] | None = None
 
-    def _object_code(self, is_listed: bool) -> bytes:
-        versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
-        key = disk_cache.key_of(versions, _host(), self._source)
-        self._listing_key = disk_cache.key_of(key, "assembly")
-        if (image := disk_cache.load(key)) is not None:
-            self.was_cached = True
-            return image
-        if is_listed and _ASSEMBLES.match(_host().triple):
-            self._listing = self._make_listing()
-            image = _assembled(self._listing)
-        else:
-            with _module(*self._source) as module:
-                image = bytes(_machine(self._source[-1]).emit_object(module))
-        disk_cache.store(key, image)
-        return image
+        def begin() -> _ObjectCode:
+            _unload_dropped()
+            return _ObjectCode(text, is_optimized, level, is_listed)
 
-    def _link(
-        self, symbols: list[str], imports: Mapping[str, int], is_listed: bool
-    ) -> dict[str, int]:
-        _unload_dropped()
-        builder = binding.JITLibraryBuilder().add_object_img(self._object_code(is_listed))
+        self._code = shielded(begin)
+        self.was_cached = self._code.was_cached
+
+    def link(self, imports: Mapping[str, int] | None = None) -> dict[str, int]:
+        """Wait for the code, link it with some more imports, and return its symbols' addresses."""
+        return self._addresses or shielded(partial(self._link, imports or {}))
+
+    def _link(self, imports: Mapping[str, int]) -> dict[str, int]:
+        if self._addresses is not None:
+            return self._addresses
+        builder = binding.JITLibraryBuilder().add_object_img(self._code.take_image())
         builder.add_current_process()
-        for symbol, address in imports.items():
+        for symbol, address in {**self._imports, **imports}.items():
             builder.import_symbol(symbol, address)
-        for symbol in symbols:
+        for symbol in self._symbols:
             builder.export_symbol(symbol)
         number = next(_library_numbers)
         linker = _linker(number // _LIBRARIES_PER_LINKER)
         tracker = builder.link(linker, f"pijit{number}")
         _linked[weakref.ref(self)] = tracker, linker
-        return {symbol: int(tracker[symbol]) for symbol in symbols}
-
-    def _make_listing(self) -> str:
-        if (stored := disk_cache.load(self._listing_key)) is not None:
-            return stored.decode()
-        with _module(*self._source) as module:
-            listing = str(_machine(self._source[-1]).emit_assembly(module))
-        disk_cache.store(self._listing_key, listing.encode())
-        return listing
+        self._addresses = {symbol: int(tracker[symbol]) for symbol in self._symbols}
+        return self._addresses
 
     def assembly(self) -> str:
         """Return the assembly. Unless it is at hand or on disk, the text is compiled again."""
-        listing, self._listing = self._listing, None
-        return shielded(self._make_listing) if listing is None else listing
+        return shielded(self._code.assembly)
 
     def address(self, symbol: str) -> int:
-        return self._addresses[symbol]
+        return self.link()[symbol]

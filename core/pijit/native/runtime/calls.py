@@ -83,7 +83,8 @@ def _numpy_functions() -> Any:
 
 
 @cache
-def _library() -> Library | None:
+def library() -> Library | None:
+    """Return the builtins' code, or None if this process cannot have them."""
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
     if not has_gil or not _arrays_are_as_expected() or not (table := _numpy_functions()):
         return None
@@ -104,17 +105,17 @@ def _definition(name: str, function: int) -> _MethodDef:
 
 def output_maker() -> int:
     """Return the address of ``make_output``, or 0 if Python must allocate outputs."""
-    return library.address("make_output") if (library := _library()) else 0
+    return code.address("make_output") if (code := library()) else 0
 
 
 def builtin(name: str, *self: object) -> Callable[..., Any] | None:
     """Return a function of ``calls.ll`` bound to the tuple ``self``, or None if unavailable."""
-    if (library := _library()) is None:
+    if (code := library()) is None:
         return None
     pointer = ctypes.c_void_p
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.py_object, pointer)
     make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    definition = _definition(name, library.address(name))
+    definition = _definition(name, code.address(name))
     function: Callable[..., Any] = make(ctypes.addressof(definition), self, None)
     return function
 

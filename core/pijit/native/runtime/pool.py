@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pijit.encoding.instance import HUB, FunctionInstance
-from pijit.errors import DeviceError
 from pijit.native.llvm.compiler import Library
 from pijit.native.llvm.linking import (
     address,
@@ -24,6 +23,7 @@ from pijit.native.llvm.linking import (
     words,
 )
 from pijit.native.runtime.timing import POSTS
+from pijit.utils.environment import thread_count
 
 WORK_WORTH_SHARING = 400_000
 """Element operations. Below this, waking a worker takes longer than the work that it saves."""
@@ -74,21 +74,23 @@ define internal i64 @now() nounwind {
 }"""
 
 
-def thread_count() -> int:
-    """Return ``PIJIT_NUM_THREADS``, or the number of CPUs that this process may use."""
-    setting = os.environ.get("PIJIT_NUM_THREADS")
-    if not setting:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    if not setting.isdecimal() or not 0 < int(setting) <= 1024:
-        raise DeviceError(f"PIJIT_NUM_THREADS must be a number from 1 to 1024, not {setting!r}")
-    return int(setting)
-
-
 def flag_taker() -> int:
     """Return the address of ``PyUFunc_getfperr``, which reads and clears this thread's flags."""
     capsule = np._core._multiarray_umath._UFUNC_API  # type: ignore[attr-defined]
     return int(function_table(capsule)[_GET_FLAGS])
+
+
+@cache
+def _source() -> str:
+    clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
+    return source_of(*SOURCES) + clock
+
+
+@cache
+def runtime_library() -> Library:
+    """Begin to compile the runtime, which the pool then links."""
+    own = [name for name in SERVICES if name != "take_flags"]
+    return Library(_source(), [*own, "serve"], level=0)
 
 
 class Pool:
@@ -96,18 +98,16 @@ class Pool:
 
     def __init__(self) -> None:
         self.threads = thread_count()
-        clock = _CLOCK if hasattr(ctypes.pythonapi, "PyTime_PerfCounterRaw") else _CLOCK_BEFORE_3_13
-        source = source_of(*SOURCES) + clock
         self._main_thread = np.zeros(1, np.uint32)
         self._note_main_thread(threading.main_thread().ident or 0)
         system = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
-        imports = python_imports(source) | {"yield_core": address_of(give_way)}
+        imports = python_imports(_source()) | {"yield_core": address_of(give_way)}
         imports["main_thread"] = address(self._main_thread)
         imports["posts"] = address(POSTS)
         imports["take_flags"] = flag_taker()
-        own = [name for name in SERVICES if name not in imports]
-        library = self._library = Library(source, [*own, "serve"], imports, level=0)
+        library = runtime_library()
+        library.link(imports)
         self.imports = {name: imports.get(name) or library.address(name) for name in SERVICES}
         prototype = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
         self._serve = prototype(library.address("serve"))
