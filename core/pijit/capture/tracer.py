@@ -111,7 +111,7 @@ class Tracer:
         self.traps = traps.armed
         self.trap_counts: dict[Line, v.Variable] = {}
         self.heap = GuardedHeap(guards, dynamism, self.locate)
-        self.inputs = GraphInputs(self.emitter, self.heap)
+        self.inputs = GraphInputs(self.emitter, self.heap, self.plans)
         self.aliases = Aliases(self.emitter, self.heap, self.plans, self.frames)
         self.tables = Tables(self.heap, self.inputs, self.plans)
         self.heap.unpack = partial(unpack, self)

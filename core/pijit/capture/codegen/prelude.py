@@ -236,6 +236,9 @@ class PreludeWriter:
             if pick := self.t.tables.picks.get(tensor):
                 self._define(tensor, self._picked_item(pick))
                 break
+            if given := self.t.inputs.views.get(tensor):
+                self._names[id(tensor)] = self.fetch(given.source)
+                break
             chain.append(tensor)
             tensor = tensor.view[0]
         if id(tensor) not in self._names:

@@ -1,5 +1,6 @@
 """Works out an input array's type, with symbols for sizes that change, and guards it."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 from pijit.capture.guards.heap import GuardedHeap, Layout
@@ -9,6 +10,9 @@ from pijit.capture.model.sources import Source
 from pijit.emitter.building.sizes import LARGEST_SYMBOL
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import Array, TensorType
+
+NewSymbol = Callable[[Source, int], Dim]
+"""Makes a symbol for a size or a stride, from its source and its value on this call."""
 
 
 def merged_layout(earlier: Layout | None, real: Array) -> Layout:
@@ -20,7 +24,7 @@ def merged_layout(earlier: Layout | None, real: Array) -> Layout:
 
 
 def guard_layout(
-    heap: GuardedHeap, symbols: Symbols, real: Array, source: Source, layout: Layout
+    heap: GuardedHeap, symbols: Symbols, new: NewSymbol, real: Array, source: Source, layout: Layout
 ) -> TensorType | None:
     """Guard an array's shape and strides, and return its type, or None if it is unaligned."""
     derive, is_aligned = heap.guards.derive, not any(n % real.itemsize for n in real.strides)
@@ -38,12 +42,12 @@ def guard_layout(
         for axis, size in enumerate(real.shape):
             item = derive(f"{{}}[{axis}]", shape)
             if varies[axis]:
-                sizes.append(symbols.of_input(item, size))
+                sizes.append(new(item, size))
             else:
                 sizes.append(size)
                 heap.guard(item, s.SAME_SCALAR, size)
         if not real.flags.c_contiguous:
-            return _guard_strides(heap, symbols, real, source, sizes, layout[real.ndim :])
+            return _guard_strides(heap, symbols, new, real, source, sizes, layout[real.ndim :])
         type = TensorType.dense(real.dtype, sizes)
     else:
         heap.guard(shape, s.SAME_SCALAR, real.shape)
@@ -75,7 +79,13 @@ def _is_nested(real: Array) -> bool:
 
 
 def _guard_strides(
-    heap: GuardedHeap, symbols: Symbols, real: Array, source: Source, shape: list[Dim], seen: Layout
+    heap: GuardedHeap,
+    symbols: Symbols,
+    new: NewSymbol,
+    real: Array,
+    source: Source,
+    shape: list[Dim],
+    seen: Layout,
 ) -> TensorType:
     """Guard the strides of an array that is not C-contiguous, and return its type."""
     derive, sizes, itemsize = heap.guards.derive, symbols.emitter.sizes, real.itemsize
@@ -89,7 +99,7 @@ def _guard_strides(
         if step == sizes.hint(span):
             stride = span
         elif step > 1 and seen[axis] is None and sign > 0 and (inner != 0 or axis == axes[-1]):
-            stride = symbols.of_input(derive(f"({{}} // {itemsize})", actual), step)
+            stride = new(derive(f"({{}} // {itemsize})", actual), step)
         else:
             stride = step
         strides[axis] = stride * sign

@@ -5,6 +5,7 @@ Such arrays may share elements, though their addresses are apart.
 
 import mmap
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +21,23 @@ _STRIDED_BASE: type[Any] = type(np.lib.stride_tricks.as_strided(np.empty(0)).bas
 _files: weakref.WeakKeyDictionary[mmap.mmap, tuple[bytes, ...] | None] = weakref.WeakKeyDictionary()
 
 
-def memory_map_of(array: Array) -> mmap.mmap | None:
-    """Return the memory map that an array's elements are in, if there is one."""
+def bases_of(array: Array) -> Iterator[Any]:
+    """Yield an array, what it takes its memory from, and so on."""
     owner: Any = array
-    while not issubclass(type(owner), mmap.mmap):
+    while owner is not None:
+        yield owner
         if issubclass(type(owner), np.ndarray):
             owner = _BASE.__get__(owner)
         elif type(owner) is memoryview:
             owner = owner.obj
-        elif type(owner) is _STRIDED_BASE:
-            owner = owner.base
         else:
-            return None
-    found: mmap.mmap = owner
-    return found
+            owner = owner.base if type(owner) is _STRIDED_BASE else None
+
+
+def memory_map_of(array: Array) -> mmap.mmap | None:
+    """Return the memory map that an array's elements are in, if there is one."""
+    *_, owner = bases_of(array)
+    return owner if issubclass(type(owner), mmap.mmap) else None
 
 
 def _file_at(address: int) -> tuple[bytes, ...] | None:

@@ -45,6 +45,11 @@ class Symbols:
         """Return a new symbol for an input's size or stride. 0 and 1 are special, so get none."""
         return self._define(self.emitter.sizes.new("s", 2, hint=hint), source, 2)
 
+    def of_view(self, source: Source, hint: int, least: int = 2) -> Sym:
+        """Return a new symbol for a size of a view that is no input. It needs one of its own."""
+        number = self._scalar_input(v.DynamicScalar(hint, source, is_changing=True), INT64)
+        return self._define(self.emitter.input_size(number, hint, least), source, least)
+
     def dim_of(self, value: v.Value) -> Dim:
         """Return an int as a size. One that has not been seen to change is taken as a constant."""
         if isinstance(value, v.Const):

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from pijit.auto.visits import Line
 from pijit.capture.model.breaks import Site
-from pijit.ir.types import TensorType
+from pijit.ir.types import DType, TensorType
 
 MAX_WASTED_STEPS = 200_000
 STEPS_TO_START = 1000
@@ -99,6 +99,8 @@ class Plans:
         self._plans: dict[tuple[Any, ...], RegionPlan] = {}
         self.tables: dict[Hashable, TablePlan] = {}
         """By the id of a container from outside, or else by the instruction that packs it."""
+        self.blocks: dict[int, DType] = {}
+        """By the id of an array whose views overlap, the dtype of the one input that they share."""
         self.opaque_calls: set[Hashable] = set()
         """The calls of installed functions, and a debugger's conditions, that did not inline."""
         self.lines: frozenset[Line] = frozenset()

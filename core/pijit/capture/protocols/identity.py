@@ -126,7 +126,7 @@ def _real(t: Tracer, value: v.Value) -> Any:
     if isinstance(value, v.DynamicScalar):
         return value.example
     if isinstance(value, v.ArrayValue):
-        return t.inputs.real(value.tensor.storage)
+        return t.inputs.array_of(value.tensor)
     if isinstance(value, v.LazyValue | v.Object):
         return value.real
     raise attributes.unsupported(value, "id() or `is`")

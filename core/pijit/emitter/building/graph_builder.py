@@ -125,9 +125,9 @@ class GraphBuilder:
         self._inputs.append(Storage(node, node, self.top))
         return Tensor(type, self._inputs[-1])
 
-    def input_size(self, source: Tensor, hint: int) -> Sym:
+    def input_size(self, source: Tensor, hint: int, least: int = -LARGEST_SYMBOL) -> Sym:
         """Return a new symbol for an input that is one int64, and is ``hint`` on this call."""
-        size = self.sizes.new("s", -LARGEST_SYMBOL, hint=hint)
+        size = self.sizes.new("s", least, hint=hint)
         attrs = {"symbol": name_of(size)}
         self._prologue.append(self.node(ops.EXTRACT, [source.storage.first], attrs, NOTHING))
         return size
@@ -483,7 +483,7 @@ class GraphBuilder:
 
 def _may_overlap_itself(x: Tensor) -> bool:
     """Return whether it is a view whose axes do not each walk along axes of their own."""
-    while x.view:
+    while x.view and not x.has_distinct_elements:
         base, op, attrs = x.view
         if op is ops.WALK:
             moves = [move for move, n in zip(attrs["moves"], x.shape, strict=True) if n != 1]

@@ -109,6 +109,8 @@ class Tensor:
     writable: bool = True
     cached: tuple[Region, Node] | None = dataclasses.field(default=None, repr=False)
     """The latest node made for this view. It is stale once the storage is written."""
+    has_distinct_elements: bool = False
+    """Whether guards ensure that no two elements share an address, whatever it is a view of."""
 
     __array_ufunc__ = None  # Has NumPy's scalars leave an operator to the tensor.
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, reflected=True)
