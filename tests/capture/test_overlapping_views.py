@@ -13,6 +13,7 @@ import pijit
 STATEMENTS = [
     "{x} += {y}",
     "{x}[...] = {y}",
+    "a *= 2; b += 3; c -= {x}",
     "{x} -= {y} * 2 + {z}",
     "np.add({y}, {z}, out={x})",
     "{x}[0] = {y}[-1]",
@@ -207,3 +208,21 @@ def test_views_with_elements_of_another_size_are_left_to_python():
     jitted, z = pijit.jit(add_into), np.full(3, 1 + 2j)
     assert jitted(z, z.imag) == 9 + 6j
     assert "another size" in entries_of(jitted)[0].capture.stop.message
+
+
+def test_updates_of_interleaved_fields_share_a_kernel_unless_one_reads_another():
+    def independent(x):
+        for field in range(3):
+            x[:, field] *= field + 2
+
+    def chained(x):
+        x[:, 0] += 1
+        x[:, 1] += 2
+        x[:, 2] += x[::-1, 0]
+
+    for function, kernels in ((independent, 1), (chained, 2)):
+        actual, expected = np.arange(300.0).reshape(-1, 3), np.arange(300.0).reshape(-1, 3)
+        jitted = pijit.jit(function)
+        jitted(actual), function(expected)
+        assert_same(actual, expected, exact=True)
+        assert len(entries_of(jitted)[0].graph.lowering.fused.kernels) == kernels

@@ -113,7 +113,7 @@ def test_many_arrays_are_apart_exactly_if_each_pair_is():
         starts, count = rng.integers(0, 400, 6), int(rng.integers(1, 5))
         views = [whole[x : x + rng.integers(0, 40)][:: rng.choice([-1, 1, 3])] for x in starts]
         pairs = [(views[i], other) for i in range(count) for other in views[i + 1 :]]
-        verdict = not any(np.may_share_memory(*pair) for pair in pairs)
+        verdict = not any(np.shares_memory(*pair) for pair in pairs)
         assert written_are_apart(count, *views) == verdict
         verdicts.append((verdict, calls.shortcut(DisjointTest(count))(*views)))
     assert (False, True) not in verdicts
@@ -135,7 +135,7 @@ def test_guards_grow_with_the_inputs_and_still_see_any_overlap(backend):
         expected, actual = make(shared), make(shared)
         update(*expected), f(*actual)
         assert_same(actual, expected)
-        assert f.stats.breaks == shared
+        assert (f.stats.recompiles, f.stats.breaks) == (shared, 0)
     assert len(pijit.explain(update, *make(False)).guards) < 6 * 80
 
 

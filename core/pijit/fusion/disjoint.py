@@ -1,8 +1,11 @@
-"""Proves that two views of one storage are disjoint, from their slices or their complex parts."""
+"""Proves that two views of one storage are disjoint, from their slices, parts or strides."""
+
+import math
 
 from pijit.ir import ops
 from pijit.ir.graph import Node, OpDef, OpKind
 from pijit.ir.symbolic import Dim
+from pijit.ir.windows import window
 
 _Box = dict[int, tuple[Dim, Dim]]
 """For some axes of the storage, the first index in the window and the one after the last."""
@@ -40,9 +43,19 @@ def _part(view: Node) -> OpDef | None:
     return None if ops.REINTERPRET in used else next(iter(used & {ops.REAL, ops.IMAG}), None)
 
 
+def _interleave(first: Node, second: Node) -> bool:
+    """Return whether two views keep to different places of a repeating pattern, as fields do."""
+    a, b = window(first), window(second)
+    steps = [stride * each.dtype.itemsize for each in (a, b) for stride in each.strides]
+    distance, known = b.offset - a.offset, [step for step in steps if isinstance(step, int)]
+    if not isinstance(distance, int) or len(known) < len(steps) or not (period := math.gcd(*known)):
+        return False
+    return a.dtype.itemsize <= distance % period <= period - b.dtype.itemsize
+
+
 def are_apart(first: Node, second: Node) -> bool:
     """Return whether two views of one storage are certain to share no element."""
-    if {_part(first), _part(second)} == {ops.REAL, ops.IMAG}:
+    if {_part(first), _part(second)} == {ops.REAL, ops.IMAG} or _interleave(first, second):
         return True
     a, b = _box(first), _box(second)
     gaps = (gap for axis in a for gap in (b[axis][0] - a[axis][1], a[axis][0] - b[axis][1]))

@@ -56,6 +56,8 @@ class _Consumer(NamedTuple):
     axes: AxisMap | None = None
     """None if the value must be fetched from memory."""
     why_fetched: str = ""
+    view: Node | None = None
+    """What a kernel reads of the value."""
 
 
 def _shape_of(node: Node) -> Shape:
@@ -148,14 +150,17 @@ class _FusionPlanner:
     def _join_next_write(self, node: Node, group: _Group, uses: list[_Consumer]) -> str | None:
         """Add a write to the kernel of the next one, if they have one shape and are disjoint."""
         writer_group, writes = self.overwriters.get(node, (None, []))
-        if writer_group is not group or len(uses) > 1:
+        beside = [x for x in uses if x.view and disjoint.are_apart(x.view, node.inputs[0])]
+        if writer_group is not group or len(uses) - len(beside) > 1:
             return "what it writes is read back from memory"
         later = writes[0].node
         if {node.op, later.op} != {ops.WRITE} or _shape_of(node) != _shape_of(later):
             return "the next write to its storage has another shape"
         if not all(disjoint.are_apart(node.inputs[0], write.target) for write in writes):
             return "the next write to its storage may cover the same cells"
-        return self._try_join(group, node, writes[0].axes, stored=True)
+        if (refusal := self._try_join(group, node, writes[0].axes, stored=True)) is None:
+            self.uses[node.inputs[0].root] += beside  # They read what the write before has left.
+        return refusal
 
     def _check_wrap(self, kernel: FusedKernel, node: Node, axes: AxisMap) -> str | None:
         """Return why a kernel cannot be the epilogue of a matrix product, or None if it can."""
@@ -317,7 +322,7 @@ class _FusionPlanner:
                 continue
             group.live.add((operand, axes) if root_axes is None else (operand.root, root_axes))
             why = "its consumer reads a slice or a reshape of it"
-            self.uses[operand.root].append(_Consumer(group, root_axes, why))
+            self.uses[operand.root].append(_Consumer(group, root_axes, why, operand))
         group.most_live = max(group.most_live, len(group.live) + len(member.operands))
         group.live.discard((node, member.axes))
         if node.op.kind is OpKind.WRITE:

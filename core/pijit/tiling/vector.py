@@ -188,7 +188,8 @@ class _VectorLowering:
         """Return an operand's tile, loading it once, or without ``axes`` its global tensor."""
         if axes is None:
             return self.builder.whole(self.fused.operand(value), value.type)
-        if value.root in self.tiles and not is_generated(value.root):
+        is_beside_write = value.root.op is ops.WRITE  # The write's tile holds other cells.
+        if value.root in self.tiles and not is_generated(value.root) and not is_beside_write:
             return self.tiles[value.root]
         root_axes = through_views(value, axes)
         if root_axes is not None and is_generated(value.root):

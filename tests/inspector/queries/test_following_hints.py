@@ -262,16 +262,12 @@ BREAKS = {
     ],
     Hint.VIEWS_INSIDE: [
         (
-            "def f(U, u): U[0] = U[-2]; u += U[:-2]\nresult = X; jit(f)(X, X[1:-1])",
-            "def f(U): u = U[1:-1]; U[0] = U[-2]; u += U[:-2]\nresult = X; jit(f)(X)",
+            "def f(z, y): z += y\nresult = X + 1j; jit(f)(result, result.imag)",
+            "def f(z): y = z.imag; z += y\nresult = X + 1j; jit(f)(result)",
         ),
         (
-            "u = X[1:-1]\ndef f(): u[:] = u * 2; return X.sum()\nresult = jit(f)(), X",
-            "def f(U): u = U[1:-1]; u[:] = u * 2; return U.sum()\nresult = jit(f)(X), X",
-        ),
-        (
-            "def f(a, b): a += b\nresult = M; jit(f)(M[:, 0], M[:, 1])",
-            "def f(m): a, b = m[:, 0], m[:, 1]; a += b\nresult = M; jit(f)(M)",
+            "Z = X * 1j; y = Z.imag\ndef f(): y[:] += 2; return Z.sum()\nresult = jit(f)(), Z",
+            "Z = X * 1j\ndef f(z): y = z.imag; y += 2; return z.sum()\nresult = jit(f)(Z), Z",
         ),
     ],
     Hint.TEST_THE_RESULT: [
