@@ -6,9 +6,9 @@ import types
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import BACKENDS, assert_same, outcome
 
 import pijit
+from support import BACKENDS, assert_same, outcome
 
 STATEMENTS = [
     "{x} += {y}",
