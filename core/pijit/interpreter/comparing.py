@@ -21,6 +21,8 @@ def _of_numbers(one: Any, other: Any) -> float:
     one, other = np.asarray(one), np.asarray(other)
     if one.shape != other.shape or one.dtype != other.dtype:
         return math.inf
+    if one.dtype.names:
+        return max(_of_numbers(one[name], other[name]) for name in one.dtype.names)
     if one.dtype.kind not in "fc":
         return 0 if one.dtype.hasobject or np.array_equal(one, other) else math.inf
     if (are_same := (one == other) | (np.isnan(one) & np.isnan(other))).all():

@@ -1,5 +1,7 @@
 """The guards that keep a written array, or a changed object, apart from every other."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
@@ -14,7 +16,7 @@ from pijit.ir.types import Array
 
 MAX_PAIRS = 32
 """A guard on a pair names the two when it fails, but pairs grow with the square of the inputs."""
-MAX_WORK = 1000
+MAX_WORK: Any = 1000  # NumPy's stubs allow only two of the values that it documents.
 """How hard NumPy tries to show that arrays which interleave, as two columns do, share no byte."""
 
 
