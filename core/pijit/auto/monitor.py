@@ -264,7 +264,8 @@ class Monitor:
         if self.promoter is None:
             self.is_compiling = True
             try:
-                importlib.import_module("pijit.utils.interrupts").import_whole(_PROMOTER)
+                with importlib.import_module("pijit.utils.collector").making_lasting_objects():
+                    importlib.import_module("pijit.utils.interrupts").import_whole(_PROMOTER)
                 self.promoter = sys.modules[_PROMOTER].RegionPromoter(self)
             except (ImportError, AttributeError) as error:  # The program may hide a module.
                 if is_set("PIJIT_STRICT"):

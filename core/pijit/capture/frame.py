@@ -5,7 +5,7 @@ frame is traced again, and stopped just before that instruction.
 """
 
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,10 @@ class FrameCode:
         """The variables that exits have handed over with a new value each time."""
         self.has_reader = False
         """Whether a function that it may call has been found to read its caller's variables."""
+        self.is_a_long_loop = False
+        """Whether it was made of one loop, which has been seen to run for many trips."""
+        self.opaque_calls: set[Hashable] = set()
+        """The calls into packages that did not inline, which no resumed capture tries again."""
 
     @property
     def has_loops(self) -> bool:
@@ -162,6 +166,9 @@ class CaptureRequest:
     def __post_init__(self) -> None:
         self.vocabulary = redaction.Vocabulary(self.code.decoded.code)
         self.guards, self.plans = self.new_guards(), Plans()
+        self.plans.is_a_long_loop = self.code.is_a_long_loop
+        if self.start != ENTRY:
+            self.plans.opaque_calls = self.code.opaque_calls
 
     def new_guards(self) -> GuardSet:
         root_globals = id(self.function.__globals__)

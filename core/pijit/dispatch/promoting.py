@@ -254,6 +254,7 @@ class _PromotedLoop(_Promoted):
         function = self._outline.bind(variables, frame.f_globals, cells)
         if (cache := self.cache_of(function)) is None:
             return False
+        cache.code.is_a_long_loop = True
         at, state = state_at_head(function, variables, gate)
         if not self.is_ready(FrameState(cache.point(at), function, state)):
             return False

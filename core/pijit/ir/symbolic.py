@@ -61,18 +61,10 @@ class Sym(Struct, frozen=True, cache_hash=True):
     terms: tuple[tuple[Product, int], ...]
 
     def __add__(self, other: Dim) -> Dim:
-        if not isinstance(other, _INTEGERS):
-            return NotImplemented
-        return _collect([*self.terms, *_terms(other)])
+        return _sum(self, other) if isinstance(other, _INTEGERS) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, _INTEGERS):
-            return NotImplemented
-        return _collect(
-            (tuple(sorted(left + right, key=str)), a * b)
-            for left, a in self.terms
-            for right, b in _terms(other)
-        )
+        return _product(self, other) if isinstance(other, _INTEGERS) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -114,6 +106,8 @@ Dim: TypeAlias = int | Sym
 
 
 _INTEGERS = (int, Sym, np.integer)
+_REMEMBERED = 2048
+"""Answers of each kind. Every stage asks about the same few expressions again and again."""
 
 
 def _terms(value: Dim) -> tuple[tuple[Product, int], ...]:
@@ -129,6 +123,20 @@ def _collect(terms: Iterable[tuple[Product, int]]) -> Dim:
     if not any(factors for factors, _ in kept):
         return totals.get((), 0)
     return Sym(tuple(sorted(kept, key=lambda term: (not term[0], [str(f) for f in term[0]]))))
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _sum(left: Sym, right: Dim) -> Dim:
+    return _collect([*left.terms, *_terms(right)])
+
+
+@lru_cache(_REMEMBERED, typed=True)
+def _product(left: Sym, right: Dim) -> Dim:
+    return _collect(
+        (tuple(sorted(these + those, key=str)), a * b)
+        for these, a in left.terms
+        for those, b in _terms(right)
+    )
 
 
 def symbol(name: str) -> Sym:
@@ -184,6 +192,7 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return None
 
 
+@lru_cache(_REMEMBERED, typed=True)
 def split(dim: Dim, factor: Factor) -> tuple[Dim, Dim]:
     """Return ``a`` and ``b``, where ``dim`` is ``a * factor + b`` and ``b`` lacks the factor."""
     having = [
@@ -193,7 +202,8 @@ def split(dim: Dim, factor: Factor) -> tuple[Dim, Dim]:
 
 
 def constant_term(dim: Dim) -> int:
-    return next((coefficient for factors, coefficient in _terms(dim) if not factors), 0)
+    factors, coefficient = _terms(dim)[-1]  # It is sorted last.
+    return 0 if factors else coefficient
 
 
 def magnitude(stride: Dim) -> tuple[int, int]:
@@ -206,16 +216,25 @@ def symbols_in(value: object) -> set[str]:
     names: set[str] = set()
     pending = [value]
     for item in pending:  # It grows on the way.
-        if isinstance(item, tuple):
+        if type(item) is int:
+            continue
+        if type(item) is Sym:
+            names |= _names_in(item)
+        elif isinstance(item, tuple):
             pending += item
-        elif type(item) is Sym:
-            for factors, _ in item.terms:
-                for factor in factors:
-                    if isinstance(factor, str):
-                        names.add(factor)
-                    else:
-                        pending += factor.left, factor.right
     return names
+
+
+@lru_cache(_REMEMBERED)
+def _names_in(dim: Sym) -> frozenset[str]:
+    names: set[str] = set()
+    for factors, _ in dim.terms:
+        for factor in factors:
+            if isinstance(factor, str):
+                names.add(factor)
+            else:
+                names |= symbols_in((factor.left, factor.right))
+    return frozenset(names)
 
 
 def name_of(dim: Dim) -> str | None:

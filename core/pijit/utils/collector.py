@@ -55,6 +55,18 @@ def rare_collections() -> Iterator[None]:
             _threshold.apply()
 
 
+@contextlib.contextmanager
+def making_lasting_objects() -> Iterator[None]:
+    """Move what the block makes to the oldest generation, which spares two searches through it."""
+    if is_usual := gc.isenabled() and gc.get_threshold()[0] > 0 and not gc.get_freeze_count():
+        gc.collect(1)  # The program's young garbage should not be kept with it.
+    with locks.COMPILER, rare_collections():
+        yield
+        if is_usual:
+            gc.freeze()
+            gc.unfreeze()
+
+
 def _pause(is_paused: bool) -> None:
     locks.SHARED.acquire()  # A ``with`` allocates, which could start a collection.
     try:

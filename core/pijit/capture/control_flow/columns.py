@@ -1,7 +1,6 @@
 """Moves abstract items into the columns of a table, and reads them out again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -206,13 +205,13 @@ def packed(value: v.Value) -> v.Value:
     return value.logs[-1].packed() if isinstance(value, v.Object) and value.logs else value
 
 
-@dataclass(frozen=True)
-class TablePhi(PhiType):
+class TablePhi(PhiType, frozen=True):
     """A list of numbers that nothing else refers to, which passes through as its columns."""
 
     form: Numbers
     length: Dim
-    packings: tuple[v.Packing, ...] = field(compare=False)
+    packings: tuple[v.Packing, ...]
+    aside = "packings"
 
     def types(self) -> list[TensorType]:
         return [TensorType.dense(dtype, (self.length,)) for dtype in self.form.dtypes]

@@ -2,7 +2,6 @@
 
 import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,8 +33,7 @@ MAX_FIELDS = 32
 _INT = TensorType.of_python(int)
 
 
-@dataclass(frozen=True)
-class RowPhi(PhiType):
+class RowPhi(PhiType, frozen=True):
     """An array, which is logged as a copy and a label."""
 
     type: TensorType
@@ -55,8 +53,7 @@ class RowPhi(PhiType):
         return v.ArrayValue(x)
 
 
-@dataclass(frozen=True)
-class ChoicePhi(PhiType):
+class ChoicePhi(PhiType, frozen=True):
     """One of a few objects that are older than the log, such as strings. An int says which."""
 
     options: tuple[v.Value, ...]
@@ -76,8 +73,7 @@ class ChoicePhi(PhiType):
         raise Unsupported("the graph decides which object it is")
 
 
-@dataclass(frozen=True)
-class RowOfPhi(PhiType):
+class RowOfPhi(PhiType, frozen=True):
     """A view ``base[i]`` of an array that is older than the log. Only ``i`` is logged."""
 
     base: Tensor
@@ -96,8 +92,7 @@ class RowOfPhi(PhiType):
         raise Unsupported("a new view would not be the same object")
 
 
-@dataclass(frozen=True)
-class NumbersPhi(PhiType):
+class NumbersPhi(PhiType, frozen=True):
     """A list of numbers that has a table, whose columns are logged as rows."""
 
     form: forms.Numbers
@@ -116,8 +111,7 @@ class NumbersPhi(PhiType):
         raise Unsupported("a new list would not be the same object")
 
 
-@dataclass(frozen=True)
-class InstancePhi(PhiType):
+class InstancePhi(PhiType, frozen=True):
     """A new object that is nothing but its attributes, as a dataclass's is."""
 
     cls: type

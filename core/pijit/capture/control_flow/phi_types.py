@@ -7,12 +7,12 @@ one value from the tensors that come out.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.capture.bytecode import cfg
 from pijit.capture.guards.aliasing import AliasChoice, SentinelChoice
@@ -34,7 +34,22 @@ _SHARED_INTS = range(-5, 257)
 """CPython has one object for each of these."""
 
 
-class PhiType(ABC):
+class PhiType(Struct, frozen=True):
+    aside: ClassVar[str] = ""
+    """A field that does not count when two are compared."""
+
+    def _compared(self) -> list[object]:
+        return [getattr(self, name) for name in self.__struct_fields__ if name != self.aside]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._compared() == other._compared()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._compared()))
+
     def types(self) -> list[TensorType]:
         """Return the types of the tensors that pass through."""
         return []
@@ -54,13 +69,12 @@ class PhiType(ABC):
         return [None] * len(self.types()) if value is IGNORED else self.take(t, t.read(value))
 
 
-class _WithoutTensors(PhiType):
+class _WithoutTensors(PhiType, frozen=True):
     def parts(self, t: Tracer, value: v.Value) -> Sequence[RegionOutput]:
         return []
 
 
-@dataclass(frozen=True)
-class InvariantPhi(_WithoutTensors):
+class InvariantPhi(_WithoutTensors, frozen=True):
     """A value that is the same on every path."""
 
     value: v.Value
@@ -71,12 +85,12 @@ class InvariantPhi(_WithoutTensors):
         return self.value
 
 
-@dataclass(frozen=True)
-class TypeConflict(_WithoutTensors):
+class TypeConflict(_WithoutTensors, frozen=True):
     """Values that a graph cannot hold as one. The variable becomes poison."""
 
-    why: str | v.PoisonValue = field(compare=False)
+    why: str | v.PoisonValue
     """The reason in words, or the poison that an earlier branch or loop left."""
+    aside = "why"
 
     def build(
         self, t: Tracer, tensors: Iterator[Tensor], point: ControlPoint, known: PhiType
@@ -87,8 +101,7 @@ class TypeConflict(_WithoutTensors):
         return v.PoisonValue(lambda: t.plans.peel_or_refuse(point, why), point)
 
 
-@dataclass(frozen=True)
-class NumberPhi(PhiType):
+class NumberPhi(PhiType, frozen=True):
     """A number that has the same type on every path."""
 
     type: TensorType
@@ -105,8 +118,7 @@ class NumberPhi(PhiType):
         return v.of_tensor(next(tensors))
 
 
-@dataclass(frozen=True)
-class MixedNumberPhi(PhiType):
+class MixedNumberPhi(PhiType, frozen=True):
     """A number that has one of two types. A flag says which."""
 
     weak: TensorType
@@ -133,8 +145,7 @@ class MixedNumberPhi(PhiType):
         return v.MixedNumber(weak, strong, is_weak)
 
 
-@dataclass(frozen=True)
-class ArrayPhi(PhiType):
+class ArrayPhi(PhiType, frozen=True):
     """An array, which passes through as a dense copy."""
 
     type: TensorType
@@ -148,7 +159,8 @@ class ArrayPhi(PhiType):
     hides_view: bool
     """Whether it may be a view that is not among ``originals``, so that its base is lost."""
     is_labelled: bool
-    name: str = field(compare=False)
+    name: str
+    aside = "name"
 
     def types(self) -> list[TensorType]:
         return [self.type, *[_TAG] * (self.is_labelled + bool(self.originals))]
@@ -197,8 +209,7 @@ class ArrayPhi(PhiType):
         return v.ArrayValue(x)
 
 
-@dataclass(frozen=True)
-class ShrinkingArrayPhi(ArrayPhi):
+class ShrinkingArrayPhi(ArrayPhi, frozen=True):
     """An array whose length the data decides, as after ``x = x[mask]``. It fills a longer one."""
 
     def types(self) -> list[TensorType]:
@@ -224,8 +235,7 @@ class ShrinkingArrayPhi(ArrayPhi):
         return [t.emitter.constant(0), *parts[1:]] if value is IGNORED else parts
 
 
-@dataclass(frozen=True)
-class ContainerPhi(PhiType):
+class ContainerPhi(PhiType, frozen=True):
     """A tuple, or a list or a dict that nothing else refers to."""
 
     cls: type
@@ -249,8 +259,7 @@ class ContainerPhi(PhiType):
         return v.ListValue(items) if self.cls is list else v.TupleValue(items, self.cls)
 
 
-@dataclass(frozen=True)
-class OptionalPhi(PhiType):
+class OptionalPhi(PhiType, frozen=True):
     """A value that is None on some paths. A flag says which."""
 
     phi: PhiType
@@ -279,8 +288,7 @@ class OptionalPhi(PhiType):
         return v.MaybeNone(value, v.GraphNumber(is_none), expect)
 
 
-@dataclass(frozen=True)
-class SentinelPhi(PhiType):
+class SentinelPhi(PhiType, frozen=True):
     """A number or a tuple that may be an object which the program knows. A tag says which."""
 
     phi: PhiType

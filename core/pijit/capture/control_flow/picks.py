@@ -1,7 +1,6 @@
 """The phi type of a row or an array that was picked out of a table. Only its position passes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from pijit.capture.control_flow.phi_types import IGNORED, PhiType
 from pijit.capture.model import values as v
@@ -31,13 +30,13 @@ def value_of(t: Tracer, pick: v.Pick, cls: type) -> v.Value:
     return v.ArrayValue(view)
 
 
-@dataclass(frozen=True)
-class PickPhi(PhiType):
+class PickPhi(PhiType, frozen=True):
     """One or another item of one table."""
 
     cls: type
     origin: tuple[object, ...]
-    example: v.Pick = field(compare=False)
+    example: v.Pick
+    aside = "example"
 
     def types(self) -> list[TensorType]:
         return [TensorType.of_python(int)] * len(self.example.path)

@@ -71,7 +71,9 @@ def _loop_head(
     point = control_point(t, frame, loop.header, True)
     plan = t.plans.of(point)
     is_explicit = frame.decoded.code is explicit.while_loop.__code__
-    plan.is_wanted |= is_explicit
+    plan.is_wanted |= is_explicit or (iterator is None and _first_test_forked(t, frame, loop))
+    if t.plans.is_a_long_loop and iterator is None and _is_outermost(t, frame, loop):
+        plan.is_wanted = plan.is_long = True
     obstacle = None if frame.total else loop.obstacle
     if plan.refusal is None and not is_explicit and (frame.is_library or obstacle):
         plan.refusal = obstacle or "it is inside a library function"
@@ -99,6 +101,21 @@ def _loop_head(
     if plan.refusal or trips < plan.peels:
         return None
     return _roll(SpeculationScope(t, frame, point), loop, iterator)
+
+
+def _first_test_forked(t: Tracer, frame: v.AbstractFrame, loop: NaturalLoop) -> bool:
+    """Return whether a ``while`` was entered by a copy of its test, which depended on data."""
+    if not t.open_regions or (fork := t.open_regions[-1]).frame is not frame:
+        return False
+    instructions, origin = frame.decoded.instructions, fork.point.origin
+    if fork.point.is_loop or origin in loop.body or origin != loop.header - 1:
+        return False
+    return any(instructions[at].position == instructions[origin].position for at in loop.body)
+
+
+def _is_outermost(t: Tracer, frame: v.AbstractFrame, loop: NaturalLoop) -> bool:
+    others = (each for each in frame.flow.loops.values() if each is not loop)
+    return len(t.frames) == 1 and not any(loop.header in each.body for each in others)
 
 
 def _roll(

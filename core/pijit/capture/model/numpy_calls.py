@@ -2,7 +2,7 @@
 
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -59,6 +59,13 @@ def _without_values(argument: Any) -> Any:
     return map_leaves(leaf, argument)
 
 
+def _spelt(argument: Any) -> Hashable:
+    """Return a key that tells apart all that ``repr`` does. A type's ``repr`` is slow."""
+    if type(argument) is tuple:
+        return tuple(map(_spelt, argument))
+    return argument if type(argument) is TensorType else repr(argument)
+
+
 def _namespace(frames: Sequence[v.AbstractFrame], globals: Any, is_copy: bool) -> Namespace:
     """Return a getter that keeps alive only the root's globals, which the cache holds anyway."""
     if is_copy:  # Each copy of the function has globals of its own.
@@ -106,7 +113,8 @@ class NumPyCalls:
         site, users_site, globals = _site(frame), _site(next(users, frame)), frame.function.globals
         function, args = call[0], _without_values(tuple(call[1]))
         kwargs = {name: _without_values(value) for name, value in call[2].items()}
-        key = site, users_site, hushed, id(globals), id(function), repr((modes, args, kwargs))
+        spelt = _spelt((*modes.items(), args, *kwargs.items()))
+        key = site, users_site, hushed, id(globals), id(function), spelt
         if key not in self._known:  # The trips of an unrolled loop share one.
             namespace = _namespace(frames, globals, self._is_copy)
             module = name if isinstance(name := globals.get("__name__"), str) else "<string>"

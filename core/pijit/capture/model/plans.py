@@ -105,6 +105,8 @@ class Plans:
         """The calls of installed functions, and a debugger's conditions, that did not inline."""
         self.lines: frozenset[Line] = frozenset()
         """Under a live debugger, the lines of all the functions that have been traced."""
+        self.is_a_long_loop = False
+        """Whether the frame's outermost loop is known to be long."""
         self.wasted_steps = 0
         self.has_symbols = True
         self.keeps_variables = False

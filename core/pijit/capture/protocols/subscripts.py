@@ -25,11 +25,21 @@ def mapping_entries(t: Tracer, mapping: v.Value) -> dict[Any, v.Value]:
     return t.heap.entries(mapping)
 
 
+def _with_arrays_for_long_lists(t: Tracer, index: v.Value) -> v.Value:
+    """Return an array's index, with each long or growing list in it as the array that it means."""
+
+    def converted(item: v.Value) -> v.Value:
+        return (aggregates.as_array(t, item) if item.cls is list else None) or item
+
+    if isinstance(index, v.TupleValue) and index.cls is tuple and index.source is None:
+        return v.TupleValue([converted(item) for item in index.items])
+    return converted(index)
+
+
 def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
     container = t.read(container)
     if isinstance(container, v.ArrayValue):
-        positions = aggregates.as_array(t, index) if index.cls is list else None
-        return arrays.get_item(t, container, positions or index)
+        return arrays.get_item(t, container, _with_arrays_for_long_lists(t, index))
     if item := tables.get_item(t, container, index) or logged.get_item(t, container, index):
         return item
     if index.cls is slice and (part := packed_lists.copy_of(t, container, t.read(index))):
@@ -57,7 +67,7 @@ def get_item(t: Tracer, container: v.Value, index: v.Value) -> v.Value:
 def set_item(t: Tracer, container: v.Value, index: v.Value, value: v.Value) -> None:
     container = t.read(container)
     if isinstance(container, v.ArrayValue):
-        arrays.set_item(t, container, index, value)
+        arrays.set_item(t, container, _with_arrays_for_long_lists(t, index), value)
     elif not tables.set_item(t, container, index, value):
         _subscript(t, container, "__setitem__", index, value)
 

@@ -53,7 +53,7 @@ class Sizes:
         self._region = region
         self._symbols: dict[str, _Symbol] = {}
         self._counts: Counter[str] = Counter()
-        self._intervals: dict[SymCall, tuple[int, int]] = {}
+        self._intervals: dict[Sym | SymCall, tuple[int, int]] = {}
         self._orders: dict[Factor, tuple[bool, int, int]] = {}
         self._steps_left = 0
 
@@ -184,6 +184,11 @@ class Sizes:
         """Return constant bounds, by interval arithmetic."""
         if isinstance(dim, int):
             return dim, dim
+        if dim not in self._intervals:
+            self._intervals[dim] = self._sum_interval(dim)
+        return self._intervals[dim]
+
+    def _sum_interval(self, dim: Sym) -> tuple[int, int]:
         low = high = 0
         for factors, coefficient in dim.terms:
             ends = (coefficient, coefficient)
@@ -215,13 +220,15 @@ class Sizes:
         return min(a + c, 0), max(b, d)
 
     def _is_known(self, dim: Dim) -> bool:
+        if self.interval(dim)[0] >= 0:
+            return True
         region: Region | None = self._region()
         offset = constant_term(dim)
         while region is not None:
             if region.facts and region.facts.get(dim - offset, -offset - 1) + offset >= 0:
                 return True
             region = region.parent
-        return self.interval(dim)[0] >= 0
+        return False
 
     def _elimination_order(self, factor: Factor) -> tuple[bool, int, int]:
         """Return a sort key under which proofs remove unbacked and newer factors first."""
