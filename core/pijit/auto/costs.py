@@ -11,6 +11,8 @@ STEP = 8_000
 GRAPH = 25_000_000
 """Any graph, besides its nodes."""
 NODE = 400_000
+OPTIMIZING_LOOPS, OPTIMIZED_NODE = 20_000_000, 600_000
+"""What LLVM's passes add for a graph with a tight loop, and for each of its nodes."""
 BREAK_SITE = 60_000_000
 """The further captures and graphs that one break leads to."""
 NODES_PER_OPERATION = 1.3

@@ -97,6 +97,8 @@ class NativeBackend(Struct, frozen=True):
     """Compiles the encoded program to machine code for this CPU."""
 
     target: Target
+    is_hasty: bool = False
+    """Whether its graphs are expected to run for less time than optimizing their loops takes."""
 
     def compile(
         self, graph: Graph, is_recorded: bool = False, listener: Listener | None = None
@@ -111,9 +113,8 @@ class NativeBackend(Struct, frozen=True):
         lowering = lower(optimized, self.target, clock)
         _, at_risk = written_inputs(optimized, has_check)
         unbounded = unbounded_nodes(lowering.fused.graph)
-        run = clock.time(
-            "codegen", NativeFunction, lowering.encoded, at_risk, is_recorded, unbounded, listener
-        )
+        how = at_risk, is_recorded, unbounded, listener, self.is_hasty
+        run = clock.time("codegen", NativeFunction, lowering.encoded, *how)
         transaction = run.quickest(abandon_if_failed) or abandoning(run)
         transaction = undoing_draws(optimized, transaction, Abandoned)
         return CompiledGraph(

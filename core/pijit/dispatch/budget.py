@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pijit.auto import costs
+from pijit.backends.protocol import Backend
 from pijit.capture.frame import ENTRY, Capture
-from pijit.dispatch.cache import ResumePoint
+from pijit.dispatch.cache import CacheEntry, ResumePoint
 from pijit.ir import ops, work
 from pijit.ir.graph import Graph
 
@@ -118,6 +119,13 @@ class Budget:
         if captured.stop is None:
             self._quick_gain = max(self._quick_gain, gain)
         return gain
+
+    def backend_for(self, usual: Backend, graph: Graph) -> Backend:
+        """Return the backend that is to compile a graph which has been admitted."""
+        return usual
+
+    def note_entry(self, entry: CacheEntry) -> None:
+        """Hear of a new entry."""
 
     def note_long_capture(self) -> None:
         """Note that a capture has gone past ``most_steps``."""

@@ -125,6 +125,9 @@ class CodeCache:
         found = self._points.get(index)
         return found or self._points.setdefault(index, ResumePoint(self.code, index))
 
+    def points(self) -> list[ResumePoint]:
+        return [self.entry, *self._points.values()]
+
     @cached_property
     def _binder_code(self) -> types.CodeType:
         """Code with the same signature, which returns a list of its parameters."""

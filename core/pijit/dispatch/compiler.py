@@ -7,7 +7,7 @@ import threading
 import time
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from pijit.capture.tracer import TooManySteps
 from pijit.dispatch import budget, debugging, observer, stack
 from pijit.dispatch.break_text import format_break
 from pijit.dispatch.budget import Budget, Declined, Unlimited
-from pijit.dispatch.cache import CacheEntry, FrameState, ResumePoint
+from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint
 from pijit.dispatch.coverage import TracedLines, is_measuring_coverage
 from pijit.dispatch.exits import Handover, WatchedEntry
 from pijit.dispatch.floats.runner import FloatRunner
@@ -207,6 +207,13 @@ class Compiler:
                 point.dead_count += len(dead)
                 self.entries = [x for x in self.entries if x not in dead]
 
+    def drop(self, cache: CodeCache, dropped: Collection[CacheEntry]) -> None:
+        """Drop some entries, so that they are compiled again when they are next needed."""
+        with locks.COMPILER:
+            for point in cache.points():
+                point.set_entries(x for x in point.entries if x not in dropped)
+            self.entries = [x for x in self.entries if x not in dropped]
+
     def _evict(self, point: ResumePoint) -> bool:
         """Drop the oldest entry if it belongs to an earlier copy. Return whether it was."""
         *kept, oldest = point.entries
@@ -270,7 +277,8 @@ class Compiler:
         else:
             counts = VisitCounts(captured.visits, prelude.graph) if captured.visits else None
             floats = FloatRunner(prelude.graph, captured.numpy_calls, self, counts)
-            graph = floats.compile(self.backend, is_recorded=watching is not None)
+            backend = self.budget.backend_for(self.backend, prelude.graph)
+            graph = floats.compile(backend, is_recorded=watching is not None)
             runner = floats.runner(self.runner(frame, dynamism, graph, floats.listener))
             runner = counts.counting(runner) if counts else runner
             run = prelude.link(runner, self.nesting, graph.make_shortcut, on_death)
@@ -298,6 +306,7 @@ class Compiler:
         if self.options.dynamic is not False:
             point.layouts = {**point.layouts, **captured.layouts}
         self.entries.append(entry)
+        self.budget.note_entry(entry)
         point.set_entries((entry, *point.entries))
         return entry
 

@@ -15,6 +15,7 @@ from pijit.auto.monitor import Monitor
 from pijit.auto.outlining import CannotOutline, Outline, end_of
 from pijit.auto.regions import Cells, LoopEnd, Region
 from pijit.auto.trips import TripGate
+from pijit.backends.protocol import Backend
 from pijit.backends.transaction import CompilerError
 from pijit.capture.bytecode.decoder import decode
 from pijit.capture.bytecode.instructions import NULL
@@ -25,10 +26,12 @@ from pijit.capture.model.exits import resumed_iterator
 from pijit.capture.protocols.callers import frame_may_be_read
 from pijit.dispatch import budget, observer, options, stack
 from pijit.dispatch.budget import Budget, Declined
-from pijit.dispatch.cache import CodeCache, FrameState, ResumePoint
+from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint
 from pijit.dispatch.compiler import Compiler
 from pijit.dispatch.dispatcher import NOT_NOW, Dispatcher, why_plain
+from pijit.dispatch.haste import Haste
 from pijit.dispatch.options import Options
+from pijit.ir.graph import Graph
 from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 
 _SHARE_FOR_CAPTURE, _FREE_STEPS = 0.2, 5000
@@ -49,6 +52,9 @@ class _FirstLook(Budget):
     def __init__(self, monitor: Monitor, region: Region) -> None:
         super().__init__()
         self._monitor, self._region = monitor, region
+        self.haste = Haste()
+        self.coming_trips = 0
+        """For a loop, the most trips that are left."""
 
     def admit(self, captured: Capture) -> int:
         region = self._region
@@ -61,6 +67,15 @@ class _FirstLook(Budget):
             self._monitor.plan_again(region)
             raise Declined(region.refusal)
         return super().admit(captured)
+
+    def backend_for(self, usual: Backend, graph: Graph) -> Backend:
+        region, plan = self._region, self._monitor.new_plan()
+        totals = plan.totals(region)
+        runs = max(self.allowance / max(plan.saving(region), 1), self.coming_trips)
+        return self.haste.backend_for(usual, graph, totals.plain - totals.saving, runs)
+
+    def note_entry(self, entry: CacheEntry) -> None:
+        self.haste.note(entry)
 
     def allows(self, point: ResumePoint, calls: int) -> bool:
         region = self._region
@@ -144,6 +159,13 @@ class _Promoted:
             cache.entry.changing |= scalars
             cache.entry.layouts = {**region.variation.layouts, **cache.entry.layouts}
 
+    def end_haste(self, cache: CodeCache) -> None:
+        """Drop the hasty compiles, so that careful ones take their place."""
+        haste = self.budget.haste
+        dropped, haste.entries, haste.is_allowed = haste.entries, [], False
+        self.compiler.drop(cache, dropped)
+        self.budget.allowance += sum(budget.compile_cost(each.capture) for each in dropped)
+
     def withdraw(self, refusal: str = "") -> None:
         if refusal and not self.region.refusal:
             self.region.refusal, _, self.region.hint = refusal.partition(". Hint: ")
@@ -189,6 +211,8 @@ class PromotedFunction(_Promoted):
             return False
         if not region.compiled_runs and not self.is_ready(FrameState(cache.entry, function, args)):
             return False
+        if self.budget.haste.entries and self.budget.haste.is_over(1):
+            self.end_haste(cache)
         dispatcher, call = self.dispatcher, None
         if watching := observer.current:
             call = watching.begin_call(self.compiler)
@@ -255,6 +279,11 @@ class _PromotedLoop(_Promoted):
         if (cache := self.cache_of(function)) is None:
             return False
         cache.code.is_a_long_loop = True
+        # A loop is one call, which nothing can take back.
+        trips = gate.remaining if gate else None
+        if trips is None or (self.budget.haste.entries and self.budget.haste.is_over(trips)):
+            self.end_haste(cache)
+        self.budget.coming_trips = trips or 0
         at, state = state_at_head(function, variables, gate)
         if not self.is_ready(FrameState(cache.point(at), function, state)):
             return False

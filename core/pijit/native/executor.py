@@ -57,7 +57,7 @@ class NativeFunction:
     ``at_risk`` has the inputs that a failed call should leave as they were. ``is_listed`` says that
     ``assembly`` will be asked for. ``unbounded`` has the nodes whose arrays may be too large for
     memory, so that an input that is written before them is at risk too. ``listener`` hears of
-    floating-point errors, and a call that it fails is undone.
+    floating-point errors, and a call that it fails is undone. ``is_hasty`` spares LLVM's passes.
     """
 
     make_shortcut = staticmethod(calls.shortcut)
@@ -69,10 +69,13 @@ class NativeFunction:
         is_listed: bool = False,
         unbounded: Collection[int] = (),
         listener: Listener | None = None,
+        is_hasty: bool = False,
     ) -> None:
         module = self.module = decode(encoded)
         kernels = self._kernels = KernelCode(is_listed)
-        program = ControlProgram(module, at_risk, unbounded, listener, kernels.add)
+        program = ControlProgram(module, at_risk, unbounded, listener, kernels.add, is_hasty)
+        self.is_hasty = program.is_hasty
+        """Whether it has a tight loop that was left unoptimized."""
         kernels.compile_the_rest()
         self.undone = program.undone
         """The inputs that a failed call puts back as they were."""
@@ -84,7 +87,7 @@ class NativeFunction:
         """By kernel, its function in the IR and the assembly. One that is only inline has none."""
         self._control_text = program.text
         library = self._library = compiler.Library(
-            program.text, [ENTRY, SIZES], None, program.is_optimized, program.level, is_listed
+            program.text, [ENTRY, SIZES], None, program.runs_passes, program.level, is_listed
         )
         instances = [instantiate(each.function, {}, stitched=False) for each in launcher.graphs]
         self.pool, addresses = shared_pool(), kernels.link()

@@ -84,6 +84,7 @@ class ControlProgram:
         unbounded: Collection[int] = (),
         listener: Listener | None = None,
         on_kernel: OnKernel = lambda name, kernel: None,
+        is_hasty: bool = False,
     ) -> None:
         module, short_of_memory = reserve_early(module, unbounded)
         self.undone = frozenset([*at_risk, *short_of_memory])
@@ -105,7 +106,9 @@ class ControlProgram:
         loops = (step for step in control.walk(module.steps) if isinstance(step, control.Loop))
         self._tight = {id(loop) for loop in loops if effort.is_tight(module, loop)}
         self.is_optimized = bool(self._tight)
-        """Whether LLVM's passes should run on ``text``."""
+        """Whether ``text`` is written for LLVM's passes."""
+        self.is_hasty = is_hasty and self.is_optimized
+        self.runs_passes = self.is_optimized and not is_hasty
         self.level = 2 if self.is_optimized else 0
         """The effort that should go into choosing its instructions and registers."""
         scalars = ((s, each) for s, each in enumerate(module.buffers) if each.role is Role.SCALAR)
@@ -125,6 +128,8 @@ class ControlProgram:
         with self._weighing(module.steps):
             self._steps(module.steps, self._begin())
         self.services.end()
+        if self.is_hasty:
+            self.level = 0
         self.shape_arguments: list[int] = []
         """For each output that a call starts with, the argument where ``SIZES`` puts its shape."""
         functions = [*self._entry(), self._sizes(), *self.code.definitions.values()]
@@ -132,6 +137,8 @@ class ControlProgram:
 
     @property
     def _effort_in_words(self) -> str:
+        if self.is_hasty:
+            return "The control program should run only briefly, so its loops are not optimized."
         if self.is_optimized:
             return "The control program has a tight loop, so LLVM's passes run on it."
         if self.level:
