@@ -85,7 +85,9 @@ class Plan:
         for loop in region.loops:
             if loop.estimate:
                 if loop.is_watched and region.is_watched and not loop.compiled_runs:
-                    loop.per_parent = loop.count / runs
+                    # The run that is still going on counts as a whole one.
+                    whole_runs = max(runs, loop.entries) if loop.remaining else runs
+                    loop.per_parent = (loop.count + loop.remaining) / whole_runs
                 parts.append(Part(loop, loop.per_parent, 1))
         for code, shares in region.estimate.callees.items():
             if (callee := self._functions.get(code)) and callee.estimate:
@@ -215,6 +217,6 @@ class Plan:
         future = self._expected_runs(best)  # A callee of one of them may have few calls left.
         gains = {x: self._gain(x, future[x]) for x in best if not x.compiled_runs}
         gains = {region: gain for region, gain in gains.items() if gain > 0}
-        if sum(gains.values()) <= _MARGIN * start_cost:
+        if sum(gains.values()) <= start_cost:
             return {}
         return {region: gain / _MARGIN + self.cost(region) for region, gain in gains.items()}

@@ -11,8 +11,10 @@ from pijit.backends.protocol import Backend
 from pijit.dispatch.cache import CacheEntry
 from pijit.ir.graph import Graph
 
+_LOSS = 0.04
+"""What hasty code takes more than careful code, as a share of plain Python's time."""
 _BETWEEN_LOOKS = 200_000
-"""Nanoseconds of compiled code, beside which reading its counts costs little."""
+"""Nanoseconds of that loss, beside which reading its counts costs little."""
 
 
 def _optimizing_cost(graph: Graph) -> int:
@@ -32,13 +34,13 @@ class Haste:
     def __init__(self) -> None:
         self.is_allowed = True
         self.entries: list[CacheEntry] = []
-        self._each = self._runs = self._next_look = self._spared = 0.0
+        self._loss = self._runs = self._next_look = self._spared = 0.0
         self._first_trips: dict[CacheEntry, float] = {}
 
-    def backend_for(self, usual: Backend, graph: Graph, each: float, runs: float) -> Backend:
-        """Return the backend for a graph that is expected to run so often, for so long each time."""
-        self._each = max(each, 1)
-        is_brief = self.is_allowed and each * runs < _optimizing_cost(graph)
+    def backend_for(self, usual: Backend, graph: Graph, plain: float, runs: float) -> Backend:
+        """Return the backend for a graph, given a plain run's time and how many are expected."""
+        self._loss = max(_LOSS * plain, 1)
+        is_brief = self.is_allowed and self._loss * runs < _optimizing_cost(graph)
         return replace(usual, is_hasty=True) if is_brief and type(usual) is NativeBackend else usual
 
     def note(self, entry: CacheEntry) -> None:
@@ -52,9 +54,9 @@ class Haste:
         self._runs += coming
         if self._runs < self._next_look:
             return False
-        self._next_look = self._runs + _BETWEEN_LOOKS / self._each
+        self._next_look = self._runs + _BETWEEN_LOOKS / self._loss
         # All the other stages run again too, which takes about as long as the passes.
-        return self._each * self._runs * self._growth() > 2 * self._spared
+        return self._loss * self._runs * self._growth() > 2 * self._spared
 
     def _growth(self) -> float:
         """Return how many times as many trips the calls make as those that were estimated."""

@@ -70,9 +70,8 @@ class _FirstLook(Budget):
 
     def backend_for(self, usual: Backend, graph: Graph) -> Backend:
         region, plan = self._region, self._monitor.new_plan()
-        totals = plan.totals(region)
         runs = max(self.allowance / max(plan.saving(region), 1), self.coming_trips)
-        return self.haste.backend_for(usual, graph, totals.plain - totals.saving, runs)
+        return self.haste.backend_for(usual, graph, plan.totals(region).plain, runs)
 
     def note_entry(self, entry: CacheEntry) -> None:
         self.haste.note(entry)

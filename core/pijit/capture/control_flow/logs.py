@@ -32,6 +32,8 @@ from pijit.ir.types import TensorType
 MAX_PENDING = 256
 FEW_ARRAYS = 16
 """A loop that only collects this many arrays is unrolled, so that none has to be copied."""
+FEW_SMALL_ARRAYS, SMALL_ARRAY = 8, 2048
+"""The same where copies cost little, and a long body would take long to compile so many times."""
 
 
 def store_items(sequence: list[Any], pairs: Iterable[tuple[int, Any]]) -> None:
@@ -377,8 +379,11 @@ def _same_key(*pairs: v.Value) -> bool:
 
 
 def _unroll_if_short(t: Tracer, loop: SpeculationScope, entry: v.Value) -> None:
-    has_array = any(x.cls is np.ndarray for x in tensors_in([entry]))
-    if has_array and isinstance(loop.trips, int) and loop.trips <= FEW_ARRAYS:
+    arrays = [x for x in tensors_in([entry]) if x.cls is np.ndarray]
+    sizes = [x.tensor.type.size for x in arrays if isinstance(x, v.ArrayValue)]
+    are_small = all(isinstance(size, int) and size < SMALL_ARRAY for size in sizes)
+    most = FEW_SMALL_ARRAYS if are_small and loop.has_long_body else FEW_ARRAYS
+    if arrays and isinstance(loop.trips, int) and loop.trips <= most:
         raise t.plans.refuse(loop.point, "it is short, and collects arrays", False)
 
 

@@ -34,6 +34,9 @@ class RegionExit(NamedTuple):
     """The progress of those on the stack, or None where that depends on the path."""
 
 
+LONG_BODY = 60
+
+
 @dataclass(eq=False)
 class FrameSnapshot(v.Value):
     """A frame at one of ``exits``. ``values`` are its slots, the cells, its result and its stack.
@@ -157,6 +160,11 @@ class SpeculationScope:
         for index, (_, depth, _) in exits.items():
             live |= self.mask(index) & ((1 << (self.result + 1 + depth)) - 1)
         return live
+
+    @property
+    def has_long_body(self) -> bool:
+        """Whether this loop has so many instructions that each unrolled trip is slow to compile."""
+        return len(self.frame.flow.loops[self.point.origin].body) > LONG_BODY
 
     def save(self, result: v.Value | None = None) -> FrameSnapshot:
         frame = self.frame

@@ -18,6 +18,8 @@ WORK_TO_HIDE_A_STEP = 2000
 """Element operations beside which one unoptimized step, or one operand of a call, does not show."""
 WORK_TO_HIDE_A_TRIP = 500
 """The same for one trip of a loop over elements, such as the one that fills an array with draws."""
+MOST_HASTY_WORK = 1000
+"""Element operations that take no more than a tenth of a microsecond, even unoptimized."""
 WORK_OF_A_HOST_OP = 100_000
 """The element operations that would fit in the time of a request to Python."""
 
@@ -52,6 +54,12 @@ def is_tight(module: Module, loop: control.Loop) -> bool:
     return least_work(module, loop.body) < WORK_TO_HIDE_A_STEP * count
 
 
-def is_worth_inlining(operation: Operation) -> bool:
-    """Return whether a kernel may be too small to hide the cost of a call."""
+def is_worth_inlining(operation: Operation, is_hasty: bool) -> bool:
+    """Return whether a kernel may be too small to hide the cost of a call.
+
+    In a hasty compile, only kernels that are called get good code.
+    """
+    if is_hasty:
+        work = work_of(operation.program)
+        return isinstance(work, int) and work <= MOST_HASTY_WORK
     return _known_work(operation) < WORK_TO_HIDE_A_STEP * len(operation.operands)

@@ -69,6 +69,7 @@ class Launcher:
         """By name. They are a module of their own, which sees no passes."""
         self.may_inline = False
         """Whether the code that is being emitted is in a tight loop."""
+        self.is_hasty = False
         self.graphs: list[TaskGraph] = []
 
     def run(self, number: int, indices: IndexEmitter, depth: int) -> None:
@@ -108,7 +109,8 @@ class Launcher:
             return
         for operation, own in zip(part.operations, works, strict=True):
             if depth and operation.program.tasks == 1:
-                if self.may_inline and len(works) <= MAX_INLINED and is_worth_inlining(operation):
+                may_inline = self.may_inline and len(works) <= MAX_INLINED
+                if may_inline and is_worth_inlining(operation, self.is_hasty):
                     self._run_inline(operation, indices)
                 else:
                     self._call(operation, indices)

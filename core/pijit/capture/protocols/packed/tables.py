@@ -116,6 +116,9 @@ def _unroll_if_short(t: Tracer, container: Container, index: v.Value) -> None:
     if all(isinstance(x.trips, int) and x.trips <= short for x in loops.values()):
         for scope in reversed(t.open_regions):
             if scope.point.is_loop and scope.region in loops:
+                is_costly = scope.has_long_body and short == SHORT_FOR_ARRAYS
+                if is_costly and isinstance(scope.trips, int) and scope.trips > SHORT_FOR_NUMBERS:
+                    return
                 raise t.plans.refuse(scope.point, "it is short, and indexes a list", False)
 
 

@@ -1,0 +1,80 @@
+"""What keeps a capture from tracing a function again, or from tracing a body many times."""
+
+import numpy as np
+import pytest
+
+import pijit
+from pijit.capture import frame
+from pijit.ir import ops
+
+
+def graph_of(jitted):
+    (entry,) = jitted._dispatcher.compiler.entries
+    return entry.graph.captured
+
+
+def resample(points, weights):
+    picked, at = [], 0
+    for i in range(len(weights)):
+        while weights[at] < i / len(weights):
+            at += 1
+        picked.append(at)
+    marks = np.zeros(points.shape)
+    marks[1, picked] = 1
+    return points[:, picked], marks
+
+
+def test_a_list_that_a_loop_fills_can_be_one_index_among_others():
+    points, weights = np.arange(200.0).reshape(2, 100), np.linspace(0, 1, 100) ** 2
+    jitted = pijit.jit(resample, fullgraph=True)
+    for got, expected in zip(jitted(points, weights), resample(points, weights), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+        assert got.strides == expected.strides
+    assert sum(node.op in ops.LOOPS for node in graph_of(jitted).walk()) == 2
+
+
+def test_an_empty_list_is_still_an_index_of_nothing():
+    def above(x, least):
+        picked = []
+        for i in range(x.shape[1]):
+            if x[0, i] > least:
+                picked.append(i)
+        return x[:, picked]
+
+    x, jitted = np.arange(60.0).reshape(2, 30), pijit.jit(above)
+    for least in (np.float64(20), np.float64(99)):
+        np.testing.assert_array_equal(jitted(x, least), above(x, least), strict=True)
+    assert jitted.stats.breaks == 0
+
+
+@pytest.mark.skipif("sys.version_info >= (3, 14)", reason="a while has only one test there")
+def test_a_while_on_data_is_traced_in_one_attempt(monkeypatch):
+    def halve(x):
+        while x.sum() > 1:
+            x = x / 2
+        return x
+
+    attempts, attempt = [], frame.CaptureRequest.attempt
+    monkeypatch.setattr(
+        frame.CaptureRequest, "attempt", lambda *args: attempts.append(1) or attempt(*args)
+    )
+    assert np.array_equal(pijit.jit(halve, fullgraph=True)(np.ones(9)), halve(np.ones(9)))
+    assert len(attempts) == 1
+
+
+def recurrent(w, items, h):
+    states = {-1: h}
+    for t in range(len(items)):
+        gate = 1 / (1 + np.exp(-(w @ states[t - 1] + items[t])))
+        fresh = np.tanh(w.T @ (gate * states[t - 1]) - items[t])
+        states[t] = gate * fresh + (1 - gate) * states[t - 1]
+    return states[len(items) - 1] + states[3]
+
+
+@pytest.mark.parametrize(("trips", "loops"), [(8, 0), (12, 1)])
+def test_a_long_body_is_unrolled_for_fewer_trips(trips, loops):
+    rng = np.random.default_rng(0)
+    args = rng.normal(size=(5, 5)), list(rng.normal(size=(trips, 5))), np.ones(5)
+    jitted = pijit.jit(recurrent, fullgraph=True, backend="numpy")
+    np.testing.assert_allclose(jitted(*args), recurrent(*args), rtol=1e-12)
+    assert sum(node.op in ops.LOOPS for node in graph_of(jitted).walk()) == loops
