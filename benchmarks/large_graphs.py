@@ -4,6 +4,7 @@ Usage: python benchmarks/large_graphs.py [--ops N ...] [--only SHAPE ...] [--way
 """
 
 import argparse
+import gc
 import os
 import tempfile
 import time
@@ -36,7 +37,10 @@ SHAPES: dict[str, tuple[int, str, str, str]] = {
     "columns": (5, "out = out.T.copy()", "out[:, {k}] = out[:, {k} - 1] + 1", "out"),
 }
 """The ops of a statement, and a function's first line, repeated statement and result."""
-WAYS = ("numpy", "sim", "native", "numpy+record", "sim+record", "native+record", "text+json")
+WAYS = (
+    *("numpy", "sim", "native", "native+warm"),
+    *("numpy+record", "sim+record", "native+record", "text+json"),
+)
 
 
 def program(shape: str, ops: int) -> tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]:
@@ -66,16 +70,19 @@ def measure(shape: str, ops: int, way: str) -> tuple[int, float]:
     jitted = pijit.jit(function, fullgraph=True, backend="numpy" if extra == "json" else backend)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PIJIT_CACHE_DIR"] = folder
-        start = time.process_time()
+        if extra == "warm":
+            pijit.jit(function, fullgraph=True)(*make_args())
+        gc.collect()  # Otherwise an earlier compile's kernels would serve.
+        start = time.perf_counter()
         if extra == "record":
             with pijit.record(f"{folder}/run.pijit"):
                 result = jitted(*make_args())
         else:
             result = jitted(*make_args())
         if extra == "json":
-            start = time.process_time()
+            start = time.perf_counter()
             _round_trips(_captured(jitted))
-        seconds = time.process_time() - start
+        seconds = time.perf_counter() - start
     np.testing.assert_allclose(result, function(*make_args()), rtol=1e-9)
     assert not jitted.stats.fallbacks
     return sum(1 for _ in _captured(jitted).walk()), seconds
@@ -90,14 +97,17 @@ def main() -> None:
     os.environ["PIJIT_STRICT"] = "1"
     for way in options.ways:  # Imports and LLVM's start are not to be counted.
         measure("chain", 50, way)
-    print("CPU seconds at each size, and the growth of the time for an op\n")
+    print("Milliseconds for an op at each size, and their growth\n")
     print(f"| shape | ops | {' | '.join(options.ways)} |\n{'|---' * (len(options.ways) + 2)}|")
     for shape in options.only:
         cells = []
         for way in options.ways:
             sizes, times = zip(*(measure(shape, ops, way) for ops in options.ops), strict=True)
             growth = times[-1] / times[0] * sizes[0] / sizes[-1]
-            cells.append(f"{', '.join(f'{each:.2f}' for each in times)} (×{growth:.1f})")
+            each = (
+                f"{1e3 * seconds / size:.2f}" for size, seconds in zip(sizes, times, strict=True)
+            )
+            cells.append(f"{', '.join(each)} (×{growth:.1f})")
         print(f"| {shape} | {', '.join(map(str, sizes))} | {' | '.join(cells)} |", flush=True)
 
 

@@ -67,6 +67,7 @@ def recurrent(w, items, h):
     for t in range(len(items)):
         gate = 1 / (1 + np.exp(-(w @ states[t - 1] + items[t])))
         fresh = np.tanh(w.T @ (gate * states[t - 1]) - items[t])
+        fresh = np.where(fresh > 0, fresh, 0.1 * fresh) / np.sqrt(1 + gate * gate)
         states[t] = gate * fresh + (1 - gate) * states[t - 1]
     return states[len(items) - 1] + states[3]
 

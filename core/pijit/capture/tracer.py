@@ -52,6 +52,9 @@ class OpenRegion(Scope, Protocol):
     trips: Dim | None
     safepoint: ExitPoint | None
 
+    @property
+    def has_long_body(self) -> bool: ...
+
 
 class Exits(Protocol):
     """Adds exits and safepoints to the graph. ``codegen.exits`` describes the methods."""

@@ -13,7 +13,7 @@ from pijit.ir.graph import Graph
 
 _LOSS = 0.04
 """What hasty code takes more than careful code, as a share of plain Python's time."""
-_BETWEEN_LOOKS = 200_000
+_BETWEEN_LOOKS = 5_000
 """Nanoseconds of that loss, beside which reading its counts costs little."""
 
 

@@ -15,6 +15,7 @@ from pijit.ir.types import BOOL, DTYPES, INT64, DType
 from pijit.native.kernels.plan import LoopPlan
 from pijit.native.kernels.terms import FIRST_TRUE, Term
 from pijit.native.llvm.builder import FunctionBuilder, Index, LLVMValue
+from pijit.native.llvm.features import has_fused_multiply_add
 from pijit.native.math.elementwise import apply, cast
 from pijit.native.math.indices import IndexEmitter
 
@@ -151,8 +152,11 @@ class _UnorderedSum(Accumulator):
     block = PRODUCT_BLOCK
 
     def join(self, total: LLVMValue, other: LLVMValue) -> LLVMValue:
-        """Add, letting LLVM fuse this with a product that is marked in the same way."""
-        return total.binary("fadd contract", other)
+        """Add, in one rounding with a product. LLVM's own choice would depend on its effort."""
+        factors = total.code.factors.get(other.name)
+        if factors and has_fused_multiply_add():
+            return factors[0].intrinsic("fma", factors[1], total)
+        return total + other
 
 
 class _NarrowSum(Accumulator):

@@ -226,7 +226,9 @@ class TermEmitter:
             return self._gather(term, scope)
         operands = [scope.values[operand].widen(lanes) for operand in term.operands]
         if term.may_fuse:
-            return operands[0].binary("fmul contract", operands[1])
+            product = operands[0] * operands[1]
+            self.code.factors[product.name] = operands[0], operands[1]
+            return product
         if term.opcode == ops.CAST.name:
             return cast(operands[0], term.dtype)
         if term.opcode == ops.WHERE.name:

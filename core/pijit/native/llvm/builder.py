@@ -177,6 +177,8 @@ class FunctionBuilder:
         """By floating-point error, a variable to set in place of the processor's flag."""
         self.kept_bits = ""
         """If set, a variable that depends on each scalar which must be computed."""
+        self.factors: dict[str, tuple[LLVMValue, LLVMValue]] = {}
+        """By name, those of each product that a sum may fuse with."""
         self.trips = 0.0
         """How often the bodies of the loops from ``fold`` run, in all. It may be infinite."""
         self._repeats = 1.0
