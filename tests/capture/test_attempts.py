@@ -79,3 +79,19 @@ def test_a_long_body_is_unrolled_for_fewer_trips(trips, loops):
     jitted = pijit.jit(recurrent, fullgraph=True, backend="numpy")
     np.testing.assert_allclose(jitted(*args), recurrent(*args), rtol=1e-12)
     assert sum(node.op in ops.LOOPS for node in graph_of(jitted).walk()) == loops
+
+
+def test_only_the_innermost_levels_of_a_nest_of_short_loops_are_unrolled():
+    def nest(x, out):
+        for a in range(3):
+            for b in range(3):
+                for c in range(2):
+                    for d in range(2):
+                        for e in range(2):
+                            out[a, c] += np.sqrt(x[b, d + e])
+
+    x, got, expected = np.arange(9.0).reshape(3, 3), np.zeros((3, 2)), np.zeros((3, 2))
+    jitted = pijit.jit(nest, fullgraph=True, backend="numpy")
+    jitted(x, got), nest(x, expected)
+    assert np.array_equal(got, expected)
+    assert sum(node.op.name == "sqrt" for node in graph_of(jitted).walk()) == 8

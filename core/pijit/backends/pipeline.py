@@ -1,6 +1,6 @@
 """The three backends, and the stages that they share."""
 
-from functools import cache
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -114,7 +114,7 @@ class NativeBackend(Struct, frozen=True):
         _, at_risk = written_inputs(optimized, has_check)
         unbounded = unbounded_nodes(lowering.fused.graph)
         how = at_risk, is_recorded, unbounded, listener, self.is_hasty
-        run = clock.time("codegen", NativeFunction, lowering.encoded, *how)
+        run = clock.time("codegen", partial(NativeFunction, is_fresh=True), lowering.encoded, *how)
         transaction = run.quickest(abandon_if_failed) or abandoning(run)
         transaction = undoing_draws(optimized, transaction, Abandoned)
         return CompiledGraph(

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pijit.encoding import schema
@@ -13,6 +13,7 @@ from pijit.ir import symbolic
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import DTYPES
 from pijit.program.module import Module
+from pijit.utils.environment import is_set
 
 MAX_DEPTH = 120
 LEAST_ROOM, ROOM_FOR_A_BYTE = 5_000_000, 4
@@ -28,7 +29,7 @@ class EncodedBlock:
         self.tables = schema.LAYOUTS[self.version]
         self._records: dict[tuple[str, int], Any] = {}
         self._strings: dict[int, bytes] = {}
-        self._lists: dict[int, tuple[int, ...]] = {}
+        self._lists: dict[tuple[_Reader, int], tuple[tuple[Any, ...], int]] = {}
         self._unfolded, self._most = 0, max(LEAST_ROOM, ROOM_FOR_A_BYTE * len(data))
         self._depth = 0
         self.expressions: list[Dim] = []
@@ -44,7 +45,7 @@ class EncodedBlock:
 
     def words(self, table: str, index: int, count: int = 1) -> tuple[int, ...]:
         address = self.address(table, index, count)
-        return struct.unpack_from(f"<{len(self.tables[table].fields) * count}q", self.data, address)
+        return _unpacker(len(self.tables[table].fields) * count)(self.data, address)
 
     def record(self, table: str, index: int) -> Any:
         """Return a row as an object of its table's class."""
@@ -56,8 +57,10 @@ class EncodedBlock:
         before, self._depth = self._unfolded, self._depth + 1
         if self._depth > MAX_DEPTH:
             raise EncodingError(f"records hold one another more than {MAX_DEPTH} deep")
-        words, readers = self.words(table, index), _readers(self.version, table)
-        made = TABLES[table].record(**{name: read(self, words[at]) for name, at, read in readers})
+        words, fields = self.words(table, index), {}
+        for name, at, read in _readers(self.version, table):
+            fields[name] = words[at] if read is _as_it_is else read(self, words[at])
+        made = TABLES[table].record(**fields)
         self._depth -= 1
         self._count(1)
         self._records[table, index] = made, self._unfolded - before
@@ -91,11 +94,15 @@ class EncodedBlock:
         return self._bytes(word).decode("utf-8", "surrogatepass")
 
     def _list(self, read: "_Reader", word: int) -> tuple[Any, ...]:
-        if word not in self._lists:
-            self._lists[word] = self.words("lists", *self.words("spans", word))
-        words = self._lists[word]
+        if known := self._lists.get((read, word)):
+            self._count(known[1])
+            return known[0]
+        before, words = self._unfolded, self.words("lists", *self.words("spans", word))
         self._count(len(words) // 4)
-        return tuple([read(self, each) for each in words])
+        items = tuple([read(self, each) for each in words])
+        if self._depth:  # Otherwise each record in it has restarted the count.
+            self._lists[read, word] = items, self._unfolded - before
+        return items
 
     def _expression(self, name: int, left_word: int, right_word: int) -> Dim:
         function, left, right = self._text(name), self._dim(left_word), self._dim(right_word)
@@ -104,10 +111,19 @@ class EncodedBlock:
         return symbolic.symbol(function)
 
 
+@lru_cache(256)
+def _unpacker(words: int) -> Callable[[bytes, int], tuple[int, ...]]:
+    return struct.Struct(f"<{words}q").unpack_from
+
+
+def _as_it_is(block: EncodedBlock, word: int) -> int:
+    return word
+
+
 _Reader = Callable[[EncodedBlock, int], Any]
 """Returns the value that a word stands for."""
 _SCALAR_READERS: dict[Field, _Reader] = {
-    Scalar.INT: lambda _, word: word,
+    Scalar.INT: _as_it_is,
     Scalar.BOOL: lambda _, word: bool(word),
     Scalar.DIM: EncodedBlock._dim,
     Scalar.TEXT: EncodedBlock._text,
@@ -170,11 +186,15 @@ def _read_header(data: bytes) -> tuple[int, dict[str, tuple[int, int]]]:
     return version, directory
 
 
-def decode(data: bytes) -> Module:
-    """Return the verified module in a block, or raise ``EncodingError``."""
+def decode(data: bytes, is_fresh: bool = False) -> Module:
+    """Return the verified module in a block, or raise ``EncodingError``.
+
+    One that ``is_fresh`` from the encoder is verified only in strict mode.
+    """
     try:
         module: Module = EncodedBlock(data).record("module", 0)
-        verify(module)
+        if not is_fresh or is_set("PIJIT_STRICT"):
+            verify(module)
     except EncodingError:
         raise
     except (LookupError, ValueError, ArithmeticError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """Writes a tiled module as bytes. Equal records are stored once, so equal kernels share code."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -23,6 +23,7 @@ class _Encoder:
         self.lists: list[int] = []
         self.data = bytearray()
         self.spans: dict[bytes | tuple[int, ...], int] = {}
+        self.shapes: dict[tuple[Dim, ...], int] = {}
         self.seen: dict[int, int] = {}
 
     def row(self, table: str, *words: int) -> int:
@@ -65,6 +66,12 @@ class _Encoder:
             terms.append(reduce(lambda a, b: self.expression("*", a, b), parts))
         return reduce(lambda a, b: self.expression("+", a, b), terms)
 
+    def dims(self, values: Sequence[Dim]) -> int:
+        """Return the span of a shape or the like. The same few come again and again."""
+        if (values := tuple(values)) not in self.shapes:
+            self.shapes[values] = self.span(tuple(map(self.dim, values)))
+        return self.shapes[values]
+
     def factor(self, factor: Factor) -> int:
         if isinstance(factor, str):
             return self.expression(factor)
@@ -97,6 +104,8 @@ def _writer(kind: Field) -> _Writer:
             return lambda encoder, x: schema.ABSENT if x is None else encoder.record(table, x)
         case OneOf(tables):
             return partial(_write_one_of, tables)
+        case ListOf(Scalar.DIM):
+            return _Encoder.dims
         case ListOf(item):
             write = _writer(item)
             return lambda encoder, items: encoder.span(tuple([write(encoder, x) for x in items]))

@@ -16,6 +16,12 @@ def _box(view: Node) -> _Box:
 
     Any further view of what those slices leave stays inside it.
     """
+    if view.box is None:
+        view.box = _find_box(view)
+    return view.box
+
+
+def _find_box(view: Node) -> _Box:
     chain = []
     while view.op.kind is OpKind.VIEW:
         chain.append(view)
@@ -55,8 +61,9 @@ def _interleave(first: Node, second: Node) -> bool:
 
 def are_apart(first: Node, second: Node) -> bool:
     """Return whether two views of one storage are certain to share no element."""
-    if {_part(first), _part(second)} == {ops.REAL, ops.IMAG} or _interleave(first, second):
-        return True
     a, b = _box(first), _box(second)
-    gaps = (gap for axis in a for gap in (b[axis][0] - a[axis][1], a[axis][0] - b[axis][1]))
-    return any(isinstance(gap, int) and gap >= 0 for gap in gaps)
+    for axis, (start, stop) in a.items():
+        for gap in (b[axis][0] - stop, start - b[axis][1]):
+            if isinstance(gap, int) and gap >= 0:
+                return True
+    return {_part(first), _part(second)} == {ops.REAL, ops.IMAG} or _interleave(first, second)

@@ -79,10 +79,12 @@ class Node:
     _root: Node | None = field(default=None, init=False)
     offset: Dim | None = field(default=None, init=False)
     """Cached by ``windows``. Like ``_root``, it spares each use a walk down a chain of views."""
+    box: dict[int, tuple[Dim, Dim]] | None = field(default=None, init=False)
+    """Cached by fusion, for the same reason."""
 
     def rebind(self, inputs: tuple[Node, ...]) -> None:
         """Replace the operands. Only a region's builder may, for each of its nodes in order."""
-        self.inputs, self._root, self.offset = inputs, None, None
+        self.inputs, self._root, self.offset, self.box = inputs, None, None, None
 
     @property
     def root(self) -> Node:

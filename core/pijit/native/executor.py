@@ -58,6 +58,7 @@ class NativeFunction:
     ``assembly`` will be asked for. ``unbounded`` has the nodes whose arrays may be too large for
     memory, so that an input that is written before them is at risk too. ``listener`` hears of
     floating-point errors, and a call that it fails is undone. ``is_hasty`` spares LLVM's passes.
+    ``is_fresh`` says that this process has just encoded the bytes.
     """
 
     make_shortcut = staticmethod(calls.shortcut)
@@ -70,8 +71,9 @@ class NativeFunction:
         unbounded: Collection[int] = (),
         listener: Listener | None = None,
         is_hasty: bool = False,
+        is_fresh: bool = False,
     ) -> None:
-        module = self.module = decode(encoded)
+        module = self.module = decode(encoded, is_fresh)
         kernels = self._kernels = KernelCode(is_listed)
         program = ControlProgram(module, at_risk, unbounded, listener, kernels.add, is_hasty)
         self.is_hasty = program.is_hasty

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from enum import Enum
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -55,6 +56,11 @@ def valid_part(valid: Dim, offset: Dim, extent: int) -> Dim:
     return call("max", call("min", rest, extent), 0)
 
 
+@lru_cache(256)
+def _long_axes(shape: tuple[int, ...]) -> frozenset[int]:
+    return frozenset(axis for axis, size in enumerate(shape) if size != 1)
+
+
 class RawTensor(Struct, frozen=True):
     """Memory with a shape and signed strides, in elements.
 
@@ -101,7 +107,7 @@ class LogicalTensor(Struct, frozen=True):
     @property
     def axes(self) -> frozenset[int]:
         """The axes that are longer than 1."""
-        return frozenset(axis for axis, size in enumerate(self.shape) if size != 1)
+        return _long_axes(self.shape)
 
     @property
     def has_conflict(self) -> bool:

@@ -41,6 +41,15 @@ class FlowGraph:
         end, numbered = {len(self.instructions)}, enumerate(self.instructions)
         return [sorted(cfg.successors(instr, index) - end) for index, instr in numbered]
 
+    @cached_property
+    def levels(self) -> dict[int, int]:
+        """By its header, the depth of the nest that each loop is the outside of."""
+        levels: dict[int, int] = {}
+        for loop in sorted(self.loops.values(), key=lambda each: len(each.body)):
+            inner = (levels[header] for header in levels if header in loop.body)
+            levels[loop.header] = 1 + max(inner, default=0)
+        return levels
+
     def is_in_loop(self, index: int) -> bool:
         return any(index in loop.body for loop in self.loops.values())
 

@@ -59,7 +59,10 @@ def _loop_head(
             return None
         if not isinstance(iterator, v.IteratorValue):
             return None
-        if iterator.why_unrolled or not ranges.may_roll(t, iterator):
+        is_deep = frame.flow.levels[loop.header] > ranges.UNROLLED_LEVELS
+        if iterator.why_unrolled or not ranges.may_roll(
+            t, iterator, 1 if is_deep else ranges.SHORT
+        ):
             unrolling.check_for(t, frame, loop.header, iterator)
             safepoints.at_unrolled_trip(t)
             return None

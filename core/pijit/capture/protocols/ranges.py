@@ -15,6 +15,8 @@ Bounds = tuple[Dim, Dim, int]
 """The start, stop and step of a range."""
 SHORT = 4
 """A loop of no more trips than this is unrolled, which lets its trips fuse."""
+UNROLLED_LEVELS = 3
+"""That holds for so many levels at the inside of a nest, since their copies multiply."""
 
 
 def counted(
@@ -38,11 +40,11 @@ def counted(
     return made
 
 
-def may_roll(t: Tracer, iterable: v.Value | None) -> bool:
+def may_roll(t: Tracer, iterable: v.Value | None, short: int = SHORT) -> bool:
     """Return whether a loop over this could join the graph, and is long enough to be worth it."""
     if isinstance(iterable, v.IteratorValue) and iterable.bounds:
         count = t.emitter.sizes.trip_count(*iterable.remaining_bounds())
-        return not isinstance(count, int) or (count > 1 and count + iterable.position > SHORT)
+        return not isinstance(count, int) or (count > 1 and count + iterable.position > short)
     if isinstance(iterable, v.Const) and iterable.cls is range:
         return len(iterable.value[: SHORT + 1]) > SHORT
     return isinstance(iterable, v.RangeValue | v.ArrayValue)
