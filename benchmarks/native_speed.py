@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from everyday import EVERYDAY
+from hosted import CHAINS, HOSTED
 from indexed import INDEXED
 from kernels import WORKLOADS
 from loops import PROGRAMS
@@ -24,12 +25,13 @@ SECTIONS: dict[str, tuple[Callable[[Choices], None], Mapping[str, object]]] = {
     "sampling": (programs.sampling, SAMPLING),
     "indexed": (partial(programs.beside_numpy, "Indexed programs", INDEXED), INDEXED),
     "everyday": (partial(programs.beside_numpy, "Everyday programs", EVERYDAY), EVERYDAY),
+    "hosted": (partial(programs.beside_numpy, "Host ops and complex numbers", HOSTED), HOSTED),
     "matmul": (products.matmul, products.PRODUCTS),
     "call": (calls.cached_call, {}),
     "cold": (fresh.first_call, WORKLOADS | PROGRAMS),
-    "memory": (fresh.peak_memory, WORKLOADS | PROGRAMS),
+    "memory": (fresh.peak_memory, WORKLOADS | PROGRAMS | CHAINS),
 }
-ON_REQUEST = ("indexed", "everyday")
+ON_REQUEST = ("indexed", "everyday", "hosted")
 """These sections are long, so they run only when they are named."""
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hosted import CHAINS
 from kernels import WORKLOADS, Array
 from loops import PROGRAMS
 from speed import contenders
@@ -59,7 +60,7 @@ def _any_loop(x: Array) -> float:
 
 def peak_memory(name: str, contender: str) -> dict[str, float]:
     """Measure a large call, after a small one has paid for imports, LLVM and threads."""
-    function, make_args = (WORKLOADS | PROGRAMS)[name]
+    function, make_args = (WORKLOADS | PROGRAMS | CHAINS)[name]
     small, large = (make_args(size, np.random.default_rng(0)) for size in ("small", "large"))
     start = _settled_megabytes()
     if contender == contenders.PIJIT:

@@ -1,5 +1,6 @@
 """Rewrites the table at the end of docs/numpy.md from the tables that the compiler uses."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,18 @@ import pijit.dispatch.jit  # noqa: F401 (loading capture fills PURE)
 from pijit.capture.registry import PURE
 from pijit.emitter.functions.elementwise import is_decomposed
 from pijit.emitter.library import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS
+from pijit.utils.host_names import SIZED_BY_SHAPES
 
 PAGE = Path(__file__).with_name("numpy.md")
 MARK = "<!-- The rest is written by docs/make_numpy_table.py. -->\n"
 COMPILED, HOST_OP, BREAK = STATUSES = ("Compiled", "Host op", "Break")
 MODULES = (np, np.linalg, np.fft, np.lib.stride_tricks)
+HOSTED = {
+    id(getattr(sys.modules[module], name, None))
+    for module, names in SIZED_BY_SHAPES.items()
+    for name in names.split()
+}
+"""Some of these are decomposed, but only into other host ops."""
 
 
 def _function_status(function: Any) -> str:
@@ -22,11 +30,11 @@ def _function_status(function: Any) -> str:
         return COMPILED if id(function) in PURE else BREAK
     if isinstance(function, np.ufunc) and not function.signature:
         return COMPILED if is_decomposed(function) else HOST_OP
-    return COMPILED if entry.decompose else HOST_OP
+    return COMPILED if entry.decompose and id(function) not in HOSTED else HOST_OP
 
 
 def _member_status(name: str) -> str:
-    if name in ("sort", "partition"):  # Each writes back what a host op gives.
+    if name in ("sort", "partition", "argsort"):  # Each comes down to a host op.
         return HOST_OP
     if name in METHODS:
         return COMPILED if METHODS[name].decompose else HOST_OP

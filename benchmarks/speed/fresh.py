@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pijit
+from hosted import CHAINS
 from kernels import WORKLOADS
 from loops import PROGRAMS
 from speed import limits, tables
@@ -64,7 +65,7 @@ def peak_memory(choices: Choices) -> None:
         return
     tables.header("Peak memory", "program", "NumPy, MB", "pijit, MB", "pijit's fixed cost, MB")
     _environment()  # Before the threads, so that it is made once.
-    names = choices.among(WORKLOADS | PROGRAMS)
+    names = choices.among(WORKLOADS | PROGRAMS | CHAINS)
     with ThreadPoolExecutor(limits.threads()) as pool:  # Sharing the machine changes no size.
         for name, (theirs, ours) in zip(names, pool.map(_peaks, names), strict=True):
             fixed = ours["fixed"] - theirs["fixed"]

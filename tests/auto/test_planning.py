@@ -74,7 +74,7 @@ NOTHING_TO_GAIN = {
         """,
     "NumPy runs either way": """
         def work(x):
-            return np.fft.ifft(np.fft.fft(x) * 0.5).real
+            return np.unwrap(np.i0(x) * 0.5)
         x = np.ones(4096)
         for i in range(10_000_000):
             x = work(x)

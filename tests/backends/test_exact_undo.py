@@ -12,7 +12,7 @@ from pijit.ir import host
 
 def then_fail(x):
     """A host op that cannot run before ``x`` is written. The tests replace its function."""
-    return np.linalg.inv(np.eye(2) + 0 * np.abs(x).max())
+    return np.linalg.pinv(np.eye(2) + 0 * np.abs(x).max())
 
 
 def window(x, mask):
@@ -84,9 +84,9 @@ def inputs_of(graph, **arrays):
 
 
 @pytest.fixture
-def replace_inv(monkeypatch):
+def replace_pinv(monkeypatch):
     def replace(function):
-        (name,) = (name for name, each in host.FUNCTIONS.items() if each is np.linalg.inv)
+        (name,) = (name for name, each in host.FUNCTIONS.items() if each is np.linalg.pinv)
         monkeypatch.setitem(host.FUNCTIONS, name, function)
         host.parse_call.cache_clear()
 
@@ -103,7 +103,7 @@ def written_by(program, layout):
 
 @pytest.mark.parametrize("backend", ["native", "sim", "numpy"])
 @pytest.mark.parametrize(("program", "layout"), CASES)
-def test_what_another_thread_wrote_in_mid_call_stays(program, layout, backend, replace_inv):
+def test_what_another_thread_wrote_in_mid_call_stays(program, layout, backend, replace_pinv):
     graph = graph_of(program, LAYOUTS[layout](), dynamic=layout in ("gaps", "bytes")).captured
     run, ours = compile_graph(graph, backend).transaction, written_by(program, layout)
     x, seen = LAYOUTS[layout](), []
@@ -113,7 +113,7 @@ def test_what_another_thread_wrote_in_mid_call_stays(program, layout, backend, r
         x[~ours] += 1
         raise np.linalg.LinAlgError
 
-    replace_inv(write_the_others_and_fail)
+    replace_pinv(write_the_others_and_fail)
     for others in (2, 3):
         with pytest.raises(Abandoned):
             run(*inputs_of(graph, x=x, mask=mask_for(x)))
@@ -122,7 +122,7 @@ def test_what_another_thread_wrote_in_mid_call_stays(program, layout, backend, r
 
 
 @pytest.mark.parametrize("layout", ["small", "large", "gaps"])
-def test_an_earlier_calls_writes_are_forgotten(layout, replace_inv):
+def test_an_earlier_calls_writes_are_forgotten(layout, replace_pinv):
     graph = graph_of(masked, LAYOUTS[layout]()).captured
     run, ours = compile_graph(graph, "native").transaction, written_by(masked, layout)
     run(*inputs_of(graph, x=LAYOUTS[layout](), mask=np.ones_like(ours)))
@@ -132,13 +132,13 @@ def test_an_earlier_calls_writes_are_forgotten(layout, replace_inv):
         x[~ours] = 2
         raise np.linalg.LinAlgError
 
-    replace_inv(write_the_others_and_fail)
+    replace_pinv(write_the_others_and_fail)
     with pytest.raises(Abandoned):
         run(*inputs_of(graph, x=x, mask=mask_for(x)))
     assert np.array_equal(x, np.where(ours, 1, 2))
 
 
-def test_moving_to_native_code_in_mid_call_undoes_only_the_graphs_writes(replace_inv):
+def test_moving_to_native_code_in_mid_call_undoes_only_the_graphs_writes(replace_pinv):
     def program(x, mask):
         x[0] += 1
         total = then_fail(x)
@@ -147,13 +147,13 @@ def test_moving_to_native_code_in_mid_call_undoes_only_the_graphs_writes(replace
         return total
 
     graph = graph_of(program, np.ones((2, 9))).optimized
-    x, inv = np.ones((2, 9)), np.linalg.inv
+    x, pinv = np.ones((2, 9)), np.linalg.pinv
 
     def write_the_others(matrix):
         x[1] += 1
-        return inv(matrix)
+        return pinv(matrix)
 
-    replace_inv(write_the_others)
+    replace_pinv(write_the_others)
     function = TieredFunction(graph, most_ops=50)
     function(*inputs_of(graph, x=x, mask=mask_for(x)))
     assert function.is_compiled and x.tolist() == [[2] * 9, [3] * 9]

@@ -47,7 +47,7 @@ def test_a_loop_around_a_break_stays_compiled_if_its_trips_are_long():
 
 
 def tiny_host_ops(x):
-    return np.sort(x), np.argsort(x)
+    return np.sort(x, kind="heapsort"), np.isreal(x)
 
 
 @pytest.mark.parametrize("options", [{}, {"fullgraph": True}])
@@ -66,13 +66,24 @@ def test_a_function_of_tiny_host_ops_comes_to_run_plain_unless_it_must_be_a_grap
 def test_a_loop_of_tiny_host_ops_is_not_compiled_but_is_explained():
     def sorts(x):
         for _ in range(5000):
-            x = np.sort(x)
+            x = np.sort(x, kind="heapsort")
         return x
 
     jitted, x = pijit.jit(sorts), np.array([3.0, 1.0, 2.0])
     assert [jitted(x).tolist() for _ in range(2)] == [[1.0, 2.0, 3.0]] * 2
     assert (jitted.stats.compiles, jitted.stats.graphs, jitted.stats.fallbacks) == (1, 0, 2)
     assert len(pijit.explain(sorts, x).graphs) == 1
+
+
+def test_a_loop_of_tiny_routines_is_compiled():
+    @pijit.jit
+    def sorts(x):
+        for _ in range(5000):
+            x = np.sort(x)
+        return x
+
+    assert sorts(np.array([3.0, 1.0, 2.0])).tolist() == [1.0, 2.0, 3.0]
+    assert (sorts.stats.graphs, sorts.stats.fallbacks) == (1, 0)
 
 
 def test_recompiles_wait_until_they_have_been_missed_enough(monkeypatch, tmp_path):

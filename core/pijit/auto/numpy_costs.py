@@ -21,6 +21,13 @@ _HOSTED = {
     for module, names in table.items()
     for name in names.split()
 }
+_ROUTINES = _words(
+    """
+    argsort cholesky det eigh eigvalsh fft fft2 fftn histogram ifft ifft2 ifftn interp inv irfft
+    irfft2 irfftn median partition argpartition rfft rfft2 rfftn slogdet solve sort svd
+    """
+)
+"""The host ops whose usual forms native code runs with no Python."""
 _PRODUCTS = _words("dot matmul einsum tensordot inner vdot kron convolve correlate")
 _REDUCTIONS = _words(
     "all amax amin any argmax argmin average count_nonzero max mean min norm prod std sum trace var"
@@ -42,6 +49,7 @@ _BREAKS = _words(
 _SHUFFLES = _words("choice permutation shuffle multivariate_normal")
 _CALL, _WRAPPED_CALL, _COMPILED_CALL = 700, 2500, 40
 """Nanoseconds for a ufunc, for a function with Python code in front, and for either in a graph."""
+_ROUTINE_CALL = 500
 _FLOPS_PER_NANOSECOND = 25
 _SMALL_PRODUCT = 1 << 18
 """Multiplications. A larger product is no faster than in NumPy's BLAS."""
@@ -94,11 +102,18 @@ def _product(operands: list[Numbers]) -> CallCost:
     return CallCost(_CALL + work, compiled, result, 2)
 
 
-def _host_op(module: str, largest: Numbers) -> CallCost:
-    size = largest.size
-    plain = 2 * _WRAPPED_CALL + (0.1 * size**1.5 if module == "numpy.linalg" else 10 * size)
-    result = largest._replace(is_complex=module == "numpy.fft")
-    return CallCost(plain, plain + costs.HOST_OP + 2 * size, result)
+def _host_op(module: str, name: str, largest: Numbers) -> CallCost:
+    size, is_transform = largest.size, module == "numpy.fft"
+    work = 0.1 * size**1.5 if module == "numpy.linalg" else 10 * size
+    plain, result = 2 * _WRAPPED_CALL + work, largest._replace(is_complex=is_transform)
+    if name not in _ROUTINES:
+        return CallCost(plain, plain + costs.HOST_OP, result)
+    share = 1.0
+    if len(largest.shape) > (2 if module == "numpy.linalg" else 1):  # Threads share the rows.
+        share = 0.25 if is_transform and "r" not in name else 0.6
+    elif name in ("interp", "histogram"):
+        share = 0.4
+    return CallCost(plain, _ROUTINE_CALL + share * work, result, 2)
 
 
 def of_call(
@@ -110,7 +125,7 @@ def of_call(
     largest = max(operands, key=lambda each: each.size, default=Numbers())._replace(is_numpy=True)
     size = largest.size
     if (module, name) in _HOSTED:
-        return _host_op(module, largest)
+        return _host_op(module, name, largest)
     if module == "numpy.random":
         if name in _SHUFFLES:
             return CallCost(4 * _WRAPPED_CALL + 10 * size, _CALL + 10 * size, Numbers((), True), 4)

@@ -14,6 +14,7 @@ from pijit.capture.frame import ENTRY, Capture
 from pijit.dispatch.cache import CacheEntry, ResumePoint
 from pijit.ir import ops, work
 from pijit.ir.graph import Graph
+from pijit.ir.routines.forms import has_routine
 
 REASON = "not-worth-it"
 OVERSPENT = (
@@ -43,6 +44,8 @@ _TIMES_THE_LARGEST = 3
 _LEAST_MISSED = 20_000
 """What a refused compile is taken to have missed, if no earlier one says more."""
 _STEP, _GUARD, _ENTRY = 12, 25, 700
+_ROUTINE = 1000
+"""What a host op saves at the least, if it needs no Python."""
 _UNKNOWN_TRIPS = 1000
 _LARGE_ARRAY = 4096
 _FIRST_REST, _LONGEST_REST = 20_000, 5_000_000
@@ -59,10 +62,10 @@ def compile_cost(captured: Capture) -> int:
 
 
 def _saving(graph: Graph, unknown_size: int) -> int:
-    total = 0
+    total, results = 0, graph.results() if any(x.op is ops.HOST for x in graph.nodes) else {}
     for node in graph.nodes:
         if node.op is ops.HOST:
-            total -= costs.HOST_OP
+            total += _ROUTINE if has_routine(node, results) else -costs.HOST_OP
         elif node.op in ops.LOOPS:
             total += work.trips_of(node, _UNKNOWN_TRIPS) * _saving(node.regions[0], unknown_size)
         elif node.regions:

@@ -13,6 +13,7 @@ from pijit.fusion.segments import Segment, outline
 from pijit.fusion.storage_swaps import StorageSwap
 from pijit.ir import draws, ops
 from pijit.ir.graph import Graph, Node, OpKind
+from pijit.ir.routines.forms import has_routine
 from pijit.ir.signature import input_symbols
 from pijit.ir.symbolic import Dim, static, symbols_in
 from pijit.program import control
@@ -21,20 +22,14 @@ from pijit.program.control import Argument, Step
 from pijit.targets import Target
 
 _Item = FusedKernel | Node | StorageSwap
+WORTH_SAVING = 1 << 18
+"""Bytes. A smaller workspace is better kept, since it is aligned and stays in the cache."""
+MOST_COPIED = 1024
+"""Elements. To copy a host op's result of this size is quicker than to give a slot its memory."""
 
 
 def _bytes(node: Node) -> Dim:
     return 0 if node.op is ops.LOG else node.type.size * node.type.dtype.itemsize
-
-
-def _is_brought(storage: Node) -> bool:
-    """Return whether a storage gets its memory from the host op or the branch that makes it."""
-    if storage.op is not ops.RESULT:
-        return False
-    size = storage.type.size
-    return storage.inputs[0].op is not ops.DRAW or (
-        isinstance(size, int) and size > draws.MOST_DRAWN_SINGLY
-    )
 
 
 def _values_in_memory(kernel: FusedKernel) -> list[Node]:
@@ -98,6 +93,24 @@ class _SlotAllocator:
         self.buffers[slot] = replace(old, size=max(static(old.size), size))
         return slot
 
+    def take_over_workspace(self, output: int) -> int:
+        """Move an output that nothing has used to the largest free workspace that fits in it.
+
+        That workspace's earlier values then live in the output's memory, and need none of their
+        own. Return the output's slot.
+        """
+        buffers, room = self.buffers, self.buffers[output].size
+        if buffers[output].late or buffers[output].is_zeroed or not isinstance(room, int):
+            return output
+        sizes = {slot: static(buffers[slot].size) for slot in self.free if not buffers[slot].late}
+        fitting = [slot for slot, size in sizes.items() if WORTH_SAVING <= size <= room]
+        if not fitting:
+            return output
+        slot = max(fitting, key=sizes.__getitem__)
+        buffers[slot], buffers[output] = buffers[output], replace(buffers[slot], size=0)
+        self.free[self.free.index(slot)] = output
+        return slot
+
     def release(self, slot: int) -> None:
         if self.reuses and self.buffers[slot].role is Role.WORKSPACE:
             self.free.append(slot)
@@ -122,7 +135,7 @@ class _Allocator:
         self.known = set(input_symbols([node.type for node in graph.inputs]))
         self.slots = _SlotAllocator(target.reuses_workspaces)
         self.fused = FusedGraph(graph, [], (), refusals, self.slots.buffers, {}, {}, [])
-        self.kernel_count = 0
+        self.kernel_count, self.is_native = 0, target.has_caches
         self.values_of: dict[Node, list[Node]] = {}
         for value, storage in self.storage_of.items():
             self.values_of.setdefault(storage, []).append(value)
@@ -144,10 +157,22 @@ class _Allocator:
         for value in self.values_of[storage]:
             self.fused.homes[value], self.fused.groups[value] = slot, group
 
+    def _is_brought(self, storage: Node) -> bool:
+        """Return whether a storage gets its memory from the host op or the branch that makes it."""
+        if storage.op is not ops.RESULT:
+            return False
+        (owner,), size = storage.inputs, storage.type.size
+        if owner.op is ops.DRAW:
+            return isinstance(size, int) and size > draws.MOST_DRAWN_SINGLY
+        if owner.op is not ops.HOST or not self.is_native or owner.symbols_defined:
+            return True
+        is_copied = isinstance(size, int) and size <= MOST_COPIED
+        return not is_copied and not has_routine(owner, self.results)
+
     def _slot_for(self, storage: Node) -> int:
         if storage.op is ops.CONST:
             return self.slots.add(Role.CONSTANT, storage)
-        late = storage in self.swapped or storage.op is ops.LOG or _is_brought(storage)
+        late = storage in self.swapped or storage.op is ops.LOG or self._is_brought(storage)
         if storage.op is ops.ZEROS and storage not in self.fused.graph.nodes:
             late = True  # Its region may run many times, or never.
         symbols = symbols_in((storage.type.shape, storage.type.strides))
@@ -216,8 +241,13 @@ class _Allocator:
         """Give a storage its slot, and yield a ``Reserve`` if its memory comes at run time."""
         if storage not in self.fused.homes:
             self._assign_slot(storage, self._slot_for(storage))
+        elif (
+            self.is_native
+            and self.slots.buffers[home := self.fused.homes[storage]].role is Role.OUTPUT
+        ):
+            self._assign_slot(storage, self.slots.take_over_workspace(home))
         slot = self.fused.homes[storage]
-        if self.slots.buffers[slot].late and not _is_brought(storage):
+        if self.slots.buffers[slot].late and not self._is_brought(storage):
             yield control.Reserve(storage.id, slot, _bytes(storage))
 
     def _step(self, node: Node | StorageSwap) -> Step:

@@ -8,7 +8,8 @@ never evaluated, and its function must be one that this process has registered.
 import ast
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import lru_cache
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _getter(tree: ast.expr) -> _Getter:
         case ast.Name(id=word) if word in _NAMED_CONSTANTS:
             return lambda _: _NAMED_CONSTANTS[word]
         case ast.Name(id=word) if word[0] == "_" and word[1:].isdecimal():
-            return lambda operands: operands[int(word[1:])]
+            return itemgetter(int(word[1:]))
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             positive = _getter(operand)
             return lambda operands: -positive(operands)
@@ -88,9 +89,31 @@ def _getter(tree: ast.expr) -> _Getter:
     raise IRError(f"not an argument of a host op: {ast.unparse(tree)}")
 
 
+class Call(NamedTuple):
+    """A parsed call. ``args`` and ``kwargs`` have its constants, and ``getters`` give the rest."""
+
+    function: Callable[..., Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    getters: list[tuple[int | str, _Getter]]
+
+    def arguments(self, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        args, kwargs = self.args[:], self.kwargs
+        for key, get in self.getters:
+            if isinstance(key, int):
+                args[key] = get(operands)
+            else:
+                kwargs = {**kwargs, key: get(operands)}
+        return args, kwargs
+
+    def on(self, operands: Sequence[Array]) -> Any:
+        args, kwargs = self.arguments(operands)
+        return self.function(*args, **kwargs)
+
+
 @lru_cache(1024)
-def parse_call(text: str) -> _Getter:
-    """Return a function that makes the call, given the operands."""
+def parse_call(text: str) -> Call:
+    """Return the call that a text spells out."""
     try:
         tree = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -99,11 +122,12 @@ def parse_call(text: str) -> _Getter:
         raise IRError(f"not a call: {text!r}")
     if (function := FUNCTIONS.get(name := ast.unparse(tree.func))) is None:
         raise IRError(f"{name} is not a host function")
-    args = list(map(_getter, tree.args))
-    kwargs = {str(keyword.arg): _getter(keyword.value) for keyword in tree.keywords}
-    return lambda operands: function(
-        *[get(operands) for get in args], **{key: get(operands) for key, get in kwargs.items()}
-    )
+    trees: dict[int | str, ast.expr] = dict(enumerate(tree.args))
+    trees |= {str(keyword.arg): keyword.value for keyword in tree.keywords}
+    args = [getattr(each, "value", None) for each in tree.args]
+    kwargs = {str(each.arg): getattr(each.value, "value", None) for each in tree.keywords}
+    getters = [(key, _getter(x)) for key, x in trees.items() if not isinstance(x, ast.Constant)]
+    return Call(function, args, kwargs, getters)
 
 
 def leaves(result: Any) -> Iterator[Any]:
@@ -113,21 +137,6 @@ def leaves(result: Any) -> Iterator[Any]:
             yield from leaves(item)
     elif result is not None:
         yield result
-
-
-def _needs_no_copy(result: Any, wanted: TensorType, operands: Sequence[Array]) -> bool:
-    """Test quickly for the usual result: a new C-ordered array of the wanted constant shape."""
-    if type(result) is not np.ndarray or wanted.scalar or result.base is not None:
-        return False
-    return (
-        result.shape == wanted.shape
-        and result.dtype == wanted.dtype
-        and result.flags.owndata
-        and result.flags.writeable
-        and result.flags.c_contiguous
-        and wanted.is_c_contiguous
-        and not any(result is each or result is each.base for each in operands)
-    )
 
 
 def run(
@@ -144,16 +153,32 @@ def run(
     """
     if draws.is_draw(call):
         return [draws.run(node, call, operands, types[0].at(symbols))]
-    make_call, name = parse_call(call), call.partition("(")[0]
+    parsed = parse_call(call)
     try:
-        result, tell_listener = listening.call_host(node, make_call, operands)
+        result, tell_listener = listening.call_host(node, parsed.on, operands)
     except Exception as error:
-        raise_if_interrupt(error)
-        raise CheckFailed(f"{name} raises no error", node) from error
+        raise failure(node, call, error) from error
     tell_listener()
-    results = list(leaves(result))
-    if len(results) == len(types) == 1 and _needs_no_copy(results[0], types[0], operands):
-        return results
+    return confirmed(node, call, result, operands, types, defined, symbols)
+
+
+def failure(node: int, call: str, error: Exception) -> CheckFailed:
+    """Return what an exception from a host op's function fails the run with."""
+    raise_if_interrupt(error)
+    return CheckFailed(f"{call.partition('(')[0]} raises no error", node)
+
+
+def confirmed(
+    node: int,
+    call: str,
+    result: Any,
+    operands: Sequence[Array],
+    types: Sequence[TensorType],
+    defined: Sequence[str],
+    symbols: MutableMapping[str, int],
+) -> list[Array]:
+    """Return what a call gave as arrays of ``types``, as ``run`` does."""
+    results, name = list(leaves(result)), call.partition("(")[0]
     arrays = [np.asarray(result) for result in results]
     for array, wanted in zip(arrays, types, strict=False):
         for dim, size in zip(wanted.shape, array.shape, strict=False):

@@ -5,13 +5,13 @@ Compiled code never warns. It tells a ``Listener``, which fails the run if the p
 
 import sys
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from pijit.ir import float_errors
-from pijit.utils.muting import muted
+from pijit.utils.muting import MutedWarning, call_muted, mute_context, muted
 
 T = TypeVar("T")
 Modes = Mapping[int, str]
@@ -78,8 +78,38 @@ def collect_warnings(function: Callable[..., T], *args: Any) -> tuple[T, list[Me
     log = _ErrorLog()
     with muted() as seen, np.errstate(all="log", under="ignore", call=log):
         result = function(*args)
-    log += [Message(text, category, 0, _outside_pijit(module)) for text, category, module in seen]
-    return result, log
+    return result, log + _as_messages(seen)
+
+
+def _as_messages(seen: list[MutedWarning]) -> list[Message]:
+    return [Message(text, category, 0, _outside_pijit(module)) for text, category, module in seen]
+
+
+class WarningCollector:
+    """Makes calls one at a time as ``collect_warnings`` does, in a context that it keeps ready.
+
+    That context starts empty, so that it keeps none of the program's values alive.
+    """
+
+    def __init__(self) -> None:
+        self._state: object = None
+        self._log = _ErrorLog()
+
+    def _prepare(self, buffer_size: int) -> None:
+        np.setbufsize(buffer_size)  # The order of a sum can depend on it.
+        np.errstate(all="log", under="ignore", call=self._log).__enter__()
+        self._seen = mute_context()
+
+    def call(self, function: Callable[..., T], args: Any, kwargs: Any) -> tuple[T, list[Message]]:
+        if (state := error_state()) is not self._state:
+            self._context = Context()
+            self._context.run(self._prepare, np.getbufsize())
+            self._state = state
+        log, seen = self._log, self._seen
+        if log or seen:
+            del log[:], seen[:]
+        result = self._context.run(call_muted, function, args, kwargs)
+        return result, log + _as_messages(seen) if seen else log
 
 
 class _Run:

@@ -26,7 +26,7 @@ from pijit.native.llvm.linking import address, words
 from pijit.native.runtime import calls, frames
 from pijit.native.runtime.frames import CallFrame, IdleFrames
 from pijit.native.runtime.pool import KernelCall, TaskTable, shared_pool
-from pijit.native.runtime.requests import allocator
+from pijit.native.runtime.requests import NOTHING, allocator
 from pijit.native.runtime.timing import RunTimes, TaskLog
 from pijit.program import control
 from pijit.program.buffers import Role
@@ -93,7 +93,9 @@ class NativeFunction:
         )
         instances = [instantiate(each.function, {}, stitched=False) for each in launcher.graphs]
         self.pool, addresses = shared_pool(), kernels.link()
-        library.link(self.pool.imports | program.draws.imports | addresses)
+        library.link(
+            self.pool.imports | program.draws.imports | launcher.routines.imports | addresses
+        )
         self.was_cached = library.was_cached and kernels.was_cached
         """Whether the machine code came from the disk cache."""
         self._entry = _Entry(library.address(ENTRY))
@@ -157,7 +159,7 @@ class NativeFunction:
         signature = words(
             *(0, id(self._idle_frames), id(self), id(self._fail)),
             *(library.address(ENTRY), library.address(SIZES), self._inputs, passed_at, origins_at),
-            *(len(self.module.outputs), outputs_at, released_at, id(frames.NOTHING)),
+            *(len(self.module.outputs), outputs_at, released_at, id(NOTHING)),
         )
         return [signature, *tables]
 

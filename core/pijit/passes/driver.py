@@ -43,10 +43,15 @@ def _written_and_returned(graph: Graph) -> tuple[set[int], set[int]]:
     kinds = OpKind.WRITE, OpKind.CONTROL, OpKind.HOST
     acting = [node for node in graph.walk() if node.op.kind in kinds]
     regions = [graph, *(region for node in acting for region in node.regions)]
-    return (
-        {version.id for node in acting for version in ops.consumed(node)},
-        {node.root.id for region in regions for node in region.outputs},
-    )
+    written = [version for node in acting for version in ops.consumed(node)]
+    returned = [node.root for region in regions for node in region.outputs]
+    return _with_host_ops(written), _with_host_ops(returned)
+
+
+def _with_host_ops(versions: list[Node]) -> set[int]:
+    """Return the ids of some versions, and of the host ops whose results they are."""
+    owners = (each.inputs[0] for each in versions if each.op is ops.RESULT)
+    return {each.id for each in versions} | {each.id for each in owners if each.op is ops.HOST}
 
 
 class Rewriter:

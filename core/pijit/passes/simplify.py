@@ -64,7 +64,8 @@ def _value_written_to(view: Node, rewriter: Rewriter) -> Node | None:
 
 def share_subexpressions(node: Node, rewriter: Rewriter) -> Node | None:
     """Use an earlier node that computes the same thing."""
-    if node.op.kind in (OpKind.WRITE, OpKind.HOST, OpKind.RESULT) or node.regions:
+    owner = node.inputs[0] if node.op is ops.RESULT else node
+    if owner.op.kind is OpKind.WRITE or owner.op is ops.DRAW or owner.regions:
         return None
     if node.op.kind is not OpKind.VIEW and rewriter.is_pinned(node):
         return None

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from pijit.fusion.kernels import FusedGraph
 from pijit.ir import ops
 from pijit.ir.graph import Node, OpKind
+from pijit.ir.routines.forms import has_routine
 from pijit.ir.symbolic import Dim, static, substitute, symbols_in
 from pijit.native.runtime.timing import RunTimes
 from pijit.recording.timeline import origins
@@ -66,9 +67,11 @@ def node_runs(node: Node, times: int, apart: Container[Node] = ()) -> Iterator[t
                 yield from node_runs(inner, times * _trips(node), apart)
 
 
-def _of_node(node: Node) -> events.Kernel:
+def _of_node(node: Node, results: dict[Node, list[Node]]) -> events.Kernel:
     """Return the record of a host op, or of a loop that runs inline with all that is in it."""
-    name = f"{node.op.name} {node.attrs.get('call', '').partition('(')[0]}".strip()
+    is_routine = node.op is ops.HOST and has_routine(node, results)
+    kind = "routine" if is_routine else node.op.name
+    name = f"{kind} {node.attrs.get('call', '').partition('(')[0]}".strip()
     return _kernel([name], dict(node_runs(node, 1)), node.id)
 
 
@@ -79,10 +82,11 @@ def add_measurement(
     kernels = [_kernel([node.op.name for node in own], dict.fromkeys(own, 1)) for own in members]
     spent = [measured.kernel_totals.get(number, 0) for number in range(len(kernels))]
     numbers: dict[int | None, int] = {}
+    results = fused.graph.results() if measured.node_totals else {}
     for node in fused.graph.walk():
         if node.id in measured.node_totals:
             numbers[node.id] = len(kernels)
-            kernels.append(_of_node(node))
+            kernels.append(_of_node(node, results))
             spent.append(measured.node_totals[node.id])
     tasks = [  # Each is a ``Task`` without its optional fields, which would triple the blob.
         (numbers.get(node, kernel), index, thread, start, start, end, ())

@@ -1,6 +1,6 @@
-"""The names of the pure NumPy functions that have no decomposition, by their module.
+"""The names of the pure NumPy functions that are host ops, by their module.
 
-The emitter makes host ops of them. They are here so that reading them imports no compiler.
+They are here so that reading them imports no compiler.
 """
 
 SIZED_BY_SHAPES = {

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 _module: Any = warnings
+_ARE_BY_CONTEXT = hasattr(warnings, "_get_filters")
 _listener: ContextVar[Callable[[Any], bool]] = ContextVar("muted_warnings")
 
 
@@ -50,7 +51,7 @@ def _note(seen: list[MutedWarning], parts: list[Any], part: Any) -> bool:
 
 def current_filters() -> list[Any]:
     """Return the list of filters that is in force. From Python 3.14 a context may have its own."""
-    filters: list[Any] = getattr(_module, "_get_filters", lambda: _module.filters)()
+    filters: list[Any] = _module._get_filters() if _ARE_BY_CONTEXT else _module.filters
     return filters
 
 
@@ -73,6 +74,24 @@ def muted(even_if_shown: bool = False) -> Iterator[list[MutedWarning]]:
             filters.remove(_FILTER)
         with contextlib.suppress(ValueError):  # After an interrupt, another context may close this.
             _listener.reset(token)
+
+
+def mute_context() -> list[MutedWarning]:
+    """Have ``call_muted`` ignore this context's warnings, and return the list of them."""
+    seen = list[MutedWarning]()
+    _listener.set(partial(_note, seen, []))
+    return seen
+
+
+def call_muted(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Make a call as inside ``muted``, but quickly, in a context that ``mute_context`` prepared."""
+    filters = current_filters()
+    try:
+        filters.insert(0, _FILTER)
+        return function(*args, **kwargs)
+    finally:
+        if _FILTER in filters:
+            filters.remove(_FILTER)
 
 
 def filters_version() -> object:

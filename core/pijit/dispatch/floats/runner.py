@@ -178,6 +178,9 @@ class FloatRunner:
         for node in graph.walk():
             if node.op is ops.HOST and node.id in self._calls:
                 calls.setdefault(node.origin, []).append(self._calls[node.id])
+        for old, new in (change for each in compiled.passes for change in each.rewrites):
+            if old.op is ops.HOST and new and new.origin != old.origin:  # It now stands for both.
+                calls.setdefault(new.origin, []).extend(calls.get(old.origin, ()))
         hosts = (node for node in compiled.optimized.walk() if node.op is ops.HOST)
         listener.hosts = {node.id: calls.get(node.origin, ()) for node in hosts}
         return compiled

@@ -361,8 +361,9 @@ def call_typed(
     function: Callable[..., Any],
     operands: Sequence[Tensor],
     types: Sequence[TensorType],
+    options: dict[str, Any] | None = None,
 ) -> list[Tensor]:
-    """Emit a host op on tensors alone, whose result types are known."""
+    """Emit a host op whose result types are known. Its ``options`` are constants."""
     made = _HostCallBuilder(emitter, function)
-    made.bind(operands, {})
+    made.bind(operands, options or {})
     return emitter.call_host(made.text(name), operands, types, ())

@@ -20,8 +20,9 @@ for _table in (SIZED_BY_SHAPES, SIZED_BY_DATA):
         _module = importlib.import_module(_path)
         # A newer NumPy may have removed one.
         _functions = tuple(getattr(_module, x) for x in _names.split() if hasattr(_module, x))
-        register(_functions, None, None, sized_by_data=_table is SIZED_BY_DATA)
-for _name in ("argpartition", "argsort", "byteswap", "choose"):
+        _undecomposed = tuple(each for each in _functions if each not in FUNCTIONS)
+        register(_undecomposed, None, None, sized_by_data=_table is SIZED_BY_DATA)
+for _name in ("argpartition", "byteswap", "choose"):
     register((), _name, None)
 
 

@@ -26,6 +26,7 @@ from pijit.native.control.watching import FlagTest, with_flag_test
 from pijit.native.llvm.builder import FunctionBuilder, Index, LLVMValue, element_type
 from pijit.native.math.indices import IndexEmitter
 from pijit.native.random import codegen as draws
+from pijit.native.routines import codegen as routines
 from pijit.native.runtime import frames
 from pijit.native.runtime.frames import FrameLayout
 from pijit.native.runtime.quick_draws import MESSAGE_BYTES
@@ -300,6 +301,8 @@ class ControlProgram:
             case control.HostCall() if is_draw(step.call):
                 with self.services.timed(Label(node=step.node), draws.work_of(step)):
                     self._draw(step, indices)
+            case control.HostCall() if routine := routines.bound(step):
+                self._routine(step, routine, indices)
             case control.HostCall():
                 return self._call(step, indices)
         return indices
@@ -358,6 +361,21 @@ class ControlProgram:
         return indices.with_symbols(
             {k: self.code.word("%frame", word) for k, word in words.items()}
         )
+
+    def _routine(
+        self, step: control.HostCall, routine: routines.Bound, indices: IndexEmitter
+    ) -> None:
+        """Emit a host op that calls inner loops, and asks Python only if they have trouble."""
+        for result in step.results:  # An older module leaves it to the op to bring its memory.
+            if self.module.buffers[slot := result.operand.slot].late:
+                size = result.type.size * result.type.dtype.itemsize
+                self._reserve(control.Reserve(step.node, slot, size), indices)
+        needs_python = self.launcher.run_routine(step, routine, indices, self._depth)
+
+        def ask() -> None:
+            self._call(step, indices)
+
+        self.code.when(needs_python, ask)
 
     def _draw(self, step: control.HostCall, indices: IndexEmitter) -> None:
         """Emit a draw, by the first way that can make it: a sampler, a message or a request."""

@@ -1,7 +1,7 @@
 """Emits the code that runs a function's kernels: inline, by direct calls, or on the pool."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,11 +13,13 @@ from pijit.native.control.services import RuntimeCalls
 from pijit.native.control.slots import SlotVariables
 from pijit.native.kernels.codegen import NativeKernel, emit_task, generate_kernel
 from pijit.native.kernels.plan import work_of
-from pijit.native.llvm.builder import Index
+from pijit.native.llvm.builder import Index, LLVMValue
 from pijit.native.math.indices import IndexEmitter
+from pijit.native.routines import codegen as routines
 from pijit.native.runtime.frames import FrameLayout
 from pijit.native.runtime.pool import WORK_WORTH_RELEASING, WORK_WORTH_SHARING
 from pijit.native.runtime.timing import Label
+from pijit.program.control import HostCall, Operand
 from pijit.program.cores import CoreKind
 from pijit.program.functions import DeviceFunction
 from pijit.program.operations import Operation
@@ -71,6 +73,7 @@ class Launcher:
         """Whether the code that is being emitted is in a tight loop."""
         self.is_hasty = False
         self.graphs: list[TaskGraph] = []
+        self.routines = routines.RoutineWriter(self.code.definitions)
 
     def run(self, number: int, indices: IndexEmitter, depth: int) -> None:
         """Emit one run of a function, with ``depth`` loops around it."""
@@ -131,9 +134,14 @@ class Launcher:
 
     def _pass(self, operation: Operation, first: int, indices: IndexEmitter) -> int:
         """Store an operation's arguments from word ``first`` on, and return the word after them."""
+        return self._store(operation.operands, operation.program.symbols(), first, indices)
+
+    def _store(
+        self, operands: Sequence[Operand], symbols: Iterable[str], first: int, indices: IndexEmitter
+    ) -> int:
         words: list[tuple[Index, str]]
-        words = [(self.slots.address(each, indices), "ptr") for each in operation.operands]
-        words += [(indices.symbols[name], "i64") for name in operation.program.symbols()]
+        words = [(self.slots.address(each, indices), "ptr") for each in operands]
+        words += [(indices.symbols[name], "i64") for name in symbols]
         for number, word in enumerate(words, first):
             self.code.set_word("%arguments", number, *word)
         self.layout.arguments = max(self.layout.arguments, first + len(words))
@@ -176,6 +184,22 @@ class Launcher:
             is_plain = is_short & (self.services.is_timed ^ True)
             code.when(is_plain, lambda: code.statement(_plain_call(name)))
             code.when(is_plain ^ True, launch)
+
+    def run_routine(
+        self, step: HostCall, routine: routines.Bound, indices: IndexEmitter, depth: int
+    ) -> LLVMValue:
+        """Emit the run of a host op's routine, and return whether Python must make the call."""
+        operands = [each.operand for each in step.arguments + step.results]
+        name, label = self.routines.function(routine), self.layout.label(Label(node=step.node))
+        if depth:
+            self.services.spend(indices(routine.work))
+        with self.slots.in_memory(operands):
+            self.services.post(label)
+            self._store(operands, routine.symbols, routines.FIRST_POINTER, indices)
+            call = f"call i64 @{name}(ptr %frame, ptr %arguments, i64 {label})"
+            status = self.code.integer(self.code.register(call))
+            self.services.exit_if_raised(status.test("ne", routines.RAISED))
+        return status.test("eq", routines.NEEDS_PYTHON)
 
     def run_graph(self, function: DeviceFunction, indices: IndexEmitter) -> None:
         """Emit a launch of a task graph. Operations that repeat share their arguments."""

@@ -113,9 +113,9 @@ class RuntimeCalls:
         """Emit a call of a runtime function, and an exit for when it sets an exception."""
         given = f"ptr %frame, {arguments}" if arguments else "ptr %frame"
         call = f"call i1 @{name}({given})"
-        self._exit_if_raised(self.code.value(call, BOOL, 1))
+        self.exit_if_raised(self.code.value(call, BOOL, 1))
 
-    def _exit_if_raised(self, has_succeeded: LLVMValue) -> None:
+    def exit_if_raised(self, has_succeeded: LLVMValue) -> None:
         """Emit the exit for a call that may have set an exception."""
 
         def leave_if_out_of_memory() -> None:
@@ -127,7 +127,11 @@ class RuntimeCalls:
             self.code.when(has_succeeded ^ True, leave_if_out_of_memory)
         self.exit_unless(has_succeeded, RAISED)
 
-    def ask(self, request: Request | control.Exit, indices: IndexEmitter | None = None) -> None:
+    def ask(
+        self,
+        request: Request | control.HostCall | control.Exit,
+        indices: IndexEmitter | None = None,
+    ) -> None:
         """Emit a request for Python to serve. The GIL is then held, as at the start of a call."""
         for name, value in indices.symbols.items() if indices else ():
             self.code.set_word("%frame", self.layout.symbol_word(name), value)
@@ -146,7 +150,7 @@ class RuntimeCalls:
         code.statement("call void @hold_gil(ptr %frame)")
         given = f"ptr %frame, i64 {slot}, i32 {len(shape)}, i32 {int(is_zeroed)}"
         made = code.value(f"call i1 {maker}({given})", BOOL, 1)
-        self._exit_if_raised(made)
+        self.exit_if_raised(made)
         fuel = code.load("%fuel", INT64) - WORK_OF_AN_ALLOCATION
         code.store("%fuel", fuel.intrinsic("smin", WORK_WORTH_RELEASING))
 

@@ -75,7 +75,7 @@ def _arrays_are_as_expected() -> bool:
     return (*seen.shape[:3], *seen.strides[:3]) == (*array.shape, *array.strides)
 
 
-def _numpy_functions() -> Any:
+def numpy_functions() -> Any:
     """Return NumPy's table of C functions, or None if it has another ABI."""
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     table = function_table(capsule)
@@ -86,7 +86,7 @@ def _numpy_functions() -> Any:
 def library() -> Library | None:
     """Return the builtins' code, or None if this process cannot have them."""
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    if not has_gil or not _arrays_are_as_expected() or not (table := _numpy_functions()):
+    if not has_gil or not _arrays_are_as_expected() or not (table := numpy_functions()):
         return None
     source = source_of(*SOURCES)
     imports = python_imports(source) | {

@@ -4,20 +4,21 @@ import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from pijit.encoding import memory
 from pijit.ir import draws, exits
-from pijit.ir.listening import Listener
+from pijit.ir.listening import Listener, WarningCollector
 from pijit.ir.symbolic import static
 from pijit.ir.types import Array
 from pijit.native.llvm.linking import CACHE_LINE, address, aligned_bytes, words
 from pijit.native.runtime import calls
+from pijit.native.runtime.host_calls import HostServer, spent_slots
 from pijit.native.runtime.pool import Pool, TaskTable
 from pijit.native.runtime.quick_draws import answerer
-from pijit.native.runtime.requests import Request, Server, server
+from pijit.native.runtime.requests import NOTHING, Request, Server, server
 from pijit.native.runtime.safepoints import ExitServer
 from pijit.native.runtime.timing import Label
 from pijit.program import control
@@ -48,7 +49,6 @@ SLOTS = 22
 
 POINTER, ROOM, BLOCK = range(3)
 """The words of a slot. Its room is one more than its bytes, or 0 while it has no memory."""
-NOTHING = np.empty(0, np.uint8)
 KEPT_BYTES = 64 << 20
 """The most workspace that all the frames of a process keep between calls."""
 _NEGLIGIBLE_BYTES = 16 << 10
@@ -63,7 +63,7 @@ class FrameLayout:
     listener: Listener | None = None
     arguments: int = 0
     scratch_size: int = 0
-    requests: list[Request | control.Exit] = field(default_factory=list)
+    requests: list[Request | control.HostCall | control.Exit] = field(default_factory=list)
     servers: dict[int, Server] = field(default_factory=dict)
     """For the requests that have been made."""
     exit_servers: dict[int, ExitServer] = field(default_factory=dict)
@@ -86,6 +86,10 @@ class FrameLayout:
         self.loop_count = sum(isinstance(step, control.Loop) for step in control.walk(steps))
         self.counts = np.zeros(1 + self.loop_count, np.int64)
         """The calls that have ended, and then the trips that they made of loops."""
+
+    @cached_property
+    def spent_slots(self) -> dict[int, list[int]]:
+        return spent_slots(self.module)
 
     @staticmethod
     def slot_word(slot: int, part: int) -> int:
@@ -166,6 +170,8 @@ class CallFrame:
             elif buffer.role in (Role.CONSTANT, Role.SCALAR) and not buffer.late:
                 self.hold(slot, memory.allocate(buffer, {}))
         self._answerers: dict[int, tuple[Callable[[object], None], int]] = {}
+        self._hosts: dict[int, HostServer] = {}
+        self.warnings = WarningCollector()
         self._counted = 0
         self._count()
 
@@ -174,6 +180,15 @@ class CallFrame:
 
     def first_argument(self) -> int:
         return int(self._ints[self.layout.first_argument])
+
+    def symbols(self) -> dict[str, int]:
+        """Return the symbols' values, as the control program wrote them for its last request."""
+        layout = self.layout
+        values = self._ints[layout.first_symbol : layout.first_argument]
+        return dict(zip(layout.symbols, values, strict=True))
+
+    def define(self, name: str, value: int) -> None:
+        self._ints[self.layout.symbol_word(name)] = value
 
     def hold(self, slot: int, array: Array) -> None:
         """Make an array the block of a slot."""
@@ -211,24 +226,31 @@ class CallFrame:
 
     def serve(self, number: int) -> None:
         """Serve the request of this number. ``request`` in ``host.ll`` calls this by name."""
-        layout, ints = self.layout, self._ints
-        watch = exits.WATCH.get() if layout.has_exits else None
+        watch = exits.WATCH.get() if self.layout.has_exits else None
         if watch is not None:
             watch.hold_signals()
-        request, values = layout.requests[number], ints[layout.first_symbol : layout.first_argument]
-        symbols = dict(zip(layout.symbols, values, strict=True))
-        if isinstance(request, control.Exit):
-            self._serve_exit(number, request, symbols, watch)
+        if (host := self._hosts.get(number)) is not None:
+            host.serve(self)
+        elif isinstance(request := self.layout.requests[number], control.Exit):
+            self._serve_exit(number, request, self.symbols(), watch)
+            return
+        else:
+            self._serve_other(number, request)
+        if self.size > self._counted:
+            self._count()
+        if watch is not None and watch.is_due():
+            self._ints[STOP_AT] = 0
+
+    def _serve_other(self, number: int, request: Request | control.HostCall) -> None:
+        layout = self.layout
+        if isinstance(request, control.HostCall):
+            spent = layout.spent_slots.get(request.node, ())
+            host = self._hosts[number] = HostServer(request, self, layout.listener, spent)
+            host.serve(self)
             return
         if number not in layout.servers:
             layout.servers[number] = server(request, self.buffers, layout.listener)
-        layout.servers[number](self, symbols)
-        if isinstance(request, control.HostCall):
-            for name in request.symbols:
-                ints[layout.symbol_word(name)] = symbols[name]
-        self._count()
-        if watch is not None and watch.is_due():
-            ints[STOP_AT] = 0
+        layout.servers[number](self, self.symbols())
 
     def draw(self, number: int) -> None:
         """Answer the message about a request's draw. ``generators.ll`` calls this by name."""

@@ -1,4 +1,4 @@
-"""Serves what a control program leaves to Python: getting memory, host ops and BLAS.
+"""Serves what a control program leaves to Python: getting memory, flags and BLAS.
 
 A loop may ask in every trip, so all that does not change is worked out once.
 """
@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from pijit.encoding import memory
-from pijit.ir import host, listening, ops
+from pijit.ir import listening, ops
 from pijit.ir.listening import Listener
 from pijit.ir.symbolic import Sym, symbols_in, to_python
 from pijit.ir.types import Array
@@ -23,7 +23,9 @@ class RaisedFlags:
     """A request to tell the listener of the floating-point flags in the frame's first argument."""
 
 
-Request: TypeAlias = control.Reserve | control.HostCall | Operation | RaisedFlags
+NOTHING = np.empty(0, np.uint8)
+"""The block of a slot that has no memory."""
+Request: TypeAlias = control.Reserve | Operation | RaisedFlags
 Symbols: TypeAlias = dict[str, int]
 
 
@@ -36,7 +38,6 @@ class SlotMemory(Protocol):
 
 
 Server: TypeAlias = Callable[[SlotMemory, Symbols], None]
-"""Sets the symbols that its request defines."""
 
 
 def resolver(value: tuple[Any, ...]) -> Callable[[Mapping[str, int]], Any]:
@@ -99,25 +100,6 @@ def _reserving(step: control.Reserve, buffer: Buffer) -> Server:
     return enlarge
 
 
-def _calling(step: control.HostCall, buffers: tuple[Buffer, ...]) -> Server:
-    views = [viewer(each.type, each.operand) for each in step.arguments]
-    types, slots = [x.type for x in step.results], [x.operand.slot for x in step.results]
-    homes = [
-        None if buffers[x.operand.slot].late else viewer(x.type, x.operand) for x in step.results
-    ]
-
-    def call(frame: SlotMemory, symbols: Symbols) -> None:
-        operands = [view(frame, symbols) for view in views]
-        results = host.run(step.node, step.call, operands, types, step.symbols, symbols)
-        for slot, home, array in zip(slots, homes, results, strict=True):
-            if home is None:
-                frame.hold(slot, array)
-            else:
-                home(frame, symbols)[...] = array
-
-    return call
-
-
 def _evaluating(operation: Operation) -> Server:
     (op,) = operation.program.ops
     views = [viewer(each.raw, operation.operands[each.raw.address]) for each in op.tensors]
@@ -136,8 +118,6 @@ def server(request: Request, buffers: tuple[Buffer, ...], listener: Listener | N
     """Return the function that serves a request each time that it is made."""
     if isinstance(request, control.Reserve):
         return _reserving(request, buffers[request.slot])
-    if isinstance(request, control.HostCall):
-        return listening.listened(listener, _calling(request, buffers))
     if isinstance(request, RaisedFlags):
         assert listener is not None
         return lambda frame, _: listener.hear_flags(

@@ -79,6 +79,8 @@ def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
     for kernel, ns in spent:
         if kernel.steps:
             by_step[kernel.steps[0]] += ns
+    named = ((x.steps[:1], name) for x in (record.kernels if record else ()) for name in x.ops)
+    routines = {(*steps, name) for steps, name in named if name.startswith("routine ")}
     ruled = {n: x.why_on_host for x in _fused(trace, compile, "cpu_fused").kernels for n in x.nodes}
     for line in stages.listing(trace, compile, "optimized"):
         why = ruled.get(-1 if line.node is None else line.node)
@@ -86,6 +88,8 @@ def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
             name = line.text.partition("call=")[2][1:].partition("(")[0] or op_name(line.text)
             if stated := re.search(r"why=(['\"])(.*?)\1", line.text):
                 why = stated[2]
+            if (line.steps[0], f"routine {name}") in routines:
+                why = "native code runs it by itself, with NumPy's bits and no call of Python"
             why = why or "pijit has no code of its own for it, or for this form of the call"
             answer = _about(
                 trace,

@@ -1,0 +1,76 @@
+"""Finds the machine code of inner loops, and of the task that runs them."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from pijit.ir.routines.sweeps import InnerLoop, Sweep
+from pijit.native.llvm.compiler import Library
+from pijit.native.llvm.linking import immortal, python_imports, source_of
+from pijit.native.routines import fourier, histogram, searching, selecting, sorting
+from pijit.native.routines.interface import BoundLoop, compiled
+from pijit.native.runtime.pool import flag_taker
+
+_CAPSULE = b"numpy_1.24_ufunc_call_info"
+"""NumPy will change this name if it changes ``_CallInfo``."""
+
+
+class _CallInfo(ctypes.Structure):
+    """What ``ufunc._get_strided_loop`` fills in."""
+
+    _fields_ = (
+        ("loop", ctypes.c_size_t),
+        ("context", ctypes.c_size_t),
+        ("auxiliary", ctypes.c_size_t),
+        ("needs_python", ctypes.c_bool),
+    )
+
+
+@cache
+def sweep_runner() -> int | None:
+    """Return the address of ``run_sweep``, or None if it cannot see this Python's exceptions."""
+    source = source_of("flags.ll", "routines.ll")
+    imports = python_imports(source) | {"take_flags": flag_taker()}
+    library = immortal(Library(source, ["run_sweep", "find_error_word"], imports, level=0))
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.py_object)
+    is_found = prototype(library.address("find_error_word"))(LookupError, LookupError())
+    return library.address("run_sweep") if is_found else None
+
+
+def _of_ufunc(loop: InnerLoop) -> BoundLoop | None:
+    ufunc: Any = loop.ufunc
+    _, capsule = ufunc._resolve_dtypes_and_context(loop.dtypes)
+    ufunc._get_strided_loop(immortal(capsule))
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(_CallInfo), ctypes.py_object, ctypes.c_char_p)
+    try:
+        info = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _CAPSULE).contents
+    except ValueError:
+        return None
+    return None if info.needs_python else BoundLoop(info.loop, info.context, info.auxiliary)
+
+
+def loop_of(sweep: Sweep) -> BoundLoop | None:
+    """Return a loop that needs no GIL and lasts as long as the process, or None if none does."""
+    name, dtype, rows = sweep.loop.name, sweep.loop.dtypes[0], sweep.shape[-1]
+    if (loop := _bind(sweep.loop)) is None or "fft" not in name:
+        return loop
+    loop, (given, n) = loop._replace(rows_together=2), sweep.core_sizes
+    fills_vectors = not isinstance(rows, int) or rows >= fourier.lanes_for(dtype)
+    if name in ("fft", "ifft") and isinstance(n, int) and given == n and fills_vectors:
+        return fourier.bind(loop, name == "ifft", n, dtype)
+    return loop
+
+
+@cache
+def _bind(loop: InnerLoop) -> BoundLoop | None:
+    if loop.ufunc is not None:
+        return _of_ufunc(loop)
+    if loop.name == "search":
+        return BoundLoop(compiled(searching.search, loop.dtypes[0], loop.option, is_optimized=True))
+    if loop.name.endswith("partition"):
+        return selecting.bind(loop.name, loop.dtypes, loop.option)
+    if loop.name == "histogram":
+        return BoundLoop(compiled(histogram.count, loop.dtypes, loop.option))
+    if loop.name == "interpolate":
+        return BoundLoop(compiled(searching.interpolate, is_optimized=True))
+    return sorting.bind(loop.name, loop.dtypes[0], loop.option)
