@@ -22,6 +22,8 @@ TINY_PRODUCT = 128
 """Multiplications in one matrix, up to which packing it would take longer than plain loops."""
 NARROW_PRODUCT = 4
 """With no more depth and columns than this, the vectors are better filled across the rows."""
+FEW_LINES = 12
+"""Fewer rows or columns than this leave much of the matrix kernel's registers idle."""
 WANTED_PARTS = 16
 SHORTEST_PART = 1024
 
@@ -61,11 +63,39 @@ def expand_matmul(target: Target, node: Node, rewriter: Rewriter) -> Node | None
         return _multiply_and_sum(node, rewriter)
     if not has_unified_cores(target):  # A cube core takes every shape well.
         return None
+    if turned := _along_batch(node, rewriter):
+        return turned
     rows, depth, columns = sizes = _sizes(node)
     is_narrow = max(map(costs.estimate, (depth, columns))) <= NARROW_PRODUCT
     if 1 in sizes or is_narrow or costs.estimate(rows, depth, columns) <= TINY_PRODUCT:
         return _multiply_and_sum(node, rewriter)
     return _in_parts(target, node, rewriter)
+
+
+def _along_batch(node: Node, rewriter: Rewriter) -> Node | None:
+    """Exchange a few rows or columns with a longer batch axis that the other operand lacks.
+
+    A stack of vectors times one matrix then becomes a product of two matrices.
+    """
+    rank, (rows, depth, columns) = node.type.rank, map(costs.estimate, _sizes(node))
+    if rank < 3 or min(x.type.rank for x in node.inputs) < 2 or depth <= NARROW_PRODUCT:
+        return None
+    for side, (count, across) in enumerate([(rows, columns), (columns, rows)]):
+        own, other = node.inputs[side], node.inputs[1 - side]
+        lengths = (1,) * (rank - other.type.rank) + other.type.shape
+        lacked = [axis for axis in range(rank - 2) if lengths[axis] == 1]
+        if own.type.rank < rank or not lacked or count >= FEW_LINES or across <= NARROW_PRODUCT:
+            continue
+        longest = max(reversed(lacked), key=lambda axis: costs.estimate(own.type.shape[axis]))
+        if costs.estimate(own.type.shape[longest]) < FEW_LINES:
+            continue
+        axes, line = list(range(rank)), rank - 2 + side
+        axes[longest], axes[line] = line, longest
+        operands = list(node.inputs)
+        operands[side] = rewriter.emit(ops.TRANSPOSE, own, axes=tuple(axes))
+        back = rewriter.emit(ops.TRANSPOSE, rewriter.emit(ops.MATMUL, *operands), axes=tuple(axes))
+        return rewriter.emit(ops.COPY, back, type=node.type)
+    return None
 
 
 def _in_parts(target: Target, node: Node, rewriter: Rewriter) -> Node | None:

@@ -5,7 +5,7 @@ They are here so that reading them imports no compiler.
 
 SIZED_BY_SHAPES = {
     "numpy": """
-        argpartition argsort array_equiv bartlett blackman block choose corrcoef cov diagflat
+        argpartition argsort array_equiv bartlett blackman block choose diagflat
         ediff1d fix geomspace hamming hanning i0 interp iscomplex isin isneginf isposinf isreal
         kaiser kron lexsort logspace median nanargmax nanargmin nanmax nanmedian nanmin
         nanpercentile nanquantile packbits partition percentile polyadd polyder polyfit polyint

@@ -271,6 +271,22 @@ def putmask(emitter: GraphBuilder, a: Any, /, mask: Any, values: Any) -> None:
     emitter.write_where(x, value, emitter.conform(chosen, x.shape))
 
 
+@implements(np.place, pure=False)
+def place(emitter: GraphBuilder, arr: Any, mask: Any, vals: Any) -> None:
+    xp, x, chosen = NumPy(emitter), as_target(arr), _truth(emitter, mask)
+    if is_array(vals) and not np.can_cast(vals.dtype, x.dtype):
+        raise Unsupported(f"{vals.dtype} cannot be cast to {x.dtype}", invalid=True)
+    values = flat(emitter, as_assigned(emitter, vals, x.dtype))
+    is_shared = any(is_array(each) and each.storage is x.storage for each in (mask, vals))
+    if not x.ndim or chosen.ndim != x.ndim or is_shared:
+        raise Unsupported("place is compiled for a mask of the array's shape, and operands apart")
+    if values.shape != (1,):
+        emitter.require(values.shape[0] - 1, "there is something to place", invalid=False)
+        turns = xp.remainder(iota(emitter, emitter.count(chosen)), values.shape[0])
+        values = emitter.emit(ops.GATHER, values, turns)
+    emitter.place(x, values, chosen)
+
+
 @implements(np.compress, sized_by_data=True)
 def compress(emitter: GraphBuilder, condition: Any, a: Any, axis: Any = None) -> Tensor:
     if (mask := _truth(emitter, condition)).ndim != 1:

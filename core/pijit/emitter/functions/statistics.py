@@ -180,6 +180,30 @@ def average(
     return xp.divide(xp.sum(xp.multiply(x, w, dtype=dtype), axis, keepdims=keepdims), scale)
 
 
+@implements(np.cov)
+def cov(
+    emitter: GraphBuilder, m: Any, *, rowvar: Any = True, bias: Any = False, ddof: Any = None
+) -> Tensor:
+    xp, x = NumPy(emitter), as_tensor(emitter, m)
+    if x.ndim != 2 or x.dtype.kind == "c":
+        raise Unsupported("a covariance is compiled for one real matrix")
+    x = emitter.copy(emitter.cast(x, FLOAT64))
+    x = x if as_flag(rowvar) else xp.transpose(x)
+    freedom = x.shape[1] - (int(not as_flag(bias)) if ddof is None else as_int(ddof))
+    emitter.require(x.shape[0] - 2, "there are several variables", invalid=False)
+    emitter.require(freedom - 1, "there is a degree of freedom", invalid=False)
+    centred = xp.subtract(x, mean(emitter, x, 1, keepdims=True))
+    scale = xp.divide(1, emitter.tensor(freedom, FLOAT64))
+    return xp.multiply(xp.dot(centred, xp.transpose(centred)), scale)
+
+
+@implements(np.corrcoef)
+def corrcoef(emitter: GraphBuilder, x: Any, *, rowvar: Any = True) -> Tensor:
+    xp, c = NumPy(emitter), cov(emitter, x, rowvar=rowvar)
+    spread = xp.sqrt(xp.diagonal(c))
+    return xp.clip(xp.divide(xp.divide(c, xp.expand_dims(spread, 1)), spread), -1, 1)
+
+
 @implements(np.ptp)
 def ptp(emitter: GraphBuilder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
     xp = NumPy(emitter)
