@@ -3,16 +3,19 @@
 from collections import Counter
 
 from pijit.errors import IRError
-from pijit.fusion import costs
-from pijit.fusion.views import ViewPusher, apply_and_clean
+from pijit.fusion import costs, disjoint
+from pijit.fusion.views import MAX_DEPTH, ViewPusher, apply_and_clean
 from pijit.ir import layout, ops
 from pijit.ir.graph import Graph, Node, OpKind
 from pijit.ir.symbolic import call, product, symbol
 from pijit.ir.types import NOTHING
-from pijit.passes.driver import Rewrite, Rewriter
+from pijit.ir.windows import window
+from pijit.passes.driver import Rewrite, Rewriter, apply_rule
 
 LARGE = 1 << 16
 """Elements. An array of more than this does not stay in a core's own cache."""
+SMALLEST_IN_PLACE, SMALL_SHARE = 1024, 8
+"""A write of so many elements gains from copying an operand that is so many times smaller."""
 SHORTEST_SEARCH = 1 << 13
 SEARCH_CHUNK = 1 << 11
 
@@ -49,6 +52,40 @@ def repeat_cheap_ops(graph: Graph) -> tuple[Graph, list[Rewrite]]:
         return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs) if copies else None
 
     return apply_and_clean(graph, repeat)
+
+
+def _small_overlaps(write: Node) -> list[tuple[Node, Node]]:
+    """Return each op and small operand that keep a write's value from being computed in place."""
+    target, value = write.inputs
+    size, found, seen, pending = costs.estimate(*target.type.shape), [], {value}, [value]
+    while pending and len(seen) <= MAX_DEPTH:
+        node = pending.pop()
+        if node.op.kind is not OpKind.ELEMENTWISE or node.type.shape != target.type.shape:
+            continue
+        for x in set(node.inputs):
+            if x.root is not target.root:
+                pending += {x} - seen
+                seen.add(x)
+            elif window(x) != window(target) and not disjoint.are_apart(x, target):
+                if costs.estimate(*x.type.shape) * SMALL_SHARE > size:
+                    return []
+                found.append((node, x))
+    return found
+
+
+def copy_small_sources(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Copy a row or a column that a write overwrites, so that the write needs no temporary."""
+    writes = (node for node in graph.walk() if ops.is_plain_write(node))
+    large = (x for x in writes if costs.estimate(*x.inputs[0].type.shape) >= SMALLEST_IN_PLACE)
+    pairs = {(node.id, x.id) for write in large for node, x in _small_overlaps(write)}
+
+    def copy(node: Node, rewriter: Rewriter) -> Node | None:
+        if not any((node.id, x.id) in pairs for x in node.inputs):
+            return None
+        inputs = [rewriter.emit(ops.COPY, x) if (node.id, x.id) in pairs else x for x in node.inputs]
+        return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs)
+
+    return apply_rule(graph, copy) if pairs else (graph, [])
 
 
 def flatten_reductions(graph: Graph) -> tuple[Graph, list[Rewrite]]:

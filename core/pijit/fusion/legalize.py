@@ -136,6 +136,7 @@ def legalizing_passes(target: Target) -> tuple[Pass, ...]:
         for_caches = [
             Pass("narrow_searches", cache_passes.narrow_searches),
             Pass("repeat_cheap_ops", cache_passes.repeat_cheap_ops),
+            Pass("copy_small_sources", cache_passes.copy_small_sources),
             Pass("flatten_reductions", cache_passes.flatten_reductions),
         ]
     return (

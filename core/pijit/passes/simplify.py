@@ -43,14 +43,37 @@ def fold_constants(node: Node, rewriter: Rewriter) -> Node | None:
     return rewriter.emit(ops.CONST, type=node.type, **ops.const_attrs(value))
 
 
-def forward_writes(node: Node, rewriter: Rewriter) -> Node | None:
+def forward_writes(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     """Compute from the value just written to a window, instead of reading the window back."""
-    if node.op.kind not in ops.COMPUTING_KINDS:
-        return None
-    inputs = tuple(_value_written_to(operand, rewriter) or operand for operand in node.inputs)
-    if inputs == node.inputs:
-        return None
-    return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs)
+    # A stencil needs the write to have ended anyway, so forwarding would store the value twice.
+    stencilled = {node.root.id for node in graph.walk() if _is_shifted_from_write(node)}
+
+    def forward(node: Node, rewriter: Rewriter) -> Node | None:
+        if node.op.kind not in ops.COMPUTING_KINDS:
+            return None
+        inputs = tuple(
+            x if x.root.id in stencilled else _value_written_to(x, rewriter) or x
+            for x in node.inputs
+        )
+        if inputs == node.inputs:
+            return None
+        return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs)
+
+    return apply_rule(graph, forward)
+
+
+def _is_shifted_from_write(view: Node) -> bool:
+    """Return whether a slice covers part of the one just written, and some of its neighbours."""
+    if view.op is not ops.SLICE or view.inputs[0].op is not ops.WRITE:
+        return False
+    target = view.root.inputs[0]
+    if target.op is not ops.SLICE or target.inputs[0] is not target.root:
+        return False
+    shifts = [a - b for a, b in zip(view.attrs["starts"], target.attrs["starts"], strict=True)]
+    return any(shift != 0 for shift in shifts) and all(
+        isinstance(shift, int) and (not isinstance(size, int) or abs(shift) < size)
+        for shift, size in zip(shifts, target.type.shape, strict=True)
+    )
 
 
 def _value_written_to(view: Node, rewriter: Rewriter) -> Node | None:
@@ -102,7 +125,7 @@ PASSES = (
     Pass.of_rule("fold_constants", fold_constants),
     Pass.of_rule("remove_passed_checks", remove_passed_checks),
     Pass.of_rule("flatten_branches", flatten_branches),
-    Pass.of_rule("forward_writes", forward_writes),
+    Pass("forward_writes", forward_writes),
     Pass("remove_overwritten", remove_overwritten),
     Pass.of_rule("share_subexpressions", share_subexpressions),
     Pass("prove_checks", prove_checks),

@@ -1,9 +1,15 @@
 """The kinds of core that run kernels, and what a target's cores can do."""
 
+from collections.abc import Iterable
 from enum import Enum
 
+from pijit.ir.symbolic import Dim
 from pijit.program.tensors import MemorySpace
 from pijit.targets import Target
+
+WORK_WORTH_SHARING = 400_000
+"""Element operations. Below this, waking a thread takes longer than the work that it saves."""
+_CACHE_LINE = 64
 
 
 class CoreKind(Enum):
@@ -39,3 +45,9 @@ def has_unified_cores(target: Target) -> bool:
 def runs_simd_loops(target: Target) -> bool:
     """Return whether a tile program becomes fused SIMD loops, instead of running op by op."""
     return target.has_caches
+
+
+def access_cost(strides: Iterable[Dim], itemsize: int) -> int:
+    """Return the element operations of a load or a store. It is dear if it has a line to itself."""
+    steps = [abs(stride) if isinstance(stride, int) else 1 for stride in strides if stride != 0]
+    return 16 if steps and min(steps) * itemsize >= _CACHE_LINE else 2

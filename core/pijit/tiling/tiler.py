@@ -23,6 +23,7 @@ from pijit.program.tiles import TileProgram
 from pijit.targets import Target
 from pijit.tiling.builder import BuiltProgram, DoesNotFit, ProgramBuilder
 from pijit.tiling.matmul import tile_cube_op
+from pijit.tiling.sharing import wanted_tasks
 from pijit.tiling.vector import reduction_attrs, tile_vector_kernel
 
 
@@ -46,14 +47,14 @@ def _tile_whole_op(fused: FusedGraph, kernel: FusedKernel, target: Target) -> Bu
     return builder.finish(())
 
 
-def _tile_kernel(fused: FusedGraph, kernel: FusedKernel, target: Target) -> BuiltProgram:
+def _tile_kernel(fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int) -> BuiltProgram:
     node = kernel.members[0].node
     try:
         if kernel.core is CoreKind.CUBE:
             return tile_cube_op(fused, node, target)
         if kernel.core is CoreKind.HOST or is_one_task(target, node):
             return _tile_whole_op(fused, kernel, target)
-        return tile_vector_kernel(fused, kernel, target)
+        return tile_vector_kernel(fused, kernel, target, tasks)
     except DoesNotFit as error:
         raise DeviceError(f"kernel {kernel.id} does not fit {target.name}: {error}") from None
 
@@ -104,14 +105,14 @@ def _stitchable(fused: FusedGraph) -> set[FusedKernel]:
     return {kernel for run in runs for kernel in fused.segments[run.function]}
 
 
-def _tile_for_trips(fused: FusedGraph, kernel: FusedKernel, target: Target) -> BuiltProgram:
+def _tile_for_trips(fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int) -> BuiltProgram:
     """Tile a stitchable kernel. With caches, small tiles are still there for the next trip."""
     size, whole = product(kernel.extents), target.vector.tile_elements
     is_long = isinstance(size, int) and size >= 2 * whole
     if not (target.has_caches and is_long and kernel.core is CoreKind.VECTOR):
-        return _tile_kernel(fused, kernel, target)
+        return _tile_kernel(fused, kernel, target, tasks)
     vector = structs.replace(target.vector, tile_elements=whole // 4)
-    built = _tile_kernel(fused, kernel, structs.replace(target, vector=vector))
+    built = _tile_kernel(fused, kernel, structs.replace(target, vector=vector), tasks)
     return built._replace(note=f"{built.note}; small, so that the next trip finds it in cache")
 
 
@@ -119,8 +120,9 @@ def tile(fused: FusedGraph, target: Target) -> Tiling:
     """Return the module of a fused graph, or raise ``DeviceError`` if a kernel cannot fit."""
     stitchable = _stitchable(fused)
     programs = [
-        (_tile_for_trips if kernel in stitchable else _tile_kernel)(fused, kernel, target)
-        for kernel in fused.kernels
+        (_tile_for_trips if kernel in stitchable else _tile_kernel)(fused, kernel, target, tasks)
+        for segment in fused.segments
+        for kernel, tasks in wanted_tasks(segment).items()
     ]
     shared: dict[TileProgram, TileProgram] = {}
     functions = []

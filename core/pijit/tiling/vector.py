@@ -16,7 +16,7 @@ from pijit.program.cores import CoreKind
 from pijit.program.tensors import LogicalTensor, MemorySpace
 from pijit.program.tiles import END_LOOP, FILL, IOTA, LOOP, LOOP_INDEX, MOVE, grid_index
 from pijit.targets import Target
-from pijit.tiling import blocking, matmul, notes
+from pijit.tiling import blocking, matmul, notes, sharing
 from pijit.tiling.builder import (
     UNIT,
     BuiltProgram,
@@ -93,13 +93,16 @@ class _VectorLowering:
             sizes[index] = at_most(extent, bounds.get(index, 1) if bounds else room)
         return sizes
 
-    def explained(self, built: BuiltProgram, sizes: list[int], halvings: int) -> BuiltProgram:
+    def explained(
+        self, built: BuiltProgram, sizes: list[int], halvings: int, is_evened: bool
+    ) -> BuiltProgram:
         """Return the program with a note on why its tile has its shape."""
         vector = self.target.vector
         if built.program.tasks == 1 == built.program.trips:
             return notes.noted(built, sizes, "the whole array fits in one tile")
         grown = f"grown towards the device's {vector.tile_elements} elements a tile"
         first = "set by the tiles option" if vector.tile else grown
+        first = "cut into equal tasks for threads to share" if is_evened else first
         reasons = [first if self.free else "", notes.halved(halvings, "UB")]
         reduced = {self.position[m.along] for m in self.kernel.members if m.along is not None}
         for axis in range(len(sizes)):
@@ -284,15 +287,20 @@ def _tile_wrap(fused: FusedGraph, kernel: FusedKernel, target: Target) -> BuiltP
     return matmul.with_cube_sizes(target, build)
 
 
-def tile_vector_kernel(fused: FusedGraph, kernel: FusedKernel, target: Target) -> BuiltProgram:
-    """Return a kernel's program, halving its tile until it fits the core."""
+def tile_vector_kernel(
+    fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int
+) -> BuiltProgram:
+    """Return a kernel's program, halving its tile until it fits. Threads could share ``tasks``."""
     if kernel.core is CoreKind.WRAP:
         return _tile_wrap(fused, kernel, target)
     lowering = _VectorLowering(fused, kernel, target, axis_groups(kernel, target))
     sizes, halvings = lowering.first_sizes(), 0
+    grown = sizes
+    if target.has_caches and not target.vector.tile:
+        sizes = sharing.evened(lowering.extents, grown, lowering.free, tasks)
     while True:
         try:
-            return lowering.explained(lowering.build(sizes), sizes, halvings)
+            return lowering.explained(lowering.build(sizes), sizes, halvings, sizes != grown)
         except DoesNotFit:
             slowest = next((index for index in lowering.free if sizes[index] > 1), None)
             if slowest is None:

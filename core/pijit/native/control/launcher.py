@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pijit.ir.symbolic import Dim
+from pijit.ir.symbolic import Dim, static
 from pijit.native.control.effort import is_worth_inlining
 from pijit.native.control.journals import Journals
 from pijit.native.control.services import RuntimeCalls
@@ -17,10 +17,10 @@ from pijit.native.llvm.builder import Index, LLVMValue
 from pijit.native.math.indices import IndexEmitter
 from pijit.native.routines import codegen as routines
 from pijit.native.runtime.frames import FrameLayout
-from pijit.native.runtime.pool import WORK_WORTH_RELEASING, WORK_WORTH_SHARING
+from pijit.native.runtime.pool import WORK_WORTH_RELEASING
 from pijit.native.runtime.timing import Label
 from pijit.program.control import HostCall, Operand
-from pijit.program.cores import CoreKind
+from pijit.program.cores import WORK_WORTH_SHARING, CoreKind
 from pijit.program.functions import DeviceFunction
 from pijit.program.operations import Operation
 
@@ -118,7 +118,10 @@ class Launcher:
                 else:
                     self._call(operation, indices)
             elif operation.program.tasks != 0:
-                self._run_grid(operation, own, indices, depth > 0)
+                # In a loop with this much work the workers stay awake, so any kernel is shared.
+                is_busy = depth > 0 and is_large and isinstance(own, int)
+                amount = max(static(own), WORK_WORTH_SHARING) if is_busy else own
+                self._run_grid(operation, amount, indices, depth > 0)
 
     def _name(self, operation: Operation) -> str:
         """Return the name of an operation's kernel, generating its code on first use."""

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from pijit.ir.symbolic import static
 from pijit.native.kernels.plan import work_of
-from pijit.native.runtime.pool import WORK_WORTH_SHARING
 from pijit.program import control
-from pijit.program.cores import CoreKind
+from pijit.program.cores import WORK_WORTH_SHARING, CoreKind
 from pijit.program.dependencies import find_successors
 from pijit.program.functions import DeviceFunction, make_function
 from pijit.program.module import Module

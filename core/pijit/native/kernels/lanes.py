@@ -86,6 +86,17 @@ def jammed_axis(body: Sequence[TileOp], axes: Mapping[int, Axis], vector: int | 
     return rows if is_cheap and is_large and fits else None
 
 
+def _has_rows_apart(
+    body: Sequence[TileOp], axes: Mapping[int, Axis], axis: int, vector: int | None
+) -> bool:
+    """Return whether an axis runs over long rows that share nothing, and are best taken in turn."""
+    if vector is None or axis > vector or axes[vector].size < SHORTEST_JAMMED_ROW:
+        return False
+    spans = (result_of(op).axes for op in body)
+    shares = any(vector in span and axis not in span for span in spans)
+    return not shares and not any(op.is_reduction for op in body)
+
+
 def unrolled_axes(
     body: Sequence[TileOp], axes: Mapping[int, Axis], vector: int | None
 ) -> frozenset[int]:
@@ -93,6 +104,8 @@ def unrolled_axes(
     chosen: set[int] = set()
     for number, axis in sorted(axes.items(), reverse=True):
         if number == vector or axis.valid != axis.size or axis.size > MAX_UNROLLED_SIZE:
+            continue
+        if _has_rows_apart(body, axes, number, vector):
             continue
         tried = chosen | {number}
         shares = [(op, result_of(op).axes & tried) for op in body]

@@ -12,8 +12,8 @@ from pijit.ir.types import BOOL
 from pijit.native.kernels import lanes
 from pijit.native.kernels.terms import Axis, Term, needed_by, translate, window_of
 from pijit.native.llvm.registers import Registers
+from pijit.program.cores import access_cost
 from pijit.program.tiles import (
-    COPIES,
     COPY_IN,
     COPY_OUT,
     END_LOOP,
@@ -88,7 +88,8 @@ class LoopPlan(NamedTuple):
 
 
 def _cost(op: TileOp) -> int:
-    return op.cost + 1 if op.opcode in COPIES else op.cost
+    window = window_of(op)
+    return access_cost(window.raw.strides, window.raw.dtype.itemsize) if window else op.cost
 
 
 def work_of(program: TileProgram) -> Dim:

@@ -23,10 +23,9 @@ from pijit.native.llvm.linking import (
     words,
 )
 from pijit.native.runtime.timing import POSTS
+from pijit.program.cores import WORK_WORTH_SHARING
 from pijit.utils.environment import thread_count
 
-WORK_WORTH_SHARING = 400_000
-"""Element operations. Below this, waking a worker takes longer than the work that it saves."""
 WORK_WORTH_RELEASING = 1 << 16
 """Below this a kernel keeps the GIL, which another thread might take long to give back."""
 SERVICES = {
