@@ -16,7 +16,7 @@ from indexed import INDEXED
 from kernels import WORKLOADS
 from loops import PROGRAMS
 from sampling import SAMPLING
-from speed import calls, contenders, fresh, limits, products, programs
+from speed import calls, contenders, fresh, limits, products, programs, shapes
 from speed.tables import Choices
 
 SECTIONS: dict[str, tuple[Callable[[Choices], None], Mapping[str, object]]] = {
@@ -27,6 +27,7 @@ SECTIONS: dict[str, tuple[Callable[[Choices], None], Mapping[str, object]]] = {
     "everyday": (partial(programs.beside_numpy, "Everyday programs", EVERYDAY), EVERYDAY),
     "hosted": (partial(programs.beside_numpy, "Host ops and complex numbers", HOSTED), HOSTED),
     "matmul": (products.matmul, products.PRODUCTS),
+    "shapes": (shapes.second_shape, WORKLOADS),
     "call": (calls.cached_call, {}),
     "cold": (fresh.first_call, WORKLOADS | PROGRAMS),
     "memory": (fresh.peak_memory, WORKLOADS | PROGRAMS | CHAINS),

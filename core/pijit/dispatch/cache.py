@@ -46,6 +46,8 @@ class CacheEntry:
     """The code objects that it stands in for. They are found only when a debugger needs them."""
     traps: frozenset[Trap] = frozenset()
     """Those of a live debugger that it tests."""
+    hot_shapes: str = ""
+    """If it was compiled for shapes that a compile of symbolic sizes ran often, those shapes."""
     serial: int = field(default_factory=_serials.__next__)
     """Unique in the process, so that a table can name the entry without keeping it alive."""
 
@@ -68,7 +70,7 @@ class ResumePoint:
     index: int
     """The instruction to go on from, or ``ENTRY``."""
     entries: tuple[CacheEntry, ...] = ()
-    """Newest first. It is replaced whole, so that other threads can read it without a lock."""
+    """In the order to try them. It is replaced whole, so that threads can read it with no lock."""
     version: int = field(default_factory=_serials.__next__)
     """Unique in the process, and new each time that ``entries`` is replaced."""
     changing: frozenset[str] = frozenset()

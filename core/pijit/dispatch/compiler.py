@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pijit.backends.protocol import Backend, CompiledGraph, Executable
@@ -20,7 +21,7 @@ from pijit.capture.model import traps
 from pijit.capture.model.breaks import GraphBreak
 from pijit.capture.model.sources import ORIGINAL_BUILTINS, SAME_DATA, SAME_SCALAR, GuardFailure
 from pijit.capture.tracer import TooManySteps
-from pijit.dispatch import budget, debugging, observer, stack
+from pijit.dispatch import budget, debugging, hot_shapes, observer, stack
 from pijit.dispatch.break_text import format_break
 from pijit.dispatch.budget import Budget, Declined, Unlimited
 from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint
@@ -31,6 +32,7 @@ from pijit.dispatch.nesting import Nesting
 from pijit.dispatch.options import Options, Stats
 from pijit.dispatch.visit_counts import VisitCounts
 from pijit.errors import CheckFailed, DeviceError, GraphBreakError, PijitWarning
+from pijit.ir.graph import Graph
 from pijit.ir.listening import Listener
 from pijit.trace import hints
 from pijit.utils import locks
@@ -92,9 +94,31 @@ def _is_new_kind(failures: list[GuardFailure] | None) -> bool:
 
 
 def _has_too_many(point: ResumePoint, failures: list[GuardFailure]) -> bool:
+    needed = [entry for entry in point.entries if not entry.hot_shapes]
     if _is_new_kind(failures):
-        return len(point.entries) >= MAX_KINDS
-    return sum(not _is_new_kind(entry.failures) for entry in point.entries) > MAX_RECOMPILES
+        return len(needed) >= MAX_KINDS
+    return sum(not _is_new_kind(entry.failures) for entry in needed) > MAX_RECOMPILES
+
+
+def _with_entry(entries: tuple[CacheEntry, ...], new: CacheEntry) -> list[CacheEntry]:
+    """Put a new entry first, unless it would take the calls of faster ones for fixed shapes."""
+
+    def keeps_its_calls(entry: CacheEntry) -> bool:
+        graph = entry.graph.captured if entry.graph else None
+        return not hot_shapes.has_symbolic_inputs(graph) and hot_shapes.is_heavy(graph)
+
+    is_general = hot_shapes.has_symbolic_inputs(new.capture.prelude.graph)
+    first = [x for x in entries if is_general and (x.hot_shapes or keeps_its_calls(x))]
+    return [*first, new, *(x for x in entries if x not in first)]
+
+
+def _fitting(frame: FrameState) -> list[CacheEntry]:
+    return [entry for entry in frame.point.entries if not frame.failures(entry)]
+
+
+def _ends_alike(first: Capture, second: Capture) -> bool:
+    """Return whether two captures of a frame cover the same stretch of it."""
+    return (first.stop_index, first.gave_up) == (second.stop_index, second.gave_up)
 
 
 def _recompile_limit_message(failure: GuardFailure, count: int) -> str:
@@ -139,12 +163,15 @@ class Compiler:
         point.suit(armed)
         return True
 
-    def compile(self, frame: FrameState) -> CacheEntry | None:
-        """Return an entry that fits the frame, or None if it must run as plain Python."""
+    def compile(self, frame: FrameState, hot: str = "") -> CacheEntry | None:
+        """Return an entry that fits the frame, or None if it must run as plain Python.
+
+        With ``hot`` shapes it is an entry for just those, and None means that there is to be none.
+        """
         with locks.COMPILER, rare_collections():
             try:
                 # In a context of its own, an interrupt cannot leave an np.errstate in force.
-                return contextvars.copy_context().run(self._compile, frame)
+                return contextvars.copy_context().run(self._compile, frame, hot)
             except (GraphBreakError, DeviceError, PijitWarning) as error:
                 error.__context__ = None  # The cause is not in the compiler's frames.
                 raise CompilerError(error.with_traceback(None)) from None
@@ -156,10 +183,14 @@ class Compiler:
                 self._close(frame.point, "internal-error", message, detail=f": {error}")
                 return None
 
-    def _compile(self, frame: FrameState) -> CacheEntry | None:
+    def _compile(self, frame: FrameState, hot: str) -> CacheEntry | None:
         point = frame.point
         if point.is_closed or _rebound_builtins():
             return None
+        if hot:
+            count = sum(bool(entry.hot_shapes) for entry in point.entries)
+            has_room = count < hot_shapes.MOST_HOT_SHAPES and len(self.entries) < MAX_COMPILES // 2
+            return self._add_entry(frame, None, hot) if has_room else None
         if len(self.entries) >= MAX_COMPILES:
             message = (
                 f"it was compiled {MAX_COMPILES} times in all, so the rest runs as plain Python"
@@ -216,10 +247,10 @@ class Compiler:
 
     def _evict(self, point: ResumePoint) -> bool:
         """Drop the oldest entry if it belongs to an earlier copy. Return whether it was."""
-        *kept, oldest = point.entries
+        oldest = min((x for x in point.entries if not x.hot_shapes), key=attrgetter("serial"))
         if oldest.copy == self.copies:
             return False
-        point.set_entries(kept)
+        point.set_entries(x for x in point.entries if x is not oldest)
         self.entries.remove(oldest)
         return True
 
@@ -230,7 +261,7 @@ class Compiler:
         return graph.transaction
 
     def _add_entry(
-        self, frame: FrameState, failures: list[GuardFailure] | None
+        self, frame: FrameState, failures: list[GuardFailure] | None, hot: str = ""
     ) -> CacheEntry | None:
         point, watching = frame.point, observer.current
         is_resumed = point.index != ENTRY
@@ -239,7 +270,7 @@ class Compiler:
         dynamism = DynamismProfile(
             point.changing | point.code.varying if is_resumed else point.changing,
             bool(self.options.dynamic),
-            point.layouts,
+            {} if hot else point.layouts,
             must_be_whole=is_fullgraph,
             has_rare_arms=not is_fullgraph,
             is_copy=self.copies > 0,
@@ -254,6 +285,8 @@ class Compiler:
             return None
         seconds = time.perf_counter() - start
         stop, prelude = captured.stop, captured.prelude
+        if hot and not any(_ends_alike(captured, x.capture) for x in _fitting(frame)):
+            return None
         is_refused = is_fullgraph and stop is not None and stop.is_counted
         on_death = partial(self._drop_dead_entries, point)
         try:
@@ -281,13 +314,17 @@ class Compiler:
             graph = floats.compile(backend, is_recorded=watching is not None)
             runner = floats.runner(self.runner(frame, dynamism, graph, floats.listener))
             runner = counts.counting(runner) if counts else runner
+            if self._watches_shapes(prelude.graph) and not hot:
+                runner = hot_shapes.watching_shapes(
+                    prelude.graph, runner, budget.compile_cost(captured)
+                )
             run = prelude.link(runner, self.nesting, graph.make_shortcut, on_death)
         kept = replace(captured, observer=None, effects=[], examples=(), visits=None)
         if graph is not None and prelude.is_watched:
             run = WatchedEntry(run, kept, graph.make_shortcut).run
         returns = stop is None and not captured.gave_up
         entry = CacheEntry(run, kept, graph, failures, dynamism, seconds, returns, self.copies)
-        entry.gain, entry.is_quick = gain, returns and gain >= 0
+        entry.gain, entry.is_quick, entry.hot_shapes = gain, returns and gain >= 0, hot
         if armed is not None:
             entry.traps = armed.on(captured.lines)
         if is_measuring_coverage():
@@ -303,12 +340,16 @@ class Compiler:
         if graph is not None:
             self.stats.graphs += 1
             self.stats.host_ops += graph.host_ops
-        if self.options.dynamic is not False:
+        if self.options.dynamic is not False and not hot:
             point.layouts = {**point.layouts, **captured.layouts}
         self.entries.append(entry)
         self.budget.note_entry(entry)
-        point.set_entries((entry, *point.entries))
+        point.set_entries(_with_entry(point.entries, entry))
         return entry
+
+    def _watches_shapes(self, graph: Graph) -> bool:
+        is_wanted = self.options.backend == "native" and self.options.dynamic is None
+        return is_wanted and hot_shapes.has_symbolic_inputs(graph)
 
     def _note_declined(
         self,

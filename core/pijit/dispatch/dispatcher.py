@@ -21,6 +21,7 @@ from pijit.dispatch.cache import CacheEntry, CodeCache, FrameState, ResumePoint,
 from pijit.dispatch.compiler import Compiler, assembled
 from pijit.dispatch.debugging import BREAKPOINTS
 from pijit.dispatch.exits import Handover, Repacking
+from pijit.dispatch.hot_shapes import ShapeIsHot
 from pijit.dispatch.nesting import Nesting
 from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Options
@@ -113,11 +114,17 @@ class Dispatcher:
                     return None, NOT_NOW
             if BREAKPOINTS and self._hides_a_breakpoint(FrameState(point, function, state)):
                 return None, None
-            for entry in point.entries:
-                if (result := entry.run(function, state)) is not MISS:
-                    return entry, result
-            entry, frame = None, FrameState(point, function, state)
-            entry = stack.with_recursion_headroom(self.compiler.compile, frame)
+            try:
+                for entry in point.entries:
+                    if (result := entry.run(function, state)) is not MISS:
+                        return entry, result
+                hot_shapes = ""
+            except ShapeIsHot as hot:
+                hot_shapes = str(hot)
+            general, entry, frame = entry, None, FrameState(point, function, state)
+            entry = stack.with_recursion_headroom(self.compiler.compile, frame, hot_shapes)
+            if hot_shapes and entry is None:
+                entry = general
             if traps.armed is not armed:
                 entry = None
             if entry is not None:
@@ -127,6 +134,9 @@ class Dispatcher:
                 self.compiler.reject(rejected, frame)
             elif not point.is_closed:
                 return None, NOT_NOW
+        except ShapeIsHot:  # Another thread's calls have just made it so.
+            entry = None
+            return None, NOT_NOW
         except Abandoned as abandoned:
             assert entry is not None
             self.compiler.note_failure(entry, abandoned.failure)

@@ -17,6 +17,8 @@ from pijit.trace.format import CHUNK_SIZE
 from pijit.trace.writer import TraceWriter
 from pijit.utils.redaction import reveal
 
+_HOT = "Compiled again with fixed sizes, which run faster, since these shapes had much work: {}"
+
 
 class CompileHead(NamedTuple):
     """The first fields of a ``Compile``."""
@@ -120,6 +122,7 @@ class CompileRecords:
             ],
             generated_code=places.generated(captured.prelude.text) if captured.stop else [],
             arguments=arguments(decoded.slots, frame.state) if self._values else [],
+            notes=[_HOT.format(self._text(entry.hot_shapes))] if entry.hot_shapes else [],
         )
         self.add_steps(head.id, log.rows)
         self.writer.add(record)

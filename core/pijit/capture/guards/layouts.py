@@ -13,6 +13,7 @@ from pijit.ir.types import Array, TensorType
 
 NewSymbol = Callable[[Source, int], Dim]
 """Makes a symbol for a size or a stride, from its source and its value on this call."""
+MANY_ELEMENTS, SHORT_ROW = 4096, 16
 
 
 def merged_layout(earlier: Layout | None, real: Array) -> Layout:
@@ -29,7 +30,9 @@ def guard_layout(
     """Guard an array's shape and strides, and return its type, or None if it is unaligned."""
     derive, is_aligned = heap.guards.derive, not any(n % real.itemsize for n in real.strides)
     if heap.dynamism.everything:
-        layout = (None,) * len(layout)
+        # Many short rows are mostly points or pixels, whose length stays and is worth knowing.
+        kept = real.ndim - 1 if real.size >= MANY_ELEMENTS and real.shape[-1] <= SHORT_ROW else None
+        layout = tuple(size if axis == kept else None for axis, size in enumerate(layout))
     varies = [
         old is None and 2 <= n <= LARGEST_SYMBOL for old, n in zip(layout, real.shape, strict=False)
     ]

@@ -107,6 +107,9 @@ class GuardsView(View):
             compile, title = trace.compiles[number], (trace.title(number), "bold blue")
             if compile not in made:
                 yield plain(title, (f": reused from call {compile.call}", QUIET))
+            elif compile.failed is None and compile.notes and trace.holds(Part.BYTECODE):
+                yield plain(title)
+                yield from map(plain, compile.notes)
             elif compile.failed is None:
                 yield plain(title, ": compiled for the first time")
             else:
