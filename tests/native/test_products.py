@@ -97,6 +97,30 @@ def test_a_last_panel_that_is_far_from_full_has_a_narrower_kernel(
     assert {call.args[1].columns for call in spy.call_args_list} == widths
 
 
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((5, 14, 1, 9), (9, 20)), ((13, 2, 3, 9), (1, 2, 9, 7)), ((7, 9), (3, 15, 9, 2))],
+)
+def test_a_stack_of_few_rows_or_columns_is_multiplied_along_the_stack(left, right):
+    def make():
+        rng = np.random.default_rng(0)
+        return [operand(rng, left, "f8"), operand(rng, right, "f8"), None]
+
+    check(plain, make=make, backend="native", fullgraph=True)
+    (kernel,) = lowered(plain, *make()).fused.kernels
+    assert max(kernel.members[0].node.type.shape[-2:]) >= 13 and kernel.core is CoreKind.WRAP
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+def test_covariances_are_compiled(dtype):
+    def program(x):
+        return np.cov(x), np.cov(x, rowvar=False, ddof=3), np.cov(x.T, bias=True), np.corrcoef(x)
+
+    x = (9 * np.random.default_rng(0).standard_normal((45, 60))).astype(dtype)
+    assert check(program, x, backend="native", fullgraph=True).host_ops == 0
+    assert check(lambda x: np.cov(x), x[:1], backend="native", fullgraph=True).host_ops == 1
+
+
 def test_an_epilogue_shares_its_products_tasks_and_needs_no_workspace():
     x = np.ones((40, 40), np.float32)
     result = lowered(lambda x, w: np.tanh(x @ w + w[0]), x, x + 1).fused

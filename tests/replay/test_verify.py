@@ -65,8 +65,8 @@ def test_a_wrong_tile_offset(monkeypatch, has_caches, stage):
     """Every task of the kernel that has the sine reads the first task's rows."""
     honest = tiler.tile_vector_kernel
 
-    def planted(fused, kernel, target):
-        built = honest(fused, kernel, target)
+    def planted(fused, kernel, target, tasks):
+        built = honest(fused, kernel, target, tasks)
         if target.has_caches != has_caches or all(op.opcode != "sin" for op in built.program.ops):
             return built
 

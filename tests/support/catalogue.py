@@ -142,6 +142,9 @@ np.take_along_axis(A, A.argmax(1, keepdims=True), 1)
 np.put_along_axis(A, A.argmin(0, keepdims=True), t, 0); A
 np.putmask(a, p, d); a
 np.putmask(a, p, t); a
+np.place(a, p, v); a
+np.place(a, p, t); a
+np.place(A, A > 0, [1, 0, 3]); A
 np.compress(pv, A, 0), A.compress(pu, 1), np.extract(p, a)
 np.unravel_index(A.argmax(), A.shape)
 np.copyto(a, c); a
@@ -302,7 +305,7 @@ np.median(a), np.median(a, ax), np.percentile(a, [25, 75]), np.quantile(v, 0.3),
 np.nanmax(a), np.nanmin(a, ax), np.nanargmax(a), np.nanargmin(a),
 np.nanmedian(a), np.nanpercentile(a, 10), np.nanquantile(a, 0.5)
 np.interp(A, np.sort(v), w), np.convolve(v, u), np.convolve(v, u, 'valid'), np.correlate(v, u, 'same')
-np.cov(A), np.corrcoef(A), np.gradient(A, edge_order=2), np.ediff1d(a), np.unwrap(a)
+np.cov(v, w), np.corrcoef(v, w), np.gradient(A, edge_order=2), np.ediff1d(a), np.unwrap(a)
 np.polyval(v, s), np.polyfit(np.arange(len(v)), v, 1), np.polyadd(v, u), np.polysub(v, u), np.vander(v)
 np.polymul(v, u), np.polyder(v), np.polyint(v)
 np.kron(A, B), np.block([[A, D], [D, A]]), np.diagflat(v), np.resize(a, (2, q)), np.choose(pv * 1, [v, w])

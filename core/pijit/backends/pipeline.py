@@ -16,7 +16,8 @@ from pijit.backends.transaction import (
     written_inputs,
 )
 from pijit.encoding.encoder import encode
-from pijit.fusion.legalize import free_tiling_symbols, legalizing_passes
+from pijit.fusion.legalize import legalizing_passes
+from pijit.fusion.renaming import free_tiling_symbols
 from pijit.fusion.workspaces import fuse
 from pijit.ir.evaluator import EvaluatedFunction
 from pijit.ir.graph import Graph

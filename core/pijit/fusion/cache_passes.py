@@ -82,7 +82,9 @@ def copy_small_sources(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     def copy(node: Node, rewriter: Rewriter) -> Node | None:
         if not any((node.id, x.id) in pairs for x in node.inputs):
             return None
-        inputs = [rewriter.emit(ops.COPY, x) if (node.id, x.id) in pairs else x for x in node.inputs]
+        inputs = [
+            rewriter.emit(ops.COPY, x) if (node.id, x.id) in pairs else x for x in node.inputs
+        ]
         return rewriter.emit(node.op, *inputs, type=node.type, **node.attrs)
 
     return apply_rule(graph, copy) if pairs else (graph, [])

@@ -1,19 +1,15 @@
 """Passes that reshape a graph until each node fits in one task of the target."""
 
-import re
-from dataclasses import replace
 from functools import partial
-from typing import Any
-
-from msgspec import structs
 
 from pijit.fusion import cache_passes, costs, storage_swaps, sums
 from pijit.fusion.complex import split_complex
 from pijit.fusion.products import expand_matmul, why_on_host
+from pijit.fusion.renaming import unify_sizes
 from pijit.fusion.views import push_views
 from pijit.ir import layout, ops, summation
 from pijit.ir.graph import Graph, Node, OpKind
-from pijit.ir.symbolic import Sym, substitute, symbol
+from pijit.ir.symbolic import Sym
 from pijit.ir.types import DTYPES
 from pijit.passes.driver import Pass, Rewrite, Rewriter, apply_rule
 from pijit.program.cores import holds_tiles
@@ -21,7 +17,6 @@ from pijit.targets import Target
 
 FEW_RESULTS = 64
 """A reduction with no more results than this has too few rows to share among the cores."""
-_TILING_SYMBOL = re.compile(r"(k|t\d+)_*")
 
 
 def widen_half(node: Node, rewriter: Rewriter) -> Node | None:
@@ -98,42 +93,12 @@ def copy_out_scalars(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     return apply_rule(graph, copy) if has_regions else (graph, [])
 
 
-def free_tiling_symbols(graph: Graph) -> Graph:
-    """Rename the graph's symbols that clash with tile programs' own: k, t0, t1 and so on."""
-    names = {name for node in graph.walk() for name in (*node.symbols_used, *node.symbols_defined)}
-    clashing = {name: symbol(f"{name}_") for name in names if _TILING_SYMBOL.fullmatch(name)}
-    if not clashing:
-        return graph
-    current: dict[Node, Node] = {}
-
-    def renamed(value: Any, is_name: bool = False) -> Any:
-        if isinstance(value, tuple):
-            return tuple(renamed(item, is_name) for item in value)
-        if is_name:
-            return str(clashing.get(value, value))
-        return substitute(value, clashing) if isinstance(value, Sym) else value
-
-    def region(old: Graph) -> Graph:
-        for node in old.inputs + old.nodes:
-            shape, strides = renamed((node.type.shape, node.type.strides))
-            current[node] = replace(
-                node,
-                inputs=tuple(current[operand] for operand in node.inputs),
-                attrs={k: renamed(v, k in ("symbol", "symbols")) for k, v in node.attrs.items()},
-                type=structs.replace(node.type, shape=shape, strides=strides),
-                regions=tuple(map(region, node.regions)),
-            )
-        parts = (old.inputs, old.nodes, old.outputs)
-        return Graph(old.name, *(tuple(current[node] for node in part) for part in parts))
-
-    return region(graph)
-
-
 def legalizing_passes(target: Target) -> tuple[Pass, ...]:
     """Return the passes that must run, in order, before a graph is fused for the target."""
     for_caches = []
     if target.has_caches:
         for_caches = [
+            Pass("unify_sizes", unify_sizes),
             Pass("narrow_searches", cache_passes.narrow_searches),
             Pass("repeat_cheap_ops", cache_passes.repeat_cheap_ops),
             Pass("copy_small_sources", cache_passes.copy_small_sources),

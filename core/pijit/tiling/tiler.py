@@ -47,7 +47,9 @@ def _tile_whole_op(fused: FusedGraph, kernel: FusedKernel, target: Target) -> Bu
     return builder.finish(())
 
 
-def _tile_kernel(fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int) -> BuiltProgram:
+def _tile_kernel(
+    fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int
+) -> BuiltProgram:
     node = kernel.members[0].node
     try:
         if kernel.core is CoreKind.CUBE:
@@ -105,7 +107,9 @@ def _stitchable(fused: FusedGraph) -> set[FusedKernel]:
     return {kernel for run in runs for kernel in fused.segments[run.function]}
 
 
-def _tile_for_trips(fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int) -> BuiltProgram:
+def _tile_for_trips(
+    fused: FusedGraph, kernel: FusedKernel, target: Target, tasks: int
+) -> BuiltProgram:
     """Tile a stitchable kernel. With caches, small tiles are still there for the next trip."""
     size, whole = product(kernel.extents), target.vector.tile_elements
     is_long = isinstance(size, int) and size >= 2 * whole

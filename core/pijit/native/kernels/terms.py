@@ -1,6 +1,7 @@
 """Translates a tile program to *terms*: expressions for one element, with short axes unrolled."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -27,6 +28,8 @@ from pijit.program.tiles import (
 FIRST_TRUE = "first_true"
 """A reduction: the lowest position at which a bool holds, or else the axis's whole length."""
 MAX_INTERLEAVED = 4
+FEWEST_DIVIDED = 128
+"""Fewer integers do not repay the preparing of their divisor."""
 _Place = Mapping[int, int]
 
 
@@ -172,12 +175,29 @@ class _Translator:
             if op.opcode == COPY_OUT:
                 term = self._store(op, place)
             elif not op.is_reduction:
-                term = self._add(op, op.opcode, *self._operands(op, place), place=place)
+                operands = self._operands(op, place)
+                operands += self._prepared_divisor(op, operands)
+                term = self._add(op, op.opcode, *operands, place=place)
             elif op.axis in self.unrolled:
                 term = self._unrolled_reduction(op, self._along(op, place, op.axis))
             else:
                 term = self._reduction(op, *self._operands(op, place))
             self._made[self._key(result, place)] = term
+
+    def _prepared_divisor(self, op: TileOp, operands: Sequence[Term]) -> tuple[Term, ...]:
+        """Add what lets many integers be divided by one number with a multiplication."""
+        if op.opcode not in ("floordiv", "mod") or operands[0].dtype.kind == "f":
+            return ()
+        dividend, divisor = operands
+        count = math.prod(self.axes[axis].size for axis in dividend.axes)
+        if divisor.axes or self.vector not in dividend.axes or count < FEWEST_DIVIDED:
+            return ()
+        names = ("divisor_magic", "divisor_bits")
+        terms = tuple(
+            Term(name, divisor.dtype, frozenset(), (divisor,), divisor.op) for name in names
+        )
+        self.terms += terms
+        return terms
 
     def _store(self, op: TileOp, place: _Place) -> Term:
         """Add a store. Stores to neighbours become one, once they fill the gaps between lanes."""

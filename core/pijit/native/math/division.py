@@ -5,7 +5,7 @@ import numpy as np
 from pijit.ir.float_errors import DIVIDE, OVERFLOW
 from pijit.ir.types import FLOAT64
 from pijit.native.llvm.builder import LLVMValue
-from pijit.native.math import flags, functions
+from pijit.native.math import flags, functions, reciprocals
 from pijit.native.math.calls import if_unlikely, in_any_lane, shared
 
 _Result = tuple[LLVMValue, LLVMValue]
@@ -86,11 +86,21 @@ def _wide_quotient(a: LLVMValue, b: LLVMValue) -> LLVMValue:
     return if_unlikely(in_any_lane(is_large), lambda: _large_quotient(a, b), quotient)
 
 
-def _of_integers(a: LLVMValue, b: LLVMValue) -> _Result:
-    """Return quotient and remainder. No CPU divides integer vectors, so those use floats."""
-    if (divisor := int(b.literal or 0)) > 0:
+def _of_integers(a: LLVMValue, b: LLVMValue, *prepared: LLVMValue) -> _Result:
+    """Return quotient and remainder. No CPU divides integer vectors, so those use floats.
+
+    They multiply instead if they have a divisor's magic number and bits, as ``prepared``.
+    """
+    divisor = int(b.literal or 0)
+    has_wide_lanes = a.lanes > 1 and a.dtype.itemsize == 8 and divisor.bit_count() > 1
+    if divisor > 0 and not (prepared and has_wide_lanes):
         return _by_constant(a, divisor)
-    flags.raise_where(b.test("eq", 0), DIVIDE)
+    if not divisor:
+        flags.raise_where((b.lane(0) if prepared else b).test("eq", 0), DIVIDE)
+    if prepared and a.lanes > 1:
+        quotient = reciprocals.quotient(a, *(x.lane(0) for x in (b, *prepared)))
+        kept = b.lane(0).test("ne", 0).convert("sext", a.dtype).widen(a.lanes)
+        return quotient & kept, a - quotient * b & kept
     if a.lanes == 1:
         return _by_instruction(a, b)
     is_wide = a.dtype.itemsize == 8
@@ -112,15 +122,21 @@ def _of_floats(a: LLVMValue, b: LLVMValue) -> _Result:
     return b.test("eq", 0).select(plain, quotient), remainder
 
 
-def _divmod(a: LLVMValue, b: LLVMValue) -> _Result:
-    return _of_floats(a, b) if a.dtype.kind == "f" else _of_integers(a, b)
+def _divmod(a: LLVMValue, b: LLVMValue, *prepared: LLVMValue) -> _Result:
+    return _of_floats(a, b) if a.dtype.kind == "f" else _of_integers(a, b, *prepared)
 
 
-def floor_divide(a: LLVMValue, b: LLVMValue) -> LLVMValue:
-    if a.dtype.kind == "i" and int(b.literal or -1) == -1:
+def floor_divide(a: LLVMValue, b: LLVMValue, *prepared: LLVMValue) -> LLVMValue:
+    def flag_overflow() -> None:
         flags.raise_where(a.test("eq", np.iinfo(a.dtype).min) & b.test("eq", -1), OVERFLOW)
-    return _divmod(a, b)[0]
+
+    if a.dtype.kind == "i" and int(b.literal or -1) == -1:
+        if prepared:
+            a.code.when(b.lane(0).test("eq", -1), flag_overflow)
+        else:
+            flag_overflow()
+    return _divmod(a, b, *prepared)[0]
 
 
-def remainder(a: LLVMValue, b: LLVMValue) -> LLVMValue:
-    return _divmod(a, b)[1]
+def remainder(a: LLVMValue, b: LLVMValue, *prepared: LLVMValue) -> LLVMValue:
+    return _divmod(a, b, *prepared)[1]

@@ -11,7 +11,7 @@ from pijit.ir import ops
 from pijit.ir.float_errors import INVALID, castable_range
 from pijit.ir.types import BOOL, DTYPES, DType
 from pijit.native.llvm.builder import LLVMValue
-from pijit.native.math import division, flags, functions, half
+from pijit.native.math import division, flags, functions, half, reciprocals
 from pijit.native.math.calls import from_c_library
 from pijit.native.math.half import HALF
 
@@ -110,6 +110,8 @@ EMITTERS: dict[str, Callable[..., LLVMValue]] = {
     "minimum": partial(_extreme, "lt"),
     "floordiv": division.floor_divide,
     "mod": division.remainder,
+    "divisor_magic": reciprocals.magic_of,
+    "divisor_bits": reciprocals.bits_of,
     "shl": partial(_shift, True),
     "shr": partial(_shift, False),
     "abs": _absolute,
