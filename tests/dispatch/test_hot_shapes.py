@@ -52,7 +52,8 @@ def test_a_hot_shape_is_compiled_once_and_the_others_keep_their_compiles(tmp_pat
     assert compiles == compiles_after_each(pijit.jit(step), [ROWS + 1] + [ROWS] * 50 + [ROWS + 2])
     types = [fitting_type(jitted, ROWS + more) for more in range(3)]
     assert types == [f"f64[{ROWS},3]", f"f64[{ROWS + 1},3]", "f64[s0,3]"]
-    text = "\n".join(summary.summary_lines(Trace.open(tmp_path / "run.pijit")))
+    with Trace(tmp_path / "run.pijit") as trace:
+        text = "\n".join(summary.summary_lines(trace))
     assert f"these shapes had much work: x ({ROWS}, 3)" in text
 
 

@@ -1,5 +1,7 @@
 """Many integers that are divided by one number, which becomes a multiplication."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -17,9 +19,15 @@ def numbers(dtype):
     return np.concatenate([edges, drawn, drawn >> rng.integers(0, limits.bits, 201).astype(dtype)])
 
 
-@pytest.mark.parametrize(("number", "dtype"), enumerate("i8 u8 i4 u4 i2 u2 i1 u1 i8".split()))
-def test_every_divisor_gives_numpys_answer(number, dtype, monkeypatch):
-    monkeypatch.setattr(registers, "host", lambda: REGISTERS[(number + 2) % 4 - number // 8])
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [
+        *zip(["i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"], cycle(REGISTERS)),
+        ("i8", REGISTERS[2]),
+    ],
+)
+def test_every_divisor_gives_numpys_answer(dtype, kind, monkeypatch):
+    monkeypatch.setattr(registers, "host", lambda: kind)
     jitted, values = pijit.jit(lambda a, b: (a // b, a % b), fullgraph=True), numbers(dtype)
     with np.errstate(all="ignore"):
         for divisor in map(np.array, values):

@@ -73,7 +73,7 @@ def test_sizes_that_the_graph_itself_tests_keep_their_symbols():
       %1 = input name='b' : f64[m]
       %2 = assume at_least_zero=m-n, that='they match' : none
       %3 = assume at_least_zero=n-m, that='they match' : none
-      %4 = conform %1 shape=[n] : f64[n]
+      %4 = conform %1 : f64[n]
       %5 = add %0, %4 : f64[n]
       return %5
     }""")
