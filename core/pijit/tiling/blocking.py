@@ -22,6 +22,9 @@ ROW_UNIT, DEPTH_UNIT, COLUMN_BYTES = 6, 8, 64
 """Tiles of such multiples leave the micro-kernel's blocks whole."""
 FEWEST_ROWS, FEWEST_COLUMNS = 128, 64
 """Below these, packing takes more than a few hundredths of the time."""
+FEW_ROWS, LARGE_OPERAND, SHALLOW = 32, 1 << 19, 32
+"""With so few rows, the time goes on reading a large right operand. Wide and shallow blocks of it
+come in long runs, and the next one fits in the cache too."""
 SYMBOLIC_ROWS = 144
 """With more, a product of modest size would be one task."""
 
@@ -82,6 +85,10 @@ def product_tile(target: Target, node: Node, bounds: Sequence[int]) -> tuple[lis
     shape, itemsize = node.type.shape, node.type.dtype.itemsize
     depth = node.inputs[0].type.shape[-1]
     m, n, unit = bounds[0], max(bounds[2] * 4 // itemsize, 1), COLUMN_BYTES // itemsize
+    deepest, right = bounds[1], node.inputs[1].type
+    is_streamed = estimate(shape[-2]) <= FEW_ROWS and estimate(*right.shape) >= LARGE_OPERAND
+    if is_streamed and right.strides[-1] == 1 and estimate(shape[-1]) >= 4 * n:
+        n, deepest = 2 * n, min(deepest, SHALLOW)
     if is_mirrored(target, node):
         m = n = _square_tile(shape, n, estimate(depth), unit)
         room = 1
@@ -92,4 +99,4 @@ def product_tile(target: Target, node: Node, bounds: Sequence[int]) -> tuple[lis
     for length in reversed(shape[:-2]):
         batch.insert(0, at_most(length, max(room, 1)))
         room //= batch[0]
-    return [*batch, m, n], _even_part(depth, bounds[1], DEPTH_UNIT)
+    return [*batch, m, n], _even_part(depth, deepest, DEPTH_UNIT)

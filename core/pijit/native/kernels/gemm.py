@@ -15,15 +15,19 @@ from functools import partial
 from pijit.ir.symbolic import Dim, call, substitute
 from pijit.native.kernels.elements import SCRATCH_ALIGNMENT, windows_of
 from pijit.native.kernels.epilogue import Epilogue
-from pijit.native.kernels.microkernel import RegisterBlock, microkernel
+from pijit.native.kernels.microkernel import RegisterBlock, microkernel, prefetch
 from pijit.native.kernels.packing import Panels, packer
+from pijit.native.kernels.plan import is_uncached
 from pijit.native.kernels.terms import result_of
 from pijit.native.llvm import registers
 from pijit.native.llvm.builder import Index, LLVMValue
+from pijit.native.llvm.linking import CACHE_LINE
 from pijit.native.math.indices import IndexEmitter
 from pijit.program.tensors import LogicalTensor
 from pijit.program.tiles import COPY_IN, END_LOOP, LOOP_INDEX, TileProgram, grid_name
 
+MOST_AHEAD = 64
+"""Cache lines. Asking for more at once would only stall."""
 PACKED_LEFT_PANELS = 8
 """If the left operand's rows are not runs in memory, this many panels are packed at a time."""
 
@@ -106,6 +110,27 @@ class _ProductEmitter:
         words = ", ".join(f"i64 {size}" for size in sizes)
         self.code.statement(f"call void {name}(ptr {to}, ptr {source}, {words})")
 
+    def _prefetch_right(self, row: Index, panel: Index) -> None:
+        """Ask for one micro-kernel call's share of the right operand's next block, in order."""
+        code, block, (depth, columns) = self.code, self.block, self.right.shape[-2:]
+        lines = -(-columns * self.dtype.itemsize // CACHE_LINE)
+        panels = -(-columns // block.columns)
+        count = -(-depth * lines // (panels * -(-self.tile.shape[-2] // block.rows)))
+        is_far = self.program.trips not in (0, 1) and is_uncached(self.right.raw)
+        if not is_far or self.right.raw.strides[-1] != 1 or count > MOST_AHEAD:
+            return
+        calls_per_row = -(-lines // count)
+        number = code.integer(row).binary("udiv", block.rows) * panels + code.integer(panel)
+        step = (number.binary("udiv", calls_per_row) * (count // lines or 1) + depth).name
+        start = code.offset(self.right_block, code.scale(step, self._stride(self.right, -2)))
+        start = code.offset(
+            start, (number.binary("urem", calls_per_row) * (count * CACHE_LINE)).name
+        )
+        pitch = self._stride(self.right, -2)
+        for n in range(count - count % lines or count):
+            place = code.add(code.scale(n // lines, pitch), n % lines * CACHE_LINE)
+            prefetch(code, code.offset(start, place))
+
     def _multiply_rows(self, left: str, pitch: Index, step: int, place: Sequence[Index]) -> None:
         """Emit the micro-kernel calls for one block's rows, against every packed panel."""
         code, block, totals = self.code, self.block, self._totals_at(place)
@@ -119,6 +144,7 @@ class _ProductEmitter:
             out = code.offset(totals, code.scale(number, width * self.dtype.itemsize))
             following = code.add(code.least(number, block.rows - 1), block.rows)
             ahead = code.offset(left, code.scale(following, pitch))
+            self._prefetch_right(place[-1], number)
             operands = f"ptr {left}, i64 {pitch}, i64 {rows}, ptr {right}, i64 {self.depth}"
             code.statement(
                 f"call void {name}({operands}, ptr {out}, i64 {self.pitch}, {adds}, ptr {ahead})"
@@ -214,7 +240,7 @@ class _ProductEmitter:
         )
         if not is_packed and not any(moves):
             self._pack(self.right, self.right_panels, self.packed_right, right, self.columns)
-            is_packed = True
+            is_packed, self.right_block = True, right
         if axis == len(self.batch):
             self._multiply_matrix(left, place)
             return

@@ -8,14 +8,17 @@ from msgspec.structs import replace
 from pijit.ir import ops, summation
 from pijit.ir.symbolic import Dim
 from pijit.native.kernels.elements import LoopScope, TermEmitter
+from pijit.native.kernels.microkernel import prefetch
 from pijit.native.kernels.pairwise import BufferedSums, PairwiseSum
 from pijit.native.kernels.plan import BAND, Sweep
 from pijit.native.kernels.reducer import AxisSpan, Reducer
 from pijit.native.kernels.terms import Term
 from pijit.native.llvm.builder import Index, LLVMValue
+from pijit.native.llvm.linking import CACHE_LINE
 from pijit.native.math.elementwise import apply
 from pijit.program.tiles import COPY_IN, COPY_OUT
 
+BYTES_AHEAD = 2048
 _Step = Callable[[Index, AxisSpan], list[LLVMValue]]
 """Emits one trip along a reduced axis, and returns each reduction's operand."""
 
@@ -92,7 +95,19 @@ class LoopNestEmitter(TermEmitter):
 
             self.code.repeat(span.start, span.stop, span.step, body)
 
+    def _prefetch(self, term: Term, scope: LoopScope) -> None:
+        """Ask for the elements that a load or a store will take some rows later."""
+        pointer, count, _ = self._place(term, scope)
+        plan, size = self.plan, term.dtype.itemsize
+        assert plan.vector_axis is not None
+        rows = -(-BYTES_AHEAD // (plan.axes[plan.vector_axis].size * size))
+        later = self.code.offset(pointer, self.index(term.stride(plan.outer[-1]) * size * rows))
+        for start in range(0, count * size, CACHE_LINE):
+            prefetch(self.code, self.code.offset(later, start))
+
     def _store_all(self, sweep: Sweep, scope: LoopScope) -> None:
+        for term in sweep.ahead if scope.lanes == self.plan.lanes else ():
+            self._prefetch(term, scope)
         for sink in sweep.sinks:
             if sink.opcode == COPY_OUT:
                 self._store(sink, scope)

@@ -13,6 +13,7 @@ from pijit.native.kernels import lanes
 from pijit.native.kernels.terms import Axis, Term, needed_by, translate, window_of
 from pijit.native.llvm.registers import Registers
 from pijit.program.cores import access_cost
+from pijit.program.tensors import RawTensor
 from pijit.program.tiles import (
     COPY_IN,
     COPY_OUT,
@@ -36,6 +37,7 @@ BAND = 8
 """Rows that a reduction down the columns takes at a time. The CPU can prefetch this many."""
 CACHED_BYTES = 1 << 17
 """A tile of this size stays in cache in whatever order it is read."""
+UNCACHED_BYTES = 1 << 21
 
 
 class Sweep(Struct, eq=False):
@@ -49,6 +51,8 @@ class Sweep(Struct, eq=False):
     """What it takes from earlier sweeps."""
     is_banded: bool = False
     """Whether the reduced axis is the outermost loop too, by bands, so that rows are read whole."""
+    ahead: list[Term] = field(default_factory=list)
+    """The loads and stores of the task whose later rows it asks the caches for."""
 
     @property
     def along(self) -> int | None:
@@ -82,9 +86,17 @@ class LoopPlan(NamedTuple):
             f"axes {sorted(self.axes.keys() - looped)} written out": self.axes.keys() - looped,
             f"{len(self.sweeps)} sweeps": len(self.sweeps) > 1,
             "rows read by bands": any(sweep.is_banded for sweep in self.sweeps),
+            "later rows prefetched": any(sweep.ahead for sweep in self.sweeps),
             f"scratch memory keeps {len(self.kept)} of the values": self.kept,
         }
         return ", ".join(fact for fact, holds in facts.items() if holds) or "one element"
+
+
+def is_uncached(tensor: RawTensor) -> bool:
+    """Return whether a tensor may be too large to be in a core's own caches."""
+    pairs = zip(tensor.shape, tensor.strides, strict=True)
+    size = product(length for length, stride in pairs if stride != 0)
+    return not isinstance(size, int) or size * tensor.dtype.itemsize >= UNCACHED_BYTES
 
 
 def _cost(op: TileOp) -> int:
@@ -217,6 +229,23 @@ class _LoopPlanner:
                 )
         return list(kept)
 
+    def plan_prefetches(self) -> None:
+        """Have the longest of a row's sweeps fetch later rows, since memory would idle in it."""
+        vector = self.vector
+        sweeps = [x for x in self.sweeps if vector in x.axes | {x.along} and not x.is_banded]
+        if len(sweeps) < 2 or not self.outer or vector in self.outer:
+            return
+        longest = max(sweeps, key=lambda sweep: sum(term.cost for term in sweep.body))
+        longest.ahead = [
+            term
+            for term in self.terms
+            if term.stride(vector) == 1
+            and term.stride(max(self.outer)) != 0
+            and term.axes <= longest.axes | {longest.along}
+            and (window := window_of(term.op))
+            and is_uncached(window.raw)
+        ]
+
     def width(self, register_bytes: int, kept: Sequence[Term]) -> tuple[int, int]:
         """Return the lanes of a value, and those of one register."""
         if self.vector is None:
@@ -257,6 +286,7 @@ def plan(
     staged = planner.staged() if stages else []
     staging = [Sweep([term], planner.ordered(term.axes)) for term in staged]
     kept = planner.connect(staging + planner.sweeps)
+    planner.plan_prefetches()
     outer, width = planner.ordered(planner.outer), planner.width(registers.size, kept)
     kept = [term for term in kept if term in staged or not term.axes <= planner.outer]
     return LoopPlan(axes, staging, outer, planner.sweeps, kept, vector, *width)
