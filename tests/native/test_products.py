@@ -121,6 +121,13 @@ def test_covariances_are_compiled(dtype):
     assert check(lambda x: np.cov(x), x[:1], backend="native", fullgraph=True).host_ops == 1
 
 
+def test_a_few_rows_take_a_large_operand_in_shallow_blocks():
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype("f8") for shape in ((7, 901), (901, 603)))
+    check(plain, a, b, None, backend="native", fullgraph=True, exact=True)
+    assert "multiplies 32 of the depth" in lowered(plain, a, b, None).tiling.programs[0].note
+
+
 def test_an_epilogue_shares_its_products_tasks_and_needs_no_workspace():
     x = np.ones((40, 40), np.float32)
     result = lowered(lambda x, w: np.tanh(x @ w + w[0]), x, x + 1).fused

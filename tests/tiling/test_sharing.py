@@ -58,6 +58,39 @@ def test_a_write_that_reads_its_own_row_and_column_needs_no_whole_temporary():
     assert [each.extents for each in kernels] == [[70], [70], [70, 70]]
 
 
+def test_updates_of_a_new_array_fuse_with_what_made_it():
+    def layer(x, w):
+        y = x @ w
+        y += w[0]
+        y *= y > 0
+        z = np.sqrt(y)
+        z /= z.sum(1, keepdims=True) + 1
+        return z
+
+    x, w = (np.floor(9 * grid(40, 40)) - more for more in (4, 3))
+    assert len(lowered(layer, x, w).fused.kernels) == 2
+
+
+def test_a_scalar_stays_out_of_a_kernel_that_threads_can_share():
+    def scaled(x):
+        least = x[0].min()
+        return np.sqrt(np.sqrt(x / least) / (x + 1)) / (x + 2) / (x + 3) / (x + 4), least
+
+    lowering = lowered(scaled, grid(150, 150))
+    assert [each.program.tasks > 1 for each in lowering.tiling.programs] == [False, True]
+
+
+def test_rows_are_prefetched_in_the_longest_sweep_of_a_large_array():
+    def centred(x):
+        return (x - x.max(1, keepdims=True)) * 2
+
+    for rows in (30, 3000):
+        jitted, x = pijit.jit(centred), grid(rows, 101)
+        np.testing.assert_array_equal(jitted(x), centred(x))
+        code = jitted._dispatcher.compiler.entries[0].graph.native.llvm_ir
+        assert ("later rows prefetched" in code) == ("@llvm.prefetch" in code) == (rows > 30)
+
+
 def test_updates_of_arrays_whose_symbolic_sizes_are_equal_share_a_kernel():
     def update(a, b, c):
         a += b

@@ -54,6 +54,32 @@ def repeat_cheap_ops(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     return apply_and_clean(graph, repeat)
 
 
+def replace_updates(graph: Graph) -> tuple[Graph, list[Rewrite]]:
+    """Turn ``t += x`` into a new value if ``t`` has just been computed, so that the two fuse."""
+    users = Counter(x.root for node in graph.walk() for x in set(node.inputs))
+    chosen = set[int]()
+    for region in graph.with_regions():
+        own = {node for node in region.nodes if node.op.kind in ops.COMPUTING_KINDS}
+        for node in filter(ops.is_plain_write, region.nodes):
+            old, new = node.inputs
+            if old not in own or new not in own or not new.type.shape == old.type.shape != ():
+                continue
+            # If anything else reads the old value, both may need memory.
+            is_small = isinstance(old.type.size, int) and old.type.size < LARGE
+            if is_small or users[old] == 1 + (old in new.inputs):
+                chosen.add(node.id)
+                own.add(node)
+
+    def replace(node: Node, rewriter: Rewriter) -> Node | None:
+        if node.id not in chosen:
+            return None
+        new = node.inputs[1]
+        is_same = new.type == node.type and not any(map(rewriter.is_pinned, (node, new)))
+        return new if is_same else rewriter.emit(ops.COPY, new, type=node.type)
+
+    return apply_rule(graph, replace) if chosen else (graph, [])
+
+
 def _small_overlaps(write: Node) -> list[tuple[Node, Node]]:
     """Return each op and small operand that keep a write's value from being computed in place."""
     target, value = write.inputs
@@ -123,7 +149,7 @@ def _searched_extreme(node: Node) -> Node | None:
     if node.op is not ops.REDUCE_MIN or (choice := node.inputs[0]).op is not ops.WHERE:
         return None
     test, position, missing = choice.inputs
-    if position.op is not ops.IOTA or position.type.shape != choice.type.shape:
+    if position.op is not ops.IOTA or position.attrs != {"shape": choice.type.shape}:
         return None
     if missing.op not in (ops.CONST, ops.SCALAR) or (missing.attrs["value"],) != choice.type.shape:
         return None

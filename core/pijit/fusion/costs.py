@@ -7,7 +7,7 @@ from pijit.ir import layout
 from pijit.ir.graph import Node, OpKind
 from pijit.ir.symbolic import Dim
 from pijit.ir.types import TensorType
-from pijit.program.cores import has_unified_cores, runs_simd_loops
+from pijit.program.cores import WORK_WORTH_SHARING, has_unified_cores, runs_simd_loops
 from pijit.targets import Target
 
 TYPICAL_SIZE = 256
@@ -28,6 +28,12 @@ WIDE_ROWS = 8
 def estimate(*sizes: Dim) -> int:
     """Return the product of sizes, with ``TYPICAL_SIZE`` for each symbolic one."""
     return math.prod(size if isinstance(size, int) else TYPICAL_SIZE for size in sizes)
+
+
+def is_worth_sharing(kernel: FusedKernel) -> bool:
+    """Return whether the members so far have enough arithmetic for two threads."""
+    work = sum(each.node.op.cost * estimate(*each.target.type.shape) for each in kernel.members)
+    return work >= WORK_WORTH_SHARING
 
 
 def longest_chunk(target: Target, source: TensorType, axis: int) -> int:

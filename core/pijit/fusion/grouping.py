@@ -296,6 +296,8 @@ class _FusionPlanner:
         if group.fastest_axis in grid:
             elements *= min(costs.estimate(extents[group.fastest_axis]), vector.row_elements)
         if not holds_tiles(self.target):
+            if kernel.grid and not grid and not kernel.chunk and costs.is_worth_sharing(kernel):
+                return "its consumer would then be one task, which threads could not share"
             is_large = elements > self.target.longest_task
             return f"one task would have to take {elements} elements" if is_large else None
         values = (member.node, *member.node.inputs)

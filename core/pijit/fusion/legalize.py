@@ -101,6 +101,7 @@ def legalizing_passes(target: Target) -> tuple[Pass, ...]:
             Pass("unify_sizes", unify_sizes),
             Pass("narrow_searches", cache_passes.narrow_searches),
             Pass("repeat_cheap_ops", cache_passes.repeat_cheap_ops),
+            Pass("replace_updates", cache_passes.replace_updates),
             Pass("copy_small_sources", cache_passes.copy_small_sources),
             Pass("flatten_reductions", cache_passes.flatten_reductions),
         ]

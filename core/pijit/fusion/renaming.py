@@ -1,6 +1,5 @@
 """Renames a graph's symbols: those that stand for one size, and those that tiling needs."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,8 +10,7 @@ from pijit.ir import ops, signature
 from pijit.ir.graph import Graph, Node
 from pijit.ir.symbolic import Dim, Sym, name_of, substitute, symbol
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
-
-_TILING_SYMBOL = re.compile(r"(k|t\d+)_*")
+from pijit.program.tiles import is_tiling_symbol
 
 
 def _with_symbols(graph: Graph, names: Mapping[str, Dim]) -> Graph:
@@ -44,7 +42,7 @@ def _with_symbols(graph: Graph, names: Mapping[str, Dim]) -> Graph:
 def free_tiling_symbols(graph: Graph) -> Graph:
     """Rename the graph's symbols that clash with tile programs' own: k, t0, t1 and so on."""
     names = {name for node in graph.walk() for name in (*node.symbols_used, *node.symbols_defined)}
-    clashing = {name: symbol(f"{name}_") for name in names if _TILING_SYMBOL.fullmatch(name)}
+    clashing = {name: symbol(f"{name}_") for name in names if is_tiling_symbol(name.rstrip("_"))}
     return _with_symbols(graph, clashing) if clashing else graph
 
 

@@ -121,9 +121,10 @@ IOTA = _declare(
     OpKind.SOURCE,
     0,
     _infer_iota,
-    lambda shape: np.arange(shape[0], dtype=INT64),
+    lambda shape, start=0: np.arange(start, start + shape[0], dtype=INT64),
     ("shape",),
 )
+"""Counts from 0, or from its ``start``."""
 
 
 # Elementwise ops. Operands broadcast, but the emitter has already cast them to one dtype.

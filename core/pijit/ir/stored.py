@@ -61,6 +61,7 @@ _ATTRS: dict[str, tuple[_Predicate, str]] = {
 _OPTIONAL: dict[object, tuple[str, ...]] = {
     OpKind.REDUCTION: ("chunk", "parts", "method", "of_product"),
     ops.CONST: ("effect",),
+    ops.IOTA: ("start",),
     ops.SCATTER: ("combine",),
     ops.FOR: ("breaks",),
     ops.HOST: ("symbols", "why"),

@@ -97,7 +97,8 @@ class _Ranges:
         if node.op is ops.SCALAR:
             return node.attrs["value"], node.attrs["value"]
         if node.op is ops.IOTA:
-            return 0, node.type.shape[0] - 1
+            start = node.attrs.get("start", 0)
+            return start, start + node.type.shape[0] - 1
         if node.op is ops.COMPRESS and len(operands) == 1:
             return (0, operands[0].type.shape[0] - 1) if operands[0].type.rank == 1 else None
         if name in _KEEPING_VALUES or node.op is ops.COMPRESS:

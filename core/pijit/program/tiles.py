@@ -31,6 +31,11 @@ MIRROR = "mirror"
 the diagonal may do the work of the one across it."""
 
 
+def is_tiling_symbol(name: str) -> bool:
+    """Return whether a symbol is a tile program's own: its trip, or its place in the grid."""
+    return name == LOOP_INDEX or (name[0] == "t" and name[1:].isdecimal())
+
+
 def grid_name(axis: int) -> str:
     return f"t{axis}"
 

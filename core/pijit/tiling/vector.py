@@ -183,7 +183,10 @@ class _VectorLowering:
             return self._emit(node, IOTA, span, scalar=node.attrs["value"])
         if node.op is ops.IOTA and span:
             (axis,) = span
-            return self._emit(node, IOTA, span, axis=axis, scalar=self.cuts[axis].start)
+            first = self.cuts[axis].start + node.attrs.get("start", 0)
+            return self._emit(node, IOTA, span, axis=axis, scalar=first)
+        if node.op is ops.IOTA and "start" in node.attrs:
+            return self._emit(node, IOTA, span, scalar=node.attrs["start"])
         value = np.array(node.attrs.get("value", 0), node.type.dtype).tobytes()
         return self._emit(node, FILL, span, value=value)
 

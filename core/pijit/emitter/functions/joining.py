@@ -50,6 +50,8 @@ from pijit.ir import layout, ops
 from pijit.ir.symbolic import Dim, magnitude
 from pijit.ir.types import INT64, DType
 
+LONG_ROW = 64
+
 
 def _sequence(arrays: Any) -> Sequence[Any]:
     if type(arrays) not in (list, tuple) or not arrays:
@@ -203,6 +205,19 @@ def tile(emitter: GraphBuilder, A: Any, reps: Any) -> Tensor:
     return _repeated(emitter, x, (1,) * (x.ndim - len(counts)) + counts, (1,) * x.ndim)
 
 
+def _has_long_rows(x: Tensor, order: Sequence[int]) -> bool:
+    """Return whether an array lies in runs of many vectors, few of which a roll would cut."""
+    length, is_run = x.shape[order[-1]], x.type.strides[order[-1]] == 1
+    return is_run and isinstance(length, int) and length >= LONG_ROW and x.dtype.kind != "c"
+
+
+def _counting(emitter: GraphBuilder, shape: Sequence[Dim], axis: int, start: Dim) -> Tensor:
+    """Return the indices along an axis from ``start`` on, where those below 0 wrap around."""
+    attrs = {} if start == 0 else {"start": start}
+    numbers = emitter.emit(ops.IOTA, shape=(shape[axis],), **attrs)
+    return reshaped(emitter, numbers, with_item((1,) * len(shape), axis, shape[axis]))
+
+
 @implements(np.roll)
 def roll(emitter: GraphBuilder, a: Any, shift: Any, axis: Any = None) -> Tensor:
     x, shifts = as_tensor(emitter, a), as_dims(emitter, shift)
@@ -225,11 +240,16 @@ def roll(emitter: GraphBuilder, a: Any, shift: Any, axis: Any = None) -> Tensor:
         else:
             moved = total % emitter.sizes.maximum(size, 1)
         pieces[each] = [(moved, 0, size - moved), (0, size - moved, moved)]
+    order = layout.copy_order(x.type, "K")
+    if _has_long_rows(x, order):  # A gather fuses with what uses it, and so needs no copy.
+        starts = [-each[0][0] for each in pieces]
+        indices = [_counting(emitter, x.shape, *each) for each in enumerate(starts)]
+        return emitter.emit(ops.GATHER, x, *indices, order=order)
     if len(totals) > 2:  # The blocks double with each axis.
         *most, last = totals
         rolled = roll(emitter, x, [totals[each] for each in most], most)
         return roll(emitter, rolled, totals[last], last)
-    rolled = empty(emitter, x.shape, x.dtype, layout.copy_order(x.type, "K"))
+    rolled = empty(emitter, x.shape, x.dtype, order)
     for block in itertools.product(*pieces):
         to, source, shape = zip(*block, strict=True)
         emitter.write(

@@ -46,6 +46,27 @@ def _load_exactly(
     return low.shuffle([n if n < half else n - second + half for n in range(0, reach, step)], high)
 
 
+def load_wrapping(
+    code: FunctionBuilder, row: str, dtype: DType, first: Index, length: int, count: int, lanes: int
+) -> LLVMValue:
+    """Load ``count`` neighbours of a row that has as many. Indices below 0 count from its end."""
+    size, start = dtype.itemsize, code.integer(first)
+    is_negative = start.test("lt", 0)
+    place = code.offset(row, (is_negative.select(start + length, start) * size).name)
+    seam, before = code.variable(f"[{2 * count * size} x i8]"), code.block
+
+    code.branch(is_negative & start.test("gt", -count), label := code.fresh("seam"), f"{label}.end")
+    code.start_block(label)  # The row's end and its start are put side by side, and read there.
+    for number, at in enumerate((length - count, 0)):
+        part = code.load(code.offset(row, at * size), _BYTE, count * size, 1)
+        code.store(code.offset(seam, number * count * size), part, 1)
+    across = code.offset(seam, ((start + count) * size).name)
+    code.jump(f"{label}.end")
+    code.start_block(f"{label}.end")
+    place = code.register(f"phi ptr [{across}, %{label}], [{place}, %{before}]")
+    return load(code, place, dtype, count, size, lanes)
+
+
 def _fills_groups(count: int, itemsize: int) -> bool:
     return itemsize >= 4 and count.bit_count() == 1 and count * itemsize > LANE_GROUP_BYTES
 

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from pijit.ir import ops
-from pijit.ir.symbolic import Dim
+from pijit.ir.symbolic import Dim, Sym, static
 from pijit.ir.types import INT64
 from pijit.native.kernels import access
 from pijit.native.kernels.plan import LoopPlan
@@ -18,7 +18,7 @@ from pijit.native.math import flags
 from pijit.native.math.elementwise import apply, cast
 from pijit.native.math.indices import IndexEmitter
 from pijit.program.tensors import MemorySpace
-from pijit.program.tiles import COPY_IN, FILL, IOTA, LOOP_INDEX, TileOp
+from pijit.program.tiles import COPY_IN, FILL, IOTA, LOOP_INDEX, TileOp, is_tiling_symbol
 
 SCRATCH_ALIGNMENT = 64
 
@@ -187,11 +187,16 @@ class TermEmitter:
         code, source, lanes = self.code, term.op.operands[0], self._lanes(term, scope)
         pointer, offsets = self.windows[source.magic].pointer, None
         step: Dim = 0
+        wrapped = None
         for place, size, stride in zip(
             term.operands, source.raw.shape, source.raw.strides, strict=True
         ):
             stride, index = stride * term.dtype.itemsize, scope.values[place]
-            if place.opcode == IOTA and self.plan.vector_axis in place.axes:
+            counts = place.opcode == IOTA and self.plan.vector_axis in place.axes
+            if counts and _may_be_negative(place) and self._is_run(term, size, stride, scope):
+                wrapped = self._first_position(place, scope), static(size)
+                continue
+            if counts and not _may_be_negative(place):
                 first = self._first_position(place, scope)
                 pointer = code.offset(pointer, code.scale(first, self.index(stride)))
                 step += stride
@@ -202,12 +207,21 @@ class TermEmitter:
                 pointer = code.offset(pointer, offset.name)
             else:
                 offsets = offsets + offset if offsets else offset
+        if wrapped:
+            first, size = wrapped
+            return access.load_wrapping(code, pointer, term.dtype, first, size, scope.count, lanes)
         if offsets is None:
             count = 1 if step == 0 else scope.count
             return access.load(code, pointer, term.dtype, count, self.index(step), lanes)
         if step != 0:
             offsets += self._lane_numbers(scope) * code.integer(self.index(step)).widen(lanes)
         return access.gather(pointer, offsets, term.dtype)
+
+    def _is_run(self, gather: Term, size: Dim, stride: Dim, scope: LoopScope) -> bool:
+        """Return whether a gather moves along one axis alone, of a vector or more with no gaps."""
+        moving = sum(self.plan.vector_axis in place.axes for place in gather.operands)
+        is_long = isinstance(size, int) and size >= scope.count
+        return moving == 1 and is_long and stride == gather.dtype.itemsize
 
     def _lane_numbers(self, scope: LoopScope) -> LLVMValue:
         numbers = (f"i64 {min(lane, scope.count - 1)}" for lane in range(scope.lanes))
@@ -234,6 +248,17 @@ class TermEmitter:
         if term.opcode == ops.WHERE.name:
             return _select(term, *operands)
         return apply(term.opcode, *operands)
+
+
+def _may_be_negative(iota: Term) -> bool:
+    """Return whether an iota may start below 0. One that has only a tile's place in it cannot."""
+    first = iota.op.scalar
+    if not isinstance(first, Sym):
+        return first < 0
+    return not all(
+        count >= 0 and all(isinstance(x, str) and is_tiling_symbol(x) for x in factors)
+        for factors, count in first.terms
+    )
 
 
 def _select(term: Term, test: LLVMValue, *choices: LLVMValue) -> LLVMValue:

@@ -18,6 +18,7 @@ from pijit.program.tiles import (
     COPY_IN,
     COPY_OUT,
     END_LOOP,
+    IOTA,
     MATMUL_ADD,
     ORDERED,
     TileOp,
@@ -246,11 +247,18 @@ class _LoopPlanner:
             and is_uncached(window.raw)
         ]
 
+    def _reads_a_run(self, gather: Term) -> bool:
+        """Return whether a gather's lanes are neighbours in memory, as in a roll."""
+        pairs = zip(gather.operands, gather.op.operands[0].raw.strides, strict=True)
+        return [(x.opcode, step) for x, step in pairs if self.vector in x.axes] == [(IOTA, 1)]
+
     def width(self, register_bytes: int, kept: Sequence[Term]) -> tuple[int, int]:
         """Return the lanes of a value, and those of one register."""
         if self.vector is None:
             return 1, 1
-        terms = [term for term in self.terms if self.vector in term.axes]
+        runs = [x for x in self.terms if x.opcode == ops.GATHER.name and self._reads_a_run(x)]
+        counters = {place for gather in runs for place in gather.operands}
+        terms = [x for x in self.terms if self.vector in x.axes and x not in counters]
         per_register = register_bytes // max((x.dtype.itemsize for x in terms), default=8)
         totals = max(sum(x.along is not None for x in sweep.sinks) for sweep in self.sweeps)
         registers = min(
@@ -261,7 +269,8 @@ class _LoopPlanner:
         lanes = min(per_register * registers, MAX_LANES)
         if any(term.dtype == BOOL for term in terms):  # LLVM takes more bools apart, one by one.
             lanes = min(lanes, register_bytes)
-        made = (x for s in self.sweeps for x in s.body if x not in s.saved and x in terms)
+        loads = set(terms).difference(runs)
+        made = (x for s in self.sweeps for x in s.body if x not in s.saved and x in loads)
         if any(self.is_strided(term) or term.opcode == ops.GATHER.name for term in made):
             lanes = min(lanes, max(per_register, 8))  # Each lane takes instructions of its own.
         if self.vector in self.outer:  # Scratch memory then holds a whole vector for each element.
