@@ -80,7 +80,7 @@ def watching_shapes(graph: Graph, run: Executable, compile_cost: int) -> Executa
         calls[key] = count + 1
         total = each * (count * (unseen + 1) + 1)
         is_often = count + 1 >= LEAST_CALLS and total >= TIMES_THE_COMPILE * compile_cost
-        if is_often or each >= TIMES_THE_COMPILE_AT_ONCE * compile_cost:
+        if is_often or each >= max(TIMES_THE_COMPILE_AT_ONCE * compile_cost, HEAVY):
             calls[key] = -1
             pairs = zip(graph.inputs, inputs, strict=False)
             shapes = [f"{x.attrs['name']} {y.shape}" for x, y in pairs if symbols_in(x.type.size)]
