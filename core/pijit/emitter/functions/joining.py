@@ -213,7 +213,7 @@ def _has_long_rows(x: Tensor, order: Sequence[int]) -> bool:
 
 def _counting(emitter: GraphBuilder, shape: Sequence[Dim], axis: int, start: Dim) -> Tensor:
     """Return the indices along an axis from ``start`` on, where those below 0 wrap around."""
-    attrs = {} if start == 0 else {"start": start}
+    attrs: dict[str, Any] = {} if start == 0 else {"start": start}
     numbers = emitter.emit(ops.IOTA, shape=(shape[axis],), **attrs)
     return reshaped(emitter, numbers, with_item((1,) * len(shape), axis, shape[axis]))
 
