@@ -80,6 +80,18 @@ def _grows(target: ast.expr, value: ast.expr) -> bool:
     return False
 
 
+def _written_to(loop: ast.AST) -> set[str]:
+    """Return the variables that a loop stores into, or hands to a call that is a statement."""
+    places: list[ast.AST] = []
+    for node in ast.walk(loop):
+        match node:
+            case ast.Subscript(owner, _, ast.Store()):
+                places.append(owner)
+            case ast.Expr(ast.Call() as call) | ast.keyword("out", call):
+                places.append(call)
+    return {each.id for place in places for each in ast.walk(place) if type(each) is ast.Name}
+
+
 def _is_container(value: Any) -> bool:
     return type(value) is list or type(value) is tuple or type(value) is dict
 
@@ -95,6 +107,8 @@ class Reader:
         self.estimate = Estimate()
         self._spaces: tuple[Mapping[str, Any], ...] = variables, globals, vars(builtins)
         self._changing: set[str] = set()
+        self._touched: set[str] = set()
+        """Those, and the names of the arrays that may be written to."""
         self._share, self._arms, self._line, self._is_loop = 1.0, 0, 0, False
 
     def read(self, node: ast.FunctionDef | ast.For | ast.While) -> Estimate:
@@ -102,6 +116,7 @@ class Reader:
         stores = (x for x in ast.walk(node) if type(x) is ast.Name and type(x.ctx) is ast.Store)
         self._changing = {each.id for each in stores}
         self._is_loop = not isinstance(node, ast.FunctionDef)
+        self._touched = self._changing | _written_to(node) if self._is_loop else set()
         self._add(_PYTHON_OP if self._is_loop else _PYTHON_CALL, 0, 0)
         if isinstance(node, ast.While):
             self.value(node.test)
@@ -410,8 +425,16 @@ class Reader:
         else:
             callee = self.value(node.func)
         if (found := numpy_costs.identify(owner, callee, name)) is not None:
-            return self._numpy(*found, [*args, options.get("size")], has_axis)
+            is_hoisted = found[0] != "numpy.random" and self._is_invariant(node)
+            return self._numpy(*found, [*args, options.get("size")], has_axis, is_hoisted)
         return self._call_other(callee, name, args)
+
+    def _is_invariant(self, call: ast.Call) -> bool:
+        """Return whether a call in a loop is given only variables that the loop leaves alone."""
+        given = [*call.args, *(each.value for each in call.keywords)]
+        names = {each.id for each in given if type(each) is ast.Name}
+        is_plain = all(type(each) in (ast.Name, ast.Constant) for each in given)
+        return self._is_loop and not self._arms and is_plain and names.isdisjoint(self._touched)
 
     def _call_other(self, callee: Any, name: str, args: list[Any]) -> Any:
         if type(callee) is types.BuiltinFunctionType or type(callee) is type:
@@ -450,7 +473,9 @@ class Reader:
             self._break(name)
         return UNKNOWN
 
-    def _numpy(self, module: str, name: str, args: list[Any], has_axis: bool) -> Any:
+    def _numpy(
+        self, module: str, name: str, args: list[Any], has_axis: bool, is_hoisted: bool = False
+    ) -> Any:
         arrays = [array for array in map(self._as_array, args) if array is not None]
         sizes = [x for arg in args for x in (arg if type(arg) in (list, tuple) else [arg])[:8]]
         asked = tuple(size for size in sizes if type(size) is int and size > 0)
@@ -458,6 +483,8 @@ class Reader:
         if cost is None:
             return self._break(f"{module}.{name}".replace("numpy", "np"))
         self.estimate.has_arrays = True
+        if is_hoisted and cost.compiled >= cost.plain:
+            cost = cost._replace(compiled=0)
         self._add(cost.plain, cost.compiled, cost.operations)
         if cost.compiled >= cost.plain:
             self.estimate.library_time += self._share * cost.plain

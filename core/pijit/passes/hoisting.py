@@ -34,16 +34,21 @@ def _invariants(body: Graph, symbols: set[str], rewriter: Rewriter) -> list[Node
     That leaves out a gather, which a check keeps in bounds, and any size that the call does not
     supply or that the body has to test first.
     """
-    varying, found = {*body.inputs, *body.nodes}, []
+    varying, found, results = {*body.inputs, *body.nodes}, [], body.results()
     for node in body.nodes:
         if node.op is ops.ASSUME:
             symbols = symbols - node.symbols_used
         makes_value = node.op.kind in ops.COMPUTING_KINDS or node.op in _SOURCES
         is_movable = node.op.kind is OpKind.VIEW or (makes_value and not rewriter.is_pinned(node))
-        is_flag = node.type.size == 1 and may_read_a_flag(node)
+        values = results.get(node, [node])
+        if node.op is ops.HOST:  # If it fails, Python finds out whether the loop gets that far.
+            is_movable = not node.symbols_defined and not any(map(rewriter.is_pinned, values))
+        elif node.op is ops.RESULT:
+            is_movable = node.inputs[0].op is ops.HOST
+        is_flag = any(each.type.size == 1 for each in values) and may_read_a_flag(node)
         if not is_movable or is_flag or not varying.isdisjoint(node.inputs):
             continue
-        if all(each.symbols_used <= symbols for each in (node, *node.inputs)):
+        if all(each.symbols_used <= symbols for each in (node, *node.inputs, *values)):
             varying.remove(node)
             found.append(node)
     return found
@@ -51,6 +56,8 @@ def _invariants(body: Graph, symbols: set[str], rewriter: Rewriter) -> list[Node
 
 def _is_costly(node: Node) -> bool:
     """Return whether a node is worth hoisting. A cheap one is better fused with its consumer."""
+    if node.op is ops.RESULT:
+        return True
     is_heavy = node.op.kind in (OpKind.REDUCTION, OpKind.CONTRACTION) or node.op.cost > 1
     return is_heavy and any(operand.type.size != 1 for operand in node.inputs)
 

@@ -32,7 +32,8 @@ _ARRAY_ARGUMENTS: dict[int, int] = {
     **dict.fromkeys(map(id, (np.sum, np.prod, np.cumsum, np.mean, np.var, np.std)), 1),
     **dict.fromkeys(map(id, (np.min, np.max, np.argmin, np.argmax, np.linalg.norm)), 1),
     **dict.fromkeys(map(id, (np.concatenate, np.vstack, np.hstack)), 1),
-    **dict.fromkeys(map(id, (np.median, np.percentile, np.histogram)), 1),
+    **dict.fromkeys(map(id, (np.median, np.percentile, np.histogram, np.unique)), 1),
+    **dict.fromkeys(map(id, (np.bincount, np.take, np.searchsorted, np.isin, np.cov)), 2),
     **dict.fromkeys(map(id, (np.dot, np.inner, np.outer, np.convolve, np.correlate)), 2),
     **dict.fromkeys(map(id, (np.where, np.interp, np.clip)), 3),
 }
@@ -220,16 +221,29 @@ def as_array(t: Tracer, value: v.Value) -> v.ArrayValue | None:
     return v.ArrayValue(x)
 
 
+def _array_arguments(function: Any) -> range:
+    if function is np.ufunc.at:
+        return range(2, 4)  # The ufunc and the target come first.
+    return range(
+        function.nin if type(function) is np.ufunc else _ARRAY_ARGUMENTS.get(id(function), 0)
+    )
+
+
 def call_numpy(
-    t: Tracer, function: Any, name: str, args: list[v.Value], kwargs: dict[str, v.Value]
+    t: Tracer,
+    function: Any,
+    name: str,
+    lowering: Any,
+    args: list[v.Value],
+    kwargs: dict[str, v.Value],
 ) -> v.Value | None:
     """Emit a NumPy function that is given a long list as an array, or else return None."""
-    count = function.nin if type(function) is np.ufunc else _ARRAY_ARGUMENTS.get(id(function), 0)
-    converted = [as_array(t, arg) for arg in args[: 0 if "copy" in kwargs else count]]
+    places = () if "copy" in kwargs else _array_arguments(function)
+    converted = [as_array(t, arg) if at in places else None for at, arg in enumerate(args)]
     if not any(converted):
         return None
-    operands = [new or old for new, old in zip(converted, args, strict=False)] + args[count:]
-    result = arrays.call(t, name, library.find(function, None), operands, kwargs, function)
+    operands = [new or old for new, old in zip(converted, args, strict=True)]
+    result = arrays.call(t, name, lowering, operands, kwargs, function)
     if function in _CONVERSIONS and converted[0] and isinstance(result, v.ArrayValue):
         given, wanted = converted[0].tensor.dtype, result.tensor.dtype
         # NumPy refuses a Python number that does not fit a dtype, where a cast would wrap it.

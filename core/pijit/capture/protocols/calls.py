@@ -312,7 +312,7 @@ def _call_numpy(t: Tracer, function: Any, holder: Any, args: Args, kwargs: Keywo
         if function.__name__ in ("item", "tolist"):
             raise arrays.needs_value(name)
     if (lowering := library.find(function, holder)) is not None:
-        from_table = aggregates.call_numpy(t, function, name, args, kwargs)
+        from_table = aggregates.call_numpy(t, function, name, lowering, args, kwargs)
         return from_table or arrays.call(t, name, lowering, args, kwargs, function)
     if holder in (np.ndarray, np.generic, np.ufunc) or name.startswith("np."):
         raise BreakRequest(Reason.UNSUPPORTED_NUMPY, f"{name} is not compiled", name)

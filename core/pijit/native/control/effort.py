@@ -6,6 +6,7 @@ own instructions are a fair share of the run, and not where it stands between la
 
 from collections.abc import Sequence
 
+from pijit.ir import ops
 from pijit.ir.draws import is_draw
 from pijit.native.control.stitching import fixed_trips
 from pijit.native.kernels.plan import work_of
@@ -62,4 +63,7 @@ def is_worth_inlining(operation: Operation, is_hasty: bool) -> bool:
     if is_hasty:
         work = work_of(operation.program)
         return isinstance(work, int) and work <= MOST_HASTY_WORK
+    is_unknown = not isinstance(work_of(operation.program), int)
+    if is_unknown and any(op.opcode in ops.MATH_FUNCTIONS for op in operation.program.ops):
+        return False  # It has much code, and even one element takes longer than a call.
     return _known_work(operation) < WORK_TO_HIDE_A_STEP * len(operation.operands)

@@ -1,4 +1,4 @@
-"""What keeps a capture from tracing a function again, or from tracing a body many times."""
+"""Loops that are captured whole, in few attempts, and with few copies of their bodies."""
 
 import numpy as np
 import pytest
@@ -95,3 +95,15 @@ def test_only_the_innermost_levels_of_a_nest_of_short_loops_are_unrolled():
     jitted(x, got), nest(x, expected)
     assert np.array_equal(got, expected)
     assert sum(node.op.name == "sqrt" for node in graph_of(jitted).walk()) == 8
+
+
+def test_a_long_list_can_give_the_indices_of_ufunc_at():
+    def gather(x, ends, weights):
+        total = np.zeros(len(x))
+        np.add.at(total, ends, x[ends])
+        np.subtract.at(total, ends, weights)
+        return total, np.bincount(ends), np.take(x, ends)
+
+    args = np.arange(7.0), [n * n % 7 for n in range(30)], [n / 3 for n in range(30)]
+    for got, expected in zip(pijit.jit(gather, fullgraph=True)(*args), gather(*args), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
