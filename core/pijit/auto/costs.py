@@ -3,7 +3,7 @@
 Choices are made from these and never from a clock, so each run makes the same ones.
 """
 
-LOADING_COMPILER = 130_000_000
+LOADING_COMPILER = 140_000_000
 LOADING_LLVM = 90_000_000
 CAPTURE = 4_000_000
 STEP = 8_000

@@ -50,6 +50,14 @@ _SHUFFLES = _words("choice permutation shuffle multivariate_normal")
 _CALL, _WRAPPED_CALL, _COMPILED_CALL = 700, 2500, 40
 """Nanoseconds for a ufunc, for a function with Python code in front, and for either in a graph."""
 _ROUTINE_CALL = 500
+_LONG_PYTHON = {
+    **dict.fromkeys(_words("gradient linspace nan_to_num polyval roll tensordot triu tril"), 5_000),
+    **dict.fromkeys(_words("lstsq median meshgrid nanmean std var"), 10_000),
+    **dict.fromkeys(_words("allclose cross isclose kron matrix_rank pad qr select"), 15_000),
+    **dict.fromkeys(_words("corrcoef cov isin pinv polyfit"), 25_000),
+    **dict.fromkeys(_words("histogram multivariate_normal percentile quantile"), 50_000),
+}
+"""The nanoseconds more for functions with much Python code in front."""
 _FLOPS_PER_NANOSECOND = 25
 _SMALL_PRODUCT = 1 << 18
 """Multiplications. A larger product is no faster than in NumPy's BLAS."""
@@ -122,6 +130,14 @@ def of_call(
     """Return what a call costs, or None if it is a break. ``sizes`` are its int arguments."""
     if name in _BREAKS:
         return None
+    cost, more = _usual_call(module, name, operands, sizes, has_axis), _LONG_PYTHON.get(name, 0)
+    stays = cost.compiled >= cost.plain or module == "numpy.random"
+    return cost._replace(plain=cost.plain + more, compiled=cost.compiled + more * stays)
+
+
+def _usual_call(
+    module: str, name: str, operands: list[Numbers], sizes: tuple[int, ...], has_axis: bool
+) -> CallCost:
     largest = max(operands, key=lambda each: each.size, default=Numbers())._replace(is_numpy=True)
     size = largest.size
     if (module, name) in _HOSTED:

@@ -224,9 +224,8 @@ def as_array(t: Tracer, value: v.Value) -> v.ArrayValue | None:
 def _array_arguments(function: Any) -> range:
     if function is np.ufunc.at:
         return range(2, 4)  # The ufunc and the target come first.
-    return range(
-        function.nin if type(function) is np.ufunc else _ARRAY_ARGUMENTS.get(id(function), 0)
-    )
+    is_ufunc = type(function) is np.ufunc
+    return range(function.nin if is_ufunc else _ARRAY_ARGUMENTS.get(id(function), 0))
 
 
 def call_numpy(
