@@ -107,3 +107,26 @@ def test_a_long_list_can_give_the_indices_of_ufunc_at():
     args = np.arange(7.0), [n * n % 7 for n in range(30)], [n / 3 for n in range(30)]
     for got, expected in zip(pijit.jit(gather, fullgraph=True)(*args), gather(*args), strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
+
+
+class Body:
+    def __init__(self, x):
+        self.x = x
+
+
+def test_an_item_that_is_stored_back_needs_no_constant_index():
+    def moved(body):
+        body.x += 1
+        return body
+
+    def move(bodies, i, j):
+        bodies[i] = moved(bodies[j if j else i])
+
+    jitted = pijit.jit(move, fullgraph=True)
+    got, expected = ([Body(np.full(2, n)) for n in range(20)] for _ in range(2))
+    for i in range(-5, 20):
+        jitted(got, i, 0), move(expected, i, 0)
+    assert jitted.stats.compiles == 2
+    jitted(got, 3, 4), move(expected, 3, 4)
+    assert got[3] is got[4]
+    assert [each.x[0] for each in got] == [each.x[0] for each in expected]

@@ -18,7 +18,7 @@ BREAK_SITE = 60_000_000
 NODES_PER_OPERATION = 1.3
 """Of one operator or call in the source."""
 
-CALL = 1_500
+CALL = 2_500
 """Entering compiled code from the top of a function."""
 RETURNED_ELEMENT = 0.6
 """Storing and loading what a function returns, which a compiled caller would have fused."""

@@ -121,6 +121,11 @@ class _FirstLook(Budget):
             causes = (each.message for each in captured.declined if not stop.is_counted)
             holder.found_break = next(causes, f"{stop.message}, at line {stop.line}")
             holder.hint = "".join(stop.hints[:1])
+            # Each capture around a loop that cannot be rolled would try to unroll it again.
+            outer = holder.parent if stop.reason == Reason.LIMIT.value else None
+            while outer is not None:
+                outer.refusal = outer.refusal or holder.found_break
+                outer = outer.parent
 
 
 class _Promoted:
@@ -148,15 +153,14 @@ class _Promoted:
         region, scalars = self.region, set[str]()
         for each in self.monitor.new_plan().below(region):
             scalars |= each.variation.scalars
-        if region.scope is None:  # A module's loops assign globals.
-            outer: Region | None = region
-            while outer is not None:
-                scalars |= outer.estimate.stored if outer.estimate else set()
-                outer = outer.parent
-            cache.code.varying |= scalars
-        elif not region.is_loop:
+        if not region.is_loop:
             cache.entry.changing |= scalars
             cache.entry.layouts = {**region.variation.layouts, **cache.entry.layouts}
+        loops = [region, *region.loops]
+        while (outer := loops[0].parent) is not None:
+            loops.insert(0, outer)
+        stored = (name for each in loops if each.estimate for name in each.estimate.stored)
+        cache.code.varying |= {*stored, *(scalars if region.scope is None else ())}
 
     def end_haste(self, cache: CodeCache) -> None:
         """Drop the hasty compiles, so that careful ones take their place."""

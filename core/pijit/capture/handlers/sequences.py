@@ -217,6 +217,10 @@ def _store_item(t: Tracer, sequence: v.ListValue, position: int, value: v.Value)
 def _set_item(t: Tracer, sequence: v.Value, index: v.Value, value: v.Value, /) -> None:
     if logged.set_item(t, sequence, index, value):
         return
+    if isinstance(sequence, v.ListValue) and isinstance(index := t.read(index), v.DynamicScalar):
+        item = t.heap.list_item(sequence, index)
+        if item is not None and item.source is value.source:  # As in ``a[i] = moved(a[i])``.
+            return
     position = _position(t, index)
     if isinstance(position, int) and isinstance(sequence, v.ListValue):
         items = _items(t, sequence)

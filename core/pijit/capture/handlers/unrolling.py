@@ -41,7 +41,8 @@ def check_for(t: Tracer, frame: v.AbstractFrame, header: int, iterator: v.Iterat
     if not done:
         iterator.trips_before = t.trips_unrolled
     t.trips_unrolled += bool(iterator.why_unrolled)
-    if done < _SAMPLED_TRIPS:
+    is_vast = t.emitter.node_count - iterator.nodes_before > MAX_NODES
+    if done < (1 if is_vast else _SAMPLED_TRIPS):
         return
     scale = max(iterator.length / done, 1)
     # The trips of loops inside it count too, or a nest of short loops would have no bound.

@@ -259,9 +259,9 @@ class FloatRunner:
 
     def _is_usual(self, modes: Modes) -> bool:
         """Return whether the fast compile suits every call in these modes, whatever the filters."""
-        ignores_underflow = all(risk.mode(modes) == "ignore" for risk in self._underflows)
-        is_tested = self._runs_left > 0 or self._folded or self._unused
-        return ignores_underflow and not is_tested and not self.wary.is_wary
+        if self._runs_left > 0 or self._folded or self._unused or self.wary.is_wary:
+            return False
+        return all(risk.mode(modes) == "ignore" for risk in self._underflows)
 
     def _note_tested_run(self, plan: _Plan, suspected: int) -> None:
         plan.runs += 1
