@@ -9,10 +9,10 @@ from msgspec import Struct, field
 
 from pijit.ir import ops
 from pijit.ir.symbolic import Dim, Sym, static
-from pijit.ir.types import INT64
+from pijit.ir.types import DTYPES, INT64, DType
 from pijit.native.kernels import access
 from pijit.native.kernels.plan import LoopPlan
-from pijit.native.kernels.terms import RehearsedStore, Term, result_of, window_of
+from pijit.native.kernels.terms import POSITION_TEST, RehearsedStore, Term, result_of, window_of
 from pijit.native.llvm.builder import FunctionBuilder, Index, LLVMValue
 from pijit.native.math import flags
 from pijit.native.math.elementwise import apply, cast
@@ -21,6 +21,7 @@ from pijit.program.tensors import MemorySpace
 from pijit.program.tiles import COPY_IN, FILL, IOTA, LOOP_INDEX, TileOp, is_tiling_symbol
 
 SCRATCH_ALIGNMENT = 64
+_INT32 = DTYPES["i32"]
 
 
 class TileMemory(NamedTuple):
@@ -223,9 +224,11 @@ class TermEmitter:
         is_long = isinstance(size, int) and size >= scope.count
         return moving == 1 and is_long and stride == gather.dtype.itemsize
 
-    def _lane_numbers(self, scope: LoopScope) -> LLVMValue:
-        numbers = (f"i64 {min(lane, scope.count - 1)}" for lane in range(scope.lanes))
-        return LLVMValue(self.code, f"<{', '.join(numbers)}>", INT64, scope.lanes)
+    def _lane_numbers(self, scope: LoopScope, dtype: DType = INT64) -> LLVMValue:
+        if scope.lanes == 1:
+            return self.code.constant(0, dtype)
+        numbers = (f"i{8 * dtype.itemsize} {min(n, scope.count - 1)}" for n in range(scope.lanes))
+        return LLVMValue(self.code, f"<{', '.join(numbers)}>", dtype, scope.lanes)
 
     def _compute(self, term: Term, scope: LoopScope) -> LLVMValue:
         lanes = self._lanes(term, scope)
@@ -236,6 +239,11 @@ class TermEmitter:
         if term.opcode == IOTA:
             first = self.code.integer(self._first_position(term, scope)).widen(lanes)
             return first if lanes == 1 else first + self._lane_numbers(scope)
+        if term.opcode == POSITION_TEST:
+            first = self.code.integer(self._first_position(term, scope))
+            other = scope.values[term.operands[0]].intrinsic("smax", first - 1)
+            lane = (other.intrinsic("smin", first + lanes) - first).convert("trunc", _INT32)
+            return self._lane_numbers(scope, _INT32).test(term.relation, lane.widen(lanes))
         if term.opcode == ops.GATHER.name:
             return self._gather(term, scope)
         operands = [scope.values[operand].widen(lanes) for operand in term.operands]

@@ -28,6 +28,8 @@ from pijit.program.tiles import COPY_IN, END_LOOP, LOOP_INDEX, TileProgram, grid
 
 MOST_AHEAD = 64
 """Cache lines. Asking for more at once would only stall."""
+NEAR_BYTES = 192
+"""A left operand whose steps along the depth are no further apart is read where it lies."""
 PACKED_LEFT_PANELS = 8
 """If the left operand's rows are not runs in memory, this many panels are packed at a time."""
 
@@ -53,7 +55,8 @@ class _ProductEmitter:
         count = -(-columns // block.columns)
         self.packed_right = self._reserve(count * self.right_panels.size)
         self.left_panels = None
-        if self.left.raw.strides[-1] not in (0, 1):
+        step = self.left.raw.strides[-1]
+        if not isinstance(step, int) or not 0 <= step * size <= NEAR_BYTES:
             self.left_panels = Panels(self.dtype, block.rows, block.lanes, depth)
             self.packed_left = self._reserve(PACKED_LEFT_PANELS * self.left_panels.size)
         self.pitch = count * block.columns * size + SCRATCH_ALIGNMENT

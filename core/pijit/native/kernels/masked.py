@@ -33,7 +33,12 @@ def _word(mask: StridedCursor, length: LLVMValue) -> LLVMValue:
         return code.loop(0, length.intrinsic("smin", WORD).name, 1, add_bit, zero) or zero
     is_whole = length.test("ge", WORD)
     word = code.when(is_whole, at_once, zero) or zero
-    return code.loop(0, is_whole.select(0, length).name, 1, add_bit, word) or word
+    return (
+        code.when(
+            length.test("lt", WORD), lambda: code.loop(0, length.name, 1, add_bit, zero), word
+        )
+        or word
+    )
 
 
 def _each_word(
@@ -45,7 +50,7 @@ def _each_word(
     def step(start: Index, before: LLVMValue | None) -> LLVMValue:
         assert before is not None
         word = _word(mask.moved(start), code.integer(length) - code.integer(start))
-        visit(start, word, before)
+        code.when(word.test("ne", 0), lambda: visit(start, word, before))
         return before + word.intrinsic("ctpop")
 
     return code.loop(0, length, WORD, step, count)
@@ -85,12 +90,9 @@ def transfer(
             first, second = (each.moved(start, 1) for each in (spread, packed))
             _each_bit(word, lambda bit, n: move((rows, *rest[1:]), first[bit], second[n]))
 
-        def bands() -> None:
-            whole = mask.indices(rest[0] // BAND * BAND)
-            code.loop(0, whole, BAND, partial(band, BAND))
-            code.loop(whole, mask.indices(rest[0]), 1, partial(band, 1))
-
-        code.when(word.test("ne", 0), bands)
+        whole = mask.indices(rest[0] // BAND * BAND)
+        code.loop(0, whole, BAND, partial(band, BAND))
+        code.loop(whole, mask.indices(rest[0]), 1, partial(band, 1))
 
     def line(at: list[StridedCursor], count: LLVMValue | None) -> LLVMValue | None:
         def visit(start: Index, word: LLVMValue, before: LLVMValue) -> None:

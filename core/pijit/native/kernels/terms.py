@@ -27,6 +27,9 @@ from pijit.program.tiles import (
 
 FIRST_TRUE = "first_true"
 """A reduction: the lowest position at which a bool holds, or else the axis's whole length."""
+POSITION_TEST = "position_test"
+"""Compares an iota, which is its ``op``, with its operand. It needs no vector of int64."""
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 MAX_INTERLEAVED = 4
 FEWEST_DIVIDED = 128
 """Fewer integers do not repay the preparing of their divisor."""
@@ -91,6 +94,8 @@ class Term(Struct, eq=False):
     """The axis that a reduction removes."""
     missing: Dim | None = None
     """What a search gives if it finds nothing. Its ``shift`` is the tile's first position."""
+    relation: str = ""
+    """Of a ``POSITION_TEST``."""
 
     may_fuse: bool = False
     """Whether it is a product that a sum may take unrounded, as a matrix product's sum does."""
@@ -178,11 +183,23 @@ class _Translator:
                 operands = self._operands(op, place)
                 operands += self._prepared_divisor(op, operands)
                 term = self._add(op, op.opcode, *operands, place=place)
+                self._compare_lane_numbers(term)
             elif op.axis in self.unrolled:
                 term = self._unrolled_reduction(op, self._along(op, place, op.axis))
             else:
                 term = self._reduction(op, *self._operands(op, place))
             self._made[self._key(result, place)] = term
+
+    def _compare_lane_numbers(self, term: Term) -> None:
+        """Make a comparison of the lanes' positions with one number a ``POSITION_TEST``."""
+        if term.opcode not in _MIRRORED:
+            return
+        for side, relation in enumerate((term.opcode, _MIRRORED[term.opcode])):
+            iota, other = term.operands[side], term.operands[1 - side]
+            if iota.opcode == IOTA and self.vector in iota.axes - other.axes:
+                term.opcode, term.operands, term.relation = POSITION_TEST, (other,), relation
+                term.op, term.shift = iota.op, iota.shift
+                return
 
     def _prepared_divisor(self, op: TileOp, operands: Sequence[Term]) -> tuple[Term, ...]:
         """Add what lets many integers be divided by one number with a multiplication."""
