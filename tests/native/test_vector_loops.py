@@ -137,3 +137,17 @@ def test_sums_are_at_least_as_accurate_as_numpys(dtype, dynamic):
         results = jitted(*arrays), sums(*arrays), sums(*(x.astype(np.longdouble) for x in arrays))
         for ours, theirs, truth in zip(*results, strict=True):
             assert np.abs(ours / truth - 1).mean() <= 1.05 * np.abs(theirs / truth - 1).mean()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_positions_are_compared_with_any_number(seed, monkeypatch):
+    monkeypatch.setattr(registers, "host", lambda: REGISTERS[seed])
+
+    def compare(bounds, x):
+        places, column = np.arange(x.shape[1]), bounds[:, None]
+        tests = places < column, column <= places, places == column, column != places
+        return *tests, np.where(places > column, x, 0), (column >= places).sum(1)
+
+    bounds = np.array([-(2**63), -(2**32), -1, 0, 1, 7, 8, 31, 32, 36, 37, 2**32 + 3, 2**63 - 1])
+    x = np.ones((len(bounds), 37 + seed // 2 * 40_000), "f4")
+    check(compare, bounds, x, backend="native", fullgraph=True, exact=True, dynamic=seed % 2 == 1)
