@@ -151,3 +151,20 @@ def test_positions_are_compared_with_any_number(seed, monkeypatch):
     bounds = np.array([-(2**63), -(2**32), -1, 0, 1, 7, 8, 31, 32, 36, 37, 2**32 + 3, 2**63 - 1])
     x = np.ones((len(bounds), 37 + seed // 2 * 40_000), "f4")
     check(compare, bounds, x, backend="native", fullgraph=True, exact=True, dynamic=seed % 2 == 1)
+
+
+def test_int64_and_float64_convert_exactly_without_an_instruction(monkeypatch):
+    monkeypatch.setattr(registers, "host", lambda: REGISTERS[2])
+    rng, limits = np.random.default_rng(0), np.iinfo(np.int64)
+    drawn = rng.integers(limits.min, limits.max, 64 * 40) >> np.arange(64).repeat(40)
+    edges = [sign * (2**n + step) for n in range(63) for step in (-1, 0, 1, 3) for sign in (1, -1)]
+    whole = np.concatenate([drawn, edges, [limits.min, limits.max]])
+    floats = np.concatenate([whole / 4, [-0.0, 0.5, np.nan, np.inf, 2.0**63, -(2.0**64)]])
+
+    def convert(whole, floats):
+        return whole.astype(np.float64), floats.astype(np.int64)
+
+    check(convert, whole, floats, backend="native", fullgraph=True, exact=True)
+    jitted = pijit.jit(convert)
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in cast"):
+        jitted(whole, floats)

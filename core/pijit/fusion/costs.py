@@ -66,7 +66,9 @@ def shared_chunk(target: Target, value: Node, axis: int) -> int | None:
     if tasks * 4 >= WANTED_TASKS:
         return None
     chunk = max(min(length * tasks // WANTED_TASKS, LONGEST_CHUNK), shortest // 2)
-    return chunk + -chunk % 64
+    if (count := -(-length // chunk)) < WANTED_TASKS // 4:  # A few are best made equal.
+        chunk = -(-length // (1 << (count - 1).bit_length()))
+    return chunk + -chunk % (8 if row >= vector.row_elements else 64)
 
 
 def _reduced_into(value: Node) -> int:

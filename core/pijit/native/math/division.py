@@ -7,10 +7,9 @@ from pijit.ir.types import FLOAT64
 from pijit.native.llvm.builder import LLVMValue
 from pijit.native.math import flags, functions, reciprocals
 from pijit.native.math.calls import if_unlikely, in_any_lane, shared
+from pijit.native.math.wide_integers import SHIFTER, to_integer
 
 _Result = tuple[LLVMValue, LLVMValue]
-_SHIFTER = 1.5 * 2.0**52
-"""Its last places hold an integer of up to 51 bits, which converts it with no instruction."""
 
 
 def _by_constant(a: LLVMValue, divisor: int) -> _Result:
@@ -48,12 +47,8 @@ def _narrow_quotient(a: LLVMValue, b: LLVMValue) -> LLVMValue:
     size, opcode = a.dtype.itemsize, "sitofp" if a.dtype.kind == "i" else "uitofp"
     floats = (each.convert(opcode, np.dtype("f8" if size == 4 else "f4")) for each in (a, b))
     quotient = _floored(*floats)
-    whole = _to_integer(quotient) if size == 4 else quotient.convert("fptosi", np.dtype("i4"))
+    whole = to_integer(quotient) if size == 4 else quotient.convert("fptosi", np.dtype("i4"))
     return whole.convert("trunc", a.dtype)
-
-
-def _to_integer(x: LLVMValue) -> LLVMValue:
-    return (x + _SHIFTER).reinterpret("i8") - x.like(_SHIFTER).reinterpret("i8")
 
 
 def _long_division(a: LLVMValue, b: LLVMValue) -> LLVMValue:
@@ -62,7 +57,7 @@ def _long_division(a: LLVMValue, b: LLVMValue) -> LLVMValue:
     inverse, quotient = divisor.like(1 - 2.0**-50) / divisor, a.like(0)
     for shift in (32, 0):
         guess = (a.convert("uitofp", FLOAT64) * (inverse * 2.0**-shift)).intrinsic("floor")
-        digit = _to_integer(guess).reinterpret(a.dtype) << shift
+        digit = to_integer(guess).reinterpret(a.dtype) << shift
         quotient, a = quotient + digit, a - digit * b
     return a.test("ge", b).select(quotient + 1, quotient)
 
@@ -78,9 +73,9 @@ def _large_quotient(a: LLVMValue, b: LLVMValue) -> LLVMValue:
 
 
 def _wide_quotient(a: LLVMValue, b: LLVMValue) -> LLVMValue:
-    shifter = a.code.constant(_SHIFTER, FLOAT64, a.lanes).reinterpret(a.dtype)
-    floats = ((each + shifter).reinterpret(FLOAT64) - _SHIFTER for each in (a, b))
-    quotient = _to_integer(_floored(*floats)).reinterpret(a.dtype)
+    shifter = a.code.constant(SHIFTER, FLOAT64, a.lanes).reinterpret(a.dtype)
+    floats = ((each + shifter).reinterpret(FLOAT64) - SHIFTER for each in (a, b))
+    quotient = to_integer(_floored(*floats)).reinterpret(a.dtype)
     lowest = 1 << 50 if a.dtype.kind == "i" else 0
     is_large = (((a + lowest) | (b + lowest)).reinterpret("u8") >> 51).test("ne", 0)
     return if_unlikely(in_any_lane(is_large), lambda: _large_quotient(a, b), quotient)

@@ -9,10 +9,11 @@ import numpy as np
 
 from pijit.ir import ops
 from pijit.ir.float_errors import INVALID, castable_range
-from pijit.ir.types import BOOL, DTYPES, DType
+from pijit.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType
+from pijit.native.llvm import registers
 from pijit.native.llvm.builder import LLVMValue
-from pijit.native.math import division, flags, functions, half, reciprocals
-from pijit.native.math.calls import from_c_library
+from pijit.native.math import division, flags, functions, half, reciprocals, wide_integers
+from pijit.native.math.calls import from_c_library, if_unlikely, in_any_lane
 from pijit.native.math.half import HALF
 
 
@@ -37,6 +38,11 @@ def _shift(left: bool, a: LLVMValue, count: LLVMValue) -> LLVMValue:
     return in_range.select(a << count if left else a >> count, emptied)
 
 
+def _lacks_wide_conversions(x: LLVMValue) -> bool:
+    """Return whether the CPU would convert between int64 and float64 a lane at a time."""
+    return x.lanes > 1 and registers.host().size == 32
+
+
 def cast(x: LLVMValue, dtype: DType) -> LLVMValue:
     source = x.dtype
     if source == dtype:
@@ -50,7 +56,13 @@ def cast(x: LLVMValue, dtype: DType) -> LLVMValue:
     if dtype.kind == "f":
         if source.kind == "f":
             return x.convert("fpext" if dtype.itemsize > source.itemsize else "fptrunc", dtype)
+        if (source, dtype) == (INT64, FLOAT64) and _lacks_wide_conversions(x):
+            return wide_integers.to_float(x)
         return x.convert("sitofp" if source.kind == "i" else "uitofp", dtype)
+    if (source, dtype) == (FLOAT64, INT64) and _lacks_wide_conversions(x):
+        is_hard = ~x.intrinsic("fabs").test("lt", wide_integers.LARGEST_SHIFTED)
+        usual = wide_integers.to_integer(x.intrinsic("trunc"))
+        return if_unlikely(in_any_lane(is_hard), lambda: _float_to_integer(x, dtype), usual)
     if source.kind == "f":
         return _float_to_integer(x, dtype)
     if source == BOOL or dtype.itemsize > source.itemsize:
