@@ -70,7 +70,7 @@ def _bind(loop: InnerLoop) -> BoundLoop | None:
     if loop.name.endswith("partition"):
         return selecting.bind(loop.name, loop.dtypes, loop.option)
     if loop.name == "histogram":
-        return BoundLoop(compiled(histogram.count, loop.dtypes, loop.option))
+        return BoundLoop(compiled(histogram.count, loop.dtypes, loop.option, is_optimized=True))
     if loop.name == "interpolate":
         return BoundLoop(compiled(searching.interpolate, is_optimized=True))
     return sorting.bind(loop.name, loop.dtypes[0], loop.option)

@@ -47,7 +47,9 @@ class _Table:
             def halve(_: Index, values: Sequence[LLVMValue]) -> list[LLVMValue]:
                 low, left = values
                 half = left >> 1
-                return [passes(low + half).select(low + half, low), left - half]
+                # Left alone, LLVM would make a branch of this, which fails every other time.
+                choice = f"select {passes(low + half)}, {low + half}, {low}, !unpredictable !{{}}"
+                return [low.emit(choice), left - half]
 
             start = [code.integer(0), self.length]
             low, _ = code.fold(0, 64, 1, halve, start, lambda values: values[1].test("gt", 1))
