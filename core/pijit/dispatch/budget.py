@@ -14,7 +14,7 @@ from pijit.capture.frame import ENTRY, Capture
 from pijit.dispatch.cache import CacheEntry, ResumePoint
 from pijit.ir import ops, work
 from pijit.ir.graph import Graph
-from pijit.ir.routines.forms import has_routine
+from pijit.ir.routines.forms import routine_of_node
 
 REASON = "not-worth-it"
 OVERSPENT = (
@@ -65,7 +65,7 @@ def _saving(graph: Graph, unknown_size: int) -> int:
     total, results = 0, graph.results() if any(x.op is ops.HOST for x in graph.nodes) else {}
     for node in graph.nodes:
         if node.op is ops.HOST:
-            total += _ROUTINE if has_routine(node, results) else -costs.HOST_OP
+            total += _ROUTINE if routine_of_node(node, results) else -costs.HOST_OP
         elif node.op in ops.LOOPS:
             total += work.trips_of(node, _UNKNOWN_TRIPS) * _saving(node.regions[0], unknown_size)
         elif node.regions:

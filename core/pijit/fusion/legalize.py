@@ -93,6 +93,12 @@ def copy_out_scalars(graph: Graph) -> tuple[Graph, list[Rewrite]]:
     return apply_rule(graph, copy) if has_regions else (graph, [])
 
 
+def _stays_complex(target: Target, node: Node) -> bool:
+    """Return whether an op takes complex numbers whole. One that only moves them can, on a CPU."""
+    only_moves = node.op is ops.COMPRESS and node.type.dtype.kind == "c"
+    return (only_moves and target.has_caches) or bool(why_on_host(target, node))
+
+
 def legalizing_passes(target: Target) -> tuple[Pass, ...]:
     """Return the passes that must run, in order, before a graph is fused for the target."""
     for_caches = []
@@ -106,7 +112,7 @@ def legalizing_passes(target: Target) -> tuple[Pass, ...]:
             Pass("flatten_reductions", cache_passes.flatten_reductions),
         ]
     return (
-        Pass("split_complex", partial(split_complex, partial(why_on_host, target))),
+        Pass("split_complex", partial(split_complex, partial(_stays_complex, target))),
         Pass.of_rule("widen_half", widen_half),
         *for_caches,
         Pass("push_views", push_views),

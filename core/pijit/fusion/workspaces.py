@@ -13,7 +13,7 @@ from pijit.fusion.segments import Segment, outline
 from pijit.fusion.storage_swaps import StorageSwap
 from pijit.ir import draws, ops
 from pijit.ir.graph import Graph, Node, OpKind
-from pijit.ir.routines.forms import has_routine
+from pijit.ir.routines.forms import routine_of_node
 from pijit.ir.signature import input_symbols
 from pijit.ir.symbolic import Dim, static, symbols_in
 from pijit.program import control
@@ -167,7 +167,7 @@ class _Allocator:
         if owner.op is not ops.HOST or not self.is_native or owner.symbols_defined:
             return True
         is_copied = isinstance(size, int) and size <= MOST_COPIED
-        return not is_copied and not has_routine(owner, self.results)
+        return not is_copied and not routine_of_node(owner, self.results)
 
     def _slot_for(self, storage: Node) -> int:
         if storage.op is ops.CONST:

@@ -231,6 +231,7 @@ class _Inserter:
         self.switches = self.rewriter.make(ops.INPUT, (), {"name": "reported"}, type)
         self._make = _Tests(self.rewriter)
         self._waiting: dict[Hashable, Node] = {}
+        self._of_complex_arrays = set[Hashable]()
         self._last_before_a_check = set[int]()
         for region in graph.with_regions():
             for node, following in zip(region.nodes, (*region.nodes[1:], None), strict=False):
@@ -244,15 +245,29 @@ class _Inserter:
             if earlier := self._waiting.get(key := (group, test.type.shape)):
                 test = self._make.op("or", earlier, test)
             self._waiting[key] = test
+            if node.type.dtype.kind == "c" and test.type.shape:
+                self._of_complex_arrays.add(key)
         if node.id in self._last_before_a_check:
-            for test in self._waiting.values():
-                self._check(test)
+            for key, test in self._waiting.items():
+                self._check(self._stored(test) if key in self._of_complex_arrays else test)
             self._waiting.clear()
+            self._of_complex_arrays.clear()
         return node
 
     def _switch(self, index: int) -> Node:
         one = self.rewriter.emit(ops.SLICE, self.switches, starts=(index,), steps=(1,), shape=(1,))
         return self.rewriter.emit(ops.RESHAPE, one, shape=())
+
+    def _stored(self, test: Node) -> Node:
+        """Return a test that has been through memory, by a view that no pass sees through.
+
+        Its kernel is then that of the arithmetic, and not that of the check's reduction. So the
+        parts of complex results need not be stored for it, which would take 16 times the bytes.
+        """
+        emit, shape = self.rewriter.emit, test.type.shape
+        home = emit(ops.EMPTY, type=test.type, dtype=BOOL, shape=shape)
+        written = emit(ops.WRITE, home, test, type=test.type)
+        return self._make.op("ne", emit(ops.REINTERPRET, written, dtype=np.dtype(np.uint8)), 0)
 
     def _check(self, test: Node) -> None:
         is_fine = self._make.op("not", self._make.anywhere(test))

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from pijit.fusion.kernels import FusedGraph
 from pijit.ir import ops
 from pijit.ir.graph import Node, OpKind
-from pijit.ir.routines.forms import has_routine
+from pijit.ir.routines.forms import routine_of_node
 from pijit.ir.symbolic import Dim, static, substitute, symbols_in
 from pijit.native.runtime.timing import RunTimes
 from pijit.recording.timeline import origins
@@ -69,8 +69,7 @@ def node_runs(node: Node, times: int, apart: Container[Node] = ()) -> Iterator[t
 
 def _of_node(node: Node, results: dict[Node, list[Node]]) -> events.Kernel:
     """Return the record of a host op, or of a loop that runs inline with all that is in it."""
-    is_routine = node.op is ops.HOST and has_routine(node, results)
-    kind = "routine" if is_routine else node.op.name
+    kind = "routine" if routine_of_node(node, results) else node.op.name
     name = f"{kind} {node.attrs.get('call', '').partition('(')[0]}".strip()
     return _kernel([name], dict(node_runs(node, 1)), node.id)
 

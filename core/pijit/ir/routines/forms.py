@@ -61,10 +61,12 @@ def routine_of(
         return None
 
 
-def has_routine(node: Node, results: Mapping[Node, Sequence[Node]]) -> bool:
-    """Return whether a graph's host op has a routine, given the results of each of its nodes."""
+def routine_of_node(node: Node, results: Mapping[Node, Sequence[Node]]) -> Routine | None:
+    """Return a node's routine if it has one, given the results of each of the graph's nodes."""
+    if node.op is not ops.HOST or node.symbols_defined:
+        return None
     types = (tuple(each.type for each in side) for side in (node.inputs, results.get(node, ())))
-    return not node.symbols_defined and routine_of(node.attrs["call"], *types) is not None
+    return routine_of(node.attrs["call"], *types)
 
 
 def _place(value: Any) -> Place:
