@@ -94,7 +94,7 @@ class NativeFunction:
         instances = [instantiate(each.function, {}, stitched=False) for each in launcher.graphs]
         self.pool, addresses = shared_pool(), kernels.link()
         library.link(
-            self.pool.imports | program.draws.imports | launcher.routines.imports | addresses
+            self.pool.imports | program.draws.imports | launcher.routines.imports() | addresses
         )
         self.was_cached = library.was_cached and kernels.was_cached
         """Whether the machine code came from the disk cache."""

@@ -20,13 +20,14 @@ from pijit.native.math.elementwise import cast
 from pijit.native.math.indices import IndexEmitter
 from pijit.native.routines import loops
 from pijit.native.routines.interface import INT32, BoundLoop
+from pijit.native.runtime.pool import WORK_WORTH_SHARING
 from pijit.program.control import HostCall
 
 DONE, NEEDS_PYTHON, RAISED = range(3)
 """What a routine's function returns."""
 _FUNCTION, _WATCHED, _TROUBLE, _ROWS_PER_TASK, FIRST_POINTER = range(5)
 """The words of its arguments. The symbols follow the pointers."""
-WORK_OF_TWO_TASKS, MOST_TASKS = 250_000, 64
+MOST_TASKS = 64
 RESTS = 16
 """After trouble, so many calls go straight to Python, so that lasting trouble costs little."""
 
@@ -61,7 +62,7 @@ def bound(step: HostCall) -> Bound | None:
 
 @cache
 def _record(loop: BoundLoop) -> int:
-    return address(immortal(words(loop.function, loop.context, loop.auxiliary)))
+    return address(immortal(words(*loop)))
 
 
 class RoutineWriter:
@@ -69,15 +70,18 @@ class RoutineWriter:
 
     def __init__(self, definitions: dict[str, str]) -> None:
         self.definitions = definitions
-        self.imports: dict[str, int] = {}
-        """The addresses that the linker must supply, so that the code holds none."""
+        self._loops: dict[str, tuple[Sweep, BoundLoop]] = {}
         self._names: dict[Bound, str] = {}
+
+    def imports(self) -> dict[str, int]:
+        """Return the addresses that the linker must supply, so that the code holds none."""
+        records = {name: _record(loops.quickest(*pair)) for name, pair in self._loops.items()}
+        return records and records | {"run_sweep": loops.sweep_runner() or 0}
 
     def function(self, routine: Bound) -> str:
         """Return the name of a function of a frame, the arguments and a label."""
         if routine not in self._names:
             name = self._names[routine] = f"routine{len(self._names)}"
-            self.imports["run_sweep"] = loops.sweep_runner() or 0
             self.definitions["run_sweep"] = "declare void @run_sweep(ptr, i64, ptr)"
             self.definitions[name] = self._whole(name, routine)
         return self._names[routine]
@@ -106,7 +110,7 @@ class RoutineWriter:
             self.definitions[rows] = self._rows(rows, routine, number)
             code.set_word("%arguments", _FUNCTION, f"@{rows}", "ptr")
             code.set_word("%arguments", _WATCHED, _watched(sweep))
-            go_on_if(_launch(sweep, routine.loops[number].rows_together, indices), "raised")
+            go_on_if(_launch(sweep, indices), "raised")
             go_on_if(code.integer(code.word("%arguments", _TROUBLE)).test("eq", 0), "trouble")
         code.statement(f"ret i64 {DONE}")
         for block in ("trouble", "rest"):
@@ -123,7 +127,7 @@ class RoutineWriter:
     def _rows(self, name: str, routine: Bound, number: int) -> str:
         """Return the function that calls a sweep's loop on each evenly spaced run of rows."""
         sweep, record = routine.routine[number], f"{name}.loop"
-        self.imports[record] = _record(routine.loops[number])
+        self._loops[record] = sweep, routine.loops[number]
         code, pointers, indices = self._begin(routine)
         function, context, auxiliary = (code.word(f"@{record}", n, "ptr") for n in range(3))
         starts = [_start(operand, pointers, indices) for operand in sweep.operands]
@@ -180,12 +184,13 @@ def _fits(routine: Bound, pointers: Sequence[str], indices: IndexEmitter) -> LLV
     return fits & faults.test("eq", 0)
 
 
-def _launch(sweep: Sweep, rows_together: int, indices: IndexEmitter) -> LLVMValue:
+def _launch(sweep: Sweep, indices: IndexEmitter) -> LLVMValue:
     """Emit the run of a sweep's tasks, and return whether no exception was set."""
     code = indices.code
     rows = code.integer(indices(product(sweep.shape)))
     work = rows * code.integer(indices(sweep.cost))
-    wanted = (work.binary("udiv", WORK_OF_TWO_TASKS) * 2).intrinsic("umax", 1)
+    rows_together, least_work = loops.task_size(sweep)
+    wanted = work.test("ge", WORK_WORTH_SHARING).select(work.binary("udiv", 2 * least_work) * 2, 1)
     wanted = wanted.intrinsic("umin", MOST_TASKS if sweep.is_shared else 1)
     each = (rows + wanted - 1).binary("udiv", wanted).intrinsic("umax", 1)
     each = (each + rows_together - 1) & -rows_together

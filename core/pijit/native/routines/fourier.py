@@ -6,20 +6,24 @@ It is used only after it has matched that loop on a sample, since a build may ro
 
 import ctypes
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from pijit.ir import ops
 from pijit.ir.types import BOOL, Array, DType
 from pijit.native.llvm.builder import Index, LLVMValue
-from pijit.native.llvm.compiler import register_bytes
+from pijit.native.llvm.compiler import Library, register_bytes
 from pijit.native.llvm.linking import CACHE_LINE, address, immortal, words
 from pijit.native.routines.butterflies import Complex, butterfly, radices, roots_of_unity
-from pijit.native.routines.interface import BoundLoop, LoopBuilder, compiled
+from pijit.native.routines.interface import BoundLoop, LoopBuilder, started
 
 LONGEST = 16384
 """Points. Beyond this a group of rows outgrows the caches, and the tables are large to keep."""
+_STAGGER = 9 * CACHE_LINE
+"""Keeps the two buffers from being a multiple of 4 KiB apart, which CPUs mistake for overlap."""
+_Load, _Store = Callable[[Index], Complex], Callable[[Index, Complex], None]
 
 
 def lanes_for(dtype: DType) -> int:
@@ -41,73 +45,71 @@ def _twiddles(n: int, dtype: DType) -> Array:
 
 
 class _Writer:
-    """The emitter of the loop. Its context is the twiddles, and its last argument 1 to invert."""
+    """The emitter of the loop. Its context is the twiddles, and its last argument 1 to invert.
+
+    The first pass reads the rows and the last writes them. Between passes, a buffer has each point
+    as a vector of real parts and one of imaginary parts.
+    """
 
     def __init__(self, n: int, dtype: DType, is_exchanged: bool) -> None:
         code = self.code = LoopBuilder(3, 2, 2)
         self.n, self.dtype, self.is_exchanged = n, dtype, is_exchanged
-        self.real, self.lanes, self.vector = (
-            ops.part_dtype(dtype),
-            lanes_for(dtype),
-            register_bytes(),
-        )
-        self.memory = code.allocate(4 * n * self.vector + CACHE_LINE)
+        self.real, self.lanes = ops.part_dtype(dtype), lanes_for(dtype)
+        self.vector = register_bytes()
+        self.memory = code.allocate(2 * (size := 2 * n * self.vector + _STAGGER) + CACHE_LINE)
         skip = -code.integer(code.register(f"ptrtoint ptr {self.memory} to i64")) & CACHE_LINE - 1
         first = code.offset(self.memory, skip.name)
-        self.buffers = first, code.offset(first, 2 * n * self.vector)
-        real_at = code.scale(code.register("ptrtoint ptr %auxiliary to i64"), self.vector)
-        self.parts_at = real_at, code.subtract(self.vector, real_at)
+        self.buffers = first, code.offset(first, size)
+        self.is_inverse = code.value("icmp ne ptr %auxiliary, null", BOOL, 1).widen(self.lanes)
         self.factor = code.load(code.starts[1], self.real).widen(self.lanes)
 
-    def _load(self, point: str, parts_at: tuple[Index, Index] | None = None) -> Complex:
-        code, offsets = self.code, parts_at or (0, self.vector)
-        size = self.real.itemsize
-        return Complex(
-            *(code.load(code.offset(point, n), self.real, self.lanes, size) for n in offsets)
-        )
+    def _parts_at(self, buffer: str, index: Index) -> tuple[str, str]:
+        point = self.code.at(buffer, index, 2 * self.vector)
+        return point, self.code.offset(point, self.vector)
 
-    def _store(self, point: str, x: Complex, parts_at: tuple[Index, Index] | None = None) -> None:
-        for part, at in zip((x.real, x.imag), parts_at or (0, self.vector), strict=True):
-            self.code.store(self.code.offset(point, at), part, self.real.itemsize)
+    def _load(self, buffer: str, index: Index) -> Complex:
+        form = self.real, self.lanes, self.real.itemsize
+        return Complex(*(self.code.load(at, *form) for at in self._parts_at(buffer, index)))
 
-    def _point(self, buffer: str, index: Index) -> str:
-        return self.code.at(buffer, index, 2 * self.vector)
+    def _store(self, buffer: str, index: Index, x: Complex) -> None:
+        for at, part in zip(self._parts_at(buffer, index), (x.real, x.imag), strict=True):
+            self.code.store(at, part, self.real.itemsize)
 
-    def _gather(self, rows: list[str], index: Index) -> None:
-        code, offset = self.code, self.code.scale(index, self.code.core_steps[0])
+    def _exchanged_if_inverse(self, a: LLVMValue, b: LLVMValue) -> tuple[LLVMValue, LLVMValue]:
+        return self.is_inverse.select(b, a), self.is_inverse.select(a, b)
+
+    def _zipped(self, a: LLVMValue, b: LLVMValue) -> list[LLVMValue]:
+        """Return the even lanes of two vectors in turns, and their odd lanes."""
+        picks = [lane - lane % 2 + lane % 2 * self.lanes for lane in range(self.lanes)]
+        return [a.shuffle([pick + parity for pick in picks], b) for parity in (0, 1)]
+
+    def _gather(self, rows: list[str], step: Index, index: Index) -> Complex:
+        code, offset = self.code, self.code.scale(index, step)
         pairs = [code.load(code.offset(x, offset), self.real, 2, self.real.itemsize) for x in rows]
-        evens, odds = _joined(pairs[::2]), _joined(pairs[1::2])
-        picks = [lane - lane % 2 + lane % 2 * self.lanes for lane in range(self.lanes)]
-        parts = (evens.shuffle([pick + part for pick in picks], odds) for part in (0, 1))
-        self._store(self._point(self.buffers[0], index), Complex(*parts), self.parts_at)
+        parts = self._zipped(_joined(pairs[::2]), _joined(pairs[1::2]))
+        return Complex(*self._exchanged_if_inverse(*parts))
 
-    def _scatter(self, buffer: str, rows: list[str], index: Index) -> None:
-        code, offset = self.code, self.code.scale(index, self.code.core_steps[1])
-        x = self._load(self._point(buffer, index), self.parts_at) * self.factor
-        picks = [lane - lane % 2 + lane % 2 * self.lanes for lane in range(self.lanes)]
-        for parity in (0, 1):
-            pairs = x.real.shuffle([pick + parity for pick in picks], x.imag)
+    def _scatter(self, rows: list[str], step: Index, index: Index, x: Complex) -> None:
+        code, offset, x = self.code, self.code.scale(index, step), x * self.factor
+        for parity, pairs in enumerate(self._zipped(*self._exchanged_if_inverse(x.real, x.imag))):
             for place, row in enumerate(rows[parity::2]):
                 pair = pairs.shuffle([2 * place, 2 * place + 1])
                 code.store(code.offset(row, offset), pair, self.real.itemsize)
 
-    def _pass(
-        self, source: str, target: str, twiddles: str, radix: int, done: int, span: int
-    ) -> None:
-        code = self.code
+    def _pass(self, load: _Load, store: _Store, twiddles: str, sizes: tuple[int, int, int]) -> None:
+        code, (radix, done, span) = self.code, sizes
 
         def root(roots: str, number: int) -> Complex:
             starts = (code.offset(roots, (2 * number + n) * self.real.itemsize) for n in (0, 1))
             return Complex(*(code.load(at, self.real).widen(self.lanes) for at in starts))
 
         def one(group: Index, index: Index, is_turned: bool) -> None:
-            first = self._point(source, code.add(code.scale(group, radix * span), index))
-            home = self._point(target, code.add(code.scale(group, span), index))
+            first, home = (code.add(code.scale(group, n), index) for n in (radix * span, span))
             roots = code.at(twiddles, index, (radix - 1) * self.dtype.itemsize)
-            points = [self._load(self._point(first, k * span)) for k in range(radix)]
+            points = [load(code.add(first, k * span)) for k in range(radix)]
             for k, x in enumerate(butterfly(points, self.is_exchanged)):
                 turned = x.turned_back(root(roots, k - 1)) if k and is_turned else x
-                self._store(self._point(home, k * done * span), turned)
+                store(code.add(home, k * done * span), turned)
 
         def each_group(group: Index) -> None:
             one(group, 0, False)
@@ -119,17 +121,18 @@ class _Writer:
         """Emit the transform of a vector of rows. Lanes past the last row repeat it."""
         code, last = self.code, self.code.subtract(self.code.rows, 1)
         rows = [code.row(code.least(code.add(first, lane), last)) for lane in range(self.lanes)]
-        code.repeat(0, self.n, 1, lambda index: self._gather([row[0] for row in rows], index))
-        (source, target), twiddles = self.buffers, "%context"
-        for radix, done, span in _passes(self.n):
-            self._pass(source, target, twiddles, radix, done, span)
-            source, target = target, source
+        sources, targets = [row[0] for row in rows], [row[2] for row in rows]
+        load: _Load = partial(self._gather, sources, code.core_steps[0])
+        scatter: _Store = partial(self._scatter, targets, code.core_steps[1])
+        twiddles = "%context"
+        for number, (radix, done, span) in enumerate(_passes(self.n)):
+            buffer = self.buffers[number % 2]
+            store = partial(self._store, buffer) if span > 1 else scatter
+            self._pass(load, store, twiddles, (radix, done, span))
+            load = partial(self._load, buffer)
             twiddles = code.offset(twiddles, span * (radix - 1) * self.dtype.itemsize)
-        code.repeat(
-            0, self.n, 1, lambda index: self._scatter(source, [row[2] for row in rows], index)
-        )
         # The first point is a row's sum. Only NumPy's loop gives its NaNs their signs.
-        total = self._load(source)
+        total = self._gather(targets, 0, 0)
         nans = total.real.test("ne", total.real) | total.imag.test("ne", total.imag)
         bits = code.register(f"bitcast {nans} to i{self.lanes}")
         assert has_nan is not None
@@ -168,14 +171,20 @@ def _transformed(loop: BoundLoop, sample: Array) -> bytes | None:
     )
 
 
+def start(is_inverse: bool, n: int, dtype: DType) -> Library | None:
+    """Begin to compile the loop for ``n`` points, or return None if there can be none."""
+    if not 1 < n <= LONGEST or (order := radices(n)) is None:
+        return None
+    return started(_module, n, dtype, is_inverse and bool({*order} - {2, 3, 4, 8}))
+
+
 @cache
 def bind(numpys: BoundLoop, is_inverse: bool, n: int, dtype: DType) -> BoundLoop:
     """Return the quickest loop for ``n`` points that gives the same bits as ``numpys``."""
-    if not 1 < n <= LONGEST or (order := radices(n)) is None:
+    if (library := start(is_inverse, n, dtype)) is None:
         return numpys
-    function = compiled(_module, n, dtype, is_inverse and bool({*order} - {2, 3, 4, 8}))
     twiddles = immortal(_twiddles(n, dtype))
-    own = BoundLoop(function, address(twiddles), int(is_inverse), lanes_for(dtype))
+    own = BoundLoop(library.address("loop"), address(twiddles), int(is_inverse))
     waves = np.sin(np.arange(6.0 * n) ** 2).reshape(3, -1)
     sample = np.vstack([waves, np.round(waves) * 0, np.round(waves)])
     sample = sample.astype(ops.part_dtype(dtype)).view(dtype)

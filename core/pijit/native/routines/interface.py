@@ -20,8 +20,6 @@ class BoundLoop(NamedTuple):
     function: int
     context: int = 0
     auxiliary: int = 0
-    rows_together: int = 1
-    """It is quickest with a multiple of this many rows."""
 
 
 class LoopBuilder(FunctionBuilder):
@@ -69,7 +67,12 @@ class LoopBuilder(FunctionBuilder):
 
 
 @cache
-def compiled(write: Callable[..., str], *options: object, is_optimized: bool = False) -> int:
-    """Return the address of the loop whose module ``write`` gives for these options."""
+def started(write: Callable[..., str], *options: object, is_optimized: bool = False) -> Library:
+    """Return the library of the module that ``write`` gives. LLVM may still be at work on it."""
     text = write(*options)
-    return immortal(Library(text, ["loop"], python_imports(text), is_optimized)).address("loop")
+    return immortal(Library(text, ["loop"], python_imports(text), is_optimized))
+
+
+def compiled(write: Callable[..., str], *options: object, is_optimized: bool = False) -> int:
+    """Return the address of that module's loop."""
+    return started(write, *options, is_optimized=is_optimized).address("loop")

@@ -5,12 +5,15 @@ from functools import cache
 from typing import Any
 
 from pijit.ir.routines.sweeps import InnerLoop, Sweep
+from pijit.ir.types import DType
 from pijit.native.llvm.compiler import Library
 from pijit.native.llvm.linking import immortal, python_imports, source_of
 from pijit.native.routines import fourier, histogram, searching, selecting, sorting
 from pijit.native.routines.interface import BoundLoop, compiled
 from pijit.native.runtime.pool import flag_taker
 
+WORK_OF_A_TASK = 125_000
+"""Element operations, beside which it costs little that a loop makes tables at each call."""
 _CAPSULE = b"numpy_1.24_ufunc_call_info"
 """NumPy will change this name if it changes ``_CallInfo``."""
 
@@ -51,14 +54,30 @@ def _of_ufunc(loop: InnerLoop) -> BoundLoop | None:
 
 def loop_of(sweep: Sweep) -> BoundLoop | None:
     """Return a loop that needs no GIL and lasts as long as the process, or None if none does."""
+    return _bind(sweep.loop)
+
+
+def _own_transform(sweep: Sweep) -> tuple[bool, int, DType] | None:
+    """Return the direction, the length and the dtype of a transform that ``fourier`` may take."""
     name, dtype, rows = sweep.loop.name, sweep.loop.dtypes[0], sweep.shape[-1]
-    if (loop := _bind(sweep.loop)) is None or "fft" not in name:
-        return loop
-    loop, (given, n) = loop._replace(rows_together=2), sweep.core_sizes
-    fills_vectors = not isinstance(rows, int) or rows >= fourier.lanes_for(dtype)
-    if name in ("fft", "ifft") and isinstance(n, int) and given == n and fills_vectors:
-        return fourier.bind(loop, name == "ifft", n, dtype)
-    return loop
+    if name not in ("fft", "ifft") or (isinstance(rows, int) and rows < fourier.lanes_for(dtype)):
+        return None
+    given, n = sweep.core_sizes
+    if not isinstance(n, int) or given != n or not fourier.start(name == "ifft", n, dtype):
+        return None
+    return name == "ifft", n, dtype
+
+
+def quickest(sweep: Sweep, loop: BoundLoop) -> BoundLoop:
+    """Return the loop to link in place of ``loop_of``'s, which gives the same bits."""
+    return fourier.bind(loop, *own) if (own := _own_transform(sweep)) else loop
+
+
+def task_size(sweep: Sweep) -> tuple[int, int]:
+    """Return a power of two that a task's rows should be a multiple of, and its least work."""
+    if own := _own_transform(sweep):
+        return fourier.lanes_for(own[-1]), WORK_OF_A_TASK // 4
+    return 2 if "fft" in sweep.loop.name else 1, WORK_OF_A_TASK
 
 
 @cache

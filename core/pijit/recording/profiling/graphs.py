@@ -8,7 +8,8 @@ from pijit.capture.codegen.step_log import StepRow
 from pijit.fusion.kernels import FusedGraph
 from pijit.ir import ops, signature, work
 from pijit.ir.graph import Graph, Node, OpKind
-from pijit.ir.symbolic import Dim, static, substitute, symbols_in
+from pijit.ir.routines.forms import routine_of_node
+from pijit.ir.symbolic import Dim, product, static, substitute, symbols_in
 from pijit.ir.types import Array
 from pijit.native.llvm.linking import address
 from pijit.native.runtime.timing import NO_LABEL, Label
@@ -22,6 +23,8 @@ MOST_NANOSECONDS = 1 << 62
 _SCALAR_NANOSECONDS = 100
 """NumPy's scalars have a path of their own, which is quicker than a ufunc's."""
 _COST_OF_A_NANOSECOND = 3
+_WORK_OF_A_NANOSECOND = 7
+"""A routine's element operations that NumPy does in this time, at its best."""
 _AS_IN_NUMPY = (OpKind.HOST, OpKind.CONTRACTION)
 """Sizes say little about these, so plain Python is taken to need the time that they took here."""
 
@@ -36,6 +39,14 @@ def _nodes_by_label(fused: FusedGraph, labels: Iterable[Label]) -> Iterator[dict
         yield dict(pair for node in nodes for pair in node_runs(node, 1, labelled))
 
 
+def _shared_work(node: Node, results: dict[Node, list[Node]]) -> Dim:
+    """Return the work of a routine whose rows threads share, or 0 if NumPy would be as quick."""
+    sweeps = routine_of_node(node, results) or ()
+    if not all(each.is_shared and each.shape != (1,) for each in sweeps):
+        return 0
+    return sum(product(each.shape) * each.cost for each in sweeps)
+
+
 class _PlainTime:
     """Estimates a graph's time in plain Python, for each run and for each counted trip.
 
@@ -46,6 +57,7 @@ class _PlainTime:
     def __init__(self, graph: Graph, inputs: Sequence[Array], places: dict[int, list[int]]) -> None:
         """``places`` has, by a loop's origin, the places of its trips among the counts."""
         self._places, self._symbols = places, dict[str, int]()
+        self._results = graph.results()
         if len(inputs) == len(graph.inputs):
             origins = signature.input_symbols([node.type for node in graph.inputs])
             self._symbols = signature.bind(origins, inputs)
@@ -63,7 +75,10 @@ class _PlainTime:
     def _of_op(self, node: Node) -> int:
         usual = max(work.nanoseconds(node, self._size), 0)
         if not usual or node.op.kind is OpKind.HOST:
-            return usual
+            return (
+                usual
+                + max(self._size(_shared_work(node, self._results)), 0) // _WORK_OF_A_NANOSECOND
+            )
         if not any(each.type.shape for each in (node, *node.inputs)):
             return min(usual, _SCALAR_NANOSECONDS)
         heavier = node.op.cost - 1 if node.op.kind is OpKind.ELEMENTWISE else 0
@@ -133,10 +148,12 @@ class CompileProfile:
         by_label = list(_nodes_by_label(fused, layout.labels))
         self._by_label = dict(enumerate(map(shares, by_label)))
         self._by_label[NO_LABEL] = shares({k: n for runs in by_label for k, n in runs.items()})
+        results = fused.graph.results()
         self._unchanged_labels = {
             label
             for label, runs in enumerate(by_label)
-            if any(x.op.kind in _AS_IN_NUMPY for x in runs) and not any(x.regions for x in runs)
+            if any(x.op.kind in _AS_IN_NUMPY and not _shared_work(x, results) for x in runs)
+            and not any(x.regions for x in runs)
         }
         places = defaultdict(list)
         for node in fused.graph.walk():
