@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from pijit.ir import ops, summation
-from pijit.ir.symbolic import Dim, Sym, product, symbol, symbols_in
+from pijit.ir.symbolic import Dim, Sym, product, static, symbol, symbols_in
 from pijit.program.cores import CoreKind
 from pijit.program.tensors import LogicalTensor, MemorySpace
 
@@ -56,7 +56,7 @@ class TileOp(Struct, frozen=True):
     scalar: Dim = 0
     """An iota's first value, or a loop's trip count. For a copy-out it may be 1, to say that its
     window is that of the copy-out before, moved on by one element. For a sum, 1 says that it may
-    be taken in any order, as a matrix product's may."""
+    be taken in any order, as a matrix product's may. For a copy-in, it may be a ``pair_mark``."""
     value: bytes = b""
     """What a fill stores."""
     combine: str = ""
@@ -146,3 +146,14 @@ def tile_lifetimes(ops: Sequence[TileOp]) -> list[tuple[LogicalTensor, int, int]
                 if span[0] < loop_start < span[1]:
                     span[1] = index
     return [(tiles[magic], first, last) for magic, (first, last) in spans.items()]
+
+
+def pair_mark(lower: LogicalTensor, place: int) -> int:
+    """Return the ``scalar`` of a copy-in that is the first or the second of two neighbours."""
+    return 1 + 2 * lower.raw.address + place
+
+
+def marked_pair(op: TileOp) -> tuple[int, int] | None:
+    """Return the operand of the first of two neighbouring copy-ins, and which of them an op is."""
+    is_marked = op.opcode == COPY_IN and isinstance(op.scalar, int) and op.scalar > 0
+    return divmod(static(op.scalar) - 1, 2) if is_marked else None

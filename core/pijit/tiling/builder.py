@@ -21,7 +21,15 @@ from pijit.program.tensors import (
     padded,
     valid_part,
 )
-from pijit.program.tiles import COPY_IN, COPY_OUT, MOVE, TileOp, TileProgram, tile_lifetimes
+from pijit.program.tiles import (
+    COPY_IN,
+    COPY_OUT,
+    MOVE,
+    TileOp,
+    TileProgram,
+    pair_mark,
+    tile_lifetimes,
+)
 from pijit.targets import Target
 
 
@@ -168,7 +176,8 @@ class ProgramBuilder:
                 MemorySpace.L1 if is_global and goal in (MemorySpace.L0A, MemorySpace.L0B) else goal
             )
             copy = tensor.clone(self._on_core(tensor.raw.dtype, hop, tensor.shape))
-            self.emit(origin, COPY_IN if is_global else MOVE, copy, tensor)
+            pair = self._pair_with_earlier_load(tensor) if is_global else 0
+            self.emit(origin, COPY_IN if is_global else MOVE, copy, tensor, scalar=pair)
             tensor = copy.wanted_in(goal)
         return tensor
 
@@ -194,11 +203,31 @@ class ProgramBuilder:
         So it is for the imaginary parts of complex numbers, which can be stored with the real ones.
         """
         last = next((op.result for op in reversed(self.ops) if op.opcode == COPY_OUT), None)
-        if last is None or not last.has_type_of(window) or last.raw.strides != window.raw.strides:
+        return last is not None and self._is_next_to(last, window)
+
+    def _is_next_to(self, lower: LogicalTensor, upper: LogicalTensor) -> bool:
+        """Return whether a window on global memory is another one, moved on by one element."""
+        if not lower.has_type_of(upper) or lower.raw.strides != upper.raw.strides:
             return False
-        before, own = (self.operands[tensor.raw.address] for tensor in (last, window))
-        moved = replace(before, offset=before.offset + window.raw.dtype.itemsize)
-        return (moved, last.offset) == (own, window.offset)
+        before, own = (self.operands[tensor.raw.address] for tensor in (lower, upper))
+        moved = replace(before, offset=before.offset + upper.raw.dtype.itemsize)
+        return (moved, lower.offset) == (own, upper.offset)
+
+    def _pair_with_earlier_load(self, window: LogicalTensor) -> int:
+        """Mark a load whose elements lie between a window's, and return the window's own mark.
+
+        The two parts of complex numbers can then share the same loads of whole vectors.
+        """
+        if 2 not in window.raw.strides or not runs_simd_loops(self.target):
+            return 0
+        for number, op in enumerate(self.ops):
+            if op.opcode != COPY_IN or op.scalar:
+                continue
+            for place, pair in enumerate([(window, op.operands[0]), (op.operands[0], window)]):
+                if self._is_next_to(*pair):
+                    self.ops[number] = replace(op, scalar=pair_mark(pair[0], 1 - place))
+                    return pair_mark(pair[0], place)
+        return 0
 
     def finish(self, grid: Sequence[Dim]) -> BuiltProgram:
         """Place the tiles and return the program, or raise ``DoesNotFit``."""

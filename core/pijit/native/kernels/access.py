@@ -86,6 +86,27 @@ def _load_alternate(code: FunctionBuilder, pointer: str, dtype: DType, count: in
     return low.shuffle([first + n for first in range(0, count, group) for n in picks], high)
 
 
+def is_paired(stride: Index, dtype: DType, count: int) -> bool:
+    """Return whether ``load_of_pair`` can load these elements."""
+    return stride == 2 * dtype.itemsize and _fills_groups(count, dtype.itemsize)
+
+
+def load_of_pair(
+    code: FunctionBuilder, pointer: str, dtype: DType, count: int, place: int
+) -> LLVMValue:
+    """Load the first or the second of each of some pairs. LLVM shares the loads between the two."""
+    size, group = dtype.itemsize, LANE_GROUP_BYTES // dtype.itemsize
+    starts = range(-place, 2 * count - place, 2 * group)
+    low, high = (
+        joined(
+            [code.load(code.offset(pointer, (n + more) * size), dtype, group, size) for n in starts]
+        )
+        for more in (0, group)
+    )
+    picks = [*range(place, group, 2), *range(count + place, count + group, 2)]
+    return low.shuffle([first + n for first in range(0, count, group) for n in picks], high)
+
+
 def _store_pairs(pointer: str, first: LLVMValue, second: LLVMValue) -> None:
     code, size = first.code, first.dtype.itemsize
     group = LANE_GROUP_BYTES // size

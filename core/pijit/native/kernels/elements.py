@@ -18,7 +18,15 @@ from pijit.native.math import flags
 from pijit.native.math.elementwise import apply, cast
 from pijit.native.math.indices import IndexEmitter
 from pijit.program.tensors import MemorySpace
-from pijit.program.tiles import COPY_IN, FILL, IOTA, LOOP_INDEX, TileOp, is_tiling_symbol
+from pijit.program.tiles import (
+    COPY_IN,
+    FILL,
+    IOTA,
+    LOOP_INDEX,
+    TileOp,
+    is_tiling_symbol,
+    marked_pair,
+)
 
 SCRATCH_ALIGNMENT = 64
 _INT32 = DTYPES["i32"]
@@ -36,10 +44,14 @@ def windows_of(
 ) -> dict[int, TileMemory]:
     """Return where this task's windows on global memory lie, by their magics."""
     windows = {}
-    for tensor in (x for op in body for x in op.tensors if x.raw.memory is MemorySpace.GM):
-        strides = [stride * tensor.raw.dtype.itemsize for stride in tensor.raw.strides]
+    used = [(x, marked_pair(op)) for op in body for x in op.tensors]
+    for tensor, pair in (each for each in used if each[0].raw.memory is MemorySpace.GM):
+        size = tensor.raw.dtype.itemsize
+        strides = [stride * size for stride in tensor.raw.strides]
+        operand, place = pair or (tensor.raw.address, 0)  # A pair shares one address.
         start = sum(a * b for a, b in zip(tensor.offset, strides, strict=True))
-        corner = indices.code.offset(pointers[tensor.raw.address], indices(start))
+        corner = indices.code.offset(pointers[operand], indices(start))
+        corner = indices.code.offset(corner, place * size)
         windows[tensor.magic] = TileMemory(corner, {a: indices(strides[a]) for a in tensor.axes})
     return windows
 
@@ -130,7 +142,10 @@ class TermEmitter:
 
     def _load(self, term: Term, scope: LoopScope) -> LLVMValue:
         pointer, count, stride = self._place(term, scope)
-        return access.load(self.code, pointer, term.dtype, count, stride, self._lanes(term, scope))
+        lanes, pair = self._lanes(term, scope), marked_pair(term.op)
+        if pair and count == lanes and access.is_paired(stride, term.dtype, count):
+            return access.load_of_pair(self.code, pointer, term.dtype, count, pair[1])
+        return access.load(self.code, pointer, term.dtype, count, stride, lanes)
 
     def _load_kept(self, term: Term, scope: LoopScope) -> LLVMValue:
         """Load a kept term from scratch memory."""

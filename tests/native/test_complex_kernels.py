@@ -1,0 +1,25 @@
+"""Kernels whose operands lie between one another, as the parts of complex numbers do."""
+
+import numpy as np
+import pytest
+
+import pijit
+from pijit.program.tiles import marked_pair
+from support import assert_same
+
+
+def mixed(z, x):
+    z[1:] *= z[0]
+    return z * z[::-1], x[1::2] - x[:-1:2], x[2::2] + x[1:-1:2] * x[:-2:2], z[z.real > 0]
+
+
+@pytest.mark.parametrize(("dtype", "dynamic"), [("c8", False), ("c16", True)])
+def test_neighbours_share_their_loads(dtype, dynamic):
+    x = np.random.default_rng(0).normal(size=2 * 83)
+    z = x.view(complex).astype(dtype)
+    jitted = pijit.jit(mixed, fullgraph=True, dynamic=dynamic)
+    assert_same(jitted(z.copy(), x[:-1]), mixed(z.copy(), x[:-1]), exact=True)
+    module = jitted._dispatcher.compiler.entries[0].graph.native.module
+    ops = (op for f in module.functions for each in f.operations for op in each.program.ops)
+    places = [pair[1] for op in ops if (pair := marked_pair(op))]
+    assert places.count(0) == places.count(1) >= 3 and not jitted.stats.fallbacks
