@@ -10,7 +10,7 @@ from support import assert_same
 
 def mixed(z, x):
     z[1:] *= z[0]
-    return z * z[::-1], x[1::2] - x[:-1:2], x[2::2] + x[1:-1:2] * x[:-2:2], z[z.real > 0]
+    return z * z - z[::-1], x[1::2] - x[:-1:2], x[2::2] + x[1:-1:2] * x[:-2:2], z[z.real > 0]
 
 
 @pytest.mark.parametrize(("dtype", "dynamic"), [("c8", False), ("c16", True)])

@@ -248,8 +248,8 @@ class _Inserter:
             if node.type.dtype.kind == "c" and test.type.shape:
                 self._of_complex_arrays.add(key)
         if node.id in self._last_before_a_check:
-            for key, test in self._waiting.items():
-                self._check(self._stored(test) if key in self._of_complex_arrays else test)
+            for group, test in self._waiting.items():
+                self._check(self._stored(test) if group in self._of_complex_arrays else test)
             self._waiting.clear()
             self._of_complex_arrays.clear()
         return node

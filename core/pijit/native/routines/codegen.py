@@ -20,8 +20,8 @@ from pijit.native.math.elementwise import cast
 from pijit.native.math.indices import IndexEmitter
 from pijit.native.routines import loops
 from pijit.native.routines.interface import INT32, BoundLoop
-from pijit.native.runtime.pool import WORK_WORTH_SHARING
 from pijit.program.control import HostCall
+from pijit.program.cores import WORK_WORTH_SHARING
 
 DONE, NEEDS_PYTHON, RAISED = range(3)
 """What a routine's function returns."""

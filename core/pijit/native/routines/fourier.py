@@ -23,7 +23,8 @@ LONGEST = 16384
 """Points. Beyond this a group of rows outgrows the caches, and the tables are large to keep."""
 _STAGGER = 9 * CACHE_LINE
 """Keeps the two buffers from being a multiple of 4 KiB apart, which CPUs mistake for overlap."""
-_Load, _Store = Callable[[Index], Complex], Callable[[Index, Complex], None]
+_Load = Callable[[Index], Complex]
+_Store = Callable[[Index, Complex], None]
 
 
 def lanes_for(dtype: DType) -> int:

@@ -1,6 +1,7 @@
 """The inner loop of a histogram with equal bins, which rounds at each step as NumPy does."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from pijit.native.routines.interface import LoopBuilder
 
 BLOCK = 65536
 """NumPy sums the weights of this many values, and then adds those sums to the totals."""
+BATCH = 512
+"""So many bins are found before any is added to, since a CPU may hold back each load until it
+knows where every earlier store goes."""
 _EXACT_INTEGERS = 2.0**52
 _VALUES, _WEIGHTS, _FIRST, _LAST, _COUNTS, _EDGES = range(6)
 
@@ -87,25 +91,34 @@ class _Writer:
         code, counted = self.code, self.dtypes[_COUNTS]
         first, last = self._ends(are_ends_found)
         self._store_edges(first, last)
-        sums, zero = code.allocate(code.scale(self.bins, 8)), code.constant(0, counted)
+        sums, zero = code.allocate(code.scale(code.add(self.bins, 1), 8)), code.constant(0, counted)
+        found = code.variable(f"[{BATCH} x i64]")
 
         def add(place: str, amount: LLVMValue | int) -> None:
             code.store(place, code.load(place, counted) + amount)
 
-        def take(index: Index) -> None:
-            x = self._value(index)
-            amount = 1 if counted == INT64 else self._load(_WEIGHTS, index)
+        def find(start: Index, number: Index) -> None:
+            x = self._value(code.add(start, number))
             is_inside = x.test("ge", first) & x.test("le", last)
-            code.when(
-                is_inside, lambda: add(code.at(sums, self._bin_of(x, first, last).name, 8), amount)
-            )
+            index = self._bin_of(is_inside.select(x, first), first, last)
+            code.store(code.at(found, number, 8), is_inside.select(index, code.integer(self.bins)))
+
+        def take(start: Index, number: Index) -> None:
+            amount = 1 if counted == INT64 else self._load(_WEIGHTS, code.add(start, number))
+            add(code.at(sums, code.word(found, number), 8), amount)
+
+        def take_batch(start: Index) -> None:
+            count = code.least(code.subtract(self.length, start), BATCH)
+            code.repeat(0, count, 1, partial(find, start))
+            code.repeat(0, count, 1, partial(take, start))
 
         def total(index: Index) -> None:
             add(self._at(_COUNTS, index), code.load(code.at(sums, index, 8), counted))
 
         def take_block(start: Index) -> None:
-            code.repeat(0, self.bins, 1, lambda index: code.store(code.at(sums, index, 8), zero))
-            code.repeat(start, code.least(code.add(start, BLOCK), self.length), 1, take)
+            bins = code.add(self.bins, 1)  # The last takes what is out of range.
+            code.repeat(0, bins, 1, lambda index: code.store(code.at(sums, index, 8), zero))
+            code.repeat(start, code.least(code.add(start, BLOCK), self.length), BATCH, take_batch)
             code.repeat(0, self.bins, 1, total)
 
         code.repeat(0, self.bins, 1, lambda index: code.store(self._at(_COUNTS, index), zero))
