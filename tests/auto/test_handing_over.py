@@ -380,3 +380,21 @@ def test_a_fault_of_the_monitors_leaves_the_region_plain(monkeypatch):
     monkeypatch.delenv("PIJIT_STRICT")
     (loop,) = check_monitored(source).regions
     assert "internal error" in loop.refusal
+
+
+@pytest.mark.parametrize(("start", "plain_trips"), [("np.float64(0)", 2), ("0", 31)])
+def test_a_loop_that_comes_again_is_entered_at_its_first_trip_if_that_fits(
+    start, plain_trips, monkeypatch
+):
+    make_compiling_free(monkeypatch)
+    source = f"""
+    def walk(x):
+        total = {start}
+        for i in range(50):
+            last = x[i % 3]
+            total = total + last
+        yield total
+    ends = [next(walk(np.arange(3.0) + n)) for n in range(30)]
+    """
+    loop = next(each for each in check_monitored(source).regions if each.is_loop)
+    assert (loop.compiled_runs, loop.count) == (30, plain_trips)

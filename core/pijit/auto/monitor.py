@@ -112,7 +112,9 @@ class Monitor:
             if is_ready and self.promoter and self.promoter.take_loop(region, frame, cells, gate):
                 region.check_after(1 if gate else 2)
                 return False
-            if region.is_watched:
+            if gate is not None and gate.is_at_start:
+                region.check_after(1)
+            elif region.is_watched:
                 self._set_next_checkpoint(region, frame)
         except BaseException as error:
             region.handed_over.clear()

@@ -12,6 +12,8 @@ from pijit.auto.regions import Region
 
 _MARGIN = 1.5
 """A saving must be this many times its cost, since both are rough."""
+_PARTS = 0.85
+"""A near tie goes to the whole. Otherwise it may be chosen later, and both would be paid for."""
 _LEAST_SHARE = 0.15
 """Of a region's time. A smaller saving may as well be a loss."""
 _TRUST_WITHOUT_ARRAYS = 0.05
@@ -162,7 +164,7 @@ class Plan:
         entries = max(region.entries, 1) / max(region.count, 1) if region.is_loop else 1
         if region.is_loop and region.parent and region.parent.count:
             entries = 1 / max(region.per_parent, 1)
-        # A loop's first trip is always plain.
+        # A loop's first trip may have to be plain.
         entry = costs.LOOP_ENTRY + totals.saving
         if not region.is_loop and region.estimate:
             entry = costs.CALL + costs.RETURNED_ELEMENT * region.estimate.returned
@@ -204,7 +206,8 @@ class Plan:
         for region in self._order:
             below = {x: None for part in self._parts[region] for x in best.get(part.region, ())}
             replaced = set(self.below(region)) if below else set()
-            if gains[region] > sum(gains[each] for each in below if each in replaced):
+            rivals = (each for each in below if each in replaced)
+            if gains[region] > sum(gains[x] * (1 if x.compiled_runs else _PARTS) for x in rivals):
                 below = {each: None for each in below if each not in replaced} | {region: None}
             best[region] = below
         inner = {part.region for parts in self._parts.values() for part in parts}

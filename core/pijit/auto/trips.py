@@ -26,6 +26,10 @@ class TripGate:
         """Has an item for each trip that the current stretch has not yet run."""
         self._size = 0
 
+    @property
+    def is_at_start(self) -> bool:
+        return self._unused is None
+
     def items(self) -> Iterator[Any]:
         return chain.from_iterable(iter(self._next_stretch, None))
 
@@ -37,6 +41,9 @@ class TripGate:
                 return None
             if self.remaining is not None:
                 self.remaining = max(self.remaining - self._size, 0)
+            if not region.monitor.check(region, sys._getframe(1), self._cells, self):
+                return None
+        elif region.compiled_runs and region.allowance is not None:
             if not region.monitor.check(region, sys._getframe(1), self._cells, self):
                 return None
         if not region.is_counting:

@@ -288,7 +288,11 @@ class _PromotedLoop(_Promoted):
             self.end_haste(cache)
         self.budget.coming_trips = trips or 0
         at, state = state_at_head(function, variables, gate)
-        if not self.is_ready(FrameState(cache.point(at), function, state)):
+        point = cache.point(at)
+        # A first trip's variables often have other types, which are not worth a compile.
+        if gate and gate.is_at_start and not any(x.fits(function, state) for x in point.entries):
+            return False
+        if not self.is_ready(FrameState(point, function, state)):
             return False
         self.region.compiled_runs += 1
         self.region.remaining = 0

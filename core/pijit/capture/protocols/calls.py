@@ -146,7 +146,7 @@ def _call_function(
         raise opaque(f"{globals.get('__name__')}.{code.co_qualname}")
     inline = partial(_inline, t, function, args, kwargs, is_direct, from_library)
     if libraries.enters_a_package(t, function):
-        return libraries.whole_or_opaque(t, function, inline)
+        return libraries.whole_or_opaque(t, function, args, inline)
     return inline()
 
 

@@ -3,12 +3,14 @@
 Following a break into a package such as matplotlib takes hundreds of compiles, and gains nothing.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 
 from pijit.capture.model import values as v
 from pijit.capture.model.breaks import BreakRequest, Reason, opaque
 from pijit.capture.model.plans import Retrace
 from pijit.capture.tracer import Tracer
+from pijit.utils.classes import module_of
 from pijit.utils.origins import is_installed, is_library, package_of
 
 MAX_STEPS_IN_PACKAGE = 20_000
@@ -32,10 +34,19 @@ def _public_name(function: v.FunctionValue) -> str:
     return ".".join([*(part for part in parts if not part.startswith("_")), name])
 
 
-def whole_or_opaque(t: Tracer, function: v.FunctionValue, inline: Callable[[], v.Value]) -> v.Value:
+def _is_a_packages_object(value: v.Value) -> bool:
+    space = getattr(sys.modules.get(module_of(v.peek(value).cls)), "__dict__", {})
+    return is_installed(space) and not is_library(space)
+
+
+def whole_or_opaque(
+    t: Tracer, function: v.FunctionValue, args: Sequence[v.Value], inline: Callable[[], v.Value]
+) -> v.Value:
     """Inline a call into a package. If anything in it breaks, the call itself is the break."""
     call = function.code, t.sites()
-    if call in t.plans.opaque_calls:
+    # A sparse matrix or a plot hardly ever inlines, and a script's capture must not take long.
+    is_on_a_budget = t.heap.dynamism.most_steps is not None
+    if call in t.plans.opaque_calls or (is_on_a_budget and any(map(_is_a_packages_object, args))):
         raise opaque(_public_name(function))
     t.package_deadline = t.steps_taken + MAX_STEPS_IN_PACKAGE
     try:
