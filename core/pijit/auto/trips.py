@@ -41,11 +41,9 @@ class TripGate:
                 return None
             if self.remaining is not None:
                 self.remaining = max(self.remaining - self._size, 0)
-            if not region.monitor.check(region, sys._getframe(1), self._cells, self):
-                return None
-        elif region.compiled_runs and region.allowance is not None:
-            if not region.monitor.check(region, sys._getframe(1), self._cells, self):
-                return None
+        is_due = not self.is_at_start or (region.compiled_runs and region.allowance is not None)
+        if is_due and not region.monitor.check(region, sys._getframe(1), self._cells, self):
+            return None
         if not region.is_counting:
             self._unused = repeat(True, 1)
             return self.holder[0]

@@ -52,17 +52,23 @@ class _FirstLook(Budget):
     def __init__(self, monitor: Monitor, region: Region) -> None:
         super().__init__()
         self._monitor, self._region = monitor, region
-        self.haste = Haste()
+        self.haste, self._has_breaks = Haste(), False
         self.coming_trips = 0
         """For a loop, the most trips that are left."""
 
+    @property
+    def _spare(self) -> float:
+        return self.left(self._region.compiled_runs) + costs.CAPTURE
+
     def admit(self, captured: Capture) -> int:
         region = self._region
+        # Without breaks, ``allows`` is enough. To give up would waste the compiles so far.
+        self._has_breaks |= captured.stop is not None
         if not region.compiled_runs:
             assert region.allowance is not None
             self._judge(captured, region.allowance)
             self.allowance = region.allowance
-        elif budget.compile_cost(captured) > self.left(region.compiled_runs) + costs.CAPTURE:
+        elif self._has_breaks and budget.compile_cost(captured) > self._spare:
             region.refusal = "it needs more compiles, for its breaks or its inputs, than it repays"
             self._monitor.plan_again(region)
             raise Declined(region.refusal)
