@@ -11,7 +11,7 @@ import pijit.dispatch.jit  # noqa: F401 (loading capture fills PURE)
 from pijit.capture.registry import PURE
 from pijit.emitter.functions.elementwise import is_decomposed
 from pijit.emitter.library import ATTRIBUTES, FUNCTIONS, METHODS, UFUNC_METHODS
-from pijit.utils.host_names import SIZED_BY_SHAPES
+from pijit.utils.host_names import SIZED_BY_DATA, SIZED_BY_SHAPES
 
 PAGE = Path(__file__).with_name("numpy.md")
 MARK = "<!-- The rest is written by docs/make_numpy_table.py. -->\n"
@@ -19,7 +19,7 @@ COMPILED, HOST_OP, BREAK = STATUSES = ("Compiled", "Host op", "Break")
 MODULES = (np, np.linalg, np.fft, np.lib.stride_tricks)
 HOSTED = {
     id(getattr(sys.modules[module], name, None))
-    for module, names in SIZED_BY_SHAPES.items()
+    for module, names in (*SIZED_BY_SHAPES.items(), *SIZED_BY_DATA.items())
     for name in names.split()
 }
 """Some of these are decomposed, but only into other host ops."""

@@ -176,6 +176,23 @@ def test_trouble_is_left_to_numpy(function, good, bad, requests):
     assert len(requests) == 1 + codegen.RESTS
 
 
+def test_another_librarys_ufunc_warns_and_raises_as_in_plain_python(requests):
+    special = pytest.importorskip("scipy.special")
+
+    def gammas(x):
+        return special.gamma(x), *special.sici(x + 2)
+
+    jitted, filters = same_bits(gammas, GRID + 0.1), warnings.filters[:]
+    assert not requests and warnings.filters == filters
+    with special.errstate(all="warn"), pytest.warns(special.SpecialFunctionWarning) as shown:
+        jitted(GRID)
+    assert {each.filename for each in shown} == {__file__}
+    for _ in range(codegen.RESTS):
+        jitted(GRID + 0.1)
+    with special.errstate(all="raise"), pytest.raises(special.SpecialFunctionError):
+        jitted(GRID)
+
+
 def test_lapack_does_not_hide_the_flag_of_an_earlier_op():
     jitted = pijit.jit(lambda a, x: (1 / x, np.linalg.inv(a), x * 3), fullgraph=True)
     with pytest.warns(RuntimeWarning, match="divide by zero"):

@@ -82,7 +82,7 @@ def identify(owner: Any, callee: Any, name: str) -> tuple[str, str] | None:
         return None
     if type(callee) is numpy.ufunc:
         is_numpys = vars(numpy).get(callee.__name__) is callee
-        return ("numpy", callee.__name__) if is_numpys else ("numpy", "choose")  # Any host op.
+        return ("numpy", callee.__name__) if is_numpys else ("numpy", "sort")  # Any routine.
     if type(callee) in (types.MethodType, types.BuiltinMethodType) and (
         type(callee.__self__) is not types.ModuleType
     ):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 _module: Any = warnings
 _ARE_BY_CONTEXT = hasattr(warnings, "_get_filters")
-_listener: ContextVar[Callable[[Any], bool]] = ContextVar("muted_warnings")
+LISTENER: ContextVar[Callable[[Any], bool]] = ContextVar("muted_warnings")
 
 
 class MutedWarning(NamedTuple):
@@ -31,11 +31,11 @@ class _InThisContext(partial[bool]):
     """
 
     pattern = ".*"
-    match = __subclasscheck__ = property(_listener.get)  # With no listener, this gives self.
+    match = __subclasscheck__ = property(LISTENER.get)  # With no listener, this gives self.
 
 
 _MATCHER = _InThisContext(frozenset[object]().__contains__)
-_FILTER = ("ignore", _MATCHER, _MATCHER, _MATCHER, 0)
+FILTER = ("ignore", _MATCHER, _MATCHER, _MATCHER, 0)
 
 
 def _note(seen: list[MutedWarning], parts: list[Any], part: Any) -> bool:
@@ -63,23 +63,23 @@ def muted(even_if_shown: bool = False) -> Iterator[list[MutedWarning]]:
     leave the context muted, so call this in one of its own.
     """
     filters, seen = current_filters(), list[MutedWarning]()
-    token = _listener.set(partial(_note, seen, []))
+    token = LISTENER.set(partial(_note, seen, []))
     try:
-        filters.insert(0, _FILTER)
+        filters.insert(0, FILTER)
         if even_if_shown:
             _module._filters_mutated()
         yield seen
     finally:
         with contextlib.suppress(ValueError):
-            filters.remove(_FILTER)
+            filters.remove(FILTER)
         with contextlib.suppress(ValueError):  # After an interrupt, another context may close this.
-            _listener.reset(token)
+            LISTENER.reset(token)
 
 
 def mute_context() -> list[MutedWarning]:
     """Have ``call_muted`` ignore this context's warnings, and return the list of them."""
     seen = list[MutedWarning]()
-    _listener.set(partial(_note, seen, []))
+    LISTENER.set(partial(_note, seen, []))
     return seen
 
 
@@ -87,11 +87,11 @@ def call_muted(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) 
     """Make a call as inside ``muted``, but quickly, in a context that ``mute_context`` prepared."""
     filters = current_filters()
     try:
-        filters.insert(0, _FILTER)
+        filters.insert(0, FILTER)
         return function(*args, **kwargs)
     finally:
-        if _FILTER in filters:
-            filters.remove(_FILTER)
+        if FILTER in filters:
+            filters.remove(FILTER)
 
 
 def filters_version() -> object:

@@ -363,7 +363,7 @@ def call_typed(
     types: Sequence[TensorType],
     options: dict[str, Any] | None = None,
 ) -> list[Tensor]:
-    """Emit a host op whose result types are known. Its ``options`` are constants."""
+    """Emit a host op whose result types are known. ``options`` are its keyword arguments."""
     made = _HostCallBuilder(emitter, function)
     made.bind(operands, options or {})
-    return emitter.call_host(made.text(name), operands, types, ())
+    return emitter.call_host(made.text(name), [each.tensor for each in made.operands], types, ())

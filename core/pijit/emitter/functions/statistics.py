@@ -10,6 +10,7 @@ from pijit.emitter.building import reshaping
 from pijit.emitter.building.formulas import FLOAT32
 from pijit.emitter.building.graph_builder import GraphBuilder
 from pijit.emitter.building.tensor import Tensor, Unsupported
+from pijit.emitter.calls import hosting
 from pijit.emitter.calls.arguments import (
     as_axes,
     as_axis,
@@ -34,9 +35,9 @@ from pijit.emitter.functions.indexing import max_size
 from pijit.emitter.functions.reductions import reduce, sum_of_products
 from pijit.ir import layout, ops
 from pijit.ir.symbolic import Dim, product
-from pijit.ir.types import BOOL, FLOAT64, INT64, DType
+from pijit.ir.types import BOOL, FLOAT64, INT64, DType, TensorType
 
-EXACT_IN_FLOAT32 = 1 << 24
+EXACT_IN_FLOAT32 = MOST_BINS = 1 << 24
 
 
 def _average_dtype(x: Tensor, dtype: Any) -> DType:
@@ -290,6 +291,27 @@ def bincount(emitter: GraphBuilder, x: Any, /, weights: Any = None, minlength: A
     counts = emitter.fill((size,), emitter.constant(0, added.dtype))
     emitter.scatter(counts, added, [bins], "add")
     return counts
+
+
+@implements(np.histogram, sized_by_data=True)
+def histogram(
+    emitter: GraphBuilder, a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
+) -> tuple[Tensor, ...]:
+    """Emit the host op for equal bins, whose types need no trial."""
+    x, options = as_tensor(emitter, a), {"bins": bins}
+    has_plain_range = type(range) in (tuple, list) and {*map(type, range)} <= {int, float}
+    if type(bins) is not int or not 0 < bins < MOST_BINS or not (range is None or has_plain_range):
+        raise Unsupported("the bins and the range are not constants")
+    if x.dtype.kind not in "iuf" or not x.ndim:
+        raise Unsupported("the values are not an array of real numbers")
+    if range is not None:
+        options["range"] = range
+    if weights is not None:
+        options["weights"] = as_tensor(emitter, weights)
+    counts = TensorType.dense(INT64 if weights is None else options["weights"].dtype, (bins,))
+    edges = TensorType.dense(inexact_dtype(x.dtype), (bins + 1,))
+    types = counts, edges
+    return tuple(hosting.call_typed(emitter, "np.histogram", np.histogram, [x], types, options))
 
 
 @implements(np.diff)

@@ -33,6 +33,8 @@ from pijit.ir.types import FLOAT64, INT64, DType, TensorType
 Results = Sequence[Place]
 LARGEST_SHARED_MATRIX = 32
 """LAPACK may start threads of its own for a matrix with more rows."""
+MOST_WITH_THE_GIL = 4096
+FOREIGN = "foreign"
 _COST_OF_A_UFUNC = 100
 _DEPTH_OF_UNKNOWN_SIZE = 10
 
@@ -44,9 +46,8 @@ def routine_of(
     """Return the routine of a host op that defines no symbols, or None if it needs Python."""
     name = text.partition("(")[0]
     function, form = host.FUNCTIONS.get(name), _FORMS.get(name)
-    # Another library's loop may warn, or read a state that belongs to the calling thread.
-    if isinstance(function, np.ufunc) and name.startswith("np.") and not function.signature:
-        form = partial(_ufunc, function)
+    if isinstance(function, np.ufunc) and not function.signature:
+        form = partial(_ufunc if name.startswith("np.") else _foreign_ufunc, function)
     if form is None or function is None:
         return None
     places = [Place(number, type) for number, type in enumerate(operands + results)]
@@ -100,6 +101,13 @@ def _ufunc(ufunc: np.ufunc, results: Results, /, *operands: Any) -> Routine:
     ]
     loop = _loop(ufunc, *given, *[None] * len(results))
     return (sweep(loop, [(x, {}) for x in (*places, *results)], (), _COST_OF_A_UFUNC),)
+
+
+def _foreign_ufunc(ufunc: np.ufunc, results: Results, /, *operands: Any) -> Routine:
+    """Another library's loop may warn, or read its thread's state. So it runs with the GIL."""
+    (made,), size = _ufunc(ufunc, results, *operands), results[0].type.size
+    require(isinstance(size, int) and size <= MOST_WITH_THE_GIL)
+    return (replace(made, loop=replace(made.loop, name=FOREIGN), is_shared=False),)
 
 
 # Linear algebra. NumPy computes in double precision, so other dtypes are left to its wrappers.

@@ -4,11 +4,12 @@ import ctypes
 from functools import cache
 from typing import Any
 
+from pijit.ir.routines.forms import FOREIGN
 from pijit.ir.routines.sweeps import InnerLoop, Sweep
 from pijit.ir.types import DType
 from pijit.native.llvm.compiler import Library
 from pijit.native.llvm.linking import immortal, python_imports, source_of
-from pijit.native.routines import fourier, histogram, searching, selecting, sorting
+from pijit.native.routines import foreign, fourier, histogram, searching, selecting, sorting
 from pijit.native.routines.interface import BoundLoop, compiled
 from pijit.native.runtime.pool import flag_taker
 
@@ -83,7 +84,8 @@ def task_size(sweep: Sweep) -> tuple[int, int]:
 @cache
 def _bind(loop: InnerLoop) -> BoundLoop | None:
     if loop.ufunc is not None:
-        return _of_ufunc(loop)
+        own = _of_ufunc(loop)
+        return foreign.muted(own) if own and loop.name == FOREIGN else own
     if loop.name == "search":
         return BoundLoop(compiled(searching.search, loop.dtypes[0], loop.option, is_optimized=True))
     if loop.name.endswith("partition"):
