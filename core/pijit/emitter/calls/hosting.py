@@ -362,8 +362,10 @@ def call_typed(
     operands: Sequence[Tensor],
     types: Sequence[TensorType],
     options: dict[str, Any] | None = None,
+    why: str = "",
 ) -> list[Tensor]:
     """Emit a host op whose result types are known. ``options`` are its keyword arguments."""
     made = _HostCallBuilder(emitter, function)
     made.bind(operands, options or {})
-    return emitter.call_host(made.text(name), [each.tensor for each in made.operands], types, ())
+    tensors = [each.tensor for each in made.operands]
+    return emitter.call_host(made.text(name), tensors, types, (), why)

@@ -41,10 +41,18 @@ def _sort(
         options["kind"] = as_choice(
             "stable" if kind is None else kind, "quicksort", "stable", "mergesort"
         )
+    return _host_op(emitter, name, x, options)
+
+
+def _host_op(
+    emitter: GraphBuilder, name: str, x: Tensor, options: dict[str, Any], why: str = ""
+) -> Tensor:
     type = TensorType.dense(INT64, x.shape)
     if name == "sort":
         type = TensorType.dense(x.dtype, x.shape, layout.copy_order(x.type, "K"))
-    return hosting.call_typed(emitter, f"np.{name}", getattr(np, name), [x], [type], options)[0]
+    return hosting.call_typed(emitter, f"np.{name}", getattr(np, name), [x], [type], options, why)[
+        0
+    ]
 
 
 implements(np.sort)(partial(_sort, "sort"))
@@ -63,7 +71,7 @@ def median(emitter: GraphBuilder, a: Any, axis: Any = None, *, keepdims: Any = F
         raise Unsupported("a median is compiled for real rows of a fixed, modest length")
     if as_flag(keepdims) and x.ndim == 1:
         raise Unsupported("NumPy gives a view of a scalar")
-    ordered = _sort("sort", emitter, x, along)
+    ordered = _host_op(emitter, "sort", x, {"axis": along}, "np.median is the middle of a sort")
     result = xp.mean(slice_axis(emitter, ordered, along, (n - 1) // 2, 2 - n % 2), along)
     if x.dtype.kind == "f":  # A NaN sorts last.
         last = reshaped(emitter, slice_axis(emitter, ordered, along, n - 1, 1), result.shape)

@@ -89,7 +89,7 @@ def host_ops(trace: Trace, graph: Graph) -> Iterator[Answer]:
             if stated := re.search(r"why=(['\"])(.*?)\1", line.text):
                 why = stated[2]
             if (line.steps[0], f"routine {name}") in routines:
-                why = "native code runs it by itself, with NumPy's bits and no call of Python"
+                why = ", and ".join(filter(None, [why, "native code runs it with no Python"]))
             why = why or "pijit has no code of its own for it, or for this form of the call"
             answer = _about(
                 trace,
