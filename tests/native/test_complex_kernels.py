@@ -23,3 +23,21 @@ def test_neighbours_share_their_loads(dtype, dynamic):
     ops = (op for f in module.functions for each in f.operations for op in each.program.ops)
     places = [pair[1] for op in ops if (pair := marked_pair(op))]
     assert places.count(0) == places.count(1) >= 3 and not jitted.stats.fallbacks
+
+
+def shallow_products(a, b):
+    square = a[0, :3] * 2
+    square @= square
+    return a @ b, (b.T + 1) @ a.mT, a[:, :1, :1] @ b[:1], square
+
+
+@pytest.mark.parametrize("backend", ["native", "sim"])
+def test_a_shallow_product_is_written_out(backend):
+    rng = np.random.default_rng(0)
+    a, b = (
+        rng.integers(-9, 9, shape).astype(float).view(complex) for shape in [(2, 5, 6), (3, 14)]
+    )
+    jitted = pijit.jit(shallow_products, backend=backend, fullgraph=True)
+    assert_same(jitted(a, b), shallow_products(a, b))
+    fused = jitted._dispatcher.compiler.entries[0].graph.lowering.fused
+    assert "matmul" not in {node.op.name for node in fused.graph.walk()}

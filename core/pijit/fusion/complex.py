@@ -5,11 +5,14 @@ code removal drops it, and a chain of complex ops fuses like any other.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from pijit.fusion.products import is_shallow
 from pijit.ir import ops, summation
 from pijit.ir.graph import Graph, Node, OpDef, OpKind
+from pijit.ir.symbolic import static
 from pijit.ir.types import BOOL, DType
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
 from pijit.passes.liveness import remove_dead_code
@@ -144,8 +147,22 @@ class _ComplexSplitter:
         if node.op is ops.DIV:
             return self._divide(a, b, c, d)
         assert node.op is ops.MATMUL
-        real = op("sub", op("matmul", a, c), op("matmul", b, d))
-        return real, op("add", op("matmul", a, d), op("matmul", b, c))
+        times = self._written_out if is_shallow(node) else partial(op, "matmul")
+        return op("sub", times(a, c), times(b, d)), op("add", times(a, d), times(b, c))
+
+    def _written_out(self, left: Node, right: Node) -> Node:
+        """Emit a product as a sum of columns times rows, so that all four share one kernel."""
+
+        def line(x: Node, axis: int, place: int) -> Node:
+            starts, shape = [0] * x.type.rank, list(x.type.shape)
+            starts[axis], shape[axis] = place, 1
+            attrs = {"starts": tuple(starts), "steps": (1,) * len(shape), "shape": tuple(shape)}
+            return self.rewriter.emit(ops.SLICE, x, type=None, **attrs)
+
+        total = self._number(0, left.type.dtype)
+        for k in range(static(left.type.shape[-1])):
+            total = self._op("add", total, self._op("mul", line(left, -1, k), line(right, -2, k)))
+        return total
 
     def _divide(self, a: Node, b: Node, c: Node, d: Node) -> _Pair:
         """Emit (a + bi) / (c + di) by Smith's method, rounded step by step as NumPy does it."""

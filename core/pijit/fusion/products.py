@@ -44,6 +44,12 @@ def is_mirrored(target: Target, node: Node) -> bool:
     return is_large and left.root is right.root and mirrored == window(right)
 
 
+def is_shallow(node: Node) -> bool:
+    """Return whether a product of matrices has so few terms that they are best written out."""
+    depth, are_matrices = _sizes(node)[1], all(each.type.rank > 1 for each in node.inputs)
+    return are_matrices and isinstance(depth, int) and 0 < depth <= NARROW_PRODUCT
+
+
 def why_on_host(target: Target, node: Node) -> str | None:
     """Apply the cost rule: return why NumPy should run this node, or None to compile it."""
     if node.op is not ops.MATMUL or node.op.name not in target.host_ops:
@@ -51,6 +57,8 @@ def why_on_host(target: Target, node: Node) -> str | None:
     if os.environ.get(NO_COST_RULE, "").lower() not in ("", "0", "false", "no"):
         return None
     if node.type.dtype.kind != "c" or costs.estimate(*_sizes(node)) < LARGE_COMPLEX_PRODUCT:
+        return None
+    if is_shallow(node):
         return None
     return "BLAS multiplies complex matrices in one pass, where compiled code takes four"
 

@@ -22,8 +22,11 @@ def _iotas(body: Sequence[TileOp]) -> set[int]:
     return {result_of(op).magic for op in body if op.opcode == IOTA}
 
 
-def _cost_per_element(op: TileOp, axis: int, iotas: set[int]) -> float:
-    """Return an op's cost for each element if it is strided along the axis, or else 0."""
+def _cost_per_element(op: TileOp, axis: int, iotas: set[int], has_pairs: bool) -> float:
+    """Return an op's cost for each element if it is strided along the axis, or else 0.
+
+    ``has_pairs`` says that stores fill one another's gaps, as those of complex parts do.
+    """
     if op.opcode == ops.GATHER.name:
         source, *places = op.operands
         moving = [(p, s) for p, s in zip(places, source.raw.strides, strict=True) if axis in p.axes]
@@ -32,6 +35,7 @@ def _cost_per_element(op: TileOp, axis: int, iotas: set[int]) -> float:
     if window is None or (stride := window.raw.strides[axis]) in (0, 1):
         return 0
     is_filled = stride == -1 or any(stride == window.shape[a] for a in window.axes - {axis})
+    is_filled |= has_pairs and stride == 2
     is_cheap = access.is_shuffled(stride, 1) and (is_filled or op.opcode != COPY_OUT)
     if is_cheap:
         return 0.4
@@ -41,12 +45,13 @@ def _cost_per_element(op: TileOp, axis: int, iotas: set[int]) -> float:
 def _estimate(body: Sequence[TileOp], axis: int, size: int, per_register: int) -> float:
     """Estimate the number of instructions if ``axis`` is the one that fills the lanes."""
     steps, iotas, total = math.ceil(size / per_register), _iotas(body), 0.0
+    has_pairs = any(op.opcode == COPY_OUT and op.scalar for op in body)
     for op in body:
         tensor = op.operands[0] if op.is_reduction else result_of(op)
         elements = math.prod(tensor.shape)
         if axis not in tensor.axes:
             total += elements * op.cost
-        elif each := _cost_per_element(op, axis, iotas):
+        elif each := _cost_per_element(op, axis, iotas, has_pairs):
             total += elements * each
         else:
             pieces = (size % per_register).bit_count() if window_of(op) else 0
