@@ -128,6 +128,13 @@ def test_a_few_rows_take_a_large_operand_in_shallow_blocks():
     assert "multiplies 32 of the depth" in lowered(plain, a, b, None).tiling.programs[0].note
 
 
+def test_a_deep_product_of_a_few_rows_is_about_as_accurate_as_blas():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((9, 6001), "f4"), rng.random((6001, 1900), "f4")
+    truth, ours = a.astype("f8") @ b[:, :200], pijit.jit(plain, fullgraph=True)(a, b, None)
+    assert np.abs(ours[:, :200] - truth).mean() <= 1.5 * np.abs((a @ b)[:, :200] - truth).mean()
+
+
 def test_an_epilogue_shares_its_products_tasks_and_needs_no_workspace():
     x = np.ones((40, 40), np.float32)
     result = lowered(lambda x, w: np.tanh(x @ w + w[0]), x, x + 1).fused

@@ -3,6 +3,7 @@
 import os
 
 from pijit.fusion import costs
+from pijit.fusion.kernels import is_fixed
 from pijit.ir import ops
 from pijit.ir.graph import Node
 from pijit.ir.symbolic import Dim, call
@@ -24,6 +25,7 @@ NARROW_PRODUCT = 4
 """With no more depth and columns than this, the vectors are better filled across the rows."""
 FEW_LINES = 12
 """Fewer rows or columns than this leave much of the matrix kernel's registers idle."""
+FEW_ROWS, MANY_COLUMNS, LARGE_OPERAND = 32, 512, 1 << 19
 WANTED_PARTS = 16
 SHORTEST_PART = 1024
 
@@ -48,6 +50,13 @@ def is_shallow(node: Node) -> bool:
     """Return whether a product of matrices has so few terms that they are best written out."""
     depth, are_matrices = _sizes(node)[1], all(each.type.rank > 1 for each in node.inputs)
     return are_matrices and isinstance(depth, int) and 0 < depth <= NARROW_PRODUCT
+
+
+def streams_right(node: Node) -> bool:
+    """Return whether a product has so few rows that its time goes on reading its right operand."""
+    (rows, _, columns), right = map(costs.estimate, _sizes(node)), node.inputs[1].type
+    is_large = columns >= MANY_COLUMNS and costs.estimate(*right.shape) >= LARGE_OPERAND
+    return rows <= FEW_ROWS and is_large and right.strides[-1] == 1 and is_fixed(right.shape[-2])
 
 
 def why_on_host(target: Target, node: Node) -> str | None:
@@ -112,7 +121,7 @@ def _in_parts(target: Target, node: Node, rewriter: Rewriter) -> Node | None:
     is_small = (
         isinstance(node.type.size, int) and node.type.size <= target.vector.tile_elements // 2
     )
-    if not is_small or node.type.rank > 2:
+    if not (is_small or streams_right(node)) or node.type.rank > 2:
         return None
     parts = call("min", depth // SHORTEST_PART, WANTED_PARTS)
     if parts in (0, 1) or (rewriter.loop_depth and not isinstance(depth, int)):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pijit.fusion.costs import estimate
 from pijit.fusion.kernels import is_fixed
-from pijit.fusion.products import is_mirrored
+from pijit.fusion.products import SHORTEST_PART, is_mirrored, streams_right
 from pijit.ir.graph import Node
 from pijit.ir.symbolic import Dim, ceil_div, static
 from pijit.targets import Target
@@ -22,9 +22,8 @@ ROW_UNIT, DEPTH_UNIT, COLUMN_BYTES = 6, 8, 64
 """Tiles of such multiples leave the micro-kernel's blocks whole."""
 FEWEST_ROWS, FEWEST_COLUMNS = 128, 64
 """Below these, packing takes more than a few hundredths of the time."""
-FEW_ROWS, LARGE_OPERAND, SHALLOW = 32, 1 << 19, 32
-"""With so few rows, the time goes on reading a large right operand. Wide and shallow blocks of it
-come in long runs, and the next one fits in the cache too."""
+SHALLOW = 32
+"""Wide blocks of this depth come from memory in long runs, and the next fits in the cache too."""
 SYMBOLIC_ROWS = 144
 """With more, a product of modest size would be one task."""
 
@@ -85,9 +84,9 @@ def product_tile(target: Target, node: Node, bounds: Sequence[int]) -> tuple[lis
     shape, itemsize = node.type.shape, node.type.dtype.itemsize
     depth = node.inputs[0].type.shape[-1]
     m, n, unit = bounds[0], max(bounds[2] * 4 // itemsize, 1), COLUMN_BYTES // itemsize
-    deepest, right = bounds[1], node.inputs[1].type
-    is_streamed = estimate(shape[-2]) <= FEW_ROWS and estimate(*right.shape) >= LARGE_OPERAND
-    if is_streamed and right.strides[-1] == 1 and estimate(shape[-1]) >= 4 * n:
+    deepest = bounds[1]
+    # In a longer product, the sum of so many blocks would be less accurate than BLAS's.
+    if streams_right(node) and estimate(depth) < 2 * SHORTEST_PART:
         n, deepest = 2 * n, min(deepest, SHALLOW)
     if is_mirrored(target, node):
         m = n = _square_tile(shape, n, estimate(depth), unit)
