@@ -22,6 +22,7 @@ SHOTS = {
     "capture": ("attention", "2 B o p space e x p enter c S"),
     "drawing": ("attention", "2 B o p space e x p enter c B enter 4 r g"),
     "timeline": ("attention", "2 B o p space e x p enter c B enter 7 n"),
+    "kernels": ("attention", "2 B o p space e x p enter c B enter K tab"),
     "values": ("heat", "7 i i"),
     "run": ("ponds", "p d e p t h . m i n ( ) enter escape P tab down down"),
 }

@@ -33,7 +33,7 @@ def ids(graph, *kinds):
 
 def test_the_assembly_has_the_control_program_and_each_kernel():
     _, graph = compiled(lambda x: x * 2 + 1, np.ones(100))
-    assert graph.run.kernel_names == {0: "kernel0"}
+    assert graph.run.kernel_names == {0: {"kernel0"}}
     assert all(f"{name}:" in graph.run.assembly() for name in ("control", "kernel0"))
 
 

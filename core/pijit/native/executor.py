@@ -27,7 +27,7 @@ from pijit.native.runtime import calls, frames
 from pijit.native.runtime.frames import CallFrame, IdleFrames
 from pijit.native.runtime.pool import KernelCall, TaskTable, shared_pool
 from pijit.native.runtime.requests import NOTHING, allocator
-from pijit.native.runtime.timing import RunTimes, TaskLog
+from pijit.native.runtime.timing import RunTimes, TaskLog, symbols_given
 from pijit.program import control
 from pijit.program.buffers import Role
 
@@ -86,7 +86,7 @@ class NativeFunction:
         self.draws_in_python = program.draws_in_python
         """The number of draws that have no machine code, and so are host ops."""
         self.kernel_names = launcher.kernel_names
-        """By kernel, its function in the IR and the assembly. One that is only inline has none."""
+        """By kernel, its functions in the IR and the assembly. One that is only inline has none."""
         self._control_text = program.text
         library = self._library = compiler.Library(
             program.text, [ENTRY, SIZES], None, program.runs_passes, program.level, is_listed
@@ -171,7 +171,7 @@ class NativeFunction:
             observer = self._observers.pop()
         except IndexError:  # Another thread's call is the one that is measured.
             return self._run(inputs, None)
-        log = TaskLog(list(self.layout.labels))
+        log = TaskLog(list(self.layout.labels), symbols_given(self.module, inputs))
         try:
             return self._run(inputs, log)
         finally:

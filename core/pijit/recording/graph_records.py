@@ -1,7 +1,7 @@
 """Puts one compiled graph in a trace: its stages, its simulated call, and its tiles' values."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -14,7 +14,6 @@ from pijit.ir.types import DTYPE_NAMES, Array
 from pijit.recording.kept_calls import Allowance, KeptCalls, can_run_in_a_reader, little_endian
 from pijit.recording.listings import (
     StageListing,
-    assembly_listings,
     cpu_listings,
     cpu_tiles_listing,
     graph_listings,
@@ -28,6 +27,9 @@ from pijit.simulator.probe import Results
 from pijit.targets import Target
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from pijit.native.executor import NativeFunction
 
 VALUE_BYTES_PER_GRAPH = 16 << 20
 NODES_AT_ONCE, TASKS_AT_ONCE, INSTANCES_AT_ONCE, TILE_OPS_AT_ONCE = 150, 2000, 200, 1000
@@ -52,6 +54,7 @@ class PreparedGraph(NamedTuple):
     on_npu: OnNpu
     first_trips: FirstTrips
     kept: KeptCalls | None
+    cpu_kernels: str
 
 
 class GraphRecords:
@@ -164,12 +167,22 @@ class GraphRecords:
         else:
             on_npu = self._simulated(graph, options, inputs, tape, first_trips)
         stages += on_npu.stages
-        cpu, native = graph.lowering, graph.native
+        cpu, native, cpu_kernels = graph.lowering, graph.native, ""
         if cpu is not None and native is not None:
             listings = cpu_listings(cpu, native, has_tiles=not on_npu.is_deferred)
             stages += clock.time("CPU listings", self._store, listings)
-            stages += clock.time("assembly", self._store, assembly_listings(cpu, native))
-        return PreparedGraph(graph, options.npu, stages, on_npu, first_trips, kept)
+            code, cpu_kernels = clock.time("assembly", self._machine_code, cpu, native)
+            stages += code
+        return PreparedGraph(graph, options.npu, stages, on_npu, first_trips, kept, cpu_kernels)
+
+    def _machine_code(
+        self, cpu: Lowering, native: "NativeFunction"
+    ) -> tuple[list[events.Stage], str]:
+        """Store the listings of a graph's code, and return them with the blob of its kernels."""
+        from pijit.recording.cpu_kernels import CpuCode  # It loads LLVM, which a reader may lack.
+
+        code = CpuCode(cpu, native)
+        return self._store(code.listings()), self.writer.blob(code.kernels)
 
     def _with_schedule(
         self, record: events.Graph, schedule: SimulatedTimeline, has_values: bool
@@ -189,7 +202,7 @@ class GraphRecords:
 
     def add(self, compile: int, prepared: PreparedGraph) -> int:
         """Add a graph's record and its lists, and return its id."""
-        writer, (graph, target, stages, on_npu, first_trips, _) = self.writer, prepared
+        writer, (graph, target, stages, on_npu, first_trips, *_) = self.writer, prepared
         number, replay = writer.new_id(events.Graph), ""
         if tape := on_npu.schedule.tape:
             made = events.Replay(to_builtins(target), tape.symbols, tape.reads, {**first_trips})
@@ -214,6 +227,7 @@ class GraphRecords:
             code_was_cached=graph.native is not None and graph.native.was_cached,
             replay=replay,
             is_deferred=on_npu.is_deferred,
+            cpu_kernels=prepared.cpu_kernels,
         )
         return writer.add(self._with_schedule(record, on_npu.schedule, self.values))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -109,20 +108,6 @@ def _encoded(lowering: Lowering) -> StageListing:
     return StageListing("encoded", list(_encoded_lines(lowering, rows)), data)
 
 
-_FUNCTION_START = re.compile(r"(?:define [^@]*@|_?)(\w+)[(:]")
-
-
-def _machine_lines(text: str, cpu: Lowering, names: Mapping[int, str]) -> Iterator[Line]:
-    """Yield lines of LLVM IR or assembly. A function's first is linked to its kernels' steps."""
-    steps: dict[str, dict[int, None]] = {}
-    for kernel, name in names.items():
-        made = (node.origin for node in cpu.tiling.programs[kernel].origins)
-        steps.setdefault(name, {}).update(dict.fromkeys(n for n in made if n != NO_ORIGIN))
-    for line in text.splitlines():
-        match = line[:1] not in " \t" and _FUNCTION_START.match(line)
-        yield Line(line.expandtabs(8), tuple(steps.get(match[1], ())) if match else ())
-
-
 def _on_cpu(lines: Lines, loop_notes: Mapping[int, str]) -> list[Line]:
     """Link the CPU's lines, with notes on loops. Kernel numbers are only for the NPU's."""
 
@@ -145,15 +130,6 @@ def cpu_listings(cpu: Lowering, native: NativeFunction, has_tiles: bool) -> Iter
     yield StageListing("cpu_fused", _on_cpu(fused_lines(cpu.fused), notes), data)
     if has_tiles:
         yield cpu_tiles_listing(cpu, notes)
-    yield _machine_code("llvm", native.llvm_ir, cpu, native)
-
-
-def _machine_code(name: str, text: str, cpu: Lowering, native: NativeFunction) -> StageListing:
-    return StageListing(name, list(_machine_lines(text, cpu, native.kernel_names)), {"text": text})
-
-
-def assembly_listings(cpu: Lowering, native: NativeFunction) -> Iterator[StageListing]:
-    yield _machine_code("assembly", native.assembly(), cpu, native)
 
 
 def graph_listings(compiled: CompiledGraph) -> Iterator[StageListing]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from pijit.fusion.kernels import FusedGraph
+from pijit.backends.protocol import Lowering
 from pijit.ir import ops
 from pijit.ir.graph import Node, OpKind
 from pijit.ir.routines.forms import routine_of_node
 from pijit.ir.symbolic import Dim, static, substitute, symbols_in
-from pijit.native.runtime.timing import RunTimes
+from pijit.native.runtime.timing import Label, RunTimes
 from pijit.recording.timeline import origins
 from pijit.trace import events
 from pijit.trace.writer import TraceWriter
@@ -75,8 +75,11 @@ def _of_node(node: Node, results: dict[Node, list[Node]]) -> events.Kernel:
 
 
 def add_measurement(
-    writer: TraceWriter, graph: int, call: int, fused: FusedGraph, measured: RunTimes
+    writer: TraceWriter, graph: int, call: int, cpu: Lowering, measured: RunTimes
 ) -> None:
+    from pijit.recording.loads import Loads  # It loads LLVM, which only a native graph needs.
+
+    fused, model = cpu.fused, Loads(cpu, measured)
     members = ([member.node for member in kernel.members] for kernel in fused.kernels)
     kernels = [_kernel([node.op.name for node in own], dict.fromkeys(own, 1)) for own in members]
     spent = [measured.kernel_totals.get(number, 0) for number in range(len(kernels))]
@@ -92,4 +95,8 @@ def add_measurement(
         for kernel, node, index, thread, start, end in measured.tasks
     ]
     head = (writer.new_id(events.Measurement), graph, call, measured.threads, measured.total)
-    writer.add(events.Measurement(*head, kernels, spent, writer.blob(tasks), measured.is_cut))
+    labels = (Label(n) if x.node is None else Label(node=x.node) for n, x in enumerate(kernels))
+    loads = [model.of(label) for label in labels]
+    writer.add(
+        events.Measurement(*head, kernels, spent, writer.blob(tasks), measured.is_cut, loads)
+    )

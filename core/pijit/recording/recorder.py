@@ -520,11 +520,11 @@ class Recorder:
         """Have a native graph time its next run, until ``MEASURED_RUNS`` are done."""
         if graph.native is None or graph.lowering is None or done == MEASURED_RUNS:
             return
-        fused = graph.lowering.fused
+        cpu = graph.lowering
 
         @_guarded
         def add(self: Recorder, times: RunTimes) -> None:
-            add_measurement(self.writer, number, self._call_number(function), fused, times)
+            add_measurement(self.writer, number, self._call_number(function), cpu, times)
             self._commit()
             self._measure(function, graph, number, done + 1)
 

@@ -340,6 +340,28 @@ class Graph(Record, frozen=True):
     """For another tool's schedule, where its times come from."""
     is_deferred: bool = False
     """Whether the NPU's stages and schedule were left for a reader to make from the ``Replay``."""
+    cpu_kernels: str = ""
+    """On the native backend, the blob of its ``CpuKernel``s."""
+
+
+class CpuKernel(Struct, frozen=True):
+    """A part of a native graph that is timed as one, or the control program around them."""
+
+    kind: str
+    """A ``kernel``, an inline ``loop``, a ``host op``, a ``draw`` or the ``control program``."""
+    kernel: Int | None
+    """Its number in ``cpu_fused`` and in a ``Measurement``, unless it goes by its ``node``."""
+    node: Int | None
+    ops: list[str]
+    steps: list[Int]
+    code: list[tuple[Count, Count, tuple[Int, ...]]]
+    """Runs of rows in the ``assembly`` stage: the first, how many, and the steps they serve."""
+    why_scalar: str
+    """The reason to give if its code has no vector instructions."""
+    why_one_thread: str
+    """Why it is always one task, if it is."""
+    notes: list[str] = []
+    """What else slows it."""
 
 
 class Replay(Struct, frozen=True):
@@ -467,6 +489,26 @@ class Life(Struct, frozen=True, array_like=True):
     node: Int | None
 
 
+class Load(Struct, frozen=True, array_like=True):
+    """What a kernel did in a real run, beside the most that one core of that machine can do."""
+
+    runs: Count
+    """Among the tasks that are listed, as is ``nanoseconds``."""
+    nanoseconds: Count
+    is_small: bool
+    """Whether it has too little work to be offered to other threads."""
+    why_unknown: str
+    """Why the fields that follow are left out, if they are."""
+    bytes: Amount = 0
+    """The fewest that an average run must read and write. Like ``operations``, it is modelled."""
+    operations: Amount = 0
+    most_bytes: Amount = 0
+    """A second, as measured on ``tested_bytes`` of memory."""
+    most_operations: Amount = 0
+    """A second, as measured, on numbers of the kernel's size."""
+    tested_bytes: Count = 0
+
+
 class Measurement(Record, frozen=True):
     """One real run of a graph on the CPU, in nanoseconds."""
 
@@ -481,6 +523,8 @@ class Measurement(Record, frozen=True):
     tasks: str
     """The blob of its ``Task``s, with threads for lanes."""
     tasks_cut: bool
+    loads: list[Load] = []
+    """For each of ``kernels``."""
 
 
 class Input(Struct, frozen=True):

@@ -97,9 +97,6 @@ def test_each_task_leads_to_a_line_that_leads_back_to_it(name):
             schedule, near = schedule_of(trace, graph.id), Moment(graph.compile, 0)
             assert len(schedule.order) == graph.tasks > 0
             for task in schedule.order:
-                if not graph.kernels[schedule.kernel_of(task)].steps:
-                    assert name == "ponds"  # No step makes the count that its loop ends with.
-                    continue
                 span = capture.span_at(trace, selection.of_task(trace, near, task).at)
                 line = selection.of_source_line(trace, near, span.file, span.line)
                 assert schedule.kernel_of(task) in line.kernels

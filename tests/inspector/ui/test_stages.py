@@ -131,7 +131,7 @@ def test_machine_code_leads_back_to_the_source(attention, stage, words):
         await user.go_to_line("e = np.exp")
         await open_stage(user, stage)
         assert any(words in line for line in user.pane("lines").lines())
-        assert re.search(r"kernel\d+", user.cursor("lines")) and "┃" in user.cursor("lines")[:4]
+        assert "┃" in user.cursor("lines")[:4] and "e = np.exp" in user.reads("details")
 
     drive(attention, LARGE, journey)
 

@@ -129,7 +129,10 @@ class GraphBuilder:
         """Return a new symbol for an input that is one int64, and is ``hint`` on this call."""
         size = self.sizes.new("s", least, hint=hint)
         attrs = {"symbol": name_of(size)}
-        self._prologue.append(self.node(ops.EXTRACT, [source.storage.first], attrs, NOTHING))
+        node = self.node(ops.EXTRACT, [source.storage.first], attrs, NOTHING)
+        if node.origin == NO_ORIGIN:  # A resumed loop's position is read before the loop's step.
+            node.origin = 0
+        self._prologue.append(node)
         return size
 
     def finish(self, results: Sequence[Storage]) -> Graph:

@@ -24,6 +24,7 @@ from pijit.native.control.slots import SlotVariables
 from pijit.native.control.stitching import stitch
 from pijit.native.control.watching import FlagTest, with_flag_test
 from pijit.native.llvm.builder import FunctionBuilder, Index, LLVMValue, element_type
+from pijit.native.llvm.places import NodePlace
 from pijit.native.math.indices import IndexEmitter
 from pijit.native.random import codegen as draws
 from pijit.native.routines import codegen as routines
@@ -59,6 +60,10 @@ def _layout_words(type: TensorType, is_zeroed: bool) -> list[Dim]:
     if type.is_c_contiguous:
         return [0]
     return [1, *(stride * type.dtype.itemsize for stride in type.strides)]
+
+
+def _place_of(step: Step) -> NodePlace | None:
+    return None if isinstance(step, control.Run) or step.node < 0 else NodePlace(step.node)
 
 
 def _symbols_of(module: Module) -> list[str]:
@@ -270,7 +275,8 @@ class ControlProgram:
                 self._assume([step for step in group if isinstance(step, control.Assume)], indices)
                 continue
             for step in group:
-                indices = self._step(step, indices)
+                with self.code.at(_place_of(step)):
+                    indices = self._step(step, indices)
 
     def _step(self, step: Step, indices: IndexEmitter) -> IndexEmitter:
         """Emit one step, and return the symbols that the next step sees."""

@@ -66,7 +66,7 @@ class Launcher:
         self.journals, self._on_kernel = journals, on_kernel
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
-        self.kernel_names: dict[int, str] = {}
+        self.kernel_names: dict[int, set[str]] = {}
         self.kernels: dict[str, NativeKernel] = {}
         """By name. They are a module of their own, which sees no passes."""
         self.may_inline = False
@@ -132,8 +132,8 @@ class Launcher:
             self._on_kernel(name, kernel)
             self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)
-        name = self.kernel_names[operation.kernel] = self.names[id(program)]
-        return name
+        self.kernel_names.setdefault(operation.kernel, set()).add(self.names[id(program)])
+        return self.names[id(program)]
 
     def _pass(self, operation: Operation, first: int, indices: IndexEmitter) -> int:
         """Store an operation's arguments from word ``first`` on, and return the word after them."""
@@ -157,6 +157,7 @@ class Launcher:
     def _run_inline(self, operation: Operation, indices: IndexEmitter) -> None:
         with self.services.timed(Label(operation.kernel), work_of(operation.program)):
             pointers = [self.slots.address(operand, indices) for operand in operation.operands]
+            self.code.kernel = operation.kernel
             scratch_size = emit_task(operation.program, pointers, indices, 0, "%scratch")
         self.layout.scratch_size = max(self.layout.scratch_size, scratch_size)
 

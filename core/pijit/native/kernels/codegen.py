@@ -11,7 +11,7 @@ from pijit.native.kernels.gemm import emit_product
 from pijit.native.kernels.nests import LoopNestEmitter
 from pijit.native.kernels.ordered import emit_ordered
 from pijit.native.kernels.plan import LoopPlan, plan
-from pijit.native.kernels.terms import axes_of
+from pijit.native.kernels.terms import axes_of, result_of
 from pijit.native.llvm import registers
 from pijit.native.llvm.builder import FunctionBuilder, Index
 from pijit.native.math.indices import IndexEmitter
@@ -113,11 +113,13 @@ def emit_task(
     """Emit one task, given each operand's address, and return the bytes of scratch it needs."""
     if program.ops[0].opcode in ORDERED:
         for op in program.ops:
-            emit_ordered(op, pointers, indices)
+            with indices.code.at_tile(result_of(op).magic):
+                emit_ordered(op, pointers, indices)
         return 0
     indices = indices.with_symbols(_places(program, indices, task))
     if program.core is CoreKind.WRAP:
-        return emit_product(program, pointers, indices, scratch)
+        with indices.code.at_tile(result_of(program.ops[0]).magic):
+            return emit_product(program, pointers, indices, scratch)
     return _emit_vector_task(program, pointers, indices, scratch)
 
 

@@ -1,6 +1,7 @@
 """Emits the loops of one task of a vector kernel, as its plan lays them out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial, reduce
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from pijit.native.kernels.microkernel import prefetch
 from pijit.native.kernels.pairwise import BufferedSums, PairwiseSum
 from pijit.native.kernels.plan import BAND, Sweep
 from pijit.native.kernels.reducer import AxisSpan, Reducer
-from pijit.native.kernels.terms import Term
+from pijit.native.kernels.terms import Term, result_of
 from pijit.native.llvm.builder import Index, LLVMValue
 from pijit.native.llvm.linking import CACHE_LINE
 from pijit.native.math.elementwise import apply
@@ -38,6 +39,11 @@ def _is_multiple(dim: Dim, factor: int) -> bool:
 class LoopNestEmitter(TermEmitter):
     """The emitter of a task's loop nests."""
 
+    def _at(self, *terms: Term) -> AbstractContextManager[None]:
+        """Mark what is emitted inside as the work of the terms' op, if they all have the same."""
+        is_one = all(term.op is terms[0].op for term in terms)
+        return self.code.at_tile(result_of(terms[0].op).magic) if is_one else self.code.at(None)
+
     def _advance(self, sweep: Sweep, scope: LoopScope, recalls: bool = True) -> None:
         """Emit each term as soon as its axes have loops, which hoists it out of the deeper ones."""
         for term in sweep.body:
@@ -47,7 +53,8 @@ class LoopNestEmitter(TermEmitter):
                 if recalls and term in self.slots:
                     scope.values[term] = self._load_kept(term, scope)
             elif not term.is_sink and all(x in scope.values for x in term.operands):
-                self._define(term, self._compute(term, scope), scope)
+                with self._at(term):
+                    self._define(term, self._compute(term, scope), scope)
 
     def _spans(self, axis: int, start: Index, stop: Index) -> list[AxisSpan]:
         """Return an axis's loops: whole vectors, and then its ragged end."""
@@ -110,7 +117,8 @@ class LoopNestEmitter(TermEmitter):
             self._prefetch(term, scope)
         for sink in sweep.sinks:
             if sink.opcode == COPY_OUT:
-                self._store(sink, scope)
+                with self._at(sink):
+                    self._store(sink, scope)
 
     def _reduce(self, sweep: Sweep, scope: LoopScope, start: Index, stop: Index) -> None:
         """Emit a sweep's reductions over the part of their axis from ``start`` to ``stop``."""
@@ -213,18 +221,22 @@ class LoopNestEmitter(TermEmitter):
         def nest(finish: Callable[[LoopScope], None], within: LoopScope = scope) -> None:
             self._nest(sweep.order, within, lambda inner: self._advance(sweep, inner), finish)
 
+        def reduce_at(inner: LoopScope, start: Index, stop: Index) -> None:
+            with self._at(*(term for term in sweep.sinks if term.along is not None)):
+                self._reduce(sweep, inner, start, stop)
+
         if sweep.along is None:
             nest(lambda inner: self._store_all(sweep, inner))
             return
         extent = self.extents[sweep.along]
         if not sweep.is_banded:
-            nest(lambda inner: self._reduce(sweep, inner, 0, extent))
+            nest(lambda inner: reduce_at(inner, 0, extent))
             return
 
         def band(start: Index) -> None:
             stop = self.code.least(self.code.add(start, BAND), extent)
             within = replace(scope, values=dict(scope.values))
-            nest(lambda inner: self._reduce(sweep, inner, start, stop), within)
+            nest(lambda inner: reduce_at(inner, start, stop), within)
 
         self._advance(sweep, scope)
         self.code.repeat(0, self.code.integer(extent).intrinsic("smax", 1).name, BAND, band)

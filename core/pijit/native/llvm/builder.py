@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from pijit.ir.types import BOOL, INT64, DType
+from pijit.native.llvm.places import Place, TilePlace
 
 Index = int | str
 """An i64: a constant or the name of a register."""
@@ -183,6 +185,9 @@ class FunctionBuilder:
         """How often the bodies of the loops from ``fold`` run, in all. It may be infinite."""
         self._repeats = 1.0
         self._names = 0
+        self.kernel = 0
+        """In the control program, the kernel that is being written inline."""
+        self._place = ""
 
     def define(self, key: str, text: str) -> None:
         """Add a definition to the module once. A declaration is keyed by its symbol."""
@@ -196,7 +201,17 @@ class FunctionBuilder:
         return f"{prefix}{self._names}"
 
     def statement(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}")
+        self.lines.append(f"  {instruction}{self._place}")
+
+    @contextmanager
+    def at(self, place: Place | None) -> Iterator[None]:
+        """Mark the instructions that are emitted inside as serving an op or a step."""
+        outside, self._place = self._place, str(place or self._place)
+        yield
+        self._place = outside
+
+    def at_tile(self, magic: int) -> AbstractContextManager[None]:
+        return self.at(TilePlace(self.kernel, magic))
 
     def register(self, instruction: str) -> str:
         """Emit an instruction, and return the name of its result."""

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import llvmlite
 from llvmlite import binding
 
-from pijit.native.llvm import disk_cache
+from pijit.native.llvm import disk_cache, places
 from pijit.native.llvm.background import Generation
 from pijit.utils import locks
 from pijit.utils.interrupts import shielded
@@ -166,16 +166,20 @@ class _ObjectCode:
         self._listing: str | None = None
         versions = _RECIPE, llvmlite.__version__, binding.llvm_version_info
         self._key = disk_cache.key_of(versions, _host(), self._source)
-        self._listing_key = disk_cache.key_of(self._key, "assembly")
+        self._listing_key = disk_cache.key_of(self._key, "assembly with locations")
         self._image = disk_cache.load(self._key)
         self.was_cached = self._image is not None
         if not self.was_cached:
             self._is_text = is_listed and bool(_ASSEMBLES.match(_host().triple))
             with contextlib.ExitStack() as stack:
-                module = stack.enter_context(_module(*self._source))
+                module = stack.enter_context(self._parse(has_locations=self._is_text))
                 self._generation = Generation(module, partial(_machine, level), self._is_text)
                 self._open_module = stack.pop_all()
             _unfinished.add(self)
+
+    def _parse(self, has_locations: bool) -> contextlib.AbstractContextManager[Any]:
+        text, is_optimized, level = self._source
+        return _module(places.with_locations(text) if has_locations else text, is_optimized, level)
 
     def image(self) -> bytes:
         if self._image is None:
@@ -185,7 +189,7 @@ class _ObjectCode:
             if self._is_text:
                 disk_cache.store(self._listing_key, written)
                 self._listing = written.decode()
-                written = _assembled(self._listing)
+                written = _assembled(places.without_locations(self._listing))
             disk_cache.store(self._key, written)
             self._image = written
         return self._image
@@ -201,7 +205,7 @@ class _ObjectCode:
             return listing
         if (stored := disk_cache.load(self._listing_key)) is not None:
             return stored.decode()
-        with _module(*self._source) as module:
+        with self._parse(has_locations=True) as module:
             listing = str(_machine(self._source[-1], _NO_SEAT).emit_assembly(module))
         disk_cache.store(self._listing_key, listing.encode())
         return listing

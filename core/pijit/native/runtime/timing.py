@@ -1,12 +1,19 @@
 """The real times of one call's tasks, and the posts that say which task each thread is at."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from pijit.encoding.memory import input_origins
+from pijit.ir import signature
+from pijit.ir.types import Array
 from pijit.native.llvm.linking import CACHE_LINE, address, aligned_bytes, immortal, words
+from pijit.program.buffers import Role
+from pijit.program.control import Extract
+from pijit.program.module import Module
 
 MAX_TASKS = 20_000
 NO_LABEL = -1
@@ -49,13 +56,26 @@ class RunTimes:
     kernel_totals: dict[int, int]
     """Over all the tasks and threads of the call, those cut off included."""
     node_totals: dict[int, int]
+    symbols: dict[str, int]
+    """Those that the call's inputs gave."""
+
+
+def symbols_given(module: Module, inputs: Sequence[Array]) -> dict[str, int]:
+    """Return the symbols that are the sizes of a call's inputs, or ints among them."""
+    symbols = signature.bind(input_origins(module), inputs)
+    slots = [slot for slot, buffer in enumerate(module.buffers) if buffer.role is Role.INPUT]
+    numbers = {slot: x for slot, x in zip(slots, inputs, strict=True) if not x.ndim}
+    for step in module.steps:
+        if isinstance(step, Extract) and step.source.slot in numbers:
+            symbols[step.symbol] = int(numbers[step.source.slot])
+    return symbols
 
 
 class TaskLog:
     """The memory that ``host.ll`` logs one call in."""
 
-    def __init__(self, labels: list[Label]) -> None:
-        self._labels = labels
+    def __init__(self, labels: list[Label], symbols: dict[str, int]) -> None:
+        self._labels, self._symbols = labels, symbols
         self._rows = np.empty((MAX_TASKS, 5), np.int64)
         self._totals = np.zeros(len(labels), np.int64)
         self._words = words(0, MAX_TASKS, address(self._rows), address(self._totals), NO_LABEL, 0)
@@ -71,4 +91,4 @@ class TaskLog:
         totals = [pair for pair in zip(self._labels, self._totals.tolist(), strict=True) if pair[1]]
         kernels = {label.kernel: spent for label, spent in totals if label.kernel is not None}
         nodes = {label.node: spent for label, spent in totals if label.node is not None}
-        return RunTimes(threads, total, tasks, count > len(tasks), kernels, nodes)
+        return RunTimes(threads, total, tasks, count > len(tasks), kernels, nodes, self._symbols)

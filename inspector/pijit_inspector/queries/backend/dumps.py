@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 
 from pijit.trace.events import Instance, Life, Line, Measurement, Task
-from pijit_inspector.queries.model import measured, values
+from pijit_inspector.queries.model import cpu_facts, cpu_kernels, measured, values
 from pijit_inspector.queries.model.capture import Moment, events_of, span_at
 from pijit_inspector.queries.model.findings import misses
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.model.stages import (
     BYTECODE,
+    CPU_KERNELS,
     GUARDS,
     MEASURED,
     SCHEDULE,
@@ -116,6 +117,8 @@ def stage_data(trace: Trace, compile: int, name: str) -> Any:
     graph = trace.graph_of(compile)
     if name == GUARDS:
         return _guards_json(trace, compile)
+    if name == CPU_KERNELS:
+        return cpu_facts.to_json(trace, compile)
     if name == MEASURED and graph and (record := measured.latest(trace, graph.id)):
         return _measured_json(trace, record)
     if graph is None or name == BYTECODE:
@@ -153,6 +156,8 @@ def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
         if stage in stages_of(trace, each) or stored_stage(trace, each, stage)
     ]:
         return chosen
+    if stage == CPU_KERNELS and (owners := list(filter(trace.graph_of, compiles))):
+        raise QueryError(f"{trace.path}: {cpu_kernels.why_none(trace, owners[0])}")
     names = ", ".join(stage_names(trace) if graph is None else stages_of(trace, compiles[0]))
     raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names or 'none'}")
 
@@ -163,7 +168,7 @@ def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
         record = trace.compiles[compile]
         name = "no graph" if record.graph is None else f"graph {record.graph}"
         when = trace.occasion(compile)
-        if stage == MEASURED:  # Its run may be of another call.
+        if stage in (MEASURED, CPU_KERNELS):  # Its run may be of another call.
             when = f"compiled in {when}"
         lines += ["", f"# {name}: {trace.title(compile)}, {when}, stage {stage}"]
         lines += [line.text for line in listing(trace, compile, stage)]
@@ -173,7 +178,7 @@ def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
 def _for_reopening(trace: Trace, compile: int, stage: str) -> dict[str, Any]:
     """Return the extra keys with which a snapshot opens and runs by itself."""
     graph, extra = trace.graph_of(compile), dict[str, Any]()
-    if stage != SCHEDULE:
+    if stage not in (SCHEDULE, CPU_KERNELS):
         extra["lines"] = [line.text for line in listing(trace, compile, stage)]
     if graph and graph.replay:
         extra["replay"] = stored_replay(trace, graph.replay)

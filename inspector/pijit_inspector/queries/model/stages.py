@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pijit.trace.events import Graph, Instruction, Line, Stage
-from pijit_inspector.queries.model import measured
+from pijit_inspector.queries.model import cpu_facts, measured
 from pijit_inspector.queries.model.capture import Moment, events_of, last_step
 from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.model.schedule import extent, schedule_of
@@ -16,6 +16,7 @@ from pijit_inspector.queries.store.trace import Trace, remembered
 from pijit_inspector.queries.store.wording import MODEL_NOTE, ranges
 
 BYTECODE, GUARDS, SCHEDULE, MEASURED = "bytecode", "guards", "schedule", "measured"
+CPU_KERNELS = "cpu_kernels"
 _NODES_PER_STAGE = 10_000_000
 _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
@@ -32,6 +33,7 @@ _PURPOSES = {
     "cpu_tiled": "the tile programs for this CPU",
     "llvm": "the LLVM IR of the control program and the native kernels",
     "assembly": "the machine code that LLVM made of it",
+    CPU_KERNELS: "how well each CPU kernel ran, and its instructions by line; K shows more",
 }
 
 
@@ -49,6 +51,8 @@ def stages_of(trace: Trace, compile: int) -> list[str]:
         names.insert(names.index("encoded") + 1 if "encoded" in names else len(names), SCHEDULE)
     if measured.latest(trace, graph.id):
         names.append(MEASURED)
+    if graph.cpu_kernels:
+        names.append(CPU_KERNELS)
     return names
 
 
@@ -183,6 +187,8 @@ def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     if name == MEASURED:
         record = graph and measured.latest(trace, graph.id)
         return _measured_lines(trace, record.id) if record else []
+    if name == CPU_KERNELS:
+        return list(cpu_facts.listing(trace, compile))
     if name == GUARDS:
         return list(_guard_lines(trace, compile))
     if name == BYTECODE:

@@ -28,6 +28,8 @@ class SourcePane(Listing):
     def __init__(self, view: View, leads_to: str = "capture") -> None:
         super().__init__("source", self._moved)
         self.view, self._leads_to, self._file = view, leads_to, 0
+        self.tints: dict[tuple[int, int], str] = {}
+        """A hue for some lines, by their file and number."""
         self.gutter_clicked = lambda row: view.host.toggle_breakpoint(self._breakpoint(row))
 
     def _span_columns(self, span: Span, margin: int) -> tuple[int, int]:
@@ -77,7 +79,10 @@ class SourcePane(Listing):
             ):
                 text = plain(("(named in the dump, but not quoted)", QUIET))
             margin = plain(time_bars.margin(trace, span.file, index + 1), number)
-            return ListRow(text, (span.file, index + 1) in lit, marks.get(index + 1), margin)
+            here = span.file, index + 1
+            return ListRow(
+                text, here in lit, marks.get(index + 1), margin, self.tints.get(here, "")
+            )
 
         if not trace.files[span.file].path:
             self.show_nothing("Source", "The dump names no source line for this.")

@@ -384,9 +384,10 @@ class InspectorApp(App[None]):
         return bars.title(self, name, self._state(), width, self.current.name != "run")
 
     def _tab_line(self, width: int) -> list[BarItem]:
-        """Draw the tabs. A narrow screen has none for a run that the trace lacks."""
-        has_tab = width >= WIDE or self.current.name == "run" or has_run(self.trace)
-        shown = [(key, title) for key, title in self._tabs if has_tab or title != "Run"]
+        """Draw the tabs. A narrow screen has none for the kernels, or for a run that is lacking."""
+        extras = {"Kernels"} if has_run(self.trace) else {"Kernels", "Run"}
+        hidden = extras - {self.current.TITLE} if width < WIDE else set()
+        shown = [(key, title) for key, title in self._tabs if title not in hidden]
         return bars.tabs(self, shown, self.current, width)
 
     def _breadcrumb(self, width: int) -> list[BarItem]:

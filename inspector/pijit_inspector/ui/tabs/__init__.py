@@ -12,9 +12,10 @@ from pijit_inspector.ui.view import View, ViewHost
 
 STANDARD = (
     *("Profile", "Overview", "Capture", "Guards", "IR"),
-    *("Memory", "Encoding", "Timeline", "Diff", "Run"),
+    *("Memory", "Encoding", "Timeline", "Diff", "Run", "Kernels"),
 )
-"""These keep their keys, from 0, and are imported only when they are needed. Others follow them."""
+"""These keep their keys, and are imported only when they are needed. Others follow them."""
+_KEYS = "0123456789K"
 
 
 def _view_class(name: str) -> type[View]:
@@ -30,8 +31,8 @@ def titles() -> list[str]:
 
 
 def key_of(place: int) -> str:
-    """Return the key of a tab: a digit, and after those a function key. ``f1`` is the help."""
-    return str(place) if place < 10 else f"f{place - 8}"
+    """Return the key of a tab: one of its own, or else a function key. ``f1`` is the help."""
+    return _KEYS[place] if place < len(_KEYS) else f"f{place - len(_KEYS) + 2}"
 
 
 def make(name: str, host: ViewHost) -> View:

@@ -68,6 +68,14 @@ def code(line: str) -> Styled:
     return plain(*runs, line[done:])
 
 
+def assembly(line: str) -> Styled:
+    """Highlight a label, or an instruction, whose operands start in one column."""
+    if line.endswith(":"):
+        return plain((line, QUIET if line.startswith((".", "L")) else "bold"))
+    name, _, operands = line.strip().partition(" ")
+    return plain("  ", (f"{name:<12} ", "strong"), operands.strip())
+
+
 @lru_cache(256)
 def _python_style(kind: str) -> str:
     return next((style for prefix, style in _PYTHON.items() if kind.startswith(prefix)), "")

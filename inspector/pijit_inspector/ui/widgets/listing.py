@@ -24,6 +24,8 @@ class ListRow(NamedTuple):
     """One character for the gutter."""
     margin: Styled = Styled()
     """What stays in place when the text is scrolled sideways."""
+    tint: str = ""
+    """A hue for its background, which it shares with the rows that belong with it."""
 
 
 class Listing(Pane):
@@ -103,6 +105,9 @@ class Listing(Pane):
         mark = row.mark or ("┃" if row.lit else " ", "blue")
         text = row.text.crop(self.first_column, width) if self.first_column else row.text
         line = Styled([("▶" if is_cursor else " ", "bold"), mark, *row.margin, *text]).fit(width)
+        if row.tint and self.palette.colours:
+            shade = "half bold" if is_cursor else "half" if row.lit else "pale"
+            return line.under(f"on_{row.tint} {shade}")
         if is_cursor:
             return line.under(cursor_style)
         return line.under("on_lit") if row.lit else line
