@@ -17,7 +17,6 @@ import numpy as np
 import pytest
 
 import pijit
-from pijit.interpreter.replay import Replay
 from pijit.recording.profiling import layout, profiler
 from pijit.recording.profiling.sampler import shared_sampler
 from pijit_inspector.queries.diagnostics import profile_report
@@ -37,14 +36,6 @@ def read(path):
         if "  # " in text:
             marked[text.rpartition("  # ")[2]] = each
     return found, marked
-
-
-@pytest.fixture(scope="module", autouse=True)
-def without_paused_replays():
-    """End those that earlier tests have left. Each has a thread, and threads thin the samples."""
-    for each in gc.get_objects():
-        if issubclass(type(each), Replay):
-            each.close()
 
 
 @pytest.fixture

@@ -316,3 +316,13 @@ def test_leaving_a_deep_recursion_does_not_abort_python(tmp_path):
         for thread in set(threading.enumerate()) - threads:
             thread.join()
     assert sys.getrecursionlimit() == limit
+
+
+def test_closing_a_trace_ends_the_threads_of_its_replays(tmp_path):
+    recorded, _ = travelling.record(travelling.write(tmp_path, "x = 1\nx += 1\nx += 2\n"))
+    others = set(threading.enumerate())
+    with Trace(recorded) as trace:
+        replay = timeline_of(trace).replay_at(1)
+        (thread,) = set(threading.enumerate()) - others
+    thread.join(timeout=30)
+    assert replay.why_ended == "it was closed" and not thread.is_alive()

@@ -100,6 +100,7 @@ class Timeline:
     def __init__(self, trace: Trace, index: Run) -> None:
         trace.require("file", (each.file for each in index.files), trace.files)
         self.index, self._files, self._reader = index, trace.files, trace.reader
+        self._replays = trace.replays
         self.revision: object = None
         self.recorded = RecordedRun(trace.reader, index)
         self.program = Program(index.files, lambda file: self._files[file].text)
@@ -186,6 +187,7 @@ class Timeline:
         first = (lambda: kept.snapshot) if kept else snapshot
         replay = Playback(machine, first, self._reader.damaged, waiting)
         replay.start = start
+        self._replays.add(replay)
         return replay
 
     def advance(self, replay: Playback, until: int, test: Test | None = None) -> bool:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from weakref import WeakSet
 
 from pijit.trace import format
 from pijit.trace.events import (
@@ -38,6 +39,9 @@ from pijit_inspector.queries.store.notations import ListingParser, plain_lines
 from pijit_inspector.queries.store.parts import DESCRIPTIONS, Part, parts_held
 from pijit_inspector.queries.store.stored import Pieces, StoredList
 
+if TYPE_CHECKING:
+    from pijit.interpreter.replay import Replay
+
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
@@ -70,6 +74,8 @@ class Trace:
         self.answers, self.pieces = Answers(self.reader), Pieces(self.reader)
         self.made_rows: dict[tuple[str, int, int], tuple[int, int, bytes]] = {}
         """The indexes that were made for long lists which the file has none for."""
+        self.replays: WeakSet[Replay] = WeakSet()
+        """Those of its run. Each has a thread, which closing the trace ends."""
         self.files: dict[int, SourceFile] = {}
         self.codes: dict[int, Code] = {}
         self.functions: dict[int, Function] = {}
@@ -175,6 +181,8 @@ class Trace:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for replay in list(self.replays):
+            replay.close()
         self.reader.close()
 
     def require(self, kind: str, wanted: Iterable[int | None], known: Container[int]) -> None:
