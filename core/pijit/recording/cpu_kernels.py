@@ -17,6 +17,7 @@ from pijit.native.kernels import lanes
 from pijit.native.kernels.terms import axes_of, window_of
 from pijit.native.llvm import places, registers
 from pijit.native.llvm.places import NodePlace, Place
+from pijit.native.routines import codegen as routines
 from pijit.program import control
 from pijit.program.control import Step
 from pijit.program.cores import CoreKind
@@ -35,6 +36,7 @@ _IN_ORDER = {
     "compress": "where each value goes depends on the mask so far",
 }
 _BY_NUMPY = "NumPy runs it, and pijit makes no code for it"
+_ROUTINE = "It calls ready-made machine code, with no Python in between. That code is not listed"
 _GATHERS = "it reads at computed indices, element by element"
 
 
@@ -155,6 +157,8 @@ class CpuCode:
         if isinstance(part, control.Loop):
             return self._loop(part)
         name = node.attrs["call"].partition("(")[0]
+        if node.op is ops.HOST and routines.bound(part):
+            return CpuKernel("routine", None, node.id, [name], origins([node]), [], _ROUTINE, "")
         if node.op is ops.DRAW:
             why = "a generator gives its numbers one after another"
             code = self._assembly.of_control([NodePlace(node.id)], self._steps_of)

@@ -348,7 +348,7 @@ class CpuKernel(Struct, frozen=True):
     """A part of a native graph that is timed as one, or the control program around them."""
 
     kind: str
-    """A ``kernel``, an inline ``loop``, a ``host op``, a ``draw`` or the ``control program``."""
+    """``kernel``, ``loop``, ``host op``, ``routine``, ``draw`` or ``control program``."""
     kernel: Int | None
     """Its number in ``cpu_fused`` and in a ``Measurement``, unless it goes by its ``node``."""
     node: Int | None

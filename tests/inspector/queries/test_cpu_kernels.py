@@ -23,7 +23,8 @@ def work(x, rows, n):
     halves = rows[:n, ::2] * 3
     for i in range(1, 5000):
         x[i] = x[i - 1] / 7
-    return b, total, halves, np.sort(b)
+    ordered = np.sort(b)
+    return ordered, total, halves, np.unique(b)
 """
 is_x86 = "x86" in compiler._host().triple
 
@@ -84,7 +85,8 @@ def test_each_kernel_says_why_it_lacks_vectors_or_threads(trace):
     scan, loop = facts_at(trace, "cumsum"), facts_at(trace, "/ 7")
     assert scan["Vectors"] == scan["Threads"] == "No: each running total needs the one before it."
     assert "LLVM did not join trips" in loop["Vectors"] and "one after another" in loop["Threads"]
-    assert "NumPy runs it" in facts_at(trace, "np.sort")["Code"]
+    assert "NumPy runs it" in facts_at(trace, "np.unique")["Code"]
+    assert "no Python in between" in facts_at(trace, "np.sort")["Code"]
     assert facts_at(trace, "* 3")["Threads"].startswith("No: ")
 
 

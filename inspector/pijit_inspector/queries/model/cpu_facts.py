@@ -154,6 +154,8 @@ def facts(kernel: Kernel) -> list[Fact]:
     if record.kind == "host op":
         why = "".join(f": {note}" for note in record.notes)
         return [_time(kernel), Fact("Code", "run by NumPy", f"{record.why_scalar}{why}.")]
+    if record.kind == "routine":
+        return [_time(kernel), Fact("Code", "a routine", f"{record.why_scalar}."), threads(kernel)]
     return [_time(kernel), vectors(kernel), threads(kernel), *_limits(kernel)]
 
 

@@ -70,7 +70,8 @@ class Kernel:
         kind, number = self.record.kind, self.record.kernel
         if kind == "kernel":
             return f"kernel {number}"
-        return self.record.ops[0] if kind in ("host op", "draw") and self.record.ops else kind
+        is_call = kind in ("host op", "routine", "draw") and self.record.ops
+        return self.record.ops[0] if is_call else kind
 
     def _lines(self, steps: Iterable[int]) -> tuple[SourceLine, ...]:
         return tuple(sorted({x for n in steps if (x := line_of(self.trace, self.compile, n))}))
