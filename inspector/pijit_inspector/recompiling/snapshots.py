@@ -32,7 +32,7 @@ INVALID_INPUT = (IRError, EncodingError, DeviceError)
 """What the compiler raises when it refuses a file's contents. Any other error is pijit's bug."""
 MAX_BYTES = 1 << 30
 MAX_GRAPHS = 100_000
-_COMPUTED_STAGES = ("bytecode", "guards", "measured", "schedule")
+_COMPUTED_STAGES = ("bytecode", "guards", "measured", "cpu_kernels", "schedule")
 _HEADING = re.compile(r"^# (?:graph (\d+)|no graph): (.*), call \d+, stage (\w+)$", re.MULTILINE)
 
 

@@ -178,7 +178,7 @@ def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
 def _for_reopening(trace: Trace, compile: int, stage: str) -> dict[str, Any]:
     """Return the extra keys with which a snapshot opens and runs by itself."""
     graph, extra = trace.graph_of(compile), dict[str, Any]()
-    if stage not in (SCHEDULE, CPU_KERNELS):
+    if stage != SCHEDULE:
         extra["lines"] = [line.text for line in listing(trace, compile, stage)]
     if graph and graph.replay:
         extra["replay"] = stored_replay(trace, graph.replay)

@@ -138,13 +138,17 @@ def run_of(trace: Trace, compile: int) -> Measurement | None:
     return measured.latest(trace, graph.id) if graph else None
 
 
-@remembered
 def kernels_of(trace: Trace, compile: int) -> list[Kernel]:
-    """Return a compile's kernels, the longest in the timed run first."""
-    graph, run = trace.graph_of(compile), run_of(trace, compile)
-    if graph is None or not graph.cpu_kernels:
+    """Return a compile's kernels, the longest in its latest timed run first."""
+    run = run_of(trace, compile)
+    return _kernels(trace, compile, run.id if run else None)
+
+
+@remembered
+def _kernels(trace: Trace, compile: int, measurement: int | None) -> list[Kernel]:
+    if (graph := trace.graph_of(compile)) is None or not graph.cpu_kernels:
         return []
-    timings = _timings(trace, run) if run else {}
+    timings = {} if measurement is None else _timings(trace, trace.measurements[measurement])
     records = trace.reader.blob(graph.cpu_kernels, list[CpuKernel])
     found = [Kernel(trace, compile, x, timings.get((x.kernel, x.node))) for x in records]
     return sorted(found, key=lambda each: -each.timing.nanoseconds if each.timing else 0)

@@ -16,9 +16,10 @@ KEPT_BYTES = 12 << 20
 def _is_lasting(key: Key) -> bool:
     """Tell whether an answer is about one compile, graph or file, and so cannot change.
 
-    A graph's latest real run is the exception.
+    The stages that tell of a graph's latest real run are the exception.
     """
-    return isinstance(key[1], tuple) and bool(key[1]) and "measured" not in key[1]
+    about = key[1] if isinstance(key[1], tuple) else ()
+    return bool(about) and "measured" not in about and "cpu_kernels" not in about
 
 
 class Answers:
