@@ -18,11 +18,10 @@ from pijit.ir.windows import window
 from pijit.native import limits
 from pijit.native.kernels.plan import work_of
 from pijit.native.llvm.linking import CACHE_LINE
-from pijit.native.runtime.pool import WORK_WORTH_SHARING
 from pijit.native.runtime.timing import Label, RunTimes
 from pijit.program import control
 from pijit.program.control import Step
-from pijit.program.cores import CoreKind
+from pijit.program.cores import WORK_WORTH_SHARING, CoreKind
 from pijit.recording.cpu_kernels import timed_parts
 from pijit.trace.events import Load
 

@@ -55,4 +55,4 @@ def test_random_keys_never_raise(name, odd):
         assert user.app.is_running and user.app.failure is None
 
     drive(TRACES.get(name, odd), SMALL, journey)
-    assert len({view for view, _ in panes} - {"diff", "run"}) == 8 and len(panes) > 20
+    assert len({view for view, _ in panes} - {"diff", "run"}) == 9 and len(panes) > 20

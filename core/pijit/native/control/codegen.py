@@ -275,7 +275,7 @@ class ControlProgram:
                 self._assume([step for step in group if isinstance(step, control.Assume)], indices)
                 continue
             for step in group:
-                with self.code.at(_place_of(step)):
+                with self.code.serving(_place_of(step)):
                     indices = self._step(step, indices)
 
     def _step(self, step: Step, indices: IndexEmitter) -> IndexEmitter:

@@ -42,7 +42,9 @@ class LoopNestEmitter(TermEmitter):
     def _at(self, *terms: Term) -> AbstractContextManager[None]:
         """Mark what is emitted inside as the work of the terms' op, if they all have the same."""
         is_one = all(term.op is terms[0].op for term in terms)
-        return self.code.at_tile(result_of(terms[0].op).magic) if is_one else self.code.at(None)
+        return (
+            self.code.at_tile(result_of(terms[0].op).magic) if is_one else self.code.serving(None)
+        )
 
     def _advance(self, sweep: Sweep, scope: LoopScope, recalls: bool = True) -> None:
         """Emit each term as soon as its axes have loops, which hoists it out of the deeper ones."""

@@ -204,14 +204,14 @@ class FunctionBuilder:
         self.lines.append(f"  {instruction}{self._place}")
 
     @contextmanager
-    def at(self, place: Place | None) -> Iterator[None]:
+    def serving(self, place: Place | None) -> Iterator[None]:
         """Mark the instructions that are emitted inside as serving an op or a step."""
         outside, self._place = self._place, str(place or self._place)
         yield
         self._place = outside
 
     def at_tile(self, magic: int) -> AbstractContextManager[None]:
-        return self.at(TilePlace(self.kernel, magic))
+        return self.serving(TilePlace(self.kernel, magic))
 
     def register(self, instruction: str) -> str:
         """Emit an instruction, and return the name of its result."""

@@ -107,7 +107,7 @@ def line_of(trace: Trace, compile: int, step: int) -> SourceLine | None:
     """Return the user's line that a step is charged to."""
     if step not in (known := _lines_by_step(trace, compile)):
         span = libraries.users_span(trace, Moment(compile, step))
-        known[step] = span and (span.file, span.line)
+        known[step] = (span.file, span.line) if span else None
     return known[step]
 
 

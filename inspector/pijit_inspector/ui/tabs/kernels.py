@@ -1,8 +1,8 @@
 """The CPU's kernels: how well each ran, and its instructions beside the lines that they serve."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import cycle
-from typing import NamedTuple
 
 from pijit.trace.events import Line
 from pijit_inspector.queries.model import cpu_facts, cpu_kernels, stages
@@ -30,7 +30,8 @@ _CELLS = {"Vectors": 13, "Code": 13, "Threads": 10, "Limit": 0}
 """The facts that a kernel's row has, with their widths."""
 
 
-class _Facts(NamedTuple):
+@dataclass(frozen=True)
+class _Facts:
     """Draws a kernel's facts, with their topics in a column."""
 
     kernel: Kernel
