@@ -25,7 +25,7 @@ RETURNED_ELEMENT = 0.6
 LOOP_ENTRY = 120_000
 """Entering a loop from a running frame, and giving the frame its variables back."""
 BREAK = 5_000
-HOST_OP = 2_500
-"""What a host op takes more than in plain Python."""
+HOST_OP = 9_000
+"""What a host op with no routine takes more than in plain Python."""
 PACKED_ITEM = 40
 """For each item of a list, each time that a graph which indexes it is entered."""
