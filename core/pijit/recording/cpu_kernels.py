@@ -37,6 +37,7 @@ _IN_ORDER = {
 }
 _BY_NUMPY = "NumPy runs it, and pijit makes no code for it"
 _ROUTINE = "It calls ready-made machine code, with no Python in between. That code is not listed"
+_TAKES_PARTS = "it must shuffle the real and imaginary parts of complex numbers"
 _GATHERS = "it reads at computed indices, element by element"
 
 
@@ -60,7 +61,7 @@ def timed_parts(
             yield step
 
 
-def _on_vectors(program: TileProgram) -> tuple[str, list[str]]:
+def _on_vectors(program: TileProgram, is_complex: bool) -> tuple[str, list[str]]:
     """Return why a kernel would have no vectors, and what slows those that it has."""
     if program.ops[0].opcode in ORDERED:
         return _IN_ORDER[program.ops[0].opcode], []
@@ -79,7 +80,8 @@ def _on_vectors(program: TileProgram) -> tuple[str, list[str]]:
             and (stride := window.raw.strides[axis]) not in (0, 1, -1)
         ):
             apart = f"{abs(stride):,} apart" if isinstance(stride, int) else "apart"
-            notes.append(f"it takes elements that lie {apart} in memory, not side by side")
+            gaps = f"it takes elements that lie {apart} in memory, not side by side"
+            notes.append(_TAKES_PARTS if is_complex and stride == 2 else gaps)
         elif op.opcode == ops.GATHER.name and any(axis in x.axes for x in op.operands[1:]):
             notes.append(_GATHERS)
         elif op.is_reduction and op.axis == axis and op.method == summation.SEQUENTIAL:
@@ -174,7 +176,8 @@ class CpuCode:
         if kernel.core is CoreKind.HOST:
             return CpuKernel("host op", *head, [], _BY_NUMPY, _BY_NUMPY, [kernel.why_on_host])
         code = self._functions(number) + self._assembly.of_control([number], self._steps_of)
-        why_scalar, notes = _on_vectors(program)
+        is_complex = any(x.root.type.dtype.kind == "c" for node in nodes for x in node.inputs)
+        why_scalar, notes = _on_vectors(program, is_complex)
         return CpuKernel("kernel", *head, code, why_scalar, _why_one_task(kernel, program), notes)
 
     def _loop(self, loop: control.Loop) -> CpuKernel:

@@ -57,7 +57,8 @@ def _time(kernel: Kernel) -> Fact:
         f"{_percent(timing.share)} of the time of the graph's tasks: "
         f"{nanoseconds(timing.nanoseconds)} over all threads (measured)"
     )
-    if timing.load.runs > 1 and not run.tasks_cut:
+    # Each of a routine's sweeps counts as a run.
+    if timing.load.runs > 1 and not run.tasks_cut and kernel.record.kind != "routine":
         text += f", in {timing.load.runs:,} runs"
     if measured.is_first(kernel.trace, run):
         text += ". That was the graph's first call, which also pays for fresh memory"
@@ -95,6 +96,8 @@ def threads(kernel: Kernel) -> Fact:
         return Fact("Threads", "", "Not known, since none of its tasks was timed.")
     elif run.threads == 1:
         why = "pijit had only one thread. PIJIT_NUM_THREADS sets their number"
+    elif kernel.record.kind == "routine":
+        why = "one thread did it all. A routine is shared only if it has many rows and much work"
     elif timing.load.is_small:
         why = "it has too little work to repay waking another thread"
     elif timing.tasks <= timing.load.runs:
