@@ -125,7 +125,7 @@ def _limits(kernel: Kernel) -> Iterator[Fact]:
     share, nearer = max((reached.memory, "memory"), (reached.arithmetic, "arithmetic"))
     text = f"It reached {_percent(share)} of the {nearer} limit, the nearer of these two."
     if share > 1:
-        text += " Over 100% means that the model counts more work than the code does, or noise."
+        text += " It can pass 100% if its data are still in a cache, or the model counts too much."
     yield Fact("Limit", f"{_percent(share)} of {nearer} limit", text, share >= 0.5 or None)
     rate = reached.memory * load.most_bytes
     yield Fact(
