@@ -53,7 +53,7 @@ $(BIN)/pip:
 # pip would compile on one core, and the libraries' own tests too. As in pip, a failure is harmless.
 define install
 	$(BIN)/python -m pip install -q --no-compile -c constraints.txt -e '$(1)'
-	$(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib || true
+	$(BIN)/python -m compileall -qq -j 0 -x /tests/ $(VENV)/lib core inspector || true
 	touch $(2)
 endef
 

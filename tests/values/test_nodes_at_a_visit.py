@@ -53,12 +53,12 @@ HEAT = """
             größe = np.roll(u, 1, 0) - u
             u += rate * größe + np.std(u) / (step + 1)
         return u
-    result = spread(np.arange(1500.0).reshape(15, 100) % 7, 0.25, 45)
+    result = spread(np.arange(1500.0).reshape(25, 60) % 7, 0.25, 45)
 """
 
 
 def heat(trip):
-    u = np.arange(1500.0).reshape(15, 100) % 7
+    u = np.arange(1500.0).reshape(25, 60) % 7
     for step in range(trip):
         u += 0.25 * (np.roll(u, 1, 0) - u) + np.std(u) / (step + 1)
     return u

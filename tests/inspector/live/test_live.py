@@ -262,9 +262,9 @@ def test_a_trace_that_is_being_written_is_followed(tmp_path):
     double = pijit.jit(lambda x: x * 2, backend="numpy")
 
     async def journey(user):
-        assert (
-            "unfinished" in user.sees("title") and "No jitted function has run yet" in user.sees()
-        )
+        # It is growing already if the profile's first samples have come.
+        assert any(word in user.sees("title") for word in ("unfinished", "growing"))
+        assert "No jitted function has run yet" in user.sees()
         double(np.ones(3))
         await user.wait_for("1 compile", "title")
         await user.press("2 s s")
