@@ -52,6 +52,12 @@ def test_only_what_no_trip_changes_is_moved(function, left, backend):
     assert host_ops_in_loops(jitted) == left and not jitted.stats.fallbacks
 
 
+def test_a_long_loop_is_not_left_to_python_for_one():
+    points, jitted = np.tile(POINTS, (100, 1)), pijit.jit(distances)
+    np.testing.assert_allclose(jitted(points, COVARIANCE)[:40], distances(POINTS, COVARIANCE))
+    assert jitted.stats.graphs == 1 and host_ops_in_loops(jitted) == 0
+
+
 def test_one_that_fails_raises_only_if_the_loop_reaches_it():
     def solve_each(points, matrix, count):
         total = np.zeros(3)

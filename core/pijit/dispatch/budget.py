@@ -61,13 +61,17 @@ def compile_cost(captured: Capture) -> int:
     return costs.CAPTURE + (costs.GRAPH + costs.NODE * sum(1 for _ in graph.walk()) if graph else 0)
 
 
-def _saving(graph: Graph, unknown_size: int) -> int:
+def _saving(graph: Graph, unknown_size: int, is_repeated: bool = False) -> int:
     total, results = 0, graph.results() if any(x.op is ops.HOST for x in graph.nodes) else {}
+    own = {*graph.inputs, *graph.nodes} if results else set()
     for node in graph.nodes:
         if node.op is ops.HOST:
-            total += _ROUTINE if routine_of_node(node, results) else -costs.HOST_OP
+            is_hoisted = is_repeated and own.isdisjoint(each.root for each in node.inputs)
+            is_quick = routine_of_node(node, results) or (is_hoisted and not node.symbols_defined)
+            total += _ROUTINE if is_quick else -costs.HOST_OP
         elif node.op in ops.LOOPS:
-            total += work.trips_of(node, _UNKNOWN_TRIPS) * _saving(node.regions[0], unknown_size)
+            trip = _saving(node.regions[0], unknown_size, is_repeated=True)
+            total += work.trips_of(node, _UNKNOWN_TRIPS) * trip
         elif node.regions:
             total += max(_saving(region, unknown_size) for region in node.regions)
         else:
