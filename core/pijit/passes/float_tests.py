@@ -249,7 +249,8 @@ class _Inserter:
                 self._of_complex_arrays.add(key)
         if node.id in self._last_before_a_check:
             for group, test in self._waiting.items():
-                self._check(self._stored(test) if group in self._of_complex_arrays else test)
+                is_stored = group in self._of_complex_arrays
+                self._check(self._stored(test) if is_stored else test, test.origin)
             self._waiting.clear()
             self._of_complex_arrays.clear()
         return node
@@ -269,10 +270,11 @@ class _Inserter:
         written = emit(ops.WRITE, home, test, type=test.type)
         return self._make.op("ne", emit(ops.REINTERPRET, written, dtype=np.dtype(np.uint8)), 0)
 
-    def _check(self, test: Node) -> None:
+    def _check(self, test: Node, origin: int) -> None:
+        """Add a check, with the origin of an op that it tests."""
         is_fine = self._make.op("not", self._make.anywhere(test))
         check = self.rewriter.make(ops.CHECK, (is_fine,), {"that": NO_ERROR}, NOTHING)
-        self.rewriter.keep(replace(check, origin=test.origin))
+        self.rewriter.keep(replace(check, origin=origin))
 
 
 def _ends_a_run(node: Node) -> bool:
