@@ -398,3 +398,20 @@ def test_a_loop_that_comes_again_is_entered_at_its_first_trip_if_that_fits(
     """
     loop = next(each for each in check_monitored(source).regions if each.is_loop)
     assert (loop.compiled_runs, loop.count) == (30, plain_trips)
+
+
+@pytest.mark.parametrize("every", [299, 100])
+def test_an_arm_that_seldom_exits_is_not_compiled(every, monkeypatch):
+    make_compiling_free(monkeypatch)
+    watcher = check_monitored(f"""
+    x = np.ones(5)
+    for i in range(300):
+        x = x * 0.5 + i
+        if i % {every} == {every - 1}:
+            print(x[0])
+            print(x.sum())
+            print(x.max())
+    """)
+    (loop,) = watcher.promoter._loops.values()
+    assert loop.compiler.stats.compiles == 1
+    assert loop.compiler.stats.exits == 300 // every

@@ -12,8 +12,8 @@ from pijit.auto.regions import Region
 
 _MARGIN = 1.5
 """A saving must be this many times its cost, since both are rough."""
-_PARTS = 0.85
-"""A near tie goes to the whole. Otherwise it may be chosen later, and both would be paid for."""
+_FOR_EACH_PART, _LEAST_FOR_PARTS = 0.05, 0.85
+"""A near tie with several parts goes to the whole, which might otherwise follow them."""
 _LEAST_SHARE = 0.15
 """Of a region's time. A smaller saving may as well be a loss."""
 _TRUST_WITHOUT_ARRAYS = 0.05
@@ -206,8 +206,9 @@ class Plan:
         for region in self._order:
             below = {x: None for part in self._parts[region] for x in best.get(part.region, ())}
             replaced = set(self.below(region)) if below else set()
-            rivals = (each for each in below if each in replaced)
-            if gains[region] > sum(gains[x] * (1 if x.compiled_runs else _PARTS) for x in rivals):
+            rivals = [each for each in below if each in replaced]
+            share = max(1 - _FOR_EACH_PART * (len(rivals) - 1), _LEAST_FOR_PARTS) if rivals else 1
+            if gains[region] > sum(gains[x] * (1 if x.compiled_runs else share) for x in rivals):
                 below = {each: None for each in below if each not in replaced} | {region: None}
             best[region] = below
         inner = {part.region for parts in self._parts.values() for part in parts}

@@ -224,6 +224,8 @@ class Dispatcher:
                             outcome = resumer.take(handovers.pop(), at, state)
                         elif entry is None and isinstance(result, BaseException):
                             break
+                        elif result is NOT_NOW and resumer and resumer.is_in_arm(at):
+                            outcome = resumer.run_plain(at, state, 0)
                         elif entry is None and result is not None and cache.code.has_loops:
                             resumer = resumer or self._resumer(cache, function, args, kwargs, call)
                             outcome = resumer.run_stretch(at, state, result is _LOSING)

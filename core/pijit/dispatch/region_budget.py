@@ -1,10 +1,12 @@
 """Checks the plan for a script's region against what capture finds, and bounds its compiles."""
 
+from collections import Counter
+
 from pijit.auto import costs
 from pijit.auto.monitor import Monitor
 from pijit.auto.regions import Region
 from pijit.backends.protocol import Backend
-from pijit.capture.frame import Capture
+from pijit.capture.frame import ENTRY, Capture
 from pijit.capture.model.breaks import GraphBreak, Reason
 from pijit.dispatch import budget
 from pijit.dispatch.budget import Budget, Declined
@@ -13,6 +15,7 @@ from pijit.dispatch.haste import Haste
 from pijit.ir.graph import Graph
 
 _SHARE_FOR_CAPTURE, _FREE_STEPS = 0.2, 5000
+_ARRIVALS_AFTER_AN_EXIT = 50
 
 
 class RegionBudget(Budget):
@@ -22,6 +25,7 @@ class RegionBudget(Budget):
         super().__init__()
         self._monitor, self._region = monitor, region
         self.haste, self._has_breaks = Haste(), False
+        self._arrivals = Counter[ResumePoint]()
         self.coming_trips = 0
         """For a loop, the most trips that are left."""
 
@@ -55,7 +59,16 @@ class RegionBudget(Budget):
         region = self._region
         if region.allowance is not None and not region.compiled_runs:
             self.most_steps = int(_SHARE_FOR_CAPTURE * region.allowance / costs.STEP) + _FREE_STEPS
+        if region.compiled_runs and not self._has_breaks and not self._is_frequent(point):
+            return False
         return not region.refusal and super().allows(point, region.compiled_runs)
+
+    def _is_frequent(self, point: ResumePoint) -> bool:
+        """Count an arrival. An arm that exits, as to plot the last step, may never come again."""
+        if point.index == ENTRY or point.is_loop_head or point.entries:
+            return True
+        self._arrivals[point] += 1
+        return self._arrivals[point] >= _ARRIVALS_AFTER_AN_EXIT
 
     def note_long_capture(self) -> None:
         region = self._region
