@@ -404,13 +404,14 @@ def test_a_loop_that_comes_again_is_entered_at_its_first_trip_if_that_fits(
 def test_an_arm_that_seldom_exits_is_not_compiled(every, monkeypatch):
     make_compiling_free(monkeypatch)
     watcher = check_monitored(f"""
-    x = np.ones(5)
-    for i in range(300):
-        x = x * 0.5 + i
-        if i % {every} == {every - 1}:
-            print(x[0])
-            print(x.sum())
-            print(x.max())
+    def main(x):
+        for i in range(300):
+            x = x * 0.5 + i
+            if i % {every} == {every - 1}:
+                print(x[0])
+                print(x.sum())
+                print(x.max())
+    main(np.ones(5))
     """)
     (loop,) = watcher.promoter._loops.values()
     assert loop.compiler.stats.compiles == 1

@@ -67,6 +67,8 @@ class RegionBudget(Budget):
         """Count an arrival. An arm that exits, as to plot the last step, may never come again."""
         if point.index == ENTRY or point.is_loop_head or point.entries:
             return True
+        if not point.code.decoded.slots:  # Plain Python could not pause at the loop's head.
+            return True
         self._arrivals[point] += 1
         return self._arrivals[point] >= _ARRIVALS_AFTER_AN_EXIT
 
