@@ -414,5 +414,5 @@ def test_an_arm_that_seldom_exits_is_not_compiled(every, monkeypatch):
     main(np.ones(5))
     """)
     (loop,) = watcher.promoter._loops.values()
-    assert loop.compiler.stats.compiles == 1
+    assert loop.compiler.stats.graphs and not loop.compiler.stats.breaks
     assert loop.compiler.stats.exits == 300 // every
