@@ -417,3 +417,19 @@ def test_an_arm_that_seldom_exits_is_not_compiled(every, monkeypatch):
     (loop,) = watcher.promoter._loops.values()
     assert loop.compiler.stats.graphs and not loop.compiler.stats.breaks
     assert loop.compiler.stats.exits == 300 // every
+
+
+def test_a_loop_with_no_local_variables_is_handed_back_after_a_plain_arm(monkeypatch):
+    make_compiling_free(monkeypatch)
+    watcher = check_monitored("""
+    x = np.ones(5)
+    for i in range(300):
+        x = x * 0.5 + i
+        if i % 100 == 99:
+            print(x[0])
+            print(x.sum())
+    """)
+    (loop,) = watcher.promoter._loops.values()
+    assert not loop.code.co_nlocals
+    assert loop.compiler.stats.exits == 3  # Each time, the loop went on compiled.
+    assert all(each.capture.stop is None for each in loop.compiler.entries)  # No arm was compiled.

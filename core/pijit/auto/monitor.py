@@ -29,7 +29,7 @@ _BETWEEN_ESTIMATES = 300_000
 """For each node of a region's syntax, which takes a microsecond or two to read."""
 _ESTIMATE_GROWTH = 8
 _RUNS_TO_COMPARE = 16
-_PROMOTER = "pijit.dispatch.promoting"
+_PROMOTER = "pijit.dispatch.regions.promoting"
 _SHORT_RUN, _RUNS_TO_GIVE_UP = 3_000, 20_000
 """A region that is this quick, and has run this often in vain, is no longer worth counting."""
 _WORK_TO_GIVE_UP = 1_000_000_000

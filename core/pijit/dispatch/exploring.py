@@ -29,7 +29,7 @@ from pijit.dispatch import observer, stack
 from pijit.dispatch.cache import FrameState
 from pijit.dispatch.dispatcher import Dispatcher
 from pijit.dispatch.floats.spoiling import keeps_values
-from pijit.dispatch.promoting import chosen_options, outline_of, positional, state_at_head
+from pijit.dispatch.regions.promoting import chosen_options, outline_of, positional, state_at_head
 from pijit.dispatch.true_copies import NoTrueCopy, TrueCopies
 
 REASON = "not-run"

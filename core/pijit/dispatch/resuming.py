@@ -140,7 +140,7 @@ class Resumer:
     def _run_to_pause(self, at: int, state: list[Any], trips: int) -> Resumption | Returned:
         self._note_fallback()
         code, function = self._code, self.function
-        if code.decoded.slots and code.has_loops:
+        if code.has_loops:
             code = assembled(code.with_pauses, at)
         on_pause = self._pause.hold_signals
         if at == ENTRY:

@@ -27,7 +27,7 @@ from pijit.dispatch.debugging import BREAKPOINTS
 from pijit.dispatch.dispatcher import Dispatcher
 from pijit.dispatch.observer import ObservedCall
 from pijit.dispatch.options import Stats
-from pijit.dispatch.promoting import RegionPromoter
+from pijit.dispatch.regions.promoting import RegionPromoter
 from pijit.utils.codes import nested_codes
 from pijit.utils.origins import is_users_file
 

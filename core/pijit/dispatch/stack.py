@@ -24,7 +24,7 @@ _HIDDEN_MODULES = (
     "pijit.dispatch.compiler",
     "pijit.dispatch.exits",
     "pijit.dispatch.nesting",
-    "pijit.dispatch.promoting",
+    "pijit.dispatch.regions.promoting",
     "pijit.dispatch.resuming",
     "pijit.dispatch.root",
     "pijit.auto.adopting",

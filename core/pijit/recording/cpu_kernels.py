@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pijit.backends.protocol import Lowering
+from pijit.fusion import axes as axis_maps
 from pijit.fusion.kernels import FusedKernel
 from pijit.ir import ops, summation
 from pijit.ir.graph import NO_ORIGIN, OpKind
@@ -95,9 +96,15 @@ def _why_one_task(kernel: FusedKernel, program: TileProgram) -> str:
         return _IN_ORDER[program.ops[0].opcode]
     if program.tasks != 1:
         return ""
-    if kernel.extents and not kernel.grid:
-        return "its result needs all of its elements together, so it is one task"
-    return "it is too small to cut into tasks"
+    if kernel.grid or not kernel.extents:
+        return "it is too small to cut into tasks"
+    reductions = [each for each in kernel.members if each.along is not None]
+    total = next((each for each in reductions if not axis_maps.used(each.axes)), None)
+    if total is None:
+        return "each of its axes is one that some op needs whole, so it is one task"
+    why = f"its {total.node.op.name} to one number needs all the elements, so it is one task"
+    others = (each for each in kernel.members if each.node.op.kind is OpKind.ELEMENTWISE)
+    return f"{why}, with the ops that are fused with that" if any(others) else why
 
 
 def _why_trips_stay_apart(loop: control.Loop) -> str:

@@ -90,6 +90,29 @@ def test_each_kernel_says_why_it_lacks_vectors_or_threads(trace):
     assert facts_at(trace, "* 3")["Threads"].startswith("No: ")
 
 
+@pytest.mark.parametrize(
+    ("also", "why"),
+    [
+        ("None", "No: it is too small"),
+        ("w.max()", "No: its reduce_max to one number needs all the elements, so it is one task, "),
+    ],
+)
+def test_a_softmax_is_one_task_for_its_size_or_for_a_total_that_follows(tmp_path, also, why):
+    source = f"""
+    import numpy as np
+    def softmax(x):
+        e = np.exp(x - x.max(1, keepdims=True))
+        w = e / e.sum(1, keepdims=True)
+        return w, {also}
+    """
+    path, scope = write(tmp_path / "softmax.py", source), {}
+    exec(compile(path.read_text(), str(path), "exec"), scope)
+    with pijit.record(out := path.with_suffix(".pijit")):
+        pijit.jit(scope["softmax"])(scope["np"].ones((32, 32)))
+    with Trace(out) as trace:
+        assert facts_at(trace, "np.exp")["Threads"].startswith(why)
+
+
 def test_the_work_is_counted_from_the_calls_own_sizes(trace):
     fused, halves, loop = (kernel_at(trace, x).timing.load for x in ("sqrt", "* 3", "/ 7"))
     assert (fused.runs, fused.bytes, fused.operations) == (1, 2 * 800_000, 5 * 100_000)

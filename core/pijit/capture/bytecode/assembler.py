@@ -77,7 +77,8 @@ class _Assembly:
 
     def unpack_state(self, size: int) -> None:
         """Leave the whole state on the stack, with the first slot at the bottom."""
-        code, cell = self.decoded.code, len(self.decoded.slots)
+        code = self.decoded.code
+        cell = max(len(self.decoded.slots), code.co_nlocals)  # Pausing may have added a local.
         self.add(RawInstruction("COPY_FREE_VARS", len(code.co_freevars) + 1))
         for name in code.co_cellvars:
             self.add(RawInstruction("MAKE_CELL", self.decoded.slots.index(name)))

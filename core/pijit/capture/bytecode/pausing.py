@@ -29,7 +29,7 @@ class Paused:
 
     def __init__(self, values: list[Any], place: tuple[int, int]) -> None:
         self.index, slots = place
-        self.slots, self.stack = values[:slots], values[: slots - 1 : -1]
+        self.slots, self.stack = values[:slots], values[slots:][::-1]
         values.clear()
 
 
@@ -107,6 +107,8 @@ def with_pauses(decoded: Decoded, start: int) -> Decoded:
     concrete = ConcreteBytecode.from_code(code)
     items, labels = read_items(concrete, code)
     heads, depths = _heads(decoded, start), _depths(items)
+    if not decoded.slots:  # A pause reads the stack through the first one.
+        concrete.varnames.append(".pause")
     for index, instr in enumerate(decoded.instructions):
         if instr.resume_offset is None or (index not in heads and instr.op != "get_iter"):
             continue

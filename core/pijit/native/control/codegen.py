@@ -126,8 +126,9 @@ class ControlProgram:
         self.slots = SlotVariables(self.code, registers, fixed)
         self.services = RuntimeCalls(self.code, self.layout)
         self.journals = Journals(self._tracking, self.undone, self.slots, self.services)
-        self.launcher = Launcher(self.layout, self.slots, self.services, self.journals, on_kernel)
-        self.launcher.is_hasty = is_hasty
+        self.launcher = Launcher(
+            self.layout, self.slots, self.services, self.journals, on_kernel, is_hasty
+        )
         self.draws = draws.DrawWriter(self.code, self.slots.address, self.services.call_with_gil)
         self.draws_in_python = 0
         self.loop_notes: dict[int, str] = {}

@@ -53,7 +53,7 @@ def _plain_call(name: str) -> str:
 
 
 class Launcher:
-    """The emitter of launches, which collects the kernels and task graphs that they need."""
+    """The emitter of launches, which writes the kernels and task graphs that they need."""
 
     def __init__(
         self,
@@ -62,16 +62,14 @@ class Launcher:
         services: RuntimeCalls,
         journals: Journals,
         on_kernel: OnKernel,
+        is_hasty: bool,
     ) -> None:
-        self.journals, self._on_kernel = journals, on_kernel
+        self.journals, self._on_kernel, self._is_hasty = journals, on_kernel, is_hasty
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernel_names: dict[int, set[str]] = {}
-        self.kernels: dict[str, NativeKernel] = {}
-        """By name. They are a module of their own, which sees no passes."""
         self.may_inline = False
         """Whether the code that is being emitted is in a tight loop."""
-        self.is_hasty = False
         self.graphs: list[TaskGraph] = []
         self.routines = routines.RoutineWriter(self.code.definitions)
 
@@ -113,7 +111,7 @@ class Launcher:
         for operation, own in zip(part.operations, works, strict=True):
             if depth and operation.program.tasks == 1:
                 may_inline = self.may_inline and len(works) <= MAX_INLINED
-                if may_inline and is_worth_inlining(operation, self.is_hasty):
+                if may_inline and is_worth_inlining(operation, self._is_hasty):
                     self._run_inline(operation, indices)
                 else:
                     self._call(operation, indices)
@@ -128,7 +126,7 @@ class Launcher:
         program = operation.program
         if id(program) not in self.names:
             name = self.names[id(program)] = f"kernel{len(self.names)}"
-            kernel = self.kernels[name] = generate_kernel(program)
+            kernel = generate_kernel(program)
             self._on_kernel(name, kernel)
             self.code.define(name, f"declare void @{name}(ptr, i64, ptr) nounwind")
             self.layout.scratch_size = max(self.layout.scratch_size, kernel.scratch_size)

@@ -55,7 +55,7 @@ _OWN_FILES = {
     ("auto/planner.py", "auto/estimates.py", "auto/outlining.py"): Role.COMPILER,
 }
 _ADDED_CALLS = tuple(
-    _PIJIT + x for x in ("auto/", "dispatch/promoting.py", "dispatch/exploring.py")
+    _PIJIT + x for x in ("auto/", "dispatch/regions/promoting.py", "dispatch/exploring.py")
 )
 """What ``python -m pijit`` has the user's code call. It may run that code in its caller's place."""
 _OWN_FUNCTIONS = {

@@ -27,7 +27,7 @@ from pijit.capture.bytecode.instructions import NULL, Position
 from pijit.capture.bytecode.statements import starts
 from pijit.checkpoints.scopes import Scope
 from pijit.checkpoints.sources import Block, Source, place_of
-from pijit.dispatch.promoting import PromotedFunction
+from pijit.dispatch.regions.promoting import PromotedFunction
 from pijit.dispatch.resuming import Resumer
 from pijit.recording.values.slots import names_of, read_slots
 from pijit.utils.origins import runs_statements

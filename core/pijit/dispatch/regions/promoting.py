@@ -26,7 +26,7 @@ from pijit.dispatch.cache import CodeCache, FrameState
 from pijit.dispatch.compiler import Compiler
 from pijit.dispatch.dispatcher import NOT_NOW, Dispatcher, why_plain
 from pijit.dispatch.options import Options
-from pijit.dispatch.region_budget import RegionBudget
+from pijit.dispatch.regions.budget import RegionBudget
 from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 
 

@@ -11,7 +11,7 @@ from pijit.capture.model.breaks import GraphBreak, Reason
 from pijit.dispatch import budget
 from pijit.dispatch.budget import Budget, Declined
 from pijit.dispatch.cache import CacheEntry, ResumePoint
-from pijit.dispatch.haste import Haste
+from pijit.dispatch.regions.haste import Haste
 from pijit.ir.graph import Graph
 
 _SHARE_FOR_CAPTURE, _FREE_STEPS = 0.2, 5000
@@ -66,8 +66,6 @@ class RegionBudget(Budget):
     def _is_frequent(self, point: ResumePoint) -> bool:
         """Count an arrival. An arm that exits, as to plot the last step, may never come again."""
         if point.index == ENTRY or point.is_loop_head or point.entries:
-            return True
-        if not point.code.decoded.slots:  # Plain Python could not pause at the loop's head.
             return True
         self._arrivals[point] += 1
         return self._arrivals[point] >= _ARRIVALS_AFTER_AN_EXIT
