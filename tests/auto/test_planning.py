@@ -58,6 +58,13 @@ def test_a_callee_is_compiled_when_the_loop_around_it_has_to_break():
     assert compiled_regions(watcher) == ["step"]
 
 
+def test_a_shared_callee_counts_against_each_caller_only_for_that_ones_calls():
+    callers = "".join(f"def {name}(x):\n    return np.tanh(step(x))\n" for name in "fgh")
+    loop = "for i in range(2000):\n    x = h(g(f(x)))\n    print(i)"
+    watcher = run_monitored(f"{STEP}{callers}x = np.ones(50_000)\n{loop}")[1]
+    assert compiled_regions(watcher) == ["f", "g", "h"]
+
+
 NOTHING_TO_GAIN = {
     "Python objects": """
         def work(counts, i):

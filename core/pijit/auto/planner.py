@@ -13,7 +13,7 @@ from pijit.auto.regions import Region
 _MARGIN = 1.5
 """A saving must be this many times its cost, since both are rough."""
 _FOR_EACH_PART, _LEAST_FOR_PARTS = 0.05, 0.85
-"""A near tie with several parts goes to the whole, which might otherwise follow them."""
+"""A near tie with several parts goes to a whole with no break, which might otherwise follow them."""
 _LEAST_SHARE = 0.15
 """Of a region's time. A smaller saving may as well be a loss."""
 _TRUST_WITHOUT_ARRAYS = 0.05
@@ -199,17 +199,32 @@ class Plan:
         cost = 0 if region.compiled_runs else _MARGIN * self.cost(region)
         return runs * self.saving(region) - cost
 
+    def _shares(self, future: dict[Region, float]) -> dict[tuple[Region, Region], float]:
+        """Return, for each region and each of its parts, its share of the part's coming runs."""
+        runs = {(x, part.region): future[x] * part.runs for x in future for part in self._parts[x]}
+        totals = dict.fromkeys(future, 0.0)
+        for (_, part), count in runs.items():
+            totals[part] += count
+        return {pair: n / totals[pair[1]] if totals[pair[1]] else 1 for pair, n in runs.items()}
+
     def _best_regions(self) -> list[Region]:
         future = self._expected_runs()
         gains = {region: self._gain(region, future[region]) for region in self._order}
-        best: dict[Region, dict[Region, None]] = {}
+        shares = self._shares(future)
+        # For each region, the best choice in it, with the share of each one's runs that it makes.
+        best: dict[Region, dict[Region, float]] = {}
         for region in self._order:
-            below = {x: None for part in self._parts[region] for x in best.get(part.region, ())}
+            below: dict[Region, float] = {}
+            for part in self._parts[region]:
+                for each, share in best.get(part.region, {}).items():
+                    below[each] = min(below.get(each, 0) + share * shares[region, part.region], 1)
             replaced = set(self.below(region)) if below else set()
             rivals = [each for each in below if each in replaced]
-            share = max(1 - _FOR_EACH_PART * (len(rivals) - 1), _LEAST_FOR_PARTS) if rivals else 1
-            if gains[region] > sum(gains[x] * (1 if x.compiled_runs else share) for x in rivals):
-                below = {each: None for each in below if each not in replaced} | {region: None}
+            tie = max(1 - _FOR_EACH_PART * (len(rivals) - 1), _LEAST_FOR_PARTS)
+            tie = 1 if self.totals(region).breaks else tie
+            at_stake = (gains[x] * below[x] * (1 if x.compiled_runs else tie) for x in rivals)
+            if gains[region] > sum(at_stake):
+                below = {x: share for x, share in below.items() if x not in replaced} | {region: 1}
             best[region] = below
         inner = {part.region for parts in self._parts.values() for part in parts}
         roots = (x for x in self._order if x not in inner or self._stands_apart(x))

@@ -121,9 +121,9 @@ def _read_outside(t: Tracer, container: Container) -> v.Table | None:
         plan.refusal = "the function may test its numbers with `is`"
         return None
     was_read, plan.is_read = plan.is_read, True
-    if not was_read and container in t.tables.peeked:
-        raise Retrace  # Without the guards on single numbers.
     form = forms.of_items(list(real.values()) if container.cls is dict else real)
+    if form and not was_read and container in t.tables.peeked:
+        raise Retrace  # Without the guards on single numbers.
     if form and plan.is_written:
         form = forms.widened(form, plan.types) if forms.is_writable(form) else None
     if form is None or (table := t.tables.read(container, form, key)) is None:
