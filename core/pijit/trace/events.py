@@ -250,9 +250,35 @@ class Stage(Struct, frozen=True):
     previous: str = ""
     """For another compiler's pass, the stage that it started from."""
     changes: Int | None = None
-    """How many lines differ from that stage's."""
+    """How many lines differ from that stage's. A reader that gives ``ops`` writes only 0 or 1."""
     notation: str = ""
     """For a listing that is one string, which reader's parser links it, such as ``fx``."""
+    table: str = ""
+    """The blob of the text in which that parser looks up source lines, if the dump has one here."""
+    ops: Count | None = None
+    """How many operations that string holds."""
+    is_part: bool = False
+    """Whether it is only a part of its function: one loop, or the end of a log that is cut off."""
+    is_uncertain: bool = False
+    """Whether an earlier pass, which the log does not show whole, may have made its changes."""
+
+
+class Pass(Struct, frozen=True, array_like=True):
+    """One run of a pass in another compiler's log. It may be a stage of many compiles, or none."""
+
+    name: str
+    function: str | None
+    """None for a whole module."""
+    changed: bool | None
+    """None if the log cannot tell."""
+    title: str
+    """As the log spells it."""
+    ops: Count
+    """In all the functions, as each was last printed."""
+
+
+FUNCTION, BLOCK, RESULTS = "function", "block", "results"
+"""The kinds of line that have a node but are no operation."""
 
 
 class Line(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -273,6 +299,16 @@ class Line(Struct, frozen=True, array_like=True, omit_defaults=True):
     depth: Int = 0
     """How many regions, such as functions and loop bodies, enclose the line. A region's header is
     the line before its first, and its closing bracket counts as inside it."""
+    kind: str = ""
+    """``FUNCTION``, ``BLOCK`` or ``RESULTS``, if the node is no operation."""
+    targets: tuple[Int, ...] = ()
+    """The nodes of the blocks that control may go to from here."""
+    callers: tuple[Int, ...] = ()
+    """The locations of the calls through which it was inlined."""
+    reference: str = ""
+    """Its reference to the source, if that could not be looked up."""
+    is_inferred: bool = False
+    """Whether its ``steps`` were worked out, and not read from the dump."""
 
 
 class Kernel(Struct, frozen=True):

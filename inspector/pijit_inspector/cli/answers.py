@@ -29,7 +29,8 @@ def profile(options: Namespace) -> int:
 
 
 def why(options: Namespace) -> int:
-    with opened(options.file, simulates=bool(options.position), searches=True) as trace:
+    simulates = bool(options.position)
+    with opened(options.file, simulates, searches=True, source=options.source) as trace:
         at = answers.position(trace, options.position) if options.position else None
         cut = warn_if_cut(trace) if at or options.json else {}
         if options.json and at:
@@ -42,7 +43,10 @@ def why(options: Namespace) -> int:
 
 
 def diff(options: Namespace) -> int:
-    with opened(options.file) as first, opened(options.other) as second:
+    with (
+        opened(options.file, source=options.source) as first,
+        opened(options.other, source=options.source) as second,
+    ):
         found = comparison.differences(first, second)
         unseen = comparison.not_compared(first, second)
         if options.ui:
@@ -77,7 +81,7 @@ def check(options: Namespace) -> int:
 def export(options: Namespace) -> int:
     name, kind = EXPORTS[options.format]
     module = importlib.import_module(f"pijit_inspector.exports.{name}")
-    with opened(options.file) as trace:
+    with opened(options.file, source=options.source) as trace:
         write_output(trace, module.lines(trace), options.out, kind)
         warn_if_cut(trace)
     return 0

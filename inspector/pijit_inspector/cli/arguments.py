@@ -42,6 +42,10 @@ class CommandParser(argparse.ArgumentParser):
         if has_json:
             self.add_flag("--json", "print one JSON document")
 
+    def add_source(self) -> None:
+        purpose = "a folder with the source files that another compiler's dump names"
+        self.add_argument("--source", metavar="DIR", help=purpose)
+
     def add_count(self, name: str, purpose: str) -> None:
         self.add_argument(name, metavar="N", type=_count, help=purpose)
 
@@ -142,7 +146,9 @@ def _add_showing(commands: "Commands") -> None:
     demo.add_web()
 
     purpose = "print the functions, breaks and recompiles of a trace"
-    _command(commands, "commands:summary", purpose, "run.pijit --json").add_file(has_json=True)
+    summary = _command(commands, "commands:summary", purpose, "run.pijit --json")
+    summary.add_file(has_json=True)
+    summary.add_source()
 
     dump = _command(
         commands,
@@ -154,6 +160,9 @@ def _add_showing(commands: "Commands") -> None:
     dump.add_file()
     dump.add_argument("--stage", required=True, help=f"{', '.join(STAGES)}, or any in the summary")
     dump.add_graph()
+    purpose = "print what changed since that stage (default: the one that the pass was given)"
+    dump.add_argument("--diff", metavar="STAGE", nargs="?", const="", help=purpose)
+    dump.add_source()
     dump.add_argument("--format", choices=("ssa", "json"), default="ssa", help="(default: ssa)")
     dump.add_argument("-o", dest="out", help="write to this file")
 
@@ -188,6 +197,8 @@ def _add_answers(commands: "Commands") -> None:
         "--format", choices=("perfetto", "dot", "html"), required=True, help=formats
     )
     export.add_argument("-o", dest="out", required=True, help="the file to write, or -")
+    for command in (why, diff, export):
+        command.add_source()
 
 
 def _add_values(commands: "Commands") -> None:
@@ -253,9 +264,10 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
     """Build the parser of every form but ``pijit-inspect FILE``, and that of each command."""
     parser = CommandParser(
         prog=PROGRAM,
-        usage=f"{PROGRAM} FILE [--web [--port N]]\n       {PROGRAM} COMMAND ...",
+        usage=f"{PROGRAM} FILE [--source DIR] [--web [--port N]]\n       {PROGRAM} COMMAND ...",
         description="A time-travel debugger for pijit. Given a FILE, it opens it: a trace, a "
-        "folder of them, a dump of PyPTO, torch.compile or MindSpore, or a Chrome trace. "
+        "folder of them, a dump of LLVM, MLIR, XLA, JAX, numba, ONNX, PyPTO, torch.compile or "
+        "MindSpore, a folder of numbered passes, or a Chrome trace; - is standard input. "
         "Without a terminal, it prints the summary.",
         examples=(
             "demo                         # look around a sample",
@@ -273,6 +285,7 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
         choices=("bash", "zsh", "fish"),
         help="print the tab completion for bash, zsh or fish",
     )
+    parser.add_source()
     parser.add_web()
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog=PROGRAM)
     for add in (_add_recording, _add_showing, _add_answers, _add_values, _add_replaying):
@@ -283,6 +296,7 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
 def _file_parser() -> CommandParser:
     parser = CommandParser(prog=PROGRAM, add_help=False)
     parser.add_argument("file", nargs="?")
+    parser.add_source()
     parser.add_web()
     parser.set_defaults(handler="commands:open_file")
     return parser

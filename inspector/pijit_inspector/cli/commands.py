@@ -11,21 +11,22 @@ from pijit_inspector.cli.writing import write_output
 from pijit_inspector.exports import kinds
 from pijit_inspector.queries.backend.dumps import dump_json, dump_lines
 from pijit_inspector.queries.diagnostics.summary import summary_json, summary_lines
+from pijit_inspector.queries.passes import changes
 from pijit_inspector.queries.store import privacy
 from pijit_inspector.queries.store.samples import sample
 
 
-def _open(path: str, show: Viewer) -> int:
+def _open(path: str, show: Viewer, source: str | None = None) -> int:
     if path.endswith(".py") and os.path.isfile(path) and not holds_trace(path):
         advice = f"to record it, run: pijit-inspect trace {shlex.quote(path)}"
         raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
-    with opened(path, simulates=False) as trace:
+    with opened(path, simulates=False, source=source) as trace:
         show(trace)
     return 0
 
 
 def open_file(options: Namespace) -> int:
-    return _open(options.file, viewer(options))
+    return _open(options.file, viewer(options), options.source)
 
 
 def demo(options: Namespace) -> int:
@@ -33,7 +34,9 @@ def demo(options: Namespace) -> int:
 
 
 def summary(options: Namespace) -> int:
-    with opened(options.file, simulates=options.json, searches=True) as trace:
+    with opened(
+        options.file, simulates=options.json, searches=True, source=options.source
+    ) as trace:
         if options.json:
             write_json(summary_json(trace))
         else:
@@ -42,8 +45,17 @@ def summary(options: Namespace) -> int:
 
 
 def dump(options: Namespace) -> int:
-    with opened(options.file) as trace:
+    with opened(options.file, source=options.source) as trace:
         has_values = privacy.holds_values(trace)
+        compared = trace, options.stage, options.diff, options.graph
+        if options.diff is not None:
+            is_json = options.format == "json"
+            lines = (
+                json_lines(changes.as_json(*compared)) if is_json else changes.text_lines(*compared)
+            )
+            write_output(trace, lines, options.out, kinds.STAGE_DIFF)
+            warn_if_cut(trace)
+            return 0
         if options.format == "json":
             document = dump_json(trace, options.stage, options.graph)
             if has_values:

@@ -8,7 +8,7 @@ from pijit_inspector.cli import arguments
 from pijit_inspector.cli.output import write_lines
 from pijit_inspector.queries.store.samples import samples
 
-_PATHS = ("file", "other", "out", "inputs")
+_PATHS = ("file", "other", "out", "inputs", "source")
 _PREFIX = "_shtab_pijit_inspect"
 _FILE_AS_FIRST_WORD = {
     "bash": f"{_PREFIX}_pos_0_COMPGEN=_shtab_compgen_files",

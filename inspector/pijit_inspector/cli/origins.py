@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Any
 
 from pijit_inspector.cli.output import tell, write_json, write_lines
-from pijit_inspector.cli.values import about_visit, at_line, cursor_at
+from pijit_inspector.cli.values import about_visit, at_line
+from pijit_inspector.queries.run.cursor import cursor_at
 from pijit_inspector.queries.run.describing import number_for_json
 from pijit_inspector.queries.run.origins import lines
 from pijit_inspector.queries.run.origins.steps import Operand, Origins, Step

@@ -21,11 +21,14 @@ def warn_if_cut(*traces: Trace) -> dict[str, bool]:
 
 @contextlib.contextmanager
 def opened(
-    path: str | os.PathLike[str], simulates: bool = True, searches: bool = False
+    path: str | os.PathLike[str],
+    simulates: bool = True,
+    searches: bool = False,
+    source: str | None = None,
 ) -> Iterator[Trace]:
     with contextlib.ExitStack() as stack:
         with on_terminal():
-            trace = stack.enter_context(opening.opened(path, simulates))
+            trace = stack.enter_context(opening.opened(path, simulates, source))
             if searches:
                 opening.search_suspects(trace)
         yield trace

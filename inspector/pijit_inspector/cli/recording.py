@@ -34,8 +34,8 @@ def _open_instead(options: Namespace) -> int:
     if any(given):
         tell(f"{options.file} is already a trace, so the options for recording are not used")
     if options.no_ui:
-        return commands.summary(Namespace(file=options.file, json=False))
-    return commands.open_file(options)
+        return commands.summary(Namespace(file=options.file, json=False, source=None))
+    return commands.open_file(Namespace(**vars(options), source=None))
 
 
 def _is_to_be_opened(path: str) -> bool:

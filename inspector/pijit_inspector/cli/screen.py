@@ -1,5 +1,6 @@
 """Puts an open trace before the user: in the terminal, in a browser, or as its summary."""
 
+import contextlib
 import gc
 import importlib.util
 import os
@@ -28,6 +29,12 @@ def has_terminal() -> bool:
     return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
+def _take_keyboard() -> None:
+    """Read keys from the terminal, now that the pipe on standard input has been read."""
+    with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
+        os.dup2(terminal.fileno(), 0)
+
+
 def _is_served() -> bool:
     """Return whether textual-serve started this process, to draw in a browser."""
     return os.environ.get("TEXTUAL_DRIVER", "").endswith(":WebDriver")
@@ -45,6 +52,8 @@ def show(
     trace: Trace, program: "Debuggee | None" = None, name: str = "", other: Trace | None = None
 ) -> None:
     """Run the inspector on the trace, or print its summary if there is no terminal."""
+    if trace.path in ("-", "/dev/stdin") and sys.stdout.isatty():
+        _take_keyboard()
     if _is_served():
         threading.Thread(target=_end_with_server, daemon=True).start()
     elif not has_terminal():

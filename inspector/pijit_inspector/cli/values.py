@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from pijit.trace.checkpoints import Visit
 from pijit_inspector.cli.output import tell, write_json, write_lines
 from pijit_inspector.cli.reading import opened
 from pijit_inspector.exports.arrays import save_arrays
@@ -14,7 +13,7 @@ from pijit_inspector.queries.arrays.history import Point
 from pijit_inspector.queries.diagnostics.why import position
 from pijit_inspector.queries.run import describing
 from pijit_inspector.queries.run import history as histories
-from pijit_inspector.queries.run.cursor import Cursor
+from pijit_inspector.queries.run.cursor import Cursor, cursor_at
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.timeline import Timeline, timeline_of
 from pijit_inspector.queries.store.progress_bar import on_terminal
@@ -30,13 +29,6 @@ def at_line(options: Namespace) -> Iterator[tuple[Trace, Timeline, int, int]]:
         timeline = timeline_of(trace)
         file, line = position(trace, options.position)
         yield trace, timeline, file, timeline.line_at(file, line)
-
-
-def cursor_at(timeline: Timeline, file: int, line: int, visit: int | None) -> Cursor:
-    """Return a cursor at a visit of a line, by default its last."""
-    cursor = Cursor(timeline)
-    cursor.seek_visit(Visit(file, line, timeline.visits_of(file, line) if visit is None else visit))
-    return cursor
 
 
 def about_visit(trace: Trace, cursor: Cursor) -> dict[str, Any]:

@@ -40,9 +40,10 @@ def listen(port: int) -> socket.socket:
 
 
 class _WebServer:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, source: str | None = None) -> None:
         self.path, self.secret = path, secrets.token_urlsafe(16)
-        command = shlex.join([sys.executable, "-P", "-m", "pijit_inspector", "--", path])
+        options = [] if source is None else [f"--source={source}"]
+        command = shlex.join([sys.executable, "-P", "-m", "pijit_inspector", *options, "--", path])
         self._server = Server(f"exec {command}")  # A shell reads this, and then makes way.
         self._sessions: set[asyncio.Task[web.WebSocketResponse]] = set()
 
@@ -99,6 +100,7 @@ async def _serve(listener: socket.socket, site: _WebServer) -> None:
 
 def serve(listener: socket.socket, trace: Trace) -> None:
     with listener:
-        if Path(trace.path).is_fifo() or trace.path.startswith(("/dev/stdin", "/dev/fd/")):
+        is_input = trace.path == "-" or trace.path.startswith(("/dev/stdin", "/dev/fd/"))
+        if is_input or Path(trace.path).is_fifo():
             raise UsageError(f"{trace.path}: --web reads it again for each page, so give a file")
-        asyncio.run(_serve(listener, _WebServer(trace.path)))
+        asyncio.run(_serve(listener, _WebServer(trace.path, trace.source_folder)))

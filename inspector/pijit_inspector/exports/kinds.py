@@ -41,12 +41,18 @@ JSON_DUMP = OutputKind(
     r'\{\n  "stage": ".*",\n(?:  "\w+": .*,\n)*  "graphs": \[\n    \{\n'
     r'      "graph": \w+,\n      "name": ".*",\n      "data": ',
 )
+STAGE_DIFF = OutputKind(
+    "a diff of two stages", r'# graph \d+: .*, .+ against .+\n|\{\n  "diff_of": '
+)
 OUTPUTS = OutputKind("an .npz of outputs", end=OUTPUTS_MARK.encode())
 ARRAY = OutputKind("a saved array", rf".NUMPY(?s:.*?)\}}{ARRAY_MARK} *\n")
 ARRAYS = OutputKind("an .npz of values", end=ARRAYS_MARK.encode())
 TEXT_PANE = OutputKind("a text pane", end=SAVED_MARK.encode())
 JSON_PANE = OutputKind("a JSON pane", r'\{\n  "saved_by": "pijit-inspect",\n')
-_KINDS = (REPORT, PERFETTO, DOT, TEXT_PANE, TEXT_DUMP, JSON_DUMP, JSON_PANE, OUTPUTS, ARRAY, ARRAYS)
+_KINDS = (
+    *(REPORT, PERFETTO, DOT, TEXT_PANE, TEXT_DUMP, JSON_DUMP, STAGE_DIFF, JSON_PANE),
+    *(OUTPUTS, ARRAY, ARRAYS),
+)
 
 
 def output_kind_of(path: str) -> OutputKind | None:

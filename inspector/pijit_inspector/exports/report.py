@@ -15,7 +15,6 @@ from pijit_inspector.queries.model import measured, stages
 from pijit_inspector.queries.model.schedule import Schedule, extent, schedule_of
 from pijit_inspector.queries.model.timetable import TaskBar
 from pijit_inspector.queries.store import privacy
-from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, source_line, source_lines
 from pijit_inspector.queries.store.wording import (
     MODEL_NOTE,
@@ -113,9 +112,9 @@ def _section(trace: Trace, compile: Compile) -> _CompileSection:
 
 def _sources(trace: Trace) -> Iterator[tuple[int, str, list[tuple[int, str]]]]:
     """Yield each named file's number and path, and the lines that the trace has of it."""
-    is_whole = trace.holds(Part.SOURCE_TEXT)
     for file in trace.captured_files():
         if file.path:
+            is_whole = trace.has_whole_text(file.id)
             numbered = enumerate(source_lines(trace, file.id), 1)
             yield file.id, file.path, [(n, text) for n, text in numbered if text or is_whole]
 

@@ -32,7 +32,12 @@ COUNTS = (
 )
 _FIXED_BY_FORMAT = (Part.BYTECODE, Part.CALLS, Part.COMPILES, Part.GUARDS, Part.BREAKS)
 """A format has these always or never, so their lack says nothing about the program."""
+_SAID_WITH_A_VOWEL = ("LLVM", "MLIR", "XLA", "ONNX")
 MOST_DAMAGE_NAMED, MOST_UNKNOWN_NAMED = 3, 5
+
+
+def _with_article(noun: str) -> str:
+    return f"an {noun}" if noun.startswith(_SAID_WITH_A_VOWEL) else f"a {noun}"
 
 
 class Dump:
@@ -49,6 +54,8 @@ class Dump:
         self.counts: dict[str, int | None] = dict.fromkeys(COUNTS)
         self.holds: set[Part] = set()
         self.units: list[CompileUnit] = []
+        self.passes: list[events.Pass] = []
+        """Those of a log, in its order. Without them, each stage with a diff counts as a pass."""
         self._damage: list[str] = []
         self._files: dict[str, int] = {}
         self._quotes: list[dict[int, str]] = []
@@ -116,7 +123,7 @@ class Dump:
             if part in self.holds:
                 continue
             if part in _FIXED_BY_FORMAT:
-                lacks[part.value] = f"The format of a {noun} keeps no {what}."
+                lacks[part.value] = f"The format of {_with_article(noun)} keeps no {what}."
             else:
                 lacks[part.value] = f"There are no {what} in this {noun}."
         return lacks
@@ -130,12 +137,13 @@ class Dump:
         calls = Counter[int]()
         for unit in self.units:
             unit.write(calls)
+        self.writer.extend(NO_OWNER, self.passes)
         for (path, file), quotes in zip(self._files.items(), self._quotes, strict=True):
             lines = (quotes.get(number, "") for number in range(1, max(quotes, default=0) + 1))
             self.writer.add(events.SourceFile(file, path, "".join(f"{line}\n" for line in lines)))
         origin = events.Origin(
             id=0,
-            title=f"a {noun}",
+            title=_with_article(noun),
             counts=self.counts,
             lacks=self._lacks(noun),
             notes=list(dict.fromkeys(self.notes)),

@@ -13,7 +13,7 @@ from pijit.utils.text import why_not_text
 from pijit_inspector.queries.store import progress
 from pijit_inspector.readers import workers
 from pijit_inspector.readers.building import Dump
-from pijit_inspector.readers.detecting import formats, kind_of
+from pijit_inspector.readers.detecting import formats, kind_of, log_kind
 from pijit_inspector.readers.io.archives import unpacked
 from pijit_inspector.readers.io.files import Contents, InputFile, Unreadable
 from pijit_inspector.readers.kinds import ARCHIVE, PRINTED, TRACE, DumpFormat, Found
@@ -37,7 +37,7 @@ def _by_kind(files: list[InputFile]) -> Found:
     found: Found = defaultdict(list)
     for file in files:
         try:
-            kind = kind_of(file)
+            kind = kind_of(file) or (log_kind(file) if len(files) == 1 else None)
         except OSError:
             if len(files) == 1:
                 raise
@@ -60,12 +60,21 @@ def _why_stub(file: InputFile) -> str:
     return "it is cut off at its start" if text else "it is empty"
 
 
-def _report_others(dump: Dump, found: Found, format: DumpFormat) -> None:
+def _taken(found: Found, format: DumpFormat) -> Found:
+    """Return the files that a format would read, which are none unless some are its own."""
+    taken: Found = defaultdict(list, {kind: found[kind] for kind in format.kinds})
+    if any(taken.values()) or not format.kinds:
+        chosen = {file.name for file in format.companions(found)}
+        for kind in found.keys() - format.kinds:
+            taken[kind] = [file for file in found[kind] if file.name in chosen]
+    return taken
+
+
+def _report_others(dump: Dump, found: Found, taken: Found, format: DumpFormat) -> None:
     """Note the files that this format does not read, as damaged or as passed over."""
+    read = {file.name for files in taken.values() for file in files}
     for kind, files in found.items():
-        if kind in format.kinds:
-            continue
-        for file in files:
+        for file in (each for each in files if each.name not in read):
             is_own = re.fullmatch(format.file_names, file.name.name.removesuffix(".gz"))
             if is_own and (why := _why_stub(file)):
                 dump.cut(file, why)
@@ -75,7 +84,7 @@ def _report_others(dump: Dump, found: Found, format: DumpFormat) -> None:
                 dump.unknown[f"{file.name.suffix[:12] or 'other'} file"] += 1
 
 
-def _read(source: str, contents: Contents, found: Found, out: Path) -> None:
+def _read(source: str, contents: Contents, found: Found, taken: Found, out: Path) -> None:
     writer, format, is_done = TraceWriter(out, {"source": source}), formats()[source], False
     was_collecting = gc.isenabled()
     gc.disable()  # Readers make millions of small objects, and no cycles worth the search.
@@ -84,9 +93,9 @@ def _read(source: str, contents: Contents, found: Found, out: Path) -> None:
         dump = Dump(writer)
         dump.cut(None, contents.damage)
         dump.unknown += contents.passed_over
-        _report_others(dump, found, format)
+        _report_others(dump, found, taken, format)
         module = importlib.import_module(f"{__package__}.formats.{source}.reader")
-        module.read(dump, {kind: found[kind] for kind in format.kinds})
+        module.read(dump, taken)
         dump.finish(format.noun)
         is_done = True
     finally:
@@ -122,7 +131,7 @@ def _why_unread(contents: Contents, found: Found, is_alone: bool) -> str:
         return f"it is a {PRINTED.name}; open those instead"
     if damage := contents.damage or (contents.files[0].damage if len(contents.files) == 1 else ""):
         return damage
-    *tools, last = (each.tool for each in formats().values())
+    *tools, last = (each.tool for each in formats().values() if each.kinds)
     verb = "is not a" if is_alone else "holds no"
     passed = ", ".join(f"{count:,} × {kind}" for kind, count in contents.passed_over.items())
     why = f"it {verb} pijit trace, nor a dump of {', '.join(tools)} or {last}"
@@ -148,11 +157,12 @@ def convert(contents: Contents, folder: Path, is_one_file: bool) -> Path:
             raise Unreadable(contents.damage)
         return _of_traces(traces, out, is_one_file)
     for source, format in formats().items():
-        if own := [file for kind in format.kinds for file in found[kind]]:
+        taken = _taken(found, format)
+        if own := [file for files in taken.values() for file in files]:
             total = sum(each.path.stat().st_size for each in own)
             advance = _byte_counter("Reading", total)
             for file in own:
                 file.progress = advance
-            _read(source, contents, found, out)
+            _read(source, contents, found, taken, out)
             return out
     raise Unreadable(_why_unread(contents, found, is_one_file and not is_archive))

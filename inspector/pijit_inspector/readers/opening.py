@@ -11,13 +11,14 @@ from pathlib import Path, PurePosixPath
 
 from pijit.errors import TraceError
 from pijit.trace import folders
-from pijit.trace.events import Line
 from pijit.trace.format import is_trace
 from pijit.utils.text import decode_text
-from pijit_inspector.queries.store.notations import TextListing, plain_lines
+from pijit_inspector.queries.store.notations import Notation
+from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 
 WORTH_KEEPING_SECONDS = 0.2
+STANDARD_INPUT = "-"
 _SNAPSHOT_STARTS = ("{", "# graph ", "graph '", 'graph "')
 
 
@@ -56,31 +57,27 @@ def is_dump(path: str) -> bool:
         return False
 
 
-def _parse_listing(listing: TextListing) -> list[Line]:
-    """Parse a stage's text with the format that knows its notation."""
-    from pijit_inspector.readers.detecting import formats
+def _notation(name: str) -> Notation:
+    from pijit_inspector.readers.detecting import notation
 
-    for format in formats().values():
-        if parse := format.notations.get(listing.notation):
-            return parse(listing)
-    return plain_lines(listing)
+    return notation(name)
 
 
 def _named(made: Path, name: str) -> Trace:
     """Open a converted trace under the name that the user gave."""
     try:
-        trace = Trace(made, _parse_listing)
+        trace = Trace(made, _notation)
     except TraceError as error:
         raise TraceError(str(error).replace(str(made), name)) from None
     trace.path = trace.reader.path = name
     return trace
 
 
-def _spooled(pipe: Path, folder: Path) -> Path:
+def _spooled(pipe: Path | int, folder: Path) -> Path:
     """Copy a pipe to a file, since a pipe can be read only once."""
     from pijit_inspector.readers.io.files import BLOCK_BYTES, MAX_STREAMED_BYTES, Unreadable
 
-    with open(pipe, "rb") as source, open(folder / "piped", "wb") as copy:
+    with open(pipe, "rb", closefd=pipe != 0) as source, open(folder / "piped", "wb") as copy:
         while block := source.read(BLOCK_BYTES):
             if copy.tell() + copy.write(block) > MAX_STREAMED_BYTES:
                 raise Unreadable(f"it is larger than the limit of {MAX_STREAMED_BYTES >> 30} GiB")
@@ -92,7 +89,9 @@ def _read(name: str, folder: Path) -> Trace:
     from pijit_inspector.readers import cache
     from pijit_inspector.readers.io.files import Contents, InputFile, Unreadable, contents_of
 
-    root = _spooled(Path(name), folder) if Path(name).is_fifo() else Path(name)
+    root = Path(name)
+    if name == STANDARD_INPUT or root.is_fifo():
+        root = _spooled(0 if name == STANDARD_INPUT else root, folder)
     if not root.is_dir() and not root.stat().st_size:
         raise Unreadable("the file is empty")
     if root.is_dir() and (traces := folders.traces_in(root)):
@@ -126,16 +125,21 @@ def _read(name: str, folder: Path) -> Trace:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Trace]:
+def opened(
+    path: str | os.PathLike[str], simulates: bool = True, source: str | None = None
+) -> Iterator[Trace]:
     """Open a trace, a snapshot or another tool's files for the length of the block.
 
-    ``simulates`` says to make all that a recording deferred, which may take seconds.
+    ``simulates`` says to make all that a recording deferred, which may take seconds. ``source``
+    is a folder in which to look for the source files that a dump names.
     """
     name = os.fspath(path)
+    if source is not None and not os.path.isdir(source):
+        raise TraceError(f"{source}: there is no such folder of source files")
     with contextlib.ExitStack() as stack:
         try:
-            if os.path.isfile(name) and is_trace(name):
-                trace = Trace(name, _parse_listing)
+            if name != STANDARD_INPUT and os.path.isfile(name) and is_trace(name):
+                trace = Trace(name, _notation)
             else:
                 import tempfile
 
@@ -149,6 +153,10 @@ def opened(path: str | os.PathLike[str], simulates: bool = True) -> Iterator[Tra
         except OSError as error:
             raise TraceError(f"{name}: {(error.strerror or str(error)).lower()}") from None
         stack.enter_context(trace)
+        if not trace.holds(Part.SOURCE_TEXT):
+            from pijit_inspector.readers import sources
+
+            sources.attach(trace, name, source)
         if simulates:
             finish_deferred(trace)
         yield trace

@@ -41,7 +41,7 @@ class AbsentView(View):
         for stop in met.values():
             yield from explanations.break_lines(self.trace, stop, with_source=False)
         if not met:
-            yield from map(plain, foreign.fate(self.trace, chosen))
+            yield from map(plain, foreign.fate_lines(self.trace, chosen))
 
     def draw(self) -> None:
         if self._has_source:

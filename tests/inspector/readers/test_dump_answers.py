@@ -39,7 +39,7 @@ def test_attributes_count_but_not_their_order_or_ids(tmp_path, capsys):
     first = graph("pad: (1, 2), mode: same", 5)
     assert not diff(tmp_path, capsys, first, graph("mode: same, pad: (1, 2)", 6))[0]
     (found,), _ = diff(tmp_path, capsys, first, graph("pad: (1, 3), mode: same", 5))
-    assert found[2].endswith("#pad: (1, 2)") and found[3].endswith("#pad: (1, 3)")
+    assert "pad: (1, 2)" in found[2] and "pad: (1, 3)" in found[3]
 
 
 def test_the_first_pass_that_differs_is_shown_and_later_ones_named(tmp_path, capsys):

@@ -25,7 +25,7 @@ from pijit_inspector.queries.model.stages import (
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.stage_shapes import stored_data, stored_replay
 from pijit_inspector.queries.store.trace import QueryError, Trace
-from pijit_inspector.queries.store.wording import MODEL_NOTE, ranges
+from pijit_inspector.queries.store.wording import MODEL_NOTE, abridged, ranges
 
 
 def _bytecode_json(trace: Trace, compile: int) -> Iterator[dict[str, Any]]:
@@ -90,6 +90,8 @@ def _measured_json(trace: Trace, record: Measurement) -> dict[str, Any]:
 
 
 def _nodes_json(trace: Trace, compile: int, name: str) -> dict[str, Any]:
+    ops = {x.node: x for x in listing(trace, compile, name) if x.op and not x.kind}
+
     def of(line: Line) -> dict[str, Any]:
         span = span_at(trace, Moment(compile, line.steps[0])) if line.steps else None
         return {
@@ -97,12 +99,13 @@ def _nodes_json(trace: Trace, compile: int, name: str) -> dict[str, Any]:
             "name": line.name,
             "op": line.op,
             "type": line.type or None,
-            "inputs": line.inputs,
+            "inputs": [each for each in line.inputs if each in ops],
             "file": span and trace.files[span.file].path,
             "line": span and span.line,
+            **({"inferred": True} if line.is_inferred else {}),
         }
 
-    return {"nodes": [of(line) for line in listing(trace, compile, name) if line.op]}
+    return {"nodes": [of(x) for x in listing(trace, compile, name) if x.op and not x.kind]}
 
 
 def _task_json(trace: Trace, task: Task) -> dict[str, Any]:
@@ -158,7 +161,7 @@ def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
         return chosen
     if stage == CPU_KERNELS and (owners := list(filter(trace.graph_of, compiles))):
         raise QueryError(f"{trace.path}: {cpu_kernels.why_none(trace, owners[0])}")
-    names = ", ".join(stage_names(trace) if graph is None else stages_of(trace, compiles[0]))
+    names = abridged(stage_names(trace) if graph is None else stages_of(trace, compiles[0]), 100)
     raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names or 'none'}")
 
 

@@ -10,6 +10,7 @@ from pijit_inspector.queries.model import bytecode, capture, findings, first_err
 from pijit_inspector.queries.model.calls import count_through, outcomes_of
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.exits import ExitSite, exit_sites
+from pijit_inspector.queries.passes.fate import Fate
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
 from pijit_inspector.queries.store.wording import abridged, counted, duration
@@ -34,6 +35,8 @@ class Answer(NamedTuple):
     """What it explains, as ``costs`` knows that."""
     first: first_errors.First | None = None
     """The first NaN, infinity or overflow, if it is about one."""
+    fate: Fate | None = None
+    """A source line's ops in another compiler, if it is about those."""
 
 
 def _seconds(trace: Trace, compiles: list[int]) -> float:

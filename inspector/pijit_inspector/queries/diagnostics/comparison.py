@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
-from pijit.trace.events import Graph
+from pijit.trace.events import Graph, Line, Stage
 from pijit_inspector.queries.diagnostics.facts import (
     ComparedFact,
     facts_of,
     last_graph,
-    operations,
     subjects,
 )
+from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.schedule import lasting, schedule_of
+from pijit_inspector.queries.passes import parting
+from pijit_inspector.queries.passes.parting import Side
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.aligning import aligned
 from pijit_inspector.queries.store.parts import Part
@@ -71,9 +73,9 @@ def _renamed(first: Trace, second: Trace) -> dict[str, str]:
     return dict(zip(come, gone, strict=True)) if len(gone) == len(come) else {}
 
 
-def _dumped_pairs(first: Trace, second: Trace) -> list[tuple[str, Graph, Graph]]:
-    """Pair up the graphs of two traces whose stages are in another compiler's form."""
-    if first.holds(Part.IR) or second.holds(Part.IR):
+def _graph_pairs(first: Trace, second: Trace) -> list[tuple[str, Graph, Graph]]:
+    """Pair up the graphs of two traces, if both are pijit's or neither is."""
+    if first.holds(Part.IR) != second.holds(Part.IR):
         return []
     others = dict(subjects(second, _renamed(first, second)))
     return [
@@ -85,28 +87,38 @@ def _dumped_pairs(first: Trace, second: Trace) -> list[tuple[str, Graph, Graph]]
     ]
 
 
-def _of_passes(
-    first: Trace, second: Trace, subject: str, old: Graph, new: Graph
+def _dumped_pairs(first: Trace, second: Trace) -> list[tuple[str, Graph, Graph]]:
+    return [] if first.holds(Part.IR) else _graph_pairs(first, second)
+
+
+def _of_stages(
+    section: str, subject: str, first: Side, old: Stage, second: Side, new: Stage
 ) -> Iterator[Difference]:
-    """Yield the changes in the first stage that differs, then the later ones' names."""
-    theirs, last = {each.name: each for each in new.stages}, last_graph(first, old.compile)
-    differing: list[str] = []
-    for stage in (each for each in old.stages if each.name in theirs and each.name != last):
-        if stage.listing == theirs[stage.name].listing:  # Stored by content.
-            continue
-        sides = (
-            operations(first, old.compile, stage.name),
-            operations(second, new.compile, stage.name),
-        )
-        if [x.text for x in sides[0]] != [x.text for x in sides[1]]:
-            if not differing:
-                for pair in _changed(*sides):
-                    yield Difference("passes", f"{subject}, first in {stage.name}", *pair)
-            differing.append(stage.name)
-    if later := differing[1:]:
-        yield Difference(
-            "passes", f"{subject}, later", None, ComparedFact(f"also differ: {abridged(later, 8)}")
-        )
+    def fact(line: Line | None, side: Side, stage: Stage) -> ComparedFact | None:
+        at = Moment(side.compile, line.steps[0] if line and line.steps else 0)
+        return ComparedFact(line.text.strip(), at, stage.name, line.node) if line else None
+
+    for left, right in parting.differing_ops(first, old, second, new):
+        yield Difference(section, subject, fact(left, first, old), fact(right, second, new))
+
+
+def _of_passes(first: Side, second: Side, subject: str) -> Iterator[Difference]:
+    """Yield the changes in the last graph and in the first that differs, and name the others."""
+    old, new = (last_graph(*each) for each in (first, second))
+    is_own = first.trace.holds(Part.IR)
+    if old and new and not is_own:
+        yield from _of_stages("graphs", subject, first, old, second, new)
+    found = [each for each in parting.partings(first, second) if each[:2] != (old, new)]
+    if not found or (is_own and found[0].name == "captured"):  # The programs differ, then.
+        return
+    start = found[0]
+    where = f"{subject}, first in {start.name}"
+    if start.only_in is not None:
+        where += f", which only the {('first', 'second')[start.only_in]} has"
+    yield from _of_stages("passes", where, first, start.old, second, start.new)
+    if (later := [each.name for each in found[1:]]) and not is_own:
+        also = ComparedFact(f"also differ: {abridged(later, 8)}")
+        yield Difference("passes", f"{subject}, later", None, also)
 
 
 def _of_times(
@@ -145,8 +157,11 @@ def differences(first: Trace, second: Trace) -> list[Difference]:
         if is_shared or section in ("calls", "breaks", "makespan"):
             pairs = _changed(old.get((section, subject), []), new.get((section, subject), []))
             found += [Difference(section, subject, *pair) for pair in pairs]
-    for each in progress.one_by_one("Comparing the stages", _dumped_pairs(first, second)):
-        found += [*_of_passes(first, second, *each), *_of_times(first, second, *each)]
+    pairs_of_graphs = _graph_pairs(first, second)
+    for subject, left, right in progress.one_by_one("Comparing the stages", pairs_of_graphs):
+        found += _of_passes(Side(first, left.compile), Side(second, right.compile), subject)
+        if not first.holds(Part.IR):
+            found += _of_times(first, second, subject, left, right)
     return sorted(found, key=lambda each: SECTIONS.index(each.section))
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pijit.trace.events import Compile, Graph, Span
+from pijit.trace.events import Compile, Graph, Span, Stage
 from pijit_inspector.queries.backend import memory
 from pijit_inspector.queries.model import capture, findings, stages
 from pijit_inspector.queries.model.calls import outcomes_of
@@ -23,6 +23,9 @@ _NAMED_PLACE = re.compile(r"\bline \d+|\b0x[0-9a-f]{6,}|\b\d{12,}\b")
 class ComparedFact(NamedTuple):
     text: str
     at: Moment | None = None
+    stage: str = ""
+    """For an op, the stage that has it, and its node there."""
+    node: int | None = None
 
 
 Facts = dict[tuple[str, str], list[ComparedFact]]
@@ -70,26 +73,14 @@ def _of_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, ComparedFact]]:
     yield "makespan", ComparedFact(f"{cycles}, {tasks} on {graph.device}{cut}")
 
 
-def last_graph(trace: Trace, compile: int) -> str:
-    """Return the name of the stage that stands for the optimized graph, or the captured."""
+def last_graph(trace: Trace, compile: int) -> Stage | None:
+    """Return the stage that stands for the optimized graph, or else for the captured."""
     found = (stages.stored_stage(trace, compile, role) for role in ("optimized", "captured"))
-    return next((each.name for each in found if each), "")
-
-
-def operations(trace: Trace, compile: int, stage: str) -> list[ComparedFact]:
-    """Return the operations of a stage whose lines describe their nodes."""
-    return [
-        ComparedFact(
-            (line.key or line.text).strip(), Moment(compile, line.steps[0] if line.steps else 0)
-        )
-        for line in stages.listing(trace, compile, stage)
-        if line.op
-    ]
+    return next(filter(None, found), None)
 
 
 def _of_dumped_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, ComparedFact]]:
     compile, schedule = graph.compile, schedule_of(trace, graph.id)
-    yield from (("graphs", x) for x in operations(trace, compile, last_graph(trace, compile)))
     for name, program in memory.hungriest(trace, compile).items():
         yield "memory", ComparedFact(f"{name} {memory.highest(program, name):,} bytes")
     if graph.seconds:  # Its slices time the compiler, and depend on what was cached.

@@ -1,28 +1,42 @@
 """What can be said of another tool's dump, from no more than it holds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from operator import itemgetter
 
-from pijit.trace.events import Compile, Graph, Line
+from pijit.trace.events import Compile, Graph, Pass, Span
 from pijit_inspector.queries.backend import slices
 from pijit_inspector.queries.diagnostics.causes import Answer
-from pijit_inspector.queries.model import findings, stages
+from pijit_inspector.queries.model import findings, stages, texts
 from pijit_inspector.queries.model.capture import Moment
+from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.model.schedule import extent, lasting, schedule_of
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.selection import NOWHERE, Selection
+from pijit_inspector.queries.passes import fate, runs
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import abridged, counted, duration
 
 MOST_NAMED = 8
-MOST_STAGES = 12
 NOT_LINKED = "The dump links no operation to this line."
+
+
+def _pipeline_line(trace: Trace, graph: Graph) -> str:
+    """Sum up a function, as in ``graph 0 · 57 → 62 operations · 31 of 80 stages change it``."""
+    last = stages.stored_stage(trace, graph.compile, "optimized")
+    if len(graph.stages) == 1 or last is None:
+        return f"graph {graph.id} · {counted(graph.operations, 'operation')}"
+    changed = sum(bool(each.changes) for each in graph.stages)
+    sizes = f"{graph.operations:,} → {counted(last.ops or 0, 'operation')}"
+    return f"graph {graph.id} · {sizes} · changed in {changed:,} of {len(graph.stages):,} stages"
 
 
 def compile_line(trace: Trace, compile: Compile) -> str:
     graph = trace.graph_of(compile.id)
     parts = [findings.ending(trace, compile)] if compile.stop else []
+    if graph and runs.is_log(trace):
+        return _pipeline_line(trace, graph)
     if graph and (graph.stages or graph.tasks):
         parts.append(f"graph {graph.id}")
         if graph.operations:
@@ -36,38 +50,43 @@ def compile_line(trace: Trace, compile: Compile) -> str:
     return " · ".join(parts) or "nothing more is known"
 
 
-def _ops_by_part(lines: Iterable[Line], steps: frozenset[int]) -> dict[str, Counter[str]]:
-    """Count the ops from those steps under each named heading, since parts may repeat ops."""
-    found: dict[str, Counter[str]] = defaultdict(Counter)
-    part = ""
-    for line in lines:
-        if not line.op:
-            part = line.name or part
-        elif not steps.isdisjoint(line.steps):
-            found[part][line.op] += 1
-    return found
+def fate_lines(trace: Trace, chosen: Selection) -> list[str]:
+    """Say what each stage made of the selected source lines."""
+    found = fate.of_locations(trace, chosen.compile, chosen.steps - {NOWHERE})
+    return fate.told(trace, chosen.compile, found) or [NOT_LINKED]
 
 
-def fate(trace: Trace, chosen: Selection) -> list[str]:
-    """List the ops of the selected source lines, in each stage in which they change."""
-    graph, steps = trace.graph_of(chosen.compile), chosen.steps - {NOWHERE}
-    if graph is None or not steps:
+def fates(trace: Trace, file: int, line: int) -> list[Answer]:
+    """Say what became of a line in each function of a log that has it, survivors first."""
+    compiles = texts.compiles_by_line(trace).get((file, line), [])
+    answers: list[tuple[bool, Answer]] = []
+    for compile in compiles[:MOST_NAMED]:
+        own = locations_of(trace, compile).on((file, line))
+        found = fate.of_locations(trace, compile, frozenset(own))
+        if lines := fate.told(trace, compile, found):
+            where = f" in {trace.title(compile)} (graph {compile})" if len(trace.graphs) > 1 else ""
+            at, spans = Moment(compile, own[0]), [Span(file, line, line)]
+            answer = Answer("fate", f"What became of it{where}?", lines, at, spans, [], fate=found)
+            answers.append((bool(found.end), answer))
+    listed = [answer for _, answer in sorted(answers, key=itemgetter(0))]
+    if rest := compiles[MOST_NAMED:]:
+        names = [abridged((f"{trace.title(x)} (graph {x})" for x in rest), MOST_NAMED)]
+        listed.append(Answer("fate", "Which other functions have it?", names, None, [], []))
+    return listed
+
+
+def why_unlinked(trace: Trace) -> list[str]:
+    """Say that no op has a line, and how the dump could have missed one."""
+    if not runs.is_log(trace):
         return [NOT_LINKED]
-    described: list[str] = []
-    latest: dict[str, Counter[str]] = {}
-    for stage in graph.stages:
-        if stage.name in ("tiled", "memory"):  # They only repeat parts of an earlier stage.
-            continue
-        parts = _ops_by_part(stages.listing(trace, chosen.compile, stage.name), steps)
-        for part, ops in parts.items():
-            if ops != latest.get(part):
-                listed = abridged((f"{op} ×{n}" if n > 1 else op for op, n in ops.items()), 8)
-                where = f"{stage.name}, in the {part}" if len(parts) > 1 else stage.name
-                described.append(f"{where}: {listed}")
-        latest |= parts
-    if (hidden := len(described) - MOST_STAGES) > 1:
-        described[MOST_STAGES - 1 : -1] = [f"({hidden:,} more changes)"]
-    return described or [NOT_LINKED]
+    lines = [NOT_LINKED, *trace.origin.notes]
+    firsts = (each.stages[0] for each in trace.graphs.values() if each.stages[0].ops)
+    passes = {each.name for each in trace.reader.items(Pass) if each.changed is None}
+    if names := abridged(dict.fromkeys(x.name for x in firsts if x.name in passes), 3):
+        lines.append(f"The dump lacks what {names} was given, so that may have removed its work.")
+    if any(x.notation == "llvm" and not x.table for g in trace.graphs.values() for x in g.stages):
+        lines.append("Only its whole modules name their source lines; the rest are inferred.")
+    return lines
 
 
 def slice_answers(trace: Trace, chosen: Selection) -> list[Answer]:

@@ -1,5 +1,6 @@
 """A whole trace on one page, as JSON and as text."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +9,15 @@ from pijit_inspector.queries.model import findings, first_errors
 from pijit_inspector.queries.model.calls import compiles_by_function, outcomes_of
 from pijit_inspector.queries.model.exits import exit_sites
 from pijit_inspector.queries.model.stages import stage_names
+from pijit_inspector.queries.model.texts import stored_stages
+from pijit_inspector.queries.passes import runs
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered, source_line
 from pijit_inspector.queries.store.wording import abridged, counted, duration
 
 NOTHING_JITTED = "Nothing was jitted: no jitted function was called, and no other was chosen."
 INCOMPLETE = "The recording has not finished, so its last calls may be missing."
-MOST_UNKNOWN = 8
+MOST_UNKNOWN, MOST_PIPELINES = 8, 40
 
 
 @remembered
@@ -54,7 +57,12 @@ def origin_lines(trace: Trace) -> list[str]:
     """Say what was found in the files that a trace was made from, and what was passed over."""
     unknown = sorted(trace.origin.unknown.items(), key=lambda each: -each[1])
     listed = abridged((f"{count:,} × {kind}" for kind, count in unknown), MOST_UNKNOWN)
-    return [*trace.origin.notes, f"Not shown: {listed}."] if unknown else trace.origin.notes
+    found = abridged(trace.found_sources.values(), MOST_UNKNOWN)
+    return [
+        *trace.origin.notes,
+        *([f"Not shown: {listed}."] if unknown else []),
+        *([f"Source read from {found}."] if found else []),
+    ]
 
 
 def _worker_json(trace: Trace, function: int) -> dict[str, str]:
@@ -131,6 +139,7 @@ def summary_json(trace: Trace) -> dict[str, Any]:
             for message, span in ((x.message, x.span) for x, _ in findings.unrolled_loops(trace))
         ],
         "stages": stage_names(trace),
+        "passes": runs.as_json(trace),
         "notes": [*filter(None, [incomplete(trace)]), *trace.origin.notes],
         "not_searched": gaps.of_trace(trace),
         "unknown": trace.origin.unknown,
@@ -176,6 +185,18 @@ def _function_lines(trace: Trace) -> Iterator[str]:
             yield from (f"    {note}" for note in compile.notes)
 
 
+def _pipeline_lines(trace: Trace) -> Iterator[str]:
+    """List a log's functions, each with the stages that are no idle pass."""
+    is_mixed = len({each.label for each in trace.compiles.values()}) > 1
+    for compile in list(trace.compiles.values())[:MOST_PIPELINES]:
+        where = f" ({compile.label})" if is_mixed else ""
+        yield f"{trace.title(compile.id)}{where} · {compile_line(trace, compile.id)}"
+        names = [each.name for each in stored_stages(trace, compile.id) if each.changes != 0]
+        yield from (f"  {x}" for x in textwrap.wrap(" ".join(names), 76, break_on_hyphens=False))
+    if (rest := len(trace.compiles) - MOST_PIPELINES) > 0:
+        yield f"and {rest:,} more, whose passes --json lists"
+
+
 def _break_lines(trace: Trace) -> Iterator[str]:
     for site in findings.break_sites(trace):
         met = counted(len(set(site.compiles)), "compile")
@@ -201,6 +222,11 @@ def summary_lines(trace: Trace) -> Iterator[str]:
         yield f"{trace.place(first.span)}: {first_errors.message(trace, first)}"
     if not trace.functions:
         yield NOTHING_JITTED
+        return
+    if runs.is_log(trace):
+        yield from filter(None, [runs.tally(trace)])
+        yield from ("", "Functions, with their stages other than idle passes")
+        yield from (f"  {line}" for line in _pipeline_lines(trace))
         return
     if trace.deferred:
         rest = f"{counted(len(trace.deferred), 'graph')} not yet simulated, as --json would do"

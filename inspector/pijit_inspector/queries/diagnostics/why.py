@@ -22,13 +22,15 @@ from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import breadcrumb
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.selection import Selection
+from pijit_inspector.queries.passes import fate, runs
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import QueryError, Trace, source_line, source_lines
-from pijit_inspector.queries.store.wording import clipped, counted, duration, nanoseconds
+from pijit_inspector.queries.store.wording import abridged, clipped, counted, duration, nanoseconds
 
 SCREEN_LINES, LINES_PER_FINDING = 23, 3
 LEAST_LISTED, MOST_LISTED = 3, 6
+MOST_FILES = 20
 WIDTH = 80
 
 
@@ -97,7 +99,7 @@ def _on_line(trace: Trace, file: int, line: int) -> list[Answer]:
 def _otherwise(trace: Trace, chosen: Selection) -> Answer:
     """Say what became of a selection about which there is no finding or decision."""
     if not trace.holds(Part.BYTECODE):
-        lines = foreign.fate(trace, chosen)
+        lines = foreign.fate_lines(trace, chosen)
     elif len(crumbs := breadcrumb(trace, chosen)) > 2:
         lines = [" › ".join(each.text for each in crumbs)]
     else:
@@ -139,11 +141,12 @@ def position(trace: Trace, text: str) -> tuple[int, int]:
     files = [each for each in files if each.path == match[1]] or files
     files = [each for each in trace.captured_files() if each in files] or files
     if len({each.path for each in files}) != 1:  # Workers may have had other texts of one file.
-        known = ", ".join(each.path for each in files or named) or "none"
+        known = abridged((each.path for each in files or named), MOST_FILES) or "none"
         problem = "could be in several files" if files else "is in no file of the trace, which has"
-        raise QueryError(f"{trace.path}: {text} {problem}: {known}")
+        advice = f". {' '.join(trace.origin.notes)}" if runs.is_log(trace) and not named else ""
+        raise QueryError(f"{trace.path}: {text} {problem}: {known}{advice}")
     count = len(source_lines(trace, files[0].id)) or line
-    if not line or (line > count and trace.holds(Part.SOURCE_TEXT)):
+    if not line or (line > count and trace.has_whole_text(files[0].id)):
         raise QueryError(
             f"{trace.path}: {files[0].path} has {counted(count, 'line')}, so no line {line}"
         )
@@ -166,6 +169,8 @@ def _of_function(trace: Trace, file: int, line: int) -> list[Answer]:
 
 def of_line(trace: Trace, file: int, line: int) -> list[Answer]:
     """Return the answers about a source line. At a ``def`` they cover the whole function."""
+    if runs.is_log(trace):
+        return foreign.fates(trace, file, line)
     return [*_of_capture(trace, file, line), *run_time.in_profile(trace, file, line)]
 
 
@@ -185,8 +190,8 @@ def _of_capture(trace: Trace, file: int, line: int) -> list[Answer]:
         )
         return found or [*inside, *_of_function(trace, file, line)]
     if not trace.holds(Part.BYTECODE):
-        fate = _otherwise(trace, chosen)
-        found += [fate] if fate.lines != [foreign.NOT_LINKED] else _of_function(trace, file, line)
+        told = _otherwise(trace, chosen)
+        found += [told] if told.lines != [foreign.NOT_LINKED] else _of_function(trace, file, line)
     decided = decisions.of_selection(trace, chosen)
     if decided and len(trace.graphs) > 1:
         name = run_time.graph_name(trace, chosen.compile)
@@ -196,6 +201,9 @@ def _of_capture(trace: Trace, file: int, line: int) -> list[Answer]:
 
 
 def all_well(trace: Trace) -> str:
+    if runs.is_log(trace):
+        advice = "To see what became of a source line, ask why for its PATH:LINE."
+        return " ".join([*(f"{x}." for x in [runs.tally(trace)] if x), advice])
     return trace.lacks(Part.BREAKS) or (gaps.all_well(trace) if trace.functions else NOTHING_JITTED)
 
 
@@ -270,7 +278,9 @@ def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
     yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
     answers = of_line(trace, file, line)
     if all(each.kind == "profile" for each in answers):
-        yield _why_unseen(trace) if trace.holds(Part.BYTECODE) else foreign.NOT_LINKED
+        yield from (
+            [_why_unseen(trace)] if trace.holds(Part.BYTECODE) else foreign.why_unlinked(trace)
+        )
     for each in answers:
         yield from ("", each.question, *(f"  {line}" for line in each.lines))
         if each.cost:
@@ -298,6 +308,7 @@ def as_json(trace: Trace, answers: list[Answer]) -> list[dict[str, Any]]:
             "file": span and trace.files[span.file].path,
             "line": span and span.line,
             **({"visit": each.first.visit} if each.first else {}),
+            **(fate.as_json(each.fate) if each.fate else {}),
             "source": span and source_line(trace, span).strip(),
             "seconds": each.seconds,
             "cost": each.cost,

@@ -58,8 +58,9 @@ def span_at(trace: Trace, at: Moment) -> Span | None:
 
 
 def last_step(trace: Trace, compile: int) -> int:
-    record = trace.compiles[compile]
-    return max(len(record.locations or steps_of(trace, compile)) - 1, 0)
+    if trace.compiles[compile].locations:
+        return locations_of(trace, compile).count - 1
+    return max(len(steps_of(trace, compile)) - 1, 0)
 
 
 @remembered

@@ -1,7 +1,7 @@
 """The source locations of a compile, through which its lines, kernels and tasks are linked.
 
 Lines, kernels and guards name their locations by number. Where capture was recorded, that number
-is a capture step. A compile without steps lists its spans in ``Compile.locations`` instead.
+is a capture step. A compile without steps lists its spans instead: see ``texts.spans``.
 """
 
 from collections import defaultdict
@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from pijit.trace.events import Span
+from pijit_inspector.queries.model import texts
 from pijit_inspector.queries.model.sites import SourceLine, sites_of
 from pijit_inspector.queries.store.trace import Trace, remembered
 
@@ -73,7 +74,7 @@ class ListedLocations:
 
 @remembered
 def _listed(trace: Trace, compile: int) -> ListedLocations:
-    return ListedLocations(trace.compiles[compile].locations)
+    return ListedLocations(texts.spans(trace, compile))
 
 
 def locations_of(trace: Trace, compile: int) -> CompileLocations:

@@ -4,20 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pijit.trace.events import Graph, Instruction, Line, Stage
-from pijit_inspector.queries.model import cpu_facts, measured
+from pijit_inspector.queries.model import cpu_facts, inferring, measured, texts
 from pijit_inspector.queries.model.capture import Moment, events_of, last_step
-from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.model.schedule import extent, schedule_of
 from pijit_inspector.queries.model.sites import sites_of
 from pijit_inspector.queries.store.lazy import Lazy
-from pijit_inspector.queries.store.notations import TextListing
+from pijit_inspector.queries.store.notations import Notation, TextListing
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
 from pijit_inspector.queries.store.wording import MODEL_NOTE, ranges
 
 BYTECODE, GUARDS, SCHEDULE, MEASURED = "bytecode", "guards", "schedule", "measured"
 CPU_KERNELS = "cpu_kernels"
-_NODES_PER_STAGE = 10_000_000
 _PURPOSES = {
     BYTECODE: "the instructions that capture interpreted, with the functions that it inlined",
     GUARDS: "what must hold for a call to reuse this compile",
@@ -164,22 +162,6 @@ def _measured_lines(trace: Trace, measurement: int) -> list[Line]:
     return lines
 
 
-def _parsed(trace: Trace, graph: Graph, stage: Stage, text: str) -> list[Line]:
-    """Have the reader of its notation parse a stage that is stored as text."""
-    locations = locations_of(trace, graph.compile)
-    by_place = {
-        (trace.files[file].path, line): location
-        for file, line in locations.lines
-        for location in locations.on((file, line))
-    }
-    kernels = {}
-    if stage.notation and stage.data:
-        data = trace.reader.blob(stage.data, dict[str, dict[str, tuple[int, ...]]])
-        kernels = data.get("kernels", {})
-    first_node = graph.stages.index(stage) * _NODES_PER_STAGE
-    return trace.parse_listing(TextListing(stage.notation, text, first_node, by_place, kernels))
-
-
 @remembered
 def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     """Return the lines of a stage, which are none if the compile has no such stage."""
@@ -196,9 +178,11 @@ def listing(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     stage = stored_stage(trace, compile, name)
     if graph is None or stage is None:
         return _schedule_lines(trace, graph) if graph and name == SCHEDULE else []
+    if stage.notation:
+        return inferring.linked(trace, compile, texts.place_of(trace, compile, stage))
     lines: list[Line] | str = trace.reader.blob(stage.listing, list[Line] | str)
     if isinstance(lines, str):
-        return _parsed(trace, graph, stage, lines)
+        return Notation().lines(TextListing(lines))
     trace.require("kernel", (line.kernel for line in lines), range(len(graph.kernels)))
     return lines
 

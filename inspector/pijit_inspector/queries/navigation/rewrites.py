@@ -9,21 +9,26 @@ from typing import NamedTuple
 from msgspec.structs import replace as changed
 
 from pijit.trace.events import Line, Stage
+from pijit_inspector.queries.model.described import described, is_graph_stage
 from pijit_inspector.queries.model.stages import listing, stored_stage
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.aligning import aligned
 from pijit_inspector.queries.store.lazy import Lazy
+from pijit_inspector.queries.store.pairing import Pairing
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
+from pijit_inspector.queries.store.words import Columns, changed_words, renames
 
-KEPT, GONE, NEW, REWIRED = " ", "-", "+", "*"
+KEPT, GONE, NEW, REWIRED, MOVED = " ", "-", "+", "*", ">"
 _VALUE = re.compile(r"%(\d{1,9})")
 
 
 class ChangedLine(NamedTuple):
     sign: str
     line: Line
+    words: Columns = ()
+    """Where it differs from its other version, if it has one."""
 
 
 class _LinePair(NamedTuple):
@@ -85,24 +90,51 @@ def _pairs(trace: Trace, compile: int, name: str) -> list[_LinePair]:
 
 def _difference(before: Line | None, after: Line | None) -> Iterator[ChangedLine]:
     if before and after and before.node == after.node:
-        yield ChangedLine(KEPT if before.text == after.text else REWIRED, after)
+        if before.text == after.text:
+            yield ChangedLine(KEPT, after)
+        else:
+            yield ChangedLine(REWIRED, after, changed_words(before.text, after.text, {})[1])
         return
     yield from (ChangedLine(sign, line) for sign, line in ((GONE, before), (NEW, after)) if line)
 
 
-def _by_text(old: Sequence[Line], new: Sequence[Line]) -> Iterator[ChangedLine]:
-    """Compare two listings as text, where nothing says which node became which."""
-    first, second = ([line.key or line.text for line in side] for side in (old, new))
-    for before, after, is_equal in aligned(first, second):
-        yield from (ChangedLine(GONE, old[place]) for place in before if not is_equal)
-        yield from (ChangedLine(KEPT if is_equal else NEW, new[place]) for place in after)
+@remembered
+def paired(trace: Trace, compile: int, old: str, new: str) -> Pairing:
+    """Pair the lines of any two stages, where nothing says which node became which."""
+    stage = stored_stage(trace, compile, new)
+    before, after = described(trace, compile, old), described(trace, compile, new)
+    return Pairing(before, after, is_part=bool(stage and stage.is_part))
+
+
+def _by_text(pairing: Pairing, old: Sequence[Line], new: Sequence[Line]) -> Iterator[ChangedLine]:
+    for before, after in pairing.in_order():
+        if before is None or after is None:
+            yield (
+                ChangedLine(NEW, new[after or 0])
+                if before is None
+                else ChangedLine(GONE, old[before])
+            )
+        elif after in pairing.changed:
+            renamed = renames(pairing, pairing.old[before], pairing.new[after])
+            words = changed_words(old[before].text, new[after].text, renamed)
+            yield ChangedLine(GONE, old[before], words[0])
+            yield ChangedLine(NEW, new[after], words[1])
+        else:
+            yield ChangedLine(MOVED if after in pairing.moved else KEPT, new[after])
+
+
+@remembered
+def between(trace: Trace, compile: int, old: str, new: str) -> list[ChangedLine]:
+    """Compare any two stages of a compile. Values that were only renumbered are no change."""
+    sides = listing(trace, compile, old), listing(trace, compile, new)
+    if is_graph_stage(trace, compile, old) and is_graph_stage(trace, compile, new):
+        return [each for pair in _aligned(*sides) for each in _difference(*pair)]
+    return list(_by_text(paired(trace, compile, old, new), *sides))
 
 
 def diff(trace: Trace, compile: int, name: str) -> list[ChangedLine]:
-    if not trace.holds(Part.REWRITES):
-        names = (previous_stage(trace, compile, name) or name, name)
-        return list(_by_text(*(listing(trace, compile, each) for each in names)))
-    return [each for old, new, _ in _pairs(trace, compile, name) for each in _difference(old, new)]
+    """Compare a stage with the one that its pass started from."""
+    return between(trace, compile, previous_stage(trace, compile, name) or name, name)
 
 
 def during(trace: Trace, compile: int, name: str, number: int) -> list[ChangedLine]:

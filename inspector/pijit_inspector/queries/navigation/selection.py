@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from pijit.trace.events import Line
-from pijit_inspector.queries.model import capture
+from pijit_inspector.queries.model import capture, texts
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.model.schedule import schedule_of
@@ -60,7 +60,7 @@ class Selection:
         if line.op and line.node == self.node:
             return True
         if line.steps:
-            return not self.steps.isdisjoint(line.steps)
+            return not self.steps.isdisjoint((*line.steps, *line.callers))
         return line.kernel in self.kernels
 
     def best_line(self, lines: Sequence[Line]) -> int | None:
@@ -121,35 +121,37 @@ def of_stop(trace: Trace, compile: int) -> Selection:
     return of_step(trace, Moment(compile, capture.stop_step(trace, compile)))
 
 
-def _is_ever_named(trace: Trace, file: int, line: int) -> bool:
-    """Tell whether any instruction or listed location is on a line, without reading any steps."""
-    spans = chain(
-        (each.span for code in trace.codes.values() for each in code.instructions),
-        (span for compile in trace.compiles.values() for span in compile.locations[NOWHERE + 1 :]),
-    )
-    return any(span and (span.file, span.line) == (file, line) for span in spans)
+def _compiles_with(trace: Trace, near: int, file: int, line: int) -> Iterable[int]:
+    """List the compiles that may have reached a line, without reading any steps."""
+    if trace.compiles[near].locations:
+        yield near  # Searching a long log for the others takes seconds.
+        naming = texts.compiles_by_line(trace).get((file, line), ())
+        yield from (each for each in _by_distance(trace, near) if each in naming)
+        return
+    spans = (each.span for code in trace.codes.values() for each in code.instructions)
+    if any(span and (span.file, span.line) == (file, line) for span in spans):
+        yield from progress.one_by_one("Looking for that line", _by_distance(trace, near))
+
+
+def _by_distance(trace: Trace, near: int) -> list[int]:
+    here = trace.compiles[near]
+
+    def distance(compile: int) -> tuple[bool, bool, int]:
+        other = trace.compiles[compile]
+        return other.function != here.function, other.call != here.call, abs(compile - near)
+
+    return sorted(trace.compiles, key=distance)
 
 
 def of_source_line(trace: Trace, near: Moment, file: int, line: int) -> Selection | None:
     """Select a line in the nearest compile that reached it, at its first array work."""
-    function, call = trace.compiles[near.compile].function, trace.compiles[near.compile].call
-    by_distance = sorted(
-        trace.compiles.values(),
-        key=lambda each: (
-            each.function != function,
-            each.call != call,
-            abs(each.id - near.compile),
-        ),
-    )
-    if not _is_ever_named(trace, file, line):
-        return None
-    for each in progress.one_by_one("Looking for that line", by_distance):
-        locations = locations_of(trace, each.id)
+    for compile in _compiles_with(trace, near.compile, file, line):
+        locations = locations_of(trace, compile)
         if own := locations.on((file, line)):
-            kernels, nodes = _kernels_by_step(trace, each.id), _nodes_by_step(trace, each.id)
+            kernels, nodes = _kernels_by_step(trace, compile), _nodes_by_step(trace, compile)
             ranked = chain(filter(kernels.__contains__, own), filter(nodes.__contains__, own), own)
             inlined = locations.called_from((file, line))
-            return of_steps(trace, each.id, chain(own, inlined), next(ranked))
+            return of_steps(trace, compile, chain(own, inlined), next(ranked))
     return None
 
 
@@ -218,8 +220,9 @@ def _line_of_node(trace: Trace, compile: int, node: int) -> Line | None:
     graph = trace.graph_of(compile)
     stages = graph.stages if graph else []
     names = ["captured", "fused", *(each.name for each in stages if each.rewrites)]
-    if not trace.holds(Part.IR):
-        names = [each.name for each in reversed(stages)]
+    if not trace.holds(Part.IR):  # The number of a node that was parsed from text gives its stage.
+        parsed = [each for each in stages[node // texts.NODES_PER_STAGE :][:1] if each.notation]
+        names = [each.name for each in parsed or reversed(stages) if parsed or not each.notation]
     found = (_lines_by_node(trace, compile, name).get(node) for name in names)
     return next(filter(None, found), None)
 

@@ -221,3 +221,10 @@ class Cursor:
     def verdict(self) -> Verdict:
         """Say whether the values here are the real run's own, bit for bit."""
         return self.known_verdict or self.timeline.verdict(self.start)
+
+
+def cursor_at(timeline: Timeline, file: int, line: int, visit: int | None) -> Cursor:
+    """Return a cursor at a visit of a line, by default its last."""
+    cursor = Cursor(timeline)
+    cursor.seek_visit(Visit(file, line, timeline.visits_of(file, line) if visit is None else visit))
+    return cursor

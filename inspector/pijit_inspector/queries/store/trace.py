@@ -35,7 +35,7 @@ from pijit.trace.events import (
 from pijit.trace.reader import TraceReader
 from pijit.trace.tally import Tally, Way
 from pijit_inspector.queries.store.caching import Answers
-from pijit_inspector.queries.store.notations import ListingParser, plain_lines
+from pijit_inspector.queries.store.notations import Notation, plain_notation
 from pijit_inspector.queries.store.parts import DESCRIPTIONS, Part, parts_held
 from pijit_inspector.queries.store.stored import Pieces, StoredList
 
@@ -63,10 +63,14 @@ class Trace:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        parse_listing: ListingParser = plain_lines,
+        notation: Callable[[str], Notation] = plain_notation,
         values_apart: str | None = None,
     ) -> None:
-        self.parse_listing = parse_listing
+        self.notation = notation
+        self.found_sources: dict[int, str] = {}
+        """For each of a dump's files whose real text was found, where that is."""
+        self.source_folder: str | None = None
+        """The folder that the user gave for those."""
         self.reader = TraceReader(path)
         if values_apart:
             self.reader.supplements.append(TraceReader(values_apart))
@@ -165,6 +169,10 @@ class Trace:
     def holds(self, part: Part) -> bool:
         """Tell whether the trace has that kind of information."""
         return part in self._parts
+
+    def has_whole_text(self, file: int) -> bool:
+        """Tell whether a source file has all its lines, and not only those that a dump quotes."""
+        return self.holds(Part.SOURCE_TEXT) or file in self.found_sources
 
     def lacks(self, part: Part) -> str:
         """Return a sentence that says the trace lacks that part, or "" if it holds it."""

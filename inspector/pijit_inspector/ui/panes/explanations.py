@@ -6,7 +6,6 @@ from pijit.trace.events import Break, Compile, Fallback, Span
 from pijit_inspector.queries.model import capture
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.findings import misses
-from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import counted
 from pijit_inspector.ui.widgets import highlight
@@ -34,7 +33,7 @@ def quoted(trace: Trace, span: Span) -> Styled:
     indent = len(text.text) - len(text.text.lstrip())
     number = f"{trace.file_prefix(span)}{span.line}"
     margin = f"{number:>3} │ "
-    if not (text.text or trace.holds(Part.SOURCE_TEXT)):
+    if not (text.text or trace.has_whole_text(span.file)):
         margin = trace.place(span)
     return Unbroken(plain((margin, QUIET), text.part(indent)))
 

@@ -9,7 +9,6 @@ from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.selection import Selection
-from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import source_lines
 from pijit_inspector.ui.charts import time_bars
 from pijit_inspector.ui.panes.explanations import marked_source
@@ -73,7 +72,7 @@ class SourcePane(Listing):
             number = (f"{index + 1:>{digits}} ", "" if (span.file, index + 1) in reached else QUIET)
             text = marked_source(trace, span.file, index + 1, span)
             if (
-                not trace.holds(Part.SOURCE_TEXT)
+                not trace.has_whole_text(span.file)
                 and not text.text
                 and (span.file, index + 1) in reached
             ):
@@ -88,7 +87,7 @@ class SourcePane(Listing):
             self.show_nothing("Source", "The dump names no source line for this.")
             return
         note = ""
-        if not trace.holds(Part.SOURCE_TEXT):
+        if not trace.has_whole_text(span.file):
             note = "only what the dump quotes"
         elif line != span.line:
             note = "capture has not been on this line"

@@ -4,7 +4,6 @@
 stages of them. ``fx.py`` parses a graph when it is shown.
 """
 
-from pijit_inspector.readers.formats.torch import fx
 from pijit_inspector.readers.kinds import DumpFormat, FileKind
 
 LOG = FileKind(
@@ -16,5 +15,5 @@ FORMAT = DumpFormat(
     (LOG,),
     rank=2,
     file_names=r".*torch_trace.*\.log",
-    notations={fx.GRAPH: fx.graph_lines, fx.CODE: fx.code_lines},
+    notations={"fx": "fx:GRAPHS", "inductor": "fx:GENERATED_CODE"},
 )

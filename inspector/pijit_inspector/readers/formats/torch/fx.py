@@ -7,7 +7,7 @@ import re
 
 from pijit.trace.events import Line
 from pijit.trace.regions import nested_by_indent
-from pijit_inspector.queries.store.notations import TextListing
+from pijit_inspector.queries.store.notations import Notation, TextListing
 
 GRAPH, CODE = "fx", "inductor"
 SOURCE_COMMENT = re.compile(r"# File: (.+?):(\d{1,9})(?: in [^,\n]*)?(?:, code: (.*))?")
@@ -87,3 +87,14 @@ def code_lines(listing: TextListing) -> list[Line]:
         if "'''" in row:  # A kernel's source is one string.
             enclosing = locations if row.count("'''") == 1 else ()
     return lines
+
+
+class _Graph(Notation):
+    lines = staticmethod(graph_lines)
+
+
+class _Code(Notation):
+    lines = staticmethod(code_lines)
+
+
+GRAPHS, GENERATED_CODE = _Graph(), _Code()

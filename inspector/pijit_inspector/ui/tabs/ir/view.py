@@ -311,7 +311,7 @@ class IRView(View):
         stops = {each.subject for each in self.breakpoints if each.kind == "op"}
 
         def row(index: int) -> ListRow:
-            sign, line = changes[index]
+            sign, line, _ = changes[index]
             text = highlight.code(line.text)
             if sign == rewrites.GONE:
                 text = text.over(f"strike {BAD}", len(line.text) - len(line.text.lstrip()))

@@ -1,0 +1,97 @@
+"""Cuts a log at its banners as it streams by, so that only one print is in memory at a time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pijit_inspector.readers.building import Dump
+from pijit_inspector.readers.io.files import InputFile, Unreadable
+from pijit_inspector.readers.ssa.syntax import Printed, Syntax
+
+MAX_PRINT_CHARACTERS = 256 << 20
+MAX_BANNER_CHARACTERS = 20_000
+OTHER_OUTPUT = "line of other output"
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+
+class Section(NamedTuple):
+    """A banner, and all up to the next. ``is_last`` is for the end of a file."""
+
+    banner: re.Match[str]
+    body: str
+    is_last: bool
+
+
+def without_colours(text: str) -> str:
+    return _COLOURS.sub("", text) if "\x1b" in text else text
+
+
+def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Yield the text without colours, in pieces that do not end within a line short enough."""
+    held = ""
+    for block in blocks:
+        end = block.rfind("\n") + 1
+        if not end and len(held) < MAX_BANNER_CHARACTERS:
+            held += block
+            continue
+        text, held = held + block[: end or None], block[end:] if end else ""
+        yield without_colours(text)
+    yield without_colours(held)
+
+
+def _banners(text: str, mark: str, banner: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
+    """Yield where each banner's line starts, and its match. Finding ``mark`` is much quicker."""
+    end = 0
+    while (found := text.find(mark, end)) >= 0:
+        start, end = text.rfind("\n", 0, found) + 1, text.find("\n", found)
+        end = len(text) if end < 0 else end
+        if end - start < MAX_BANNER_CHARACTERS and (match := banner.search(text[start:end])):
+            yield start, match
+
+
+def sections(dump: Dump, file: InputFile, mark: str, banner: re.Pattern[str]) -> Iterator[Section]:
+    """Yield a log's sections. Every line that matches ``banner`` must hold ``mark``."""
+    latest: re.Match[str] | None = None
+    pieces: list[str] = []
+    size = 0
+    for text in _whole_lines(file.blocks()):
+        position = 0
+        for start, match in _banners(text, mark, banner):
+            if latest:
+                yield Section(latest, "".join([*pieces, text[position:start]]), False)
+            else:
+                dump.unknown[OTHER_OUTPUT] += lines_in(text[:start])
+            latest, pieces, size, position = match, [], 0, start + len(match.string) + 1
+        if latest is None:
+            dump.unknown[OTHER_OUTPUT] += lines_in(text)
+            continue
+        pieces.append(text[position:])
+        if (size := size + len(pieces[-1])) > MAX_PRINT_CHARACTERS:
+            limit = f"{MAX_PRINT_CHARACTERS >> 20} MiB"
+            raise Unreadable(f"what one pass printed is larger than the limit of {limit}")
+    if latest:
+        yield Section(latest, "".join(pieces), True)
+
+
+def lines_in(text: str) -> int:
+    """Count the lines that are not blank."""
+    return sum(1 for line in text.split("\n") if line and not line.isspace())
+
+
+class Splitter:
+    """Splits each section's body. Most are the same as the one before, and cost nothing."""
+
+    def __init__(self, dump: Dump) -> None:
+        self._dump, self._body, self._printed = dump, "", Printed({})
+
+    def split(self, syntax: Syntax, section: Section, file: InputFile, name: str) -> Printed:
+        if section.body != self._body:
+            self._body, self._printed = section.body, syntax.split(section.body)
+        printed = self._printed
+        if printed.other_lines:
+            self._dump.unknown[OTHER_OUTPUT] += printed.other_lines
+        ends_early = not printed.functions or not section.body.endswith("\n")
+        if printed.is_cut or (section.is_last and (ends_early or file.damage)):
+            self._dump.cut(file, f"it is cut off in what {name} printed")
+            return printed._replace(is_whole=False, is_part=True, is_cut=True, table="")
+        return printed
