@@ -104,6 +104,7 @@ WARNING = {
     "not chosen": (lambda x: np.where(x != 0, 1 / x, 0), np.tile(CLEAN, 16), np.tile(BAD, 16)),
     "cut off": (lambda x: np.log(x)[2:] + 1, CLEAN, BAD),
     "sum": (lambda x: x.sum() + np.mean(x) + x.cumsum(), CLEAN, HUGE),
+    "quantile": (lambda x: np.percentile(x, 40), CLEAN, np.array([1, -np.inf, 2])),
     "variance": (lambda x: x.std(), CLEAN, HUGE),
     "product": (lambda x: x @ x + x.prod(), CLEAN, HUGE),
     "cast": (lambda x: (x.astype(int), x.astype("f4")), CLEAN, HUGE),

@@ -25,6 +25,20 @@ def test_neighbours_share_their_loads(dtype, dynamic):
     assert places.count(0) == places.count(1) >= 3 and not jitted.stats.fallbacks
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize(
+    ("expression", "is_mixed"),
+    [("z * w[0] + w.conj()", True), ("z * np.arange(83, dtype='i1') + w", False)],
+)
+def test_lanes_are_in_any_order_only_among_whole_pairs(expression, is_mixed, dtype):
+    z, w = np.random.default_rng(0).normal(size=(2, 2 * 83)).view(complex).astype(dtype)
+    function = eval(f"lambda z, w: {expression}")
+    jitted = pijit.jit(function, fullgraph=True)
+    assert_same(jitted(z, w), function(z, w), exact=True)
+    text = jitted._dispatcher.compiler.entries[0].graph.native.llvm_ir
+    assert ("pairs split within their groups" in text) == is_mixed
+
+
 def shallow_products(a, b):
     square = a[0, :3] * 2
     square @= square

@@ -17,6 +17,8 @@ from support import assert_same, outcome
 RNG = np.random.default_rng(0)
 X, MATRICES = RNG.normal(size=(6, 8, 10)), RNG.normal(size=(3, 4, 4))
 Z, TIES = X + 1j * X[::-1], RNG.integers(0, 9, (5, 40))
+AWKWARD = np.where(TIES > 3, TIES * 0.3, np.where(TIES % 2, 0.0, -0.0))
+AWKWARD[2, 5:8] = np.nan
 GRID = np.array([-1.0, -0.5, -0.5, 0.0, 0.25, 1.0])
 KEYS = np.array([*GRID, -3, 3, 0.1, -0.0, 0.7, -0.7])
 
@@ -72,6 +74,17 @@ def partitions(a):
     return np.partition(a, 3), np.partition(a.T, -2, 0), a.argpartition(2, 0), np.argpartition(a, 9)
 
 
+def quantiles(a):
+    return (
+        *(np.percentile(a, 90), np.percentile(a.T, 12.5, axis=0), np.quantile(a, 0.5, 1)),
+        *(np.percentile(a[0], [0, 45, 100]), np.quantile(a[1, :1], 1.0), np.percentile(a[2], 3)),
+    )
+
+
+def uniques(a, n):
+    return np.unique(a), np.unique(a[0]), np.unique(n), np.unique(n > 3)
+
+
 def searches(keys, grid):
     return (
         *(np.searchsorted(grid, keys), grid.searchsorted(keys, "right"), np.digitize(keys, grid)),
@@ -97,6 +110,8 @@ CASES = [
     (partitions, TIES * 0.5),
     (searches, np.append(KEYS, np.nan), GRID),
     (histograms, X),
+    (quantiles, AWKWARD),
+    (uniques, AWKWARD, TIES),
     (ufuncs, Z, TIES),
 ]
 MORE_CASES = [

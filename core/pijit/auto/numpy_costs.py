@@ -24,7 +24,8 @@ _HOSTED = {
 _ROUTINES = _words(
     """
     argsort cholesky det eigh eigvalsh fft fft2 fftn histogram ifft ifft2 ifftn interp inv irfft
-    irfft2 irfftn median partition argpartition rfft rfft2 rfftn slogdet solve sort svd
+    irfft2 irfftn median partition argpartition percentile quantile rfft rfft2 rfftn slogdet solve
+    sort svd unique
     """
 )
 """The host ops whose usual forms native code runs with no Python."""

@@ -13,7 +13,7 @@ from pijit.auto.regions import Region
 _MARGIN = 1.5
 """A saving must be this many times its cost, since both are rough."""
 _FOR_EACH_PART, _LEAST_FOR_PARTS = 0.05, 0.85
-"""A near tie with several parts goes to a whole with no break, which might otherwise follow them."""
+"""A near tie with several parts goes to a whole with no break, which might else follow them."""
 _LEAST_SHARE = 0.15
 """Of a region's time. A smaller saving may as well be a loss."""
 _TRUST_WITHOUT_ARRAYS = 0.05

@@ -231,9 +231,10 @@ def _sort(name: str, results: Results, a: Any, axis: Any = -1, kind: Any = None)
 def _partition(name: str, results: Results, a: Any, kth: Any, axis: Any = -1) -> Routine:
     source, (target,) = _place(a), results
     axis, dtype = _axis(axis, source.type.rank), source.type.dtype
-    require(type(kth) is int and abs(kth) < 2**62)
+    places = kth if type(kth) is tuple else (kth,)
+    require(bool(places) and all(type(each) is int and abs(each) < 2**62 for each in places))
     n = source.type.shape[axis]
-    loop = InnerLoop(name, (dtype, dtype if name == "partition" else INT64), None, kth)
+    loop = InnerLoop(name, (dtype, dtype if name == "partition" else INT64), None, places)
     made = sweep(loop, [(source, {axis: n}), (target, {axis: n})], (n,), 10 * n)
     require(len(made.shape) == 1)  # Each call of the loop makes arrays, so there should be one.
     return (replace(made, is_shared=False),)

@@ -92,29 +92,34 @@ def is_paired(stride: Index, dtype: DType, count: int) -> bool:
 
 
 def load_of_pair(
-    code: FunctionBuilder, pointer: str, dtype: DType, count: int, place: int
+    code: FunctionBuilder, pointer: str, dtype: DType, count: int, place: int, is_mixed: bool
 ) -> LLVMValue:
-    """Load the first or the second of each of some pairs. LLVM shares the loads between the two."""
+    """Load the first or the second of each of some pairs. LLVM shares the loads between the two.
+
+    With ``is_mixed``, the lanes are left in the order that needs no move between their groups.
+    """
     size, group = dtype.itemsize, LANE_GROUP_BYTES // dtype.itemsize
-    starts = range(-place, 2 * count - place, 2 * group)
+    run = count if is_mixed else group
+    starts = range(-place, 2 * count - place, 2 * run)
     low, high = (
         joined(
-            [code.load(code.offset(pointer, (n + more) * size), dtype, group, size) for n in starts]
+            [code.load(code.offset(pointer, (n + more) * size), dtype, run, size) for n in starts]
         )
-        for more in (0, group)
+        for more in (0, run)
     )
     picks = [*range(place, group, 2), *range(count + place, count + group, 2)]
     return low.shuffle([first + n for first in range(0, count, group) for n in picks], high)
 
 
-def _store_pairs(pointer: str, first: LLVMValue, second: LLVMValue) -> None:
+def _store_pairs(pointer: str, first: LLVMValue, second: LLVMValue, is_mixed: bool) -> None:
     code, size = first.code, first.dtype.itemsize
     group = LANE_GROUP_BYTES // size
+    run = first.lanes if is_mixed else group
     zips = [first.shuffle(picks, second) for picks in zip_picks(first.lanes, group)]
-    for number in range(2 * first.lanes // group):
-        start = number // 2 * group
-        part = zips[number % 2].shuffle(range(start, start + group))
-        code.store(code.offset(pointer, number * LANE_GROUP_BYTES), part, size)
+    for number in range(2 * first.lanes // run):
+        start = number // 2 * run
+        part = zips[number % 2].shuffle(range(start, start + run))
+        code.store(code.offset(pointer, number * run * size), part, size)
 
 
 def zip_picks(lanes: int, group: int) -> list[list[int]]:
@@ -125,15 +130,20 @@ def zip_picks(lanes: int, group: int) -> list[list[int]]:
     ]
 
 
-def store(pointer: str, parts: Sequence[LLVMValue], count: int, stride: Index) -> None:
-    """Store the first ``count`` lanes. Several parts are interleaved, and fill the stride."""
+def store(
+    pointer: str, parts: Sequence[LLVMValue], count: int, stride: Index, is_mixed: bool = False
+) -> None:
+    """Store the first ``count`` lanes. Several parts are interleaved, and fill the stride.
+
+    ``is_mixed`` says that the lanes of a pair are as ``load_of_pair`` leaves them with that.
+    """
     code, lanes, size = parts[0].code, parts[0].lanes, parts[0].dtype.itemsize
     parts = [part.convert("zext", _BYTE) if part.dtype == BOOL else part for part in parts]
     if count == 1:
         for number, part in enumerate(parts):
             code.store(code.offset(pointer, number * size), part.lane(0))
     elif len(parts) == 2 and count == lanes and _fills_groups(count, size):
-        _store_pairs(pointer, *parts)
+        _store_pairs(pointer, parts[0], parts[1], is_mixed)
     elif len(parts) > 1:
         order = [part * lanes + lane for lane in range(count) for part in range(len(parts))]
         code.store(pointer, joined(parts).shuffle(order), size)

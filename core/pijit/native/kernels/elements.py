@@ -144,7 +144,8 @@ class TermEmitter:
         pointer, count, stride = self._place(term, scope)
         lanes, pair = self._lanes(term, scope), marked_pair(term.op)
         if pair and count == lanes and access.is_paired(stride, term.dtype, count):
-            return access.load_of_pair(self.code, pointer, term.dtype, count, pair[1])
+            is_mixed = self.plan.mixes_lanes
+            return access.load_of_pair(self.code, pointer, term.dtype, count, pair[1], is_mixed)
         return access.load(self.code, pointer, term.dtype, count, stride, lanes)
 
     def _load_kept(self, term: Term, scope: LoopScope) -> LLVMValue:
@@ -188,7 +189,7 @@ class TermEmitter:
         if term.op.is_masked_store:
             access.store_masked(pointer, parts[0], parts[1], count, stride)
         else:
-            access.store(pointer, parts, count, stride)
+            access.store(pointer, parts, count, stride, self.plan.mixes_lanes)
 
     def _first_position(self, term: Term, scope: LoopScope) -> Index:
         """Return the value in an iota's first lane."""

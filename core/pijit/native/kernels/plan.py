@@ -10,7 +10,7 @@ from pijit.ir import ops, summation
 from pijit.ir.symbolic import Dim, product
 from pijit.ir.types import BOOL
 from pijit.native.kernels import lanes
-from pijit.native.kernels.terms import Axis, Term, needed_by, translate, window_of
+from pijit.native.kernels.terms import POSITION_TEST, Axis, Term, needed_by, translate, window_of
 from pijit.native.llvm.registers import Registers
 from pijit.program.cores import access_cost
 from pijit.program.tensors import RawTensor
@@ -23,6 +23,7 @@ from pijit.program.tiles import (
     ORDERED,
     TileOp,
     TileProgram,
+    marked_pair,
 )
 
 REGISTERS_PER_VALUE = 4
@@ -39,6 +40,7 @@ BAND = 8
 CACHED_BYTES = 1 << 17
 """A tile of this size stays in cache in whatever order it is read."""
 UNCACHED_BYTES = 1 << 21
+_NEED_POSITIONS = (IOTA, POSITION_TEST, ops.GATHER.name)
 
 
 class Sweep(Struct, eq=False):
@@ -78,6 +80,8 @@ class LoopPlan(NamedTuple):
     vector_axis: int | None
     lanes: int
     per_register: int
+    mixes_lanes: bool = False
+    """Whether elements are in the lanes in another order than in memory."""
 
     def __str__(self) -> str:
         """Describe the plan for a comment in the IR. Axes are numbered as in the tile program."""
@@ -86,6 +90,7 @@ class LoopPlan(NamedTuple):
             f"{self.lanes} lanes along axis {self.vector_axis}": self.vector_axis is not None,
             f"axes {sorted(self.axes.keys() - looped)} written out": self.axes.keys() - looped,
             f"{len(self.sweeps)} sweeps": len(self.sweeps) > 1,
+            "pairs split within their groups of lanes": self.mixes_lanes,
             "rows read by bands": any(sweep.is_banded for sweep in self.sweeps),
             "later rows prefetched": any(sweep.ahead for sweep in self.sweeps),
             f"scratch memory keeps {len(self.kept)} of the values": self.kept,
@@ -153,6 +158,10 @@ def _group(terms: Sequence[Term]) -> list[Sweep]:
     for term in waiting:
         stores[term.axes] = [*stores.pop(term.axes, []), term]
     return sweeps + [Sweep(sinks) for sinks in stores.values()]
+
+
+def _stores_a_pair(store: Term) -> bool:
+    return len(store.operands) == 2 and not store.op.is_masked_store
 
 
 class _LoopPlanner:
@@ -247,6 +256,21 @@ class _LoopPlanner:
             and is_uncached(window.raw)
         ]
 
+    def has_only_pairs(self) -> bool:
+        """Return whether the lanes meet memory only as whole pairs, so that any order will do."""
+        terms = [term for term in self.terms if self.vector in term.axes]
+        accesses = [term for term in terms if window_of(term.op)]
+        if len(self.sweeps) > 1 or len({term.dtype.itemsize for term in accesses}) != 1:
+            return False
+        if any(term.along is not None for term in self.terms):
+            return False
+        are_pairs = (
+            term.stride(self.vector) == 2
+            and (marked_pair(term.op) if term.opcode == COPY_IN else _stores_a_pair(term))
+            for term in accesses
+        )
+        return all(are_pairs) and not any(term.opcode in _NEED_POSITIONS for term in terms)
+
     def _reads_a_run(self, gather: Term) -> bool:
         """Return whether a gather's lanes are neighbours in memory, as in a roll."""
         pairs = zip(gather.operands, gather.op.operands[0].raw.strides, strict=True)
@@ -298,4 +322,5 @@ def plan(
     planner.plan_prefetches()
     outer, width = planner.ordered(planner.outer), planner.width(registers.size, kept)
     kept = [term for term in kept if term in staged or not term.axes <= planner.outer]
-    return LoopPlan(axes, staging, outer, planner.sweeps, kept, vector, *width)
+    mixes_lanes = not kept and planner.has_only_pairs()
+    return LoopPlan(axes, staging, outer, planner.sweeps, kept, vector, *width, mixes_lanes)

@@ -77,7 +77,7 @@ def _function(gives_indices: bool) -> int:
     return immortal(Library(text, ["loop"], imports, level=0)).address("loop")
 
 
-def bind(name: str, dtypes: tuple[DType, ...], kth: int) -> BoundLoop | None:
+def bind(name: str, dtypes: tuple[DType, ...], kth: tuple[int, ...]) -> BoundLoop | None:
     """Return the loop of "partition" or "argpartition", or None if NumPy has another ABI."""
     if numpy_functions() is None:
         return None
