@@ -7,6 +7,8 @@ from pijit_inspector.queries.backend import dumps
 from pijit_inspector.queries.diagnostics import comparison, gates, summary, why
 from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.model.capture import Moment, span_at
+from pijit_inspector.queries.navigation import rewrites
+from pijit_inspector.queries.passes import history
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.readers.opening import opened
 
@@ -45,4 +47,17 @@ def everything(path):
                 said += importlib.import_module(f"pijit_inspector.exports.{name}").lines(trace)
         with contextlib.suppress(QueryError):
             said.append(gates.as_json(gates.gates(trace, 0, 0)))
+        return said
+
+
+def histories(path):
+    """Each stage's diff, and the history of each op in the last stage and in the first."""
+    with opened(path) as trace:
+        said = []
+        for compile in trace.compiles:
+            names = stages.stages_of(trace, compile)
+            said += [rewrites.diff(trace, compile, name) for name in names]
+            for name in dict.fromkeys(names[:1] + names[-1:]):
+                lines = stages.listing(trace, compile, name)
+                said += [history.of_line(trace, compile, name, line) for line in lines]
         return said

@@ -35,7 +35,7 @@ def _open_instead(options: Namespace) -> int:
         tell(f"{options.file} is already a trace, so the options for recording are not used")
     if options.no_ui:
         return commands.summary(Namespace(file=options.file, json=False, source=None))
-    return commands.open_file(Namespace(**vars(options), source=None))
+    return commands.open_file(options)
 
 
 def _is_to_be_opened(path: str) -> bool:

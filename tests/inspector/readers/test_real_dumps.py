@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dump_support import summary_of
-from pijit_inspector.queries.diagnostics import summary
+from pijit_inspector.queries.diagnostics import summary, why
 from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.readers.opening import opened
@@ -110,3 +110,25 @@ def test_pypto():
             for body, after in facts["body_operations_after_pass"].items():
                 assert {x: _operations(trace, x[8:])[body] for x in after} == after
             assert trace.is_complete and not any("line" in kind for kind in trace.origin.unknown)
+
+
+@pytest.mark.parametrize(
+    "facts", sorted(SAMPLES.glob("ir/*/facts.json")), ids=lambda x: x.parent.name
+)
+def test_ir(facts):
+    path, facts = facts.parent, json.loads(facts.read_text())
+    with opened(path / facts["dump"][0]) as trace:
+        found, wanted = summary.summary_json(trace), facts["op_with_source"]
+        answers = why.of_line(trace, *why.position(trace, f"{wanted['file']}:{wanted['line']}"))
+    assert found["complete"]
+    ops = {op.op for each in answers for seen in each.fate.sightings for op in seen.ops}
+    assert ops & {wanted.get("opcode"), wanted["op"], "sdiv", "/"}
+    changed = [each["title"] for each in found["passes"][:252] if each["changed"]]
+    if found["source"] == "llvm" and "omitted_because_no_change" not in facts:
+        assert changed == (facts.get("changed_by_comparing_text") or facts["optimizer_changed"])
+    elif found["source"] in ("llvm", "xla"):
+        assert len(changed) == facts["changed_count"]
+    if found["source"] in ("llvm", "mlir", "xla") and "last" in facts:
+        assert found["passes"][-1]["ops"] == facts["last"]["ops"]
+    elif "ops" in facts:
+        assert found["counts"]["operations"] == facts["ops"]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pijit.trace.events import Line
 from pijit_inspector.queries.model import stages, texts
+from pijit_inspector.queries.model.parsing import parsed
 from pijit_inspector.queries.store.notations import TextListing
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -33,10 +34,10 @@ def described(trace: Trace, compile: int, name: str) -> Sequence[Line]:
         return lines
     text = "\n".join(_STEP.sub("", line.text).replace("\n", " ") for line in lines)
     notation = trace.notation("llvm" if name == "llvm" else "text")
-    parsed = notation.lines(TextListing(text, _UNNUMBERED))
+    found = notation.lines(TextListing(text, _UNNUMBERED))
     nodes: dict[int | None, int] = {}
     if is_graph_stage(trace, compile, name):
-        pairs = zip(parsed, lines, strict=True)
+        pairs = zip(found, lines, strict=True)
         nodes = {new.node: old.node for new, old in pairs if new.op and old.node is not None}
     return [
         replace(
@@ -48,7 +49,7 @@ def described(trace: Trace, compile: int, name: str) -> Sequence[Line]:
             inputs=tuple(nodes.get(each, each) for each in new.inputs),
             reference="",
         )
-        for new, old in zip(parsed, lines, strict=True)
+        for new, old in zip(found, lines, strict=True)
     ]
 
 
@@ -56,5 +57,5 @@ def unlinked(trace: Trace, compile: int, name: str) -> Sequence[Line]:
     """Return the same, without the work of inferring source lines."""
     stage = stages.stored_stage(trace, compile, name)
     if stage and stage.notation:
-        return texts.parsed(trace, compile, texts.place_of(trace, compile, stage))
+        return parsed(trace, compile, texts.place_of(trace, compile, stage))
     return described(trace, compile, name)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pijit.trace.events import Line
 from pijit_inspector.queries.model import texts
+from pijit_inspector.queries.model.parsing import parsed
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.pairing import Pairing
 from pijit_inspector.queries.store.trace import Trace, remembered
@@ -47,7 +48,7 @@ def _stretch(trace: Trace, compile: int, place: int) -> tuple[int, ...]:
 @remembered
 def _inferred(trace: Trace, compile: int, places: tuple[int, ...]) -> dict[int, list[Line]]:
     stages = texts.stored_stages(trace, compile)
-    lines = {place: texts.parsed(trace, compile, place) for place in places}
+    lines = {place: parsed(trace, compile, place) for place in places}
     pairings: list[tuple[int, int, Pairing]] = []
     earlier = places[0]
     for place in progress.one_by_one("Inferring source lines", places[1:]):
@@ -64,7 +65,7 @@ def _inferred(trace: Trace, compile: int, places: tuple[int, ...]) -> dict[int, 
 
 def linked(trace: Trace, compile: int, place: int) -> list[Line]:
     """Return the lines of a stage that is stored as text, with all the source that can be found."""
-    stages, lines = texts.stored_stages(trace, compile), texts.parsed(trace, compile, place)
+    stages, lines = texts.stored_stages(trace, compile), parsed(trace, compile, place)
     if stages[place].table or not any(line.reference for line in lines):
         return lines
     places = _stretch(trace, compile, place)

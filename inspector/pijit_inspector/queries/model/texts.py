@@ -1,11 +1,11 @@
-"""The stages that a reader stored as text: their source lines, and their parsed lines."""
+"""The stages that a reader stored as text: their versions, and the lines that they name."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pijit.trace.events import Line, Span, Stage
+from pijit.trace.events import Span, Stage
 from pijit_inspector.queries.store import progress
-from pijit_inspector.queries.store.notations import Place, Resolver, TextListing
+from pijit_inspector.queries.store.notations import Resolver
 from pijit_inspector.queries.store.trace import Trace, remembered
 
 NODES_PER_STAGE = 10_000_000
@@ -45,7 +45,7 @@ def _file_numbers(trace: Trace) -> dict[str, int]:
 
 
 @remembered
-def _resolver(trace: Trace, notation: str, table: str) -> Resolver:
+def resolver(trace: Trace, notation: str, table: str) -> Resolver:
     def source(path: str) -> str:
         file = _file_numbers(trace).get(path, -1)
         return trace.files[file].text if file in trace.found_sources else ""
@@ -58,7 +58,7 @@ def _lines_named(trace: Trace, version: Version) -> Iterator[tuple[int, int]]:
     name, listing, table = version
     if not (notation := trace.notation(name)).has_references:
         return
-    resolve, files = _resolver(trace, name, table), _file_numbers(trace)
+    resolve, files = resolver(trace, name, table), _file_numbers(trace)
     for reference in set(notation.references(trace.reader.blob(listing, str))):
         if located := resolve(reference):
             places = (*located.own, *located.callers)
@@ -88,26 +88,3 @@ def compiles_by_line(trace: Trace) -> dict[tuple[int, int], list[int]]:
         for line in _lines_named(trace, version):
             found[line].add(compile)
     return {line: sorted(compiles) for line, compiles in found.items()}
-
-
-@remembered
-def _location_numbers(trace: Trace, compile: int) -> dict[Place, int]:
-    listed = list(enumerate(spans(trace, compile)))[1:]
-    return {(trace.files[span.file].path, span.line): number for number, span in listed}
-
-
-@remembered
-def parsed(trace: Trace, compile: int, place: int) -> list[Line]:
-    """Have its notation parse the stage at that place in the compile."""
-    stage, kernels = stored_stages(trace, compile)[place], {}
-    if stage.data:
-        data = trace.reader.blob(stage.data, dict[str, dict[str, tuple[int, ...]]])
-        kernels = data.get("kernels", {})
-    listing = TextListing(
-        trace.reader.blob(stage.listing, str),
-        place * NODES_PER_STAGE,
-        _location_numbers(trace, compile),
-        kernels,
-        _resolver(trace, stage.notation, stage.table),
-    )
-    return trace.notation(stage.notation).lines(listing)

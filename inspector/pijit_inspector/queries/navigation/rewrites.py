@@ -108,12 +108,11 @@ def paired(trace: Trace, compile: int, old: str, new: str) -> Pairing:
 
 def _by_text(pairing: Pairing, old: Sequence[Line], new: Sequence[Line]) -> Iterator[ChangedLine]:
     for before, after in pairing.in_order():
-        if before is None or after is None:
-            yield (
-                ChangedLine(NEW, new[after or 0])
-                if before is None
-                else ChangedLine(GONE, old[before])
-            )
+        if after is None:
+            yield ChangedLine(GONE, old[before or 0])
+        elif before is None:
+            is_heading = pairing.is_part and new[after].text.startswith(";")  # As in "; Loop:".
+            yield ChangedLine(KEPT if is_heading else NEW, new[after])
         elif after in pairing.changed:
             renamed = renames(pairing, pairing.old[before], pairing.new[after])
             words = changed_words(old[before].text, new[after].text, renamed)

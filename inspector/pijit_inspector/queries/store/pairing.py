@@ -123,6 +123,7 @@ class Pairing:
             self._find_moved(rounds[1], needs_source=True)
         for gap in gaps:
             self._find_rewritten(gap)
+        self.is_part = is_part
         self.unseen = self._unseen() if is_part else frozenset[int]()
 
     def _join(self, old: int, new: int) -> None:

@@ -16,7 +16,7 @@ MAX_FILES = 200_000
 MAX_STREAMED_BYTES = 16 << 30
 """Of a file that is read piece by piece, once it is decompressed."""
 MAX_WHOLE_CHARACTERS = 1 << 30
-BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
+BLOCK_BYTES, HEAD_BYTES = 1 << 18, 1 << 16
 _CARRIAGE_RETURNS = re.compile(r"\r\r?\n")
 
 

@@ -83,8 +83,9 @@ def logs_in(dump: Dump, found: Found, kind: FileKind) -> list[tuple[str, list[In
 
 
 def syntax_named(name: str) -> Syntax:
-    notation = detecting.notation(name)
-    return notation.syntax if isinstance(notation, SsaNotation) else Syntax()
+    notation = detecting.notation(name or Syntax.name)
+    assert isinstance(notation, SsaNotation)
+    return notation.syntax
 
 
 def notations_of(found: Found) -> dict[PurePosixPath, str]:

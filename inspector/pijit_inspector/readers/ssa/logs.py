@@ -11,6 +11,8 @@ from pijit_inspector.readers.ssa.syntax import Printed, Syntax
 MAX_PRINT_CHARACTERS = 256 << 20
 MAX_BANNER_CHARACTERS = 20_000
 OTHER_OUTPUT = "line of other output"
+_LINE_ENDS = tuple("\n})].")
+"""What a whole print may end with, if its last newline has been trimmed."""
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
@@ -58,7 +60,11 @@ def sections(dump: Dump, file: InputFile, mark: str, banner: re.Pattern[str]) ->
         position = 0
         for start, match in _banners(text, mark, banner):
             if latest:
-                yield Section(latest, "".join([*pieces, text[position:start]]), False)
+                yield Section(
+                    latest,
+                    "".join([*pieces, text[position:start]]) if pieces else text[position:start],
+                    False,
+                )
             else:
                 dump.unknown[OTHER_OUTPUT] += lines_in(text[:start])
             latest, pieces, size, position = match, [], 0, start + len(match.string) + 1
@@ -75,7 +81,7 @@ def sections(dump: Dump, file: InputFile, mark: str, banner: re.Pattern[str]) ->
 
 def lines_in(text: str) -> int:
     """Count the lines that are not blank."""
-    return sum(1 for line in text.split("\n") if line and not line.isspace())
+    return 0 if text.isspace() else sum(1 for line in text.split("\n") if line.strip())
 
 
 class Splitter:
@@ -83,14 +89,23 @@ class Splitter:
 
     def __init__(self, dump: Dump) -> None:
         self._dump, self._body, self._printed = dump, "", Printed({})
+        self._had_table = False
+
+    def repeats(self, section: Section) -> bool:
+        """Tell whether a section has the body that was split last."""
+        if is_same := section.body == self._body:
+            self._body = section.body  # Asking again then costs nothing.
+        return is_same
 
     def split(self, syntax: Syntax, section: Section, file: InputFile, name: str) -> Printed:
-        if section.body != self._body:
+        if section.body is not self._body and not self.repeats(section):
             self._body, self._printed = section.body, syntax.split(section.body)
         printed = self._printed
         if printed.other_lines:
             self._dump.unknown[OTHER_OUTPUT] += printed.other_lines
-        ends_early = not printed.functions or not section.body.endswith("\n")
+        ends_early = not printed.functions or not section.body.endswith(_LINE_ENDS)
+        ends_early |= printed.is_whole and self._had_table and not printed.table
+        self._had_table |= printed.is_whole and bool(printed.table)
         if printed.is_cut or (section.is_last and (ends_early or file.damage)):
             self._dump.cut(file, f"it is cut off in what {name} printed")
             return printed._replace(is_whole=False, is_part=True, is_cut=True, table="")

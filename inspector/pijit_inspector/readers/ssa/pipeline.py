@@ -3,7 +3,6 @@
 Nothing is parsed here. A text is compared with the function's last one, and stored if it differs.
 """
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ class _Function:
     """A function's stages so far, and its latest whole text."""
 
     stages: list[Stage] = field(default_factory=list)
-    names: Counter[str] = field(default_factory=lambda: Counter(_RESERVED))
+    names: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_RESERVED, 1))
     syntax: Syntax | None = None
     text: str = ""
     table: str = ""
@@ -90,24 +89,36 @@ class Pipeline:
     def _stored(self, syntax: Syntax, text: str) -> Stage:
         if len(text) > MAX_INDENT and _TOO_DEEP in text:
             raise Unreadable(f"it is nested past the limit of {MAX_INDENT:,} columns of indent")
-        for path in sorted(syntax.paths(text)):
-            self.dump.span(path, 0)
+        if not (syntax.is_covered_by_tables and self._table):
+            for path in sorted(syntax.paths(text)):
+                self.dump.span(path, 0)
         blob = self.dump.writer.blob(text)
         return Stage("", blob, "", notation=syntax.name, ops=syntax.count(text))
 
     def _add(
-        self, own: _Function, run: PassRun, like: Stage, changed: bool | None, **more: object
+        self,
+        own: _Function,
+        run: PassRun,
+        like: Stage,
+        changed: bool | None,
+        previous: str,
+        table: str = "",
+        is_part: bool = False,
+        is_uncertain: bool = False,
     ) -> Stage:
         """Add a stage with the text of ``like``, under the pass's name or a numbered one."""
-        name = run.name
-        while name in own.names:
-            own.names[run.name] += 1
-            name = f"{run.name}.{own.names[run.name]}"
-        own.names[name] = 1
+        name, names = run.name, own.names
+        while name in names:
+            names[run.name] += 1
+            name = f"{run.name}.{names[run.name]}"
+        names[name] = 1
         changes = None if changed is None else int(changed)
-        fields = {"rule": run.title, "is_part": False, "is_uncertain": False} | more
-        own.stages.append(replace(like, name=name, changes=changes, **fields))
-        return own.stages[-1]
+        stage = Stage(
+            name, like.listing, "", None, run.title if changed is not False else "", "", previous,
+            changes, like.notation, table, like.ops, is_part, is_uncertain,
+        )  # fmt: skip
+        own.stages.append(stage)
+        return stage
 
     def _add_part(
         self, own: _Function, run: PassRun, syntax: Syntax, text: str, changed: bool | None
@@ -116,7 +127,7 @@ class Pipeline:
         like = own.part[1] if own.part and is_repeated else self._stored(syntax, text)
         start = own.part[1] if own.part and own.has_changed_in_part else own.whole
         previous = start.name if start and start.notation == syntax.name else ""
-        own.part = text, self._add(own, run, like, changed, previous=previous, is_part=True)
+        own.part = text, self._add(own, run, like, changed, previous, is_part=True)
         own.has_changed_in_part |= changed is not False
 
     def _differs(self, own: _Function, syntax: Syntax, text: str, printed: Printed) -> bool | None:
@@ -246,11 +257,11 @@ class Pipeline:
         self, run: PassRun, syntax: Syntax, printed: Printed, verdict: Verdict | None = None
     ) -> None:
         """Add a pass's result."""
+        if printed is self._last and verdict is None and not self._open and self._repeat(run):
+            return
         place = self._open.pop(run) if run in self._open else self._begin(run, printed)
         texts, found = self._texts(printed), set[bool | None]()
         is_narrow = printed.is_whole and run.function in texts
-        if is_narrow and run.function and printed is self._last:
-            texts = {run.function: texts[run.function]}
         for name, text in texts.items():
             is_subject = not is_narrow or name == run.function
             found.add(self._observe(name, run, syntax, printed, text, verdict, is_subject))
@@ -262,6 +273,19 @@ class Pipeline:
         self._conclude(place, changed)
         self._latest_begun = None
         self._printed(printed, changed)
+
+    def _repeat(self, run: PassRun) -> bool:
+        """Add a pass over one function that printed just what the last did, as most do."""
+        assert self._last is not None
+        name, functions = run.function, self._last.functions
+        if name is None and len(functions) == 1:
+            (name,) = functions
+        own = self._functions.get(name or "") if name in functions else None
+        if own is None or own.whole is None or own.part:
+            return False
+        own.whole = self._add(own, run, own.whole, False, own.whole.name, own.whole.table)
+        self.dump.passes.append(Pass(run.name, name, False, run.title or run.name, self._ops))
+        return True
 
     def _differs_only_in_table(self, printed: Printed) -> bool:
         last = self._last
@@ -278,7 +302,7 @@ class Pipeline:
         for own in filter(None, map(self._functions.get, named)):
             if own.whole and own.text:
                 last = own.stages[-1]
-                self._add(own, run, last, False, previous=last.name, is_part=last.is_part)
+                self._add(own, run, last, False, last.name, last.table, last.is_part)
 
     def mark_optimized(self) -> None:
         """Make each function's latest stage stand for ``optimized``, though others will follow."""

@@ -59,6 +59,8 @@ class Syntax:
     """It finds something in each name that a compiler may change for no reason."""
     has_only_local_names = False
     """Whether a name is incidental even where the text does not have its definition."""
+    is_covered_by_tables = False
+    """Whether an earlier stage's table, if there is one, has all the files that it may name."""
     NOISE = re.compile(r"0x[0-9a-f]{8,}|[ \t](?:#|//|;) .*")
     """What a diff ignores."""
     REFERENCE = re.compile(r"(?<![\w./\\-])([\w./\\-]{1,300}\.[A-Za-z]\w{0,4}:\d{1,9})\b")

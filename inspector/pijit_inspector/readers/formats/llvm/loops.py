@@ -5,23 +5,37 @@ others may have new numbers, so blocks are then compared without those.
 """
 
 import re
+from functools import cached_property
 
 from pijit_inspector.readers.ssa.pipeline import Verdict
 
-_OUTSIDE_BLOCKS = re.compile(r"^(?:; |define |\}).*\n?|[ \t]+; preds = .*|[!#][0-9]+", re.MULTILINE)
-_NUMBERS = re.compile(r"%[0-9]+|^[0-9]+:", re.MULTILINE)
+_METADATA, _ATTRIBUTES = re.compile(r"![0-9]+"), re.compile(r"#[0-9]+")
+_PREDECESSORS = re.compile(r": +; preds = .*")
+_VALUES, _LABEL = re.compile(r"%[0-9]+"), re.compile(r"[0-9]+:")
 
 
 def is_loop(body: str) -> bool:
     return body.lstrip("\n").startswith(("; Preheader:", "; Loop:"))
 
 
+def _printed_blocks(text: str) -> list[str]:
+    """Split a function or a loop into its blocks, without the lines around them."""
+    blocks = []
+    for block in text.removesuffix("\n}").split("\n\n"):
+        while block.startswith(("; ", "define ", "\n")):
+            block = block.partition("\n")[2]
+        blocks.append(block)
+    return list(filter(None, blocks))
+
+
 def _blocks(text: str) -> set[str]:
-    return {each.strip("\n") for each in _OUTSIDE_BLOCKS.sub("", text).split("\n\n")} - {""}
+    text = _PREDECESSORS.sub(":", _ATTRIBUTES.sub("", _METADATA.sub("", text)))
+    return set(_printed_blocks(text))
 
 
 def _unnumbered(blocks: set[str]) -> set[str]:
-    return {_NUMBERS.sub("%", each) for each in blocks}
+    bodies = (each.partition(":")[2] if _LABEL.match(each) else each for each in blocks)
+    return {_VALUES.sub("%", each) for each in bodies}
 
 
 class LoopPasses:
@@ -33,23 +47,31 @@ class LoopPasses:
         self._known: set[str] | None = None
         self._has_changed = False
 
+    @cached_property
+    def _first_blocks(self) -> set[str]:
+        return _blocks(self._whole)
+
     def _knows(self, blocks: set[str]) -> bool:
         """Tell whether all these blocks have been seen before, and remember them."""
         if self._known is None:
-            self._known = _unnumbered(_blocks(self._whole))
+            self._known = _unnumbered(self._first_blocks)
         new = _unnumbered(blocks) - self._known
         self._known |= new
         return not new
 
     def of_loop(self, text: str) -> Verdict:
-        if text == self._text:
+        is_repeated, self._text = text == self._text, text
+        if is_repeated:
+            return Verdict(False)
+        if not self._has_changed and all(each in self._whole for each in _printed_blocks(text)):
             return Verdict(False)
         blocks = _blocks(text)
-        is_known = self._knows(blocks)
-        is_same = is_known and (self._has_changed or blocks <= _blocks(self._whole))
-        if is_known and self._has_changed and len(blocks & self._latest) * 2 >= len(blocks):
+        is_same = self._knows(blocks)
+        if not self._has_changed:
+            is_same = blocks <= self._first_blocks
+        elif len(blocks & self._latest) * 2 >= len(blocks):
             is_same = blocks <= self._latest  # It is the same loop as last time.
-        self._text, self._latest = text, blocks
+        self._latest = blocks
         self._has_changed |= not is_same
         return Verdict(not is_same if self._whole else None)
 

@@ -42,10 +42,11 @@ def _pass_name(title: str) -> tuple[str, bool]:
     return title, " " in title
 
 
+@lru_cache(1024)
 def _banner(text: str) -> _Banner:
-    ending = _ENDING.search(text) if text.endswith(("e", "d", "t", ")")) else None
+    ending = _ENDING.search(text, max(len(text) - 30, 0))
     text = text[: ending.start()] if ending else text
-    subject = _SUBJECT.search(text)
+    subject = _SUBJECT.search(text) if " on " in text else None
     function = subject and (subject[1] or subject[2] or subject[3])
     if subject and subject[2] and ", " in subject[2]:  # Functions that call each other.
         function = None
@@ -57,6 +58,7 @@ class _LogReader:
     def __init__(self, dump: Dump, label: str) -> None:
         self._dump, self._label = dump, label
         self._pipeline, self._splitter = Pipeline(dump, label, spills=True), logs.Splitter(dump)
+        self._syntax: Syntax = IR
         self._module: str | None = None
         self._function = "function"
         """The one that was printed last. The code generator's loop passes do not name it."""
@@ -100,6 +102,8 @@ class _LogReader:
     def _print(
         self, file: InputFile, section: logs.Section, run: PassRun
     ) -> tuple[Syntax, Printed, Verdict | None]:
+        if self._splitter.repeats(section) and not self._loops:
+            return self._syntax, self._splitter.split(self._syntax, section, file, run.name), None
         start = section.body[:200]
         syntax = MACHINE if MACHINE_HEAD in start else IR
         if loops.is_loop(start):
@@ -109,6 +113,7 @@ class _LogReader:
         if self._prints_only_changes and start.startswith((" ", "+", "-", "\n***")):
             return syntax, self._of_diff(section, run), None
         self._note_module(section.body)
+        self._syntax = syntax
         printed, verdict = self._splitter.split(syntax, section, file, run.name), None
         for name, text in printed.functions.items() if self._loops else ():
             if name in self._loops and not printed.is_cut:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pijit.trace.events import BLOCK, FUNCTION
 from pijit_inspector.queries.store.notations import Located, Resolver, SourceTexts
@@ -18,6 +19,7 @@ _TYPE = re.compile(
     r"(?<![\w%@.])(?:ptr(?: addrspace\(\d+\))?|void|i\d+|half|bfloat|float|double|x86_fp80|fp128"
     r"|<(?:vscale x )?\d+ x [^<>]+>|\{[^{}]*\}|\[\d+ x [^\[\]]+\])\**(?![\w(])"
 )
+_METADATA_NUMBER, _ATTRIBUTE_NUMBER = re.compile(r"![0-9]+"), re.compile(r"#[0-9]+")
 _DIGITS = b"0123456789"
 _MODULE_LINE = re.compile(r"\n(?:[!@$%]|attributes #|declare |\}|target |source_filename).*")
 
@@ -38,6 +40,12 @@ def _result_type(op: str, body: str) -> str:
 
 def _without_digits(text: str) -> bytes:
     return text.encode(errors="replace").translate(None, _DIGITS)
+
+
+@lru_cache(16)
+def _digest(function: str) -> str:
+    """Strip the numbers that differ between the prints of a module, a function and a call graph."""
+    return _ATTRIBUTE_NUMBER.sub("", _METADATA_NUMBER.sub("", function))
 
 
 def _definitions(text: str) -> tuple[dict[str, str], list[str], bool]:
@@ -63,7 +71,6 @@ class LlvmSyntax(Syntax):
     NOISE = re.compile(r",? !dbg !\d+|(?<=!)\d+| #\d+|[ \t]; .*")
     REFERENCE = re.compile(r"!dbg !([0-9]{1,12})")
     COMMENTS = (";",)
-    _NUMBERS = re.compile(r"[!#][0-9]+")
     _INSTRUCTION = re.compile(
         rf"\s+(?:(%{_NAME}) = )?((?:(?:must|no)?tail )?"
         r"(?!(?:to|i\d+|cleanup|catch|filter)\b)([a-z]\w*)(?:\s.*|,.*|$))"
@@ -115,19 +122,22 @@ class LlvmSyntax(Syntax):
         return Printed(functions, mark[1:] + table, True, other_lines=noise, is_cut=is_cut)
 
     def count(self, text: str) -> int:
-        others = text.count("\n    ") + text.count("\n  ]") + text.count("\n  call void @llvm.dbg.")
-        return text.count("\n  ") - others - text.count("\n  tail call void @llvm.dbg.")
+        others = text.count("\n    ") + text.count("\n  ]")
+        if "@llvm.dbg." in text:  # Before LLVM 19, calls describe the variables.
+            others += text.count("call void @llvm.dbg.")
+        return text.count("\n  ") - others
 
     def is_same(self, old: str, old_table: str, new: str, new_table: str) -> bool:
         if old == new or _without_digits(old) != _without_digits(new):
             return old == new
-        return self._NUMBERS.sub("", old) == self._NUMBERS.sub("", new)
+        return _digest(old) == _digest(new)
 
 
 class MachineSyntax(Syntax):
     """A physical register, such as ``$eax``, is no value here: it has many definitions."""
 
     name = "mir"
+    is_covered_by_tables = True
     VALUE = re.compile(r"%(?:ir|ir-block)\.[\w.$-]+|(%bb\.\d+|%\d+)")
     has_only_local_names = True
     NOISE = re.compile(r"^\d+B\t|,? debug-location !\d+|(?<=!)\d+|; .*|(?<=%ir\.)\d+|\(%ir-block.*")
@@ -140,7 +150,7 @@ class MachineSyntax(Syntax):
     )
     _BLOCK = re.compile(rf"{_SLOT}(bb\.\d+)(.*)")
     _REGISTER = re.compile(r"%\d+|\$\w+")
-    _COUNTED = re.compile(r"[\n\t]  +(?!DBG_|successors:|liveins:|cp#|fi#|%jump)[\w%$]")
+    _COUNTED = re.compile(r"\n(?:[0-9]*B?\t)?  +(?!DBG_|successors:|liveins:|cp#|fi#|%jump)[\w%$]")
 
     def statement(self, row: str) -> Statement | None:
         if match := self._INSTRUCTION.match(row):
