@@ -6,9 +6,11 @@ frame is traced again, and stopped just before that instruction.
 
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 import pijit.capture.handlers  # noqa: F401 (fills the registry)
 from pijit.auto.visits import Line
@@ -120,8 +122,7 @@ class FrameCode:
         return self._assemble(assemble_rest, index, len(stack), nulls)
 
 
-@dataclass(frozen=True)
-class Capture:
+class Capture(Struct, frozen=True):
     """The result of capturing a frame: its guards, its prelude, and the break that ends it."""
 
     guards: GuardSet
@@ -152,18 +153,20 @@ class Capture:
     """Under a live debugger, the lines on which a trap would have changed it."""
 
 
-@dataclass
 class CaptureRequest:
     """A frame to capture. ``state`` has its slots and then its stack, as real objects."""
 
-    code: FrameCode
-    start: int
-    function: types.FunctionType
-    state: list[Any]
-    dynamism: DynamismProfile = field(default_factory=DynamismProfile)
-    observe: Callable[[], StepObserver] | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        code: FrameCode,
+        start: int,
+        function: types.FunctionType,
+        state: list[Any],
+        dynamism: DynamismProfile | None = None,
+        observe: Callable[[], StepObserver] | None = None,
+    ) -> None:
+        self.code, self.start, self.function, self.state = code, start, function, state
+        self.dynamism, self.observe = dynamism or DynamismProfile(), observe
         self.vocabulary = redaction.Vocabulary(self.code.decoded.code)
         self.guards, self.plans = self.new_guards(), Plans()
         self.plans.is_a_long_loop = self.code.is_a_long_loop

@@ -3,9 +3,10 @@
 import itertools
 import types
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.backends.protocol import CompiledGraph
 from pijit.capture.bytecode.flow import FlowGraph
@@ -21,8 +22,7 @@ from pijit.utils.codes import COLLECTS_ARGUMENTS, parameter_count
 _serials = itertools.count()
 
 
-@dataclass(eq=False)
-class CacheEntry:
+class CacheEntry(Struct, eq=False, dict=True):
     """One compile: its guards, and the code that runs in the frame's place when they hold."""
 
     run: Callable[[types.FunctionType, Any], Any]
@@ -62,8 +62,7 @@ class CacheEntry:
         return self._test_guards(function, state) is not MISS
 
 
-@dataclass(eq=False, slots=True)
-class ResumePoint:
+class ResumePoint(Struct, eq=False):
     """A place at which compiled code can start: a frame's entry, or just after a graph break."""
 
     code: FrameCode

@@ -8,10 +8,11 @@ import time
 import types
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from pijit.backends.protocol import Backend, CompiledGraph, Executable
 from pijit.backends.transaction import CompilerError

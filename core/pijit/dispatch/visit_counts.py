@@ -8,10 +8,11 @@ After an exit, the lines that were not reached in the regions around it are take
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import add, itemgetter
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from pijit.auto import visits
 from pijit.auto.visits import Line
@@ -31,8 +32,7 @@ _MOST_UNSETTLED = 512
 _TOP = Anchor(None, 0)
 
 
-@dataclass(eq=False)
-class _Place:
+class _Place(Struct, eq=False):
     """A region of the graph that has ticks, in itself or in the regions inside it."""
 
     parent: "_Place | None"

@@ -1,11 +1,11 @@
 """Finds the bytes that each task touches, and the pairs of tasks whose bytes overlap."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.ir.symbolic import evaluate, resolve
 from pijit.ir.types import Array
@@ -17,8 +17,7 @@ PAIRS_PER_TASK = 4
 CANDIDATES_PER_PAIR = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Footprint:
+class Footprint(Struct, frozen=True, eq=False, dict=True):
     """For each task of an operation, bounds on the bytes that it touches through one operand."""
 
     low: Array

@@ -3,11 +3,11 @@
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.encoding.footprints import Footprint, footprint, overlapping_tasks
 from pijit.ir.symbolic import resolve
@@ -19,8 +19,7 @@ HUB = -1
 """The operation number of a *hub*: a task with no work, which turns P×S edges into P+S."""
 
 
-@dataclass(frozen=True, eq=False)
-class SlotUse:
+class SlotUse(Struct, frozen=True, eq=False):
     """The tasks that read a slot, or with a ``cover`` write it. Stitching matches these."""
 
     slot: int
@@ -32,8 +31,7 @@ class SlotUse:
     """A task that ends after all of them: their hub, or the one task itself."""
 
 
-@dataclass(frozen=True)
-class FunctionInstance:
+class FunctionInstance(Struct, frozen=True):
     """A function's task graph for given sizes, as arrays by task. Hubs come last."""
 
     operation: Array

@@ -8,7 +8,6 @@ then the stack, through one extra free variable.
 import dis
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -16,6 +15,7 @@ from bytecode import ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
 from bytecode.flags import CompilerFlags
 from bytecode.instr import UNSET, InstrLocation
+from msgspec.structs import replace
 
 from pijit.capture.bytecode.decoder import call_steps, forward_jump
 from pijit.capture.bytecode.instructions import (

@@ -5,10 +5,10 @@ If values are recorded, it also gets the probes that the user's own code has.
 
 import dis
 from collections.abc import Sequence
-from dataclasses import replace
 from types import CodeType
 
 from bytecode import BinaryOp, ConcreteBytecode
+from msgspec.structs import replace
 
 from pijit.auto import originals, probing, visits
 from pijit.capture.bytecode.assembler import assemble_step

@@ -2,7 +2,6 @@
 
 import dis
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby
 from types import CodeType
 from typing import Any, NamedTuple
@@ -10,6 +9,8 @@ from typing import Any, NamedTuple
 from bytecode import ConcreteBytecode, ConcreteInstr
 from bytecode.concrete import ExceptionTableEntry
 from bytecode.instr import UNSET
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pijit.capture.bytecode.instructions import NULL, Decoded, Push, RawInstruction
 
@@ -22,8 +23,7 @@ class Catch(NamedTuple):
     pushes_offset: bool
 
 
-@dataclass(eq=False)
-class Item:
+class Item(Struct, eq=False):
     """An instruction with its caches, or with no instructions a label."""
 
     instrs: list[ConcreteInstr]

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 T = TypeVar("T")
 
@@ -93,8 +94,7 @@ class Recipe(NamedTuple):
     on_jump: Steps = ()
 
 
-@dataclass(slots=True)
-class Instr:
+class Instr(Struct):
     """One decoded instruction. Its ``target`` and its handler's are indices of instructions."""
 
     op: str
@@ -108,8 +108,7 @@ class Instr:
     handler: Handler | None = None
 
 
-@dataclass(eq=False, frozen=True)
-class Decoded:
+class Decoded(Struct, eq=False, frozen=True):
     """A code object and its decoded instructions."""
 
     code: CodeType

@@ -1,8 +1,9 @@
 """Graph breaks: why capture stops and lets Python run an instruction, and how that is raised."""
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from pijit.capture.bytecode.instructions import Position
 from pijit.trace.hints import for_break
@@ -41,8 +42,7 @@ class Site(NamedTuple):
     position: Position
 
 
-@dataclass(frozen=True)
-class GraphBreak:
+class GraphBreak(Struct, frozen=True):
     """A place where a graph ends and Python takes over."""
 
     reason: str

@@ -5,11 +5,11 @@ its line decides for real. So a trap may fail too often, but never too seldom.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.auto import visits
 from pijit.auto.visits import Line
@@ -50,8 +50,7 @@ class Condition(Hashable, Protocol):
         """Hear that the graph cannot test it, so that plain Python runs each visit."""
 
 
-@dataclass(frozen=True)
-class Trap:
+class Trap(Struct, frozen=True):
     """A possible stop. With neither a visit nor a condition, it is at each visit of its line."""
 
     line: Line | None
@@ -74,8 +73,7 @@ def lines_of(decoded: Decoded) -> frozenset[Line]:
     return frozenset(line for ticks in found.ticks.values() for line, _ in ticks) | found.lost
 
 
-@dataclass(frozen=True, eq=False)
-class Traps:
+class Traps(Struct, frozen=True, eq=False):
     """All the traps of one moment. It is replaced whole."""
 
     traps: frozenset[Trap] = frozenset()

@@ -7,11 +7,11 @@ each op that can have that error. Only a failure of one of those goes to Python.
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.backends.protocol import Backend, CompiledGraph, Executable
 from pijit.backends.transaction import NO_NODE, Abandoned, CompilerError
@@ -100,8 +100,7 @@ class _Tested(NamedTuple):
     risks: Sequence[Risk]
 
 
-@dataclass
-class _Plan:
+class _Plan(Struct, dict=True):
     """How to run under one set of verdicts: with the tests of the ``noticed`` risks on."""
 
     noticed: Sequence[Risk]

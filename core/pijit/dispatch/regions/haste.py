@@ -15,6 +15,8 @@ _LOSS = 0.04
 """What hasty code takes more than careful code, as a share of plain Python's time."""
 _BETWEEN_LOOKS = 5_000
 """Nanoseconds of that loss, beside which reading its counts costs little."""
+_GROWTH = 0.02
+"""Nor are they read before the runs have grown by this share."""
 
 
 def _optimizing_cost(graph: Graph) -> int:
@@ -54,7 +56,7 @@ class Haste:
         self._runs += coming
         if self._runs < self._next_look:
             return False
-        self._next_look = self._runs + _BETWEEN_LOOKS / self._loss
+        self._next_look = self._runs + max(_BETWEEN_LOOKS / self._loss, _GROWTH * self._runs)
         # All the other stages run again too, which takes about as long as the passes.
         return self._loss * self._runs * self._growth() > 2 * self._spared
 

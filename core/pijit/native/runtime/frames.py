@@ -3,10 +3,10 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
+from msgspec import Struct, field
 
 from pijit.encoding import memory
 from pijit.ir import draws, exits
@@ -54,8 +54,7 @@ KEPT_BYTES = 64 << 20
 _NEGLIGIBLE_BYTES = 16 << 10
 
 
-@dataclass
-class FrameLayout:
+class FrameLayout(Struct, dict=True):
     """The layout of a frame's words: the header, slots, symbols, then kernels' arguments."""
 
     module: Module

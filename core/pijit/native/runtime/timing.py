@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from pijit.encoding.memory import input_origins
 from pijit.ir import signature
@@ -44,8 +44,7 @@ class TimedTask(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True)
-class RunTimes:
+class RunTimes(Struct, frozen=True):
     """The measurement of one call. Times are in nanoseconds from its start."""
 
     threads: int
