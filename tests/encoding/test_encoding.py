@@ -97,7 +97,7 @@ def test_the_verifier_finds_a_tile_that_lies_over_a_live_one():
     rows = (row for row in disassemble(bytes(encoded)) if row.table == "raw_tensors")
     second = next(row for row in rows if row.fields["address"] == 256)
     struct.pack_into("<q", encoded, second.ranges()["address"][0], 224)
-    with pytest.raises(EncodingError, match=r"kernel 0: %\d+ lies over %\d+"):
+    with pytest.raises(EncodingError, match=r"kernel 0: %T\d+ lies over %T\d+"):
         decode(bytes(encoded))
 
 

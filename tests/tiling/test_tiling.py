@@ -48,7 +48,7 @@ def test_overlap_clone_and_type_equality():
     )
     assert (copy.has_type_of(b), copy.has_type_of(parent), copy.offset) == (True, False, (0, 0))
     assert (copy.overlaps(near), copy.overlaps(far)) == (True, False)
-    assert (whole(0, 4).raw.size(32), whole(0, 4).ssa(3)) == (0, "%0@0#(3)GM::GM::IsDummy")
+    assert (whole(0, 4).raw.size(32), whole(0, 4).ssa(3)) == (0, "%T0@0#(3)GM::GM::IsDummy")
 
 
 def test_a_product_goes_through_each_memory_in_fractals():

@@ -35,18 +35,18 @@ def _verify_op(op: TileOp, written: set[int]) -> None:
     _require(op.opcode in (_OPCODES if op.result else _BRACKETS), f"bad opcode {op.opcode!r}")
     for tensor in op.tensors:
         parts = (tensor.offset, tensor.shape, tensor.valid, tensor.raw.shape, tensor.raw.strides)
-        _require(len(set(map(len, parts))) == 1, f"the parts of %{tensor.magic} differ in rank")
+        _require(len(set(map(len, parts))) == 1, f"the parts of {tensor.name} differ in rank")
     for tensor in op.operands:
         is_there = tensor.raw.memory is MemorySpace.GM or tensor.raw.magic in written
-        _require(is_there, f"%{tensor.magic} is read before it is written")
+        _require(is_there, f"{tensor.name} is read before it is written")
         is_placed = op.opcode in tiles.COPIES or not tensor.has_conflict
-        _require(is_placed, f"%{tensor.magic} is not yet in {tensor.to_be.value}")
+        _require(is_placed, f"{tensor.name} is not yet in {tensor.to_be.value}")
     if op.result:
         written.add(op.result.raw.magic)
         if op.opcode in tiles.COPIES:
             _require(op.result.raw.dtype == op.operands[0].raw.dtype, "a copy changes the dtype")
         if op.opcode == tiles.COPY_IN:
-            _require(op.result.has_type_of(op.operands[0]), f"%{op.result.magic} has another type")
+            _require(op.result.has_type_of(op.operands[0]), f"{op.result.name} has another type")
 
 
 def _verify_operation(operation: Operation) -> None:
@@ -61,7 +61,7 @@ def _verify_operation(operation: Operation) -> None:
         live = [pair for pair in live if pair[1] >= first]
         for other, _ in live:
             if tensor.overlaps(other):
-                raise EncodingError(f"%{tensor.magic} lies over %{other.magic}, which is live")
+                raise EncodingError(f"{tensor.name} lies over {other.name}, which is live")
         live.append((tensor, last))
 
 

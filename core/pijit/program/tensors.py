@@ -16,6 +16,8 @@ from pijit.ir.types import DTYPE_NAMES, DType
 
 OPEN = -1
 """An extent that reaches to the end of the valid data, however far that is at run time."""
+TILE_PREFIX = "%T"
+"""What a logical tensor's number follows in listings, where a bare ``%7`` is a graph's node."""
 FRACTAL_ROWS = 16
 FRACTAL_ROW_BYTES = 32
 
@@ -105,6 +107,10 @@ class LogicalTensor(Struct, frozen=True):
         return LogicalTensor(raw.magic, raw, (0,) * len(shape), shape, raw.shape, raw.memory)
 
     @property
+    def name(self) -> str:
+        return f"{TILE_PREFIX}{self.magic}"
+
+    @property
     def axes(self) -> frozenset[int]:
         """The axes that are longer than 1."""
         return _long_axes(self.shape)
@@ -169,9 +175,9 @@ class LogicalTensor(Struct, frozen=True):
         return f"<{text}>"
 
     def ssa(self, kernel: int) -> str:
-        """Return its name in listings: ``%magic@rawmagic(offset)#(kernel)as-is::to-be``."""
+        """Return its full name: ``%Tmagic@rawmagic(offset)#(kernel)as-is::to-be``."""
         offset = f"({', '.join(map(str, self.offset))})" if any(self.offset) else ""
         memory = f"{self.raw.memory.value}::{self.to_be.value}"
         if self.raw.is_dummy:
             memory += "::IsDummy"
-        return f"%{self.magic}@{self.raw.magic}{offset}#({kernel}){memory}"
+        return f"{self.name}@{self.raw.magic}{offset}#({kernel}){memory}"

@@ -118,7 +118,7 @@ class SimulatedCore:
             return tile
         size = capacity(self.target, raw.memory)
         if not 0 <= raw.address <= size - raw.size():
-            raise Overflow(f"%{tensor.magic} ends beyond the {size} bytes of {raw.memory.value}")
+            raise Overflow(f"{tensor.name} ends beyond the {size} bytes of {raw.memory.value}")
         if raw.memory not in self._memories:
             self._memories[raw.memory] = np.full(size, POISON, np.uint8)
         tile = np.ndarray(static_all(raw.shape), raw.dtype, self._memories[raw.memory], raw.address)
@@ -141,7 +141,7 @@ class SimulatedCore:
             cells = memory.view(window, offset, block.array, symbols)
         except (ValueError, TypeError):
             where = f"{block.name}, which has {block.array.nbytes} bytes"
-            raise Overflow(f"%{tensor.magic} from byte {offset} leaves {where}") from None
+            raise Overflow(f"{tensor.name} from byte {offset} leaves {where}") from None
         if self.checker:
             self.checker.access(block, cells, operand.group, writes)
         return cells

@@ -15,7 +15,7 @@ from pijit.program.cores import CoreKind, capacity
 from pijit.program.functions import DeviceFunction
 from pijit.program.module import Module
 from pijit.program.operations import Operation
-from pijit.program.tensors import LogicalTensor, MemorySpace
+from pijit.program.tensors import TILE_PREFIX, LogicalTensor, MemorySpace
 from pijit.program.tiles import TileOp
 from pijit.targets import Target
 from pijit.tiling.builder import BuiltProgram
@@ -27,7 +27,7 @@ def _op_text(op: TileOp, operation: Operation, module: Module) -> str:
 
     def name(tensor: LogicalTensor, in_full: bool) -> str:
         if tensor.raw.memory is not MemorySpace.GM:
-            return tensor.ssa(operation.kernel) if in_full else f"%{tensor.magic}"
+            return tensor.ssa(operation.kernel) if in_full else tensor.name
         operand = operation.operands[tensor.raw.address]
         return f"{place(operand, module.buffers)} {tensor.ssa(operation.kernel)}"
 
@@ -144,9 +144,8 @@ def memory_lines(fused: FusedGraph, tiling: Tiling, target: Target) -> Lines:
         text = f"kernel {kernel}: {', '.join(usage) or 'works in global memory'}"
         yield text, tuple(dict.fromkeys(built.origins)), kernel
         for magic, (memory, start, end, first, last) in built.placements.items():
-            text = (
-                f"  {f'%{magic}':<5}{memory.value:<4}{start:>7} to {end:<7} ops {first} to {last}"
-            )
+            name = f"{TILE_PREFIX}{magic}"
+            text = f"  {name:<6}{memory.value:<4}{start:>7} to {end:<7} ops {first} to {last}"
             yield text, (built.origins[first],), kernel
 
 

@@ -13,7 +13,14 @@ from pijit.program.cores import CoreKind
 from pijit.program.functions import make_function
 from pijit.program.module import Module
 from pijit.program.operations import Edge, Hazard, Operation
-from pijit.program.tensors import LogicalTensor, MemorySpace, RawTensor, TileFormat, padded
+from pijit.program.tensors import (
+    TILE_PREFIX,
+    LogicalTensor,
+    MemorySpace,
+    RawTensor,
+    TileFormat,
+    padded,
+)
 from pijit.program.tiles import TileOp, TileProgram
 from pijit.tiling.builder import BuiltProgram
 from pijit.tiling.tiler import Tiling
@@ -58,6 +65,7 @@ def _operation_to_json(operation: Operation, built: BuiltProgram) -> _Json:
         "core": program.core.value,
         "grid": value_to_json(program.grid),
         "note": built.note,
+        "prefix": TILE_PREFIX,
         "tensors": [_tensor_to_json(tensor, built) for tensor in tensors.values()],
         "ops": [
             {

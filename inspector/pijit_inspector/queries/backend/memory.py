@@ -122,7 +122,7 @@ def on_core(run: TaskProgram, memory: str) -> Chart:
     for place, op in enumerate(program.ops):
         for tensor in filter(None, map(program.by_magic.get, (op.result, *op.operands))):
             if tensor.memory == memory and tensor.mem_range and place in times:
-                name, (start, end) = f"%{tensor.magic} {op.opcode}", times[place]
+                name, (start, end) = f"{program.name(tensor.magic)} {op.opcode}", times[place]
                 fresh = Allocation(
                     name, start, end, *tensor.mem_range, program.kernel, op.node, memory
                 )

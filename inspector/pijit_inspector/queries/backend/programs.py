@@ -75,6 +75,11 @@ class StoredProgram(Struct, frozen=True, dict=True):
     tensors: list[StoredTensor] = []
     ops: list[Op] = []
     note: str | None = None
+    prefix: str = "%"
+
+    def name(self, magic: int) -> str:
+        """Name a tensor as the program's listing does."""
+        return f"{self.prefix}{magic}"
 
     @cached_property
     def by_magic(self) -> dict[int | None, StoredTensor]:

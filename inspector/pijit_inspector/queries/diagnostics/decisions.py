@@ -150,16 +150,16 @@ def _copy(trace: Trace, chosen: Selection, run: TaskProgram) -> Iterator[Answer]
         if target.memory == windows.GLOBAL:
             is_shared = buffer.startswith(("workspace", "scalar"))
             reason = "something after this kernel reads it" if is_shared else "the caller gets it"
-            lines.append(f"%{source.magic} goes from {source.memory} to {buffer}, since {reason}")
+            name = program.name(source.magic)
+            lines.append(f"{name} goes from {source.memory} to {buffer}, since {reason}")
         else:
             user = next(
                 (each.opcode for each in program.ops if op.result in each.operands), "the core"
             )
             origin = buffer or source.memory
             user = "the way to the cube" if user == "move" else user
-            lines.append(
-                f"%{target.magic} comes from {origin}, since {user} needs it in {target.memory}"
-            )
+            name = program.name(target.magic)
+            lines.append(f"{name} comes from {origin}, since {user} needs it in {target.memory}")
     if lines:
         question = (
             f"Why {'this copy' if len(lines) == 1 else 'these copies'} in kernel {program.kernel}?"

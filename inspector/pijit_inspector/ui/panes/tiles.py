@@ -66,7 +66,7 @@ def _window_parts(
     offset = ", ".join(map(str, window.offset if window else tensor.dynoffset))
     lines = [
         plain(
-            (f"%{tensor.magic} ", "cyan"),
+            (f"{run.program.name(tensor.magic)} ", "cyan"),
             (f"{raw.dtype} {_shape_text(shape)}", "green"),
             fact(", valid", (_shape_text(valid), "yellow")) if list(valid) != list(shape) else "",
             fact(" at", f"({offset})") if tensor.memory == windows.GLOBAL and offset else "",
@@ -78,7 +78,8 @@ def _window_parts(
         )
     ]
     if sharing := windows.sharing_bytes(run, tensor):
-        lines.append(fact("shares bytes with", abridged((f"%{x.magic}" for x in sharing), 8)))
+        names = (run.program.name(each.magic) for each in sharing)
+        lines.append(fact("shares bytes with", abridged(names, 8)))
     if window is None:
         return [
             *lines,
@@ -87,7 +88,9 @@ def _window_parts(
     if window.valid == window.shape == window.raw and tensor.memory != windows.GLOBAL:
         return lines, _task_window(run)
     others = windows.neighbours(run, window)
-    if overlaps := [f"%{other.tensor.magic}" for other in others if other.meets(window)]:
+    if overlaps := [
+        run.program.name(other.tensor.magic) for other in others if other.meets(window)
+    ]:
         lines.append(fact("overlaps", (abridged(overlaps, 8), "magenta")))
     return lines, [pictures.WindowPicture(window, others)]
 

@@ -35,13 +35,13 @@ def _op_line(run: TaskProgram, place: int, is_chosen: bool) -> Styled:
     line = plain("◆ " if is_chosen else "  ", (f"{op.opcode:<11}", "bold blue"))
     if tensor:
         shape = "×".join(map(str, run.sizes(tensor.dynvalidshape) or tensor.validshape))
-        operands = ", ".join(f"%{each}" for each in op.operands)
+        operands = ", ".join(map(run.program.name, op.operands))
         made = (f" {tensor.rawtensor.dtype} {shape}".rstrip(), "green")
         line = plain(
             line,
             (operands, "cyan"),
             " → ",
-            (f"%{tensor.magic}", "cyan"),
+            (run.program.name(tensor.magic), "cyan"),
             made,
             fact(" in", tensor.memory),
         )
