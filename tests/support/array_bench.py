@@ -18,7 +18,7 @@ class Bench(View):
         self.active = self.browser = ArrayBrowser("browser", app, self.chosen.append)
         self.plot = HistoryPlot("plot", self.chosen.append)
         self.scrubber = Scrubber("scrubber", self.chosen.append)
-        app._views[self.name] = self
+        app.views[self.name] = self
 
     def arrange(self, width, height):
         wide, tall = map(FixedSize, self.size)

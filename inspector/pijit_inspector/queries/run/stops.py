@@ -1,6 +1,7 @@
 """Breakpoints on the run, and the search for the nearest one that is hit."""
 
 import ast
+import contextlib
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -50,6 +51,17 @@ class Stop(NamedTuple):
 def _scope(timeline: Timeline, stop: Stop) -> Scope:
     scopes = timeline.program.source(stop.file).functions.values()
     return next(x for x in scopes if x.place[0] == stop.line and not isinstance(x.node, ast.Lambda))
+
+
+def fitted(timeline: Timeline, stop: Stop) -> Stop:
+    """Adapt a breakpoint of another recording to this one, or raise ``QueryError``."""
+    if stop.kind == "line":
+        return stop._replace(line=timeline.line_at(stop.file, stop.line))
+    if stop.file in timeline.program.files:
+        with contextlib.suppress(StopIteration):
+            _scope(timeline, stop)
+            return stop
+    raise QueryError(f"no function starts at {timeline.place(stop.file, stop.line)}")
 
 
 def _count(text: str | None) -> int:

@@ -29,7 +29,7 @@ from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui import tabs
-from pijit_inspector.ui.shell import bars, dialogs
+from pijit_inspector.ui.shell import bars, dialogs, place
 from pijit_inspector.ui.shell.keyboard import Keyboard
 from pijit_inspector.ui.shell.stepping import Stepper
 from pijit_inspector.ui.shell.window import ScreenLayout, largest_picker
@@ -66,8 +66,8 @@ def _first_view(trace: Trace) -> str:
 class InspectorApp(App[None]):
     """The inspector on one trace. It is the ``ViewHost`` of its views.
 
-    ``program`` is the live script that is writing the trace, and ``other`` a trace to compare it
-    with.
+    ``program`` is the live script that is writing the trace, ``other`` a trace to compare it
+    with, and ``start`` the place to open at.
     """
 
     TITLE = "pijit-inspect"
@@ -80,6 +80,7 @@ class InspectorApp(App[None]):
         program: "Debuggee | None" = None,
         name: str = "",
         other: Trace | None = None,
+        start: place.Place | None = None,
     ) -> None:
         self.palette = theme.palette_for(os.environ)
         super().__init__(ansi_color=True)
@@ -93,12 +94,13 @@ class InspectorApp(App[None]):
         if program:
             from pijit_inspector.ui.shell import live_session
 
-            self.live = live_session.LiveSession(self, program, self._arrive, self._run_view)
+            self.live = live_session.LiveSession(self, program, self._arrive, self.run_view)
         self.failure: Exception | None = None
         """The error that closed the app, to report once the terminal is restored."""
         self.next_command: list[str] = []
         """What the user has agreed to run once the app has closed."""
-        self._views: dict[str, View] = {}
+        self.heading_for = start
+        self.views: dict[str, View] = {}
         self.stepper = Stepper(self, self.debugger, self._arrive)
         self._is_handling_key, self._prefetched, self._grown_at = False, -1, float("-inf")
         self._is_simulating = False
@@ -126,7 +128,7 @@ class InspectorApp(App[None]):
     def debugger(self) -> "Debugger | None":
         return self.live.debugger if self.live else None
 
-    def _run_view(self) -> "RunView":
+    def run_view(self) -> "RunView":
         return cast("RunView", self._view("run"))
 
     @property
@@ -135,9 +137,9 @@ class InspectorApp(App[None]):
 
     def _view(self, name: str) -> View:
         """Return the view of this name, which is created when first needed."""
-        if name not in self._views:
-            self._views[name] = tabs.make(name, self)
-        return self._views[name]
+        if name not in self.views:
+            self.views[name] = tabs.make(name, self)
+        return self.views[name]
 
     def compose(self) -> ComposeResult:
         yield self.window.board
@@ -151,14 +153,16 @@ class InspectorApp(App[None]):
             self.live.listen(self.call_later)
         if self.live or not self.trace.is_complete:
             self.set_interval(FOLLOW_SECONDS, self.follow)
+        if self._other:
+            self.compare(self._other)
+        if self.heading_for:
+            place.restore(self, self.heading_for)
         self.redraw()
         self.call_after_refresh(self._simulate_deferred)
-        if self._other:
-            self._compare(self._other)
 
     def on_unmount(self) -> None:
         self.runner.stop()
-        for view in self._views.values():
+        for view in self.views.values():
             view.close()
 
     def _handle_exception(self, error: Exception) -> None:
@@ -218,9 +222,9 @@ class InspectorApp(App[None]):
 
     def jump(self, selection: Selection | None, view: str | None = None) -> None:
         self.navigator.remember(self.current.address)
-        self._visit(selection, view)
+        self.visit(selection, view)
 
-    def _visit(self, chosen: Selection | None, address: str | None) -> None:
+    def visit(self, chosen: Selection | None, address: str | None) -> None:
         """Show the selection in the view that ``address`` names, or else in this one."""
         name, _, detail = (address or self.current.name).partition(":")
         view = self._view(name)
@@ -287,13 +291,13 @@ class InspectorApp(App[None]):
     def _retrace(self, direction: int) -> None:
         """Go back or forward along the jumps made so far."""
         if visit := self.navigator.retrace(self.current.address, direction):
-            self._visit(visit.selection, visit.view)
+            self.visit(visit.selection, visit.view)
         else:
             self.show_message(
                 f"There is no jump to go {'forward' if direction > 0 else 'back'} to."
             )
 
-    def _compare(self, other: Trace) -> None:
+    def compare(self, other: Trace) -> None:
         self.titles, self.traces = list(self._tab_keys), [self.trace, other]
         cast("DiffView", self._view("diff")).compare(other)
         self.jump(None, "diff")
@@ -302,7 +306,7 @@ class InspectorApp(App[None]):
         if "Diff" in self.titles and self.current.name != "diff":
             self.jump(None, "diff")
         else:
-            dialogs.choose_trace(self, self._compare)
+            dialogs.choose_trace(self, self.compare)
 
     def _toggle_theme(self) -> None:
         if self.palette.colours:
@@ -406,6 +410,7 @@ class InspectorApp(App[None]):
             if self.live and self.live.holds(key):
                 pass
             elif not self.runner.takes(key):
+                self.heading_for = None
                 self.keyboard.press(key)
             elif not self.runner.state:
                 self.message = "Cancelled."

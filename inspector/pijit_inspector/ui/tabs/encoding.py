@@ -48,8 +48,8 @@ class EncodingView(View):
         return f"{self.name}:{self.record}"
 
     def enter(self, detail: str) -> None:
-        if detail and self.selection:
-            self.record = int(detail)
+        if detail and self.selection and (block := self._block):
+            self.record = min(int(detail), len(block.records) - 1)
             self.field = None
             self._placed_for = self._origin(self.selection)
 

@@ -10,7 +10,7 @@ from pijit_inspector.queries.run import moves, stops
 from pijit_inspector.queries.run.cursor import Cursor, Hit, nearest_time
 from pijit_inspector.queries.run.stops import Stop
 from pijit_inspector.queries.run.timeline import Timeline, Unreachable
-from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.queries.store.trace import QueryError, Trace
 from pijit_inspector.ui.tabs.run.present import Present
 from pijit_inspector.ui.tabs.run.state import RunState, Target
 from pijit_inspector.ui.widgets.commands import Command, two_way
@@ -48,6 +48,22 @@ def opening(trace: Trace, cursor: Cursor) -> Hit:
             time = nearest_time(timeline, mark.time)
             return Hit(time, f"The trace cannot give the visit, and this one is near. {why}")
     return _end(cursor, -1)
+
+
+def near(trace: Trace, visit: Visit | None, cursor: Cursor) -> Hit:
+    """Return a visit of another recording, or else the nearest that this one has."""
+    timeline = cursor.timeline
+    if visit is None:
+        return opening(trace, cursor)
+    try:
+        line = timeline.line_at(visit.file, visit.line)
+        found = timeline.find(Visit(visit.file, line, visit.number))
+    except QueryError as error:
+        if not (isinstance(error, Unreachable) and error.nearest):
+            return opening(trace, cursor)
+        time = timeline.find(error.nearest).machine.time
+        return Hit(time, f"This is the nearest to visit {visit.number:,}")
+    return Hit(found.machine.time, "")
 
 
 class Mover:

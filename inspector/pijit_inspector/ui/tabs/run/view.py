@@ -9,6 +9,7 @@ from pijit_inspector.queries.model import capture
 from pijit_inspector.queries.navigation.breadcrumb import Crumb
 from pijit_inspector.queries.navigation.navigator import RunPlace
 from pijit_inspector.queries.run.evaluating import Expression
+from pijit_inspector.queries.run.stops import Stop
 from pijit_inspector.queries.run.timeline import Unreachable, why_absent
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.ui.panes import visits
@@ -169,6 +170,20 @@ class RunView(View):
     def _begin(self) -> None:
         self._has_begun = True
         self.state.go(partial(movement.opening, self.trace))
+
+    def resume(
+        self,
+        visit: Visit | None,
+        depth: int,
+        stops: Iterable[Stop],
+        pins: Iterable[str],
+        then: Callable[[], object],
+    ) -> None:
+        """Take up where an earlier session was, and call ``then`` once it is there."""
+        self._has_begun = True
+        self.state.stops += [each for each in stops if each not in self.state.stops]
+        self.state.pinned = list(map(Expression, pins))
+        self.state.go(partial(movement.near, self.trace, visit), depth=depth, then=then)
 
     def enter(self, detail: str) -> None:
         if why_absent(self.trace):
