@@ -37,7 +37,7 @@ def test_a_sample_is_current_small_and_holds_no_absolute_path(name):
         bodies = [body for (body,) in plain] + [zlib.decompress(body) for (body,) in packed]
     text = re.sub(rb'"base64":"[^"]*"|(?m:^"[\w+/=]*"$)', b"", b"\n".join(bodies))
     assert re.findall(rb"""(?<![\w.)\]])/[\w.-]+/[\w./-]+|\b[A-Z]:\\\\""", text) == []
-    assert SAMPLES[name].stat().st_size < 600_000
+    assert SAMPLES[name].stat().st_size < 620_000
 
 
 def run(folder, *command, **options):

@@ -118,7 +118,7 @@ def test_one_selection_from_a_node_to_its_tasks_and_back(attention, size):
         await user.settle()
         assert "TILE_EXP" in user.cursor("lines")
         await user.press("5 .")
-        assert re.search(r"%\d+ exp", user.sees("details")) and "np.exp" in user.sees("details")
+        assert re.search(r"%T\d+ exp", user.sees("details")) and "np.exp" in user.sees("details")
         await user.press("6")
         assert "opcode=exp" in user.cursor("records")
         await user.press("7")
