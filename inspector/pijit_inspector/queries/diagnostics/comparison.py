@@ -40,6 +40,8 @@ class Difference(NamedTuple):
     subject: str
     left: ComparedFact | None
     right: ComparedFact | None
+    place: tuple[int, str] | None = None
+    """For ops, the compile and the stage of the first trace in which they were compared."""
 
 
 def _changed(
@@ -99,7 +101,8 @@ def _of_stages(
         return ComparedFact(line.text.strip(), at, stage.name, line.node) if line else None
 
     for left, right in parting.differing_ops(first, old, second, new):
-        yield Difference(section, subject, fact(left, first, old), fact(right, second, new))
+        facts = fact(left, first, old), fact(right, second, new)
+        yield Difference(section, subject, *facts, (first.compile, old.name))
 
 
 def _of_passes(first: Side, second: Side, subject: str) -> Iterator[Difference]:
@@ -185,7 +188,7 @@ def difference_lines(found: list[Difference]) -> Iterator[str]:
     alike: dict[object, tuple[list[str], list[Difference]]] = {}
     for (section, subject), group in groupby(found, lambda each: each[:2]):
         rows = list(group)
-        key = (section, *(side and side.text for each in rows for side in each[2:]))
+        key = (section, *(side and side.text for each in rows for side in each[2:4]))
         alike.setdefault(key, ([], rows))[0].append(subject)
     for names, rows in alike.values():
         yield f"{rows[0].section}: {abridged(names, 1)}"
@@ -203,6 +206,6 @@ def as_json(found: list[Difference]) -> dict[str, Any]:
             "before": left and left.text,
             "after": right and right.text,
         }
-        for section, subject, left, right in found
+        for section, subject, left, right, _ in found
     ]
     return {"same": not found, "differences": rows}

@@ -49,12 +49,29 @@ class DiffView(View):
 
     def commands(self) -> Iterable[Command]:
         if self.active is self.changes:
-            yield Command(
-                "enter", "See the left side in Capture", self.changes.choose, "see in Capture"
-            )
+            yield Command("enter", "Go to the left side", self.changes.choose, "go there")
+        if self._parting() is not None:
+            yield Command("p", "Go to where the pipelines first part", self._part, "first parting")
+
+    def _parting(self) -> int | None:
+        """Return the row of the first op that differs in a pass, or else in the last graph."""
+        ops = [n for n, (each, is_head) in enumerate(self._rows) if each.place and not is_head]
+        in_passes = (n for n in ops if self._rows[n][0].section == "passes")
+        return next(in_passes, ops[0] if ops else None)
+
+    def _part(self) -> None:
+        self.changes.move_to(self._parting() or 0, activated=True)
+
+    def _go_to_op(self, each: Difference, compile: int, stage: str) -> None:
+        found = selection.of_compile(self.trace, compile)
+        if each.left and each.left.node is not None:
+            found = selection.of_node(self.trace, found.at, each.left.node) or found
+        self.host.jump(found, f"ir:{stage}")
+        other = f"has: {each.right.text}" if each.right else "lacks this op."
+        self.host.show_message(f"{self._other} {other}")
 
     def _row(self, index: int) -> ListRow:
-        (section, subject, left, right), is_heading = self._rows[index]
+        (section, subject, left, right, _), is_heading = self._rows[index]
         if is_heading:
             return ListRow(plain((f"{section}: ", HEADING), (subject, "bold")))
 
@@ -76,7 +93,11 @@ class DiffView(View):
         self.source.draw()
 
     def _moved(self, index: int, activated: bool) -> None:
-        left = self._rows[index][0].left
+        each = self._rows[index][0]
+        if activated and each.place:
+            self._go_to_op(each, *each.place)
+            return
+        left = each.left
         found = selection.of_step(self.trace, left.at) if left and left.at else None
         self.follow(self.changes, found, "capture" if activated else None)
         if activated and found is None:
