@@ -19,7 +19,7 @@ PUBLIC = {module: re.findall(r"`(\w+)`", names) for module, names in ROWS}
 
 
 def test_the_public_modules():
-    assert list(PUBLIC) == ["pijit", "pijit.emitter", "pijit.errors"]
+    assert list(PUBLIC) == ["pijit", "pijit.emitter", "pijit.errors", "pijit_inspector"]
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -247,7 +247,9 @@ def decay(x, floor=None):
 
 def _numba_stage(function, name, rows):
     banner = f"{function}: nopython: AFTER {name}".center(120, "-")
-    return "".join([f"{banner}\n", *(x if x[0] == "l" else f"    {x:40} []\n" for x in rows), "\n"])
+    parfor = "---begin parfor 0---\nparams =  None\ninit block:\n----end parfor 0----\n"
+    texts = (parfor if x == "loop" else x if x[0] == "l" else f"    {x:40} []\n" for x in rows)
+    return "".join([f"{banner}\n", *texts, "\n"])
 
 
 def numba_log():
@@ -266,7 +268,7 @@ def numba_log():
         "jump 40",
     ]
     arm = ["label 30:\n", f"$binop_add{add}.2 = y + floor", "jump 40"]
-    end = ["label 40:\n", f"$binop_mul{times}.3 = y * x", f"return $binop_mul{times}.3"]
+    end = ["label 40:\n", "loop", f"$binop_mul{times}.3 = y * x", f"return $binop_mul{times}.3"]
     callee = ["label 0:\n", "z = arg(0, name=z)", "return z"]
     return "".join(
         [

@@ -275,7 +275,7 @@ def _why_unseen(trace: Trace) -> str:
 
 def line_lines(trace: Trace, file: int, line: int) -> Iterator[str]:
     text = source_lines(trace, file)[line - 1 : line]
-    yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}"
+    yield f"{trace.files[file].path}:{line}: {''.join(text).expandtabs().strip()}".rstrip()
     answers = of_line(trace, file, line)
     if all(each.kind == "profile" for each in answers):
         yield from (

@@ -12,7 +12,7 @@ from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import abridged, clipped, counted
 
-MOST_STAGES, MOST_OPS, WIDTH = 12, 8, 150
+MOST_STAGES, MOST_OPS, WIDTH = 12, 8, 110
 _INFERRED = "Some links are inferred, since not every stage names the source of its ops."
 
 
@@ -32,6 +32,10 @@ class Fate(NamedTuple):
     end: str
     """A sentence about the pass that removed the last of them, if one did."""
     removed_by: str = ""
+
+
+def _quoted(op: Line) -> str:
+    return clipped(" ".join(op.text[: 20 * WIDTH].split()), WIDTH)
 
 
 def _carried(trace: Trace, compile: int, last: Sighting, stage: Stage) -> Iterator[Line]:
@@ -57,7 +61,7 @@ def _end(trace: Trace, compile: int, last: Sighting, stage: Stage) -> tuple[str,
     other = pairing.successor(last.ops[-1].node or 0) or history.replacement(pairing, last.ops[-1])
     if other is None or other.kind:
         return f"{who} removed the last of its work.", name
-    stand_in = clipped(other.text.strip(), WIDTH)
+    stand_in = _quoted(other)
     return f"{who} removed the last of its work. In its place is: {stand_in}", name
 
 
@@ -124,9 +128,7 @@ def _last_ops(trace: Trace, compile: int, fate: Fate) -> Iterator[str]:
         yield f"It ends as {counted(len(ops), 'operation')}, in {fate.last_stage}:"
     for op in ops[:MOST_OPS]:
         fusion = history.fusion_around(lines, op)
-        yield f"  {clipped(op.text.strip(), WIDTH)}" + (
-            f"  (fused into {fusion})" if fusion else ""
-        )
+        yield f"  {_quoted(op)}" + (f"  (fused into {fusion})" if fusion else "")
     if rest := ops[MOST_OPS:]:
         yield f"  and {len(rest):,} more: {abridged(dict.fromkeys(x.op for x in rest), 8)}"
 

@@ -15,10 +15,10 @@ class JaxprSyntax(Syntax):
     name = "jaxpr"
     VALUE = re.compile(r"\w+=\w*|[\w.]+[\[(<]|\b([a-z]+)\b")
     INCIDENTAL = re.compile(".")
-    NOISE = re.compile(r"\s+# .*")
-    REFERENCE = re.compile(r"# (.+?:[0-9]{1,9})(?::[0-9]+)?(?: \(.*)?$", re.MULTILINE)
-    _EQUATION = re.compile(rf"\s*(?:((?:{_BINDER} ?)+)|\s)= ([\w-]+)(.*)")
-    _EFFECT = re.compile(r"\s+([a-z_]\w+)(\[(?:\w+=.*|\s*(?:#.*)?))$")
+    NOISE = re.compile(r"(?<!\s)\s+# .*")
+    REFERENCE = re.compile(r"# ([^#\n]{1,1000}?:[0-9]{1,9})(?::[0-9]+)?(?: \(.*)?$", re.MULTILINE)
+    _EQUATION = re.compile(rf" *+((?:{_BINDER} ?)*)= ([\w-]+)(.*)")
+    _EFFECT = re.compile(r" ++([a-z_]\w+)(\[(?:\w+=.*|\s*(?:#.*)?))$")
     _NAME = re.compile(r"\b([a-z]+|_):(?=[A-Za-z])")
     _COUNTED = re.compile(r"^.*?[^\s=] = (?!\{)|^ +[a-z_]\w+\[(?:\w+=| *$| +#)", re.MULTILINE)
 

@@ -11,7 +11,8 @@ from pijit_inspector.readers.ssa.parsing import SsaNotation
 from pijit_inspector.readers.ssa.syntax import Printed, Statement, Syntax
 
 _VARIABLES = re.compile(r" +\[(?:'[^']*'(?:, )?)*\]$", re.MULTILINE)
-_END = re.compile(r"\n(?!label \d+:|    |\n|-+begin|-+end)")
+_PARFOR = r"-+(?:begin|end) parfor|(?:index_var|params|races) = |LoopNest\(|init block:"
+_END = re.compile(rf"\n(?!label \d+:|    |\n|{_PARFOR})")
 
 
 class NumbaSyntax(Syntax):
@@ -33,6 +34,9 @@ class NumbaSyntax(Syntax):
         op = self._OP.match(match[3])
         name = op[1] or op[2] or op[3] if op else "copy" if match[1] else match[3].split(" ")[0]
         return Statement(name or "statement", [match[1]] if match[1] else [], match[3])
+
+    def indent(self, row: str) -> int | None:
+        return super().indent(row) if row.startswith(("label ", " ")) else None
 
     def jumps(self, op: str) -> bool:
         return op in ("jump", "branch")
