@@ -58,6 +58,16 @@ def test_a_callee_is_compiled_when_the_loop_around_it_has_to_break():
     assert compiled_regions(watcher) == ["step"]
 
 
+def test_real_transforms_that_would_not_repay_loading_the_compiler_stay_plain():
+    outcome, watcher = run_monitored("""
+    x = np.ones((256, 256))
+    for i in range(1000):
+        x = np.fft.irfft2(np.fft.rfft2(x) * 0.5)
+        1 / (40 - i)  # The choice has been made by then.
+    """)
+    assert "ZeroDivisionError" in outcome.error and watcher.promoter is None
+
+
 def test_a_shared_callee_counts_against_each_caller_only_for_that_ones_calls():
     callers = "".join(f"def {name}(x):\n    return np.tanh(step(x))\n" for name in "fgh")
     loop = "for i in range(2000):\n    x = h(g(f(x)))\n    print(i)"

@@ -51,6 +51,8 @@ _SHUFFLES = _words("choice permutation shuffle multivariate_normal")
 _CALL, _WRAPPED_CALL, _COMPILED_CALL = 700, 2500, 40
 """Nanoseconds for a ufunc, for a function with Python code in front, and for either in a graph."""
 _ROUTINE_CALL = 500
+_TRANSFORMED_POINT = 4.5
+"""For each complex point and each axis."""
 _LONG_PYTHON = {
     **dict.fromkeys(_words("gradient linspace nan_to_num polyval roll tensordot triu tril"), 5_000),
     **dict.fromkeys(_words("lstsq median meshgrid nanmean std var"), 10_000),
@@ -111,10 +113,22 @@ def _product(operands: list[Numbers]) -> CallCost:
     return CallCost(_CALL + work, compiled, result, 2)
 
 
+def _transform(name: str, operand: Numbers) -> tuple[float, Numbers]:
+    """Return the work of a Fourier transform, and its result. Real data has half the points."""
+    *rows, points = operand.shape or (1,)
+    axes = {"2": 2, "n": len(operand.shape)}.get(name[-1], 1)
+    points = points // 2 + 1 if name.startswith("r") else points
+    result = Numbers((*rows, points), is_numpy=True, is_complex=True)
+    work = _TRANSFORMED_POINT * axes * result.size
+    return work, Numbers((*rows, 2 * points), is_numpy=True) if name.startswith("ir") else result
+
+
 def _host_op(module: str, name: str, largest: Numbers) -> CallCost:
     size, is_transform = largest.size, module == "numpy.fft"
-    work = 0.1 * size**1.5 if module == "numpy.linalg" else 10 * size
-    plain, result = 2 * _WRAPPED_CALL + work, largest._replace(is_complex=is_transform)
+    work, result = 0.1 * size**1.5 if module == "numpy.linalg" else 10 * size, largest
+    if is_transform:
+        work, result = _transform(name, largest)
+    plain = 2 * _WRAPPED_CALL + work
     if name not in _ROUTINES:
         return CallCost(plain, plain + costs.HOST_OP, result)
     share = 1.0

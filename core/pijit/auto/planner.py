@@ -13,7 +13,7 @@ from pijit.auto.regions import Region
 _MARGIN = 1.5
 """A saving must be this many times its cost, since both are rough."""
 _FOR_EACH_PART, _LEAST_FOR_PARTS = 0.05, 0.85
-"""A near tie with several parts goes to a whole with no break, which might else follow them."""
+"""A near tie with several parts goes to the whole, which might otherwise follow them."""
 _LEAST_SHARE = 0.15
 """Of a region's time. A smaller saving may as well be a loss."""
 _TRUST_WITHOUT_ARRAYS = 0.05
@@ -221,8 +221,9 @@ class Plan:
             replaced = set(self.below(region)) if below else set()
             rivals = [each for each in below if each in replaced]
             tie = max(1 - _FOR_EACH_PART * (len(rivals) - 1), _LEAST_FOR_PARTS)
-            tie = 1 if self.totals(region).breaks else tie
-            at_stake = (gains[x] * below[x] * (1 if x.compiled_runs else tie) for x in rivals)
+            # What a rival would gain from its other callers' calls is not lost.
+            kept = {x: max(self._gain(x, future[x] * (1 - below[x])), 0) for x in rivals}
+            at_stake = ((gains[x] - kept[x]) * (1 if x.compiled_runs else tie) for x in rivals)
             if gains[region] > sum(at_stake):
                 below = {x: share for x, share in below.items() if x not in replaced} | {region: 1}
             best[region] = below
