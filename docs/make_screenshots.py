@@ -56,6 +56,7 @@ def save(image: str, path: Path, title: str, keys: str) -> None:
 if __name__ == "__main__":
     for image, (name, keys) in SHOTS.items():
         save(image, sample(name), f"demo {name}", keys)
+    save("passes", Path(__file__).with_name("samples") / "total.log", "total.log", "n n n H")
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder) / f"{Path(PROFILED).stem}.pijit"
         command = [sys.executable, "-m", "pijit_inspector", "trace", PROFILED, "--no-ui"]

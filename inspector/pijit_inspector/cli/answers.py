@@ -28,7 +28,24 @@ def profile(options: Namespace) -> int:
     return 0
 
 
+def _why_op(options: Namespace) -> int:
+    from pijit_inspector.queries.passes import op_answers
+
+    if not options.op or options.position:
+        raise UsageError("--stage, --graph and --slice go with --op, and PATH:LINE does not")
+    with opened(options.file, source=options.source) as trace:
+        ops = op_answers.chosen_ops(trace, options.stage or "captured", options.op, options.graph)
+        cut = warn_if_cut(trace)
+        if options.json:
+            write_json(op_answers.as_json(trace, ops, options.slice) | cut)
+        else:
+            write_lines(list(op_answers.text_lines(trace, ops, options.slice)))
+    return 0
+
+
 def why(options: Namespace) -> int:
+    if any(each is not None for each in (options.op, options.stage, options.graph, options.slice)):
+        return _why_op(options)
     simulates = bool(options.position)
     with opened(options.file, simulates, searches=True, source=options.source) as trace:
         at = answers.position(trace, options.position) if options.position else None

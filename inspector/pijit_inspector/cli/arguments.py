@@ -176,6 +176,10 @@ def _add_answers(commands: "Commands") -> None:
     why = _command(commands, "answers:why", purpose, "run.pijit", "run.pijit model.py:7")
     why.add_file(has_json=True)
     why.add_argument("position", metavar="PATH:LINE", nargs="?", help="the line to explain")
+    why.add_argument("--op", metavar="NAME", help="give this op's history, as in %%12 or store")
+    why.add_argument("--stage", help="the stage that has the op (default: captured)")
+    why.add_graph()
+    why.add_argument("--slice", choices=("backward", "forward"), help="give the op's slice instead")
 
     purpose = "compare two traces; the status is 1 if they differ"
     diff = _command(commands, "answers:diff", purpose, "model.pijit run.pijit")

@@ -54,7 +54,7 @@ def test_a_node_is_in_the_region_of_its_function(tmp_path, source, header):
     with opened(write_files(tmp_path, DUMPS[source])) as trace:
         lines = stages.listing(trace, 0, "captured")
         row = max(n for n, line in enumerate(lines) if line.op and line.steps)
-        region = regions.of_changes(trace, 0, "captured", None, False).around(row)
+        region = regions.of_changes(trace, 0, "captured", None, "").around(row)
         assert row in region.body and lines[region.header].text.lstrip().startswith(header)
 
 

@@ -114,7 +114,7 @@ def test_a_heat_map_never_averages_a_nan_away():
 
 def test_source_is_lexed_by_the_line_but_strings_still_span_lines():
     source = 'a = "#" + """if\nfor""" + \'\'\'x\nwhile\'\'\'  # """\nif a: pass\n"""open\ndef\n'
-    lines = highlight.python(source)
+    lines = highlight.source_file(source)
     assert [line.text for line in lines] == source.splitlines()
     assert [next(style for text, style in line if text) for line in lines[1:]] == (
         ["green", "green", "magenta", "green", "green"]

@@ -7,16 +7,14 @@ import pytest
 
 from inspector_support import FROZEN, LARGE, ROOT, SAMPLES, SMALL, drive
 from pijit.ir.parser import parse_graph
-from pijit_inspector.queries.model.stages import stages_of
 
 both_sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x50"])
 
 
 async def open_stage(user, name):
     await user.press("4")
-    user.pane("stages").move_to(
-        stages_of(user.trace, user.app.navigator.selection.compile).index(name)
-    )
+    listed = user.pane("stages")
+    listed.move_to([each.split()[0] for each in listed.lines()].index(name))
     await user.settle()
 
 
@@ -54,11 +52,11 @@ def test_diff_and_hiding_idle_passes():
         )
         await user.press("v")
         assert " against " not in user.sees("lines") and "│ -" not in user.sees("lines")
-        assert "fold_constants" in user.sees("stages")
+        assert "fold_constants" not in user.sees("stages")
+        assert re.search(r"h shows \d+ idle", user.sees("stages"))
+        assert re.search(r"share_subexpressions +-\d", user.cursor("stages"))
         await user.press("h")
-        assert "fold_constants" not in user.sees("stages") and "forward_writes" in user.sees(
-            "stages"
-        )
+        assert "fold_constants" in user.sees("stages")
 
     drive(SAMPLES["heat"], LARGE, journey)
 

@@ -118,10 +118,10 @@ def test_a_burst_never_overtakes_the_dialog_that_it_opens(is_busy, monkeypatch, 
 def test_the_bottom_line_marks_the_hints_that_do_not_fit():
     async def journey(user):
         await user.press("4")
-        assert "hide idle" in user.sees("keys") and "…" not in user.sees("keys")
+        assert "o fold" in user.sees("keys") and "…" not in user.sees("keys")
         await user.pilot.resize_terminal(*SMALL)
         await user.wait_for("…", "keys")
-        assert "hide idle" not in user.sees("keys") and "quit" in user.sees("keys")
+        assert "o fold" not in user.sees("keys") and "quit" in user.sees("keys")
         await user.click("keys", "…")
         assert "Keys and terms" in user.sees()
 

@@ -114,6 +114,7 @@ def test_one_selection_from_a_node_to_its_tasks_and_back(attention, size):
         assert "= exp" in user.cursor("lines") and "np.exp" in user.sees("details")
         await user.press(".")
         assert "captured" not in user.cursor("stages") and "= exp" in user.cursor("lines")
+        await user.press("h")
         user.pane("stages").move_to(stages_of(user.trace, 0).index("tiled"))
         await user.settle()
         assert "TILE_EXP" in user.cursor("lines")

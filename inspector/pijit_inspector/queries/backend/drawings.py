@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from pijit.trace.events import Int
+from pijit.trace.events import FUNCTION, Int, Line
 from pijit_inspector.queries.backend import programs
 from pijit_inspector.queries.model.calls import trip_name
 from pijit_inspector.queries.model.schedule import Schedule, schedule_of
@@ -13,6 +13,7 @@ from pijit_inspector.queries.model.stages import listing, stored_stage
 from pijit_inspector.queries.model.timetable import MOST_NEIGHBOURS
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
+from pijit_inspector.queries.store.wording import clipped
 
 if TYPE_CHECKING:
     import networkx
@@ -45,6 +46,13 @@ class DrawnEdge(NamedTuple):
     source: int
     target: int
     is_stitched: bool = False
+    is_backward: bool = False
+    """Whether it really leads from ``target`` up to ``source``, as at the end of a loop."""
+
+
+def edge_between(source: int, target: int) -> DrawnEdge:
+    """Return the edge between two different boxes, in whichever order they are."""
+    return DrawnEdge(min(source, target), max(source, target), is_backward=source > target)
 
 
 class Drawing(NamedTuple):
@@ -103,7 +111,7 @@ def _flattened(region: _DrawnRegion, nodes: dict[int, DrawnNode], owner: int | N
 
 def item_of(node: DrawnNode, with_operands: bool) -> Item:
     if node.label:
-        return Item(node.id, node.label[:32], node.type[:22])
+        return Item(node.id, clipped(node.label, 40), clipped(node.type, 22))
     name = node.attrs.get("name") or str(node.attrs.get("call", "")).partition("(")[0] or node.op
     value = f" {node.attrs['value']}"[:12] if node.op == "const" and "value" in node.attrs else ""
     operands = "".join(f" %{each}" for each in node.inputs[:3]) if with_operands else ""
@@ -133,8 +141,44 @@ def dataflow(
 
 
 @remembered
-def _whole_graph(trace: Trace, compile: int, name: str) -> Drawing:
+def _functions(trace: Trace, compile: int, name: str) -> dict[int, Line]:
+    """Map each node of a listing that has several functions to the head of its own."""
+    lines = () if trace.holds(Part.IR) else listing(trace, compile, name)
+    heads = {each.node for each in lines if each.kind == FUNCTION and not each.depth}
+    found: dict[int, Line] = {}
+    head = None
+    for line in lines if len(heads) > 1 else ():
+        head = line if line.node in heads else head
+        if head and line.node is not None:
+            found[line.node] = head
+    return found
+
+
+def function_of(trace: Trace, compile: int, name: str, node: int | None) -> Line | None:
+    """Return the head of a node's function, or else of the last, if a stage has several."""
+    functions = _functions(trace, compile, name)
+    return functions.get(-1 if node is None else node) or next(reversed(functions.values()), None)
+
+
+def _of_described(trace: Trace, compile: int, name: str, head: Line | None) -> Drawing:
+    """Return a box for each node of another compiler's function that makes or uses a value."""
+    nodes, functions = dataflow(trace, compile, name)[0], _functions(trace, compile, name)
+    own = [each for each in nodes.values() if functions.get(each.id) == head]
+    lines = listing(trace, compile, name)
+    idle = {each.node for each in lines if each.kind or not (each.name or each.inputs)}
+    idle -= {node for each in own for node in (*each.inputs, *([each.id] if each.inputs else ()))}
+    own = [each for each in own if each.id not in idle]
+    places = {each.id: place for place, each in enumerate(own)}
+    pairs = dict.fromkeys((places[n], places[x.id]) for x in own for n in x.inputs if n in places)
+    edges = tuple(edge_between(*pair) for pair in pairs if pair[0] != pair[1])
+    return Drawing(tuple(Box((item_of(each, False),)) for each in own), edges)
+
+
+@remembered
+def _whole_graph(trace: Trace, compile: int, name: str, head: Line | None) -> Drawing:
     """Return a box for each kernel and for each node outside one, with the edges between."""
+    if not trace.holds(Part.IR):
+        return _of_described(trace, compile, name, head)
     (nodes, kernels), is_fused = dataflow(trace, compile, name), name.endswith("fused")
     groups = [(kernel, [nodes[n] for n in kernel.nodes if n in nodes]) for kernel in kernels]
     ending = {members[-1].id: (kernel, members) for kernel, members in groups if members}
@@ -171,27 +215,30 @@ def drawn_stage(trace: Trace, compile: int, name: str) -> str:
     return "cpu_fused" if name.startswith("cpu_") or name in ("llvm", "assembly") else "fused"
 
 
-def node_order(trace: Trace, compile: int, name: str) -> list[int]:
-    boxes = _whole_graph(trace, compile, name).boxes
+def node_order(trace: Trace, compile: int, name: str, head: Line | None) -> list[int]:
+    boxes = _whole_graph(trace, compile, name, head).boxes
     return [item.key for box in boxes for item in box.items if item.key is not None]
 
 
-@remembered
-def _links(trace: Trace, compile: int, name: str) -> "networkx.Graph[int]":
-    """Return which boxes of a stage are joined, whatever the direction."""
+def links_of(drawing: Drawing) -> "networkx.Graph[int]":
+    """Return which boxes are joined, whatever the direction."""
     import networkx  # It is too slow to load for the first frame.
 
-    boxes, edges, _ = _whole_graph(trace, compile, name)
+    boxes, edges, _ = drawing
     links: networkx.Graph[int] = networkx.empty_graph(len(boxes))
     links.add_edges_from((edge.source, edge.target) for edge in edges)
     return links
 
 
-def _nearest(trace: Trace, compile: int, name: str, start: int) -> list[int]:
+@remembered
+def _links(trace: Trace, compile: int, name: str, head: Line | None) -> "networkx.Graph[int]":
+    return links_of(_whole_graph(trace, compile, name, head))
+
+
+def _nearest(links: "networkx.Graph[int]", start: int) -> list[int]:
     """Return a box and those nearest to it, following only a few edges of each."""
     import networkx
 
-    links = _links(trace, compile, name)
     walk = networkx.generic_bfs_edges(links, start, lambda box: islice(links[box], MAX_BRANCHES))
     return sorted([start, *(box for _, box in islice(walk, MAX_BOXES // 2 - 1))])
 
@@ -206,19 +253,29 @@ def _abridged(box: Box, key: int | None) -> Box:
     return box._replace(items=(*box.items[first : first + MAX_ROWS], rest))
 
 
-def of_stage(trace: Trace, compile: int, name: str, node: int | None) -> Drawing:
-    """Return the drawing of a stage. Of a large graph, it has only what is near ``node``."""
-    boxes, edges, _ = _whole_graph(trace, compile, name)
+def around(whole: Drawing, links: "networkx.Graph[int]", node: int | None) -> Drawing:
+    """Cut a large drawing down to what is near the box that has ``node``."""
+    boxes, edges, _ = whole
     kept = list(range(len(boxes)))
     if len(boxes) > MAX_BOXES:
         start = next((n for n in kept if any(item.key == node for item in boxes[n].items)), 0)
-        kept = _nearest(trace, compile, name, start)
+        kept = _nearest(links, start)
     places = {old: new for new, old in enumerate(kept)}
     return Drawing(
         tuple(_abridged(boxes[each], node) for each in kept),
-        tuple(DrawnEdge(places[a], places[b]) for a, b, _ in edges if a in places and b in places),
+        tuple(
+            each._replace(source=places[each.source], target=places[each.target])
+            for each in edges
+            if each.source in places and each.target in places
+        ),
         len(boxes) - len(kept),
     )
+
+
+def of_stage(trace: Trace, compile: int, name: str, head: Line | None, node: int | None) -> Drawing:
+    """Return the drawing of a stage, or of the function that ``head`` begins, around a node."""
+    whole = _whole_graph(trace, compile, name, head)
+    return around(whole, _links(trace, compile, name, head), node)
 
 
 def _reach(schedule: Schedule, centre: int, direction: int) -> list[tuple[int, int]]:

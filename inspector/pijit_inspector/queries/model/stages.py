@@ -66,6 +66,14 @@ def stored_stage(trace: Trace, compile: int, name: str) -> Stage | None:
     return next((each for each in stages if each.name == name), None) or next(standing_in, None)
 
 
+def notation_of(trace: Trace, compile: int, name: str) -> str:
+    """Name the notation that a stage is written in. pijit's own has no name."""
+    if trace.holds(Part.IR):
+        return "llvm" if name == "llvm" else ""
+    stage = stored_stage(trace, compile, name)
+    return stage.notation if stage else ""
+
+
 def purpose(trace: Trace, compile: int, name: str) -> str:
     """Say in a few words what a stage is or does."""
     stage = stored_stage(trace, compile, name)

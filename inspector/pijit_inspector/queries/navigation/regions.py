@@ -1,7 +1,7 @@
 """The nested regions of a listing, such as functions, loop bodies and branches."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -52,6 +52,29 @@ class RegionTree:
     def parent(self, region: ListingRegion) -> ListingRegion | None:
         return None if region.parent is None else self._regions[region.parent]
 
+    def headers_around(self, row: int) -> list[int]:
+        """List the headers of the regions that hold a row, innermost first."""
+        headers, region = [], self.around(row)
+        while region:
+            if region.header != row:
+                headers.append(region.header)
+            region = self.parent(region)
+        return headers
+
+    def foldable(self) -> list[int]:
+        """List the headers to fold for an outline: all, but for a region that holds the rest."""
+        outermost = [row for row in self.headers if self._regions[row].parent is None]
+        return [row for row in self.headers if [row] != outermost] or outermost
+
+    def unfolded(self, rows: Iterable[int], folded: Container[int]) -> list[int]:
+        """Return those of some ascending rows that no folded region hides."""
+        kept, last_hidden = [], -1
+        for row in rows:
+            if row > last_hidden:
+                kept.append(row)
+                last_hidden = self._regions[row].last if row in folded else last_hidden
+        return kept
+
     def next_header(self, row: int, direction: int) -> int | None:
         """Return the nearest header after a row, or before it if ``direction`` is negative."""
         if direction > 0:
@@ -63,10 +86,10 @@ class RegionTree:
 
 @remembered
 def of_changes(
-    trace: Trace, compile: int, stage: str, rewrite: int | None, as_diff: bool
+    trace: Trace, compile: int, stage: str, rewrite: int | None, against: str
 ) -> RegionTree:
     """Return the regions of the rows that ``rewrites.shown`` gives for the same arguments."""
     if stage == SCHEDULE:  # It is flat, and may have a million lines.
         return RegionTree(())
-    rows = rewrites.shown(trace, compile, stage, rewrite, as_diff)
+    rows = rewrites.shown(trace, compile, stage, rewrite, against)
     return RegionTree([each.line.depth for each in rows])

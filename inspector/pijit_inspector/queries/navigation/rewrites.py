@@ -31,6 +31,16 @@ class ChangedLine(NamedTuple):
     """Where it differs from its other version, if it has one."""
 
 
+class Showing(NamedTuple):
+    """What decides the rows that are shown. They are the arguments of ``shown``."""
+
+    compile: int
+    stage: str
+    rewrite: int | None = None
+    against: str = ""
+    """The stage that it is compared with, if any."""
+
+
 class _LinePair(NamedTuple):
     """A line before the pass and after it, and the last rewrite that has a part in the change."""
 
@@ -158,15 +168,43 @@ def during(trace: Trace, compile: int, name: str, number: int) -> list[ChangedLi
 
 @remembered
 def shown(
-    trace: Trace, compile: int, name: str, rewrite: int | None, as_diff: bool
+    trace: Trace, compile: int, name: str, rewrite: int | None, against: str
 ) -> Sequence[ChangedLine]:
-    """Return a stage's lines: during one rewrite, against the previous stage, or as they are."""
+    """Return a stage's lines: during one rewrite, against another stage, or as they are."""
     if rewrite is not None:
         return during(trace, compile, name, rewrite)
-    if as_diff and previous_stage(trace, compile, name):
-        return diff(trace, compile, name)
+    if against:
+        return between(trace, compile, against, name)
     lines = listing(trace, compile, name)
     return Lazy(len(lines), lambda row: ChangedLine(KEPT, lines[row]))
+
+
+def is_rewritten(rows: Sequence[ChangedLine], row: int) -> bool:
+    """Tell whether a row is the old version of the next, and not just a line that was removed."""
+    if rows[row].sign != GONE or row + 1 == len(rows) or rows[row + 1].sign != NEW:
+        return False
+    return bool(rows[row].words or rows[row + 1].words)
+
+
+@remembered
+def change_starts(
+    trace: Trace, compile: int, name: str, rewrite: int | None, against: str
+) -> list[int]:
+    """List the rows of ``shown`` at which a run of changes, or a rewritten line, begins."""
+    if rewrite is None and not against:
+        return []
+    rows = shown(trace, compile, name, rewrite, against)
+    return [
+        row
+        for row, (sign, _, words) in enumerate(rows)
+        if sign != KEPT
+        and (
+            not row
+            or rows[row - 1].sign == KEPT
+            or is_rewritten(rows, row)
+            or (sign == REWIRED and words)
+        )
+    ]
 
 
 def describe(trace: Trace, compile: int, stage: Stage, number: int) -> str:
@@ -197,7 +235,7 @@ def step(
         return of_rewrite(trace, near, name, within + direction)
     first = here if within is None and count else here + direction
     for place in range(first, len(stages) if direction > 0 else -1, direction):
-        if stages[place].changes:
+        if stages[place].changes or (stages[place].changes is None and stages[place].previous):
             return replace(near, stage=stages[place].name, rewrite=None)
         if rewrites := stages[place].rewrites:
             number = 0 if direction > 0 or whole_pass else len(rewrites) - 1

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from pijit_inspector.queries.model import capture, stages
+from pijit_inspector.queries.model import capture, stages, texts
 from pijit_inspector.queries.model.capture import Moment
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.navigation import selection
+from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.parts import Part
@@ -16,6 +17,8 @@ from pijit_inspector.queries.store.trace import Trace, source_lines
 from pijit_inspector.queries.store.wording import counted
 
 _NUMBERED = re.compile(r"(task|step) +([0-9][0-9,]{0,18})")
+_POSITION = re.compile(r"(?:(.*):|line )?([1-9][0-9]{0,8})")
+MOST_FILES = 3
 _STAGES = ("captured", "optimized", "fused", "tiled", "memory", "encoded", "bytecode")
 
 
@@ -37,8 +40,31 @@ def _view_of(trace: Trace, stage: str) -> str:
     return "timeline" if trace.lacks(Part.STAGES) else f"ir:{stage}"
 
 
+def _at_line(trace: Trace, near: Moment, path: str, line: int) -> Iterator[Match]:
+    """Yield a line of each file that ``path`` may mean. With no path, the selected is first."""
+    select: Callable[[], Selection | None]
+    span, asked = capture.span_at(trace, near), Breakpoint("line", path, line)
+    files = [
+        x for x in trace.captured_files() if x.path and (not path or asked.is_on(x.path, line))
+    ]
+    whole = [x for x in files if trace.has_whole_text(x.id)]
+    files = [x for x in files if x not in whole or line <= len(source_lines(trace, x.id))]
+    files.sort(key=lambda x: (x not in whole, span is None or x.id != span.file))
+    for file in files[:MOST_FILES]:
+        text = "".join(source_lines(trace, file.id)[line - 1 : line]).strip()
+        text = f"{file.path.rpartition('/')[2]}:{line}  {text}"
+        if trace.holds(Part.BYTECODE) or trace.lacks(Part.STAGES):
+            select = partial(selection.of_source_line, trace, near, file.id, line)
+            yield Match(f"line {line}", text, select, "capture")
+        else:
+            select = partial(selection.of_step, trace, near)
+            yield Match("what became of it", text, select, f"ir:line {file.id} {line}")
+
+
 def by_number(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
-    """Yield the task or step that is asked for by its number, which needs no search."""
+    """Yield the source line, task or step that is asked for by number, which needs no search."""
+    if position := _POSITION.fullmatch(wanted):
+        yield from _at_line(trace, near, position[1] or "", int(position[2]))
     if (match := _NUMBERED.fullmatch(wanted)) is None:
         return
     number, graph = int(match[2].replace(",", "")), trace.graph_of(near.compile)
@@ -84,9 +110,7 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
             if find(wanted, event.text) >= 0:
                 select = partial(selection.of_step, trace, Moment(compile, event.step))
                 yield Match(event.kind + suffix, event.text, select, "capture")
-        names = _STAGES if trace.holds(Part.IR) else stages.stages_of(trace, compile)
-        names = [name for name in names if name != stages.SCHEDULE]
-        for stage in names if compile == near.compile else names[:1]:
+        for stage in _worth_reading(trace, compile, wanted, compile == near.compile):
             yield from _in_stage(trace, at, stage, stage + suffix, wanted)
     # It may have a million lines, so nothing else waits for it.
     yield from _in_stage(trace, near, stages.SCHEDULE, stages.SCHEDULE, wanted)
@@ -94,6 +118,25 @@ def matches(trace: Trace, near: Moment, wanted: str) -> Iterator[Match]:
         for other in compiles[1:]:
             at, title = Moment(other, 0), trace.occasion(other)
             yield from _in_stage(trace, at, stages.SCHEDULE, title, wanted)
+
+
+def _worth_reading(trace: Trace, compile: int, wanted: str, is_near: bool) -> Iterator[str]:
+    """Yield the stages to search: all of the selected compile's, and the first of another's.
+
+    Idle passes are left out. A text is searched before it is parsed, which is far slower.
+    """
+    if trace.holds(Part.IR):
+        yield from _STAGES if is_near else _STAGES[:1]
+        return
+    stored = {each.name: each for each in texts.stored_stages(trace, compile)}
+    names = [each for each in stages.stages_of(trace, compile) if each != stages.SCHEDULE]
+    for place, name in enumerate(names if is_near else names[:1]):
+        stage = stored.get(name)
+        if stage and stage.ops is not None:
+            is_idle = stage.changes == 0 and place > 0
+            if is_idle or find(wanted, trace.reader.blob(stage.listing, str)) < 0:
+                continue
+        yield name
 
 
 def _in_stage(trace: Trace, at: Moment, stage: str, title: str, wanted: str) -> Iterator[Match]:

@@ -8,11 +8,14 @@ from itertools import islice
 
 from pijit.trace.events import Line
 from pijit_inspector.queries.navigation import rewrites
+from pijit_inspector.queries.navigation.rewrites import ChangedLine
+from pijit_inspector.queries.store.pairing import Pairing
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
 
 MOST_OPERANDS = 300
 _QUOTED = re.compile(r"'[^']*'|(?:^|\s)[#;]\s.*")
+_LABEL = re.compile(r"^([\w.]+):")
 _NAME = re.compile(r"%[\w.]+")
 
 
@@ -20,7 +23,7 @@ class Uses:
     """Definitions and uses by row. A tile's name holds in its kernel, LLVM's in a function."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        self._texts = texts = [line.text for line in lines]
+        self._texts = texts = [_LABEL.sub(r"%\1 = label", line.text) for line in lines]
         heads = ("define ", "kernel ") if any("TILE_" in text for text in texts) else "define "
         starts = (row for row, text in enumerate(texts) if text.lstrip().startswith(heads))
         self._scopes = [0, *starts, len(texts)]
@@ -47,24 +50,47 @@ class Uses:
 
 
 class NodeUses:
-    """Definitions and uses for lines that list their operands' nodes."""
+    """Definitions and uses for lines that list their operands' nodes, and the blocks they go to.
 
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self._lines, self._rows = lines, defaultdict[int | None, list[int]](list)
-        for index, line in enumerate(lines):
-            self._rows[line.node].append(index)
+    In a diff, a removed line names the old stage's nodes. ``pairing`` leads from those to the new.
+    """
+
+    def __init__(self, rows: Sequence[ChangedLine], pairing: Pairing | None) -> None:
+        old, new = dict[int | None, int](), dict[int | None, int]()
+        for row, (sign, line, _) in enumerate(rows):
+            (old if sign == rewrites.GONE else new)[line.node] = row
+
+        def old_row(node: int) -> int | None:
+            if node in old:
+                return old[node]
+            kept = pairing and pairing.successor(node)
+            return new.get(kept.node) if kept else None
+
+        self._definitions: list[list[int]] = []
+        self._users: dict[int, list[int]] = defaultdict(list)
+        for row, (sign, line, _) in enumerate(rows):
+            nodes = dict.fromkeys((*line.inputs, *line.targets))
+            found = (old_row(x) if sign == rewrites.GONE else new.get(x) for x in nodes)
+            self._definitions.append([each for each in found if each is not None])
+            for each in self._definitions[-1]:
+                self._users[each].append(row)
+        self._rows = rows
 
     def definitions(self, index: int) -> list[int]:
-        return [row for node in self._lines[index].inputs for row in self._rows[node][-1:]]
+        return self._definitions[index]
 
     def users(self, index: int) -> list[int]:
-        node = self._lines[index].node
-        return [row for row, line in enumerate(self._lines) if node in line.inputs]
+        """Return the rows that use a line's value. A line's old version has the new one's too."""
+        rows = (index, index + 1) if rewrites.is_rewritten(self._rows, index) else (index,)
+        return sorted({user for row in rows for user in self._users.get(row, ())})
 
 
 @remembered
 def of_changes(
-    trace: Trace, compile: int, stage: str, rewrite: int | None, as_diff: bool
+    trace: Trace, compile: int, stage: str, rewrite: int | None, against: str
 ) -> Uses | NodeUses:
-    lines = [each.line for each in rewrites.shown(trace, compile, stage, rewrite, as_diff)]
-    return Uses(lines) if trace.holds(Part.IR) else NodeUses(lines)
+    """Return the definitions and uses among the rows that ``rewrites.shown`` gives."""
+    rows = rewrites.shown(trace, compile, stage, rewrite, against)
+    if trace.holds(Part.IR):
+        return Uses([each.line for each in rows])
+    return NodeUses(rows, rewrites.paired(trace, compile, against, stage) if against else None)

@@ -86,6 +86,16 @@ def replacement(pairing: Pairing, gone: Line) -> Line | None:
     return None
 
 
+def _replaced_by(pairing: Pairing, made: Line) -> Line | None:
+    """Find the removed op whose users take a new one in its place."""
+    for user in (each for each in pairing.new if made.node in each.inputs):
+        before = None if user.node is None else pairing.predecessor(user.node)
+        if before and len(before.inputs) == len(user.inputs):
+            node = before.inputs[user.inputs.index(made.node)]
+            return None if pairing.successor(node) else pairing.old_line(node)
+    return None
+
+
 def _blamed(
     trace: Trace, compile: int, old: Stage, new: Stage, shows_it: Callable[[Stage], bool]
 ) -> tuple[str, str]:
@@ -179,8 +189,11 @@ def _backwards(trace: Trace, compile: int, chain: list[Stage], line: Line) -> It
             yield from _change(trace, compile, old, new, line)
         else:
             stage, doubt = _maker(trace, compile, old, new, line)
-            yield Event(stage, MADE, line, doubt, True)
-            return
+            before = _replaced_by(rewrites.paired(trace, compile, old.name, new.name), line)
+            verb = MADE if before is None else FUSED if is_fusion(line) else REPLACED
+            yield Event(stage, verb, line, doubt, True)
+            if before is None:
+                return
         line = before
     yield Event(chain[0].name, FIRST, line)
 
@@ -225,6 +238,11 @@ def _in_own_trace(trace: Trace, compile: int, node: int) -> Iterator[Event]:
         lines = stages.listing(trace, compile, stage)
         return next((each for each in lines if each.node == node and " = " in each.text), None)
 
+    for stage in reversed(rewrites.passes(trace, compile)):  # Start from what it replaced.
+        old = next((old for old, new in stage.rewrites or () if new == node), None)
+        earlier = rewrites.previous_stage(trace, compile, stage.name)
+        if old is not None and earlier and line_in(earlier, node) is None:
+            node = old
     if line := line_in("captured", node):
         yield Event("captured", MADE, line)
     for stage in (each for each in rewrites.passes(trace, compile) if each.rewrites):

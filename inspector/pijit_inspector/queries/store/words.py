@@ -34,7 +34,7 @@ def _words(text: str, renamed: Mapping[str, str]) -> tuple[list[str], list[tuple
     def meaning(word: str) -> str:
         if word[0] == "%" and word[1:] in renamed:  # HLO's names may be spelled either way.
             return f"%{renamed[word[1:]]}"
-        return renamed.get(word) or ("" if _INCIDENTAL.fullmatch(word) else word)
+        return "" if _INCIDENTAL.fullmatch(word) else renamed.get(word) or word
 
     matches = list(_WORD.finditer(text))
     return [meaning(each[0]) for each in matches], [each.span() for each in matches]

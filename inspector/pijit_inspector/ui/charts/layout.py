@@ -58,6 +58,8 @@ class _Net:
     source: int
     is_dashed: bool
     vertex: _Vertex
+    is_backward: bool
+    """Whether its arrow is at the top."""
     targets: set[int] = field(default_factory=set)
     vertices: list[_Vertex] = field(default_factory=list)
     start: int = 0
@@ -81,11 +83,11 @@ def _layers(count: int, edges: Sequence[DrawnEdge]) -> list[int]:
 def _nets(boxes: list[_Vertex], edges: Sequence[DrawnEdge]) -> list[_Net]:
     """Cut the edges at each layer, and group the pieces so that one value's edges share a trunk."""
     nets: dict[tuple[int, bool, int], _Net] = {}
-    for source, target, is_dashed in edges:
-        vertex = boxes[source]
+    for source, target, is_stitched, is_backward in edges:
+        vertex, is_dashed = boxes[source], is_stitched or is_backward
         while vertex is not boxes[target]:
             key = (source, is_dashed, vertex.layer)
-            net = nets.setdefault(key, _Net(source, is_dashed, vertex))
+            net = nets.setdefault(key, _Net(source, is_dashed, vertex, is_backward))
             passing = (each for each in net.vertices if not each.height)
             is_last = vertex.layer + 1 == boxes[target].layer
             following = boxes[target] if is_last else next(passing, _Vertex(vertex.layer + 1))
@@ -192,7 +194,7 @@ class _LineGrid:
 
     def __init__(self) -> None:
         self.cells: dict[tuple[int, int], dict[_Net, int]] = defaultdict(lambda: defaultdict(int))
-        self.arrows: set[tuple[int, int]] = set()
+        self.arrows: dict[tuple[int, int], str] = {}
 
     def down(self, net: _Net, x: int, top: int, bottom: int) -> None:
         for y in range(top, bottom):
@@ -208,7 +210,7 @@ class _LineGrid:
         strokes = {}
         for place, nets in self.cells.items():
             net, sides = max(nets.items(), key=lambda each: bool(each[1] & (UP | DOWN)))
-            glyph = "▼" if place in self.arrows else _GLYPHS[sides]
+            glyph = self.arrows.get(place, _GLYPHS[sides])
             glyph = _DASHED.get(glyph, glyph) if net.is_dashed else glyph
             strokes[place] = Stroke(glyph, net.source, frozenset(net.targets), net.is_dashed)
         return strokes
@@ -218,6 +220,9 @@ def _route(sheet: _LineGrid, nets: list[_Net], top: int, floor: int) -> int:
     """Draw the lines that leave one layer, and give the row at which the next one starts."""
     _choose_ports(nets)
     tracks = _tracks(nets)
+    if rising := [net for net in nets if net.is_backward and net.vertex.height]:
+        sheet.arrows |= {(net.start, top + net.vertex.height): "▲" for net in rising}
+        floor += 1
     lines: dict[_Net, tuple[Sequence[int], int]] = {
         net: ([net.start], top + net.vertex.height) for net in nets
     }
@@ -230,7 +235,8 @@ def _route(sheet: _LineGrid, nets: list[_Net], top: int, floor: int) -> int:
     for net, (columns, y) in lines.items():
         for x in columns:
             sheet.down(net, x, y, bottom)
-        sheet.arrows.update((x, bottom - 1) for vertex, x in net.ends.items() if vertex.height)
+        if not net.is_backward:
+            sheet.arrows |= {(x, bottom - 1): "▼" for end, x in net.ends.items() if end.height}
     return bottom
 
 

@@ -18,7 +18,7 @@ SPAN = f"bold underline {WARNING}"
 
 def marked_source(trace: Trace, file: int, line: int, span: Span | None) -> Styled:
     """Highlight a line of source, and pick out the part that the span covers."""
-    lines = highlight.python(trace.files[file].text)
+    lines = highlight.source_file(trace.files[file].text, trace.files[file].path)
     text = lines[line - 1] if 0 < line <= len(lines) else Styled()
     if span and span.column is not None and span.line <= line <= span.end_line:
         indent = len(text.text) - len(text.text.lstrip())

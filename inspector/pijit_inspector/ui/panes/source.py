@@ -9,6 +9,7 @@ from pijit_inspector.queries.model.locations import locations_of
 from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.selection import Selection
+from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import source_lines
 from pijit_inspector.ui.charts import time_bars
 from pijit_inspector.ui.panes.explanations import marked_source
@@ -30,6 +31,11 @@ class SourcePane(Listing):
         self.tints: dict[tuple[int, int], str] = {}
         """A hue for some lines, by their file and number."""
         self.gutter_clicked = lambda row: view.host.toggle_breakpoint(self._breakpoint(row))
+
+    @property
+    def place(self) -> tuple[int, int] | None:
+        """The file and the line that the cursor is on."""
+        return None if self.cursor is None else (self._file, self.cursor + 1)
 
     def _span_columns(self, span: Span, margin: int) -> tuple[int, int]:
         """Return the columns of a span's first line, for scrolling it into view."""
@@ -90,7 +96,8 @@ class SourcePane(Listing):
         if not trace.has_whole_text(span.file):
             note = "only what the dump quotes"
         elif line != span.line:
-            note = "capture has not been on this line"
+            has_steps = trace.holds(Part.BYTECODE)
+            note = "capture has not been on this line" if has_steps else "no op has this line"
         self.show(
             f"Source · {trace.files[span.file].path}",
             count,

@@ -20,11 +20,12 @@ from textual.app import App, ComposeResult
 
 from pijit.trace.reader import TraceReader
 from pijit_inspector.queries.backend.prefetch import read_ahead
-from pijit_inspector.queries.navigation import selection
+from pijit_inspector.queries.navigation import landing, selection
 from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.navigator import Arrival, Navigator
 from pijit_inspector.queries.navigation.selection import Selection
+from pijit_inspector.queries.passes import runs
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
@@ -55,11 +56,13 @@ PAUSE_SECONDS = 0.002
 
 
 def _first_view(trace: Trace) -> str:
-    """Name the view to open with: the run, the profile, or for times alone the timeline."""
+    """Name the view to open with: the run, the profile, or the IR or timeline of a dump."""
     if has_run(trace):
         return "run"
     if trace.intervals:
         return "profile"
+    if runs.is_log(trace):
+        return f"ir:{landing.START}"
     return "timeline" if trace.holds(Part.TASKS) and not trace.holds(Part.GRAPHS) else "overview"
 
 
@@ -112,9 +115,10 @@ class InspectorApp(App[None]):
             StatusBar("breadcrumb", self._breadcrumb),
             StatusBar("keys", self._bottom_line, "on_bar"),
         ]
-        self.window = ScreenLayout(
-            self._view("run" if program else _first_view(trace)), lines, self.redraw
-        )
+        first, _, detail = ("run" if program else _first_view(trace)).partition(":")
+        self.window = ScreenLayout(self._view(first), lines, self.redraw)
+        if detail:
+            self.current.enter(detail)
         self.window.program_output = self.live.output if self.live else None
         self.keyboard = Keyboard(
             self, self.window, self._commands(), self.copy_to_clipboard, self.exit
@@ -190,7 +194,7 @@ class InspectorApp(App[None]):
 
     def _prefetch_steps(self, compile: int) -> Iterator[object]:
         """Load what the next keys are likely to need, yielding after each piece."""
-        yield highlight.python("pass")[0]
+        yield highlight.source_file("pass")[0]
         yield from (self._view(title.lower()) for title in self.titles if title != "Run")
         yield from read_ahead(self.trace, compile)
         if "networkx" not in sys.modules:  # Drawings need it, and it is too slow for one piece.
@@ -390,7 +394,8 @@ class InspectorApp(App[None]):
     def _tab_line(self, width: int) -> list[BarItem]:
         """Draw the tabs. A narrow screen has none for the kernels, or for a run that is lacking."""
         extras = {"Kernels"} if has_run(self.trace) else {"Kernels", "Run"}
-        hidden = extras - {self.current.TITLE} if width < WIDE else set()
+        hidden = tabs.empty_for(self.trace) | (extras if width < WIDE else set())
+        hidden -= {self.current.TITLE}
         shown = [(key, title) for key, title in self._tabs if title not in hidden]
         return bars.tabs(self, shown, self.current, width)
 

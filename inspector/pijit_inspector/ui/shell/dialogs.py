@@ -69,7 +69,7 @@ def search_for(host: ViewHost, pane: Pane, go: Callable[[search.Match], None]) -
         found = search.matches(trace, at, wanted) if at else ()
         yield from (choice(each) for each in found if each.text.strip() not in known)
 
-    prompt = "source, guards, nodes, tiles, records, tasks; or task 12, step 40"
+    prompt = "source, guards, nodes, tiles, tasks; or a line, task 12, step 40"
     host.open_picker("Search", prompt, offer, "Nothing is found. Lower case matches either case.")
 
 

@@ -15,6 +15,7 @@ MARKS = {
     "▶ ◆": "the cursor; the selected task or value in a chart",
     "┃": "something that the selection came from or became",
     "+ * -": "made, changed and removed, by this step or this pass",
+    "↕ ▸": "in the IR, a line that a pass moved; a folded region",
     "● ▷": "a breakpoint; the line that c continues from",
     "! × ▲ ◇ ○ ┄": "along a run: a NaN, an exception, a warning, an exit, output, and a gap",
     "◇ ┌": "the line that breaks the graph; the start of a bytecode block",

@@ -7,6 +7,8 @@ a key. A view with helpers of its own is a package that exports it. Start at ``d
 import importlib
 import pkgutil
 
+from pijit_inspector.queries.store.parts import Part
+from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.absent_view import AbsentView
 from pijit_inspector.ui.view import View, ViewHost
 
@@ -16,6 +18,17 @@ STANDARD = (
 )
 """These keep their keys, and are imported only when they are needed. Others follow them."""
 _KEYS = "0123456789K"
+_SHOWN_WITH = {
+    "Profile": Part.CALLS,
+    "Guards": Part.GUARDS,
+    "IR": Part.STAGES,
+    "Memory": Part.MEMORY,
+    "Encoding": Part.ENCODING,
+    "Timeline": Part.TASKS,
+    "Run": Part.CALLS,
+    "Kernels": Part.REAL_RUNS,
+}
+"""It is here, and not in the views, so that drawing the tabs imports none of them."""
 
 
 def _view_class(name: str) -> type[View]:
@@ -28,6 +41,11 @@ def titles() -> list[str]:
     standard = [each.lower() for each in STANDARD]
     others = (each.name for each in pkgutil.iter_modules(__path__) if each.name not in standard)
     return [*STANDARD, *(_view_class(name).TITLE for name in others)]
+
+
+def empty_for(trace: Trace) -> set[str]:
+    """Return the titles of the views that have nothing for a dump. Their keys still say why."""
+    return {title for title, part in _SHOWN_WITH.items() if not trace.holds(part)}
 
 
 def key_of(place: int) -> str:

@@ -1,13 +1,14 @@
-"""Colours for Python, and for the listings of every stage."""
+"""Colours for source files, and for the listings of every stage."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from pijit_inspector.queries.store.lazy import Lazy
 from pijit_inspector.queries.store.wording import printable
-from pijit_inspector.ui.widgets.text import Styled, StyledRun, plain
+from pijit_inspector.ui.widgets.text import Styled, StyledRun, of_cells, plain
 from pijit_inspector.ui.widgets.theme import ASIDE, QUIET
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 MAX_HIGHLIGHTED_CHARACTERS = 20_000
 MAX_HIGHLIGHTED_COLUMNS = 2_000
 
-_PYTHON = {
+_SOURCE_STYLES = {
     "Token.Comment": ASIDE,
     "Token.Keyword": "magenta",
     "Token.Operator.Word": "magenta",
@@ -27,6 +28,19 @@ _PYTHON = {
     "Token.Literal.String": "green",
     "Token.Literal.Number": "yellow",
 }
+_IR_STYLES = {
+    "Token.Comment": ASIDE,
+    "Token.Keyword.Type": "green",
+    "Token.Keyword": "magenta",
+    "Token.Name.Attribute": QUIET,
+    "Token.Name.Variable.Global": "blue",
+    "Token.Name.Function": "blue",
+    "Token.Name.Variable": "cyan",
+    "Token.Name.Label": "bold",
+    "Token.Literal.String": "green",
+    "Token.Literal.Number": "yellow",
+}
+_C_STRING_OR_COMMENT = re.compile(r'//.*|"(?:[^"\\\n]|\\.)*"|/\*[\s\S]*?(?:\*/|\Z)')
 _STRING_OR_COMMENT = re.compile(
     r"#.*|(\"\"\"|''')(?:[^\\]|\\[\s\S])*?(?:\1|\Z)|([\"'])(?:[^\\\n]|\\[\s\S])*?(?:\2|$)",
     re.MULTILINE,
@@ -77,25 +91,58 @@ def assembly(line: str) -> Styled:
 
 
 @lru_cache(256)
-def _python_style(kind: str) -> str:
-    return next((style for prefix, style in _PYTHON.items() if kind.startswith(prefix)), "")
+def _style(kind: str, is_ir: bool = False) -> str:
+    styles = _IR_STYLES if is_ir else _SOURCE_STYLES
+    return next((style for prefix, style in styles.items() if kind.startswith(prefix)), "")
 
 
-@lru_cache(1)
-def _lexer() -> "Lexer":
-    from pygments.lexers.python import PythonLexer  # Slow to load, and not in every first frame.
+@lru_cache(16)
+def _ir_lexer(notation: str) -> "Lexer | None":
+    from pijit_inspector.ui.widgets import lexers  # Slow to load, and not in every first frame.
 
-    return PythonLexer()
+    return lexers.of_notation(notation)
+
+
+@lru_cache(2048)
+def ir(line: str, notation: str, op: str = "") -> Styled:
+    """Highlight a line of a stage in some notation, such as ``llvm``, and pick out its op."""
+    if not notation or (lexer := _ir_lexer(notation)) is None:
+        return code(line)
+    line = printable(line.expandtabs(4))
+    start, rest = line[:MAX_HIGHLIGHTED_COLUMNS], line[MAX_HIGHLIGHTED_COLUMNS:]
+    tokens = lexer.get_tokens_unprocessed(f"{start}\n")
+    runs = ((text.removesuffix("\n"), _style(str(kind), True)) for _, kind, text in tokens)
+    styled = Styled([*of_cells(runs), (rest, "")])
+    names = "|".join(map(re.escape, (op, op.removeprefix("func."))))
+    if op and (match := re.search(rf"(?<![\w%$@.-])(?:{names})(?![\w.-]| = )", start)):
+        return styled.over("bold blue", *match.span())
+    return styled
+
+
+def _is_python(path: str) -> bool:
+    """Tell whether a file is Python. So is one with no suffix, such as a notebook's cell."""
+    return PurePath(path).suffix in ("", ".py", ".pyw", ".pyi", ".ipynb") or path.endswith(">")
+
+
+@lru_cache(16)
+def _lexer(path: str) -> "Lexer":
+    from pygments.lexers.python import PythonLexer
+
+    from pijit_inspector.ui.widgets import lexers
+
+    return lexers.of_file(PurePath(path).name) if path else PythonLexer()
 
 
 @lru_cache(1024)
-def _lexed(source: str) -> list[Styled]:
+def _lexed(source: str, path: str) -> list[Styled]:
     pieces = re.split("([\t\n])", source)
     safe = "".join(piece if piece in "\t\n" else printable(piece) for piece in pieces)
-    tokens = _lexer().get_tokens_unprocessed(safe[:MAX_HIGHLIGHTED_CHARACTERS])
-    runs = [(token, _python_style(str(kind))) for _, kind, token in tokens]
+    most = MAX_HIGHLIGHTED_COLUMNS if path else MAX_HIGHLIGHTED_CHARACTERS
+    safe += "\n"  # Some lexers know a comment only by the end of its line.
+    tokens = _lexer(path).get_tokens_unprocessed(safe[:most])
+    runs = [(token, _style(str(kind))) for _, kind, token in tokens]
     lines: list[list[StyledRun]] = [[]]
-    for token, style in [*runs, (safe[MAX_HIGHLIGHTED_CHARACTERS:], "")]:
+    for token, style in [*runs, (safe[most:], "")]:
         for index, piece in enumerate(token.split("\n")):
             if index:
                 lines.append([])
@@ -106,15 +153,16 @@ def _lexed(source: str) -> list[Styled]:
 
 
 @lru_cache(16)
-def python(source: str) -> Sequence[Styled]:
-    """Highlight Python source by lines, keeping every character, tabs too.
+def source_file(source: str, path: str = "") -> Sequence[Styled]:
+    """Highlight a file by lines, keeping every character, tabs too. With no path it is Python.
 
-    A line is lexed when it is asked for, together with those that a string joins it to.
+    A line is lexed when it is asked for, with those that a string or a comment joins it to.
     """
+    path = "" if _is_python(path) else path
     lines = source.removesuffix("\n").split("\n") if source else []
     joined: dict[int, range] = {}
     row = done = 0
-    for match in _STRING_OR_COMMENT.finditer(source):
+    for match in (_C_STRING_OR_COMMENT if path else _STRING_OR_COMMENT).finditer(source):
         if inside := match[0].count("\n"):
             row, done = row + source.count("\n", done, match.start()), match.start()
             rows = range(joined.get(row, range(row, 0)).start, row + inside + 1)
@@ -122,6 +170,6 @@ def python(source: str) -> Sequence[Styled]:
 
     def line(index: int) -> Styled:
         rows = joined.get(index, range(index, index + 1))
-        return _lexed("\n".join(lines[rows.start : rows.stop]))[index - rows.start]
+        return _lexed("\n".join(lines[rows.start : rows.stop]), path)[index - rows.start]
 
     return Lazy(len(lines), line)

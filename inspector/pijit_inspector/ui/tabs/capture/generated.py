@@ -20,7 +20,7 @@ def _remark(text: str) -> ListRow:
 
 def python_rows(compile: Compile) -> tuple[Sequence[ListRow], int]:
     """Return the generated Python, and its first row after the guards."""
-    lines = highlight.python(compile.generated)
+    lines = highlight.source_file(compile.generated)
     guards = compile.generated.rpartition("return MISS")[0]
     return Lazy(len(lines), lambda row: ListRow(lines[row].untabbed())), guards.count("\n") + 1
 
