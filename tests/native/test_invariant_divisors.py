@@ -38,7 +38,12 @@ def test_every_divisor_gives_numpys_answer(dtype, kind, monkeypatch):
 
 @pytest.mark.parametrize(
     ("dtype", "divisors"),
-    [("i8", (7, -7, -1, -(2**63), 2**63 - 1)), ("u8", (7, 2**64 - 1)), ("i2", (-3, -8))],
+    [
+        ("i8", (7, -7, -1, -(2**63), 2**63 - 1)),
+        ("u8", (7, 2**64 - 1)),
+        ("i2", (-3, -8)),
+        ("i1", (-3, -128)),
+    ],
 )
 def test_constant_divisors(dtype, divisors):
     def divide(a):
@@ -55,3 +60,12 @@ def test_it_warns_as_numpy_does(divisor, message):
     jitted(values, np.array(3))
     with pytest.warns(RuntimeWarning, match=message):
         jitted(values, np.array(divisor))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_every_pair_of_bytes(dtype):
+    jitted, values = pijit.jit(lambda a, b: a // b, fullgraph=True), np.arange(256).astype(dtype)
+    with np.errstate(all="ignore"):
+        for divisor in map(np.array, values):
+            assert np.array_equal(jitted(values, divisor), values // divisor), divisor
+    assert (jitted.stats.compiles, jitted.stats.fallbacks) == (1, 0)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from pijit.ir import float_errors, ops, summation
 from pijit.ir.symbolic import Dim, substitute, symbol
 from pijit.ir.types import FLOAT64, DType
+from pijit.native.math.reciprocals import magic_dtype
 from pijit.program.tensors import LogicalTensor
 from pijit.program.tiles import (
     COPY_IN,
@@ -209,10 +210,8 @@ class _Translator:
         count = math.prod(self.axes[axis].size for axis in dividend.axes)
         if divisor.axes or self.vector not in dividend.axes or count < FEWEST_DIVIDED:
             return ()
-        names = ("divisor_magic", "divisor_bits")
-        terms = tuple(
-            Term(name, divisor.dtype, frozenset(), (divisor,), divisor.op) for name in names
-        )
+        dtypes = {"divisor_magic": magic_dtype(divisor.dtype), "divisor_bits": divisor.dtype}
+        terms = tuple(Term(*each, frozenset(), (divisor,), divisor.op) for each in dtypes.items())
         self.terms += terms
         return terms
 

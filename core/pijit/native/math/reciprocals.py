@@ -1,7 +1,8 @@
 """Divides vectors of integers by one number, with a multiplication and shifts.
 
 This is Granlund and Montgomery's method. For N bits and a divisor d of at most 2**l, the *magic*
-number is ``2**N * (2**l - d) // d + 1``.
+number is ``2**N * (2**l - d) // d + 1``. Vectors of bytes are multiplied in 16 bits anyway, so
+their number is ``65535 // d``, whose product with the dividend plus 1 needs no shifts.
 """
 
 from collections.abc import Sequence
@@ -9,14 +10,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from pijit.ir.types import BOOL, DType
-from pijit.native.llvm.builder import Index, LLVMValue
+from pijit.native.llvm.builder import Index, LLVMValue, vector_type
 
-_WORD = np.dtype(np.uint64)
+_SHORT, _WORD = np.dtype(np.uint16), np.dtype(np.uint64)
 _LOW_HALF = 0xFFFF_FFFF
 
 
 def _unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
+
+
+def magic_dtype(dtype: DType) -> DType:
+    return _SHORT if dtype.itemsize == 1 else dtype
 
 
 def _size_of(divisor: LLVMValue) -> LLVMValue:
@@ -36,6 +41,10 @@ def bits_of(divisor: LLVMValue) -> LLVMValue:
 def magic_of(divisor: LLVMValue) -> LLVMValue:
     """Return a scalar divisor's magic number."""
     code, width = divisor.code, 8 * divisor.dtype.itemsize
+    if width == 8:
+        return code.constant(0xFFFF, _SHORT).binary(
+            "udiv", _size_of(divisor).convert("zext", _SHORT)
+        )
     if divisor.literal:
         known = abs(int(divisor.literal)) or 1
         magic = (((1 << (known - 1).bit_length()) - known) << width) // known + 1
@@ -76,6 +85,14 @@ def _high_product(a: LLVMValue, b: LLVMValue) -> LLVMValue:
     return a_high * b_high + (middle >> 32) + carry
 
 
+def _quotient_of_bytes(a: LLVMValue, magic: LLVMValue) -> LLVMValue:
+    """Divide unsigned bytes as the two halves of 16-bit lanes, which takes no shuffle."""
+    code, lanes = a.code, a.lanes // 2
+    pairs = code.value(f"bitcast {a} to {vector_type(_SHORT, lanes)}", _SHORT, lanes)
+    low, high = (_high_product(x + 1, magic.widen(lanes)) for x in (pairs & 0xFF, pairs >> 8))
+    return code.value(f"bitcast {low | high << 8} to {a.type}", a.dtype, a.lanes)
+
+
 def quotient(a: LLVMValue, b: LLVMValue, magic: LLVMValue, bits: LLVMValue) -> LLVMValue:
     """Floor-divide a vector by a scalar, given its magic number and bits. By 0 gives anything."""
     unsigned, flips = _unsigned(a.dtype), a.like(0)
@@ -85,6 +102,8 @@ def quotient(a: LLVMValue, b: LLVMValue, magic: LLVMValue, bits: LLVMValue) -> L
         negates = a.test("lt", (-sign).widen(a.lanes)).convert("sext", a.dtype)
         sign = sign.widen(a.lanes)
         a, flips = (a + sign) ^ negates, negates ^ sign
+    if a.dtype.itemsize == 1:
+        return _quotient_of_bytes(a, magic) ^ flips
     first = bits.test("ne", 0).convert("zext", a.dtype)
     magic, first, second = (
         x.reinterpret(unsigned).widen(a.lanes) for x in (magic, first, bits - first)
