@@ -92,6 +92,17 @@ def test_a_module_that_hides_one_of_pythons_is_never_run_by_the_compiler(tmp_pat
     assert run(tmp_path, "-m", "pijit", "script.py") == (0, "end\n", "")
 
 
+def test_the_syntax_of_imported_modules_brings_on_no_full_collection(tmp_path):
+    functions = "".join(f"def f{n}(x):\n    return [{'x + 1, ' * 10}]\n" for n in range(40))
+    for number in range(60):
+        (tmp_path / f"part{number}.py").write_text(functions)
+    (tmp_path / "script.py").write_text(
+        "import gc\ngc.unfreeze()\nbefore = gc.get_stats()[2]\n"
+        "for n in range(60):\n    __import__(f'part{n}')\nprint(gc.get_stats()[2] == before)"
+    )
+    assert run(tmp_path, "-m", "pijit", "script.py") == (0, "True\n", "")
+
+
 def traced(folder, script, *options):
     (folder / "script.py").write_text(script)
     status, output, _ = run(

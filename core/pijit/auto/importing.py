@@ -1,6 +1,7 @@
 """Gives the program's own modules their counters as they are imported."""
 
 import ast
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -44,6 +45,7 @@ class CountingImports:
         self.yields_to_pijit = False
         """Whether a program that imports pijit is left to say what is compiled."""
         self._has_functions = True
+        self._imported: set[str] = set()
 
     def instrument(self, source: bytes, code: CodeType, tree: ast.Module | None = None) -> CodeType:
         """Return a module's code with counters, given its source and what Python made of that."""
@@ -58,6 +60,21 @@ class CountingImports:
         counting = self.monitor.instrument(tree, code, has_functions)
         if visits.on_probed and code.co_filename in visits.files:
             visits.on_probed(code.co_filename, source)
+        return counting
+
+    def instrument_imported(self, source: bytes, code: CodeType) -> CodeType:
+        """Add counters, and keep the syntax that regions hold from bringing on a full collection.
+
+        That is done once for a file, or a program that keeps importing it would never have one.
+        """
+        is_first = code.co_filename not in self._imported
+        self._imported.add(code.co_filename)
+        if not (is_first and gc.isenabled() and gc.get_threshold()[0]) or gc.get_freeze_count():
+            return self.instrument(source, code)
+        gc.collect(1)  # The program's young garbage should not be kept with it.
+        counting = self.instrument(source, code)
+        gc.freeze()
+        gc.unfreeze()  # All is now in the oldest generation, and does not count as its growth.
         return counting
 
     def _leave_functions_alone(self) -> None:
@@ -94,7 +111,7 @@ class _Loader(SourceFileLoader):
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
-        return code and self._imports.instrument(self.get_data(self.path), code)
+        return code and self._imports.instrument_imported(self.get_data(self.path), code)
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
         return SourceFileLoader, (self.name, self.path)
