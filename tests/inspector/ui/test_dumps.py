@@ -72,6 +72,16 @@ def test_from_a_task_to_its_leaf_and_memory(tmp_path):
     drive(tmp_path, "pypto", journey)
 
 
+def test_a_line_of_an_earlier_format_leads_to_its_ops_and_their_fate(tmp_path):
+    async def journey(user):
+        await user.press("/ 7 enter")
+        assert user.app.current.name == "ir" and "demo.py:7" in user.sees("breadcrumb")
+        await user.press("w")
+        assert user.reads("help").startswith("What became of it")
+
+    drive(tmp_path, "pypto", journey, SMALL)
+
+
 def test_a_chrome_trace_opens_in_the_timeline(tmp_path):
     async def journey(user):
         await user.click("lanes", "child")

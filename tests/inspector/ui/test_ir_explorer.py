@@ -48,6 +48,8 @@ def test_a_log_opens_on_work_and_four_keys_reach_the_pass_that_removed_a_line():
         assert "▶-  %unused" in user.cursor("lines")
         assert re.search(r"EarlyCSEPass +-1", user.cursor("stages"))
         assert "EarlyCSEPass removed the last of its work" in user.sees("keys")
+        await user.press("<")
+        assert "ForceFunctionAttrsPass · twice" in user.sees("lines")
         await user.press("/ 1 enter")  # It was inlined, and its own function is gone.
         assert "%double = shl" in user.cursor("lines") and "called from" in user.sees("details")
         await user.press("w")

@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from pijit.trace.events import BLOCK, Line
 from pijit_inspector.queries.backend import drawings
 from pijit_inspector.queries.backend.drawings import Box, Drawing, Item
 from pijit_inspector.queries.model import described, stages
+from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, remembered
 from pijit_inspector.queries.store.wording import counted
@@ -107,14 +108,19 @@ class ControlFlow:
         import networkx
 
         number = 0
-        for head in sorted(self.blocks):
-            later = (x for x in self.graph.pred[head] if self._places[x] >= self._places[head])
-            if latches := [x for x in later if x == head or head in self.dominators(x)]:
-                rest = networkx.restricted_view(self.graph, [head], [])
-                inside = [x for x in latches if x != head]
-                inside += [x for latch in inside for x in networkx.ancestors(rest, latch)]
+        for head in progress.paced("Finding loops", sorted(self.reached), len(self.reached)):
+            if latches := {x for x in self.graph.pred[head] if self._dominates(head, x)}:
+                backwards = networkx.restricted_view(self.graph.reverse(copy=False), [head], [])
+                layers = networkx.bfs_layers(backwards, list(latches - {head}))
+                inside = self.reached.intersection(chain.from_iterable(layers))
                 number += 1
-                yield NaturalLoop(number, head, (self.reached & set(inside)) | {head})
+                yield NaturalLoop(number, head, inside | {head})
+
+    def _dominates(self, above: int, block: int) -> bool:
+        """Climb the dominators only as far as ``above``, as each comes before its blocks."""
+        while block in self._dominator and self._places[block] > self._places[above]:
+            block = self._dominator[block]
+        return block == above
 
     def block_at(self, row: int) -> int:
         return self._scopes.block_at(self._scope, row)

@@ -25,7 +25,6 @@ from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.navigator import Arrival, Navigator
 from pijit_inspector.queries.navigation.selection import Selection
-from pijit_inspector.queries.passes import runs
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
@@ -61,7 +60,7 @@ def _first_view(trace: Trace) -> str:
         return "run"
     if trace.intervals:
         return "profile"
-    if runs.is_log(trace):
+    if trace.holds(Part.STAGES) and not any(map(trace.holds, (Part.BREAKS, Part.TASKS))):
         return f"ir:{landing.START}"
     return "timeline" if trace.holds(Part.TASKS) and not trace.holds(Part.GRAPHS) else "overview"
 

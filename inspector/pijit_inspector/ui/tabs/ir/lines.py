@@ -187,9 +187,10 @@ class StageLines(Listing):
         yield from (plain((each, WARNING)) for each in caveats)
         is_own_pass = against == rewrites.previous_stage(trace, compile, name)
         if starts and rewrite is None and not (is_own_pass and trace.holds(Part.REWRITES)):
-            yield plain(
-                f"change {max(bisect_right(starts, self.place or 0), 1)} of {len(starts):,}"
-            )
+            row = self.place or 0
+            place = f"change {bisect_right(starts, row):,} of {len(starts):,}"
+            is_on_one = self.changes[row].sign != rewrites.KEPT
+            yield plain(place if is_on_one else f"i finds {counted(len(starts), 'change')}")
         if (purpose := stages.purpose(trace, compile, name)) != name and purpose:
             yield plain(purpose)
 

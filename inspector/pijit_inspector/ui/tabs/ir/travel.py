@@ -35,8 +35,8 @@ class Travel:
         self.view, self.host, self.trace = view, view.host, view.trace
         self.stages, self.lines = StageList(view, self.to_stage), lines
         self._next_change = next_change
-        self.unlinked: tuple[Selection | None, int, int] | None = None
-        """The selection at which the user asked for a line that no op has, and that line."""
+        self.asked: tuple[Selection | None, int, int] | None = None
+        """The selection that going to a source line left, and that file and line."""
 
     def through_passes(self) -> Iterator[Command]:
         unit = "rewrite" if self.trace.holds(Part.REWRITES) else "change"
@@ -74,7 +74,7 @@ class Travel:
 
         self.host.runner.start(read, show)
 
-    def _jump(self, stage: str, find: Callable[[], Selection], message: str = "") -> None:
+    def _jump(self, stage: str, find: Callable[[], Selection]) -> None:
         """Jump to what ``find`` selects in a stage, which is shown against the one before it."""
 
         def read() -> Selection:
@@ -86,7 +86,6 @@ class Travel:
         def show(found: Selection) -> None:
             self.stages.base, self.stages.shows_diff = "", True
             self.host.jump(found, f"{self.view.name}:{stage}")
-            self.host.show_message(message)
 
         self.host.runner.start(read, show)
 
@@ -100,17 +99,19 @@ class Travel:
         def show(answers: list[Answer]) -> None:
             fate, at = (answers[0].fate, answers[0].at) if answers else (None, None)
             if fate is None or at is None:
-                self.unlinked = self.view.selection, file, line
+                self.asked = self.view.selection, file, line
                 self.host.show_message(f"{foreign.NOT_LINKED} Press w for why.")
                 return
             stage, ops, _ = fate.sightings[-1]
             own = locations_of(self.trace, at.compile).on((file, line))
             found = selection.of_steps(self.trace, at.compile, own, at.step)
             found = replace(found, node=ops[-1 if fate.end else 0].node)
-            ending = (
-                f"It ends as {counted(len(ops), 'op')}, in {fate.last_stage}. Press w for more."
-            )
-            self._jump(fate.removed_by or stage.name, lambda: found, fate.end or ending)
+            found = replace(found, stage=fate.removed_by or stage.name)
+            self.stages.base, self.stages.shows_diff = "", True
+            self.host.seek(found)  # The search has made the jump that leads back.
+            self.asked = found, file, line
+            ending = f"It ends as {counted(len(ops), 'op')}. Press w for all of them."
+            self.host.show_message(fate.end or ending)
 
         self.host.runner.start(partial(foreign.fates, self.trace, file, line), show)
 

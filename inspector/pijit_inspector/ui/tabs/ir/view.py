@@ -212,18 +212,20 @@ class IRView(View):
         self.host.runner.start(partial(history.of_line, self.trace, compile, having, line), show)
 
     def _asked_line(self, chosen: Selection) -> tuple[int, int] | None:
-        """Return the source line that a question is about, which may be one with no op."""
-        if self.travel.unlinked and self.travel.unlinked[0] is chosen:
-            return self.travel.unlinked[1:]
+        """Return the source line whose fate ``w`` is to tell, which may be one with no op."""
+        if self.travel.asked and self.travel.asked[0] is chosen:
+            return self.travel.asked[1:]
+        if not runs.is_log(self.trace):
+            return None
         if self.active is self.source:
             return self.source.place
         span = capture.span_at(self.trace, chosen.at)
         return (span.file, span.line) if span and chosen.at.step != NOWHERE else None
 
     def answers(self) -> list[Answer]:
-        """In a log, say what became of the line in this function, and then in the others."""
+        """In a dump, say what became of the line in this function, and then in the others."""
         chosen = self.selection
-        if not (chosen and runs.is_log(self.trace) and (asked := self._asked_line(chosen))):
+        if not (chosen and (asked := self._asked_line(chosen))):
             return super().answers()
         if not (found := foreign.fates(self.trace, *asked)):
             lines, span = foreign.why_unlinked(self.trace), Span(*asked, asked[1])
