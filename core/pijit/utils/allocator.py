@@ -2,13 +2,12 @@
 
 from functools import cache
 
-_BLOCK = 31 << 20
-"""glibc raises its thresholds for no block above 32 MiB."""
+_BLOCK = 16 << 20
 
 
 @cache
 def keep_freed_memory() -> None:
-    """Have blocks up to 31 MiB reused once they are freed, which spares a page fault for each 4 kB.
+    """Have blocks up to 16 MB reused once they are freed, which spares a page fault for each 4 kB.
 
     glibc maps and unmaps each block that is larger than any that it has freed so far, and trims its
     heap at twice that size. So one untouched block does it, as in any program with a large array.
