@@ -5,10 +5,10 @@ Equal trips have the same accesses, so the edges between them are worked out onc
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from pijit.encoding.footprints import Footprint, overlapping_tasks
 from pijit.encoding.instance import SlotUse
