@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from pijit.ir import ops
 from pijit.ir.graph import Graph, Node
 from pijit.passes.driver import Rewrite, Rewriter, apply_rule
+from pijit.passes.gather_checks import check_before_gathering
 from pijit.passes.loop_bounds import hoist_assumptions
 
 
@@ -57,9 +58,10 @@ def _reordered(graph: Graph) -> tuple[Graph, list[Rewrite]]:
 
 
 def check_before_writing(graph: Graph) -> tuple[Graph, list[Rewrite]]:
-    """Move bounds checks out of counted loops, and checks ahead of writes they do not need."""
+    """Move bounds checks out of counted loops, and checks ahead of writes and gathers."""
     if not any(node.op in ops.FALLIBLE for node in graph.walk()):
         return graph, []
     graph, hoisted = hoist_assumptions(graph)
     graph, moved = _reordered(graph)
-    return graph, hoisted + moved
+    graph, grouped = check_before_gathering(graph)
+    return graph, hoisted + moved + grouped
