@@ -120,6 +120,7 @@ def _add_recording(commands: "Commands") -> None:
     debug.add_argument("file", metavar="SCRIPT", help="a Python script")
     debug.add_argument("-o", dest="out", help="keep the trace in this file")
     debug.add_argument("--to", metavar="BREAKPOINT", help="run to this before the first pause")
+    debug.add_web()
     for command, file in ((trace, "FILE"), (debug, "SCRIPT")):
         command.usage = f"%(prog)s {file} [options] [-- ARGS]"
         command.add_argument(
@@ -334,6 +335,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def parse(words: list[str]) -> argparse.Namespace:
     """Parse the command line. The result's ``handler`` names the function to run."""
     options = _parse(words)
+    options.words = words
     if options.port is not None and not options.web:
         raise UsageError("--port goes with --web")
     return options

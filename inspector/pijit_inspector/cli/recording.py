@@ -84,7 +84,7 @@ def trace(options: Namespace) -> int:
 def debug(options: Namespace) -> int:
     import tempfile
 
-    from pijit_inspector.cli.screen import has_terminal, show
+    from pijit_inspector.cli.screen import has_screen, show, web_listener
     from pijit_inspector.live.program import Debuggee  # It needs a POSIX terminal.
     from pijit_inspector.queries.store.trace import Trace
 
@@ -93,8 +93,13 @@ def debug(options: Namespace) -> int:
         advice = f"run: pijit-inspect {shlex.quote(script)}"
         raise UsageError(f"{script}: it is a trace, not a script; {advice}")
     _job(options, "").check()
-    if not has_terminal():
-        raise UsageError(f"{script}: debug needs a terminal; without one, use: pijit-inspect trace")
+    if listener := web_listener(options):
+        from pijit_inspector.cli import web
+
+        return web.serve_command(listener, script, options.words, is_shared=True)
+    if not has_screen():
+        advice = "without one, add --web or use: pijit-inspect trace"
+        raise UsageError(f"{script}: debug needs a terminal; {advice}")
     with tempfile.TemporaryDirectory(prefix="pijit-") as folder:
         job = _job(options, options.out or os.path.join(folder, "live.pijit"))
         if options.out and not job.values:

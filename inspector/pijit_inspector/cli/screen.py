@@ -4,15 +4,14 @@ import contextlib
 import gc
 import importlib.util
 import os
-import select
-import signal
+import socket
 import sys
-import threading
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pijit_inspector.cli import served
 from pijit_inspector.cli.output import NextCommand, UsageError, write_lines
 from pijit_inspector.queries.diagnostics.summary import summary_lines
 from pijit_inspector.queries.store.trace import Trace
@@ -29,23 +28,15 @@ def has_terminal() -> bool:
     return all(each and each.isatty() for each in streams) and os.environ.get("TERM") != "dumb"
 
 
+def has_screen() -> bool:
+    """Return whether there is a terminal or a browser's page to draw in."""
+    return served.setup() is not None or has_terminal()
+
+
 def _take_keyboard() -> None:
     """Read keys from the terminal, now that the pipe on standard input has been read."""
     with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
         os.dup2(terminal.fileno(), 0)
-
-
-def _is_served() -> bool:
-    """Return whether textual-serve started this process, to draw in a browser."""
-    return os.environ.get("TEXTUAL_DRIVER", "").endswith(":WebDriver")
-
-
-def _end_with_server() -> None:
-    """Wait until the server has gone, and then stop the app, which would go on for ever."""
-    hang_up = select.poll()
-    hang_up.register(sys.stdin, select.POLLHUP)
-    hang_up.poll()
-    os.kill(os.getpid(), signal.SIGINT)
 
 
 def show(
@@ -54,38 +45,57 @@ def show(
     """Run the inspector on the trace, or print its summary if there is no terminal."""
     if trace.path in ("-", "/dev/stdin") and sys.stdout.isatty():
         _take_keyboard()
-    if _is_served():
-        threading.Thread(target=_end_with_server, daemon=True).start()
-    elif not has_terminal():
+    if not has_screen():
         search_suspects(trace)
         write_lines(summary_lines(trace))
         return
     os.environ.setdefault("TEXTUAL_FPS", "250")  # At 60, a key waits up to 17 ms for its frame.
     sys.setswitchinterval(0.0002)  # Drawing gives up the GIL often, and must not wait for a thread.
+    if setup := served.setup():
+        os.environ.update(TEXTUAL_FPS="60", TEXTUAL_COLOR_SYSTEM="truecolor")
     gc.disable()
+    from pijit_inspector.ui.shell import place
     from pijit_inspector.ui.shell.app import InspectorApp
 
-    app = InspectorApp(trace, program, name, other)
+    page = start = None
+    if setup:
+        from pijit_inspector.ui.shell.page import Page
+
+        page = Page(served.packets(setup.descriptor), setup.downloads)
+        start, setup.place = place.Place.from_json(setup.place) if setup.place else None, None
+    app = InspectorApp(trace, program, name, other, start, page)
     gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
     gc.enable()
-    app.run()
+    app.run(size=setup and setup.size)
 
     if app.failure:
         raise app.failure
+    if page and not program:
+        with contextlib.suppress(BrokenPipeError):  # The server has gone.
+            page.send("place", place=place.take(app).to_json())
     if app.return_code:
         raise SystemExit(app.return_code)
     if app.next_command:
         raise NextCommand(app.next_command)
 
 
-def viewer(options: Namespace) -> Viewer:
-    """Choose how to show a trace, and refuse what cannot work before any long work starts."""
-    if not options.web:
-        return show
+def web_listener(options: Namespace) -> socket.socket | None:
+    """Take the port for ``--web``, or refuse. An inspector that is being served needs none."""
+    if not options.web or served.setup():
+        return None
     if os.name != "posix":
         raise UsageError("--web needs a POSIX system")
     if importlib.util.find_spec("textual_serve") is None:
         raise UsageError("--web needs the extra `web` of pijit, or: pip install textual-serve")
     from pijit_inspector.cli import web
 
-    return partial(web.serve, web.listen(options.port or 0))
+    return web.listen(options.port or 0)
+
+
+def viewer(options: Namespace) -> Viewer:
+    """Choose how to show a trace, and refuse what cannot work before any long work starts."""
+    if (listener := web_listener(options)) is None:
+        return show
+    from pijit_inspector.cli import web
+
+    return partial(web.serve, listener)

@@ -5,7 +5,7 @@ A view is one tab: some panes that draw the shared selection, and ask for a new 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pijit_inspector.queries.backend import dumps
 from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED
@@ -18,9 +18,11 @@ from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.widgets.board import Area
 from pijit_inspector.ui.widgets.commands import Command
+from pijit_inspector.ui.widgets.outbox import Outbox
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.picker import ItemSource
 from pijit_inspector.ui.widgets.runner import JobRunner, Keystroke
+from pijit_inspector.ui.widgets.text import plain
 from pijit_inspector.ui.widgets.theme import Palette
 
 if TYPE_CHECKING:
@@ -32,12 +34,30 @@ WIDE = 130
 """From this many columns, a view shows all its panes at once."""
 
 
+class Content(NamedTuple):
+    """What copying and saving take. ``stem`` and ``suffix`` make the name to offer for its file."""
+
+    title: str
+    stem: str
+    suffix: str
+    length: int
+    lines: Callable[[], Iterable[str]]
+    data: Callable[[], Any] | None
+    """Its JSON, if there is more to say than the lines."""
+
+
+def content_of(pane: Pane) -> Content:
+    title, name = plain(pane.title).text or str(pane.name), str(pane.name)
+    return Content(title, name, ".txt", pane.row_count(), pane.lines, pane.data)
+
+
 class ViewHost(Protocol):
     """The app, as its views see it. Views never call one another: it passes the selection on."""
 
     navigator: Navigator
     palette: Palette
     runner: JobRunner
+    outbox: Outbox
     message: str
     """What the bottom line says in place of the keys, if anything."""
     traces: list[Trace]
@@ -158,9 +178,28 @@ class View(ABC):
     def reveal(self, row: int) -> None:  # noqa: B027
         """Show the row that a search has found, in the stage that the address named."""
 
-    def file_name(self, pane: Pane) -> tuple[str, str]:
-        """Return the stem and the suffix to offer for a pane that is about to be saved."""
-        return str(pane.name), ".txt"
+    def file_name(self, pane: Pane) -> tuple[str, str] | None:
+        """Return another stem and suffix to offer for a pane that is about to be saved."""
+        return None
+
+    def content(self, pane: Pane) -> Content:
+        """Return what to copy or save. A pane that only chooses stands for what it has chosen."""
+        return content_of(pane)
+
+    def stage_content(self, stage: str, otherwise: Pane) -> Content:
+        """Return a stage of the selected compile as ``dump`` gives it, if it has that stage."""
+        trace, chosen = self.trace, self.selection
+        if chosen is None or stage not in stages.stages_of(trace, chosen.compile):
+            return content_of(otherwise)
+        lines = stages.listing(trace, chosen.compile, stage)
+        return Content(
+            f"stage {stage} of {trace.title(chosen.compile)}",
+            stage.replace("/", "_"),
+            ".ssa" if stages.stored_stage(trace, chosen.compile, stage) else ".txt",
+            len(lines),
+            lambda: (line.text for line in lines),
+            lambda: dumps.json_of(trace, stage, [chosen.compile]),
+        )
 
     def follow(self, pane: Pane, found: Selection | None, view: str | None = None) -> None:
         """Select what a pane's cursor has moved to, and jump to ``view`` if one is given."""

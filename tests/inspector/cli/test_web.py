@@ -1,8 +1,8 @@
 """``--web``: real servers on loopback, and a real browser."""
 
 import asyncio
-import base64
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -21,7 +21,6 @@ from inspector_support import COMMAND, SAMPLES, write
 from pijit_inspector.cli.main import main
 
 ODD_NAME = """-a b'"$(touch made);`touch made`<i>[b]$x.pijit"""
-ESCAPES = re.compile(r"\x1b\[[\d;?$]*[a-zA-Z]")
 
 
 @contextlib.contextmanager
@@ -52,46 +51,109 @@ async def first_screen(connection):
         drawn += await connection.receive_bytes(timeout=browser.PATIENCE)
 
 
-@browser.needs_chromium
+async def copies_and_pastes(page):
+    await page.press("4")
+    await page.draws("Stages")
+    await page.press("ctrl+c")
+    await page.draws("Copied ")
+    await page.press("8")
+    await page.draws("Compare with")
+    await page.press("ctrl+v")
+    await page.draws("{   %0 = input")  # Two lines are joined.
+    await page.press("ctrl+c")
+    await page.evaluate("navigator.clipboard.writeText = () => Promise.reject(Error('no'))")
+    await page.press("y")
+    await page.draws("Not copied: the browser refused")
+    assert "Copied" not in await page.evaluate("drawn")
+
+
+async def downloads(page):
+    await page.press("7 e")
+    await page.draws("Download schedule.txt")
+    await page.press("a . j s o n Enter")
+    await page.draws("Sent a.json to the browser's downloads")
+    assert json.loads((await page.downloaded("a.json")).read_text())["stage"] == "schedule"
+
+
+async def keeps_its_keys_and_its_place(page):
+    corner = [await page.evaluate(f"inner{each} - 1") for each in ("Width", "Height")]
+    await page.click(*corner)
+    await page.press("2 ] B b r e a k Enter 3")
+    await page.draws("Calls")
+    await page.press("alt+ArrowLeft")
+    await page.draws("Bytecode")
+    await page.reload()
+    for words in ("Bytecode", "2/4"):
+        await page.draws(words)
+    await page.press("B")
+    await page.draws("enter clears it")
+    await page.press("ctrl+c")
+
+
+@pytest.mark.parametrize("launch", browser.BOTH)
 @pytest.mark.slow
-def test_a_browser_drives_the_inspector_and_asks_no_other_host(tmp_path):
+def test_a_browser_drives_the_inspector_and_asks_no_other_host(tmp_path, launch):
     shutil.copy(SAMPLES["attention"], tmp_path / ODD_NAME)
 
     async def journey(server, address):
-        async with browser.page(address, tmp_path / "profile") as page:
-
-            def screen():
-                frames = (
-                    each["response"] for each in page.events("Network.webSocketFrameReceived")
-                )
-                drawn = b"".join(
-                    base64.b64decode(x["payloadData"]) for x in frames if x["opcode"] == 2
-                )
-                return ESCAPES.sub("", drawn.decode(errors="replace"))
-
-            await page.until(lambda: "7 Timeline" in screen() and ODD_NAME in screen())
+        async with launch(address, tmp_path / "profile") as page:
+            await page.draws(ODD_NAME)
             assert await page.evaluate("document.title") == f"{ODD_NAME} · pijit-inspect"
             assert await page.evaluate("document.querySelectorAll('i').length") == 0
-            assert "cycles come from a model" not in screen()
             await page.press("7")
-            await page.until(lambda: "cycles come from a model" in screen())
-
-            asked = [each["request"]["url"] for each in page.events("Network.requestWillBeSent")]
+            await page.draws("cycles come from a model")
+            for part in (copies_and_pastes, downloads, keeps_its_keys_and_its_place):
+                await part(page)
+                assert await page.evaluate("errors.join()") == ""
+            names = "performance.getEntriesByType('resource').map(x => x.name).join(' ')"
+            asked = (await page.evaluate(names)).split()
             assert len(asked) >= 3 and all(each.startswith(address) for each in asked)
             logged = [each["entry"] for each in page.events("Log.entryAdded")]
             assert [each for each in logged if each["level"] == "error"] == []
-            assert page.events("Runtime.exceptionThrown") == []
 
             (inspector,) = psutil.Process(server.pid).children(recursive=True)
             await page.press("q")
-            await page.until(lambda: page.events("Network.webSocketClosed"))
+            await page.holds("document.body.innerText", "Open it again")
             await ends(inspector)
-            assert "Open it again" in await page.evaluate("document.body.innerText")
-            assert server.poll() is None
+            (tmp_path / ODD_NAME).write_bytes(SAMPLES["attention"].read_bytes()[:9000])
+            await page.reload()
+            await page.holds("document.body.innerText", f"{ODD_NAME}: ")
+            text = await page.evaluate("document.body.innerText")
+            assert "damaged" in text and "Opening" not in text and server.poll() is None
 
     with serving(tmp_path, "--web", "--", ODD_NAME) as served:
         asyncio.run(journey(*served))
     assert sorted(os.listdir(tmp_path)) == [ODD_NAME, "profile"]
+
+
+@browser.needs_chromium
+@pytest.mark.slow
+def test_a_debugged_program_outlives_a_reload_and_gives_its_status(tmp_path):
+    script = """
+        import os
+        import numpy as np
+        squares = np.arange(4) ** 2
+        print("inherited", sorted(x for x in os.environ if "TEXTUAL" in x or "PAGE" in x[-4:]))
+        open("runs", "a").write("x")
+        raise SystemExit(3)
+    """
+    write(tmp_path / "script.py", script)
+
+    async def journey(server, address):
+        async with browser.chromium(address, tmp_path / "profile") as page:
+            await page.draws("i64[4]")
+            await page.reload()
+            for words in ("paused", "inherited []", "i64[4]"):
+                await page.draws(words)
+            await page.press("c")
+            await page.draws("ended with status 3")
+            await page.press("q")
+            await page.holds("document.body.innerText", "has closed")
+
+    with serving(tmp_path, "debug", "script.py", "--web", "--to", "6") as (server, address):
+        asyncio.run(journey(server, address))
+        assert server.wait(browser.PATIENCE) == 3
+    assert (tmp_path / "runs").read_text() == "x"
 
 
 @pytest.mark.parametrize(

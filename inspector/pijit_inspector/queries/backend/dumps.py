@@ -1,6 +1,6 @@
 """Each stage as JSON, and what ``dump`` writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -198,6 +198,10 @@ def _for_reopening(trace: Trace, compile: int, stage: str) -> dict[str, Any]:
 
 
 def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
+    return json_of(trace, stage, chosen_compiles(trace, stage, graph))
+
+
+def json_of(trace: Trace, stage: str, compiles: Iterable[int]) -> dict[str, Any]:
     graphs = [
         {
             "graph": trace.compiles[compile].graph,
@@ -205,7 +209,7 @@ def dump_json(trace: Trace, stage: str, graph: int | None) -> dict[str, Any]:
             "data": stage_data(trace, compile, stage),
             **_for_reopening(trace, compile, stage),
         }
-        for compile in chosen_compiles(trace, stage, graph)
+        for compile in compiles
     ]
     return {
         "stage": stage,

@@ -37,6 +37,7 @@ from pijit_inspector.ui.view import WIDE, View
 from pijit_inspector.ui.widgets import highlight, theme
 from pijit_inspector.ui.widgets.bar import BarItem, StatusBar
 from pijit_inspector.ui.widgets.commands import Command, two_way
+from pijit_inspector.ui.widgets.outbox import Outbox
 from pijit_inspector.ui.widgets.picker import ItemSource
 from pijit_inspector.ui.widgets.runner import JobRunner, Keystroke
 from pijit_inspector.ui.widgets.text import StyledRun, plain
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from pijit_inspector.live.debugger import Debugger
     from pijit_inspector.live.program import Debuggee
     from pijit_inspector.ui.shell.live_session import LiveSession
+    from pijit_inspector.ui.shell.page import Page
     from pijit_inspector.ui.tabs.diff import DiffView
     from pijit_inspector.ui.tabs.run.view import RunView
 
@@ -69,7 +71,7 @@ class InspectorApp(App[None]):
     """The inspector on one trace. It is the ``ViewHost`` of its views.
 
     ``program`` is the live script that is writing the trace, ``other`` a trace to compare it
-    with, and ``start`` the place to open at.
+    with, and ``start`` the place to open at. With a ``page``, it draws in a browser.
     """
 
     TITLE = "pijit-inspect"
@@ -83,9 +85,11 @@ class InspectorApp(App[None]):
         name: str = "",
         other: Trace | None = None,
         start: place.Place | None = None,
+        page: "Page | None" = None,
     ) -> None:
         self.palette = theme.palette_for(os.environ)
-        super().__init__(ansi_color=True)
+        super().__init__(page and page.driver_for(self.show_message), ansi_color=True)
+        self._page, self.outbox = page, page or Outbox(self.copy_to_clipboard, self.show_message)
 
         self.trace, self.navigator = trace, Navigator(trace)
         self.traces = [trace]
@@ -119,9 +123,7 @@ class InspectorApp(App[None]):
         if detail:
             self.current.enter(detail)
         self.window.program_output = self.live.output if self.live else None
-        self.keyboard = Keyboard(
-            self, self.window, self._commands(), self.copy_to_clipboard, self.exit
-        )
+        self.keyboard = Keyboard(self, self.window, self._commands(), self.exit, page is not None)
 
     @property
     def current(self) -> View:
@@ -154,6 +156,8 @@ class InspectorApp(App[None]):
                 loop.add_signal_handler(number, partial(self.exit, return_code=128 + number))
         if self.live:
             self.live.listen(self.call_later)
+        if self.live and self._page:
+            self._page.send("live")
         if self.live or not self.trace.is_complete:
             self.set_interval(FOLLOW_SECONDS, self.follow)
         if self._other:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 
 from pijit_inspector.queries.diagnostics.summary import headline
 from pijit_inspector.queries.model import capture
@@ -15,6 +16,11 @@ from pijit_inspector.ui.widgets.bar import BarItem, justified, width_of
 from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.text import StyledRun, plain
 from pijit_inspector.ui.widgets.theme import QUIET
+
+_ROOM_FOR_GAPS = 110
+_NEVER_LEFT_OUT = frozenset("yew?q")
+_FIRST_HINTS = 6
+"""So many of a view's hints come before the rest of those that all views share."""
 
 
 def _on_click(run: Callable[[], object]) -> Callable[[float], object]:
@@ -102,30 +108,35 @@ def breadcrumb(host: ViewHost, crumbs: Sequence[Crumb], width: int) -> list[BarI
     return pieces
 
 
-def _hint(command: Command, press: Callable[[str], None]) -> list[BarItem]:
+def _hint(command: Command, press: Callable[[str], None], gap: str) -> list[BarItem]:
     def clicking(way: Command) -> Callable[[float], object]:
         return lambda _: press(way.keys.partition(" ")[0])
 
     keys = [BarItem(plain((f" {way.key}", "bold blue")), clicking(way)) for way in command.in_order]
-    return [*keys, BarItem(plain(f" {command.hint} "), clicking(command))]
+    return [*keys, BarItem(plain(f" {command.hint}{gap}"), clicking(command))]
 
 
 def keys(
     own: Sequence[Command], always: Sequence[Command], press: Callable[[str], None], width: int
 ) -> list[BarItem]:
-    """Draw a hint for each command, with an ellipsis if some do not fit.
+    """Draw the view's hints at the left, with an ellipsis if some do not fit, and then the others.
 
     A click on a hint presses its key, and one on the ellipsis opens the help.
     """
-    left, right = list[BarItem](), [piece for each in always for piece in _hint(each, press)]
-    spare = width - width_of(right)
-    hints = [_hint(each, press) for each in own if each.hint]
-    if sum(map(width_of, hints)) < spare:
-        return justified([item for hint in hints for item in hint], [right], width)
-    more = BarItem(plain(("…", "bold blue")), lambda _: press("?"))
-    for hint in hints:
-        if width_of([*left, *hint, more]) >= spare:
-            break
-        left += hint
-    left.append(more)
-    return justified(left, [right], width)
+    own, always = [x for x in own if x.hint], [x for x in always if x.hint]
+    gap = " " if width >= _ROOM_FOR_GAPS else ""
+    hints = {each.key: _hint(each, press, gap) for each in (*always, *own)}
+    more = BarItem(plain((" …", "bold blue")), lambda _: press("?"))
+    ranked = [
+        *(each for each in always if each.key in _NEVER_LEFT_OUT),
+        *own[:_FIRST_HINTS],
+        *(each for each in always if each.key not in _NEVER_LEFT_OUT),
+        *own[_FIRST_HINTS:],
+    ]
+    totals = accumulate(width_of(hints[each.key]) for each in ranked)
+    is_cut = sum(width_of(hints[each.key]) for each in ranked) >= width
+    room = width - (more.text.width if is_cut else 0)
+    shown = [each for each, total in zip(ranked, totals, strict=True) if total < room]
+    left = [item for each in own if each in shown for item in hints[each.key]]
+    right = [item for each in always if each in shown for item in hints[each.key]]
+    return justified([*left, more] if is_cut else left, [right], width)

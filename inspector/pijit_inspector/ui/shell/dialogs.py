@@ -13,7 +13,6 @@ from pijit_inspector.queries.store import progress
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.readers.opening import opened
 from pijit_inspector.ui.shell.help import TERMS
-from pijit_inspector.ui.shell.saving import exists
 from pijit_inspector.ui.view import ViewHost
 from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.listing import BREAKPOINT
@@ -117,7 +116,8 @@ def choose_trace(host: ViewHost, use: Callable[[Trace], None]) -> None:
 
     def offer(typed: str) -> list[PickerItem]:
         named = [PickerItem(plain(typed), partial(choose, typed))] if typed else []
-        return named if exists(typed) and typed else [*listed(typed), *named]
+        is_there = typed and os.path.exists(os.path.expanduser(typed))
+        return named if is_there else [*listed(typed), *named]
 
     host.open_picker(
         "Compare with", "the path of another trace", offer, "Type the path of another trace."

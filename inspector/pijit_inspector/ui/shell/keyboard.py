@@ -1,6 +1,7 @@
 """Routes each key to an open dialog, the view, the active pane, or the commands that all share."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.events import Paste
@@ -8,10 +9,9 @@ from textual.events import Paste
 from pijit_inspector.queries.navigation import search
 from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.store.parts import Part
-from pijit_inspector.queries.store.wording import counted
 from pijit_inspector.ui.shell import bars, dialogs, help, saving
 from pijit_inspector.ui.shell.window import ScreenLayout
-from pijit_inspector.ui.view import ViewHost
+from pijit_inspector.ui.view import Content, ViewHost, content_of
 from pijit_inspector.ui.widgets.bar import BarItem
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.runner import Keystroke
@@ -19,8 +19,6 @@ from pijit_inspector.ui.widgets.runner import Keystroke
 if TYPE_CHECKING:
     from pijit_inspector.queries.diagnostics.causes import Answer
 
-MOST_COPIED = 100_000
-_ROOM_FOR_ALL_HINTS = 110
 _THROUGH_HELP = frozenset("q0123456789/:")
 """These keys close the help and act. Others that it does not use only close it."""
 
@@ -48,11 +46,17 @@ class Keyboard:
         host: ViewHost,
         window: ScreenLayout,
         shared: Iterable[Command],
-        copy: Callable[[str], None],
         quit: Callable[[], None],
+        is_in_browser: bool,
     ) -> None:
-        self.host, self.window, self._to_clipboard = host, window, copy
+        self.host, self.window, self._is_in_browser = host, window, is_in_browser
+        self._taking = [
+            Command("y", "Copy as text or SSA", partial(self._copy, False), "copy"),
+            Command("Y", "Copy as JSON", partial(self._copy, True)),
+            Command("e ctrl+s", "Save as text, SSA or JSON", self._save, "save"),
+        ]
         self._always_hinted = [
+            *self._taking,
             Command("/", "Search", self._search, "search"),
             Command(
                 ": ctrl+p",
@@ -69,8 +73,6 @@ class Keyboard:
     def _pane_commands(self) -> Iterator[Command]:
         yield two_way("tab", "shift+tab", "{Next|Previous} pane", self.window.cycle)
         yield Command("z", "Maximise or restore the pane", self.window.toggle_maximised)
-        yield Command("y", "Copy the pane", self._copy)
-        yield Command("e ctrl+s", "Save the pane as SSA, text or JSON", self._save)
 
     def _local_commands(self) -> list[Command]:
         """List the commands of the view and of its active pane."""
@@ -91,9 +93,12 @@ class Keyboard:
             return
         if isinstance(key, Paste):  # Outside a dialog, pasted text must not run commands.
             return
+        is_running = self.host.debugger is not None and self.host.debugger.state == "running"
+        if key == "ctrl+c" and self._is_in_browser and not is_running:
+            key = "y"
         if window.help.is_active:
-            if scrolling := _command_for(window.help.commands(), key):
-                scrolling.run()
+            if own := _command_for([*window.help.commands(), *self._taking], key):
+                own.run()
                 return
             window.help.is_active = False
             if key not in _THROUGH_HELP:
@@ -112,13 +117,13 @@ class Keyboard:
             own = stepping + own
         elif has_goal:
             own = [each for each in stepping if each.key == "c"] + own
-        always = self._always_hinted if width >= _ROOM_FOR_ALL_HINTS else self._always_hinted[-3:]
+        always = [x for x in self._always_hinted if x.key not in {each.key for each in own}]
         return bars.keys(own, always, self.host.press, width)
 
     def _show_help(self) -> None:
         window, own = self.window, self._local_commands()
         window.view.leave()
-        window.help.is_active = True
+        window.help.is_active, window.help.data = True, None
         sections = {f"In {window.view.TITLE}": own, "Everywhere": self.commands()[len(own) :]}
         window.help.show("Keys and terms", [help.page(sections)], note="↑↓ scroll · esc close")
 
@@ -148,19 +153,19 @@ class Keyboard:
 
         self.host.runner.start(match.select, go)
 
-    def _copy(self) -> None:
-        def send(text: str) -> None:
-            self._to_clipboard(text)
-            lines = counted(len(text.splitlines()), "line")
-            self.host.show_message(f"Sent {lines} to the terminal's clipboard.")
+    def _content(self) -> Content:
+        """Return what the user is looking at: the page of answers, or else the active pane's."""
+        window = self.window
+        if window.help.is_active:
+            return content_of(window.help)
+        return window.view.content(window.active)
 
-        if (pane := self.window.active).row_count() > MOST_COPIED:
-            self.host.show_message(
-                f"Over {MOST_COPIED:,} lines are too many to copy. Press e to save them."
-            )
-        else:
-            self.host.runner.start(lambda: "".join(saving.lines_of(pane, "Copying")), send)
+    def _copy(self, is_json: bool) -> None:
+        saving.copy(self.host, self._content(), is_json)
 
     def _save(self) -> None:
-        pane = self.window.active
-        saving.ask(self.host, pane, *self.window.view.file_name(pane))
+        named = not self.window.help.is_active and self.window.view.file_name(self.window.active)
+        content = self._content()
+        saving.ask(
+            self.host, content._replace(stem=named[0], suffix=named[1]) if named else content
+        )

@@ -1,7 +1,6 @@
-"""Saves a pane to a file, as text or JSON."""
+"""Copies or saves what the user is looking at, as text, SSA or JSON."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -11,31 +10,29 @@ from pijit_inspector.queries.store import privacy, progress
 from pijit_inspector.queries.store.lazy import json_pieces
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.queries.store.wording import counted, printable
-from pijit_inspector.ui.view import ViewHost
-from pijit_inspector.ui.widgets.pane import Pane
+from pijit_inspector.ui.view import Content, ViewHost
 from pijit_inspector.ui.widgets.picker import PickerItem
-from pijit_inspector.ui.widgets.text import plain
-from pijit_inspector.ui.widgets.theme import WARNING
+
+MOST_COPIED = 100_000
 
 
-def lines_of(pane: Pane, what: str) -> Iterator[str]:
-    """Yield the pane's lines, safe to print, and report progress under the title ``what``."""
-    lines = progress.paced(what, pane.lines(), pane.row_count())
+def _lines(content: Content, activity: str) -> Iterator[str]:
+    """Yield the lines, safe to print, and report progress under the title ``activity``."""
+    lines = progress.paced(activity, content.lines(), content.length)
     return (f"{printable(line.expandtabs(4))}\n" for line in lines)
 
 
-def _as_text(pane: Pane, has_values: bool) -> Iterator[str]:
-    yield from lines_of(pane, "Saving")
+def _as_text(content: Content, has_values: bool) -> Iterator[str]:
+    yield from _lines(content, "Saving")
     if has_values:
         yield f"# {privacy.NOTICE}\n"
     yield f"{kinds.SAVED_MARK}\n"
 
 
-def _as_json(pane: Pane, has_values: bool) -> tuple[kinds.OutputKind, Iterator[str]]:
-    data = pane.data() if pane.data else None
+def _as_json(content: Content, has_values: bool) -> tuple[kinds.OutputKind, Iterator[str]]:
+    data = content.data() if content.data else None
     if not data:
-        lines = [line[:-1] for line in lines_of(pane, "Saving")]
-        data = {"title": plain(pane.title).text, "lines": lines}
+        data = {"title": content.title, "lines": [line[:-1] for line in _lines(content, "Saving")]}
     elif not isinstance(data, dict):
         data = {"items": data}
     if data.keys() >= {"stage", "graphs"}:
@@ -47,54 +44,62 @@ def _as_json(pane: Pane, has_values: bool) -> tuple[kinds.OutputKind, Iterator[s
     return kind, chain(json_pieces(data), ["\n"])
 
 
-def _write(destination: Destination, pieces: Iterable[str]) -> int:
-    """Write the text, and give the number of lines."""
-    lines = 0
-    with destination.open() as file:
-        for piece in pieces:
-            file.write(piece.encode(errors="backslashreplace"))
-            lines += piece.count("\n")
-    return lines
+def _form(content: Content, is_json: bool) -> str:
+    return "as JSON" if is_json else "as SSA" if content.suffix == ".ssa" else "as text"
 
 
-def _save(traces: Sequence[Trace], pane: Pane, name: str) -> str:
-    """Save the pane, and say what happened."""
-    has_values = any(map(privacy.holds_values, traces))
-    if name.endswith(".json"):
-        kind, pieces = _as_json(pane, has_values)
+def _what(content: Content, is_json: bool) -> str:
+    size = "" if is_json else f" ({counted(content.length, 'line')})"
+    return f"{content.title} {_form(content, is_json)}{size}"
+
+
+def _holds_values(traces: Sequence[Trace]) -> bool:
+    return any(map(privacy.holds_values, traces))
+
+
+def copy(host: ViewHost, content: Content, is_json: bool) -> None:
+    def text() -> str:
+        if is_json:
+            return "".join(_as_json(content, _holds_values(host.traces))[1])
+        return "".join(_lines(content, "Copying"))
+
+    if content.length > MOST_COPIED:
+        host.show_message(f"Over {MOST_COPIED:,} lines are too many to copy. Press e to save them.")
+    elif not content.length:
+        host.show_message(f"{content.title} is empty, so nothing was copied.")
     else:
-        kind, pieces = kinds.TEXT_PANE, _as_text(pane, has_values)
-    path, inputs = os.path.expanduser(name), [each.path for each in traces]
-    destination = Destination(path, kind, inputs, has_values, may_be_stream=False)
+        host.runner.start(text, partial(host.outbox.copy, what=_what(content, is_json)))
+
+
+def _save(host: ViewHost, content: Content, name: str) -> str:
+    """Save the content, and say what happened."""
+    has_values, is_json = _holds_values(host.traces), name.endswith(".json")
+    if is_json:
+        kind, pieces = _as_json(content, has_values)
+    else:
+        kind, pieces = kinds.TEXT_PANE, _as_text(content, has_values)
+
+    def write(path: str) -> None:
+        inputs = [each.path for each in host.traces]
+        with Destination(path, kind, inputs, has_values, may_be_stream=False).open() as file:
+            file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
+
     try:
-        place = "over" if destination.check() else "to"
-        lines = _write(destination, pieces)
+        saved = host.outbox.save(name, _what(content, is_json), write)
     except WriteError as error:
         return f"{error}."
-    saved = f"Saved {counted(lines, 'line')} {place} {name}."
     return f"{saved} It holds data from the run." if has_values else saved
 
 
-def exists(name: str) -> bool:
-    return os.path.exists(os.path.expanduser(name))
-
-
-def ask(host: ViewHost, pane: Pane, stem: str, suffix: str) -> None:
-    """Ask for a file name, with ``stem`` and ``suffix`` as the default, and save the pane there."""
+def ask(host: ViewHost, content: Content) -> None:
+    """Ask for a file name, and save the content there."""
 
     def offer(typed: str) -> Iterator[PickerItem]:
-        name = typed.strip() or stem
-        for each in [name] if "." in name.rpartition("/")[2] else [name + suffix, f"{name}.json"]:
-            kind = "as SSA" if suffix == ".ssa" else "as text"
-            if each.endswith(".json"):
-                kind = "as JSON"
-            verb = ("Overwrite ", f"bold {WARNING}") if exists(each) else "Save to "
-            yield PickerItem(
-                plain(verb, each),
-                partial(
-                    host.runner.start, partial(_save, host.traces, pane, each), host.show_message
-                ),
-                kind,
-            )
+        name = typed.strip() or content.stem
+        is_whole = "." in typed.rpartition("/")[2]
+        for each in [name] if is_whole else [name + content.suffix, f"{name}.json"]:
+            work = partial(_save, host, content, each)
+            run = partial(host.runner.start, work, host.show_message)
+            yield PickerItem(host.outbox.offer(each), run, _form(content, each.endswith(".json")))
 
-    host.open_picker("Save this pane", "a file name; .json gives JSON", offer, "")
+    host.open_picker(f"Save {content.title}", "a file name; .json gives JSON", offer, "")

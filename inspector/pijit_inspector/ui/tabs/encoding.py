@@ -15,11 +15,12 @@ from pijit_inspector.queries.store.wording import byte_size, counted
 from pijit_inspector.ui.charts.diagram import Diagram
 from pijit_inspector.ui.charts.hexdump import HexDump
 from pijit_inspector.ui.panes import tiles
-from pijit_inspector.ui.view import WIDE, View, ViewHost
+from pijit_inspector.ui.view import WIDE, Content, View, ViewHost
 from pijit_inspector.ui.widgets import highlight
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.listing import Listing, ListRow
+from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.picker import PickerItem, filtering
 from pijit_inspector.ui.widgets.text import plain
 from pijit_inspector.ui.widgets.theme import GOOD, QUIET
@@ -37,7 +38,7 @@ class EncodingView(View):
         self.fields = Listing("fields", self._field_moved)
         self.expressions = Listing("expressions", self._expression_moved)
         self.tasks = Diagram("tasks", self._task_moved)
-        self.records.data = self.hex.data = partial(self.stage_json, "encoded")
+        self.hex.data = partial(self.stage_json, "encoded")
         self.record = 0
         self.field: str | None = None
         self._placed_for: tuple[object, ...] = ()
@@ -85,6 +86,11 @@ class EncodingView(View):
         yield Command(
             "u", "Go to a record that names this one", partial(self._go_to_related, False), "users"
         )
+
+    def content(self, pane: Pane) -> Content:
+        if pane in (self.tables, self.records):
+            return self.stage_content("encoded", self.records)
+        return super().content(pane)
 
     def _swap_panes(self) -> None:
         self._is_drawn = self.active is not self.tasks

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from pijit_inspector.queries.backend import memory, programs
 from pijit_inspector.queries.backend.memory import WORKSPACES, Allocation, Chart
@@ -16,12 +15,13 @@ from pijit_inspector.ui.charts.memory_map import MemoryMap
 from pijit_inspector.ui.panes import explanations, tiles
 from pijit_inspector.ui.panes.explanations import fact
 from pijit_inspector.ui.panes.source import SourcePane
-from pijit_inspector.ui.view import WIDE, View, ViewHost
+from pijit_inspector.ui.view import WIDE, Content, View, ViewHost
 from pijit_inspector.ui.widgets import highlight
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.listing import Listing, ListRow
 from pijit_inspector.ui.widgets.notes import Notes
+from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import QUIET
 
@@ -39,7 +39,6 @@ class MemoryView(View):
         self.chart.data = lambda: (
             self.chart.chart and [x._asdict() for x in self.chart.chart.blocks]
         )
-        self.lines.data = partial(self.stage_json, "memory")
         self.space: str | None = None
         """None until the user chooses one."""
         self._names: list[str] = []
@@ -56,6 +55,11 @@ class MemoryView(View):
         yield two_way(".", ",", "{Next|Previous} memory", self.spaces.move, "memory")
         yield from tiles.task_commands(self)
         yield Command("g", "Swap the chart and the list of all buffers", self._swap_panes, "list")
+
+    def content(self, pane: Pane) -> Content:
+        if pane is self.spaces:
+            pane = self.lines if self._is_listed else self.chart
+        return self.stage_content("memory", pane) if pane is self.lines else super().content(pane)
 
     def _swap_panes(self) -> None:
         self._is_listed = self.active is not self.lines

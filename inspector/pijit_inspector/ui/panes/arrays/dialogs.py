@@ -1,6 +1,5 @@
 """What the array browser asks: an index, the axes to show, and a file name."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -55,19 +54,19 @@ def ask_axes(host: ViewHost, name: str, place: Viewport, changed: Callable[[], N
     )
 
 
-def _unused(stem: str, suffix: str) -> str:
+def _unused(host: ViewHost, stem: str, suffix: str) -> str:
     names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-    return next(name for name in names if not os.path.lexists(os.path.expanduser(name)))
+    return next(name for name in names if not host.outbox.exists(name))
 
 
-def _save(path: str, values: Callable[[], Values]) -> str:
+def _save(host: ViewHost, path: str, values: Callable[[], Values]) -> str:
     """Save the values, and say what happened."""
     saved = values()
     try:
-        save_arrays(os.path.expanduser(path), saved)
+        said = host.outbox.save(path, abridged(saved, 5), partial(save_arrays, values=saved))
     except WriteError as error:
         return f"{error}."
-    return f"Saved {abridged(saved, 5)} to {path}. It holds data from the run."
+    return f"{said} It holds data from the run."
 
 
 def ask_file(
@@ -81,10 +80,12 @@ def ask_file(
 
     def offer(typed: str) -> Iterator[PickerItem]:
         stem = typed.strip() or re.sub(r"\W+", "_", name).strip("_")[:60] or "array"
-        for path in [stem] if stem.endswith(SUFFIXES) else [_unused(stem, x) for x in SUFFIXES]:
-            work = partial(_save, path, partial(values, path))
+        for path in (
+            [stem] if stem.endswith(SUFFIXES) else [_unused(host, stem, x) for x in SUFFIXES]
+        ):
+            work = partial(_save, host, path, partial(values, path))
             what = "with the other values" if companions and path.endswith(".npz") else ""
             run = partial(host.runner.start, work, host.show_message)
-            yield PickerItem(plain("Save to ", path), run, what)
+            yield PickerItem(host.outbox.offer(path), run, what)
 
     host.open_picker(f"Save all of {name}", "a new file's name, .npy or .npz", offer, "")

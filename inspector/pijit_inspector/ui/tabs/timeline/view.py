@@ -20,7 +20,7 @@ from pijit_inspector.ui.tabs.timeline import task_notes
 from pijit_inspector.ui.tabs.timeline.playback import Playback
 from pijit_inspector.ui.tabs.timeline.real_run import RealRun
 from pijit_inspector.ui.tabs.timeline.what_if import WhatIf
-from pijit_inspector.ui.view import WIDE, View, ViewHost
+from pijit_inspector.ui.view import WIDE, Content, View, ViewHost
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.listing import Listing, ListRow
@@ -159,6 +159,7 @@ class TimelineView(View):
             self.playback.toggle,
             "pause" if self.playback.is_playing else "play",
         )
+        yield Command("p", "Show only the critical path", self._toggle_path, "critical path")
         yield two_way(
             "s", "S", "{Next|Previous} event: a task starts or ends", self._step_event, "event"
         )
@@ -192,7 +193,6 @@ class TimelineView(View):
         yield two_way("t", "T", "{Next|Previous} trip of a loop", self._step_trip, "trip")
         if self._followed is self.lanes:
             yield two_way("i", "I", "{Next|Previous} op of this task", self._step_op, "op")
-        yield Command("p", "Show only the critical path", self._toggle_path, "critical path")
         yield Command(
             "u",
             "Go to the task that held this one up",
@@ -207,6 +207,10 @@ class TimelineView(View):
             yield Command(
                 "enter", "See its tile program", partial(self._picked, None, True), "program"
             )
+
+    def content(self, pane: Pane) -> Content:
+        stage = {self.lanes: stages.SCHEDULE, self.real.lanes: stages.MEASURED}.get(pane)
+        return self.stage_content(stage, pane) if stage else super().content(pane)
 
     def leave(self) -> None:
         self.playback.stop()
