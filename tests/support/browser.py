@@ -66,7 +66,9 @@ class Page:
     async def holds(self, expression, words):
         async with asyncio.timeout(PATIENCE + 5) as limit:
             while words not in (text := await self.evaluate(expression) or ""):
-                assert asyncio.get_running_loop().time() < limit.when() - 5, f"{words} is not in {text[-900:]}"
+                assert asyncio.get_running_loop().time() < limit.when() - 5, (
+                    f"{words} is not in {text[-900:]}"
+                )
                 await asyncio.sleep(0.05)
 
     async def draws(self, words):

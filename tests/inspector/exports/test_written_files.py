@@ -231,7 +231,8 @@ async def save(user, name):
     await user.press("e")
     await user.type(name)
     await user.press("enter")
-    return user.sees("keys")
+    assert "".join(user.sees("keys").split()) == "".join(user.app.message.split())
+    return user.app.message
 
 
 def test_the_dialog_replaces_only_what_it_saved(tmp_path):
@@ -246,8 +247,8 @@ def test_the_dialog_replaces_only_what_it_saved(tmp_path):
         for view in "147":
             await user.press(view)
             for name in (f"{view}.log", f"{view}.json"):
-                assert f"to {name}." in await save(user, name)
-                assert f"over {name}." in await save(user, name)
+                assert f"Saved to {Path.cwd() / name}: " in await save(user, name)
+                assert f"Saved over {Path.cwd() / name}: " in await save(user, name)
 
     drive(PLAIN, SMALL, journey)
     assert all(Path(name).read_text() == text for name, text in OWN_FILES.items())
@@ -259,7 +260,7 @@ def test_a_pane_saved_with_values_says_so_and_still_runs(with_values):
         await user.press("4")
         for name in ("g.ssa", "g.json"):
             assert "It holds data from the run" in await save(user, name)
-            assert f"over {name}" in await save(user, name)
+            assert f"Saved over {Path.cwd() / name}: " in await save(user, name)
 
     drive(with_values, SMALL, journey)
     for name in ("g.ssa", "g.json"):

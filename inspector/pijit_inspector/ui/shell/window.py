@@ -6,8 +6,8 @@ from textual.geometry import Region, Size
 from textual.widget import Widget
 
 from pijit_inspector.ui.view import View
+from pijit_inspector.ui.widgets.bar import StatusBar
 from pijit_inspector.ui.widgets.board import Area, Board, FixedSize, down, place
-from pijit_inspector.ui.widgets.canvas import Canvas
 from pijit_inspector.ui.widgets.notes import Notes
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.picker import Picker
@@ -15,6 +15,7 @@ from pijit_inspector.ui.widgets.picker import Picker
 PICKER_SIZE = Size(110, 20)
 HELP_WIDTH = 190
 _ROOM_FOR_OUTPUT = 30
+_MOST_MESSAGE_ROWS = 4
 
 
 def largest_picker(screen: Size) -> Size:
@@ -28,7 +29,7 @@ class ScreenLayout:
     ``changed`` is called when another pane takes them.
     """
 
-    def __init__(self, view: View, bars: Sequence[Canvas], changed: Callable[[], None]) -> None:
+    def __init__(self, view: View, bars: Sequence[StatusBar], changed: Callable[[], None]) -> None:
         self.view, self.bars, self._changed = view, bars, changed
         self.board = Board(self._plan)
         self.picker = Picker(changed, view.host.runner)
@@ -102,6 +103,10 @@ class ScreenLayout:
             *lines[:2], self._arrange_panes(width, max(height - len(lines), 0)), *lines[2:]
         )
         regions: dict[Widget, Region] = dict(place(whole, size.region))
+        if self.view.host.message and regions.pop(self.bars[-1], None):
+            # A long message lies over what is above it, so that no pane moves.
+            tall = min(len(self.bars[-1].wrapped(width)), _MOST_MESSAGE_ROWS, height)
+            regions[self.bars[-1]] = Region(0, height - tall, width, tall)
         if self.help.is_active:
             wide = min(width, HELP_WIDTH)
             if self.help.is_prose:

@@ -39,9 +39,17 @@ class StatusBar(Canvas):
         super().__init__(name)
         self._draw, self._style = draw, style
 
-    def picture(self, width: int, height: int) -> list[Styled]:
+    def wrapped(self, width: int) -> list[Styled]:
         line = plain(*(piece.text for piece in self._draw(width)))
-        return [line.fit(width).under(self._style)] * height
+        return list(line.wrap(width)) if line.width > width else [line]
+
+    def picture(self, width: int, height: int) -> list[Styled]:
+        """Draw one line, or more if it has been given the rows for a long message."""
+        if height == 1:
+            lines = [plain(*(piece.text for piece in self._draw(width)))]
+        else:
+            lines = [*self.wrapped(width), *[Styled()] * height][:height]
+        return [line.fit(width).under(self._style) for line in lines]
 
     def on_click(self, event: events.Click) -> None:
         x = event.x
