@@ -78,7 +78,7 @@ def test_the_numpy_backend_runs_one_arm_of_a_region():
 @pytest.mark.parametrize(
     ("body", "problem"),
     [
-        ("%1 = add %0, %7 : f32[4]", "line 3: %7 is not defined"),
+        ("%1 = add %0, %7 : f32[4]", "line 3, column 14: %7 is not defined"),
         ("%1 = frobnicate %0 : f32[4]", "unknown op 'frobnicate'"),
         ("%1 = neg %0 : f33[4]", "not a type"),
         ("%1 = const value=__import__('os') : f32", "not an integer expression"),

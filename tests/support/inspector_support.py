@@ -17,7 +17,7 @@ from textual.app import App
 from pijit.errors import TraceError
 from pijit_inspector.queries.diagnostics import overview
 from pijit_inspector.queries.store.trace import Trace
-from pijit_inspector.readers.opening import finish_deferred
+from pijit_inspector.readers.opening import finish_deferred, notation_named
 from pijit_inspector.ui.shell.app import InspectorApp
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -144,16 +144,20 @@ class _TestedApp(InspectorApp):
         handler._handle_exception(self, error)
 
 
-def drive(path, size, journey, program=None, waits_for_values=True):
+def drive_open(trace, size, journey, program=None, **more):
     async def run():
-        with Trace(path) as trace:
-            if waits_for_values and trace.unsearched:
-                finish_deferred(trace)
-            app = _TestedApp(trace, program)
-            async with app.run_test(size=size) as pilot:
-                user = User(app, pilot)
-                await user.settle()
-                await journey(user)
-            return app
+        app = _TestedApp(trace, program, **more)
+        async with app.run_test(size=size) as pilot:
+            user = User(app, pilot)
+            await user.settle()
+            await journey(user)
+        return app
 
     return asyncio.run(run())
+
+
+def drive(path, size, journey, program=None, waits_for_values=True, **more):
+    with Trace(path, notation_named) as trace:
+        if waits_for_values and trace.unsearched:
+            finish_deferred(trace)
+        return drive_open(trace, size, journey, program, **more)

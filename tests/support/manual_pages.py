@@ -24,6 +24,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from pijit_inspector.cli.main import main
+from pijit_inspector.queries.backend import reloading
 
 ROOT = Path(__file__).parents[2]
 USER_PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -145,7 +146,8 @@ class Reader:
         is_other_python, replayed = versions and _VERSION not in versions, []
         for step in re.split(r"(?m)^\$ ", content)[1:]:
             command, *shown = step.splitlines()
-            actual = self.run(command).splitlines()
+            # A terminal does not get the comment that lets a stage load again.
+            actual = [x for x in self.run(command).splitlines() if not x.startswith(reloading.MARK)]
             if shown[-1:] == [MORE] and len(actual) >= len(shown):
                 actual = [*actual[: len(shown) - 1], MORE]
             replayed += [f"$ {command}", *actual]

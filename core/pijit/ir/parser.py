@@ -14,6 +14,7 @@ from pijit.ir.types import DTYPES, NOTHING, PYTHON_DTYPES, UNBOUNDED, TensorType
 
 _HEADER = re.compile(r"graph (?P<name>.+) \{")
 _NODE = re.compile(r"%(?P<id>\d{1,10}) = (?P<op>\w+)(?P<operands>(?:,? %\d{1,10})*+)(?P<attrs>.*)")
+_OPERAND = re.compile(r"%(\d{1,11})")
 _TYPE_AND_ORIGIN = re.compile(r"(?P<type>[^@]+?)(?: @(?P<origin>\d{1,10}))?")
 _TYPE = re.compile(r"(?P<dtype>\w+)(?P<shape>\[[^{]*\])?(?:\{(?P<strides>.*)\})?")
 MAX_LINE_LENGTH = 1 << 24
@@ -68,26 +69,44 @@ def parse_type(text: str) -> TensorType:
     return TensorType(result.dtype, result.shape, strides, match["shape"] is None)
 
 
+class ParseError(IRError):
+    """A fault in a graph's text. Its line and its column count from 1."""
+
+    def __init__(self, line: int, column: int, cause: str) -> None:
+        super().__init__(f"line {line}, column {column}: {cause}")
+        self.line, self.column, self.cause = line, column, cause
+
+
 class _GraphParser:
     """Reads a graph line by line. ``pending`` has the lines to come, last first."""
 
     def __init__(self, text: str) -> None:
-        numbered = enumerate((line.strip() for line in text.split("\n")), 1)
+        self._rows = text.split("\n")
+        numbered = enumerate((line.strip() for line in self._rows), 1)
         self.pending = [(n, line) for n, line in numbered if line and line[0] != "#"][::-1]
-        self.line_number = 0
+        self.line_number = self.place = 0
+        """The second is where in the stripped line the part is that is being read."""
         self.values: dict[int, Node] = {}
 
     def take(self) -> str:
         if not self.pending:
             raise IRError("the text ends inside a graph")
-        self.line_number, line = self.pending.pop()
+        (self.line_number, line), self.place = self.pending.pop(), 0
         return line
 
-    def operands(self, text: str) -> list[Node]:
-        try:
-            return [self.values[int(number)] for number in re.findall(r"%(\d{1,11})", text)]
-        except KeyError as missing:
-            raise IRError(f"%{missing} is not defined") from None
+    @property
+    def column(self) -> int:
+        row = self._rows[self.line_number - 1]
+        return len(row) - len(row.lstrip()) + self.place + 1
+
+    def operands(self, line: str, start: int, end: int) -> list[Node]:
+        found = []
+        for match in _OPERAND.finditer(line, start, end):
+            if (number := int(match[1])) not in self.values:
+                self.place = match.start()
+                raise IRError(f"%{number} is not defined")
+            found.append(self.values[number])
+        return found
 
     def graph(self, depth: int = 0) -> Graph:
         check_size(len(self.values), depth)
@@ -97,7 +116,7 @@ class _GraphParser:
         nodes = []
         while not (line := self.take()).startswith("return"):
             nodes.append(self.node(line, depth))
-        outputs = self.operands(line)
+        outputs = self.operands(line, 0, len(line))
         if self.take() != "}":
             raise IRError("expected: }")
         inputs = tuple(node for node in nodes if node.op in (ops.INPUT, ops.CARRIED))
@@ -110,17 +129,17 @@ class _GraphParser:
         check_size(len(self.values) + 1, depth)
         head, _, tail = line.rpartition(" : ")
         match, end = _NODE.fullmatch(head), _TYPE_AND_ORIGIN.fullmatch(tail)
+        self.place = match.start("attrs") + 1 if match else 0
         call = _syntax(f"attrs({match['attrs']})") if match else None
         if not (match and end) or not isinstance(call, ast.Call) or call.args:
             raise IRError(f"expected: %id = op operands name=value : type, not {brief(line)}")
-        node = make_node(
-            int(match["id"]),
-            match["op"],
-            self.operands(match["operands"]),
-            {str(keyword.arg): _value(keyword.value) for keyword in call.keywords},
-            parse_type(end["type"]),
-            int(end["origin"] or NO_ORIGIN),
-        )
+        attrs = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+        operands = self.operands(line, *match.span("operands"))
+        self.place = len(line) - len(tail)
+        type = parse_type(end["type"])
+        self.place = match.start("op")
+        origin = int(end["origin"] or NO_ORIGIN)
+        node = make_node(int(match["id"]), match["op"], operands, attrs, type, origin)
         while self.pending and self.pending[-1][1].startswith("graph "):
             node = replace(node, regions=(*node.regions, self.graph(depth + 1)))
         self.values[node.id] = node
@@ -128,12 +147,12 @@ class _GraphParser:
 
 
 def parse_graph(text: str) -> Graph:
-    """Read a graph from ``printer``'s text. An ``IRError`` names the line at fault."""
+    """Read a graph from ``printer``'s text. A ``ParseError`` names the place at fault."""
     parser = _GraphParser(text)
     try:
         graph = parser.graph()
         if parser.pending:
             raise IRError(f"text after the graph: {brief(parser.take())}")
     except IRError as error:
-        raise IRError(f"line {parser.line_number}: {error}") from None
+        raise ParseError(parser.line_number, parser.column, str(error)) from None
     return graph

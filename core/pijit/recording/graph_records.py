@@ -95,7 +95,8 @@ class GraphRecords:
                 tiles = [x for key, each in by_op.items() for x in self._tiles(key, each, trips)]
                 schedule.tasks[task] = replace(schedule.tasks[task], values=self.writer.blob(tiles))
 
-    def _store(self, listings: Iterable[StageListing]) -> list[events.Stage]:
+    def store(self, listings: Iterable[StageListing]) -> list[events.Stage]:
+        """Store the blobs of some stages."""
         stages = []
         for name, lines, data, rewrites, rule in listings:
             if lines is not None:  # Otherwise it is as the stage before it.
@@ -104,7 +105,7 @@ class GraphRecords:
         return stages
 
     def _on_npu(self, npu: Lowering, schedule: SimulatedTimeline) -> OnNpu:
-        return OnNpu(self.clock.time("NPU listings", self._store, npu_listings(npu)), schedule)
+        return OnNpu(self.clock.time("NPU listings", self.store, npu_listings(npu)), schedule)
 
     def _lower(self, graph: CompiledGraph, options: Options) -> Lowering:
         if graph.lowering and options.backend == "sim":
@@ -155,7 +156,8 @@ class GraphRecords:
     ) -> PreparedGraph:
         """Store a graph's listings, and simulate one call on the NPU, whichever backend runs it."""
         clock, first_trips = self.clock, first_trips or {}
-        stages = clock.time("graph listings", self._store, graph_listings(graph))
+        shared = graph_listings(graph.captured, graph.passes)
+        stages = clock.time("graph listings", self.store, shared)
         has_inputs = len(inputs) == len(graph.optimized.inputs)
         may_defer, kept = self._may_defer, None
         if self.values and has_inputs:
@@ -170,7 +172,7 @@ class GraphRecords:
         cpu, native, cpu_kernels = graph.lowering, graph.native, ""
         if cpu is not None and native is not None:
             listings = cpu_listings(cpu, native, has_tiles=not on_npu.is_deferred)
-            stages += clock.time("CPU listings", self._store, listings)
+            stages += clock.time("CPU listings", self.store, listings)
             code, cpu_kernels = clock.time("assembly", self._machine_code, cpu, native)
             stages += code
         return PreparedGraph(graph, options.npu, stages, on_npu, first_trips, kept, cpu_kernels)
@@ -182,7 +184,7 @@ class GraphRecords:
         from pijit.recording.cpu_kernels import CpuCode  # It loads LLVM, which a reader may lack.
 
         code = CpuCode(cpu, native)
-        return self._store(code.listings()), self.writer.blob(code.kernels)
+        return self.store(code.listings()), self.writer.blob(code.kernels)
 
     def _with_schedule(
         self, record: events.Graph, schedule: SimulatedTimeline, has_values: bool
@@ -251,7 +253,7 @@ class GraphRecords:
                 self._last = stage.listing, stage.data
                 stages += self._on_npu(npu, schedule).stages
             elif stage.name == "cpu_fused" and cpu:
-                stages += self._store([cpu_tiles_listing(cpu, replay.loop_notes)])
+                stages += self.store([cpu_tiles_listing(cpu, replay.loop_notes)])
         whole = replace(record, stages=stages, is_deferred=False)
         has_values = record.simulation is not None and record.simulation.has_values
         self.writer.add(self._with_schedule(whole, schedule, has_values))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pijit.backends.protocol import CompiledGraph, Lowering
+from pijit.backends.protocol import Lowering
 from pijit.encoding import schema
 from pijit.encoding.decoder import EncodedBlock
 from pijit.encoding.disassembler import DisassembledRecord, disassemble
@@ -132,9 +132,9 @@ def cpu_listings(cpu: Lowering, native: NativeFunction, has_tiles: bool) -> Iter
         yield cpu_tiles_listing(cpu, notes)
 
 
-def graph_listings(compiled: CompiledGraph) -> Iterator[StageListing]:
-    yield _of_graph("captured", compiled.captured)
-    yield from map(_after, compiled.passes)
+def graph_listings(captured: Graph, passes: Sequence[PassResult]) -> Iterator[StageListing]:
+    yield _of_graph("captured", captured)
+    yield from map(_after, passes)
     yield StageListing("optimized")
 
 

@@ -58,7 +58,7 @@ def _seeded_states(call: str) -> list[Array]:
 
 def graph_of(stage: str, data: Any) -> Graph | None:
     """Load and verify a stage's graph, and allow its host ops. Return None if it is no graph."""
-    data = data.get("graph") if stage in _LEGALIZED and isinstance(data, dict) else data
+    data = data.get("graph", data) if stage in _LEGALIZED and isinstance(data, dict) else data
     if not (isinstance(data, dict) and "nodes" in data):
         return None
     graph = graph_from_json(data)
@@ -67,7 +67,7 @@ def graph_of(stage: str, data: Any) -> Graph | None:
     return graph
 
 
-def _remaining_passes(stage: str) -> Sequence[Pass]:
+def remaining_passes(stage: str) -> Sequence[Pass]:
     names = ["captured", *(each.name for each in PASSES)]
     return PASSES[names.index(stage) :] if stage in names else ()
 
@@ -84,7 +84,7 @@ def _native(graph: Graph, encoded: bytes) -> Executable:
 
 def _from_graph(graph: Graph, stage: str, backend: str, npu: Target) -> RunnableStage:
     """Run the passes that follow the stage, and compile the graph for a backend."""
-    passes = run_passes(graph, _remaining_passes(stage))
+    passes = run_passes(graph, remaining_passes(stage))
     graph = passes[-1].graph if passes else graph
     run: Executable = partial(run_checked, graph)
     if backend != "numpy":
@@ -132,7 +132,7 @@ def _from_tiles(stage: str, data: Any, backend: str | None, npu: Target) -> Runn
 def load(stage: str, data: Any, backend: str | None, npu: Target) -> RunnableStage:
     """Make a snapshot's stage runnable on a backend, or raise ``IRError`` to say why not."""
     if graph := graph_of(stage, data):
-        return _from_graph(graph, stage, backend or "native", npu)
+        return _from_graph(graph, stage, backend or ("sim" if stage == "tiled" else "native"), npu)
     if stage not in _TILED:
         raise IRError(
             f"the stage {stage} cannot run: dump captured, a "

@@ -9,15 +9,19 @@ from msgspec.structs import replace
 
 from pijit.backends.pipeline import lower
 from pijit.backends.protocol import Stopwatch
-from pijit.errors import DeviceError
+from pijit.errors import DeviceError, IRError
 from pijit.ir.graph import Graph, OpKind
 from pijit.ir.serialize import graph_from_json
 from pijit.ir.verifier import verify
+from pijit.passes.driver import PassResult, run_passes
+from pijit.passes.simplify import PASSES
 from pijit.program.cores import CoreKind
 from pijit.recording.timeline import MAX_TASKS, SimulatedTimeline, of_report
 from pijit.replay.allowed import allow
+from pijit.replay.reproduce import remaining_passes
 from pijit.simulator.controller import Budget, Tape
 from pijit.simulator.machine import SimulatedFunction
+from pijit.simulator.roofline import Amounts, done_in
 from pijit.targets import Target, load_target, with_tiles
 from pijit.trace.events import Replay
 
@@ -63,6 +67,16 @@ def checked_graph(data: Any) -> Graph:
     return graph
 
 
+def passes_after(graph: Graph, stage: str, without: str | None) -> list[PassResult]:
+    """Run the shared passes that follow a stage, but for one, or raise ``IRError``."""
+    names = [each.name for each in PASSES]
+    if without not in (None, *names):
+        raise IRError(f"no pass {without!r} can be turned off: choose from {', '.join(names)}")
+    results = run_passes(graph, [each for each in remaining_passes(stage) if each.name != without])
+    verify(results[-1].graph if results else graph)
+    return results
+
+
 class RecordedGraph:
     """A trace's graph, to compile again. It raises ``IRError`` or ``DeviceError`` if it cannot."""
 
@@ -77,13 +91,13 @@ class RecordedGraph:
         except msgspec.ValidationError as error:
             raise DeviceError(f"the recorded device is malformed: {error}") from None
 
-    def schedule(self, target: Target) -> SimulatedTimeline:
+    def schedule(self, target: Target) -> tuple[SimulatedTimeline, Amounts]:
+        """Simulate the recorded call, and add up what it computes and moves."""
         npu = lower(self.graph, target, Stopwatch())
         machine = SimulatedFunction(npu.encoded, npu.target)
         budget = Budget(MAX_TASKS, MAX_INSTANCES, MAX_SERIAL_STEPS)
-        return of_report(
-            npu, machine, machine.simulate(values=False, budget=budget, tape=self.tape)
-        )
+        report = machine.simulate(values=False, budget=budget, tape=self.tape)
+        return of_report(npu, machine, report), done_in(report)
 
     def tile_shapes(self, target: Target) -> Iterator[Any]:
         """Yield values of the ``tiles`` option to try, for the kinds of core the graph uses."""

@@ -37,10 +37,26 @@ class TaskCost(NamedTuple):
     cube_done: int = 0
     """When the cube core of a wrap is free again."""
     stints: Sequence[PipeInterval] = ()
+    products: int = 0
+    """Multiply-adds on the cube."""
+    vector_bytes: int = 0
+    """Bytes through the vector unit, each as often as its op costs."""
 
 
 def _elements(tensor: LogicalTensor, sizes: Mapping[Dim, int]) -> int:
     return math.prod(size if isinstance(size, int) else sizes[size] for size in tensor.valid)
+
+
+def _work(op: TileOp, sizes: Mapping[Dim, int]) -> tuple[int, int]:
+    """Return an op's multiply-adds on the cube, and its bytes through the vector unit."""
+    assert op.result is not None
+    elements = _elements(op.operands[0] if op.is_reduction else op.result, sizes)
+    if op.opcode == tiles.MATMUL_ADD:
+        depth = op.operands[0].valid[-1]
+        return elements * (depth if isinstance(depth, int) else sizes[depth]), 0
+    if op.opcode in (tiles.COPY_IN, tiles.MOVE) or op.result.raw.memory is not MemorySpace.UB:
+        return 0, 0
+    return 0, elements * max(tensor.raw.dtype.itemsize for tensor in op.tensors) * op.cost
 
 
 def _op_cost(op: TileOp, sizes: Mapping[Dim, int], model: Cycles) -> tuple[str, int, int]:
@@ -61,8 +77,7 @@ def _op_cost(op: TileOp, sizes: Mapping[Dim, int], model: Cycles) -> tuple[str, 
     if op.opcode == tiles.MOVE:
         return op.opcode, model.issue - (-size // model.local_bytes_per_cycle), 0
     if op.opcode == tiles.MATMUL_ADD:
-        depth = op.operands[0].valid[-1]
-        products = elements * (depth if isinstance(depth, int) else sizes[depth])
+        products, _ = _work(op, sizes)
         return "cube", model.issue - (-products // model.cube_macs_per_cycle), 0
     pipe = "vector" if op.result.raw.memory is MemorySpace.UB else "cube"
     return pipe, model.issue - (-size * op.cost // model.vector_bytes_per_cycle), 0
@@ -128,7 +143,14 @@ class ProgramCosts:
             pipes.issue(body, last, trips - 1)  # Only the last trip can be ragged.
         pipes.issue(range(end + 1, len(ops)), full)
         cube_done = max(pipes.free["cube"], pipes.free[tiles.MOVE])
-        return TaskCost(pipes.end, pipes.traffic, pipes.stored_early, cube_done, pipes.stints)
+        work = [0, 0]
+        for place, op in enumerate(ops):
+            times = ((trips - 1, full), (1, last)) if place in body else ((1, full),)
+            for count, sizes in times if op.result and (trips or place not in body) else ():
+                products, vector_bytes = _work(op, sizes)
+                work = [work[0] + count * products, work[1] + count * vector_bytes]
+        cost = TaskCost(pipes.end, pipes.traffic, pipes.stored_early, cube_done, pipes.stints)
+        return cost._replace(products=work[0], vector_bytes=work[1])
 
 
 class _PipeClocks:

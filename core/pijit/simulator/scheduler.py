@@ -166,7 +166,7 @@ class Scheduler:
                 if self.checker:
                     self.checker.begin(launch, task)
                 cost = launch.perform(launch, task) or cost
-            cycles, traffic, stored_early, cube_done, _ = cost
+            cycles, traffic, stored_early, cube_done = cost[:4]
             begin, stall = now + dispatch, 0
             if traffic and bandwidth:  # Transfers take turns, in the order of their tasks' starts.
                 turn = self.bus_free if self.bus_free > begin else begin

@@ -2,15 +2,23 @@
 
 import importlib
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from pijit_inspector.cli.output import FOUND_FAULT, UsageError, tell, write_json, write_lines
 from pijit_inspector.cli.reading import opened, warn_if_cut
 from pijit_inspector.cli.screen import has_terminal, show
 from pijit_inspector.cli.writing import write_output
 from pijit_inspector.exports import kinds
-from pijit_inspector.queries.diagnostics import comparison, gates, profile_report
+from pijit_inspector.queries.backend import busyness
+from pijit_inspector.queries.diagnostics import comparison, gates, outline, profile_report
 from pijit_inspector.queries.diagnostics import why as answers
 from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED
+from pijit_inspector.queries.store.parts import Part
+from pijit_inspector.queries.store.progress_bar import on_terminal
+from pijit_inspector.queries.store.trace import Trace
+
+if TYPE_CHECKING:
+    from pijit_inspector.recompiling.verdict import Verdict
 
 EXPORTS = {
     "perfetto": ("perfetto", kinds.PERFETTO),
@@ -43,6 +51,16 @@ def _why_op(options: Namespace) -> int:
     return 0
 
 
+def _verdict(trace: Trace) -> "Verdict | None":
+    """Judge the simulated run, unless the recording left some of it for later."""
+    if trace.deferred or trace.lacks(Part.REPLAY) or busyness.of_trace(trace) is None:
+        return None
+    from pijit_inspector.recompiling import verdict
+
+    with on_terminal():
+        return verdict.of_trace(trace)
+
+
 def why(options: Namespace) -> int:
     if any(each is not None for each in (options.op, options.stage, options.graph, options.slice)):
         return _why_op(options)
@@ -53,9 +71,13 @@ def why(options: Namespace) -> int:
         if options.json and at:
             write_json({"answers": answers.as_json(trace, answers.of_line(trace, *at)), **cut})
         elif options.json:
-            write_json(answers.overall_json(trace) | cut)
+            judged = _verdict(trace)
+            write_json(answers.overall_json(trace) | {"verdict": judged and judged.as_json()} | cut)
+        elif at:
+            write_lines(answers.line_lines(trace, *at))
         else:
-            write_lines(answers.line_lines(trace, *at) if at else answers.overall_lines(trace))
+            judged = _verdict(trace)
+            write_lines(answers.overall_lines(trace, judged.sentence if judged else ""))
     return 0
 
 
@@ -72,10 +94,13 @@ def diff(options: Namespace) -> int:
             show(first, other=second)
         elif options.json:
             more = warn_if_cut(first, second) | ({"not_compared": unseen} if unseen else {})
-            write_json(comparison.as_json(found) | more)
+            write_json(comparison.as_json(found) | outline.as_json(first, second) | more)
         else:
-            heading = [f"--- {first.path}", f"+++ {second.path}"] if found else []
-            write_lines([*heading, *comparison.difference_lines(found)])
+            if found:
+                write_lines([f"--- {first.path}", f"+++ {second.path}"])
+                write_lines(
+                    [*outline.text_lines(first, second), *comparison.difference_lines(found)]
+                )
             warn_if_cut(first, second)
             if unseen:
                 tell(f"Not compared: {'; '.join(unseen)}.")

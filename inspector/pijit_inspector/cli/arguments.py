@@ -109,6 +109,7 @@ def _add_recording(commands: "Commands") -> None:
     trace.add_argument("file", metavar="FILE", help="a Python script, or a trace to open")
     trace.add_argument("-o", dest="out", help="the trace to write (default: SCRIPT.pijit, here)")
     trace.add_flag("--no-ui", "record, but do not open the trace")
+    trace.add_flag("--watch", "run it again whenever one of its files is saved")
     trace.add_web()
     debug = _command(
         commands,
@@ -254,7 +255,9 @@ def _add_replaying(commands: "Commands") -> None:
     simulate.add_count("--cube-cores", "cube cores")
     simulate.add_flag("--no-fusion", "give each op a kernel of its own")
     simulate.add_flag("--no-stitching", "do not let a loop's trips overlap")
+    simulate.add_argument("--no-pass", metavar="PASS", help="leave out this pass")
     simulate.add_flag("--sweep", "try tile shapes, and plot them")
+    simulate.add_argument("-o", dest="out", help="save the what-if as a trace")
 
     purpose = "run a dumped stage, with no source"
     run = _command(commands, "replaying:run", purpose, "graph.json --backend sim -o outputs.npz")

@@ -2,11 +2,12 @@
 
 import os
 import shlex
+import sys
 from argparse import Namespace
 
 from pijit_inspector.cli.output import UsageError, holds_trace, json_lines, write_json, write_lines
 from pijit_inspector.cli.reading import opened, warn_if_cut
-from pijit_inspector.cli.screen import Viewer, viewer
+from pijit_inspector.cli.screen import Viewer, has_terminal, viewer
 from pijit_inspector.cli.writing import write_output
 from pijit_inspector.exports import kinds
 from pijit_inspector.queries.backend.dumps import dump_json, dump_lines
@@ -20,7 +21,7 @@ def _open(path: str, show: Viewer, source: str | None = None) -> int:
     if path.endswith(".py") and os.path.isfile(path) and not holds_trace(path):
         advice = f"to record it, run: pijit-inspect trace {shlex.quote(path)}"
         raise UsageError(f"{path}: it is a script, not a pijit trace; {advice}")
-    with opened(path, simulates=False, source=source) as trace:
+    with opened(path, simulates=False, source=source, may_preview=has_terminal()) as trace:
         show(trace)
     return 0
 
@@ -62,7 +63,9 @@ def dump(options: Namespace) -> int:
                 document = privacy.with_notice(document)
             kind, lines = kinds.JSON_DUMP, json_lines(document)
         else:
-            kind, lines = kinds.TEXT_DUMP, dump_lines(trace, options.stage, options.graph)
+            is_for_file = options.out not in (None, "-") or not sys.stdout.isatty()
+            lines = dump_lines(trace, options.stage, options.graph, is_for_file)
+            kind = kinds.TEXT_DUMP
             if has_values:
                 lines.insert(1, f"# {privacy.NOTICE}")
         write_output(trace, lines, options.out, kind)

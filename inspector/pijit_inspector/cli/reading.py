@@ -25,10 +25,11 @@ def opened(
     simulates: bool = True,
     searches: bool = False,
     source: str | None = None,
+    may_preview: bool = False,
 ) -> Iterator[Trace]:
     with contextlib.ExitStack() as stack:
         with on_terminal():
-            trace = stack.enter_context(opening.opened(path, simulates, source))
+            trace = stack.enter_context(opening.opened(path, simulates, source, may_preview))
             if searches:
                 opening.search_suspects(trace)
         yield trace

@@ -51,6 +51,8 @@ def _is_to_be_opened(path: str) -> bool:
 def trace(options: Namespace) -> int:
     if options.no_ui and options.web:
         raise UsageError("--web opens the trace, so it does not go with --no-ui")
+    if options.watch and options.web:
+        raise UsageError("--watch needs a terminal, so it does not go with --web")
     if _is_to_be_opened(options.file):
         return _open_instead(options)
     out, present = options.out or f"{Path(options.file).stem}.pijit", None
@@ -59,10 +61,12 @@ def trace(options: Namespace) -> int:
 
         present = viewer(options)
     load_reader = partial(importlib.import_module, "pijit_inspector.cli.reading")
-    status, is_recorded = record_script(_job(options, out), load_reader)
+    status, is_recorded = record_script(job := _job(options, out), load_reader)
     if not is_recorded:
         return status
+    from pijit_inspector.cli import watching
     from pijit_inspector.cli.reading import opened
+    from pijit_inspector.cli.screen import has_terminal, show
     from pijit_inspector.queries.diagnostics.summary import headline
 
     has_workers = any(folders.workers_folder(out).glob(f"*{folders.SUFFIX}"))
@@ -72,7 +76,12 @@ def trace(options: Namespace) -> int:
             totals = headline(recorded, "calls", "compiles", "recompiles", "breaks")
             workers = f", and its workers in {whole}" if has_workers else ""
             tell(f"wrote {out}{workers}: {totals}")
-            if present:
+            rerun = watching.rerun_of(job, options.watch)
+            if options.watch and not (present and has_terminal()):
+                watching.watch(job, rerun, recorded)
+            elif present is show:
+                show(recorded, rerun=rerun)
+            elif present:
                 present(recorded)
     except TraceError as error:
         if not status:
@@ -87,6 +96,7 @@ def debug(options: Namespace) -> int:
     from pijit_inspector.cli.screen import has_screen, show, web_listener
     from pijit_inspector.live.program import Debuggee  # It needs a POSIX terminal.
     from pijit_inspector.queries.store.trace import Trace
+    from pijit_inspector.readers.opening import notation_named
 
     script = options.file
     if holds_trace(script):
@@ -107,7 +117,7 @@ def debug(options: Namespace) -> int:
         with Debuggee(job.command, dict(os.environ)) as program:
             program.first_stop = options.to
             if program.wait_for_trace():
-                with Trace(job.out, values_apart=job.values_apart) as growing:
+                with Trace(job.out, notation_named, job.values_apart) as growing:
                     show(growing, program, Path(script).name)
             else:
                 output = (printable(line.rstrip()) for line in program.output)

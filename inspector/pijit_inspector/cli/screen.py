@@ -19,6 +19,7 @@ from pijit_inspector.readers.opening import search_suspects
 
 if TYPE_CHECKING:
     from pijit_inspector.live.program import Debuggee
+    from pijit_inspector.live.recordings import Rerun
 
 Viewer = Callable[[Trace], None]
 
@@ -40,7 +41,11 @@ def _take_keyboard() -> None:
 
 
 def show(
-    trace: Trace, program: "Debuggee | None" = None, name: str = "", other: Trace | None = None
+    trace: Trace,
+    program: "Debuggee | None" = None,
+    name: str = "",
+    other: Trace | None = None,
+    rerun: "Rerun | None" = None,
 ) -> None:
     """Run the inspector on the trace, or print its summary if there is no terminal."""
     if trace.path in ("-", "/dev/stdin") and sys.stdout.isatty():
@@ -63,7 +68,7 @@ def show(
 
         page = Page(served.packets(setup.descriptor), setup.downloads)
         start, setup.place = place.Place.from_json(setup.place) if setup.place else None, None
-    app = InspectorApp(trace, program, name, other, start, page)
+    app = InspectorApp(trace, program, name, other, start, page, rerun)
     gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
     gc.enable()
     app.run(size=setup and setup.size)

@@ -37,6 +37,14 @@ def _keep_values(job: dict[str, Any], pauses: "Pauses | None") -> None:
             pauses.start(recorder, keeper)
 
 
+def _described(job: dict[str, Any]) -> str:
+    """Say how the script was run. Its arguments are the user's data, so they go with the values."""
+    settings = {key: job[key] for key in ("functions", "backend", "auto", "values", "budget")}
+    script, arguments = os.path.relpath(job["script"]), sys.argv[1:]
+    kept = arguments if job["values"] or not arguments else None
+    return json.dumps({"script": script, "arguments": kept, **settings})
+
+
 def _start_recording(monitor: Monitor, job: dict[str, Any], pauses: "Pauses | None") -> None:
     """Start the recording, which ends after the script's threads and its own exit handlers."""
     try:
@@ -44,6 +52,8 @@ def _start_recording(monitor: Monitor, job: dict[str, Any], pauses: "Pauses | No
     except TraceError as error:
         tell(error)
         sys.exit(WRONG_CALL)
+    if recorder := sessions.current:
+        recorder.writer.set_meta("command", _described(job))
     explore_until_exit(monitor, is_live=lambda: pauses is not None and pauses.is_listening)
     if job["values"] or job["values_apart"]:
         _keep_values(job, pauses)

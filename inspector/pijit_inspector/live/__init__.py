@@ -2,5 +2,5 @@
 
 ``process`` runs in the script's process, ``program`` and ``debugger`` in the inspector's, and
 ``messages`` passes between them. It may import ``queries``, and never Textual. Start at
-``debugger``.
+``debugger``. ``recordings`` runs a script again with no debugger.
 """

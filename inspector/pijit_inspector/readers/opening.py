@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from pijit.errors import TraceError
 from pijit.trace import folders
@@ -17,7 +18,11 @@ from pijit_inspector.queries.store.notations import Notation
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 
+if TYPE_CHECKING:
+    from pijit_inspector.readers.io.files import InputFile
+
 WORTH_KEEPING_SECONDS = 0.2
+PREVIEW_CHARACTERS = 4 << 20
 STANDARD_INPUT = "-"
 _SNAPSHOT_STARTS = ("{", "# graph ", "graph '", 'graph "')
 
@@ -57,7 +62,8 @@ def is_dump(path: str) -> bool:
         return False
 
 
-def _notation(name: str) -> Notation:
+def notation_named(name: str) -> Notation:
+    """Find a notation for ``Trace``. The readers are loaded only when one is asked for."""
     from pijit_inspector.readers.detecting import notation
 
     return notation(name)
@@ -66,7 +72,7 @@ def _notation(name: str) -> Notation:
 def _named(made: Path, name: str) -> Trace:
     """Open a converted trace under the name that the user gave."""
     try:
-        trace = Trace(made, _notation)
+        trace = Trace(made, notation_named)
     except TraceError as error:
         raise TraceError(str(error).replace(str(made), name)) from None
     trace.path = trace.reader.path = name
@@ -84,7 +90,27 @@ def _spooled(pipe: Path | int, folder: Path) -> Path:
     return folder / "piped"
 
 
-def _read(name: str, folder: Path) -> Trace:
+def _start_of_log(file: "InputFile", folder: Path) -> Path | None:
+    """Copy the first sections of a long log, or return None if the file is no such log."""
+    from pijit_inspector.readers.detecting import kind_of
+
+    is_zipped = file.path.suffix == ".gz"
+    if file.path.stat().st_size * (20 if is_zipped else 1) < 8 * PREVIEW_CHARACTERS:
+        return None
+    if not ((kind := kind_of(file)) and kind.mark):
+        return None
+    text = ""
+    for block in file.blocks(is_counted=False):
+        text += block
+        if len(text) >= PREVIEW_CHARACTERS and text.find(kind.mark) < text.rfind(kind.mark):
+            (start := folder / "start").write_text(
+                text[: text.rfind("\n", 0, text.rfind(kind.mark)) + 1], "utf-8"
+            )
+            return start
+    return None
+
+
+def _read(name: str, folder: Path, may_preview: bool) -> Trace:
     """Convert whatever is at that path into a trace in ``folder``, or take it from the cache."""
     from pijit_inspector.readers import cache
     from pijit_inspector.readers.io.files import Contents, InputFile, Unreadable, contents_of
@@ -114,10 +140,17 @@ def _read(name: str, folder: Path) -> Trace:
         return _named(made, name)
     from pijit_inspector.readers.converting import convert
 
+    is_piped = root.parent == folder
+    start = _start_of_log(alone.files[0], folder) if may_preview and root.is_file() else None
+    if start and not is_piped:
+        trace = _named(
+            convert(Contents([InputFile(alone.files[0].name, start)]), folder, True), name
+        )
+        trace.is_preview = True
+        return trace
     began = time.monotonic()
     trace = _named(made := convert(contents, folder, not root.is_dir()), name)
     is_slow = time.monotonic() - began > WORTH_KEEPING_SECONDS
-    is_piped = root.parent == folder
     # Traces that were only unpacked or merged may hold values, and are never copied to the cache.
     if is_slow and not is_piped and trace.source != "pijit":
         entry.keep(made)
@@ -126,12 +159,16 @@ def _read(name: str, folder: Path) -> Trace:
 
 @contextlib.contextmanager
 def opened(
-    path: str | os.PathLike[str], simulates: bool = True, source: str | None = None
+    path: str | os.PathLike[str],
+    simulates: bool = True,
+    source: str | None = None,
+    may_preview: bool = False,
 ) -> Iterator[Trace]:
     """Open a trace, a snapshot or another tool's files for the length of the block.
 
     ``simulates`` says to make all that a recording deferred, which may take seconds. ``source``
-    is a folder in which to look for the source files that a dump names.
+    is a folder in which to look for the source files that a dump names. With ``may_preview``,
+    only the start of a long log is read.
     """
     name = os.fspath(path)
     if source is not None and not os.path.isdir(source):
@@ -139,7 +176,7 @@ def opened(
     with contextlib.ExitStack() as stack:
         try:
             if name != STANDARD_INPUT and os.path.isfile(name) and is_trace(name):
-                trace = Trace(name, _notation)
+                trace = Trace(name, notation_named)
             else:
                 import tempfile
 
@@ -147,7 +184,7 @@ def opened(
 
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pijit-"))
                 try:
-                    trace = _read(name, Path(folder))
+                    trace = _read(name, Path(folder), may_preview)
                 except Unreadable as error:
                     raise TraceError(f"{name}: {error}") from None
         except OSError as error:

@@ -16,7 +16,7 @@ from pijit.dispatch.options import Options
 from pijit.errors import DeviceError, EncodingError, IRError, TraceError
 from pijit.ir import printer
 from pijit.ir.graph import Graph
-from pijit.ir.parser import parse_graph
+from pijit.ir.parser import ParseError
 from pijit.ir.serialize import graph_to_json
 from pijit.ir.types import DTYPES, Array
 from pijit.recording.graph_records import GraphRecords
@@ -27,13 +27,13 @@ from pijit.trace import events
 from pijit.trace.writer import TraceWriter
 from pijit.utils.text import decode_text, why_not_text
 from pijit_inspector.queries.store import privacy
+from pijit_inspector.recompiling import ssa_files
 
 INVALID_INPUT = (IRError, EncodingError, DeviceError)
 """What the compiler raises when it refuses a file's contents. Any other error is pijit's bug."""
 MAX_BYTES = 1 << 30
 MAX_GRAPHS = 100_000
 _COMPUTED_STAGES = ("bytecode", "guards", "measured", "cpu_kernels", "schedule")
-_HEADING = re.compile(r"^# (?:graph (\d+)|no graph): (.*), call \d+, stage (\w+)$", re.MULTILINE)
 
 
 class StoredInput(Struct):
@@ -94,14 +94,13 @@ class _DumpedSchedule(Struct):
 
 def _from_text(text: str) -> Snapshot:
     """Parse one graph as SSA, or several under the headings that ``dump`` gives them."""
-    headings = list(_HEADING.finditer(text))
-    parts = _HEADING.split(text)[4::4] if headings else [text]
-    graphs = [parse_graph(part.strip() + "\n") for part in parts]
+    stage, graphs = ssa_files.read(text)
     dumped = [
-        DumpedGraph(graph_to_json(graph), number, graph.name) for number, graph in enumerate(graphs)
+        DumpedGraph(graph_to_json(graph), number, graph.name, replay=replay)
+        for number, (graph, replay) in enumerate(graphs)
     ]
     notice = privacy.NOTICE if privacy.NOTICE in text else ""
-    return Snapshot(headings[0][3] if headings else "captured", dumped, notice)
+    return Snapshot(stage, dumped, notice)
 
 
 def read(path: str) -> Snapshot:
@@ -120,6 +119,8 @@ def read(path: str) -> Snapshot:
     except RecursionError:
         raise TraceError(f"{path}: its values are nested too deeply for a snapshot") from None
     except (IRError, msgspec.MsgspecError) as error:
+        if isinstance(error, ParseError) and error.line > 1:  # It began as a graph does.
+            raise TraceError(f"{path}: {error!s:.500}") from None
         raise TraceError(
             f"{path}: it is not a pijit trace, nor a snapshot from dump ({error!s:.500})"
         ) from None

@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pijit.errors import IRError
+from pijit.ir.graph import Graph
+from pijit.ir.serialize import graph_to_json
+from pijit.passes.driver import PassResult
+from pijit.recording.listings import StageListing, graph_listings
 from pijit.replay import whatif
+from pijit.simulator.roofline import Amounts, most_in_a_cycle
+from pijit.targets import Target
 from pijit_inspector.queries.backend.changes import WhatIfChange, WhatIfInput
 from pijit_inspector.queries.model.schedule import Schedule
 from pijit_inspector.queries.store.trace import QueryError
 from pijit_inspector.queries.store.wording import MODEL_NOTE, bar, byte_size, counted
+from pijit_inspector.recompiling import ssa_files
 from pijit_inspector.recompiling.snapshots import INVALID_INPUT
 
 _BAR_WIDTH = 30
@@ -19,6 +27,9 @@ _BAR_WIDTH = 30
 class WhatIfResult(NamedTuple):
     change: WhatIfChange
     schedule: Schedule
+    done: Amounts
+    most: Amounts
+    """What the device can do in one cycle."""
 
     @property
     def cycles(self) -> int:
@@ -50,7 +61,7 @@ class WhatIfResult(NamedTuple):
         graph = self.schedule.graph
         return {
             "device": graph.device,
-            "change": self.change._asdict(),
+            "change": {k: v for k, v in self.change._asdict().items() if k != "edit"},
             "cycles": self.cycles,
             "tasks": graph.tasks,
             "kernels": sum(each.node is None for each in graph.kernels),
@@ -59,22 +70,60 @@ class WhatIfResult(NamedTuple):
         }
 
 
+def edited_graph(text: str) -> Graph:
+    """Read the one graph of an edited stage, or raise ``IRError``."""
+    _, (first, *others) = ssa_files.read(text)
+    if others:
+        raise IRError("the text must hold one graph")
+    return first.graph
+
+
 class Experiment:
     """Schedules one recorded graph again, under any change."""
 
     def __init__(self, recorded: WhatIfInput) -> None:
-        self._name, self.title, self.graph, optimized, replay = recorded
+        self._given, self.title, self.graph = recorded, recorded.title, recorded.graph
+        with self._refusing():
+            self._recorded = whatif.RecordedGraph(recorded.optimized, recorded.replay)
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
         try:
-            self._recorded = whatif.RecordedGraph(optimized, replay)
+            yield
         except INVALID_INPUT as error:
-            raise QueryError(f"{self._name}: {error}") from None
+            raise QueryError(f"{self._given.name}: {error}") from None
+
+    def target(self, change: WhatIfChange) -> Target:
+        settings = change.device, change.vector_cores, change.cube_cores, change.tiles
+        with self._refusing():
+            return whatif.changed(self._recorded.target, *settings, change.fuses, change.stitches)
+
+    def _passes(self, change: WhatIfChange) -> tuple[Graph, list[PassResult]] | None:
+        """Return the graph to start from and its passes, unless they are those recorded."""
+        edit = change.edit if change.edit and change.edit.graph == self.graph.id else None
+        if edit is None and change.without is None:
+            return None
+        with self._refusing():
+            data = graph_to_json(edited_graph(edit.text)) if edit else self._given.captured
+            first = whatif.checked_graph(data)
+            return first, whatif.passes_after(
+                first, edit.stage if edit else "captured", change.without
+            )
+
+    def listings(self, change: WhatIfChange) -> list[StageListing]:
+        """Return the stages up to ``optimized``, or none if the change leaves them as recorded."""
+        return list(graph_listings(*passes)) if (passes := self._passes(change)) else []
+
+    def _optimized(self, change: WhatIfChange) -> whatif.RecordedGraph:
+        if (passes := self._passes(change)) is None:
+            return self._recorded
+        last = passes[1][-1].graph if passes[1] else passes[0]
+        return whatif.RecordedGraph(graph_to_json(last), self._given.replay)
 
     def outcome(self, change: WhatIfChange) -> WhatIfResult:
-        try:
-            target = whatif.changed(self._recorded.target, *change)
-            found = self._recorded.schedule(target)
-        except INVALID_INPUT as error:
-            raise QueryError(f"{self._name}: {error}") from None
+        target = self.target(change)
+        with self._refusing():
+            found, done = self._optimized(change).schedule(target)
         graph = replace(
             self.graph,
             device=target.name,
@@ -85,13 +134,12 @@ class Experiment:
             makespan=found.makespan,
             simulation=found.summary,
         )
-        return WhatIfResult(change, Schedule(graph, found.tasks))
+        return WhatIfResult(change, Schedule(graph, found.tasks), done, most_in_a_cycle(target))
 
     def sweep(self, change: WhatIfChange) -> list[WhatIfResult]:
         """Try the present tiles, and then each other shape that fits the device."""
         outcomes = [self.outcome(change)]
-        target = whatif.changed(self._recorded.target, *change)
-        for tiles in self._recorded.tile_shapes(target):
+        for tiles in self._optimized(change).tile_shapes(self.target(change)):
             with contextlib.suppress(QueryError):
                 outcomes.append(self.outcome(change._replace(tiles=tiles)))
         return outcomes

@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from pijit_inspector.queries.backend import dumps
+from pijit_inspector.queries.backend import dumps, reloading
+from pijit_inspector.queries.backend.changes import WhatIfChange
 from pijit_inspector.queries.diagnostics.summary import NOTHING_JITTED
-from pijit_inspector.queries.model import stages
+from pijit_inspector.queries.model import capture, stages
 from pijit_inspector.queries.navigation.breadcrumb import Crumb
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.navigation.navigator import Navigator
@@ -28,6 +29,7 @@ from pijit_inspector.ui.widgets.theme import Palette
 if TYPE_CHECKING:
     from pijit_inspector.live.debugger import Debugger
     from pijit_inspector.queries.diagnostics.causes import Answer
+    from pijit_inspector.recompiling.whatif import WhatIfResult
 
 T = TypeVar("T")
 WIDE = 130
@@ -44,6 +46,8 @@ class Content(NamedTuple):
     lines: Callable[[], Iterable[str]]
     data: Callable[[], Any] | None
     """Its JSON, if there is more to say than the lines."""
+    file_lines: Callable[[], Iterable[str]] | None = None
+    """What a text file gets instead, if it needs more than the lines in order to load again."""
 
 
 def content_of(pane: Pane) -> Content:
@@ -51,17 +55,39 @@ def content_of(pane: Pane) -> Content:
     return Content(title, name, ".txt", pane.row_count(), pane.lines, pane.data)
 
 
+class ShownWhatIf(Protocol):
+    """The what-if whose trace the app is showing. With none, it has no baseline."""
+
+    baseline: "WhatIfResult | None"
+    outcome: "WhatIfResult | None"
+    swept: "list[WhatIfResult]"
+
+    @property
+    def change(self) -> WhatIfChange: ...
+
+    def ask(self) -> None: ...
+
+    def start(self, graph: int, change: WhatIfChange) -> None: ...
+
+
 class ViewHost(Protocol):
     """The app, as its views see it. Views never call one another: it passes the selection on."""
 
-    navigator: Navigator
     palette: Palette
     runner: JobRunner
     outbox: Outbox
     message: str
     """What the bottom line says in place of the keys, if anything."""
-    traces: list[Trace]
-    """The open trace, and the one that it is compared with, if any."""
+
+    @property
+    def navigator(self) -> Navigator: ...
+
+    @property
+    def traces(self) -> list[Trace]:
+        """The open trace, and the one that it is compared with, if any."""
+
+    @property
+    def what_ifs(self) -> ShownWhatIf: ...
 
     @property
     def debugger(self) -> "Debugger | None":
@@ -164,6 +190,12 @@ class View(ABC):
             return why.of_selection(self.trace, self.selection)
         return why.by_cost(self.trace)
 
+    def source_line(self) -> tuple[int, int] | None:
+        """Return the file and the line that the user is at, for the editor."""
+        pane = getattr(self, "source", None)
+        span = self.selection and capture.span_at(self.trace, self.selection.at)
+        return (pane and pane.place) or ((span.file, span.line) if span else None)
+
     def crumbs(self, crumbs: list[Crumb]) -> list[Crumb]:
         """Adapt the breadcrumb to what this view shows."""
         return crumbs
@@ -192,6 +224,8 @@ class View(ABC):
         if chosen is None or stage not in stages.stages_of(trace, chosen.compile):
             return content_of(otherwise)
         lines = stages.listing(trace, chosen.compile, stage)
+        graph = trace.compiles[chosen.compile].graph
+        is_derived = stage in reloading.DERIVED_STAGES and graph is not None
         return Content(
             f"stage {stage} of {trace.title(chosen.compile)}",
             stage.replace("/", "_"),
@@ -199,6 +233,7 @@ class View(ABC):
             len(lines),
             lambda: (line.text for line in lines),
             lambda: dumps.json_of(trace, stage, [chosen.compile]),
+            (lambda: dumps.dump_lines(trace, stage, graph, True)) if is_derived else None,
         )
 
     def follow(self, pane: Pane, found: Selection | None, view: str | None = None) -> None:

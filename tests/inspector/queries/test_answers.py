@@ -187,11 +187,11 @@ def test_diff_ignores_paths_and_lines_and_is_short_for_an_edit(run, tmp_path):
     first = recorded("first", PROGRAM)
     assert run("diff", first, recorded("moved", "\n\n" + PROGRAM)) == ""
     edited = recorded("edited", PROGRAM.replace("* 2", "* 3"))
-    assert run("diff", first, edited, status=1).splitlines()[2:] == [
-        "graphs: f after break 1",
-        "  - const value=2.0 : f64",
-        "  + const value=3.0 : f64",
-    ]
+    rows = run("diff", first, edited, status=1).splitlines()[2:]
+    assert rows[0].startswith("source: ") and "  +     return c.sum(axis=0) * 3" in rows[:6]
+    assert re.search(r"^totals:(?s:.*)^  breaks +1 → 1$", "\n".join(rows), re.MULTILINE)
+    signs = [row[2] for row in rows[rows.index("graphs: f after break 1") + 1 :]]
+    assert signs == [" ", "-", "+", " "] and "const value=3.0" in rows[-2]
     swapped = run(
         "diff",
         first,
@@ -201,14 +201,14 @@ def test_diff_ignores_paths_and_lines_and_is_short_for_an_edit(run, tmp_path):
     )
     assert {"graphs", "kernels", "makespan"} <= {each["section"] for each in swapped["differences"]}
     twice, other = (recorded(n, PROGRAM.replace("a - b", f"a * b - {n}")) for n in "ab")
-    assert "other operands" in run("diff", twice, other, status=1)
+    assert re.search(r"- %\d+ = sub %\d+, %0", run("diff", twice, other, status=1))
 
     async def journey(user):
         await user.press("8")
         await user.type(str(edited))
-        await user.press("enter down")
-        assert re.search(r"- const value=2.0 : f64 +│ \+ const value=3.0", user.cursor("changes"))
-        assert "* 2" in user.cursor("source")
+        await user.press("enter down down")
+        assert re.search(r"- .*const value=2.0 .*│ \+ .*const value=3.0", user.cursor("changes"))
+        assert "* 2" in user.cursor("edits") and "* 3" in user.sees("edits")
 
     drive(first, SMALL, journey)
 
@@ -262,14 +262,14 @@ def test_what_if_and_why_in_the_timeline(settle, size):
         await user.press("escape W")
         await user.type("no stit")
         await user.press("enter")
-        await user.wait_for("as slow", "whatif")
+        await user.wait_for("as slow", "lanes")
         await user.press("+")
-        both = user.pane("lanes"), user.pane("whatif")
+        both = user.pane("recorded"), user.pane("lanes")
         assert both[0].span == both[1].span == both[1].schedule.length / 2
         await user.press("W")
         await user.type("device nothing")
         await user.press("enter")
-        await user.wait_for("unknown device", "whatif")
+        await user.wait_for("unknown device", "keys")
 
     drive(settle, size, journey)
 

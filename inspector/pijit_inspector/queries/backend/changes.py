@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Collection
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pijit.trace.events import Graph, Replay
@@ -10,8 +12,16 @@ from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import QueryError, Trace
 
-FORMS = "device npu-large, cores 8, cube cores 4, tiles 16x64, no fusion, no stitching"
+FORMS = "device npu-large, cores 8, cube cores 4, tiles 16x64, no fusion, no stitching, no PASS"
 _COUNT = re.compile("[0-9]{1,9}")
+
+
+class Edit(NamedTuple):
+    """A stage of one graph, as the user has rewritten its SSA."""
+
+    graph: int
+    stage: str
+    text: str
 
 
 class WhatIfChange(NamedTuple):
@@ -23,6 +33,9 @@ class WhatIfChange(NamedTuple):
     tiles: Any = None
     fuses: bool = True
     stitches: bool = True
+    without: str | None = None
+    """A pass that is turned off."""
+    edit: Edit | None = None
 
     def __str__(self) -> str:
         parts = {
@@ -32,6 +45,8 @@ class WhatIfChange(NamedTuple):
             f"tiles={self.tiles!r}": self.tiles is not None,
             "no fusion": not self.fuses,
             "no stitching": not self.stitches,
+            f"no {self.without}": self.without is not None,
+            f"{self.edit and self.edit.stage} edited": self.edit is not None,
         }
         return ", ".join(text for text, is_set in parts.items() if is_set) or "no change"
 
@@ -51,13 +66,15 @@ def parse_tiles(text: str) -> Any:
     raise QueryError(f"{text!r} is not a tile shape: write it as 16x64, or as cube=32x64x32")
 
 
-def changed(change: WhatIfChange, text: str) -> WhatIfChange | None:
+def changed(change: WhatIfChange, text: str, passes: Collection[str] = ()) -> WhatIfChange | None:
     """Return the change with one more of ``FORMS`` added, or None if the text is none of them."""
     match text.split():
         case ["no", "fusion"]:
             return change._replace(fuses=False)
         case ["no", "stitching"]:
             return change._replace(stitches=False)
+        case ["no", name] if name in passes:
+            return change._replace(without=name)
         case ["device", _, *_]:
             return change._replace(device=text.split(None, 1)[1].strip())
         case ["cores", count] if _COUNT.fullmatch(count):
@@ -78,6 +95,7 @@ class WhatIfInput(NamedTuple):
     name: str
     title: str
     graph: Graph
+    captured: Any
     optimized: Any
     replay: Replay | None
 
@@ -89,7 +107,14 @@ def recorded(trace: Trace, number: int) -> WhatIfInput:
     if not stages.stored_stage(trace, graph.compile, "optimized"):
         raise QueryError(f"{name} cannot be compiled again without its optimized stage")
     replay = trace.reader.blob(graph.replay, Replay) if graph.replay else None
-    optimized = dumps.stage_data(trace, graph.compile, "optimized")
-    return WhatIfInput(
-        name, f"graph {number}: {trace.title(graph.compile)}", graph, optimized, replay
-    )
+    given = (dumps.stage_data(trace, graph.compile, each) for each in ("captured", "optimized"))
+    title = f"graph {number}: {trace.title(graph.compile)}"
+    return WhatIfInput(name, title, graph, next(given), next(given), replay)
+
+
+def optional_passes(trace: Trace, compile: int) -> list[str]:
+    """Name the passes that a what-if may turn off, with those that changed this graph first."""
+    graph = trace.graph_of(compile)
+    shared = takewhile(lambda each: each.name != "optimized", graph.stages if graph else ())
+    passes = [each for each in shared if each.rewrites is not None]
+    return [each.name for each in sorted(passes, key=lambda each: not each.rewrites)]

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from pijit.trace.events import Instance, Life, Line, Measurement, Task
+from pijit_inspector.queries.backend import reloading
 from pijit_inspector.queries.model import cpu_facts, cpu_kernels, measured, values
 from pijit_inspector.queries.model.capture import Moment, events_of, span_at
 from pijit_inspector.queries.model.findings import misses
@@ -165,7 +166,8 @@ def chosen_compiles(trace: Trace, stage: str, graph: int | None) -> list[int]:
     raise QueryError(f"{trace.path}: {owner} has no stage {stage!r}: choose from {names or 'none'}")
 
 
-def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
+def dump_lines(trace: Trace, stage: str, graph: int | None, is_for_file: bool = False) -> list[str]:
+    """Return a stage of each graph under a heading. ``is_for_file`` adds what loading it needs."""
     lines = []
     for compile in chosen_compiles(trace, stage, graph):
         record = trace.compiles[compile]
@@ -175,6 +177,7 @@ def dump_lines(trace: Trace, stage: str, graph: int | None) -> list[str]:
             when = f"compiled in {when}"
         lines += ["", f"# {name}: {trace.title(compile)}, {when}, stage {stage}"]
         lines += [line.text for line in listing(trace, compile, stage)]
+        lines += reloading.comment_for(trace, compile, stage) if is_for_file else ()
     return lines[1:]
 
 

@@ -1,5 +1,6 @@
 """What differs between two traces, and what was not compared."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
@@ -24,15 +25,16 @@ from pijit_inspector.queries.store.wording import abridged
 SECTIONS = (
     "calls",
     "breaks",
-    "guards",
     "graphs",
     "passes",
     "kernels",
     "memory",
     "makespan",
     "times",
+    "guards",
 )
 MOST_SHOWN = 4
+_NUMBERING = re.compile(r" @\d+$")
 
 
 class Difference(NamedTuple):
@@ -40,8 +42,10 @@ class Difference(NamedTuple):
     subject: str
     left: ComparedFact | None
     right: ComparedFact | None
-    place: tuple[int, str] | None = None
-    """For ops, the compile and the stage of the first trace in which they were compared."""
+    places: tuple[tuple[int, str], ...] = ()
+    """For ops, the compile and the stage of each trace in which they were compared."""
+    is_context: bool = False
+    """Whether it is no difference, but an op beside one."""
 
 
 def _changed(
@@ -53,19 +57,7 @@ def _changed(
         for a, b, is_equal in aligned([x.text for x in old], [x.text for x in new])
         if not is_equal
     )
-    pairs = [pair for run in runs for pair in run]
-    plain = [pair for pair in pairs if not any(x and x.text.startswith("wiring ") for x in pair)]
-    if pairs and not plain:
-        return [
-            (
-                ComparedFact("the same ops", old[0].at),
-                ComparedFact("the same ops, with other operands"),
-            )
-        ]
-    stripped = (
-        tuple(None if x and x.text.startswith("wiring ") else x for x in pair) for pair in pairs
-    )
-    return [(left, right) for left, right in stripped if left or right]
+    return [pair for run in runs for pair in run]
 
 
 def _renamed(first: Trace, second: Trace) -> dict[str, str]:
@@ -98,18 +90,23 @@ def _of_stages(
 ) -> Iterator[Difference]:
     def fact(line: Line | None, side: Side, stage: Stage) -> ComparedFact | None:
         at = Moment(side.compile, line.steps[0] if line and line.steps else 0)
-        return ComparedFact(line.text.strip(), at, stage.name, line.node) if line else None
+        if line is None:
+            return None
+        text = line.text.strip()
+        text = _NUMBERING.sub("", text) if side.trace.holds(Part.IR) else text
+        return ComparedFact(text, at, stage.name, line.node)
 
-    for left, right in parting.differing_ops(first, old, second, new):
+    places = (first.compile, old.name), (second.compile, new.name)
+    for left, right, differs in parting.compared_ops(first, old, second, new):
         facts = fact(left, first, old), fact(right, second, new)
-        yield Difference(section, subject, *facts, (first.compile, old.name))
+        yield Difference(section, subject, *facts, places, not differs)
 
 
 def _of_passes(first: Side, second: Side, subject: str) -> Iterator[Difference]:
     """Yield the changes in the last graph and in the first that differs, and name the others."""
     old, new = (last_graph(*each) for each in (first, second))
     is_own = first.trace.holds(Part.IR)
-    if old and new and not is_own:
+    if old and new:
         yield from _of_stages("graphs", subject, first, old, second, new)
     found = [each for each in parting.partings(first, second) if each[:2] != (old, new)]
     if not found or (is_own and found[0].name == "captured"):  # The programs differ, then.
@@ -192,10 +189,15 @@ def difference_lines(found: list[Difference]) -> Iterator[str]:
         alike.setdefault(key, ([], rows))[0].append(subject)
     for names, rows in alike.values():
         yield f"{rows[0].section}: {abridged(names, 1)}"
-        yield from (f"  - {each.left.text}" for each in rows[:MOST_SHOWN] if each.left)
-        yield from (f"  + {each.right.text}" for each in rows[:MOST_SHOWN] if each.right)
-        if len(rows) > MOST_SHOWN:
-            yield f"  and {len(rows) - MOST_SHOWN:,} more, which --json lists"
+        changed = [number for number, each in enumerate(rows) if not each.is_context]
+        shown = rows[: changed[MOST_SHOWN]] if changed[MOST_SHOWN:] else rows
+        for is_context, group in groupby(shown, lambda each: each.is_context):
+            own = list(group)
+            if not is_context:
+                yield from (f"  - {each.left.text}" for each in own if each.left)
+            yield from (f"  {' ' if is_context else '+'} {x.right.text}" for x in own if x.right)
+        if rest := changed[MOST_SHOWN:]:
+            yield f"  and {len(rest):,} more, which --json lists"
 
 
 def as_json(found: list[Difference]) -> dict[str, Any]:
@@ -206,6 +208,7 @@ def as_json(found: list[Difference]) -> dict[str, Any]:
             "before": left and left.text,
             "after": right and right.text,
         }
-        for section, subject, left, right, _ in found
+        for section, subject, left, right, _, is_context in found
+        if not is_context
     ]
     return {"same": not found, "differences": rows}

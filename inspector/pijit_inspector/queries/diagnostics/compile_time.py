@@ -26,7 +26,8 @@ class CompileTime(NamedTuple):
         return self.run_seconds is not None and self.seconds > self.run_seconds / 2
 
 
-def _run_seconds(trace: Trace) -> float | None:
+def run_seconds(trace: Trace) -> float | None:
+    """Return how long the program ran, without the recorder's own work, if the trace says."""
     try:
         seconds = float(trace.reader.meta.get("program_seconds", "nan"))
     except ValueError:
@@ -45,7 +46,7 @@ def of_trace(trace: Trace) -> CompileTime | None:
     if not any(seconds.values()):
         return None
     longest = max(seconds, key=seconds.__getitem__)
-    return CompileTime(sum(seconds.values()), _run_seconds(trace), longest)
+    return CompileTime(sum(seconds.values()), run_seconds(trace), longest)
 
 
 def sentence(spent: CompileTime) -> str:

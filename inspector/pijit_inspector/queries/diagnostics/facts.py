@@ -1,7 +1,6 @@
 """What a diff compares of a trace. Paths, and line and node numbers, are left out."""
 
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace, source_line, stops
 from pijit_inspector.queries.store.wording import counted
 
-_NUMBERING = re.compile(r"%\d+ = | @\d+$|%\d+(, )? ?")
 _NAMED_PLACE = re.compile(r"\bline \d+|\b0x[0-9a-f]{6,}|\b\d{12,}\b")
 
 
@@ -54,11 +52,6 @@ def subjects(trace: Trace, renamed: dict[str, str]) -> Iterator[tuple[str, Compi
 
 def _of_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, ComparedFact]]:
     compile = graph.compile
-    for line in stages.listing(trace, compile, "optimized"):
-        if line.node is not None:
-            at = Moment(compile, line.steps[0]) if line.steps else None
-            yield "graphs", ComparedFact(_NUMBERING.sub("", line.text).strip(), at)
-    yield "graphs", ComparedFact(f"wiring {_wiring(trace, compile)}")
     for kernel in graph.kernels:
         ops = ", ".join(op for op in kernel.ops if op != "const")
         at = Moment(compile, kernel.steps[0]) if kernel.steps else None
@@ -90,18 +83,6 @@ def _of_dumped_graph(trace: Trace, graph: Graph) -> Iterator[tuple[str, Compared
         yield "kernels", ComparedFact(schedule.name(kernel) + tasks)
     if graph.tasks:
         yield "makespan", ComparedFact(extent(graph))
-
-
-def _wiring(trace: Trace, compile: int) -> str:
-    """Return a hash of which op feeds which, so that swapped operands are a difference too."""
-    numbers: dict[str, int] = {}
-    texts = (line.text for line in stages.listing(trace, compile, "optimized"))
-    order = [
-        numbers.setdefault(name, len(numbers))
-        for text in texts
-        for name in re.findall(r"%\d+", text)
-    ]
-    return f"{zlib.crc32(repr(order).encode()):08x}"
 
 
 def _of_compile(trace: Trace, compile: Compile) -> Iterator[tuple[str, ComparedFact]]:

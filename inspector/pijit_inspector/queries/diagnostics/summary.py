@@ -59,6 +59,7 @@ def origin_lines(trace: Trace) -> list[str]:
     listed = abridged((f"{count:,} × {kind}" for kind, count in unknown), MOST_UNKNOWN)
     found = abridged(trace.found_sources.values(), MOST_UNKNOWN)
     return [
+        *([f"A what-if, with {x}."] if (x := trace.reader.meta.get("what_if")) else []),
         *trace.origin.notes,
         *([f"Not shown: {listed}."] if unknown else []),
         *([f"Source read from {found}."] if found else []),

@@ -232,10 +232,10 @@ def _time_lines(trace: Trace, slowest: list[Answer]) -> Iterator[str]:
         yield from _wrapped(f"({each.cost})", "  ", "  ")
 
 
-def overall_lines(trace: Trace) -> Iterator[str]:
-    """Yield the answers for a whole trace, cut to fit one screen."""
+def overall_lines(trace: Trace, verdict: str = "") -> Iterator[str]:
+    """Yield the answers for a whole trace, and a verdict on its simulation, cut to fit a screen."""
     answers, slowest = by_cost(trace), list(run_time.slowest(trace))
-    before, after = list(_gap_lines(trace)), list(_time_lines(trace, slowest))
+    before, after = list(_gap_lines(trace)), [*_time_lines(trace, slowest), *_wrapped(verdict)]
     room = SCREEN_LINES - len(before) - len(after) - 2
     most = min(max(room // LINES_PER_FINDING, LEAST_LISTED), MOST_LISTED)
     yield from before

@@ -33,17 +33,10 @@ def anchor_of(trace: Trace, file: int, line: int) -> LineAnchor:
     return LineAnchor(trace.files[file].path, line, tuple(around))
 
 
-def located(trace: Trace, anchor: LineAnchor) -> tuple[int, int] | None:
-    """Return the file and the line that fit an anchor best, or None if the file is not there.
-
-    Of lines that fit equally well, it is the nearest to where the anchor's line was.
-    """
-    file = next((each.id for each in trace.files.values() if each.path == anchor.path), None)
-    if file is None:
-        return None
-    lines = source_lines(trace, file)
+def best_line(lines: Sequence[str], anchor: LineAnchor) -> int:
+    """Return the line that fits an anchor best, and of equals the nearest to where it was."""
     if not (anchor.around and lines):
-        return file, anchor.line
+        return anchor.line
     sums = _checksums(lines)
 
     def fit(line: int) -> tuple[int, int]:
@@ -52,4 +45,12 @@ def located(trace: Trace, anchor: LineAnchor) -> tuple[int, int] | None:
         score = sum(_OWN_WEIGHT if place == _REACH else 1 for place in same)
         return score, -abs(line - anchor.line)
 
-    return file, max(range(1, len(lines) + 1), key=fit)
+    return max(range(1, len(lines) + 1), key=fit)
+
+
+def located(trace: Trace, anchor: LineAnchor) -> tuple[int, int] | None:
+    """Return the file and the line that fit an anchor best, or None if the file is not there."""
+    file = next((each.id for each in trace.files.values() if each.path == anchor.path), None)
+    if file is None:
+        return None
+    return file, best_line(source_lines(trace, file), anchor)

@@ -12,6 +12,7 @@ from pijit_inspector.queries.store.pairing import Pairing
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 
+CONTEXT = 1
 _REPEAT = re.compile(r"\.\d+$")
 
 
@@ -42,20 +43,29 @@ class Parting(NamedTuple):
         return self.new.name if self.only_in == 1 else self.old.name
 
 
-def differing_ops(
+def compared_ops(
     first: Side, old: Stage, second: Side, new: Stage
-) -> list[tuple[Line | None, Line | None]]:
-    """Pair the ops that differ between two stages. None stands for a side that has none."""
+) -> list[tuple[Line | None, Line | None, bool]]:
+    """Pair the ops that differ between two stages and those beside them, and say which differ.
+
+    None stands for a side that has no such op.
+    """
     if old.listing == new.listing:  # They are stored by their content.
         return []
     before, after = described.unlinked(*first, old.name), described.unlinked(*second, new.name)
     if old.ops is None or old.notation != "text":
         before, after = ([line for line in side if line.op] for side in (before, after))
     pairing = Pairing(before, after, by_source=False)
-    return [
-        (None if a is None else before[a], None if b is None else after[b])
-        for a, b in pairing.in_order()
+    rows = list(pairing.in_order())
+    differing = {
+        number
+        for number, (a, b) in enumerate(rows)
         if a is None or b is None or b in pairing.changed or b in pairing.moved
+    }
+    return [
+        (None if a is None else before[a], None if b is None else after[b], number in differing)
+        for number, (a, b) in enumerate(rows)
+        if not differing.isdisjoint(range(number - CONTEXT, number + CONTEXT + 1))
     ]
 
 
@@ -77,6 +87,6 @@ def partings(first: Side, second: Side) -> Iterator[Parting]:
     verdicts: dict[tuple[str, str], bool] = {}
     for each in _side_by_side(first.stages(), second.stages()):
         if (key := (each.old.listing, each.new.listing)) not in verdicts:
-            verdicts[key] = bool(differing_ops(first, each.old, second, each.new))
+            verdicts[key] = bool(compared_ops(first, each.old, second, each.new))
         if verdicts[key]:
             yield each

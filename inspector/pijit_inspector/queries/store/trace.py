@@ -69,6 +69,8 @@ class Trace:
         self.notation = notation
         self.found_sources: dict[int, str] = {}
         """For each of a dump's files whose real text was found, where that is."""
+        self.is_preview = False
+        """Whether it is only the start of a long log, which was read for a first screen."""
         self.source_folder: str | None = None
         """The folder that the user gave for those."""
         self.reader = TraceReader(path)

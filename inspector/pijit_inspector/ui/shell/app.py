@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import App, ComposeResult, SuspendNotSupported
 
 from pijit.trace.reader import TraceReader
+from pijit_inspector.live.recordings import WATCH_SECONDS, Rerun
 from pijit_inspector.queries.backend.prefetch import read_ahead
 from pijit_inspector.queries.navigation import landing, selection
 from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
@@ -28,10 +29,14 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
+from pijit_inspector.readers.opening import finish_deferred
 from pijit_inspector.ui import tabs
-from pijit_inspector.ui.shell import bars, dialogs, place
+from pijit_inspector.ui.shell import bars, dialogs, editors, place
+from pijit_inspector.ui.shell.desk import Desk
+from pijit_inspector.ui.shell.edit_loop import EditLoop
 from pijit_inspector.ui.shell.keyboard import Keyboard
 from pijit_inspector.ui.shell.stepping import Stepper
+from pijit_inspector.ui.shell.what_ifs import WhatIfs
 from pijit_inspector.ui.shell.window import ScreenLayout, largest_picker
 from pijit_inspector.ui.view import WIDE, View
 from pijit_inspector.ui.widgets import highlight, theme
@@ -86,16 +91,16 @@ class InspectorApp(App[None]):
         other: Trace | None = None,
         start: place.Place | None = None,
         page: "Page | None" = None,
+        rerun: "Rerun | None" = None,
     ) -> None:
         self.palette = theme.palette_for(os.environ)
         super().__init__(page and page.driver_for(self.show_message), ansi_color=True)
         self._page, self.outbox = page, page or Outbox(self.copy_to_clipboard, self.show_message)
 
-        self.trace, self.navigator = trace, Navigator(trace)
-        self.traces = [trace]
+        self.desk = Desk(name or Path(trace.path).name, Navigator(trace))
         self.runner = JobRunner(self._later, self.press, self._refresh_frame)
         self._tab_keys = {title: tabs.key_of(number) for number, title in enumerate(tabs.titles())}
-        self.titles, self._other = [each for each in self._tab_keys if each != "Diff"], other
+        self._other, self.has_pressed = other, False
         self.live: LiveSession | None = None
         if program:
             from pijit_inspector.ui.shell import live_session
@@ -106,14 +111,14 @@ class InspectorApp(App[None]):
         self.next_command: list[str] = []
         """What the user has agreed to run once the app has closed."""
         self.heading_for = start
-        self.views: dict[str, View] = {}
-        self.stepper = Stepper(self, self.debugger, self._arrive)
+        self.what_ifs = WhatIfs(self)
+        self.loop = EditLoop(self, rerun, self.what_ifs.leave)
+        self.stepper = Stepper(self, self._arrive)
         self._is_handling_key, self._prefetched, self._grown_at = False, -1, float("-inf")
         self._is_simulating = False
         self.message, self._crumbs = "", list[Crumb]()
-        title = name or Path(trace.path).name
         lines = [
-            StatusBar("title", partial(self._title_line, title), "on_bar"),
+            StatusBar("title", self._title_line, "on_bar"),
             StatusBar("tabs", self._tab_line),
             StatusBar("breadcrumb", self._breadcrumb),
             StatusBar("keys", self._bottom_line, "on_bar"),
@@ -126,12 +131,32 @@ class InspectorApp(App[None]):
         self.keyboard = Keyboard(self, self.window, self._commands(), self.exit, page is not None)
 
     @property
+    def navigator(self) -> Navigator:
+        return self.desk.navigator
+
+    @property
+    def trace(self) -> Trace:
+        return self.desk.trace
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [self.trace, self.desk.other] if self.desk.other else [self.trace]
+
+    @property
+    def views(self) -> dict[str, View]:
+        return self.desk.views
+
+    @property
+    def titles(self) -> list[str]:
+        return [each for each in self._tab_keys if each != "Diff" or self.desk.other]
+
+    @property
     def current(self) -> View:
         return self.window.view
 
     @property
     def debugger(self) -> "Debugger | None":
-        return self.live.debugger if self.live else None
+        return self.live.debugger if self.live and not self.what_ifs.outcome else None
 
     def run_view(self) -> "RunView":
         return cast("RunView", self._view("run"))
@@ -158,8 +183,12 @@ class InspectorApp(App[None]):
             self.live.listen(self.call_later)
         if self.live and self._page:
             self._page.send("live")
-        if self.live or not self.trace.is_complete:
+        if self.trace.is_preview:
+            self.loop.read_the_rest()
+        elif self.live or not self.trace.is_complete:
             self.set_interval(FOLLOW_SECONDS, self.follow)
+        if self.loop.watches:
+            self.set_interval(WATCH_SECONDS, self.loop.watch)
         if self._other:
             self.compare(self._other)
         if self.heading_for:
@@ -169,8 +198,8 @@ class InspectorApp(App[None]):
 
     def on_unmount(self) -> None:
         self.runner.stop()
-        for view in self.views.values():
-            view.close()
+        self.loop.stop()
+        self.desk.close_views()
 
     def _handle_exception(self, error: Exception) -> None:
         """Keep the error and close. Any handler may raise one, as a trace is read on demand.
@@ -191,7 +220,7 @@ class InspectorApp(App[None]):
         if chosen and chosen.compile != self._prefetched:
             self._prefetched = chosen.compile
             self.call_after_refresh(
-                self._prefetch, chosen.compile, self._prefetch_steps(chosen.compile)
+                self._prefetch, self.desk, chosen.compile, self._prefetch_steps(chosen.compile)
             )
         self._refresh_frame()
 
@@ -203,10 +232,11 @@ class InspectorApp(App[None]):
         if "networkx" not in sys.modules:  # Drawings need it, and it is too slow for one piece.
             self.in_background(partial(importlib.import_module, "networkx"), lambda _: None)
 
-    def _prefetch(self, compile: int, pieces: Iterator[object]) -> None:
+    def _prefetch(self, desk: Desk, compile: int, pieces: Iterator[object]) -> None:
         """Load one piece and schedule the next, so that a key never waits for more than one."""
-        if compile == self._prefetched and next(pieces, StopIteration) is not StopIteration:
-            self._later(partial(self._prefetch, compile, pieces))
+        is_wanted = desk is self.desk and compile == self._prefetched
+        if is_wanted and next(pieces, StopIteration) is not StopIteration:
+            self._later(partial(self._prefetch, desk, compile, pieces))
 
     def _later(self, work: Callable[[], None]) -> None:
         self.set_timer(PAUSE_SECONDS, work)
@@ -304,14 +334,40 @@ class InspectorApp(App[None]):
                 f"There is no jump to go {'forward' if direction > 0 else 'back'} to."
             )
 
-    def compare(self, other: Trace) -> None:
-        self.titles, self.traces = list(self._tab_keys), [self.trace, other]
-        cast("DiffView", self._view("diff")).compare(other)
+    def move_to(self, desk: Desk, start: place.Place | None) -> None:
+        self.runner.stop()
+        self.current.leave()
+        self.window.help.is_active = False
+        self.desk, self._prefetched, self._is_simulating = desk, -1, False
+        first, _, detail = _first_view(desk.trace).partition(":")
+        self.window.show(self._view(first))
+        if start:
+            place.restore(self, start)
+        elif detail:
+            self.current.enter(detail)
+        self.redraw()
+        self.call_after_refresh(self._simulate_deferred)
+
+    def run_in_terminal(self, command: Sequence[str]) -> str:
+        try:
+            with self.suspend():
+                return editors.run(command)
+        except SuspendNotSupported:
+            return "An editor needs a terminal. Edit the file elsewhere, and press ctrl+r."
+
+    def compare(self, other: Trace, is_earlier: bool = False) -> None:
+        self.desk.other = other
+        cast("DiffView", self._view("diff")).compare(other, is_earlier)
         self.jump(None, "diff")
 
     def _show_diff(self) -> None:
-        if "Diff" in self.titles and self.current.name != "diff":
+        if self.desk.other and self.current.name != "diff":
             self.jump(None, "diff")
+        elif self.what_ifs.recorded and not self.desk.other:
+            finish_deferred(self.what_ifs.recorded)
+            self.compare(self.what_ifs.recorded, is_earlier=True)
+        elif self.loop.earlier and not self.desk.other:
+            self.loop.compare()
         else:
             dialogs.choose_trace(self, self.compare)
 
@@ -327,6 +383,8 @@ class InspectorApp(App[None]):
             yield Command(key, f"Show {title}", partial(self.jump, None, title.lower()))
         yield Command(self._tab_keys["Diff"], "Compare with another trace", self._show_diff)
         yield from self.stepper.commands()
+        yield from self.loop.commands()
+        yield from self.what_ifs.commands()
         back = "< alt+left backspace"
         yield two_way("> alt+right", back, "Go {forward|back} along the jumps", self._retrace)
         yield Command("ctrl+t", "Switch between the dark and the light theme", self._toggle_theme)
@@ -342,6 +400,8 @@ class InspectorApp(App[None]):
 
     def follow(self) -> None:
         """Show what has been added to a trace that is still being written."""
+        if self.what_ifs.outcome:
+            return
         has_ended = self.live is not None and self.live.has_just_ended()
         if has_grown := self.trace.catch_up():
             self._grown_at = time.monotonic()
@@ -368,6 +428,9 @@ class InspectorApp(App[None]):
         from pijit_inspector.recompiling import deferred
 
         def show(made: TraceReader) -> None:
+            if desk is not self.desk:  # It is made again if the user comes back.
+                made.close()
+                return
             self.trace.supplement(made)
             self._is_simulating, navigator = False, self.navigator
             if chosen := navigator.selection:  # It now has kernels and tasks.
@@ -376,23 +439,28 @@ class InspectorApp(App[None]):
             self._redraw_unasked()
             self._simulate_deferred()
 
-        self._is_simulating = True
+        self._is_simulating, desk = True, self.desk
         self.in_background(partial(deferred.done, deferred.next_jobs(self.trace)), show)
         self._refresh_frame()
 
     def _state(self) -> StyledRun:
         """Return the word for the title bar that tells whether the trace is whole."""
+        if self.what_ifs.outcome:
+            return f"what if: {self.what_ifs.change} · esc returns", f"bold {theme.WARNING}"
+        if self.loop.doing:
+            return self.loop.doing, theme.WARNING
         if self.live:
             return self.live.state
         if self.trace.origin.why_incomplete:
             return "incomplete", theme.WARNING
         if self.trace.is_complete:
-            return "simulating the NPU" if self._is_simulating else "", theme.WARNING
+            idle = "watching" if self.loop.watches else ""
+            return "simulating the NPU" if self._is_simulating else idle, theme.WARNING
         is_growing = time.monotonic() - self._grown_at < GROWING_SECONDS
         return "growing" if is_growing else "unfinished", theme.WARNING
 
-    def _title_line(self, name: str, width: int) -> list[BarItem]:
-        return bars.title(self, name, self._state(), width, self.current.name != "run")
+    def _title_line(self, width: int) -> list[BarItem]:
+        return bars.title(self, self.desk.name, self._state(), width, self.current.name != "run")
 
     def _tab_line(self, width: int) -> list[BarItem]:
         """Draw the tabs. A narrow screen has none for the kernels, or for a run that is lacking."""
@@ -413,7 +481,7 @@ class InspectorApp(App[None]):
 
     def press(self, key: Keystroke) -> None:
         """Act on a key, or queue it behind the job that is running."""
-        self.message, self._is_handling_key = "", True
+        self.message, self._is_handling_key, self.has_pressed = "", True, True
         try:
             if self.live and self.live.holds(key):
                 pass

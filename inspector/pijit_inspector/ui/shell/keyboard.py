@@ -19,6 +19,7 @@ from pijit_inspector.ui.widgets.runner import Keystroke
 if TYPE_CHECKING:
     from pijit_inspector.queries.diagnostics.causes import Answer
 
+_HINTING_AT_EDITS = ("profile", "overview", "guards", "diff")
 _THROUGH_HELP = frozenset("q0123456789/:")
 """These keys close the help and act. Others that it does not use only close it."""
 
@@ -117,6 +118,10 @@ class Keyboard:
             own = stepping + own
         elif has_goal:
             own = [each for each in stepping if each.key == "c"] + own
+        if self.window.view.name in _HINTING_AT_EDITS and self.window.view.trace.holds(
+            Part.BYTECODE
+        ):
+            own += [each for each in self._shared if each.key in ("ctrl+e", "ctrl+r")]
         always = [x for x in self._always_hinted if x.key not in {each.key for each in own}]
         return bars.keys(own, always, self.host.press, width)
 

@@ -92,11 +92,15 @@ class Place(Struct, frozen=True):
 class PlaceHost(ViewHost, Protocol):
     """The app, as this module sees it."""
 
-    titles: list[str]
-    views: dict[str, View]
-    """Those that have been made so far."""
     heading_for: Place | None
     """The place that is being restored, until that is done or the user has pressed a key."""
+
+    @property
+    def titles(self) -> list[str]: ...
+
+    @property
+    def views(self) -> dict[str, View]:
+        """Those that have been made so far."""
 
     @property
     def current(self) -> View: ...
@@ -105,7 +109,7 @@ class PlaceHost(ViewHost, Protocol):
 
     def visit(self, chosen: Selection | None, address: str | None) -> None: ...
 
-    def compare(self, other: Trace) -> None: ...
+    def compare(self, other: Trace, is_earlier: bool = False) -> None: ...
 
 
 def _compiles_of(trace: Trace, function: str) -> list[int]:
@@ -158,7 +162,7 @@ def take(app: PlaceHost) -> Place:
         _describe(trace, chosen) if chosen else None,
         tuple((each, _anchor_of_breakpoint(trace, each)) for each in app.navigator.breakpoints),
         _in_run(app),
-        app.traces[1].path if app.traces[1:] else None,
+        app.traces[1].path if app.traces[1:] and app.traces[1].path != trace.path else None,
         app.palette is theme.LIGHT,
     )
 

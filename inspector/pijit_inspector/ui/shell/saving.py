@@ -23,7 +23,7 @@ def _lines(content: Content, activity: str) -> Iterator[str]:
 
 
 def _as_text(content: Content, has_values: bool) -> Iterator[str]:
-    yield from _lines(content, "Saving")
+    yield from _lines(content._replace(lines=content.file_lines or content.lines), "Saving")
     if has_values:
         yield f"# {privacy.NOTICE}\n"
     yield f"{kinds.SAVED_MARK}\n"

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from pijit_inspector.queries.navigation import breakpoints, selection
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
-from pijit_inspector.queries.navigation.navigator import Arrival
+from pijit_inspector.queries.navigation.navigator import Arrival, Navigator
 from pijit_inspector.queries.store.parts import Part
+from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.shell import dialogs
 from pijit_inspector.ui.view import ViewHost
 from pijit_inspector.ui.widgets.commands import Command, two_way
@@ -19,11 +20,20 @@ if TYPE_CHECKING:
 class Stepper:
     """Steps, continues and sets breakpoints. ``arrive`` is given each place where it stops."""
 
-    def __init__(
-        self, host: ViewHost, debugger: "Debugger | None", arrive: Callable[[Arrival], None]
-    ) -> None:
-        self.host, self.navigator, self.trace = host, host.navigator, host.navigator.trace
-        self.debugger, self._arrive = debugger, arrive
+    def __init__(self, host: ViewHost, arrive: Callable[[Arrival], None]) -> None:
+        self.host, self._arrive = host, arrive
+
+    @property
+    def navigator(self) -> Navigator:
+        return self.host.navigator
+
+    @property
+    def trace(self) -> Trace:
+        return self.host.navigator.trace
+
+    @property
+    def debugger(self) -> "Debugger | None":
+        return self.host.debugger
 
     def _can_release(self, direction: int) -> bool:
         """Return whether a live program could run on in this direction."""

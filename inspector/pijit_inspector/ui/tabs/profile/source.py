@@ -20,6 +20,10 @@ class ProfiledSource(Listing):
         super().__init__("source", lambda index, chosen: moved((self._file, index + 1), chosen))
         self._trace, self._file = trace, 0
 
+    @property
+    def place(self) -> SourceLine | None:
+        return None if self.cursor is None else (self._file, self.cursor + 1)
+
     def draw(self, at: SourceLine | None) -> None:
         if at is None:
             self.show_nothing("Source", "No time was sampled in your code.")

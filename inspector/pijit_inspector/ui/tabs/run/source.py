@@ -39,6 +39,10 @@ class RunSource(Listing):
         self.file, self.line = 0, 1
         self.gutter_clicked = lambda row: self._toggle_breakpoint(row + 1)
 
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.file, self.line
+
     def look_at(self, file: int, line: int) -> None:
         self.file, self.line, self.first_column = file, line, 0
 

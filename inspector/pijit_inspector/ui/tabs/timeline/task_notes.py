@@ -48,15 +48,6 @@ def _op_line(run: TaskProgram, place: int, is_chosen: bool) -> Styled:
     return Unbroken(line)
 
 
-def brief(schedule: Schedule, number: int) -> str:
-    """Describe a simulated task in one line, for a screen with no room for its details."""
-    task, kernel = schedule.tasks[number], schedule.name(schedule.kernel_of(number), short=True)
-    return (
-        f"◆ task {number}, {kernel} on {schedule.core(number)}: "
-        f"cycles {task.start:,} to {task.end:,}"
-    )
-
-
 def clock(schedule: Schedule, time: float, state: str) -> str:
     """Say where the playhead is. Beside a longer schedule, it may be past this one's end."""
     graph = schedule.graph

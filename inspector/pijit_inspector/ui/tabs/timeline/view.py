@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from pijit.trace.events import Line
 from pijit_inspector.queries.backend import programs
 from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.model.schedule import Schedule, instant, schedule_of
@@ -19,7 +18,8 @@ from pijit_inspector.ui.panes import tiles, visits
 from pijit_inspector.ui.tabs.timeline import task_notes
 from pijit_inspector.ui.tabs.timeline.playback import Playback
 from pijit_inspector.ui.tabs.timeline.real_run import RealRun
-from pijit_inspector.ui.tabs.timeline.what_if import WhatIf
+from pijit_inspector.ui.tabs.timeline.verdict import VerdictPane
+from pijit_inspector.ui.tabs.timeline.what_if import WhatIfPanes
 from pijit_inspector.ui.view import WIDE, Content, View, ViewHost
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command, two_way
@@ -52,18 +52,21 @@ class TimelineView(View):
         super().__init__(host)
         self.active = self.lanes = Swimlanes("lanes", "cycle", self._picked)
         self.task, self.tile, self.real = Notes("task"), Notes("tile"), RealRun(self)
-        self.what_if = WhatIf(self, self._what_if_picked)
+        self.what_if, self.verdict = WhatIfPanes(self), VerdictPane(self)
         self.queues = Listing("queues", self._queue_moved)
         self.kernels = Listing("kernels", self._kernel_moved)
         self.playback = Playback(self.lanes, self._draw_clock, self._paused)
         self.lanes.data = partial(self.stage_json, stages.SCHEDULE)
         self._asides: list[Pane] = [self.queues, self.tile, self.kernels]
         """A narrow screen has room for the first."""
-        self._shows_real = self._keeps_time = self._was_in_what_if = False
+        self._shows_real = self._keeps_time = False
         self._queued: list[int | None] = []
 
     def arrange(self, width: int, height: int) -> Area:
         real = self.real
+        if self.verdict.is_shown:
+            tall = min(self.verdict.height_at(width), height - 5)
+            return down(self.lanes, (self.verdict, FixedSize(tall)))
         if self._shows_what_if:
             return self._arrange_what_if(width, height)
         if not self.trace.holds(Part.SIMULATION):
@@ -97,23 +100,13 @@ class TimelineView(View):
 
     @property
     def _shows_what_if(self) -> bool:
-        schedule = self.lanes.schedule
-        return schedule is not None and schedule.graph.id == self.what_if.graph
-
-    @property
-    def _followed(self) -> Swimlanes:
-        """The lanes that the keys move in. The Task pane stays with those that it describes."""
-        other = self.what_if.lanes
-        is_in_what_if = self.active is other or (self.active is self.task and self._was_in_what_if)
-        if is_in_what_if and self._shows_what_if and other.schedule:
-            return other
-        return self.lanes
+        return self.what_if.is_about(self.lanes.schedule.graph if self.lanes.schedule else None)
 
     @property
     def _qualifier(self) -> str:
-        """The name for the recorded schedule while another is in sight."""
-        if self._shows_what_if:
-            return "as recorded"
+        """The name for this schedule while another is in sight."""
+        if self.host.what_ifs.outcome:
+            return "what if"
         return "simulated" if self.real.record else ""
 
     def _titled(self, title: str) -> str:
@@ -125,17 +118,17 @@ class TimelineView(View):
         return crumbs
 
     def _arrange_what_if(self, width: int, height: int) -> Area:
-        other = self.what_if.lanes
-        sweep = self.what_if.sweep if self.what_if.is_swept else None
+        other = self.what_if.recorded
+        sweep = self.what_if.sweep if self.host.what_ifs.swept else None
         if width < WIDE:
-            return down(sweep or self.lanes, other)
+            return down(self.lanes, sweep or other)
         room = (height - 12) // 2
         both = ((each, FixedSize(each.height_within(room))) for each in (self.lanes, other))
-        return down(*both, across(sweep or self.task, self.kernels))
+        return down(*both, across(self.task, sweep or self.kernels))
 
     def _share_the_axis(self) -> None:
         """Give both schedules one scale, so that the shorter looks shorter."""
-        lanes, other = self.lanes, self.what_if.lanes
+        lanes, other = self.lanes, self.what_if.recorded
         lengths = [each.schedule.length for each in (lanes, other) if each.schedule]
         length = max(lengths if self._shows_what_if else lengths[:1], default=1)
         for each in (lanes, other):
@@ -152,7 +145,7 @@ class TimelineView(View):
             if self.active is self.real.lanes:
                 yield from self.real.commands()
             return
-        is_in_lanes = self.active is self._followed
+        is_in_lanes = self.active is self.lanes
         yield Command(
             "space",
             "Play or pause",
@@ -163,17 +156,12 @@ class TimelineView(View):
         yield two_way(
             "s", "S", "{Next|Previous} event: a task starts or ends", self._step_event, "event"
         )
+        if self.trace.holds(Part.REPLAY):
+            title = "What if: another device, cores, tiles, or a pass off"
+            yield Command("W", title, self.host.what_ifs.ask, "what if")
+            title = "Verdict on the whole simulated run, with its roofline"
+            yield Command("v", title, self.verdict.toggle, "verdict")
         yield from (each for each in self.lanes.commands() if is_in_lanes or each.key != "→")
-        graph = self.lanes.schedule.graph if self.lanes.schedule else None
-        why_not = self.trace.lacks(Part.REPLAY)
-        yield Command(
-            "W",
-            "What if: another device, cores, tiles, fusion",
-            partial(self.host.show_message, why_not)
-            if why_not
-            else partial(self.what_if.ask, graph),
-            "" if why_not else "what if",
-        )
         yield Command(
             "g", "Another side pane: queues, tile, kernels", self._next_aside, "side pane"
         )
@@ -191,8 +179,7 @@ class TimelineView(View):
             "r", "R", "{Last|First} task of this kernel", partial(self._step, Schedule.outermost)
         )
         yield two_way("t", "T", "{Next|Previous} trip of a loop", self._step_trip, "trip")
-        if self._followed is self.lanes:
-            yield two_way("i", "I", "{Next|Previous} op of this task", self._step_op, "op")
+        yield two_way("i", "I", "{Next|Previous} op of this task", self._step_op, "op")
         yield Command(
             "u",
             "Go to the task that held this one up",
@@ -203,7 +190,6 @@ class TimelineView(View):
         yield Command("b", "Breakpoint on this task", self._toggle_breakpoint)
         if is_in_lanes:
             yield two_way("down j", "up k", "The core {below|above}", self._step_core, "core")
-        if self.active is self.lanes:
             yield Command(
                 "enter", "See its tile program", partial(self._picked, None, True), "program"
             )
@@ -230,7 +216,9 @@ class TimelineView(View):
             f" · {done:,} done, {running} running, {waiting:,} to go"
         )
         if self._shows_what_if:
-            lanes.title = f"As recorded · {lanes.title}"
+            what_if = self.host.what_ifs
+            assert what_if.outcome and what_if.baseline
+            lanes.title = f"What if · {what_if.outcome.against(what_if.baseline)} · {lanes.title}"
             self._draw_what_if_clock(state)
         note = graph.clock or f"simulated {graph.device}: {MODEL_NOTE}"
         if lanes.shows_path:
@@ -244,14 +232,13 @@ class TimelineView(View):
         self.queues.show_rows(title, [row for row, _ in rows], cursor, note=self._qualifier)
 
     def _draw_what_if_clock(self, state: str) -> None:
-        """Give the what-if the same window and playhead. It has an end of its own."""
-        lanes, other = self.lanes, self.what_if.lanes
+        """Give the recorded schedule the same window and playhead. It has an end of its own."""
+        lanes, other = self.lanes, self.what_if.recorded
         other.left, other.span, other.time = lanes.left, lanes.span, lanes.time
         other.hides_future, other.shows_path = lanes.hides_future, lanes.shows_path
+        other.note = "esc returns to it"
         if other.schedule and self.playback.is_playing:
             other.note, other.kernels = task_notes.clock(other.schedule, other.time, state), ()
-        elif other.schedule and other.chosen is not None and self._followed is other:
-            other.note = task_notes.brief(other.schedule, other.chosen)
         other.repaint()
 
     def _draw_kernels(self, schedule: Schedule, task: int) -> None:
@@ -308,28 +295,22 @@ class TimelineView(View):
         lanes.chosen = task
         lanes.kernels = () if self.playback.is_playing else chosen.kernels
         if self._shows_what_if:
-            self.what_if.draw(chosen, keeps_task=self._followed is self.what_if.lanes)
-        for each in (lanes, self.what_if.lanes):
-            _mark_neighbours(each)
+            self.what_if.draw(chosen)
+        _mark_neighbours(lanes)
         self._draw_task(chosen)
         self._draw_kernels(schedule, task)
         self._share_the_axis()
         self._draw_clock()
 
     def _draw_task(self, chosen: Selection) -> None:
-        lanes = self._followed
-        self._was_in_what_if = lanes is not self.lanes
-        schedule, task = lanes.schedule, lanes.chosen
+        schedule, task = self.lanes.schedule, self.lanes.chosen
         if schedule is None or task is None:
             self.task.show("Task", (), empty="No tasks.")
             return
-        if lanes is self.lanes:
-            run = programs.run_of(self.trace, chosen)
-            op = selection.shown_op(self.trace, chosen, run.program.kernel) if run else None
-            mark = " ●" if self._breakpoint() in self.breakpoints else ""
-            title, self.task.data = self._titled(f"Task {task}{mark}"), lanes.data
-        else:
-            title, run, op, self.task.data = f"Task {task} · what if", None, None, None
+        run = programs.run_of(self.trace, chosen)
+        op = selection.shown_op(self.trace, chosen, run.program.kernel) if run else None
+        mark = " ●" if self._breakpoint() in self.breakpoints else ""
+        title, self.task.data = self._titled(f"Task {task}{mark}"), self.lanes.data
         self.task.show(title, task_notes.details(self.trace, schedule, task, run, op))
 
     def _of_task(self, task: int | None) -> Selection | None:
@@ -341,30 +322,15 @@ class TimelineView(View):
     def _seek(self, task: int | None, time: float | None = None) -> None:
         """Select a task, and put the playhead at ``time`` or else at the task's start."""
         self.playback.stop()
-        lanes = self._followed
+        lanes = self.lanes
         if task is not None and (schedule := lanes.schedule):
             self.lanes.seek(schedule.tasks[task].start if time is None else time)
         self._keeps_time = True
-        if lanes is self.lanes:
-            self.host.seek(self._of_task(task))
-        else:
-            self._select_in_what_if(task)
+        self.host.seek(self._of_task(task))
         self._keeps_time = False
 
-    def _select_in_what_if(self, task: int | None) -> None:
-        """Select the source of the task's kernel, since the trace has no such task."""
-        lanes, current, found = self.what_if.lanes, self.selection, None
-        if task is not None and current and lanes.schedule:
-            steps = lanes.schedule.graph.kernels[lanes.schedule.kernel_of(task)].steps
-            lanes.chosen = task
-            found = selection.of_line(self.trace, current.at, Line("", tuple(steps)))
-        self.follow(lanes, found)
-
-    def _what_if_picked(self, task: int, _: bool) -> None:
-        self._seek(task)
-
     def _go(self, find: Finder) -> None:
-        lanes = self._followed
+        lanes = self.lanes
         if (schedule := lanes.schedule) and (task := lanes.chosen) is not None:
             if (found := find(schedule, task)) is None:
                 self.host.show_message("There is nothing further that way.")
@@ -375,25 +341,25 @@ class TimelineView(View):
 
     def _paused(self) -> None:
         """Select a task that is running at the playhead."""
-        if schedule := self._followed.schedule:
+        if schedule := self.lanes.schedule:
             time = self.lanes.time
             running = (schedule.task_during(n, time, time + 1) for n in range(len(schedule.lanes)))
             self._seek(next((task for task in running if task is not None), None), time)
 
     def _step_event(self, direction: int) -> None:
-        if (schedule := self._followed.schedule) and (
+        if (schedule := self.lanes.schedule) and (
             event := schedule.next_event(self.lanes.time, direction)
         ):
             self._seek(event[1], event[0])
 
     def _step_trip(self, direction: int) -> None:
-        if (schedule := self._followed.schedule) and not schedule.trips:
+        if (schedule := self.lanes.schedule) and not schedule.trips:
             self.host.show_message("This graph has no loop whose trips are tasks of their own.")
         else:
             self._go(lambda schedule, _: schedule.next_trip(self.lanes.time, direction))
 
     def _step_core(self, direction: int) -> None:
-        lanes = self._followed
+        lanes = self.lanes
         if (schedule := lanes.schedule) and (task := lanes.chosen) is not None:
             end = len(schedule.lanes) if direction > 0 else -1
             others = range(schedule.lane_of(task) + direction, end, direction)
@@ -413,7 +379,7 @@ class TimelineView(View):
                 self.host.seek(selection.of_tile_op(self.trace, current, kernel, op))
 
     def _zoom_to_task(self) -> None:
-        lanes = self._followed
+        lanes = self.lanes
         if (schedule := lanes.schedule) and (task := lanes.chosen) is not None:
             lanes.frame(schedule.tasks[task].start, schedule.tasks[task].end)
 
@@ -424,9 +390,7 @@ class TimelineView(View):
         return Breakpoint("task", str(schedule.graph.id), task)
 
     def _toggle_breakpoint(self) -> None:
-        if self._followed is not self.lanes:
-            self.host.show_message("Only a recorded task can have a breakpoint.")
-        elif breakpoint := self._breakpoint():
+        if breakpoint := self._breakpoint():
             self.host.toggle_breakpoint(breakpoint)
 
     def _toggle_path(self) -> None:
@@ -437,7 +401,6 @@ class TimelineView(View):
             self.host.show_message("The trace holds no critical path for this graph.")
 
     def _toggle_real(self) -> None:
-        self.what_if.graph = None
         self._shows_real = self.active not in (self.real.lanes, self.real.lines)
         self.active = self.real.lanes if self._shows_real else self.lanes
         self.playback.stop()
