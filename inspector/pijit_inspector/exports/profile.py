@@ -11,9 +11,11 @@ from pijit_inspector.queries.diagnostics import summary
 from pijit_inspector.queries.model import profile
 from pijit_inspector.queries.model.profile import Spent
 from pijit_inspector.queries.store.trace import Trace
-from pijit_inspector.queries.store.wording import duration, printable
+from pijit_inspector.queries.store.wording import duration, printable, round_step
 
 TIMELINE_COLUMNS = 200
+_MOST_TICKS, _LAST_TICK = 8, 0.93
+"""A tick further along the axis than that would have no room for its label."""
 COLOURS = dict(
     zip(ACTIVITIES, ("#4c94dc", "#a674d4", "#5aac62", "#3aaab0", "#d0a040", "#8a93a6"), strict=True)
 )
@@ -37,20 +39,28 @@ def _timeline(trace: Trace) -> list[_Piece]:
     return [_Piece(COLOURS[name], 100 * len([*run]) / TIMELINE_COLUMNS) for name, run in runs]
 
 
-def html(trace: Trace) -> str:
-    """Return the profile as one element, which carries its own style."""
+def _ticks(seconds: float) -> list[tuple[float, str]]:
+    """Return the marks of the run's time axis, each with its place in percent."""
+    length = round(seconds * 1e9)
+    ticks = range(0, round(length * _LAST_TICK), round_step(length / _MOST_TICKS))
+    return [(round(100 * x / length, 2), duration(x / 1e9) if x else "0") for x in ticks]
+
+
+def fields(trace: Trace) -> dict[str, object]:
+    """Return what ``profile.html.jinja`` shows."""
     found, lines = profile.of_trace(trace), report.chief_lines(trace)
     longest = max((spent.seconds for _, spent in lines), default=1.0)
-    return TEMPLATES.get_template("profile.html.jinja").render(
-        absent=profile.why_absent(trace),
-        headline=report.headline(trace),
-        incomplete=summary.incomplete(trace),
-        timeline=_timeline(trace),
-        activities=[
+    return {
+        "absent": profile.why_absent(trace),
+        "headline": report.headline(trace),
+        "incomplete": summary.incomplete(trace),
+        "timeline": _timeline(trace),
+        "ticks": _ticks(found.total.seconds),
+        "activities": [
             (COLOURS[name], name, duration(seconds), detail)
             for name, seconds, detail in report.activities(found.total)
         ],
-        lines=[
+        "lines": [
             (
                 _bar(spent, longest),
                 *(report.percent(found.share(spent.seconds)), report.amount(spent)),
@@ -59,12 +69,17 @@ def html(trace: Trace) -> str:
             )
             for line, spent in lines
         ],
-        functions=[
+        "functions": [
             (row.name, duration(row.whole.seconds), report.calls_text(row), row.verdict)
             for row in report.chief_functions(trace)
         ],
-        notes=[report.ABOUT_BYTES, report.ABOUT_ESTIMATES],
-    )
+        "notes": [report.ABOUT_BYTES, report.ABOUT_ESTIMATES],
+    }
+
+
+def html(trace: Trace) -> str:
+    """Return the profile as one element, which carries its own style."""
+    return TEMPLATES.get_template("profile.html.jinja").render(fields(trace))
 
 
 def render(path: str | os.PathLike[str]) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
 from pijit_inspector.ui.widgets.board import Area
 from pijit_inspector.ui.widgets.commands import Command
+from pijit_inspector.ui.widgets.notes import Notes
 from pijit_inspector.ui.widgets.outbox import Outbox
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.picker import ItemSource
@@ -52,6 +53,9 @@ class Content(NamedTuple):
 
 def content_of(pane: Pane) -> Content:
     title, name = plain(pane.title).text or str(pane.name), str(pane.name)
+    if isinstance(pane, Notes):
+        lines = pane.unwrapped()
+        return Content(title, name, ".txt", len(lines), lambda: lines, pane.data)
     return Content(title, name, ".txt", pane.row_count(), pane.lines, pane.data)
 
 

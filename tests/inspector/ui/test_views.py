@@ -21,15 +21,14 @@ def test_overview_leads_to_each_cause(attention, size):
         assert "Hint:" in user.sees("details") and "capture" in user.sees("times")
         await user.press("enter")
         assert 'print("strongest' in user.cursor("source")
-        assert "Hint: Make the call" in user.sees("stop")
+        assert "Hint: Make the call" in user.sees("stop") and "reduce_max" in user.cursor("graph")
+        await user.press("g")
         assert re.search(r"CALL +2", user.cursor("bytecode")) and "Original" in user.sees(
             "bytecode"
         )
         assert "# Run the graph" in user.sees("generated")
         assert "# Resumes at" in user.sees("resume") and "POP_TOP" in user.sees("resume")
         assert size == SMALL or "run_graph" in user.cursor("python")
-        await user.press("g")
-        assert "reduce_max" in user.cursor("graph")
         await user.go_to_finding("got (192, 64)")
         await user.press("enter")
         assert "attention #3" in user.cursor("calls")

@@ -65,6 +65,11 @@ class Chart(NamedTuple):
         """Return when the most bytes are in use, and how many."""
         return max(self.live(), key=lambda change: change[1], default=(0, 0))
 
+    def offsets(self, block: Allocation) -> tuple[int, int]:
+        """Return where a block starts and ends, in bytes from the start of its own buffer."""
+        floor = max((low for low in self.floors if low <= block.low), default=0)
+        return block.low - floor, block.high - floor
+
     def without_reuse(self) -> int:
         return sum(block.high - block.low for block in self.blocks)
 

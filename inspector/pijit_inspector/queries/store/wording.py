@@ -1,5 +1,6 @@
 """Small pieces of text that every screen and command writes the same way."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Collection, Iterable
 
@@ -74,3 +75,9 @@ def clipped(text: str, width: int) -> str:
 def bar(fraction: float, width: int) -> str:
     full, part = divmod(round(max(0, min(fraction, 1)) * width * 8), 8)
     return ("█" * full + " ▏▎▍▌▋▊▉"[part].strip()).ljust(width)
+
+
+def round_step(at_least: float) -> int:
+    """Return the step between an axis's ticks: 1, 2 or 5 times a power of ten."""
+    power = 10 ** math.floor(math.log10(max(at_least, 1)))
+    return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))

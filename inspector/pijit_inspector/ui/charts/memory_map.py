@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pijit_inspector.queries.backend.memory import Allocation, Chart
 from pijit_inspector.queries.store.wording import byte_size, clipped
@@ -12,6 +12,19 @@ from pijit_inspector.ui.widgets.text import Styled, StyledRun, cells_of
 from pijit_inspector.ui.widgets.theme import HUES, QUIET, WARNING
 
 _OTHER_ROWS = 2
+
+
+def _address_labels(chart: Chart, rows_at: dict[int, int]) -> dict[int, StyledRun]:
+    """Give each edge's offset in its buffer. A buffer's name starts it, and its size ends it."""
+    starts = sorted(chart.floors) or [0]
+    labels: dict[int, StyledRun] = {}
+    for edge, row in reversed(rows_at.items()):
+        labels[row] = f"{edge - starts[bisect_right(starts, edge) - 1]:>11,} ", QUIET
+    for start, end in pairwise([*starts, chart.size]):
+        last = rows_at.get(end, 0) - 1
+        if last not in labels:
+            labels[last] = f"{f'to {end - start:,}':>11} ", QUIET
+    return labels | {rows_at.get(low, -1): (f" {name}", "") for low, name in chart.floors.items()}
 
 
 class MemoryMap(TimePane):
@@ -96,16 +109,14 @@ class MemoryMap(TimePane):
             return []
         rows_at = self._rows_at(chart)
         when, peak = max(self._live, key=lambda x: x[1], default=(0, 0))
-        labels = {row: (f"{edge:>11,} ", QUIET) for edge, row in reversed(rows_at.items())}
-        if chart.floors:
-            labels = {rows_at.get(low, -1): (f" {name}", "") for low, name in chart.floors.items()}
+        labels = _address_labels(chart, rows_at)
         grid, levels = self._fill(chart, rows_at), self.levels(self._most_between, peak)
         note, at = f"▲ peak {byte_size(peak)}", self.column(when)
         if 0 <= at < len(levels):
             note = note if at + len(note) <= len(levels) else note[0]
             levels[at : at + len(note)] = cells_of(note, f"reverse {WARNING}")
         lines = [
-            self.axis(chart.unit),
+            self.axis(f"↓byte →{chart.unit}"),
             *(labelled(labels.get(y, ("", "")), cells) for y, cells in enumerate(grid)),
             labelled((" in use", QUIET), levels),
         ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
+from pijit_inspector.queries.store.wording import round_step
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, StyledRun, cells_of, of_cells, plain
@@ -12,11 +13,6 @@ LABEL_WIDTH = 13
 LEVELS = " ▁▂▃▄▅▆▇█"
 PLAYHEAD = "bold strong"
 _COLUMNS_PER_TICK = 12
-
-
-def _round_step(at_least: float) -> int:
-    power = 10 ** math.floor(math.log10(max(at_least, 1)))
-    return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= at_least))
 
 
 def labelled(label: StyledRun, cells: Iterable[StyledRun], width: int = LABEL_WIDTH) -> Styled:
@@ -98,7 +94,7 @@ class TimePane(Pane):
 
     def axis(self, unit: str) -> Styled:
         cells = [(" ", QUIET)] * self.columns
-        step = _round_step(self.span / self.columns * _COLUMNS_PER_TICK)
+        step = round_step(self.span / self.columns * _COLUMNS_PER_TICK)
         for tick in range(math.ceil(self.left / step) * step, int(self.left + self.span), step):
             label, column = f"╷{self.format_tick(tick)}", self.column(tick)
             if column >= 0 and column + len(label) <= len(cells):

@@ -58,10 +58,10 @@ def break_lines(trace: Trace, stop: Break, with_source: bool = True) -> Iterator
     yield plain((stop.message, style), (f"  {stop.reason}", QUIET))
     if with_source:
         yield quoted(trace, stop.stack[-1][1])
-    for name, span in reversed(stop.stack[:-1]):
-        yield plain((f"inlined into {name} at {trace.place(span)}", QUIET))
     for hint in stop.hints:
         yield plain(("Hint: ", f"bold {GOOD}"), hint)
+    for name, span in reversed(stop.stack[:-1]):
+        yield plain((f"inlined into {name} at {trace.place(span)}", QUIET))
 
 
 def mismatch_lines(trace: Trace, compile: Compile) -> Iterator[Styled]:

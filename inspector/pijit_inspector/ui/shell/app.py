@@ -460,7 +460,7 @@ class InspectorApp(App[None]):
         return "growing" if is_growing else "unfinished", theme.WARNING
 
     def _title_line(self, width: int) -> list[BarItem]:
-        return bars.title(self, self.desk.name, self._state(), width, self.current.name != "run")
+        return bars.title(self, self.desk.name, self._state(), width, self.current)
 
     def _tab_line(self, width: int) -> list[BarItem]:
         """Draw the tabs. A narrow screen has none for the kernels, or for a run that is lacking."""

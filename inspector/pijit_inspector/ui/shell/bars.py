@@ -11,27 +11,24 @@ from pijit_inspector.queries.navigation import selection
 from pijit_inspector.queries.navigation.breadcrumb import Crumb
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import clipped
-from pijit_inspector.ui.view import View, ViewHost
+from pijit_inspector.ui.view import WIDE, View, ViewHost
 from pijit_inspector.ui.widgets.bar import BarItem, justified, width_of
 from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.text import StyledRun, plain
 from pijit_inspector.ui.widgets.theme import QUIET
 
 _ROOM_FOR_GAPS = 110
-_NEVER_LEFT_OUT = frozenset("yew?q")
-_FIRST_HINTS = 6
-"""So many of a view's hints come before the rest of those that all views share."""
+_RANKS = {"D": 3.5, "/": 6.5, ":": 6.5}
+"""Where these come among a view's hints, when there is no room for all. The rest come first."""
 
 
 def _on_click(run: Callable[[], object]) -> Callable[[float], object]:
     return lambda _: run()
 
 
-def title(
-    host: ViewHost, name: str, state: StyledRun, width: int, has_slider: bool
-) -> list[BarItem]:
+def title(host: ViewHost, name: str, state: StyledRun, width: int, view: View) -> list[BarItem]:
     """Draw the top line: the trace's name, state and totals, and a slider for the step."""
-    trace, chosen = host.navigator.trace, host.navigator.selection
+    trace, chosen, has_slider = view.trace, view.selection, view.name != "run"
     named = BarItem(plain(" ", (name, "bold"), (f" · {state[0]}" if state[0] else "", state[1])))
     left = [
         named,
@@ -41,7 +38,9 @@ def title(
         return left
     step, last = chosen.at.step, capture.last_step(trace, chosen.compile)
     more = "+" if trace.compiles[chosen.compile].steps_cut else ""
-    place = BarItem(plain(f"step {step}/{last}{more} "))
+    call = f"call {host.navigator.turn_of(chosen.compile).call} · "
+    is_cramped = host.debugger is not None and width < WIDE  # The tabs leave no room for the call.
+    place = BarItem(plain((call if is_cramped else "", "bold"), f"step {step}/{last}{more} "))
 
     def slide(share: float) -> None:
         host.seek(selection.of_step(trace, Moment(chosen.compile, round(share * last))))
@@ -127,12 +126,9 @@ def keys(
     gap = " " if width >= _ROOM_FOR_GAPS else ""
     hints = {each.key: _hint(each, press, gap) for each in (*always, *own)}
     more = BarItem(plain((" …", "bold blue")), lambda _: press("?"))
-    ranked = [
-        *(each for each in always if each.key in _NEVER_LEFT_OUT),
-        *own[:_FIRST_HINTS],
-        *(each for each in always if each.key not in _NEVER_LEFT_OUT),
-        *own[_FIRST_HINTS:],
-    ]
+    ranks = {each.key: _RANKS.get(each.key, -1) for each in always}
+    ranks |= {each.key: place for place, each in enumerate(own)}
+    ranked = sorted([*always, *own], key=lambda each: ranks[each.key])
     totals = accumulate(width_of(hints[each.key]) for each in ranked)
     is_cut = sum(width_of(hints[each.key]) for each in ranked) >= width
     room = width - (more.text.width if is_cut else 0)

@@ -22,6 +22,7 @@ MARKS = {
     "< >": "in the Timeline, a task that the selected one needs, or that needs it",
     "~": "in the Profile, a line's estimated share of a kernel's time",
     "%3 @12": "node 3 of the graph; made by capture step 12",
+    "%T3": "tile 3 of its kernel",
 }
 GLOSSARY: dict[str, dict[str, str]] = tomllib.loads(
     files("pijit_inspector.ui.shell").joinpath("glossary.toml").read_text("utf-8")

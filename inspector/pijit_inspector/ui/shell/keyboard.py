@@ -51,13 +51,15 @@ class Keyboard:
         is_in_browser: bool,
     ) -> None:
         self.host, self.window, self._is_in_browser = host, window, is_in_browser
-        self._taking = [
+        self._over_help = [
             Command("y", "Copy as text or SSA", partial(self._copy, False), "copy"),
             Command("Y", "Copy as JSON", partial(self._copy, True)),
             Command("e ctrl+s", "Save as text, SSA or JSON", self._save, "save"),
+            Command("D", "Define the notation and terms on screen", self._show_legend, "define"),
         ]
+        """These also work while the help, or another page, lies over the view."""
         self._always_hinted = [
-            *self._taking,
+            *self._over_help,
             Command("/", "Search", self._search, "search"),
             Command(
                 ": ctrl+p",
@@ -98,7 +100,7 @@ class Keyboard:
         if key == "ctrl+c" and self._is_in_browser and not is_running:
             key = "y"
         if window.help.is_active:
-            if own := _command_for([*window.help.commands(), *self._taking], key):
+            if own := _command_for([*window.help.commands(), *self._over_help], key):
                 own.run()
                 return
             window.help.is_active = False
@@ -130,7 +132,17 @@ class Keyboard:
         window.view.leave()
         window.help.is_active, window.help.data = True, None
         sections = {f"In {window.view.TITLE}": own, "Everywhere": self.commands()[len(own) :]}
-        window.help.show("Keys and terms", [help.page(sections)], note="↑↓ scroll · esc close")
+        note = "D defines what is on screen · ↑↓ scroll · esc close"
+        window.help.show("Keys and terms", [help.page(sections)], note=note)
+
+    def _show_legend(self) -> None:
+        from pijit_inspector.ui.shell import legend
+
+        window = self.window
+        window.view.leave()
+        window.help.is_active = True
+        others = [] if window.is_maximised else window.panes
+        legend.show(window.help, window.active, others, window.view.trace.holds(Part.IR))
 
     def _show_answers(self) -> None:
         from pijit_inspector.ui.shell import answers

@@ -16,6 +16,7 @@ PICKER_SIZE = Size(110, 20)
 HELP_WIDTH = 190
 _ROOM_FOR_OUTPUT = 30
 _MOST_MESSAGE_ROWS = 4
+_GLIMPSE = 3
 
 
 def largest_picker(screen: Size) -> Size:
@@ -35,13 +36,14 @@ class ScreenLayout:
         self.picker = Picker(changed, view.host.runner)
         self.help = Notes("help")
         self.program_output: Pane | None = None
-        """A pane under every view. On a low screen the Run view has it only if it is urgent."""
+        """A pane under every view. A low screen has it only if it is urgent, but the views other
+        than Run keep its last line."""
         self.output: Pane | None = None
         """The same, while it is shown."""
         self.has_urgent_output = False
         self._wants_output: bool | None = None
         self.is_maximised = self._is_in_output = False
-        self._panes: list[Pane] = []
+        self.panes: list[Pane] = []
 
     @property
     def active(self) -> Pane:
@@ -59,14 +61,13 @@ class ScreenLayout:
         self.is_maximised = not self.is_maximised
 
     def toggle_output(self) -> None:
-        self._wants_output = self.output is None
+        is_glimpse = self.output is not None and self.output.outer_size.height == _GLIMPSE
+        self._wants_output = self.output is None or is_glimpse
 
     def cycle(self, direction: int) -> None:
         """Give the keys to the next pane, or to the previous one."""
-        if self.active in self._panes:
-            self.activate(
-                self._panes[(self._panes.index(self.active) + direction) % len(self._panes)]
-            )
+        if self.active in self.panes:
+            self.activate(self.panes[(self.panes.index(self.active) + direction) % len(self.panes)])
             self._changed()
 
     def _pane_clicked(self, pane: Pane) -> None:
@@ -78,16 +79,19 @@ class ScreenLayout:
 
     def _arrange_panes(self, width: int, height: int) -> Area:
         """Return the area between the bars, and mark which of its panes is active."""
-        has_room = self.view.name != "run" or height >= _ROOM_FOR_OUTPUT or self.has_urgent_output
-        is_shown = has_room if self._wants_output is None else self._wants_output
+        is_wanted = height >= _ROOM_FOR_OUTPUT or self.has_urgent_output or self._wants_output
+        has_printed = self.program_output is not None and self.program_output.row_count() > 0
+        is_glimpsed = has_printed and self.view.name != "run"
+        is_shown = (is_wanted or is_glimpsed) and self._wants_output is not False
         self.output = self.program_output if is_shown else None
-        tall = FixedSize(max(4, height // 6) if self.output else 0)
+        rows = max(4, height // 6) if is_wanted else _GLIMPSE
+        tall = FixedSize(rows if self.output else 0)
         area = down(self.view.arrange(width, height - tall), self.output and (self.output, tall))
         everything = place(area, Region(0, 0, 10_000, 10_000))
-        self._panes = [pane for pane, _ in everything if isinstance(pane, Pane)]
-        if self.view.active not in self._panes:
-            self.view.active = self._panes[0]
-        for pane in self._panes:
+        self.panes = [pane for pane, _ in everything if isinstance(pane, Pane)]
+        if self.view.active not in self.panes:
+            self.view.active = self.panes[0]
+        for pane in self.panes:
             is_active = pane is self.active and not (self.picker.is_active or self.help.is_active)
             if is_active != pane.is_active:
                 pane.is_active = is_active

@@ -185,7 +185,9 @@ class EncodingView(View):
         rows = list(self._expression_rows(block, symbols))
         empty = "None: every size and offset is a constant."
         cursor = next((n for n, row in enumerate(rows) if row.lit), self.expressions.cursor)
-        self.expressions.show_rows(title, rows, cursor, empty=empty, note="· has no value here")
+        has_unknown = any(plain(row.margin, row.text).text.split()[:1] == ["·"] for row in rows)
+        note = "a dot: no value in this task" if has_unknown else ""
+        self.expressions.show_rows(title, rows, cursor, empty=empty, note=note)
 
     def _draw_tasks(self, chosen: Selection) -> None:
         graph, task = self.trace.graph_of(chosen.compile), selection.shown_task(self.trace, chosen)

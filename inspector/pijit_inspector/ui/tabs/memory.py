@@ -25,6 +25,8 @@ from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import QUIET
 
+_NOTABLE_REUSE = 1.01
+
 
 class MemoryView(View):
     TITLE = "Memory"
@@ -133,7 +135,7 @@ class MemoryView(View):
             block = blocks[pane.cursor or 0]
             pane.seek(block.start)
             pane.note = f"{counted(len(blocks), 'value')} in {byte_size(chart.size)}"
-            if chart.without_reuse() > peak:
+            if chart.without_reuse() > peak * _NOTABLE_REUSE:
                 pane.note += f", {byte_size(chart.without_reuse())} without reuse"
             self.details.show(block.name, self._details(chosen, chart, block))
         else:
@@ -153,8 +155,9 @@ class MemoryView(View):
         return is_op, block.node == chosen.node, block.kernel in chosen.kernels, nearness
 
     def _details(self, chosen: Selection, chart: Chart, block: Allocation) -> Iterator[Styled]:
-        place = "" if block.where in chart.floors.values() else f" from byte {block.low:,}"
-        yield plain(byte_size(block.high - block.low), fact(" in", block.where + place))
+        start, end = chart.offsets(block)
+        place = fact(" in", block.where), fact(", bytes", f"{start:,} to {end:,}")
+        yield plain(byte_size(end - start), *place)
         yield fact(f"live for {chart.unit}s", f"{block.start:,} to {block.end:,}")
         before, after = chart.tenants(block)
         reuse = [fact("reuses", highlight.code(before.name), " ")] if before else []

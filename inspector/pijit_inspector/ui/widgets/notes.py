@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 
+_USUAL_SIZE = (78, 20)
+
 
 class Unbroken(Styled):
     """A line that is cut at the edge of its pane."""
@@ -63,6 +65,14 @@ class Notes(Pane):
 
     def lines(self) -> Iterable[str]:
         return [line.text.rstrip() for line in self._layout(*self.inner_size)]
+
+    def unwrapped(self) -> list[str]:
+        """Give the text with each sentence on one line, and each picture as wide as on screen."""
+        width, height = self.inner_size if self.is_on_screen else _USUAL_SIZE
+        drawn = (
+            [x] if isinstance(x, Styled) else x(max(width - 2, 1), height) for x in self._parts
+        )
+        return [line.text.rstrip() for lines in drawn for line in lines]
 
     def widest(self) -> int:
         return 1 + max((line.width for line in self._layout(*self.inner_size)), default=0)

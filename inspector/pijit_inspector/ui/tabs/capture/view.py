@@ -64,16 +64,11 @@ class CaptureView(View):
         self.resume = Listing("resume", self._resume_moved)
         self.stop.accent = WARNING
         self.graph.data = lambda: self.stage_json("captured")
-        self._is_at_break = self._is_swapped = False
+        self._is_at_break = self._shows_generated = False
         self._wants_values: bool | None = None
         self._shows_values = False
         self._watchable: list[str] = []
         self._resumed: list[int] = []
-
-    @property
-    def _shows_generated(self) -> bool:
-        """Whether generated code has the graph's place: at a break, unless ``g`` swaps them."""
-        return self._is_at_break != self._is_swapped
 
     def arrange(self, width: int, height: int) -> Area:
         is_wide = width >= WIDE
@@ -90,20 +85,25 @@ class CaptureView(View):
             else None
         )
         if self._shows_generated and self._is_at_break:
-            top = across((self.source, 5), (self.frame, 3) if is_wide else None, values)
-            code = across(self.bytecode, self.generated, self.resume)
-            return down(
-                (top, 2), stop, (across((code, 5), (self.python, 3)) if is_wide else code, 3)
-            )
+            code = across(down(self.bytecode, self.resume), self.generated)
+            if not is_wide:
+                return down((across(self.source, values and self.values), 1), (code, 3))
+            top = across((self.source, 5), (self.frame, 3), values)
+            return down((top, 2), stop, (across(code, self.python), 5))
+        if self._is_at_break and not is_wide:
+            below = across((self.frame, 3), values or (self.graph, 4))
+            return down((self.source, 2), stop, (below, 2 if values else 1))
         built = (
             across(self.graph, self.events) if is_wide else down((self.graph, 7), (self.events, 5))
         )
         made = self.python if self._shows_generated else built
         if is_wide:
-            top = across((self.source, 5), (self.bytecode, 3), (self.frame, 3.4))
-            return down(top, stop, across((made, 8), (self.values, 3.4) if values else None))
+            share = 7.5 if self._is_at_break else 5
+            top = across((self.source, share), (self.bytecode, 3), (self.frame, 3.4))
+            below = across((made, 8), (self.values, 3.4) if values else None)
+            return down((top, 2 if self._is_at_break else 1), stop, below)
         top = across((self.source, 5), (self.bytecode, 3))
-        return down((top, 2), stop, (across((self.frame, 3), values or (made, 4)), 3))
+        return down((top, 9), (across((self.frame, 3), values or (made, 4)), 11))
 
     def commands(self) -> Iterable[Command]:
         if self.active is self.frame:
@@ -115,7 +115,7 @@ class CaptureView(View):
         yield Command("v", "Show or hide the real arguments", self._toggle_values, "values")
 
     def _swap_panes(self) -> None:
-        self._is_swapped = not self._is_swapped
+        self._shows_generated = not self._shows_generated
         self.host.redraw()
 
     def _toggle_values(self) -> None:
@@ -234,7 +234,7 @@ class CaptureView(View):
         chosen = self.selection
         stop = capture.break_at(self.trace, chosen.at) if chosen else None
         if self.moving_pane is not self.bytecode and (stop is not None) != self._is_at_break:
-            self._is_at_break, self._is_swapped = stop is not None, False
+            self._is_at_break, self._shows_generated = stop is not None, False
         self.source.draw()
         self.bytecode.draw(
             "Original" if self._shows_generated and self._is_at_break else "Bytecode"

@@ -1,5 +1,6 @@
 """What was compiled, what went wrong, and where the compiler's time went."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from pijit_inspector.queries.model import capture, findings
 from pijit_inspector.queries.model.findings import BreakSite
 from pijit_inspector.queries.model.first_errors import First
 from pijit_inspector.queries.navigation import selection
+from pijit_inspector.queries.navigation.breadcrumb import Crumb, breadcrumb
+from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.wording import bar, duration
@@ -21,12 +24,14 @@ from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command
 from pijit_inspector.ui.widgets.listing import Listing, ListRow
 from pijit_inspector.ui.widgets.notes import Notes
+from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import BAD, QUIET, WARNING
 
 if TYPE_CHECKING:
     from pijit_inspector.queries.diagnostics.causes import Answer
 
+_ROOM_FOR_PATHS = 110
 _KINDS = {
     "break": WARNING,
     "recompile": "magenta",
@@ -49,21 +54,35 @@ class OverviewView(View):
         self.findings.data = self.functions.data = lambda: summary.summary_json(self.trace)
         self.active = self.findings if overview.findings_of(self.trace) else self.functions
         self._explained = self.active
+        self._preview: tuple[Selection | None, Selection | None] | None = None
+        """The shared selection when the view first showed, and the cause of the first finding."""
+
+    @property
+    def selection(self) -> Selection | None:
+        """The first finding's cause, until the user selects something."""
+        shared = self.host.navigator.selection
+        before, cause = self._preview or (None, None)
+        return cause if cause and before == shared else shared
+
+    def crumbs(self, crumbs: list[Crumb]) -> list[Crumb]:
+        chosen = self.selection
+        is_shared = chosen is self.host.navigator.selection
+        return crumbs if chosen is None or is_shared else breadcrumb(self.trace, chosen)
 
     def arrange(self, width: int, height: int) -> Area:
-        found = (self.findings, FixedSize(min((self.findings.count or 2) + 2, height // 3)))
-        room = width if width < WIDE else width * 3 // 5
-        unsearched = None
-        if gaps.of_trace(self.trace):
-            unsearched = (
-                self.unsearched,
-                FixedSize(min(self.unsearched.height_at(room), height // 4)),
-            )
+        found = (self.findings, FixedSize(min((self.findings.count or 2) + 2, height // 4 + 1)))
+        unsearched = (self.unsearched, 3) if gaps.of_trace(self.trace) else None
         if width < WIDE:
-            asides = across(self.details, (self.times, FixedSize(32)))
-            return down(unsearched, found, self.functions, (asides, FixedSize(max(8, height // 3))))
-        lists = down(unsearched, found, self.functions, (self.source, 1.5))
-        return across((lists, 3), (down(self.details, (self.times, FixedSize(10))), 2))
+            details = (self.details, FixedSize(height * 7 // 20))
+            times = (self.times, FixedSize(32))
+            if not unsearched:
+                return down(found, details, across(self.functions, times))
+            rest = (across(unsearched, times), FixedSize(height // 4))
+            return down(found, details, self.functions, rest)
+        functions = (self.functions, FixedSize(min((self.functions.count or 1) + 2, height // 4)))
+        below = across(unsearched, (self.times, 2))
+        middle = across((self.source, 4), (self.details, 3))
+        return down(found, middle, functions, (below, FixedSize(min(8, height // 4))))
 
     def commands(self) -> Iterable[Command]:
         if isinstance(pane := self.active, Listing) and pane is not self.source:
@@ -95,6 +114,8 @@ class OverviewView(View):
         elif at and isinstance(item, Compile):
             lit = at.compile == item.id
         named = (f"{kind:<10}", f"bold {_KINDS.get(kind, BAD)}")
+        if self.findings.inner_size[0] < _ROOM_FOR_PATHS:
+            where = os.path.basename(where)
         cost = "" if price is None else f"{duration(price.seconds):>8}  "
         return ListRow(plain(named, cost, (where, "bold"), "  ", what), lit)
 
@@ -136,6 +157,8 @@ class OverviewView(View):
 
     def draw(self) -> None:
         trace, found, tree = self.trace, overview.findings_of(self.trace), overview.tree(self.trace)
+        if self._preview is None and found:
+            self._preview = self.host.navigator.selection, overview.cause(trace, found[0])
         self.unsearched.show(gaps.TITLE, [plain(each) for each in gaps.of_trace(trace)])
         all_well, spent = gaps.all_well(trace), compile_time.of_trace(trace)
         if spent and spent.dominates:
@@ -172,6 +195,10 @@ class OverviewView(View):
             self.details.show(title, lines)
         self.source.draw()
         self._draw_times()
+
+    def follow(self, pane: Pane, found: Selection | None, view: str | None = None) -> None:
+        self._preview = None, None
+        super().follow(pane, found, view)
 
     def _finding_moved(self, index: int, activated: bool) -> None:
         finding = overview.findings_of(self.trace)[index]

@@ -37,7 +37,7 @@ class LineList(Listing):
             for line, _ in lines
         ]
 
-        counts = [report.visits_text(trace, line) for line, _ in lines]
+        counts = [(x := report.visits_text(trace, line)) and f"{x}×" for line, _ in lines]
         room = max((len(each) + 1 for each in counts if each), default=0)
 
         def row(index: int) -> ListRow:
