@@ -87,6 +87,8 @@ class NativeFunction:
         """The number of draws that have no machine code, and so are host ops."""
         self.kernel_names = launcher.kernel_names
         """By kernel, its functions in the IR and the assembly. One that is only inline has none."""
+        self.beside_blas = launcher.beside_blas
+        """The kernels that are kept to one thread, since BLAS's are awake around them."""
         self._control_text = program.text
         library = self._library = compiler.Library(
             program.text, [ENTRY, SIZES], None, program.runs_passes, program.level, is_listed

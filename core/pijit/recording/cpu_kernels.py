@@ -39,6 +39,7 @@ _IN_ORDER = {
 _BY_NUMPY = "NumPy runs it, and pijit makes no code for it"
 _ROUTINE = "It calls ready-made machine code, with no Python in between. That code is not listed"
 _TAKES_PARTS = "it must shuffle the real and imaginary parts of complex numbers"
+_BESIDE_BLAS = "its loop keeps the threads of NumPy's matrix library spinning on the other cores"
 _GATHERS = "it reads at computed indices, element by element"
 
 
@@ -185,7 +186,9 @@ class CpuCode:
         code = self._functions(number) + self._assembly.of_control([number], self._steps_of)
         is_complex = any(x.root.type.dtype.kind == "c" for node in nodes for x in node.inputs)
         why_scalar, notes = _on_vectors(program, is_complex)
-        return CpuKernel("kernel", *head, code, why_scalar, _why_one_task(kernel, program), notes)
+        is_beside_blas = number in self._native.beside_blas
+        why_alone = _BESIDE_BLAS if is_beside_blas else _why_one_task(kernel, program)
+        return CpuKernel("kernel", *head, code, why_scalar, why_alone, notes)
 
     def _loop(self, loop: control.Loop) -> CpuKernel:
         kernels = kernels_in(self._module, [loop])

@@ -113,6 +113,26 @@ def test_a_softmax_is_one_task_for_its_size_or_for_a_total_that_follows(tmp_path
         assert facts_at(trace, "np.exp")["Threads"].startswith(why)
 
 
+@pytest.mark.parametrize(("side", "is_alone"), [(100, True), (10, False)])
+def test_a_modest_kernel_is_not_shared_between_calls_that_wake_blas(tmp_path, side, is_alone):
+    source = """
+    import numpy as np
+    def relax(a, x):
+        for _ in range(20):
+            a = np.linalg.inv(a)
+            x = np.tanh(x + a[0, 0])
+        return x
+    """
+    path, scope = write(tmp_path / "relax.py", source), {}
+    exec(compile(path.read_text(), str(path), "exec"), scope)
+    given = 2 * scope["np"].eye(side), scope["np"].ones(60_000)
+    with pijit.record(out := path.with_suffix(".pijit")):
+        assert pijit.jit(scope["relax"])(*given) == pytest.approx(scope["relax"](*given))
+    with Trace(out) as trace:
+        assert ("matrix library" in facts_at(trace, "np.tanh")["Threads"]) == is_alone
+        assert not is_alone or kernel_at(trace, "np.tanh").timing.threads == 1
+
+
 def test_the_work_is_counted_from_the_calls_own_sizes(trace):
     fused, halves, loop = (kernel_at(trace, x).timing.load for x in ("sqrt", "* 3", "/ 7"))
     assert (fused.runs, fused.bytes, fused.operations) == (1, 2 * 800_000, 5 * 100_000)

@@ -14,9 +14,10 @@ from pijit.ir.symbolic import Dim, name_of
 from pijit.ir.types import BOOL, INT64, DType, TensorType
 from pijit.native.control import effort
 from pijit.native.control.assumptions import all_hold
+from pijit.native.control.blas import keeps_blas_awake
 from pijit.native.control.dirty import DirtyTracking
 from pijit.native.control.journals import Journals, runs_at_risk
-from pijit.native.control.launcher import Launcher, OnKernel
+from pijit.native.control.launcher import Around, Launcher, OnKernel
 from pijit.native.control.loops import LoopWriter, Stitched, fixed_work, is_inline
 from pijit.native.control.reserving import inputs_written, reserve_early, runs_in
 from pijit.native.control.services import FIRST_FAILURE, RuntimeCalls
@@ -446,10 +447,11 @@ class ControlProgram:
     def _loop(self, loop: control.Loop, indices: IndexEmitter) -> None:
         should_continue = partial(self._read, loop.source, BOOL, indices) if loop.source else None
         self._depth += 1
-        outside, self.launcher.may_inline = self.launcher.may_inline, id(loop) in self._tight
+        outside = self.launcher.around
+        self.launcher.around = Around(id(loop) in self._tight, keeps_blas_awake(self.module, loop))
         with self.journals.saved_for(loop, indices), self._weighing(loop.body):
             stitched = self._stitched(loop, indices)
             writer = LoopWriter(self.module, loop, self.services, self._steps, should_continue)
             writer.write(indices, stitched)
-        self.launcher.may_inline = outside
+        self.launcher.around = outside
         self._depth -= 1

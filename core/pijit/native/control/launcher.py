@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pijit.ir.symbolic import Dim, static
+from pijit.native.control.blas import WORK_WORTH_SHARING_BESIDE_BLAS
 from pijit.native.control.effort import is_worth_inlining
 from pijit.native.control.journals import Journals
 from pijit.native.control.services import RuntimeCalls
@@ -36,6 +37,13 @@ class TaskGraph(NamedTuple):
     function: DeviceFunction
     calls: list[tuple[str, int, int]]
     """For each operation, its kernel's name, its first argument and its label."""
+
+
+class Around(NamedTuple):
+    """The innermost loop around the code that is being emitted."""
+
+    is_tight: bool = False
+    keeps_blas_awake: bool = False
 
 
 def _part(function: DeviceFunction, chosen: range) -> DeviceFunction:
@@ -68,8 +76,9 @@ class Launcher:
         self.layout, self.slots, self.code, self.services = layout, slots, slots.code, services
         self.names: dict[int, str] = {}
         self.kernel_names: dict[int, set[str]] = {}
-        self.may_inline = False
-        """Whether the code that is being emitted is in a tight loop."""
+        self.around = Around()
+        self.beside_blas: set[int] = set()
+        """The kernels that are kept to one thread, since BLAS's are awake."""
         self.graphs: list[TaskGraph] = []
         self.routines = routines.RoutineWriter(self.code.definitions)
 
@@ -103,14 +112,16 @@ class Launcher:
             may_be_long = work >= WORK_WORTH_RELEASING if isinstance(work, int) else depth == 1
             if may_be_long:
                 self.services.look_for_signals()
-        is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING
+        is_modest = isinstance(work, int) and work < WORK_WORTH_SHARING_BESIDE_BLAS
+        is_alone = is_modest and self.around.keeps_blas_awake
+        is_large = isinstance(work, int) and work >= WORK_WORTH_SHARING and not is_alone
         is_cut = any(operation.program.tasks != 1 for operation in part.operations)
         if is_large and is_cut and len(works) > 1 and not part.symbols:
             self.run_graph(part, indices)
             return
         for operation, own in zip(part.operations, works, strict=True):
             if depth and operation.program.tasks == 1:
-                may_inline = self.may_inline and len(works) <= MAX_INLINED
+                may_inline = self.around.is_tight and len(works) <= MAX_INLINED
                 if may_inline and is_worth_inlining(operation, self._is_hasty):
                     self._run_inline(operation, indices)
                 else:
@@ -119,6 +130,9 @@ class Launcher:
                 # In a loop with this much work the workers stay awake, so any kernel is shared.
                 is_busy = depth > 0 and is_large and isinstance(own, int)
                 amount = max(static(own), WORK_WORTH_SHARING) if is_busy else own
+                if is_alone:
+                    amount = min(static(own), WORK_WORTH_SHARING - 1)
+                    self.beside_blas.add(operation.kernel)
                 self._run_grid(operation, amount, indices, depth > 0)
 
     def _name(self, operation: Operation) -> str:
