@@ -22,9 +22,8 @@ def _wakes_blas(module: Module, step: control.Step) -> bool:
         return False
     sides = step.arguments[0].type.shape[-2:]
     is_large = sum(isinstance(side, int) and side >= THREADED_SIDE for side in sides) == 2
-    return (
-        is_large and step.call.startswith("np.linalg.") and not step.call.startswith(_USE_NO_BLAS)
-    )
+    uses_blas = step.call.startswith("np.linalg.") and not step.call.startswith(_USE_NO_BLAS)
+    return is_large and uses_blas
 
 
 def keeps_blas_awake(module: Module, loop: control.Loop) -> bool:
