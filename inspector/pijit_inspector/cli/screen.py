@@ -71,7 +71,7 @@ def show(
     app = InspectorApp(trace, program, name, other, start, page, rerun)
     gc.freeze()  # Drawing makes many short-lived objects, and each collection would scan these.
     gc.enable()
-    app.run(size=setup and setup.size)
+    app.run(size=setup.size if setup else None)
 
     if app.failure:
         raise app.failure

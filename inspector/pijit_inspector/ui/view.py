@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pijit_inspector.recompiling.whatif import WhatIfResult
 
 T = TypeVar("T")
+_NOT_SSA = ("memory", "encoded", "assembly")
 WIDE = 130
 """From this many columns, a view shows all its panes at once."""
 
@@ -228,12 +229,13 @@ class View(ABC):
         if chosen is None or stage not in stages.stages_of(trace, chosen.compile):
             return content_of(otherwise)
         lines = stages.listing(trace, chosen.compile, stage)
+        is_stored = stages.stored_stage(trace, chosen.compile, stage) is not None
         graph = trace.compiles[chosen.compile].graph
         is_derived = stage in reloading.DERIVED_STAGES and graph is not None
         return Content(
             f"stage {stage} of {trace.title(chosen.compile)}",
             stage.replace("/", "_"),
-            ".ssa" if stages.stored_stage(trace, chosen.compile, stage) else ".txt",
+            ".ssa" if is_stored and stage not in _NOT_SSA else ".txt",
             len(lines),
             lambda: (line.text for line in lines),
             lambda: dumps.json_of(trace, stage, [chosen.compile]),

@@ -61,6 +61,14 @@ def test_one_key_explains_the_cursor_s_row_and_then_the_screen(keys, first, late
     drive(SAMPLES["attention"], SMALL, journey)
 
 
+def test_the_key_may_be_typed_ahead_of_a_view():
+    async def journey(user):
+        await user.press("6 D")
+        await user.wait_for("In the pane Records", "help")
+
+    drive(SAMPLES["attention"], SMALL, journey)
+
+
 def test_no_view_takes_the_keys_that_work_everywhere():
     async def journey(user):
         for view in "01234567K":

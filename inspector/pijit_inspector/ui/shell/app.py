@@ -94,7 +94,7 @@ class InspectorApp(App[None]):
         rerun: "Rerun | None" = None,
     ) -> None:
         self.palette = theme.palette_for(os.environ)
-        super().__init__(page and page.driver_for(self.show_message), ansi_color=True)
+        super().__init__(page.driver_for(self.show_message) if page else None, ansi_color=True)
         self._page, self.outbox = page, page or Outbox(self.copy_to_clipboard, self.show_message)
 
         self.desk = Desk(name or Path(trace.path).name, Navigator(trace))

@@ -141,8 +141,19 @@ class Keyboard:
         window = self.window
         window.view.leave()
         window.help.is_active = True
-        others = [] if window.is_maximised else window.panes
-        legend.show(window.help, window.active, others, window.view.trace.holds(Part.IR))
+
+        def fill() -> None:
+            others = [] if window.is_maximised else window.panes
+            legend.show(window.help, window.active, others, window.view.trace.holds(Part.IR))
+
+        def refill() -> None:
+            if window.help.is_active and window.help.title == legend.TITLE:
+                fill()
+                window.board.rearrange()
+
+        fill()
+        # After keys that were typed ahead, the panes are not yet on the screen.
+        window.board.call_after_refresh(refill)
 
     def _show_answers(self) -> None:
         from pijit_inspector.ui.shell import answers

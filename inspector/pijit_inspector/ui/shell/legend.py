@@ -21,8 +21,9 @@ from pijit_inspector.ui.widgets.pane import Pane
 from pijit_inspector.ui.widgets.text import Styled, plain
 from pijit_inspector.ui.widgets.theme import HEADING
 
+TITLE = "Definitions"
 _LONGEST_ROW, _WIDEST_TOKEN = 400, 18
-_WITHOUT_TERMS = ("source", "python", "output", "variables", "code")
+_WITHOUT_TERMS = ("source", "python", "output", "variables", "assembly")
 """These panes hold the program's own words, which only happen to be terms."""
 
 
@@ -64,7 +65,7 @@ def _entries(form: _Form, match: re.Match[str]) -> Iterator[tuple[int, Entry]]:
 def _terms(text: str) -> Iterator[tuple[int, Entry]]:
     for term, meaning in TERMS.items():
         words = "|".join(re.escape(each) for each in term.split(", "))
-        if match := re.search(rf"(?<![\w.])(?:{words})(?:s|ed)?(?![\w=])", text):
+        if match := re.search(rf"(?<![\w.])(?:{words})(?:s|es|ed)?(?![\w=])", text):
             yield match.start(), Entry(term, meaning, meaning)
 
 
@@ -138,4 +139,4 @@ def show(page: Notes, active: Pane, others: Iterable[Pane], is_own: bool) -> Non
             parts += [plain((f"In the pane {title}", HEADING)), partial(_table, entries), plain()]
     page.data = None
     empty = "Nothing here has a notation of its own. Press ? for the keys and the marks."
-    page.show("Definitions", parts[:-1], empty=empty, note="↑↓ scroll · esc close")
+    page.show(TITLE, parts[:-1], empty=empty, note="↑↓ scroll · esc close")

@@ -107,7 +107,8 @@ class ScreenLayout:
             *lines[:2], self._arrange_panes(width, max(height - len(lines), 0)), *lines[2:]
         )
         regions: dict[Widget, Region] = dict(place(whole, size.region))
-        if self.view.host.message and regions.pop(self.bars[-1], None):
+        if self.view.host.message and self.bars[-1] in regions:
+            del regions[self.bars[-1]]  # The last is topmost.
             # A long message lies over what is above it, so that no pane moves.
             tall = min(len(self.bars[-1].wrapped(width)), _MOST_MESSAGE_ROWS, height)
             regions[self.bars[-1]] = Region(0, height - tall, width, tall)

@@ -195,8 +195,9 @@ class TimelineView(View):
             )
 
     def content(self, pane: Pane) -> Content:
-        stage = {self.lanes: stages.SCHEDULE, self.real.lanes: stages.MEASURED}.get(pane)
-        return self.stage_content(stage, pane) if stage else super().content(pane)
+        if pane not in (self.lanes, self.real.lanes):
+            return super().content(pane)
+        return self.stage_content(stages.SCHEDULE if pane is self.lanes else stages.MEASURED, pane)
 
     def leave(self) -> None:
         self.playback.stop()
