@@ -32,6 +32,7 @@ def test_a_notation_is_explained_part_by_part(pane, text, parts):
 
 def test_text_is_not_given_a_meaning_that_it_does_not_have():
     assert "node" not in tokens("%2@1#(1)UB::GM")["%2"]
+    assert tokens("%6 = TILE_EXP %4 : <1xf32>")["%4"].startswith("a tile")
     assert "i64" not in tokens("%T8 = TILE_CAST %T5 : i64[4]")
     assert tokens("%7 = add i32 %s0, 1", is_own=False) == {}
     assert tokens("for step in tile(t0, input1):", "source") == {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 
 from pijit_inspector.queries.diagnostics.summary import headline
 from pijit_inspector.queries.model import capture
@@ -129,10 +128,14 @@ def keys(
     ranks = {each.key: _RANKS.get(each.key, -1) for each in always}
     ranks |= {each.key: place for place, each in enumerate(own)}
     ranked = sorted([*always, *own], key=lambda each: ranks[each.key])
-    totals = accumulate(width_of(hints[each.key]) for each in ranked)
     is_cut = sum(width_of(hints[each.key]) for each in ranked) >= width
     room = width - (more.text.width if is_cut else 0)
-    shown = [each for each, total in zip(ranked, totals, strict=True) if total < room]
+    shown: list[Command] = []
+    for each in ranked:
+        is_next = each in always or all(x in shown for x in own[: own.index(each)])
+        if is_next and width_of(hints[each.key]) < room:
+            room -= width_of(hints[each.key])
+            shown.append(each)
     left = [item for each in own if each in shown for item in hints[each.key]]
     right = [item for each in always if each in shown for item in hints[each.key]]
     return justified([*left, more] if is_cut else left, [right], width)

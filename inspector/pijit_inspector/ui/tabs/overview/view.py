@@ -73,12 +73,13 @@ class OverviewView(View):
         found = (self.findings, FixedSize(min((self.findings.count or 2) + 2, height // 4 + 1)))
         unsearched = (self.unsearched, 3) if gaps.of_trace(self.trace) else None
         if width < WIDE:
-            details = (self.details, FixedSize(height * 7 // 20))
+            details = (self.details, FixedSize(height * (7 if self.findings.count else 4) // 20))
             times = (self.times, FixedSize(32))
             if not unsearched:
                 return down(found, details, across(self.functions, times))
             rest = (across(unsearched, times), FixedSize(height // 4))
-            return down(found, details, self.functions, rest)
+            pair = (details, self.functions) if self.findings.count else (self.functions, details)
+            return down(found, *pair, rest)
         functions = (self.functions, FixedSize(min((self.functions.count or 1) + 2, height // 4)))
         below = across(unsearched, (self.times, 2))
         middle = across((self.source, 4), (self.details, 3))
