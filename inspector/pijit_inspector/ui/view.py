@@ -215,10 +215,6 @@ class View(ABC):
     def reveal(self, row: int) -> None:  # noqa: B027
         """Show the row that a search has found, in the stage that the address named."""
 
-    def file_name(self, pane: Pane) -> tuple[str, str] | None:
-        """Return another stem and suffix to offer for a pane that is about to be saved."""
-        return None
-
     def content(self, pane: Pane) -> Content:
         """Return what to copy or save. A pane that only chooses stands for what it has chosen."""
         return content_of(pane)

@@ -47,6 +47,15 @@ def test_copying_takes_and_names_what_a_list_has_chosen():
         await user.click("tables", "slots")
         await user.press("y")
         assert "magic=PIJITFN" in user.app.clipboard and "stage encoded" in user.sees("keys")
+        await user.press("4")
+        await user.click("stages", "tiled")
+        await user.press("y")
+        assert "TILE_MATMUL_ADD" in user.app.clipboard and "captured" not in user.app.clipboard
+        assert "stage tiled of attention as SSA" in user.sees("keys")
+        await user.press("8")
+        await user.type(str(SAMPLES["softmax"]))
+        await user.press("enter Y")
+        assert "as JSON" in user.app.message and user.app.current.name == "diff"
         await user.press("1 w y")
         assert "Why" in user.app.message and "x.shape" in user.app.clipboard
 

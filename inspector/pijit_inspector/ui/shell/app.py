@@ -29,7 +29,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.parts import Part
 from pijit_inspector.queries.store.trace import Trace
-from pijit_inspector.readers.opening import finish_deferred
+from pijit_inspector.readers.opening import finish_deferred, opened
 from pijit_inspector.ui import tabs
 from pijit_inspector.ui.shell import bars, dialogs, editors, place
 from pijit_inspector.ui.shell.desk import Desk
@@ -110,7 +110,7 @@ class InspectorApp(App[None]):
         """The error that closed the app, to report once the terminal is restored."""
         self.next_command: list[str] = []
         """What the user has agreed to run once the app has closed."""
-        self.heading_for = start
+        self.heading_for, self._compared = start, contextlib.ExitStack()
         self.what_ifs = WhatIfs(self)
         self.loop = EditLoop(self, rerun, self.what_ifs.leave)
         self.stepper = Stepper(self, self._arrive)
@@ -200,6 +200,7 @@ class InspectorApp(App[None]):
         self.runner.stop()
         self.loop.stop()
         self.desk.close_views()
+        self._compared.close()
 
     def _handle_exception(self, error: Exception) -> None:
         """Keep the error and close. Any handler may raise one, as a trace is read on demand.
@@ -360,6 +361,9 @@ class InspectorApp(App[None]):
         cast("DiffView", self._view("diff")).compare(other, is_earlier)
         self.jump(None, "diff")
 
+    def compare_with(self, path: str) -> None:
+        self.compare(self._compared.enter_context(opened(path)))
+
     def _show_diff(self) -> None:
         if self.desk.other and self.current.name != "diff":
             self.jump(None, "diff")
@@ -369,7 +373,7 @@ class InspectorApp(App[None]):
         elif self.loop.earlier and not self.desk.other:
             self.loop.compare()
         else:
-            dialogs.choose_trace(self, self.compare)
+            dialogs.choose_trace(self, self.compare_with)
 
     def _toggle_theme(self) -> None:
         if self.palette.colours:

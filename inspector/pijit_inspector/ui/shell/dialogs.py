@@ -10,8 +10,6 @@ from pijit_inspector.queries.model import capture
 from pijit_inspector.queries.navigation import breakpoints, search
 from pijit_inspector.queries.navigation.breakpoints import Breakpoint
 from pijit_inspector.queries.store import progress
-from pijit_inspector.queries.store.trace import Trace
-from pijit_inspector.readers.opening import opened
 from pijit_inspector.ui.shell.help import TERMS
 from pijit_inspector.ui.view import ViewHost
 from pijit_inspector.ui.widgets.commands import Command
@@ -98,13 +96,12 @@ def edit_breakpoints(host: ViewHost) -> None:
     host.open_picker("Breakpoints", breakpoints.FORMS, offer, f"Write one as: {breakpoints.FORMS}")
 
 
-def choose_trace(host: ViewHost, use: Callable[[Trace], None]) -> None:
-    """Offer the traces nearby or a typed path, and pass the chosen trace to ``use``."""
+def choose_trace(host: ViewHost, use: Callable[[str], None]) -> None:
+    """Offer the traces nearby or a typed path, and pass the chosen path to ``use``."""
 
     def choose(name: str) -> None:
         try:
-            with opened(os.path.expanduser(name)) as other:
-                use(other)
+            use(os.path.expanduser(name))
         except (TraceError, ValueError) as error:
             host.show_message(str(error))
 

@@ -192,8 +192,4 @@ class Keyboard:
         saving.copy(self.host, self._content(), is_json)
 
     def _save(self) -> None:
-        named = not self.window.help.is_active and self.window.view.file_name(self.window.active)
-        content = self._content()
-        saving.ask(
-            self.host, content._replace(stem=named[0], suffix=named[1]) if named else content
-        )
+        saving.ask(self.host, self._content())

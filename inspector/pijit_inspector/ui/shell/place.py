@@ -25,7 +25,7 @@ from pijit_inspector.queries.navigation.selection import Selection
 from pijit_inspector.queries.run.presence import has_run
 from pijit_inspector.queries.store.trace import QueryError, Trace
 from pijit_inspector.queries.store.wording import counted
-from pijit_inspector.readers.opening import finish_deferred, opened
+from pijit_inspector.readers.opening import finish_deferred
 from pijit_inspector.ui.view import View, ViewHost
 from pijit_inspector.ui.widgets import theme
 
@@ -110,6 +110,8 @@ class PlaceHost(ViewHost, Protocol):
     def visit(self, chosen: Selection | None, address: str | None) -> None: ...
 
     def compare(self, other: Trace, is_earlier: bool = False) -> None: ...
+
+    def compare_with(self, path: str) -> None: ...
 
 
 def _compiles_of(trace: Trace, function: str) -> list[int]:
@@ -245,8 +247,8 @@ def restore(app: PlaceHost, place: Place) -> None:
         if (moved := each._replace(number=line[1]) if line else each) not in navigator.breakpoints:
             navigator.breakpoints.append(moved)
     if place.compared_with and not app.traces[1:]:
-        with contextlib.suppress(TraceError), opened(place.compared_with) as other:
-            app.compare(other)
+        with contextlib.suppress(TraceError):
+            app.compare_with(place.compared_with)
     kept = list(_stops(trace, run)) if run and has_run(trace) else []
 
     def arrive() -> None:

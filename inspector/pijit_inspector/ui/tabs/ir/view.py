@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from pijit.trace.events import Line, Span
-from pijit_inspector.queries.backend import dumps
 from pijit_inspector.queries.diagnostics import foreign
 from pijit_inspector.queries.diagnostics.causes import Answer
 from pijit_inspector.queries.model import capture, stages
@@ -25,7 +23,7 @@ from pijit_inspector.ui.tabs.ir.history import HistoryPane
 from pijit_inspector.ui.tabs.ir.lines import StageLines
 from pijit_inspector.ui.tabs.ir.moves import Moves
 from pijit_inspector.ui.tabs.ir.travel import Travel
-from pijit_inspector.ui.view import WIDE, View, ViewHost
+from pijit_inspector.ui.view import WIDE, Content, View, ViewHost
 from pijit_inspector.ui.widgets.board import Area, FixedSize, across, down
 from pijit_inspector.ui.widgets.commands import Command, two_way
 from pijit_inspector.ui.widgets.notes import Notes
@@ -63,7 +61,6 @@ class IRView(View):
         self.details, self.source = Notes("details"), SourcePane(self)
         self.history = HistoryPane(self, self.travel.to_op)
         self.plot = OpPlot("plot", lambda at: self.travel.to_stage(self.stages.plotted[at].name))
-        self.lines.data = self.drawing.data = self._stage_json
         self.main: Pane = self.lines
         self.active = self.main
         self.extra: Pane | None = None
@@ -92,12 +89,6 @@ class IRView(View):
             self.host.message = _WELCOME if any(x.path for x in self.trace.files.values()) else ""
         else:
             self.stages.stage = detail or self.stage
-
-    def _stage_json(self) -> object:
-        if self.selection is None or not stages.stages_of(self.trace, self.selection.compile):
-            return None
-        graph = self.trace.compiles[self.selection.compile].graph
-        return dumps.dump_json(self.trace, self.stage, graph)
 
     def arrange(self, width: int, height: int) -> Area:
         main = self.main
@@ -234,14 +225,11 @@ class IRView(View):
         others = [each for each in found if each not in own]
         return (own or super().answers()) + others
 
-    def file_name(self, pane: Pane) -> tuple[str, str]:
-        """Offer to save the listing as SSA, and first show it whole, so that it is a graph."""
-        if pane is not self.lines:
-            return super().file_name(pane)
-        self.stages.shows_diff = False
-        self.lines.outline.cut_to("", None)
-        self.host.select(self.selection and replace(self.selection, rewrite=None))
-        return self.stage, ".ssa"
+    def content(self, pane: Pane) -> Content:
+        """Give the stage on show, whole and with no diff, unless the keys are in a side pane."""
+        if pane in (self.stages, self.plot, self.lines, self.drawing, self.blocks):
+            return self.stage_content(self.stage, self.lines)
+        return super().content(pane)
 
     def reveal(self, row: int) -> None:
         self.active = self.main = self.lines
