@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pexpect
@@ -40,7 +41,7 @@ def first_screen(log: Path, cache: Path) -> float:
     settings = os.environ | {"PIJIT_CACHE_DIR": str(cache), "TERM": "xterm-256color"}
     began = time.perf_counter()
     child = pexpect.spawn(COMMAND[0], [*COMMAND[1:], str(log)], env=settings, dimensions=(40, 140))
-    child.expect("define ", timeout=600)
+    child.expect("define", timeout=600)
     seconds = time.perf_counter() - began
     child.close(force=True)
     return seconds
@@ -48,7 +49,9 @@ def first_screen(log: Path, cache: Path) -> float:
 
 def measure(log: Path, megabytes: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        grow(log, grown := Path(folder, "passes.log"), megabytes * 1_000_000)
+        grown = Path(folder, "passes.log")
+        with ProcessPoolExecutor(1) as pool:  # A child's peak memory starts at its parent's.
+            pool.submit(grow, log, grown, megabytes * 1_000_000).result()
         caches = (Path(folder, f"cache {number}") for number in range(9))
         reads = [run([*COMMAND, "summary", str(grown)], next(caches)) for _ in range(3)]
         screen = statistics.median(first_screen(grown, next(caches)) for _ in range(3))

@@ -141,6 +141,11 @@ def _add_recording(commands: "Commands") -> None:
         command.add_argument("--budget", metavar="SIZE", type=_size, help=purpose)
 
 
+def _add_editors(commands: "Commands") -> None:
+    purpose = "serve the Debug Adapter Protocol to an editor, on standard input and output"
+    _command(commands, "editors:dap", purpose, "")
+
+
 def _add_showing(commands: "Commands") -> None:
     demo = _command(commands, "commands:demo", "open a bundled sample", "", "solver --web")
     names = f"{', '.join(samples())} (default: {DEFAULT_SAMPLE})"
@@ -298,6 +303,7 @@ def command_parser() -> tuple[CommandParser, dict[str, CommandParser]]:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog=PROGRAM)
     for add in (_add_recording, _add_showing, _add_answers, _add_values, _add_replaying):
         add(commands)
+    _add_editors(commands)
     return parser, commands.choices
 
 

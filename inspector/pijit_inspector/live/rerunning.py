@@ -16,7 +16,7 @@ from pijit_inspector.queries.store.wording import printable
 _MOST_BYTES_OF_A_CHARACTER = 4
 
 
-def _check_unchanged(path: str, text: str) -> None:
+def check_unchanged(path: str, text: str) -> None:
     """Raise ``QueryError`` unless Python would read just this text from a file."""
     try:
         found = os.stat(path)
@@ -42,7 +42,7 @@ def debug_command(trace: Trace, visit: Visit) -> list[str]:
     if (command := run.command) is None or not {command.script, visit.file} <= {*files}:
         raise QueryError("the trace does not say how its script was run")
     for file in files:
-        _check_unchanged(trace.files[file].path, trace.files[file].text)
+        check_unchanged(trace.files[file].path, trace.files[file].text)
     script = trace.files[command.script].path
     place = "" if visit.file == command.script else f"{trace.files[visit.file].path}:"
     words = ["debug", os.path.join(".", script) if script.startswith("-") else script]

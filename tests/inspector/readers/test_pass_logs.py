@@ -13,10 +13,12 @@ import made_ir
 from dump_support import everything, histories, nodes, summary_of
 from made_dumps import tar, write_files
 from pijit.errors import TraceError
+from pijit.trace.events import Line
 from pijit_inspector.cli.main import main
 from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.navigation import rewrites
 from pijit_inspector.queries.passes import history, runs
+from pijit_inspector.queries.store.pairing import Pairing
 from pijit_inspector.readers.formats.onnx.weights import without_weights
 from pijit_inspector.readers.io.files import InputFile
 from pijit_inspector.readers.opening import opened
@@ -56,6 +58,15 @@ def changes(trace, stage, compile=0):
 def story(trace, stage, op):
     line = next(each for each in stages.listing(trace, 0, stage) if each.op == op)
     return [(x.stage, x.verb, x.line.op) for x in history.of_line(trace, 0, stage, line)]
+
+
+def test_a_named_value_is_followed_when_its_op_changes():
+    def side(name, text, steps):
+        return [Line(f"{name} = {text}", steps, 0, op=text.split()[0], name=name)]
+
+    for name, partner in (("%double", 0), ("%5", None)):
+        old, new = side(name, "mul nsw i32 %x, 2", (0,)), side(name, "shl i32 %x, 1", ())
+        assert Pairing(old, new).new_rows == [partner]
 
 
 def test_llvm_passes_are_judged_whatever_part_they_print(dump):

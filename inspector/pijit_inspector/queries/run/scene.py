@@ -81,6 +81,12 @@ def _pinned_value(cursor: Cursor, expression: Expression, depth: int) -> Any:
         return error
 
 
+def link_at(trace: Trace, cursor: Cursor, depth: int) -> Selection | None:
+    """Select a frame's statement in the compiler's terms, if capture has been on it."""
+    frames = cursor.machine.frames[: depth + 1]
+    return linking.selection_at(trace, tuple((x.source.file, _lines_of(x)) for x in frames))
+
+
 def scene_at(trace: Trace, cursor: Cursor, depth: int, pinned: Iterable[Expression]) -> Scene:
     """Gather what there is to show of one of a cursor's frames."""
     depth %= len(cursor.frames)
@@ -97,7 +103,7 @@ def scene_at(trace: Trace, cursor: Cursor, depth: int, pinned: Iterable[Expressi
         *named_in(cursor, depth),
         watched,
         _names_in(frames[-1]),
-        linking.selection_at(trace, tuple((x.source.file, _lines_of(x)) for x in frames)),
+        link_at(trace, cursor, depth),
     )
 
 

@@ -16,7 +16,7 @@ from pijit_inspector.queries.run.cursor import Cursor, Hit
 from pijit_inspector.queries.run.evaluating import Expression
 from pijit_inspector.queries.run.timeline import Timeline, Unreachable
 from pijit_inspector.queries.run.watching import Watch
-from pijit_inspector.queries.store.trace import QueryError
+from pijit_inspector.queries.store.trace import QueryError, Trace
 
 FORMS = "14, 14 if t == 50, 14 visit 300, call 615, watch u[3, 4], nan, warning, exception"
 EVENTS = (rows.NAN, rows.WARNING, rows.EXCEPTION)
@@ -84,6 +84,16 @@ def _function(cursor: Cursor, name: str | None, depth: int) -> tuple[int, Scope]
     return found[0]
 
 
+def watching(cursor: Cursor, text: str, depth: int = -1) -> Stop:
+    """Return a watch on an expression as a frame sees it, or raise ``QueryError``."""
+    frame, watched = cursor.machine.frames[depth], Expression(text)
+    is_local = not watched.names.isdisjoint([*frame.scope.locals, *frame.scope.free])
+    known = {*frame.scope.locals, *frame.scope.free, *frame.source.module.locals}
+    if watched.names.isdisjoint([*known, *frame.globals]):
+        raise QueryError(f"{watched.text} names no variable of {frame.scope.name}")
+    return Stop("watch", frame.source.file, frame.scope.place[0] * is_local, 0, watched.text)
+
+
 def parse(
     text: str, cursor: Cursor, position: Callable[[str], tuple[int, int]], depth: int = -1
 ) -> Stop:
@@ -95,12 +105,7 @@ def parse(
         file, scope = _function(cursor, match[1], depth)
         return Stop("call", file, scope.place[0], _count(match[2]))
     if match := re.fullmatch(r"watch\s+(.+)", text):
-        frame, watched = cursor.machine.frames[depth], Expression(match[1])
-        is_local = not watched.names.isdisjoint([*frame.scope.locals, *frame.scope.free])
-        known = {*frame.scope.locals, *frame.scope.free, *frame.source.module.locals}
-        if watched.names.isdisjoint([*known, *frame.globals]):
-            raise QueryError(f"{watched.text} names no variable of {frame.scope.name}")
-        return Stop("watch", frame.source.file, frame.scope.place[0] * is_local, 0, watched.text)
+        return watching(cursor, match[1], depth)
     if match := _LINE.fullmatch(text):
         file, line = position(match[1])
         condition = Expression(match[3]).text if match[3] else ""
@@ -196,10 +201,29 @@ def next_mark(cursor: Cursor, direction: int) -> Hit | None:
     return search.hit
 
 
-def continued(cursor: Cursor, stops: Iterable[Stop], direction: int) -> Hit | None:
-    """Return the nearest hit of any breakpoint, or None. It does not move the cursor."""
-    search = _Search(cursor, direction)
+def uncaught(trace: Trace, timeline: Timeline) -> Mark | None:
+    """Return where the exception that ended the run was raised, if one did."""
+    name = trace.reader.meta.get("ended_by")
+    raised = (each for each in reversed(timeline.marks) if each.kind == rows.EXCEPTION)
+    return next((each for each in raised if each.text.partition(":")[0] == name), None)
+
+
+def nearest(
+    cursor: Cursor, stops: Iterable[Stop], direction: int, limit: Hit | None = None
+) -> tuple[Hit, Stop] | None:
+    """Return the nearest hit short of a limit, with its breakpoint. It does not move the cursor."""
+    search, found = _Search(cursor, direction), None
+    search.hit = limit
     # Those with no expression are quick, and bound the search for the others.
     for stop in sorted(stops, key=lambda each: bool(each.expression)):
+        before = search.hit
         getattr(search, "event" if stop.kind in EVENTS else stop.kind)(stop)
-    return search.hit
+        if search.hit and search.hit is not before:
+            found = search.hit, stop
+    return found
+
+
+def continued(cursor: Cursor, stops: Iterable[Stop], direction: int) -> Hit | None:
+    """Return the nearest hit of any breakpoint, or None."""
+    found = nearest(cursor, stops, direction)
+    return found[0] if found else None

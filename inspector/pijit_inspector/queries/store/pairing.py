@@ -18,6 +18,8 @@ MOST_COMPARED = 400
 """Pairs of lines in one gap whose words are compared."""
 LEAST_LIKENESS = 0.5
 _NAME = re.compile(r"[%$]?[\w.]+")
+_WORDED = re.compile(r"[A-Za-z]{3}")
+"""Such a name was chosen, where a number is given anew after each pass."""
 _Gap = tuple[range, range]
 
 
@@ -88,7 +90,8 @@ def _likeness(old: Line, new: Line, first: str, second: str) -> float:
     if old.steps and new.steps and old.steps != new.steps:
         return 0.0
     is_same_line = bool(old.steps) and old.steps == new.steps
-    return words * 0.6 + 0.4 * (old.op == new.op) + 0.3 * is_same_line
+    is_same_name = old.name == new.name and _WORDED.search(old.name) is not None
+    return words * 0.6 + 0.4 * (old.op == new.op) + 0.3 * (is_same_line or is_same_name)
 
 
 class Pairing:

@@ -37,10 +37,9 @@ def _end(cursor: Cursor, direction: int) -> Hit:
 def opening(trace: Trace, cursor: Cursor) -> Hit:
     """Return where a trace opens: at the exception that ended it, its first NaN, or its start."""
     timeline = cursor.timeline
-    uncaught = trace.reader.meta.get("ended_by")
-    raised = (each for each in timeline.marks if each.kind == rows.EXCEPTION)
-    ended = [each for each in raised if each.text.partition(":")[0] == uncaught]
-    for mark in [*ended[-1:], *(each for each in timeline.marks if each.kind == rows.NAN)]:
+    ended = stops.uncaught(trace, timeline)
+    nans = [each for each in timeline.marks if each.kind == rows.NAN]
+    for mark in [ended, *nans] if ended else nans:
         try:
             return _at_mark(timeline, mark)
         except Unreachable:
