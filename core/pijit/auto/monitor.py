@@ -17,6 +17,7 @@ from pijit.auto.peeking import attribute
 from pijit.auto.planner import Plan
 from pijit.auto.regions import Cells, Region
 from pijit.auto.trips import TripGate
+from pijit.utils import llvm
 from pijit.utils.allocator import keep_freed_memory
 from pijit.utils.environment import is_set
 
@@ -262,8 +263,17 @@ class Monitor:
         region.allowance = region.enter = None
         self._next_plan = 0
 
+    def _why_no_backend(self) -> str:
+        forced = getattr(sys.modules.get("pijit.dispatch.options"), "forced_backend", None)
+        return llvm.why_unavailable() if forced in (None, "native") else ""
+
     def _load_promoter(self, region: Region) -> bool:
-        if self.promoter is None:
+        if self.promoter is None and (lack := self._why_no_backend()):
+            if llvm.is_first_to_ask():  # A warning might be raised in the program's own loop.
+                print(f"pijit: {lack}, so the program runs as plain Python", file=sys.stderr)
+            region.refusal = lack
+            self.plan_again(region)
+        elif self.promoter is None:
             self.is_compiling = True
             try:
                 with importlib.import_module("pijit.utils.collector").making_lasting_objects():

@@ -16,6 +16,7 @@ from pijit.backends.transaction import (
     written_inputs,
 )
 from pijit.encoding.encoder import encode
+from pijit.errors import DeviceError
 from pijit.fusion.legalize import legalizing_passes
 from pijit.fusion.renaming import free_tiling_symbols
 from pijit.fusion.workspaces import fuse
@@ -27,6 +28,7 @@ from pijit.passes.driver import PassResult, run_passes
 from pijit.passes.simplify import PASSES
 from pijit.targets import DEFAULT_DEVICE, Target, load_target
 from pijit.tiling.tiler import tile
+from pijit.utils import llvm
 from pijit.utils.allocator import keep_freed_memory
 from pijit.utils.interrupts import import_whole
 
@@ -85,6 +87,8 @@ class SimulatorBackend(Struct, frozen=True):
 @cache
 def _load_native() -> None:
     """Import what only the native backend needs, while LLVM compiles the runtime."""
+    if lack := llvm.why_unavailable():
+        raise DeviceError(f"{lack}; the backends sim and numpy need none")
     import_whole("pijit.native.runtime.pool")
     import_whole("pijit.native.runtime.calls")
     from pijit.native.runtime import calls, pool

@@ -18,7 +18,7 @@ from pijit.ir.evaluator import EvaluatedFunction
 from pijit.ir.graph import Graph, Node
 from pijit.ir.listening import Listener
 from pijit.ir.types import Array
-from pijit.utils import locks
+from pijit.utils import llvm, locks
 from pijit.utils.environment import is_set
 from pijit.utils.interrupts import raise_if_interrupt
 
@@ -78,7 +78,7 @@ class TieredFunction:
                     self._compiled = backend.compile(self._graph, False, self._listener).transaction
             except Exception as error:
                 raise_if_interrupt(error)
-                if is_set("PIJIT_STRICT"):
+                if is_set("PIJIT_STRICT") and not llvm.why_unavailable():
                     raise CompilerError(error) from None
                 self._compiled = undoable(self._graph, self._function, self._listener)
         return self._compiled

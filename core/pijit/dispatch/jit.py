@@ -23,6 +23,7 @@ from pijit.dispatch.nesting import unwrap
 from pijit.dispatch.options import Options, Stats
 from pijit.dispatch.root import RootFrame
 from pijit.errors import PijitWarning
+from pijit.utils import llvm
 from pijit.utils.environment import is_set
 
 P = ParamSpec("P")
@@ -212,14 +213,20 @@ def wrap(callee: Any, options: Options, original: int | None = None) -> Any:
         version = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
         message = f"pijit does not know the bytecode of {version}, so functions run as plain Python"
         warnings.warn(message, PijitWarning, stacklevel=3)
+    is_wanted = not is_set("PIJIT_DISABLE")
+    lack = llvm.why_unavailable() if is_wanted and options.backend == "native" else ""
+    if lack and llvm.is_first_to_ask():
+        warnings.warn(
+            f"pijit: {lack}, so functions run as plain Python", PijitWarning, stacklevel=3
+        )
     found = unwrap(callee)
     if found and (own := without_regions(found[0].__code__)) is not found[0].__code__:
         found[0].__code__ = own  # It needs no counters now.
     why = why_plain(found[0].__code__) if found else None
-    if decoder.SUPPORTED and not is_set("PIJIT_DISABLE") and why is None:
+    if decoder.SUPPORTED and is_wanted and not lack and why is None:
         return JitFunction(callee, options, original)
     plain: _PlainFunction[..., Any] = _PlainFunction(callee, options, original)
-    plain.why = None if is_set("PIJIT_DISABLE") else why
+    plain.why = why if is_wanted else None
     return plain
 
 

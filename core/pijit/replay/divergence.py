@@ -23,6 +23,7 @@ from pijit.replay.comparing import Mismatch, mismatch, precision, rounding_noise
 from pijit.simulator.controller import Budget, OutOfBudget
 from pijit.simulator.machine import SimulatedFunction
 from pijit.targets import Target
+from pijit.utils import llvm
 
 MAX_TILE_OPS = 200_000
 MAX_KEPT_BYTES = 1 << 30
@@ -170,9 +171,11 @@ class DivergenceSearch:
     """Compares graphs stage by stage. ``checked`` and ``skipped`` gather the stages of them all."""
 
     def __init__(self, npu: Target, cpu: Target) -> None:
-        self._backends = (("sim", npu, _simulated), ("native", cpu, _native))
+        self._backends = [("sim", npu, _simulated), ("native", cpu, _native)]
         self.checked: dict[str, None] = {}
         self.skipped: dict[str, str] = {}
+        if lack := llvm.why_unavailable():
+            self.skipped[self._backends.pop()[0]] = lack
 
     def _passes(
         self, start: _Reference, results: Sequence[PassResult]

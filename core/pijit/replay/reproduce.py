@@ -30,6 +30,7 @@ from pijit.replay.rehearsal import rehearse, run_checked
 from pijit.simulator.machine import SimulatedFunction
 from pijit.targets import Target, load_target
 from pijit.tiling.serialize import tiled_from_json
+from pijit.utils import llvm
 
 MADE_UP_SIZE = 8
 MAX_MADE_UP_BYTES = 4 << 30
@@ -132,7 +133,11 @@ def _from_tiles(stage: str, data: Any, backend: str | None, npu: Target) -> Runn
 def load(stage: str, data: Any, backend: str | None, npu: Target) -> RunnableStage:
     """Make a snapshot's stage runnable on a backend, or raise ``IRError`` to say why not."""
     if graph := graph_of(stage, data):
-        return _from_graph(graph, stage, backend or ("sim" if stage == "tiled" else "native"), npu)
+        lack = llvm.why_unavailable()
+        if lack and backend == "native":
+            raise IRError(f"{lack}; the backends sim and numpy need none")
+        usual = "sim" if stage == "tiled" or lack else "native"
+        return _from_graph(graph, stage, backend or usual, npu)
     if stage not in _TILED:
         raise IRError(
             f"the stage {stage} cannot run: dump captured, a "

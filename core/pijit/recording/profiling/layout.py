@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 
+from pijit.utils import llvm
+
 CODE_START = CodeType.__basicsize__
 """The offset of a code object's first instruction."""
 _WORD = 8
@@ -94,6 +96,8 @@ def offsets() -> dict[str, int]:
     """Return the offsets that ``sampler.ll`` names, or raise ``Unsupported``."""
     if sys.platform != "linux" or ctypes.sizeof(ctypes.c_void_p) != _WORD:
         raise Unsupported("profiling needs 64-bit Linux")
+    if llvm.why_unavailable():
+        raise Unsupported(f"the profiler is machine code, and {llvm.why_unavailable()}")
     if "t" in sys.abiflags:
         raise Unsupported("profiling needs a Python that has the GIL")
     if read_words(id(None), 2)[1] != id(type(None)):

@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pijit.native.llvm.compiler import Library
 from pijit.native.llvm.linking import (
     address,
     address_of,
@@ -107,6 +106,8 @@ class Sampler:
     """The two threads, and the hook in NumPy's allocator. They run while there is a subscriber."""
 
     def __init__(self) -> None:
+        from pijit.native.llvm.compiler import Library  # A recording may have no LLVM.
+
         self._lock = locks.new_lock()
         self._subscribers: tuple[Subscriber, ...] = ()
         self._ticks, self._allocations = _Ring(), _Ring()
