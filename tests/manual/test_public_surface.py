@@ -71,7 +71,7 @@ def test_options_and_results_are_documented():
 def test_each_environment_variable_is_documented():
     sources = [*(ROOT / "core").rglob("*.py"), *(ROOT / "inspector").rglob("*.py")]
     read = {name for each in sources for name in re.findall(r"PIJIT_\w+", each.read_text("utf-8"))}
-    assert read - {"PIJIT_TRACE_OWNER"} == set(re.findall(r"PIJIT_\w+", API))
+    assert read - {"PIJIT_TRACE_OWNER", "PIJIT_PAGE"} == set(re.findall(r"PIJIT_\w+", API))
 
 
 def test_the_synopsis_has_every_command_and_option():

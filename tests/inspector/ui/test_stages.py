@@ -22,22 +22,25 @@ async def open_stage(user, name):
 def test_rewrites_step_both_ways_with_their_rule(size):
     async def journey(user):
         await user.press("4 s")
-        assert "forward_writes" in user.cursor("stages") and "Compute from the value" in user.sees(
-            "lines"
-        )
-        old, new = re.search(r"1 of \d+: (%\d+) mul → (%\d+) mul", user.reads("details")).groups()
-        assert f"▶-  {old} = mul" in user.cursor("lines") and f"+  {new} = mul" in user.sees(
-            "lines"
-        )
+        assert "share_subexpressions" in user.cursor(
+            "stages"
+        ) and "Use an earlier node" in user.sees("lines")
+        old, new = re.search(
+            r"1 of \d+: (%\d+) slice → (%\d+) slice", user.reads("details")
+        ).groups()
+        assert f"▶-  {old} = slice" in user.cursor("lines")
+        assert re.search(rf"\*  %\d+ = add {new},", user.sees("lines"))
         first = user.cursor("lines")
         await user.press("s")
         assert "2 of" in user.sees("details") and f"{old} =" not in user.sees("lines")
         await user.press("S")
         assert user.cursor("lines") == first
         await user.press("n")
-        assert "share_subexpressions 1 of" in user.reads("details")
+        assert "split_reductions 1 of" in user.reads("details")
         await user.press("S")
-        assert re.search(r"forward_writes (\d+) of \1", user.reads("details"))
+        assert re.search(r"share_subexpressions (\d+) of \1", user.reads("details"))
+        await user.press("n")
+        assert re.search(r"\+  %\d+ = reduce_max", user.sees("lines"))
         await user.press("r")
         assert "fused" in user.cursor("stages")
 
@@ -251,7 +254,7 @@ def test_a_pane_is_copied_and_saved_but_never_over_a_trace(tmp_path, monkeypatch
         await user.press("s e enter")
         assert "Saved" in user.sees("keys")
         await user.press("e down enter e")
-        assert "Overwrite forward_writes.ssa" in user.cursor("picker")
+        assert "Overwrite share_subexpressions.ssa" in user.cursor("picker")
         for name, words in (("old.pijit", "it is a trace"), ("no/where.txt", "no such file")):
             await user.press("escape e")
             await user.type(name)
@@ -259,7 +262,7 @@ def test_a_pane_is_copied_and_saved_but_never_over_a_trace(tmp_path, monkeypatch
             assert words in user.sees("keys")
 
     drive(SAMPLES["heat"], SMALL, journey)
-    graph = parse_graph((tmp_path / "forward_writes.ssa").read_text())
-    data = json.loads((tmp_path / "forward_writes.json").read_text())["graphs"][0]["data"]
+    graph = parse_graph((tmp_path / "share_subexpressions.ssa").read_text())
+    data = json.loads((tmp_path / "share_subexpressions.json").read_text())["graphs"][0]["data"]
     assert [node.id for node in graph.nodes] == [node["id"] for node in data["nodes"]]
     assert (tmp_path / "old.pijit").read_bytes() == FROZEN.read_bytes()
