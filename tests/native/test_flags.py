@@ -99,7 +99,9 @@ def test_no_error_of_a_ufunc_is_missed(ufunc, code, length):
     assert missed_errors(ufunc, lower, np.dtype(code), ufunc.nin, length) == []
 
 
-@pytest.mark.parametrize("pair", ["dl", "fi", "dB", "dL", "dI", "eh", "df", "de", "fe", "le", "DF"])
+@pytest.mark.parametrize(
+    "pair", ["dl", ("f", "i4"), "dB", "dL", "dI", "eh", "df", "de", "fe", "le", "DF"]
+)
 @pytest.mark.parametrize("length", [1, 16])
 def test_no_error_of_a_cast_is_missed(pair, length):
     source, target = map(np.dtype, pair)

@@ -20,6 +20,6 @@ def test_a_graph_is_scheduled_again_from_its_replay_record_alone(tmp_path):
         (stage,) = (each for each in graph.stages if each.name == "optimized")
         optimized, replay = reader.blob(stage.data), reader.blob(graph.replay, events.Replay)
     recorded = RecordedGraph(optimized, replay)
-    assert recorded.schedule(recorded.target).makespan == graph.makespan > 0
+    assert recorded.schedule(recorded.target)[0].makespan == graph.makespan > 0
     with pytest.raises(DeviceError, match="record it again"):
         RecordedGraph(optimized, None)

@@ -50,7 +50,7 @@ def _as_module(path):
     finally:
         sys.path.remove(str(path.parent))
         for name, each in list(sys.modules.items()):
-            if str(vars(each).get("__file__")).startswith(str(path.parent)):
+            if str(getattr(each, "__dict__", {}).get("__file__")).startswith(str(path.parent)):
                 del sys.modules[name]
 
 
@@ -71,7 +71,7 @@ def _run(code, space):
 
 def write(folder, source):
     path = folder / f"program{next(_numbers)}.py"
-    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    path.write_text(textwrap.dedent(source).lstrip("\n"), "utf-8")
     return path
 
 

@@ -17,8 +17,9 @@ from pijit.utils.recursion import add_recursion_headroom
 Test = Callable[[Machine], bool | None]
 """Looks at a paused machine, on the replay's thread, and says whether to stop there."""
 _SECONDS_BETWEEN_REPORTS = 0.01
-_STACK_BYTES, _HEADROOM = 256 << 20, 10_000
-"""Each of the program's calls takes about six of Python's, and one through C."""
+_STACK_BYTES, _HEADROOM = 255 << 20, 10_000
+"""Each of the program's calls takes about six of Python's, and one through C. On Windows, Python
+refuses a stack of 256 MiB."""
 _DAMAGE = (TypeError, ValueError, LookupError, AttributeError, OverflowError)
 _stack_size_lock = threading.Lock()
 

@@ -15,6 +15,9 @@ from pijit.utils import locks
 MAX_ROW_SIZE = 1 << 29
 MAX_COPY_ATTEMPTS = 20
 MAX_SCHEMA_ROWS = 1000
+_OPEN_FILES_STAY = os.name == "nt"
+"""Whether an open file cannot be replaced. A private copy is then read, so that a trace can be
+recorded again meanwhile. That also spares SQLite the URI of a network share, which it refuses."""
 _READABLE = ("meta", "records", "chunks", "blobs", "sqlite_master")
 _HARMLESS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_PRAGMA)
 _SETTINGS = ("trusted_schema = OFF", "cell_size_check = ON", "temp_store = MEMORY")
@@ -77,13 +80,15 @@ class Database:
         return found.st_size, found.st_mtime_ns, has_log
 
     def _is_replaced(self) -> bool:
-        return not os.path.samestat(os.fstat(self._original), os.stat(self._path))
+        return not os.path.samestat(self._original, os.stat(self._path))
 
     def _connect_at_first(self) -> None:
         for _ in range(MAX_COPY_ATTEMPTS):
-            # While it is held open, no later trace at this path can get its inode's number.
-            self._original = os.open(self._path, os.O_RDONLY)
-            self._resources.callback(os.close, self._original)
+            if _OPEN_FILES_STAY:  # NTFS does not use a file's number again.
+                self._original = os.stat(self._path)
+            else:  # While it is held open, no later trace at this path can get its inode's number.
+                self._resources.callback(os.close, held := os.open(self._path, os.O_RDONLY))
+                self._original = os.fstat(held)
             if self._connect():
                 return
             self.close()
@@ -95,17 +100,18 @@ class Database:
         Opened in the usual way, even to read, SQLite would make or change files beside it.
         """
         state = self._state()
-        if not state[-1]:
+        has_log = state[-1]
+        if not (has_log or _OPEN_FILES_STAY):
             self._open(self._path, "immutable=1")
         else:
             if self._mirror is None:
                 self._mirror = Mirror(self._path)
                 self._resources.callback(self._mirror.close)
-            if not self._mirror.fetch() or self._is_replaced():
+            if not self._mirror.fetch(has_log) or self._is_replaced():
                 return False
             self._connected.close()
-            self._mirror.adopt()
-            self._open(self._mirror.path, "")
+            self._mirror.adopt(has_log)
+            self._open(self._mirror.path, "" if has_log else "immutable=1")
         self._opened_in = state
         return True
 

@@ -50,10 +50,13 @@ class Mirror:
         except FileNotFoundError:
             return False
 
-    def fetch(self) -> bool:
+    def fetch(self, has_log: bool = True) -> bool:
         """Copy any changes to a draft. Return False if the log restarted or ended meanwhile."""
         Path(self._draft).unlink(missing_ok=True)
         try:
+            if not has_log:
+                shutil.copyfile(self._trace, self._draft)
+                return True
             header = _header(self._log)
             if header != self._header:
                 shutil.copyfile(self._trace, self._draft)
@@ -62,13 +65,16 @@ class Mirror:
         except FileNotFoundError:
             return False
 
-    def adopt(self) -> None:
+    def adopt(self, has_log: bool = True) -> None:
         """Put the draft in the copy's place. No connection to the copy may be open."""
         with contextlib.suppress(FileNotFoundError):
             os.replace(self._draft, self.path)
-        os.replace(f"{self._draft}-wal", log := f"{self.path}-wal")
         Path(f"{self.path}-shm").unlink(missing_ok=True)
-        self._header, self._checksum = _header(log), _checksum(log)
+        if has_log:
+            os.replace(f"{self._draft}-wal", log := f"{self.path}-wal")
+            self._header, self._checksum = _header(log), _checksum(log)
+        else:
+            self._header = self._checksum = None
 
     def close(self) -> None:
         self._folder.cleanup()

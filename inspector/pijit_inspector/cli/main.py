@@ -46,7 +46,9 @@ def _report_bug(error: Exception) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.pop("PIJIT_TRACE", None)  # Or `run` would record over the trace that it reads.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows gives a file or a pipe a code page, in which a dump would not open again.
+        encoding = "utf-8" if sys.platform == "win32" else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         return _run(arguments.parse(list(sys.argv[1:] if argv is None else argv)))
     except NextCommand as chosen:

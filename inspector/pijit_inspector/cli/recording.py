@@ -93,6 +93,8 @@ def trace(options: Namespace) -> int:
 def debug(options: Namespace) -> int:
     import tempfile
 
+    if os.name != "posix":
+        raise UsageError("debug needs a POSIX system; here use: pijit-inspect trace --values")
     from pijit_inspector.cli.screen import has_screen, show, web_listener
     from pijit_inspector.live.program import Debuggee  # It needs a POSIX terminal.
     from pijit_inspector.queries.store.trace import Trace

@@ -1,8 +1,6 @@
 """Records a script in a process of its own, and passes its output on as it comes."""
 
-import contextlib
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +8,7 @@ from collections.abc import Callable
 from typing import IO
 
 from pijit_inspector.dap.arguments import Launch
+from pijit_inspector.live import processes
 from pijit_inspector.live.recordings import Invocation
 
 _LONGEST_PIECE = 1 << 16
@@ -37,8 +36,8 @@ class Recording:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | {"PYTHONUNBUFFERED": "1"} | launch.env,
-            text=True,
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | launch.env,
+            encoding="utf-8",
             errors="replace",
             start_new_session=True,
         )
@@ -62,16 +61,9 @@ class Recording:
             reader.join(_SECONDS_FOR_LAST_OUTPUT)
         self._ended(status)
 
-    def _signal(self, number: int) -> None:
-        if self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, number)
-
     def interrupt(self) -> None:
-        """Do as Ctrl-C would, which keeps the trace."""
-        self._signal(signal.SIGINT)
+        processes.interrupt(self._process)
 
     def kill(self) -> None:
-        """End the script, with whatever it has started."""
-        self._signal(signal.SIGKILL)
+        processes.kill(self._process)
         self._process.wait()

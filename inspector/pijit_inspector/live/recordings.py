@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from msgspec import Struct
 from pijit.trace import folders
 from pijit.trace.format import DEFAULT_BUDGET
 from pijit.utils.text import decode_text
+from pijit_inspector.live import processes
 from pijit_inspector.queries.store.trace import QueryError, Trace
 from pijit_inspector.queries.store.wording import printable
 
@@ -119,6 +119,4 @@ class Background:
 
     def stop(self) -> None:
         """End it, with whatever it has started."""
-        if self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        processes.kill(self._process)

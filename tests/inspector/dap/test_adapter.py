@@ -179,6 +179,7 @@ def started(user, folder):
     return psutil.Process(int(user.output.split()[1]))
 
 
+@pytest.mark.slow
 def test_pause_ends_a_recording(tmp_path):
     with editor() as user:
         started(user, tmp_path)
@@ -186,6 +187,7 @@ def test_pause_ends_a_recording(tmp_path):
         assert user.move("reverseContinue")[1] < 5
 
 
+@pytest.mark.slow
 def test_work_that_never_ends_can_be_left(recorded):
     trace, script = recorded
     endless = "__import__('time').sleep(999)"
@@ -197,6 +199,7 @@ def test_work_that_never_ends_can_be_left(recorded):
         user.send("evaluate", expression=endless)
 
 
+@pytest.mark.slow
 def test_disconnecting_ends_the_script(tmp_path):
     with editor() as user:
         script = started(user, tmp_path)

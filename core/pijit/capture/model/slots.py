@@ -4,7 +4,10 @@ One that fills the old ``tp_getattr`` slot, as f2py's routines do, seems to inhe
 """
 
 import ctypes
+import sys
 import types
+
+import numpy as np
 
 # The numbers of Include/typeslots.h, which are part of the stable ABI.
 _GETATTRO, _SETATTRO = 58, 69
@@ -12,6 +15,8 @@ _get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
     ("PyType_GetSlot", ctypes.pythonapi)
 )
 _ORDINARY_GETTERS = {_get_slot(cls, _GETATTRO) for cls in (object, types.ModuleType)}
+if sys.platform == "win32":  # NumPy's library reaches the usual getter through a stub of its own.
+    _ORDINARY_GETTERS.add(_get_slot(np.ufunc, _GETATTRO))
 
 
 def gets_as_usual(cls: type, holder: type) -> bool:

@@ -5,10 +5,13 @@ import platform
 from pijit.native.llvm import compiler
 
 
+def is_arm() -> bool:
+    return platform.machine().lower() in ("aarch64", "arm64")
+
+
 def _has(x86_feature: str) -> bool:
     """Return whether the CPU has a feature. Every 64-bit Arm has these, and does not list them."""
-    is_arm = platform.machine().lower() in ("aarch64", "arm64")
-    return is_arm or x86_feature in compiler.host_features()
+    return is_arm() or x86_feature in compiler.host_features()
 
 
 def has_fused_multiply_add() -> bool:

@@ -1,5 +1,6 @@
 """Emits calls: of functions that a module holds once, and of the C library lane by lane."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -45,6 +46,8 @@ def _lane_by_lane(build: Callable[..., LLVMValue], *operands: LLVMValue) -> LLVM
 def _call_c(name: str, *scalars: LLVMValue) -> LLVMValue:
     x, element = scalars[0], element_type(scalars[0].dtype)
     symbol = f"{name}f" if x.dtype.itemsize == 4 else name
+    if sys.platform == "win32" and symbol == "hypotf":  # There only a header has that name.
+        symbol = "_hypotf"
     signature = f"{element} @{symbol}({', '.join([element] * len(scalars))})"
     x.code.define(symbol, f"declare {signature} {_PURE} nounwind")
     return x.emit(f"call {element} @{symbol}({_listed(scalars)})")

@@ -10,8 +10,8 @@ import numpy as np
 from pijit.ir import ops
 from pijit.ir.float_errors import INVALID, castable_range
 from pijit.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType
-from pijit.native.llvm import registers
-from pijit.native.llvm.builder import LLVMValue
+from pijit.native.llvm import features, registers
+from pijit.native.llvm.builder import LLVMValue, vector_type
 from pijit.native.math import division, flags, functions, half, reciprocals, wide_integers
 from pijit.native.math.calls import from_c_library, if_unlikely, in_any_lane
 from pijit.native.math.half import HALF
@@ -70,8 +70,18 @@ def cast(x: LLVMValue, dtype: DType) -> LLVMValue:
     return x.convert("trunc" if dtype.itemsize < source.itemsize else "bitcast", dtype)
 
 
+def _saturated(x: LLVMValue, dtype: DType) -> LLVMValue:
+    """Convert as Arm's instructions do: to the nearest integer that fits, and a NaN to 0."""
+    lanes = "" if x.lanes == 1 else f"v{x.lanes}"
+    name = "fptoui" if dtype.kind == "u" else "fptosi"
+    types = f"{lanes}i{8 * dtype.itemsize}.{lanes}f{8 * x.dtype.itemsize}"
+    callee = f"{vector_type(dtype, x.lanes)} @llvm.{name}.sat.{types}"
+    x.code.define(callee, f"declare {callee}({x.type})")
+    return x.emit(f"call {callee}({x})", dtype)
+
+
 def _float_to_integer(x: LLVMValue, dtype: DType) -> LLVMValue:
-    """Convert as NumPy does on x86-64, also out of range, where C leaves it undefined."""
+    """Convert as NumPy does on this CPU, also out of range, where C leaves it undefined."""
     wide = DTYPES["i64" if dtype.itemsize == 8 else "i32"]
     limit = 2.0 ** (8 * wide.itemsize - 1)
 
@@ -81,6 +91,8 @@ def _float_to_integer(x: LLVMValue, dtype: DType) -> LLVMValue:
 
     low, high = castable_range(dtype)
     flags.raise_where(~(x.test("gt", low) & x.test("lt", high)), INVALID)
+    if features.is_arm():
+        return cast(_saturated(x, dtype if dtype.itemsize == wide.itemsize else wide), dtype)
     result = signed(x)
     if dtype.kind == "u" and dtype.itemsize == wide.itemsize:
         result = x.test("ge", limit).select(signed(x - limit) ^ -int(limit), result)

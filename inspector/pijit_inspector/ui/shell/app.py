@@ -176,7 +176,7 @@ class InspectorApp(App[None]):
 
     def on_mount(self) -> None:
         loop = asyncio.get_running_loop()
-        if not self.is_headless:
+        if not self.is_headless and sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
                 loop.add_signal_handler(number, partial(self.exit, return_code=128 + number))
         if self.live:
