@@ -185,6 +185,17 @@ def test_edits_to_a_listing_are_made_or_refused_at_their_line(run, tmp_path):
     assert f"line {line}, column 1: in tiled no line may change" in run("run", path, status=2)
 
 
+def test_a_tile_program_saved_from_the_screen_runs(run, tmp_path):
+    async def journey(user):
+        await user.press("7 enter e")
+        await user.type(str(tmp_path / "tiles.ssa"))
+        await user.press("enter")
+
+    drive(SAMPLES["softmax"], SMALL, journey)
+    assert "TILE_EXP" in (tmp_path / "tiles.ssa").read_text()
+    assert "output0 f32[256,512]" in run("run", tmp_path / "tiles.ssa")
+
+
 def test_simulate_saves_a_what_if_and_judges_the_run(run, tmp_path):
     sample, out = SAMPLES["tile_machine"], tmp_path / "what.pijit"
     found = json.loads(
