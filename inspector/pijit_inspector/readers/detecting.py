@@ -9,6 +9,7 @@ from pijit.trace.format import APPLICATION_ID
 from pijit_inspector.queries.store.notations import Notation
 from pijit_inspector.readers.io.archives import is_archive
 from pijit_inspector.readers.io.files import InputFile
+from pijit_inspector.readers.io.pasted import as_printed
 from pijit_inspector.readers.kinds import ARCHIVE, PRINTED, SNAPSHOT, TRACE, DumpFormat, FileKind
 
 _FORMATS = f"{__package__}.formats"
@@ -50,7 +51,7 @@ def kind_of(file: InputFile) -> FileKind | None:
         return ARCHIVE
     head = file.head()
     if not _JSON_START.match(head):
-        return _first(head, is_json=False)
+        return _first(as_printed(head), is_json=False)
     if found := _first(head, is_json=True):
         return found
     before = ""

@@ -100,4 +100,6 @@ def read(text: str) -> tuple[str, list[TextGraph]]:
             stage = heading[1]
             parts.append([])
         parts[-1].append((number, row))
+    if stage not in reloading.DERIVED_STAGES and f"\n{reloading.MARK}" in text:
+        stage = "tiled" if " = TILE_" in text else "fused"  # Its heading was edited away.
     return stage, [_of_part(rows, stage) for rows in parts[1:] or parts]

@@ -60,6 +60,14 @@ def story(trace, stage, op):
     return [(x.stage, x.verb, x.line.op) for x in history.of_line(trace, 0, stage, line)]
 
 
+@pytest.mark.parametrize("make", [made_ir.llvm_log, made_ir.mlir_log, made_ir.numba_log])
+@pytest.mark.parametrize(("old", "new"), [("\n", "   \n"), (" ", "\xa0")])
+def test_a_log_copied_from_a_terminal_or_a_page(dump, make, old, new):
+    expected = passes(dump(make()))
+    assert any(changed for *_, changed in expected)
+    assert passes(dump(make().replace(old, new))) == expected
+
+
 def test_a_named_value_is_followed_when_its_op_changes():
     def side(name, text, steps):
         return [Line(f"{name} = {text}", steps, 0, op=text.split()[0], name=name)]

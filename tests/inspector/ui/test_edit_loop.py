@@ -177,6 +177,8 @@ def test_edits_to_a_listing_are_made_or_refused_at_their_line(run, tmp_path):
 
     edited("fused", r"(  %\d+) = exp (%\d+)( : .*)", r"  %90 = abs \2\3\n\1 = sqrt %90\3")
     assert re.search("TILE_ABS(?s:.*)TILE_SQRT", run("dump", path, "--stage", "tiled"))
+    edited("tiled", "stage tiled", "stage tiled, as I want it")
+    assert "output0" in run("run", path)
     line = edited("fused", r"= exp %\d+", "= exp %77")
     assert re.search(rf"line {line}, column 1\d: %77 is not defined", run("run", path, status=2))
     line = edited("optimized", r"(= exp %\d+ : )f32", r"\1i8")

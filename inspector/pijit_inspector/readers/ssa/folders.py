@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from pijit_inspector.readers import detecting
 from pijit_inspector.readers.building import Dump
 from pijit_inspector.readers.io.files import InputFile
+from pijit_inspector.readers.io.pasted import as_printed
 from pijit_inspector.readers.kinds import FileKind, Found
 from pijit_inspector.readers.naming import KERNEL_STAGES, in_order_of_passes, numbered, plain_name
 from pijit_inspector.readers.ssa.parsing import SsaNotation
@@ -20,7 +21,7 @@ SyntaxOf = Callable[[InputFile], Syntax]
 
 def printed_in(dump: Dump, file: InputFile, syntax: Syntax, name: str | None = None) -> Printed:
     """Read a file as one print. With a ``name``, it is kept as one text under that."""
-    text = file.text()
+    text = as_printed(file.text())
     printed = syntax.split(text)
     dump.cut(file, "it ends inside a function" if printed.is_cut else "")
     if name is not None and printed.is_whole:
@@ -34,7 +35,7 @@ def printed_in(dump: Dump, file: InputFile, syntax: Syntax, name: str | None = N
 
 
 def _read_alone(dump: Dump, file: InputFile, syntax: Syntax) -> None:
-    pipeline, text = Pipeline(dump, str(file.name)), file.text()
+    pipeline, text = Pipeline(dump, str(file.name)), as_printed(file.text())
     printed = syntax.split(text)
     dump.cut(file, "it ends inside a function" if printed.is_cut else "")
     functions = len(printed.functions.keys() - {MODULE})

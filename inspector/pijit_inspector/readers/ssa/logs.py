@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pijit_inspector.readers.building import Dump
 from pijit_inspector.readers.io.files import InputFile, Unreadable
+from pijit_inspector.readers.io.pasted import as_printed
 from pijit_inspector.readers.ssa.syntax import Printed, Syntax
 
 MAX_PRINT_CHARACTERS = 256 << 20
@@ -13,7 +14,6 @@ MAX_BANNER_CHARACTERS = 20_000
 OTHER_OUTPUT = "line of other output"
 _LINE_ENDS = tuple("\n})].")
 """What a whole print may end with, if its last newline has been trimmed."""
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class Section(NamedTuple):
@@ -24,21 +24,19 @@ class Section(NamedTuple):
     is_last: bool
 
 
-def without_colours(text: str) -> str:
-    return _COLOURS.sub("", text) if "\x1b" in text else text
-
-
 def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Yield the text without colours, in pieces that do not end within a line short enough."""
-    held = ""
+    """Yield the text as printed, in pieces that do not end within a line short enough."""
+    held, trims = "", None
     for block in blocks:
         end = block.rfind("\n") + 1
         if not end and len(held) < MAX_BANNER_CHARACTERS:
             held += block
             continue
         text, held = held + block[: end or None], block[end:] if end else ""
-        yield without_colours(text)
-    yield without_colours(held)
+        if trims is None:  # Looking in every piece would slow down a long log.
+            trims = " \n" in text
+        yield as_printed(text, trims)
+    yield as_printed(held)
 
 
 def _banners(text: str, mark: str, banner: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:

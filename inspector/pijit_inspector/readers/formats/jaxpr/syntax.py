@@ -3,7 +3,7 @@
 import re
 
 from pijit.trace.events import FUNCTION, RESULTS
-from pijit_inspector.readers.ssa.logs import without_colours
+from pijit_inspector.readers.io.pasted import as_printed
 from pijit_inspector.readers.ssa.parsing import SsaNotation
 from pijit_inspector.readers.ssa.syntax import Printed, Statement, Syntax
 
@@ -43,7 +43,7 @@ class JaxprSyntax(Syntax):
         return []
 
     def split(self, text: str) -> Printed:
-        text = without_colours(text).strip("\n")
+        text = as_printed(text).strip("\n")
         text = _ONE_LINE.sub(r"\1\2\n\1    \3\n\1  \4", text)
         return Printed({"jaxpr": text}, is_cut=text.count("{ lambda") > text.count(" in ("))
 
