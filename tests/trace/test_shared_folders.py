@@ -89,7 +89,7 @@ def test_a_copy_that_is_always_overtaken_is_an_error_or_keeps_the_old_state(tmp_
     commit(writer := TraceWriter(path := tmp_path / "t.pijit", {}))
     with Trace(path) as trace:
         commit(writer)
-        monkeypatch.setattr(mirror.Mirror, "fetch", lambda _: False)
+        monkeypatch.setattr(mirror.Mirror, "fetch", lambda *_: False)
         assert not trace.catch_up() and len(trace.reader.records(events.SourceFile)) == 1
         with pytest.raises(TraceError, match="faster than it can be copied"):
             Trace(path)

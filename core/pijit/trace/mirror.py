@@ -50,7 +50,7 @@ class Mirror:
         except FileNotFoundError:
             return False
 
-    def fetch(self, has_log: bool = True) -> bool:
+    def fetch(self, has_log: bool) -> bool:
         """Copy any changes to a draft. Return False if the log restarted or ended meanwhile."""
         Path(self._draft).unlink(missing_ok=True)
         try:
@@ -65,7 +65,7 @@ class Mirror:
         except FileNotFoundError:
             return False
 
-    def adopt(self, has_log: bool = True) -> None:
+    def adopt(self, has_log: bool) -> None:
         """Put the draft in the copy's place. No connection to the copy may be open."""
         with contextlib.suppress(FileNotFoundError):
             os.replace(self._draft, self.path)
