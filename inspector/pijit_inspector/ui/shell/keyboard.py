@@ -153,7 +153,7 @@ class Keyboard:
 
         fill()
         # After keys that were typed ahead, the panes are not yet on the screen.
-        window.board.call_after_refresh(refill)
+        window.board.call_after_refresh(window.board.when_placed, refill)
 
     def _show_answers(self) -> None:
         from pijit_inspector.ui.shell import answers

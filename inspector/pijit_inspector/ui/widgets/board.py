@@ -1,6 +1,7 @@
 """Shares the screen among panes, by a tree of splits that a view builds for the present size."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -9,6 +10,8 @@ from textual.layout import DockArrangeResult, WidgetPlacement
 from textual.widget import Widget
 
 from pijit_inspector.ui.widgets.canvas import Canvas
+
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class FixedSize(int):
@@ -79,6 +82,13 @@ class Board(Widget):
         if list(planned.items()) != self._placed:
             self._placed = list(planned.items())
             self.refresh(layout=True)
+
+    def when_placed(self, work: Callable[[], None]) -> None:
+        """Do something once every widget has its size, which a new one gets some frames later."""
+        if all(widget.outer_size == region.size for widget, region in self._placed):
+            work()
+        else:
+            self.set_timer(_SECONDS_BETWEEN_LOOKS, partial(self.when_placed, work))
 
     def refresh_all(self) -> None:
         for widget, _ in self._placed:
