@@ -75,7 +75,7 @@ def steady(lines, varies):
     """Drop times, the order that they decide, and the digits that another CPU may round."""
     text = re.sub(r"(\.\d\d)\d+", r"\1", "\n".join(lines))
     text = re.sub(r"(?m)^\d\. |[\d.]+ [mµn]?s\b|[\d.]+%(?= of the )", "", text)
-    text = re.sub(r"(?m)^Longest: .*", "", text)
+    text = re.sub(r"(?m)^(Longest:|  (compile )?time) .*", "", text)
     if _VERSION != "3.11":  # The pages count the steps of its bytecode.
         text = re.sub(r" @\d+", "", text)
     return sorted((re.sub(r"[\d.]+|s\b", "", text) if varies else text).splitlines())

@@ -110,7 +110,7 @@ def _roofline(outcomes: list[tuple[int, WhatIfResult]]) -> Roofline | None:
     unit, work, peak = "vector bytes", done.vector_bytes, most.vector_bytes
     if is_cube:
         unit, work, peak = "multiply-adds", done.products, most.products
-    if not (work and done.traffic and cycles):
+    if not (work and peak and done.traffic and cycles):  # Vector cores may do the products.
         return None
     return Roofline(unit, work / done.traffic, work / cycles, peak, most.traffic)
 
