@@ -1,6 +1,7 @@
 import pytest
 
 from inspector_support import HOSTILE, ROOT, inspect, write
+from pijit_inspector.cli.main import main
 
 ODD_SCRIPT = f"""
 import numpy as np
@@ -61,6 +62,17 @@ def settle(tmp_path_factory):
 def nothing(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nothing")
     return _record(write(folder / "nothing.py", "pass\n"), folder, folder)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command here, and gives its output, or with status 2 its message."""
+
+    def run(*words, status=0):
+        assert main(list(map(str, words))) == status
+        return capsys.readouterr()[status == 2]
+
+    return run
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from pijit_inspector.dap.arguments import Source
 from pijit_inspector.dap.wire import Json
+from pijit_inspector.live.recordings import places_of
 from pijit_inspector.live.rerunning import check_unchanged
 from pijit_inspector.queries.store.trace import QueryError, Trace
 
@@ -16,9 +17,7 @@ class Sources:
         self._trace, self._found = trace, dict[int, str | None]()
 
     def _places(self, file: int) -> list[str]:
-        path = self._trace.files[file].path
-        beside = os.path.join(os.path.dirname(self._trace.path), path)
-        return [os.path.abspath(each) for each in (path, beside)] if "\0" not in path else []
+        return [os.path.abspath(each) for each in places_of(self._trace, file)]
 
     def _on_disk(self, file: int) -> str | None:
         for path in self._places(file):

@@ -41,8 +41,7 @@ class Traveller:
         except Unreachable as error:
             cursor.seek(nearest_time(cursor.timeline, time, direction))
             return Halt("pause", f"The trace cannot give that visit: {error.why}")
-        low, high = sorted((before, time))
-        if any(low < first < high for first, _ in cursor.timeline.gaps):
+        if cursor.timeline.has_gap_between(before, time):
             text = f"{halt.text or 'Stopped'}, past visits that the trace cannot give"
             return halt._replace(text=text)
         return halt

@@ -93,6 +93,12 @@ def stamps(paths: Iterable[str]) -> dict[str, tuple[int, int, int]]:
     return found
 
 
+def places_of(trace: Trace, file: int) -> list[str]:
+    """Return where a trace's source file may be: under the working folder, or beside the trace."""
+    path = trace.files[file].path
+    return [] if "\0" in path else [path, os.path.join(os.path.dirname(trace.path), path)]
+
+
 def sources_of(trace: Trace, script: str) -> list[str]:
     return list({script, *(each.path for each in trace.files.values() if each.text)})
 

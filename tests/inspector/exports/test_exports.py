@@ -17,7 +17,6 @@ import pytest
 import pijit
 from inspector_support import FROZEN, HOSTILE, LARGE, SAMPLES, drive, rewritten
 from made_dumps import torch_log
-from pijit_inspector.cli.main import main
 from pijit_inspector.queries.model import measured
 from pijit_inspector.queries.model.schedule import schedule_of
 from pijit_inspector.queries.model.stages import stage_names
@@ -26,15 +25,6 @@ from pijit_inspector.queries.store.wording import duration, nanoseconds
 from pijit_inspector.readers.opening import opened
 
 MARKUP = '</pre><script>document.title = "ran"</script><img src="/stolen"> &amp; \\N"'
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main(list(map(str, words))) == status
-        return capsys.readouterr()[status == 2]
-
-    return run
 
 
 def test_chrome_json_follows_the_trace_event_format(run):

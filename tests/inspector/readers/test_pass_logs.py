@@ -14,7 +14,6 @@ from dump_support import everything, histories, nodes, summary_of
 from made_dumps import tar, write_files
 from pijit.errors import TraceError
 from pijit.trace.events import Line
-from pijit_inspector.cli.main import main
 from pijit_inspector.queries.model import stages
 from pijit_inspector.queries.navigation import rewrites
 from pijit_inspector.queries.passes import history, runs
@@ -30,15 +29,6 @@ TEXTS = made_ir.texts()
 @pytest.fixture
 def dump(tmp_path):
     return lambda text, **others: write_files(tmp_path, {"dump": text, **others}) / "dump"
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main(list(map(str, words))) == status
-        return capsys.readouterr()[status == 2]
-
-    return run
 
 
 def passes(path):

@@ -146,15 +146,6 @@ def test_an_edited_graph_goes_through_the_later_stages():
     drive(SAMPLES["softmax"], SMALL, journey)
 
 
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main(list(map(str, words))) == status
-        return capsys.readouterr()[status == 2]
-
-    return run
-
-
 @pytest.mark.parametrize("stage", ["expand_matmul", "fused", "tiled"])
 def test_every_ssa_file_runs_again(run, tmp_path, stage):
     def outputs(name):

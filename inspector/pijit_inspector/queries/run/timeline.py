@@ -170,6 +170,11 @@ class Timeline:
         """Return the time of the checkpoint after the one at a place, or the end."""
         return self.starts[place + 1].time if place + 1 < len(self.starts) else self.end
 
+    def has_gap_between(self, one: int, other: int) -> bool:
+        """Tell whether a stretch that no replay reaches is known to lie between two times."""
+        low, high = sorted((one, other))
+        return any(low < first < high for first, _ in self.gaps.copy())
+
     def begin(self, start: Start, time: int = -1, observer: Observer | None = None) -> Playback:
         """Return a replay from a checkpoint, or from its latest snapshot up to a time."""
         kept, recorded = self.snapshots.before(start.checkpoint.id, time), self.recorded

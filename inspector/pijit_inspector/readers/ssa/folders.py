@@ -1,8 +1,10 @@
 """Reads files that each hold one stage. Numbered ones, or one kernel's, make a pipeline."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import Protocol
 
 from pijit_inspector.readers import detecting
 from pijit_inspector.readers.building import Dump
@@ -10,6 +12,7 @@ from pijit_inspector.readers.io.files import InputFile
 from pijit_inspector.readers.io.pasted import as_printed
 from pijit_inspector.readers.kinds import FileKind, Found
 from pijit_inspector.readers.naming import KERNEL_STAGES, in_order_of_passes, numbered, plain_name
+from pijit_inspector.readers.ssa import logs
 from pijit_inspector.readers.ssa.parsing import SsaNotation
 from pijit_inspector.readers.ssa.pipeline import PassRun, Pipeline
 from pijit_inspector.readers.ssa.syntax import MODULE, Printed, Syntax
@@ -17,6 +20,14 @@ from pijit_inspector.readers.ssa.syntax import MODULE, Printed, Syntax
 MOST_SHOWN_WHOLE = 1 << 20
 """A longer file is shown a function at a time, since each is parsed when it is first shown."""
 SyntaxOf = Callable[[InputFile], Syntax]
+
+
+class LogReader(Protocol):
+    """Follows the sections of one pass log."""
+
+    def read(self, file: InputFile, section: logs.Section) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 def printed_in(dump: Dump, file: InputFile, syntax: Syntax, name: str | None = None) -> Printed:
@@ -71,7 +82,7 @@ def _by_kernel(files: list[InputFile]) -> dict[PurePosixPath, list[tuple[str, In
     return {kernel: own for kernel, own in kernels.items() if len(own) > 1}
 
 
-def logs_in(dump: Dump, found: Found, kind: FileKind) -> list[tuple[str, list[InputFile]]]:
+def _logs_in(dump: Dump, found: Found, kind: FileKind) -> list[tuple[str, list[InputFile]]]:
     """Return each log's label and its files. Numbered files with a banner each are one log."""
     files = found[kind]
     for other in found.keys() - {kind} if files else ():
@@ -79,8 +90,8 @@ def logs_in(dump: Dump, found: Found, kind: FileKind) -> list[tuple[str, list[In
             found[other]
         )
     pieces = [file for file in files if file.name.name[0].isdigit()]
-    logs = [(str(file.name), [file]) for file in files if not file.name.name[0].isdigit()]
-    return [("passes", in_order_of_passes(pieces)), *logs] if pieces else logs
+    whole = [(str(file.name), [file]) for file in files if not file.name.name[0].isdigit()]
+    return [("passes", in_order_of_passes(pieces)), *whole] if pieces else whole
 
 
 def syntax_named(name: str) -> Syntax:
@@ -113,3 +124,23 @@ def read_files(dump: Dump, found: Found) -> None:
         if file.name not in done:
             with dump.reading(file):
                 _read_alone(dump, file, syntax_of(file))
+
+
+def read_logs_or_files(
+    dump: Dump,
+    found: Found,
+    kind: FileKind,
+    mark: str,
+    banner: re.Pattern[str],
+    new_reader: Callable[[Dump, str], LogReader],
+) -> None:
+    """Read each log of a kind with a reader of its own, or if there is none, the other files."""
+    for label, files in _logs_in(dump, found, kind):
+        reader = new_reader(dump, label)
+        for file in files:
+            with dump.reading(file):
+                for section in logs.sections(dump, file, mark, banner):
+                    reader.read(file, section)
+        reader.finish()
+    if not found[kind]:
+        read_files(dump, found)

@@ -28,10 +28,7 @@ def _file_on_disk(trace: Trace, file: int) -> str | None:
     """Find a trace's source file: here, or beside the trace. A dump's must have been found."""
     if trace.source != "pijit":
         return trace.found_sources.get(file)
-    path = trace.files[file].path
-    return next(
-        filter(os.path.isfile, (path, os.path.join(os.path.dirname(trace.path), path))), None
-    )
+    return next(filter(os.path.isfile, recordings.places_of(trace, file)), None)
 
 
 class EditLoop:

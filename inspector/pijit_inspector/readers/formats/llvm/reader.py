@@ -150,14 +150,6 @@ class _LogReader:
 
 
 def read(dump: Dump, found: Found) -> None:
-    for label, files in folders.logs_in(dump, found, LOG):
-        reader = _LogReader(dump, label)
-        for file in files:
-            with dump.reading(file):
-                for section in logs.sections(dump, file, _MARK, _BANNER):
-                    reader.read(file, section)
-        reader.finish()
-    if not found[LOG]:
-        folders.read_files(dump, found)
+    folders.read_logs_or_files(dump, found, LOG, _MARK, _BANNER, _LogReader)
     if not any(dump.paths):
         dump.notes.append(_NO_TABLE if found[LOG] else "It has no source lines: compile with -g.")

@@ -30,7 +30,7 @@ def _pass_run(banner: str) -> PassRun:
 
 class _LogReader:
     def __init__(self, dump: Dump, label: str) -> None:
-        self._dump, self.pipeline = dump, Pipeline(dump, label)
+        self._dump, self._pipeline = dump, Pipeline(dump, label)
         self._splitter = logs.Splitter(dump)
         self._has_inner_modules = False
 
@@ -42,7 +42,7 @@ class _LogReader:
         self._has_inner_modules |= (
             has_inner or "module" in printed.functions[MODULE].partition("{")[2]
         )
-        known = self.pipeline.live_functions() - {MODULE}
+        known = self._pipeline.live_functions() - {MODULE}
         is_most = 2 * len(known & printed.functions.keys()) > len(known)
         if not self._has_inner_modules or has_inner or is_most or not known:
             return printed
@@ -55,20 +55,15 @@ class _LogReader:
         if " Failed" in run.title:
             self._dump.notes.append(f"The pass {run.name} failed.")
         if section.banner[1] == "Before":
-            self.pipeline.before(run, MLIR, printed)
+            self._pipeline.before(run, MLIR, printed)
         else:
-            self.pipeline.after(run, MLIR, printed)
+            self._pipeline.after(run, MLIR, printed)
+
+    def finish(self) -> None:
+        self._pipeline.finish()
 
 
 def read(dump: Dump, found: Found) -> None:
-    for label, files in folders.logs_in(dump, found, LOG):
-        reader = _LogReader(dump, label)
-        for file in files:
-            with dump.reading(file):
-                for section in logs.sections(dump, file, _MARK, _BANNER):
-                    reader.read(file, section)
-        reader.pipeline.finish()
-    if not found[LOG]:
-        folders.read_files(dump, found)
+    folders.read_logs_or_files(dump, found, LOG, _MARK, _BANNER, _LogReader)
     if not any(dump.paths):
         dump.notes.append(_NO_LINES)

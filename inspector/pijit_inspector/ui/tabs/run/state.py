@@ -37,8 +37,7 @@ def _seek(cursor: Cursor, target: Target, now: int) -> None:
 def _reason(target: Target, start: Cursor, end: Cursor) -> str:
     """Say why a move stopped, and whether its search had to leave something out."""
     reason = target.reason if isinstance(target, Hit) else ""
-    low, high = sorted((start.time, end.time))
-    has_passed_gap = any(low < first < high for first, _ in end.timeline.gaps.copy())
+    has_passed_gap = end.timeline.has_gap_between(start.time, end.time)
     if isinstance(target, Visit) or start.time < 0 or not has_passed_gap:
         return reason
     return f"{reason or 'Stopped'}, past visits that the trace cannot give"
